@@ -1,0 +1,45 @@
+"""Packaging. Tool settings are in pyproject.toml."""
+
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+setup(
+    name="tfsumm",
+    version="0.1.0",
+    description="Small, fast summarizers that learn your style from a few hundred examples",
+    long_description=Path("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    python_requires=">=3.11",
+    packages=find_packages(include=["tfsumm", "tfsumm.*"]),
+    # tfsumm/configs links to configs/, so the flagfiles ship in the wheel.
+    package_data={"tfsumm": ["configs/*.cfg", "evaluation/templates/*", "py.typed"]},
+    install_requires=[
+        "tensorflow~=2.22.0",
+        "tensorflow-text~=2.22.0",
+        "keras>=3.16,<4",
+        "tensorflow-datasets>=4.9.10",
+        "importlib_resources",  # tensorflow-datasets needs it and does not say so
+        "tensorflow-serving-api>=2.21",
+        "tensorboard",
+        "absl-py",
+        "aiohttp>=3.10",
+        "filelock",
+        "grpcio",
+        "ijson>=3.3",
+        "jinja2",
+        "matplotlib",
+        "nltk",
+        "numpy",
+        "pyarrow",
+        "regex",
+        "rouge-score",
+        "sacrebleu",
+        "tqdm",
+    ],
+    extras_require={
+        "analyze": ["spacy>=3.8"],
+        "gpu": ["tensorflow[and-cuda]~=2.22.0"],
+        "dev": ["build", "mypy", "psutil", "pytest", "pytest-xdist", "ruff"],
+    },
+)

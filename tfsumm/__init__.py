@@ -1,0 +1,1 @@
+"""Small, fast summarizers that learn your style. The public Python API is `tfsumm.api`."""

@@ -1,0 +1,68 @@
+"""What every entry point shares: help, logging, and one-line errors."""
+
+import dataclasses
+import logging
+import os
+import sys
+import textwrap
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from tfsumm import flagfiles
+from tfsumm.errors import Interrupted, TrainingError, UserError
+from tfsumm.options import Options, show
+
+
+def run(
+    description: str | None,
+    groups: Sequence[type[Options]],
+    main: Callable[[dict[str, Any]], None],
+) -> None:
+    """Parses the command line and calls `main` with the options that were given."""
+    if {"-h", "--help", "--helpfull", "--helpshort"} & set(sys.argv[1:]):
+        print(_help(description or "", groups))
+        return
+    log = logging.getLogger("tfsumm")
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        given = flagfiles.parse(sys.argv[1:], groups)
+        for group in groups:
+            group.pick(given)
+        main(given)
+    except BrokenPipeError:  # the reader, such as `head`, has all that it wants
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (UserError, OSError) as error:
+        _fail(f"error: {error}", 2)
+    except TrainingError as error:
+        _fail(f"error: {error}", 1)
+    except Interrupted as error:
+        _fail(str(error), 128 + error.signal_number)
+    except KeyboardInterrupt:
+        _fail("Interrupted.", 130)
+
+
+def require(given: Mapping[str, Any], *names: str) -> None:
+    for name in names:
+        if not given.get(name):
+            raise UserError(f"--{name} is required; see --help")
+
+
+def _fail(message: str, status: int) -> None:
+    print(" ".join(message.splitlines()), file=sys.stderr)
+    sys.exit(status)
+
+
+def _help(description: str, groups: Sequence[type[Options]]) -> str:
+    lines = [description.strip(), "", "  --flagfile=FILE", "      Read flags, one a line. Later flags win."]
+    for group in groups:
+        lines += ["", (group.__doc__ or "").splitlines()[0]]
+        for field in dataclasses.fields(group):
+            text = field.metadata["help"]
+            if field.metadata["choices"]:
+                text += f" From: {', '.join(field.metadata['choices'])}."
+            default = "" if field.default is None else field.default
+            lines.append(f"  {show(field.name, default)}")
+            lines += textwrap.wrap(text, 100, initial_indent=" " * 6, subsequent_indent=" " * 6)
+    return "\n".join(lines)

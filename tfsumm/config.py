@@ -1,0 +1,265 @@
+"""Every option of reading, the model, decoding and training, with its default and help.
+
+The defaults are those of a small model for a CPU. Each field is also a flag of the same name.
+"""
+
+import codecs
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from tfsumm.errors import UserError
+from tfsumm.options import Options, option, refuse_unknown
+
+STYLES = ("source", "target")
+PHASES = ("extract", "pretrain", "self_critic", "transfer", "coverage")
+LAYERS = ("embedding", "encoder", "bridge", "decoder", "attention", "gate", "readout", "output")
+DEFAULT_STEPS = {"pretrain": 1500, "transfer": 150, "coverage": 30}
+
+
+@dataclass(frozen=True)
+class ReadOptions(Options):
+    """How a corpus is read."""
+
+    encoding: str = option("utf-8", "Encoding of text files.")
+    article_field: str = option("", "Field that holds the article, if not a usual name.")
+    summary_field: str = option("", "Field that holds the summary, if not a usual name.")
+    data_dir: str = option("", "TensorFlow Datasets' folder, for tfds: corpora.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        try:
+            codecs.lookup(self.encoding)
+        except LookupError:
+            raise UserError(f"--encoding={self.encoding}: no such encoding") from None
+
+
+@dataclass(frozen=True)
+class ModelOptions(Options):
+    """The network and its input. A trained model carries these."""
+
+    vocab_size: int = option(8000, "Most words in the vocabulary, special tokens included.", low=5)
+    emb_dim: int = option(96, "Width of the word embedding.", low=1)
+    hidden_dim: int = option(96, "Width of each LSTM.", low=1)
+    attention_dim: int = option(64, "Width of attention; 0 is twice hidden_dim.", low=0)
+    pointer_gen: bool = option(True, "Let the model copy words from the article.")
+    coverage: bool = option(True, "Give attention a coverage input, and run the coverage phase.")
+    tie_embeddings: bool = option(True, "Use the embedding as the output weights.")
+    word_features: bool = option(True, "Tell the encoder each word's case, place and frequency.")
+    style_vector: bool = option(True, "Learn a vector that is on for the target style alone.")
+    tokenizer: str = option(
+        "words", "`whitespace` is for text that is already tokenized.", choices=("words", "whitespace")
+    )
+    max_enc_steps: int = option(200, "Tokens read from an article.", low=1)
+    max_dec_steps: int = option(64, "Most tokens in a summary.", low=1)
+
+
+@dataclass(frozen=True)
+class DecodeOptions(Options):
+    """Beam search. A trained model carries these, and a flag overrides them."""
+
+    beam_size: int = option(4, "Hypotheses kept for each article.", low=1)
+    n_best: int = option(0, "Summaries in the export's n-best list; 0 is beam_size.", low=0)
+    min_dec_steps: int = option(2, "Fewest tokens in a summary.", low=0)
+    length_penalty: float = option(1.0, "Rank by log-probability / length ** this.", low=0)
+    block_ngram: int = option(3, "Never repeat this many tokens in a row; 0 allows it.", low=0)
+    shortlist: int = option(
+        0, "Search only this many frequent words and the article's own; 0 is exact.", low=0
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.n_best > self.beam_size:
+            raise UserError(f"--n_best={self.n_best} is more than --beam_size={self.beam_size}")
+        if 0 < self.shortlist < 100:
+            raise UserError(f"--shortlist={self.shortlist}: must be 0 or at least 100")
+
+
+@dataclass(frozen=True)
+class RunOptions(Options):
+    """What a run trains on and starts from."""
+
+    run_dir: str = option("runs/demo", "Folder for checkpoints, TensorBoard logs and exports.")
+    source: str = option("", "The large corpus. With no corpus at all, demo:tensorflow.")
+    target: str = option("", "The small corpus to adapt to. With no corpus at all, demo:stdlib.")
+    method: str = option(
+        "transfer_rl", "How the target is learned.", choices=("transfer_rl", "finetune", "joint")
+    )
+    init_from: str = option("", "Start from this model's weights, with no pre-training.")
+    target_size: int = option(
+        0, "Use N training and at most N/4 validation rows of the target; 0 is all.", low=0
+    )
+    seed: int = option(1, "Seed of the weights, the batches and the samples.", low=0, high=2**31 - 1)
+    source_article_field: str = option("", "article_field for the source alone.")
+    source_summary_field: str = option("", "summary_field for the source alone.")
+    target_article_field: str = option("", "article_field for the target alone.")
+    target_summary_field: str = option("", "summary_field for the target alone.")
+    extracts: tuple[str, ...] = option(
+        (), "Corpora of articles for the extract phase; by default the source and target."
+    )
+    extract_sentences: int = option(1, "Lead sentences that make an extract.", low=1)
+    vocab_path: str = option("", "Take the vocabulary from this file of `word count` lines.")
+    extend_vocab: int = option(0, "Add up to this many of the target's frequent words.", low=0)
+    embeddings_path: str = option("", "Start new words from this file of GloVe-format vectors.")
+    initializer: str = option(
+        "glorot", "`original` is See et al.'s small random start.", choices=("glorot", "original")
+    )
+
+
+def _steps(phase: str, what: str) -> Any:
+    return option(None, f"Steps of {what}; 0 skips it. [{DEFAULT_STEPS[phase]}]", low=0)
+
+
+@dataclass(frozen=True)
+class ScheduleOptions(Options):
+    """How long each phase lasts, and which checkpoint it keeps."""
+
+    extract_steps: int = option(0, "Steps of pre-training on lead sentences.", low=0)
+    pretrain_steps: int | None = _steps("pretrain", "cross-entropy on the source")
+    self_critic_steps: int = option(0, "Steps of self-critic training on the source alone.", low=0)
+    transfer_steps: int | None = _steps("transfer", "learning the target")
+    coverage_steps: int | None = _steps("coverage", "training with the coverage loss")
+    pretrain_epochs: float | None = option(None, "pretrain_steps as passes over the source.", low=0)
+    transfer_epochs: float | None = option(None, "transfer_steps as passes over the source.", low=0)
+    coverage_epochs: float | None = option(None, "coverage_steps as passes over the source.", low=0)
+    eval_every: int = option(500, "Steps between validations in extract and pretrain.", low=1)
+    transfer_eval_every: int = option(50, "Steps between validations in later phases.", low=1)
+    eval_size: int = option(400, "Most validation rows of each corpus.", low=1)
+    select_by: str = option(
+        "rouge", "Validation score: the mean of ROUGE-1, 2 and Lsum, or loss.", choices=("rouge", "loss")
+    )
+    patience: int = option(0, "Stop after this many validations with no gain; 0 never.", low=0)
+    source_tolerance: float = option(0.5, "Most source score that transfer_rl may give up.", low=0)
+    tune_lengths: bool = option(True, "Choose each style's length settings on validation rows.")
+
+
+@dataclass(frozen=True)
+class OptimizerOptions(Options):
+    """How gradients become updates."""
+
+    optimizer: str = option("adam", "The update rule.", choices=("adam", "adagrad"))
+    batch_size: int = option(32, "Examples in a step, over all devices.", low=1)
+    transfer_batch_size: int = option(
+        16, "The same, for each corpus, after pre-training; 0 is batch_size.", low=0
+    )
+    lr: float = option(4e-3, "Learning rate of extract and pretrain.", low=0)
+    transfer_lr: float = option(5e-4, "Learning rate of later phases.", low=0)
+    lr_schedule: str = option(
+        "linear", "Decay within a phase.", choices=("linear", "constant", "inverse_epoch")
+    )
+    style_lr_scale: float = option(20.0, "How much faster the style vector learns.", low=0)
+    adagrad_init_acc: float = option(0.1, "Adagrad's starting accumulator.", low=1e-12)
+    weight_decay: float = option(0.0, "Decoupled decay of weight matrices.", low=0)
+    max_grad_norm: float = option(2.0, "Clip the whole gradient to this norm.", low=1e-12)
+    average_decay: float = option(
+        0.99, "Validate and keep a moving average of the weights; 0 is none.", low=0, high=0.99999
+    )
+    freeze: tuple[str, ...] = option((), "Layers held still while adapting.", choices=LAYERS)
+    mixed_precision: bool = option(False, "Run training's large matrix products in bfloat16.")
+
+
+@dataclass(frozen=True)
+class ObjectiveOptions(Options):
+    """The terms of the loss: (1 - eta) CE + eta TRL + cov_loss_wt coverage."""
+
+    eta_start: float = option(0.9, "Weight of the self-critic term as its phase starts.", low=0, high=1)
+    eta_end: float = option(0.9, "Weight of the self-critic term as its phase ends.", low=0, high=1)
+    zeta_start: float = option(0.5, "The target's weight as transfer starts; it rises to 1.", low=0, high=1)
+    zeta_clipping: float = option(0.5, "Cap on the target's weight.", low=0, high=1)
+    ce_corpus: str = option(
+        "both", "Cross-entropy on the source, or on both weighted by zeta.", choices=("source", "both")
+    )
+    reward: tuple[str, ...] = option(
+        ("rouge1", "rouge2"), "The reward is the mean F1 of these.", choices=("rouge1", "rouge2", "rougeL")
+    )
+    rl_samples: int = option(1, "Summaries sampled for each article.", low=1)
+    rl_baseline: str = option(
+        "greedy",
+        "Compare a sample with the greedy summary, or with the article's other samples.",
+        choices=("greedy", "leave_one_out"),
+    )
+    scheduled_sampling: bool = option(False, "Feed the model's own word with probability zeta.")
+    cov_loss_wt: float = option(1.0, "Weight of the coverage loss in its phase.", low=0)
+    dropout: float = option(0.1, "Share of features dropped.", low=0, high=0.95)
+    word_dropout: float = option(0.0, "Share of input words read as unknown.", low=0, high=0.95)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.reward:
+            raise UserError("--reward needs at least one metric")
+        if self.rl_baseline == "leave_one_out" and self.rl_samples < 2:
+            raise UserError("--rl_baseline=leave_one_out needs --rl_samples of 2 or more")
+
+
+@dataclass(frozen=True)
+class OperationOptions(Options):
+    """What does not alter the method, and so may change when a run resumes."""
+
+    checkpoint_every: int = option(500, "Steps between checkpoints.", low=1)
+    keep_checkpoints: int = option(3, "Checkpoints kept, beside each phase's best.", low=2)
+    log_every: int = option(10, "Steps between points in TensorBoard.", low=1)
+    accumulate: int = option(1, "Split each device's batch into this many parts, to fit.", low=1)
+    cpu_devices: int = option(1, "Logical devices to mirror across when there is no GPU.", low=1)
+    jit_compile: bool = option(True, "Compile training's attention kernels with XLA.")
+    report_split: str = option(
+        "validation", "Split that the closing table scores.", choices=("validation", "test", "none")
+    )
+
+
+TRAIN_GROUPS: tuple[type[Options], ...] = (
+    RunOptions,
+    ReadOptions,
+    ModelOptions,
+    ScheduleOptions,
+    OptimizerOptions,
+    ObjectiveOptions,
+    DecodeOptions,
+    OperationOptions,
+)
+
+
+@dataclass(frozen=True)
+class TrainConfig:
+    """All the options of a run."""
+
+    run: RunOptions
+    read: ReadOptions
+    model: ModelOptions
+    schedule: ScheduleOptions
+    optimizer: OptimizerOptions
+    objective: ObjectiveOptions
+    decode: DecodeOptions
+    operation: OperationOptions
+
+    @classmethod
+    def from_options(cls, values: Mapping[str, Any]) -> Self:
+        refuse_unknown(values, *TRAIN_GROUPS)
+        if not any(values.get(name) for name in ("source", "target", "init_from")):
+            values = {**values, "source": "demo:tensorflow", "target": "demo:stdlib"}
+        groups: list[Any] = [group.pick(values) for group in TRAIN_GROUPS]
+        return cls(*groups)
+
+    def __post_init__(self) -> None:
+        run = self.run
+        if run.method == "joint" and run.init_from:
+            raise UserError("--method=joint trains from scratch, so it takes no --init_from")
+        if run.method != "transfer_rl" and not run.target:
+            raise UserError(f"--method={run.method} needs --target")
+        if not run.source and not (run.method == "finetune" and run.init_from):
+            raise UserError("--source is needed, except for --method=finetune with --init_from")
+        for name in ("target_size", "extend_vocab"):
+            if getattr(run, name) and not run.target:
+                raise UserError(f"--{name} needs --target")
+
+    def as_dict(self) -> dict[str, Any]:
+        groups = dataclasses.asdict(self).values()
+        return {name: value for group in groups for name, value in group.items()}
+
+    def read_options(self, role: str) -> ReadOptions:
+        """How the `source` or `target` corpus is read."""
+        fields = {
+            name: getattr(self.run, f"{role}_{name}") or getattr(self.read, name)
+            for name in ("article_field", "summary_field")
+        }
+        return dataclasses.replace(self.read, **fields)

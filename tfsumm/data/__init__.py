@@ -1,0 +1,1 @@
+"""Corpora, text <-> tokens, vocabularies and input pipelines."""

@@ -1,0 +1,108 @@
+"""A CORPUS as the commands take it: a file, a glob, a folder, `tfds:NAME` or `demo:NAME`."""
+
+import dataclasses
+import hashlib
+import heapq
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from tfsumm.config import ReadOptions
+from tfsumm.data import demo, file_corpus, tfds_corpus
+from tfsumm.data.file_corpus import WHOLE
+from tfsumm.data.rows import Reading, Row
+from tfsumm.errors import UserError
+
+log = logging.getLogger(__name__)
+
+PAIRS = ("article", "summary")
+_MOST_HELD_OUT = 1000
+
+
+def article_hash(article: str, salt: int = 0) -> int:
+    """A 64-bit hash that ignores spacing and letter case."""
+    text = "".join(article.lower().split()).encode()
+    return int.from_bytes(hashlib.blake2b(text, digest_size=8, salt=b"%d" % salt).digest())
+
+
+def draw(rows: Iterable[Row], count: int, seed: int) -> list[Row]:
+    """`count` rows at random. A smaller draw with the same seed lies inside a larger one."""
+    return heapq.nsmallest(count, rows, key=lambda row: article_hash(row.article, seed + 1))
+
+
+def is_pair(row: Row) -> bool:
+    return bool(row.article.strip() and row.references)
+
+
+class Corpus:
+    """Streams the rows of a corpus, split by split."""
+
+    def __init__(self, spec: str, options: ReadOptions) -> None:
+        self.spec, self._options = spec, options
+        self.files: dict[str, list[Path]] = {}
+        self._held_out: dict[str, tuple[str, Callable[[int], bool]]] = {}
+        kind, _, name = spec.partition(":")
+        if kind == "tfds":
+            self._builder = tfds_corpus.open_builder(name, options.data_dir)
+            self._splits = list(self._builder.info.splits)
+        else:
+            place = str(demo.demo_folder(name)) if kind == "demo" else spec
+            self.files = file_corpus.find_files(place, options.encoding)
+            self._splits = list(self.files)
+        self.name = spec if kind in ("tfds", "demo") else Path(spec).name or spec
+
+    def has(self, split: str) -> bool:
+        return split in self._splits or split in self._held_out
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the corpus names no splits."""
+        return self._splits == [WHOLE]
+
+    def rows(self, split: str, needs: tuple[str, ...] = PAIRS) -> Iterator[Row]:
+        """A split's rows. A corpus that names no splits is read whole, unless some is held out."""
+        if split in self._held_out:
+            parent, belongs = self._held_out[split]
+            return (r for r in self._read(parent, needs) if belongs(article_hash(r.article)))
+        if not self.has(split) and not self.is_whole:
+            raise UserError(f"{self.spec} has no {split} split, only {', '.join(self._splits)}")
+        return self._read(WHOLE if self.is_whole else split, needs)
+
+    def pairs(self, split: str) -> Iterator[Row]:
+        """The rows that have both an article and a summary."""
+        return filter(is_pair, self.rows(split))
+
+    def hold_out(self, *splits: str) -> None:
+        """Takes those of `splits` that the corpus lacks out of its training rows, by hash."""
+        missing = [split for split in splits if not self.has(split)]
+        if not missing:
+            return
+        parent = WHOLE if self.is_whole else "train"
+        if not self.has(parent):
+            raise UserError(f"{self.spec} has no train split, only {', '.join(self._splits)}")
+        # Only the lowest hashes matter, so that memory does not grow with the corpus.
+        most = 10 * _MOST_HELD_OUT
+        hashes = (article_hash(row.article) for row in filter(is_pair, self._read(parent, PAIRS)))
+        lowest = sorted(set(heapq.nsmallest(most, hashes)))
+        if len(lowest) <= len(missing):
+            raise UserError(
+                f"{self.spec} has {len(lowest)} different articles with a summary; "
+                f"it needs at least {len(missing) + 1}"
+            )
+        count = max(1, min(len(lowest) // 5, 50), len(lowest) // 10)
+        edges = [0, *(lowest[count * (index + 1)] for index in range(len(missing)))]
+        for split, low, high in zip(missing, edges, edges[1:], strict=False):
+            self._held_out[split] = (parent, range(low, high).__contains__)
+            log.info("%s has no %s split: holding out %d articles by hash", self.name, split, count)
+        self._held_out["train"] = (parent, edges[-1].__le__)
+
+    def _read(self, split: str, needs: tuple[str, ...]) -> Iterator[Row]:
+        reading = Reading(self._options, needs)
+        if self.files:
+            rows: Iterator[Row] = (
+                row for path in self.files[split] for row in file_corpus.read_file(path, reading)
+            )
+        else:
+            rows = tfds_corpus.read_split(self._builder, split, reading)
+        for number, row in enumerate(rows):
+            yield dataclasses.replace(row, id=number) if row.id is None else row

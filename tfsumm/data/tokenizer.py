@@ -1,0 +1,80 @@
+"""Text -> tokens, in graph. Training and the export share it."""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+import tensorflow_text
+
+from tfsumm.data.sentences import ABBREVIATIONS
+
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"  # scripts in which each character is a token
+_SPACE = r"\s\p{Z}\p{Cc}\x{200B}\x{FEFF}"
+_LETTER = rf"(?:[^\P{{L}}{UNSPACED}]|[\p{{M}}\p{{N}}_\x{{AD}}\x{{200C}}\x{{200D}}])"
+_TOKEN = "|".join(
+    [
+        rf"[{_SPACE}]+",
+        r"(?:[A-Za-z]\.){2,}",  # U.S.
+        rf"(?i:{ABBREVIATIONS})\.",
+        r"\d+(?:[,.:]\d+)+[A-Za-z]*",  # 1,000.5m
+        rf"{_LETTER}+(?:\.{_LETTER}+)*",  # words, tf.data
+        r"['’](?i:s|t|re|ve|ll|d|m)\b",
+        r"\.\.+|--+|``|''",
+        r".\p{M}*",
+    ]
+)
+# Only so much text can matter; the rest is dropped before any work is done on it.
+_BYTES_PER_TOKEN, _SPARE_BYTES = 24, 1024
+SENTENCE_END = r"[.!?。！？]"
+
+
+class Tokens(NamedTuple):
+    """Each is ragged, [batch, (tokens)], except `text`."""
+
+    text: tf.Tensor  # [batch]: what was read, as valid UTF-8
+    surface: tf.RaggedTensor  # as written
+    words: tf.RaggedTensor  # normalized and lower-cased: what a vocabulary holds
+    start: tf.RaggedTensor  # byte offsets into `text`
+    end: tf.RaggedTensor
+
+
+def tokenize(text: tf.Tensor, mode: str, limit: int) -> Tokens:
+    """The first `limit` tokens of each string in `text` [batch]."""
+    text = tf.strings.substr(text, 0, limit * _BYTES_PER_TOKEN + _SPARE_BYTES)
+    text = tf.strings.unicode_transcode(text, "UTF-8", "UTF-8", errors="replace")
+    if mode == "whitespace":
+        split = tensorflow_text.regex_split_with_offsets(text, r"\s+")
+    else:
+        split = tensorflow_text.regex_split_with_offsets(text, _TOKEN, rf"[^{_SPACE}]+")
+    surface, start, end = (part.with_row_splits_dtype(tf.int32)[:, :limit] for part in split)
+    distinct, index = tf.unique(surface.values)
+    words = surface.with_values(tf.gather(normalize(distinct, mode), index))
+    return Tokens(text, surface, words, tf.cast(start, tf.int32), tf.cast(end, tf.int32))
+
+
+def normalize(tokens: tf.Tensor, mode: str) -> tf.Tensor:
+    if mode == "words":
+        tokens = tensorflow_text.normalize_utf8(tokens, "NFKC")
+        tokens = tf.strings.regex_replace(tokens, "[‘’]", "'")
+        tokens = tf.strings.regex_replace(tokens, "[“”]|``|''", '"')
+    return tf.strings.lower(tokens, encoding="utf-8")
+
+
+def tokenize_summaries(text: tf.Tensor, mode: str, limit: int) -> Tokens:
+    """As `tokenize`, but a line break with no sentence end before it counts as a full stop."""
+    if mode == "words":
+        unfinished = r"""([^.!?。！？"'”’\s][ \t]*["'”’]?)[ \t]*\n"""
+        text = tf.strings.regex_replace(text, unfinished, "\\1 .\n")
+    return tokenize(text, mode, limit)
+
+
+def is_word(tokens: tf.Tensor) -> tf.Tensor:
+    """False for punctuation."""
+    return tf.strings.regex_full_match(tokens, r".*[\p{L}\p{N}].*")
+
+
+def opens_sentence(words: tf.RaggedTensor) -> tf.Tensor:
+    """For each of `words.values`: whether a capital there may be owed to its place alone."""
+    distinct, index = tf.unique(words.values)
+    closes = tf.gather(tf.strings.regex_full_match(distinct, rf'{SENTENCE_END}|[:"]'), index)
+    first = tf.range(tf.size(index)) == tf.gather(words.row_starts(), words.value_rowids())
+    return first | tf.concat([[True], closes], 0)[:-1]

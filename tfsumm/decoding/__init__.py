@@ -1,0 +1,1 @@
+"""Greedy, sampled and beam search over the one decoder step."""

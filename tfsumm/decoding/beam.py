@@ -1,0 +1,187 @@
+"""Batched beam search, in graph. An article's result does not depend on its neighbours."""
+
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from tfsumm.config import DecodeOptions
+from tfsumm.data.vocabulary import PAD, START, STOP, UNK
+from tfsumm.decoding.distribution import ArticleWords, Predictor
+from tfsumm.model.attention import by_article
+from tfsumm.model.decoder import State
+from tfsumm.model.pointer_generator import Encoded, PointerGenerator
+
+_VOID = float("-inf")
+_CUT_PENALTY = 1e6  # a summary cut at the length limit ranks below every whole one
+
+
+class Limits(NamedTuple):
+    """Each [batch]."""
+
+    min_length: tf.Tensor
+    max_length: tf.Tensor  # most steps, that of STOP included
+    length_penalty: tf.Tensor
+
+
+class Hypotheses(NamedTuple):
+    """Each article's best summaries, best first. A missing one has score -inf and length 0."""
+
+    ids: tf.Tensor  # [batch, beam, steps]
+    peaks: tf.Tensor  # [batch, beam, steps]; the position attended to most
+    p_gen: tf.Tensor  # [batch, beam, steps]
+    lengths: tf.Tensor  # [batch, beam]; without STOP
+    scores: tf.Tensor  # [batch, beam]; log-probability / steps ** length_penalty
+    cut: tf.Tensor  # [batch, beam]; ended by the length limit, not by STOP
+
+
+class _Articles(NamedTuple):
+    """The articles that are still being searched."""
+
+    number: tf.Tensor  # [batch]; place in the caller's batch
+    encoded: Encoded
+    words: ArticleWords
+    limits: Limits
+
+
+class _Beams(NamedTuple):
+    """A trail is [batch, beam, most steps, 3]: each step's id, attention peak and p_gen."""
+
+    state: State  # each [batch, beam, width]
+    log_probs: tf.Tensor  # [batch, beam]
+    trails: tf.Tensor
+    ended_ranks: tf.Tensor  # [batch, beam] float64; the score, less any cut penalty
+    ended_trails: tf.Tensor
+    done: tf.Tensor  # [batch]
+
+
+def beam_search(
+    model: PointerGenerator, encoded: Encoded, limits: Limits, options: DecodeOptions
+) -> Hypotheses:
+    search = _Search(model, options)
+    size, batch = options.beam_size, tf.shape(encoded.ids)[0]
+    articles = _Articles(tf.range(batch), encoded, search.predictor.article_words(encoded), limits)
+    trails = tf.fill([batch, size, tf.reduce_max(limits.max_length), 3], float(PAD))
+    ranks = tf.fill([batch, size], tf.constant(_VOID, tf.float64))
+    beams = _Beams(
+        _grouped(encoded.start(size), encoded),
+        tf.tile([[0.0] + [_VOID] * (size - 1)], [batch, 1]),
+        trails,
+        ranks,
+        trails,
+        tf.fill([batch], False),
+    )
+
+    def until_one_is_done(t: Any, articles: _Articles, beams: _Beams, ranks: Any, trails: Any) -> Any:
+        t, beams = _loop(
+            lambda _, beams: ~tf.reduce_any(beams.done),
+            lambda t, beams: (t + 1, search.step(t, articles, beams)),
+            (t, beams),
+        )
+        ranks = tf.tensor_scatter_nd_update(ranks, articles.number[:, None], beams.ended_ranks)
+        trails = tf.tensor_scatter_nd_update(trails, articles.number[:, None], beams.ended_trails)
+        left = tf.where(~beams.done)[:, 0]
+        articles, beams = tf.nest.map_structure(lambda x: tf.gather(x, left), (articles, beams))
+        return t, articles, beams, ranks, trails
+
+    *_, ranks, trails = _loop(
+        lambda _, articles, *__: tf.size(articles.number) > 0,
+        until_one_is_done,
+        (tf.constant(0), articles, beams, ranks, trails),
+    )
+    found = ranks > _VOID
+    cut = found & (ranks < -_CUT_PENALTY)
+    scores = tf.cast(tf.where(cut, ranks + _CUT_PENALTY, ranks), tf.float32)
+    ids = tf.cast(trails[..., 0], tf.int32)
+    lengths = tf.where(found, tf.reduce_sum(tf.cast(ids > STOP, tf.int32), axis=2), 0)
+    steps = tf.maximum(tf.reduce_max(lengths), 1)
+    peaks, p_gen = tf.cast(trails[:, :, :steps, 1], tf.int32), trails[:, :, :steps, 2]
+    real = tf.sequence_mask(lengths, steps)
+    ids, peaks = tf.where(real, ids[:, :, :steps], PAD), tf.where(real, peaks, 0)
+    return Hypotheses(ids, peaks, tf.where(real, p_gen, 0.0), lengths, scores, cut)
+
+
+def _loop(condition: Any, body: Any, start: Any) -> Any:
+    """A loop whose tensors may lose articles: only a last dimension that is a width is fixed."""
+
+    def invariant(value: tf.Tensor) -> tf.TensorShape:
+        rank = value.shape.rank
+        fixed = value.shape[-1:] if rank > 1 and value.dtype == tf.float32 else [None][:rank]
+        return tf.TensorShape([None] * (rank - 1)).concatenate(fixed)
+
+    shapes = tf.nest.map_structure(invariant, start)
+
+    def shaped_body(*values: Any) -> Any:
+        return tf.nest.map_structure(tf.ensure_shape, body(*values), shapes)
+
+    return tf.while_loop(condition, shaped_body, start, shapes, parallel_iterations=1)
+
+
+def _grouped(state: State, encoded: Encoded) -> State:
+    return State(
+        *(tf.ensure_shape(by_article(x, encoded.memory), [None, None, x.shape[-1]]) for x in state)
+    )
+
+
+class _Search:
+    def __init__(self, model: PointerGenerator, options: DecodeOptions) -> None:
+        self._model, self._weights = model, model.step_weights()
+        self._size, self._ngram = options.beam_size, options.block_ngram
+        self.predictor = Predictor(model, options.shortlist)
+
+    def step(self, t: tf.Tensor, articles: _Articles, beams: _Beams) -> _Beams:
+        size, limits = self._size, articles.limits
+        history = tf.cast(beams.trails[:, :, :t, 0], tf.int32)  # [batch, beam, t]
+        previous = tf.pad(history, [[0, 0], [0, 0], [1, 0]], constant_values=START)[:, :, -1]
+        rows = State(*(tf.reshape(x, [-1, x.shape[-1] or tf.shape(x)[2]]) for x in beams.state))
+        rows, prediction = self._model.step(self._weights, articles.encoded, rows, tf.reshape(previous, [-1]))
+        dist = self.predictor.distribution(prediction, articles.words)
+        banned = self._banned(history, t < limits.min_length)
+        probs, ids = self.predictor.best(dist, articles.words, size + 1, banned)
+
+        # Twice the beam, so that a whole beam goes on even if every hypothesis may also stop.
+        flat = [tf.shape(probs)[0], -1]
+        totals = tf.reshape(beams.log_probs[..., None] + tf.math.log(probs), flat)
+        totals, places = tf.math.top_k(totals, 2 * size)
+        parents = places // tf.shape(probs)[2]
+        ids = _pick(tf.reshape(ids, flat), places)
+        peaks = tf.argmax(dist.attention, axis=2, output_type=tf.int32)
+        marks = [ids, _pick(peaks, parents), _pick(dist.p_gen[..., 0], parents)]
+        mark = tf.stack([tf.cast(part, tf.float32) for part in marks], axis=2)[:, :, None]
+        now = (tf.range(tf.shape(beams.trails)[2]) == t)[:, None]
+        trails = tf.where(now, mark, _pick(beams.trails, parents))
+
+        normalizer = (tf.cast(t + 1, tf.float32) ** limits.length_penalty)[:, None]
+        scores = tf.cast(totals / normalizer, tf.float64)
+        stops, last = ids == STOP, t + 1 >= limits.max_length
+        void = tf.constant(_VOID, tf.float64)
+        ranks = tf.where(stops & ((tf.range(2 * size) < size) | last[:, None]), scores, void)
+        ranks = tf.where(~stops & last[:, None], scores - _CUT_PENALTY, ranks)
+        ended_ranks, kept = tf.math.top_k(tf.concat([beams.ended_ranks, ranks], axis=1), size)
+        ended_trails = _pick(tf.concat([beams.ended_trails, trails], axis=1), kept)
+
+        log_probs, going = tf.math.top_k(tf.where(stops, _VOID, totals), size)
+        state = State(*(_pick(x, _pick(parents, going)) for x in _grouped(rows, articles.encoded)))
+        promise = tf.cast(log_probs[:, 0] / normalizer[:, 0], tf.float64)
+        settled = (ended_ranks[:, -1] > void) & (ended_ranks[:, 0] >= promise)
+        done = last | settled | ~(promise > void)
+        return _Beams(state, log_probs, _pick(trails, going), ended_ranks, ended_trails, done)
+
+    def _banned(self, history: tf.Tensor, too_short: tf.Tensor) -> tf.Tensor:
+        """[bans, 3]: (article, hypothesis, id) for each word that may not come next."""
+        batch, size, t = tf.unstack(tf.shape(history))
+        fixed = tf.broadcast_to([UNK, PAD, START, STOP], [batch, size, 4])
+        ids, bans = [fixed], [(fixed != STOP) | too_short[:, None, None]]
+        if self._ngram:
+            # An earlier word is banned if the words before it are the ones just written.
+            padded = tf.pad(history, [[0, 0], [0, 0], [self._ngram - 1, 0]], constant_values=-1)
+            repeats = history >= 0
+            for offset in range(self._ngram - 1):
+                repeats &= padded[:, :, offset : offset + t] == padded[:, :, offset + t, None]
+            ids.append(history)
+            bans.append(repeats)
+        places = tf.cast(tf.where(tf.concat(bans, axis=2)), tf.int32)
+        return tf.concat([places[:, :2], tf.gather_nd(tf.concat(ids, axis=2), places)[:, None]], 1)
+
+
+def _pick(values: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
+    return tf.gather(values, places, batch_dims=1)

@@ -1,0 +1,96 @@
+"""Summarizing and scoring from Python, in length-sorted batches."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import tensorflow as tf
+
+from tfsumm.data.prepared import chunks
+from tfsumm.decoding.graph import Request, SummaryGraph, style_settings
+from tfsumm.model.trained import Style, TrainedModel
+
+_SORTED_BATCHES = 16
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Decoded:
+    text: str
+    score: float
+    cut: bool
+    tokens: list[str]
+    p_gen: list[float]
+    spans: list[tuple[int, int]]  # for each token, the characters that it attended to most
+
+
+@dataclass(frozen=True)
+class Scored:
+    log_probs: list[float]
+    coverage_loss: float
+    attention: np.ndarray  # [summary tokens, article tokens]
+    spans: list[tuple[int, int]]  # the characters of each article token
+
+
+class Summarizer:
+    def __init__(self, trained: TrainedModel, batch_size: int = 32) -> None:
+        self.trained, self._batch_size = trained, batch_size
+        self.graph = SummaryGraph(trained)
+        text, whole, real = (tf.TensorSpec([None], kind) for kind in (tf.string, tf.int32, tf.float32))
+        self._summarize = tf.function(
+            lambda request: self.graph.summarize(request, 1),
+            input_signature=[Request(text, whole, whole, whole, whole, real)],
+            autograph=False,
+        )
+        self._score = tf.function(self.graph.score, input_signature=[text, text, whole], autograph=False)
+
+    def summarize(
+        self, articles: Iterable[str], style: str | None = None, settings: Style | None = None
+    ) -> Iterator[Decoded]:
+        """A summary for each article, in order. `settings` stands in for the style's own."""
+        name = style if settings and style else self.trained.style_named(style)
+        row = style_settings(name, settings or self.trained.styles[name])
+
+        def run(batch: list[str]) -> Iterator[Decoded]:
+            request = Request(tf.constant(batch), *(tf.fill([len(batch)], value) for value in row))
+            out = {key: value.numpy()[:, 0] for key, value in self._summarize(request).items()}
+            for i, n in enumerate(out["length"]):
+                starts, ends = (out[key][i, :n].tolist() for key in ("span_start", "span_end"))
+                yield Decoded(
+                    out["summary"][i].decode(),
+                    float(out["score"][i]),
+                    bool(out["cut"][i]),
+                    [token.decode() for token in out["tokens"][i, :n]],
+                    out["p_gen"][i, :n].tolist(),
+                    list(zip(starts, ends, strict=True)),
+                )
+
+        return self._in_batches(articles, len, run)
+
+    def score(self, pairs: Iterable[tuple[str, str]], style: str) -> Iterator[Scored]:
+        """Teacher-forces the summary of each (article, summary)."""
+
+        def run(batch: list[tuple[str, str]]) -> Iterator[Scored]:
+            articles, summaries = map(tf.constant, zip(*batch, strict=True))
+            scored = self._score(articles, summaries, tf.fill([len(batch)], int(style == "target")))
+            out = {key: value.numpy() for key, value in scored.items()}
+            for i, (steps, positions) in enumerate(zip(out["length"], out["positions"], strict=True)):
+                yield Scored(
+                    out["log_probs"][i, :steps].tolist(),
+                    float(out["coverage_loss"][i]),
+                    out["attention"][i, :steps, :positions],
+                    [(start, end) for start, end in out["spans"][i, :positions].tolist()],
+                )
+
+        return self._in_batches(pairs, lambda pair: len(pair[0]), run)
+
+    def _in_batches(
+        self, items: Iterable[Any], size: Callable[[Any], int], run: Callable[[list[Any]], Iterator[T]]
+    ) -> Iterator[T]:
+        for window in chunks(items, self._batch_size * _SORTED_BATCHES):
+            order = np.argsort([size(item) for item in window], kind="stable").tolist()
+            results: dict[int, T] = {}
+            for batch in chunks(order, self._batch_size):
+                results.update(zip(batch, run([window[i] for i in batch]), strict=True))
+            yield from (results[i] for i in range(len(window)))

@@ -1,0 +1,17 @@
+"""The errors that a caller can act on."""
+
+
+class UserError(ValueError):
+    """A mistake in options or input. The message is one line that names the cause."""
+
+
+class TrainingError(RuntimeError):
+    """Training cannot go on. The run folder still holds its last good checkpoint."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped training, after a checkpoint was saved."""
+
+    def __init__(self, message: str, signal_number: int) -> None:
+        super().__init__(message)
+        self.signal_number = signal_number

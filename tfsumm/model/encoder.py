@@ -1,0 +1,63 @@
+"""The bidirectional LSTM encoder and its bridge to the decoder."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tfsumm.model import lstm
+from tfsumm.model.layer import Part, read
+
+
+class Encoder(Part):
+    """One BiLSTM layer, whose final states start the decoder through dense + ReLU."""
+
+    def build(self, _: Any = None) -> None:
+        hidden = self.options.hidden_dim
+        self.forward, self.backward = (
+            keras.layers.LSTM(hidden, return_sequences=True, return_state=True, name=name)
+            for name in ("forward", "backward")
+        )
+        for layer in (self.forward, self.backward):
+            layer.build((None, None, self.options.emb_dim))
+        self.cell_kernel = self.weight("bridge/cell/kernel", 2 * hidden, hidden)
+        self.cell_bias = self.weight("bridge/cell/bias", hidden)
+        self.hidden_kernel = self.weight("bridge/hidden/kernel", 2 * hidden, hidden)
+        self.hidden_bias = self.weight("bridge/hidden/bias", hidden)
+
+    def named_variables(self) -> dict[str, tf.Variable]:
+        named = {n: v for n, v in super().named_variables().items() if n.startswith("bridge/")}
+        for layer in (self.forward, self.backward):
+            named |= {f"encoder/{layer.name}/{w.name}": w.value for w in layer.weights}
+        return named
+
+    def call(self, embedded: tf.Tensor, lengths: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        """Reads `embedded` [batch, positions, E], of which `lengths` [batch] are real.
+
+        Returns:
+          Outputs [batch, positions, 2H], arbitrary at padding, and the decoder's first cell and
+          hidden state, each [batch, H].
+        """
+
+        def reverse(values: tf.Tensor) -> tf.Tensor:
+            return tf.reverse_sequence(values, lengths, seq_axis=1, batch_axis=0)
+
+        # Padding trails in both directions, so neither needs a mask.
+        run = self._run_keras if self.compute.gpu else self._run_loop
+        onward = run(self.forward, embedded, lengths)
+        back = run(self.backward, reverse(embedded), lengths)
+        outputs = tf.concat([onward[0], reverse(back[0])], axis=-1)
+        hidden, cell = (tf.concat([onward[part], back[part]], axis=-1) for part in (1, 2))
+        cell = tf.nn.relu(tf.matmul(cell, read(self.cell_kernel)) + read(self.cell_bias))
+        hidden = tf.nn.relu(tf.matmul(hidden, read(self.hidden_kernel)) + read(self.hidden_bias))
+        return outputs, cell, hidden
+
+    def _run_keras(self, layer: keras.layers.LSTM, inputs: tf.Tensor, lengths: tf.Tensor) -> Any:
+        """Keras's own LSTM, which is cuDNN's on a GPU."""
+        return layer(inputs, mask=tf.sequence_mask(lengths, tf.shape(inputs)[1]))
+
+    def _run_loop(self, layer: keras.layers.LSTM, inputs: tf.Tensor, lengths: tf.Tensor) -> Any:
+        weights = lstm.Weights(*map(read, layer.weights))
+        cells, hiddens = lstm.run(tf.transpose(inputs, [1, 0, 2]), weights, self.compute)
+        last = tf.stack([lengths - 1, tf.range(tf.size(lengths))], axis=1)
+        return tf.transpose(hiddens, [1, 0, 2]), tf.gather_nd(hiddens, last), tf.gather_nd(cells, last)

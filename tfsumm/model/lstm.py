@@ -1,0 +1,120 @@
+"""The LSTM's arithmetic, forward and backward. Gates are ordered as Keras orders them.
+
+The backward pass is written out so that each weight's gradient is one matrix product after the
+loop, where automatic differentiation would add up a small one at every step.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from tfsumm.model.compute import Compute, flatten
+
+
+def scan(
+    step: Callable[[tf.Tensor, Any], tuple[Any, Sequence[tf.Tensor]]],
+    state: Any,
+    count: tf.Tensor,
+    shapes: Sequence[Sequence[int | None]],
+    reverse: bool = False,
+) -> tuple[Any, list[tf.Tensor]]:
+    """Runs `step(t, state) -> (state, outputs)`; stacks the outputs, which have `shapes`."""
+
+    def body(index: tf.Tensor, state: Any, arrays: list[tf.TensorArray]) -> tuple[Any, ...]:
+        t = count - 1 - index if reverse else index
+        state, outputs = step(t, state)
+        return index + 1, state, [a.write(t, o) for a, o in zip(arrays, outputs, strict=True)]
+
+    arrays = [tf.TensorArray(tf.float32, count, element_shape=shape) for shape in shapes]
+    loose = tf.nest.map_structure(loosen, state)
+    _, state, arrays = tf.while_loop(
+        lambda index, *_: index < count,
+        body,
+        (0, state, arrays),
+        shape_invariants=(tf.TensorShape([]), loose, [tf.TensorShape(None)] * len(arrays)),
+    )
+    return state, [array.stack() for array in arrays]
+
+
+def loosen(value: tf.Tensor) -> tf.TensorShape:
+    """A loop invariant that fixes the last dimension alone."""
+    return tf.TensorShape([None] * (value.shape.rank - 1)).concatenate(value.shape[-1:])
+
+
+def cell(gates: tf.Tensor, previous: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Gates [rows, 4H] before activation and the previous cell -> cell and hidden state."""
+    keep_new, keep_old, candidate, show = tf.split(gates, 4, axis=-1)
+    new = tf.sigmoid(keep_old) * previous + tf.sigmoid(keep_new) * tf.tanh(candidate)
+    return new, tf.sigmoid(show) * tf.tanh(new)
+
+
+def cell_backward(
+    gates: tf.Tensor, previous: tf.Tensor, new: tf.Tensor, d_new: tf.Tensor, d_hidden: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """The gradients of `cell`'s two arguments, from those of its results."""
+    keep_new, keep_old, candidate, show = tf.split(gates, 4, axis=-1)
+    keep_new, keep_old, show = map(tf.sigmoid, (keep_new, keep_old, show))
+    candidate, shown = tf.tanh(candidate), tf.tanh(new)
+    d_new += tf.raw_ops.TanhGrad(y=shown, dy=d_hidden * show)
+    d_gates = [
+        tf.raw_ops.SigmoidGrad(y=keep_new, dy=d_new * candidate),
+        tf.raw_ops.SigmoidGrad(y=keep_old, dy=d_new * previous),
+        tf.raw_ops.TanhGrad(y=candidate, dy=d_new * keep_new),
+        tf.raw_ops.SigmoidGrad(y=show, dy=d_hidden * shown),
+    ]
+    return tf.concat(d_gates, axis=-1), d_new * keep_old
+
+
+compiled_cell = tf.function(cell, jit_compile=True, autograph=False)
+compiled_cell_backward = tf.function(cell_backward, jit_compile=True, autograph=False)
+
+
+class Weights(NamedTuple):
+    kernel: tf.Tensor  # [inputs, 4H]
+    recurrent_kernel: tf.Tensor  # [H, 4H]
+    bias: tf.Tensor  # [4H]
+
+
+def run(inputs: tf.Tensor, weights: Weights, compute: Compute) -> tuple[tf.Tensor, tf.Tensor]:
+    """Inputs [steps, batch, width] -> cells and hidden states [steps, batch, H], from zero."""
+    forward, backward = (compiled_cell, compiled_cell_backward) if compute.jit else (cell, cell_backward)
+
+    @tf.custom_gradient
+    def recur(projected: tf.Tensor, recurrent: tf.Tensor) -> tuple[Any, Any]:
+        steps, width = tf.shape(projected)[0], recurrent.shape[0]
+        zeros = tf.zeros([tf.shape(projected)[1], width])
+        narrow, wide = [None, width], [None, 4 * width]
+
+        def step(t: tf.Tensor, state: Any) -> Any:
+            gates = tf.matmul(state[1], recurrent) + projected[t]
+            state = forward(gates, state[0])
+            return state, (gates, *state)
+
+        _, (gates, cells, hiddens) = scan(step, (zeros, zeros), steps, [wide, narrow, narrow])
+
+        def gradient(d_cells: tf.Tensor, d_hiddens: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            d_cells, d_hiddens = tf.convert_to_tensor(d_cells), tf.convert_to_tensor(d_hiddens)
+            previous, transposed = shifted(cells, zeros), tf.transpose(recurrent)
+
+            def step_back(t: tf.Tensor, carried: Any) -> Any:
+                d_cell, d_hidden = carried[0] + d_cells[t], carried[1] + d_hiddens[t]
+                d_gates, d_cell = backward(gates[t], previous[t], cells[t], d_cell, d_hidden)
+                return (d_cell, tf.matmul(d_gates, transposed)), [d_gates]
+
+            _, (d_gates,) = scan(step_back, (zeros, zeros), steps, [wide], reverse=True)
+            return d_gates, kernel_gradient(hiddens[:-1], d_gates[1:], compute)
+
+        return (cells, hiddens), gradient
+
+    return recur(compute.dense(inputs, weights.kernel, weights.bias), weights.recurrent_kernel)
+
+
+def shifted(values: tf.Tensor, first: tf.Tensor) -> tf.Tensor:
+    """For each step of `values` [steps, ...], the step before."""
+    return tf.concat([first[None], values[:-1]], axis=0)
+
+
+def kernel_gradient(inputs: tf.Tensor, d_outputs: tf.Tensor, compute: Compute) -> tf.Tensor:
+    """The gradient of a kernel that was applied at every step."""
+    return compute.matmul(flatten(inputs), flatten(d_outputs), transpose_a=True)

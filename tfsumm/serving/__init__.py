@@ -1,0 +1,1 @@
+"""The SavedModel writer, the embedded server and the client."""

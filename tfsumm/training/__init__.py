@@ -1,0 +1,1 @@
+"""The objective, its phases, and the run folder that records them."""
