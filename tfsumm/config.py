@@ -102,6 +102,9 @@ class RunOptions(Options):
     vocab_path: str = option("", "Take the vocabulary from this file of `word count` lines.")
     extend_vocab: int = option(0, "Add up to this many of the target's frequent words.", low=0)
     embeddings_path: str = option("", "Start new words from this file of GloVe-format vectors.")
+    report_split: str = option(
+        "validation", "Split that the closing table scores.", choices=("validation", "test", "none")
+    )
     initializer: str = option(
         "glorot", "`original` is See et al.'s small random start.", choices=("glorot", "original")
     )
@@ -191,6 +194,10 @@ class ObjectiveOptions(Options):
         if self.rl_baseline == "leave_one_out" and self.rl_samples < 2:
             raise UserError("--rl_baseline=leave_one_out needs --rl_samples of 2 or more")
 
+    @property
+    def self_critic(self) -> bool:
+        return bool(self.eta_start or self.eta_end)
+
 
 @dataclass(frozen=True)
 class OperationOptions(Options):
@@ -202,9 +209,6 @@ class OperationOptions(Options):
     accumulate: int = option(1, "Split each device's batch into this many parts, to fit.", low=1)
     cpu_devices: int = option(1, "Logical devices to mirror across when there is no GPU.", low=1)
     jit_compile: bool = option(True, "Compile training's attention kernels with XLA.")
-    report_split: str = option(
-        "validation", "Split that the closing table scores.", choices=("validation", "test", "none")
-    )
 
 
 TRAIN_GROUPS: tuple[type[Options], ...] = (
@@ -234,11 +238,14 @@ class TrainConfig:
 
     @classmethod
     def from_options(cls, values: Mapping[str, Any]) -> Self:
-        refuse_unknown(values, *TRAIN_GROUPS)
         if not any(values.get(name) for name in ("source", "target", "init_from")):
             values = {**values, "source": "demo:tensorflow", "target": "demo:stdlib"}
-        groups: list[Any] = [group.pick(values) for group in TRAIN_GROUPS]
-        return cls(*groups)
+        return cls(*cls.groups_of(values))
+
+    @staticmethod
+    def groups_of(values: Mapping[str, Any]) -> list[Any]:
+        refuse_unknown(values, *TRAIN_GROUPS)
+        return [group.pick(values) for group in TRAIN_GROUPS]
 
     def __post_init__(self) -> None:
         run = self.run
@@ -248,6 +255,10 @@ class TrainConfig:
             raise UserError(f"--method={run.method} needs --target")
         if not run.source and not (run.method == "finetune" and run.init_from):
             raise UserError("--source is needed, except for --method=finetune with --init_from")
+        if 0 < run.target_size < 4:
+            raise UserError(f"--target_size={run.target_size} leaves no validation row; use 4 or more")
+        if self.objective.ce_corpus == "source" and not self.objective.self_critic and run.target and run.method == "transfer_rl":
+            raise UserError("With eta 0 and --ce_corpus=source, nothing would learn the target")
         for name in ("target_size", "extend_vocab"):
             if getattr(run, name) and not run.target:
                 raise UserError(f"--{name} needs --target")

@@ -12,6 +12,7 @@ from tfsumm.data import demo, file_corpus, tfds_corpus
 from tfsumm.data.file_corpus import WHOLE
 from tfsumm.data.rows import Reading, Row
 from tfsumm.errors import UserError
+from tfsumm.progress import progress
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +53,10 @@ class Corpus:
         self.name = spec if kind in ("tfds", "demo") else Path(spec).name or spec
 
     def has(self, split: str) -> bool:
-        return split in self._splits or split in self._held_out
+        return self.has_own(split) or split in self._held_out
+
+    def has_own(self, split: str) -> bool:
+        return split in self._splits
 
     @property
     def is_whole(self) -> bool:
@@ -75,20 +79,22 @@ class Corpus:
     def hold_out(self, *splits: str) -> None:
         """Takes those of `splits` that the corpus lacks out of its training rows, by hash."""
         missing = [split for split in splits if not self.has(split)]
-        if not missing:
-            return
         parent = WHOLE if self.is_whole else "train"
         if not self.has(parent):
             raise UserError(f"{self.spec} has no train split, only {', '.join(self._splits)}")
+        if not missing:
+            return
         # Only the lowest hashes matter, so that memory does not grow with the corpus.
         most = 10 * _MOST_HELD_OUT
-        hashes = (article_hash(row.article) for row in filter(is_pair, self._read(parent, PAIRS)))
+        rows = progress(self._read(parent, PAIRS), f"splitting {self.name}")
+        hashes = (article_hash(row.article) for row in rows if is_pair(row))
         lowest = sorted(set(heapq.nsmallest(most, hashes)))
         if len(lowest) <= len(missing):
             raise UserError(
                 f"{self.spec} has {len(lowest)} different articles with a summary; "
                 f"it needs at least {len(missing) + 1}"
             )
+        # A fifth of a small corpus, a tenth of a larger one, and never more than the limit.
         count = max(1, min(len(lowest) // 5, 50), len(lowest) // 10)
         edges = [0, *(lowest[count * (index + 1)] for index in range(len(missing)))]
         for split, low, high in zip(missing, edges, edges[1:], strict=False):

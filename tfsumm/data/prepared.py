@@ -1,5 +1,6 @@
 """Examples encoded once and kept on disk, to be read back in any order."""
 
+import array
 import collections
 import itertools
 import os
@@ -15,6 +16,7 @@ from tfsumm import files
 from tfsumm.config import ModelOptions
 from tfsumm.data import tokenizer
 from tfsumm.data.casing import casing_habit
+from tfsumm.data.corpus import article_hash
 from tfsumm.data.encoding import TextEncoder
 from tfsumm.data.rows import Row
 from tfsumm.data.vocabulary import STOP, UNK, WordCounts
@@ -80,11 +82,13 @@ def prepare(rows: Iterable[Row], encoder: TextEncoder, folder: Path, origin: str
         return articles, encoder.summaries(summary_text, articles, tokens)
 
     sample: list[str] = []
+    hashes = array.array("Q")  # to warn later of test articles that were trained on
 
     def sampling() -> Iterator[Row]:
         for row in rows:
             if len(sample) < _CASING_SAMPLE:
                 sample.append(row.summary)
+            hashes.append(article_hash(row.article))
             yield row
 
     partial = folder.with_name(f".{folder.name}.partial")
@@ -110,6 +114,8 @@ def prepare(rows: Iterable[Row], encoder: TextEncoder, folder: Path, origin: str
                 summary_unknown=int((summaries.ids == UNK).sum()),
                 truncated=int((summaries.ids != STOP).all(axis=1).sum()),
             )
+    with files.replacing(partial / "hashes") as file:
+        file.write(np.asarray(hashes, "<u8").tobytes())
     facts = {"origin": origin, "casing": casing_habit(sample), **totals}
     files.write_json(partial / "facts.json", facts)
     shutil.rmtree(folder, ignore_errors=True)

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tfsumm.data.prepared import chunks
 from tfsumm.decoding.graph import Request, SummaryGraph, style_settings
+from tfsumm.model.pointer_generator import has_coverage
 from tfsumm.model.trained import Style, TrainedModel
 
 _SORTED_BATCHES = 16
@@ -94,3 +95,22 @@ class Summarizer:
             for batch in chunks(order, self._batch_size):
                 results.update(zip(batch, run([window[i] for i in batch]), strict=True))
             yield from (results[i] for i in range(len(window)))
+
+
+class SummarizerPool:
+    """Lends a summarizer for a model. Models that differ in weights alone share a traced graph."""
+
+    def __init__(self) -> None:
+        self._traced: dict[tuple[Any, ...], Summarizer] = {}
+
+    def get(self, trained: TrainedModel, with_coverage: bool = False) -> Summarizer:
+        """It serves `trained` until the next call."""
+        with_coverage = with_coverage or has_coverage(trained.weights)
+        key = (trained.options, trained.decode, trained.vocabulary, with_coverage)
+        if key not in self._traced:
+            self._traced[key] = Summarizer(trained)
+        summarizer = self._traced[key]
+        summarizer.trained = trained
+        summarizer.graph.model.assign_weights(trained.weights)
+        summarizer.graph.model.use_coverage = with_coverage
+        return summarizer

@@ -1,6 +1,7 @@
 """A trained model as plain data, and the folders that hold one. docs/formats.md describes them."""
 
 import dataclasses
+import hashlib
 import json
 import zipfile
 import zlib
@@ -40,6 +41,8 @@ class TrainedModel:
     styles: dict[str, Style]
     vocabulary: Vocabulary
     weights: dict[str, np.ndarray]
+    # The --vocab_size that was asked for. A small corpus falls short of it, and an extension passes it.
+    vocab_limit: int = 0
 
     def card(self) -> dict[str, Any]:
         """Everything but the weights, as JSON."""
@@ -48,6 +51,7 @@ class TrainedModel:
             "model": self.options.as_dict(),
             "decode": self.decode.as_dict(),
             "styles": {name: dataclasses.asdict(style) for name, style in self.styles.items()},
+            "vocab_limit": self.vocab_limit,
             "vocabulary": self.vocabulary.to_json(),
         }
 
@@ -55,7 +59,8 @@ class TrainedModel:
     def from_card(cls, card: dict[str, Any], weights: dict[str, np.ndarray]) -> "TrainedModel":
         styles = {name: Style(**style) for name, style in card["styles"].items()}
         options, decode = ModelOptions(**card["model"]), DecodeOptions(**card["decode"])
-        return cls(options, decode, styles, Vocabulary.from_json(card["vocabulary"]), weights)
+        vocabulary = Vocabulary.from_json(card["vocabulary"])
+        return cls(options, decode, styles, vocabulary, weights, card["vocab_limit"])
 
     def style_named(self, name: str | None) -> str:
         """Checks a style's name. The default is the target, where the model has one."""
@@ -66,7 +71,7 @@ class TrainedModel:
     def with_overrides(self, given: Mapping[str, Any]) -> "TrainedModel":
         """Applies decoding options. One that contradicts the network is an error."""
         free = {name: given[name] for name in ("max_enc_steps", "max_dec_steps") if name in given}
-        refuse_contradictions(self.options, given, free=tuple(free))
+        self.refuse_contradictions(given, free=tuple(free))
         decode = DecodeOptions.only(given)
         if "beam_size" in decode and self.decode.n_best > decode["beam_size"]:
             decode.setdefault("n_best", 0)
@@ -80,13 +85,20 @@ class TrainedModel:
             styles={name: dataclasses.replace(s, **lengths) for name, s in self.styles.items()},
         )
 
+    def refuse_contradictions(self, given: Mapping[str, Any], free: tuple[str, ...]) -> None:
+        for name, value in ModelOptions.only(given).items():
+            actual = getattr(self.options, name)
+            agrees = value == actual or (name, value) == ("vocab_size", self.vocab_limit)
+            if not agrees and name not in free:
+                raise UserError(
+                    f"{show(name, value)} contradicts the model, which has {show(name, actual)}"
+                )
 
-def refuse_contradictions(options: ModelOptions, given: Mapping[str, Any], free: tuple[str, ...]) -> None:
-    for name, value in ModelOptions.only(given).items():
-        actual = getattr(options, name)
-        # vocab_size is an upper limit, which a small corpus does not reach.
-        if name not in free and value != actual and not (name == "vocab_size" and value > actual):
-            raise UserError(f"{show(name, value)} contradicts the model, which has {show(name, actual)}")
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256(json.dumps(self.card(), sort_keys=True).encode())
+        for name in sorted(self.weights):
+            digest.update(self.weights[name].tobytes())
+        return digest.hexdigest()
 
 
 class DamagedFile(UserError):
@@ -126,6 +138,10 @@ def read_versioned(path: Path) -> dict[str, Any]:
 
 def best_path(run_dir: Path, phase: str) -> Path:
     return run_dir / "best" / f"{phase}.npz"
+
+
+def save_best(path: Path, model: TrainedModel, **facts: Any) -> None:
+    save_arrays(path, model.weights, {**facts, "card": model.card()})
 
 
 def load_best(path: Path) -> TrainedModel:

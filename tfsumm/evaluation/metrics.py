@@ -1,0 +1,114 @@
+"""ROUGE, BLEU and the measures of a summary's form."""
+
+import functools
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import regex
+from nltk.stem import porter
+from rouge_score import rouge_scorer
+
+from tfsumm.data.rows import Row
+from tfsumm.progress import progress
+
+ROUGES = ("rouge1", "rouge2", "rougeL", "rougeLsum")
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+_WORD = regex.compile(rf"(?V1)[{_UNSPACED}&&\p{{L}}]\p{{M}}*|[[\p{{L}}\p{{Nd}}]--{_UNSPACED}][[\p{{L}}\p{{M}}\p{{Nd}}]--{_UNSPACED}]*")
+_stem = functools.lru_cache(maxsize=100_000)(porter.PorterStemmer().stem)
+
+
+def words(text: str) -> list[str]:
+    """rouge-score's tokens for ASCII text. Letters of other scripts count too."""
+    return _WORD.findall(unicodedata.normalize("NFC", text).lower())
+
+
+class _StemmingTokenizer:
+    def tokenize(self, text: str) -> list[str]:
+        return [_stem(w) if len(w) > 3 and w.isascii() else w for w in words(text)]
+
+
+@dataclass(frozen=True)
+class Output:
+    """A system's summary. Only a model knows the last two."""
+
+    text: str
+    cut: bool | None = None
+    p_gen: Sequence[float] = ()
+
+
+def rouge_by_row(
+    rows: Sequence[Row], texts: Sequence[str], kinds: Sequence[str] = ROUGES
+) -> dict[str, np.ndarray]:
+    """Stemmed F1 times 100 against each metric's best reference; also ROUGE-2 and L recall."""
+    scorer = rouge_scorer.RougeScorer(list(kinds), tokenizer=_StemmingTokenizer())
+    scores = [
+        [scorer.score(reference, text) for reference in row.references]
+        for row, text in zip(progress(rows, "scoring"), texts, strict=True)
+    ]
+
+    def best(kind: str, measure: str) -> np.ndarray:
+        return np.array([100 * max(getattr(s[kind], measure) for s in row) for row in scores])
+
+    recalls = {f"{k}_recall": best(k, "recall") for k in ("rouge2", "rougeL") if k in kinds}
+    return {kind: best(kind, "fmeasure") for kind in kinds} | recalls
+
+
+def bleu2(rows: Sequence[Row], texts: Sequence[str]) -> float:
+    """Corpus BLEU up to bigrams, on lower-cased text."""
+    from sacrebleu.metrics import BLEU
+
+    most = max(len(row.references) for row in rows)
+    streams = [
+        [_one_line(row.references[i]) if i < len(row.references) else None for row in rows]
+        for i in range(most)
+    ]
+    bleu = BLEU(lowercase=True, max_ngram_order=2, force=True)
+    return bleu.corpus_score([_one_line(text) for text in texts], streams).score  # type: ignore[arg-type]
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def length_ratio(rows: Sequence[Row], texts: Sequence[str]) -> float:
+    """Words written over the references' words, each row's references averaged."""
+    wanted = sum(np.mean([len(words(r)) for r in row.references]) for row in rows)
+    return float(sum(len(words(text)) for text in texts) / max(wanted, 1))
+
+
+def form(rows: Sequence[Row], outputs: Sequence[Output]) -> dict[str, float | None]:
+    """What ROUGE does not see: length, repetition, copying and truncation. Shares are 0 to 1."""
+    written = [words(output.text) for output in outputs]
+    trigrams = [_ngrams(tokens, 3) for tokens in written]
+    measures: dict[str, float | None] = {
+        "length": float(np.mean([len(tokens) for tokens in written])),
+        "length_ratio": length_ratio(rows, [output.text for output in outputs]),
+        "repeated_trigrams": sum(len(t) - len(set(t)) for t in trigrams) / max(sum(map(len, trigrams)), 1),
+    }
+    novel, total = np.zeros(3), np.zeros(3)
+    for row, tokens in zip(rows, written, strict=True):
+        article = words(row.article)
+        for n in range(3):
+            present, grams = set(_ngrams(article, n + 1)), _ngrams(tokens, n + 1)
+            novel[n] += sum(gram not in present for gram in grams)
+            total[n] += len(grams)
+    shares = (novel / np.maximum(total, 1)).tolist()
+    measures |= zip(("novel_unigrams", "novel_bigrams", "novel_trigrams"), shares, strict=True)
+    cuts = [output.cut for output in outputs if output.cut is not None]
+    gates = [p for output in outputs for p in output.p_gen]
+    measures["cut_share"] = float(np.mean(cuts)) if cuts else None
+    measures["p_gen"] = float(np.mean(gates)) if gates else None
+    return measures
+
+
+def _ngrams(tokens: list[str], n: int) -> list[tuple[str, ...]]:
+    return list(zip(*(tokens[offset:] for offset in range(n)), strict=False))
+
+
+def bootstrap_interval(by_row: np.ndarray, resamples: int = 1000) -> list[float]:
+    """The 95% percentile interval of the mean."""
+    random = np.random.default_rng(0)
+    means = [random.choice(by_row, len(by_row)).mean() for _ in range(resamples)]
+    return np.percentile(means, [2.5, 97.5]).tolist()

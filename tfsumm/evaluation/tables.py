@@ -1,0 +1,48 @@
+"""Tables that read well in a terminal and are valid Markdown."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from tfsumm.evaluation.metrics import ROUGES
+
+_FORM = {
+    "length_ratio": "length",
+    "repeated_trigrams": "repeated 3-grams",
+    "novel_bigrams": "novel 2-grams",
+    "cut_share": "cut off",
+    "p_gen": "p_gen",
+}
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
+    cells = [[_cell(value) for value in row] for row in (header, *rows)]
+    widths = [max(3, *(len(row[i]) for row in cells)) for i in range(len(header))]
+    cells.insert(1, ["-" * width for width in widths])
+    lines = (" | ".join(map(str.ljust, row, widths)) for row in cells)
+    return "\n".join(f"| {line} |" for line in lines)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.2f}"
+    # A corpus's name is the user's text.
+    return "" if value is None else re.sub(r"([|<\[`*\\])", r"\\\1", " ".join(str(value).split()))
+
+
+def rouge_triple(scores: dict[str, Any]) -> str:
+    return " / ".join(f"{scores[kind]:.1f}" for kind in ("rouge1", "rouge2", "rougeLsum"))
+
+
+def evaluation_table(results: dict[str, Any]) -> str:
+    header = ["corpus", "style", "rows", "ROUGE-1", "ROUGE-2", "ROUGE-L", "ROUGE-Lsum", *_FORM.values()]
+    rows = []
+    for corpus in results["corpora"]:
+        rows.append([corpus[key] for key in ("name", "style", "count", *ROUGES, *_FORM)])
+        if lead := corpus.get("lead"):
+            name = f"{corpus['name']}, {lead['baseline']}"
+            rows.append([name, None, corpus["count"], *(lead[kind] for kind in ROUGES)])
+    if len(results["corpora"]) > 1:
+        for key in ("average", "weighted_average"):
+            rows.append([key.replace("_", " "), None, None, *results[key].values()])
+    return table(header, [row + [None] * (len(header) - len(row)) for row in rows])

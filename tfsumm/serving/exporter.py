@@ -1,0 +1,93 @@
+"""Writing a SavedModel that stock TF-Serving loads: no XLA, no cuDNN, no Keras objects."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+import tensorflow as tf
+from tensorflow_serving.apis import prediction_log_pb2
+
+from tfsumm import files
+from tfsumm.decoding.graph import Request, SummaryGraph, style_settings
+from tfsumm.model.trained import EXPORT_CARD, TrainedModel, export_versions
+
+WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
+MOST_REQUESTED_LENGTH = 400  # a row cannot ask for more, unless the model's own limit is higher
+_WARMUP_ARTICLE = "The council met on Monday to discuss the new bridge. Work will begin in May."
+
+
+def export(trained: TrainedModel, export_dir: Path) -> Path:
+    """Publishes the next version in `export_dir`. A server never sees it half written."""
+    export_dir.mkdir(parents=True, exist_ok=True)
+    partial = Path(tempfile.mkdtemp(prefix=".partial-", dir=export_dir))
+    try:
+        staged = partial / "model"  # unlike `partial`, it is readable by a server's user
+        with tf.device("CPU"):
+            _write(trained, staged)
+        while True:
+            published = export_dir / str(max(export_versions(export_dir), default=0) + 1)
+            try:
+                return staged.rename(published)
+            except OSError:
+                if not published.is_dir():  # else another export took this number first
+                    raise
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def _write(trained: TrainedModel, folder: Path) -> None:
+    graph = SummaryGraph(trained)
+    names = list(trained.styles)
+    settings = [style_settings(name, style) for name, style in trained.styles.items()]
+    longest = max(MOST_REQUESTED_LENGTH, trained.options.max_dec_steps)
+    n_best = trained.decode.n_best or trained.decode.beam_size
+
+    def strings(name: str) -> tf.TensorSpec:
+        return tf.TensorSpec([None], tf.string, name)
+
+    def numbers(name: str) -> tf.TensorSpec:
+        return tf.TensorSpec([None], tf.int32, name)
+
+    def request_for(article: tf.Tensor, chosen: tf.Tensor) -> Request:
+        return Request(article, *(tf.gather(list(c), chosen) for c in zip(*settings, strict=True)))
+
+    @tf.function(input_signature=[strings("article")], autograph=False)
+    def serving_default(article: tf.Tensor) -> dict[str, tf.Tensor]:
+        found = graph.summarize(request_for(article, tf.fill(tf.shape(article), len(names) - 1)), 1)
+        return {"summary": found["summary"][:, 0], "score": found["score"][:, 0]}
+
+    options = [strings("style"), numbers("min_length"), numbers("max_length")]
+
+    @tf.function(input_signature=[strings("article"), *options], autograph=False)
+    def detailed(
+        article: tf.Tensor, style: tf.Tensor, min_length: tf.Tensor, max_length: tf.Tensor
+    ) -> dict[str, tf.Tensor]:
+        # An assertion would fail every row that a server batched with a bad one. So an unknown
+        # style gets the default, lengths are clamped, and the reply names the style used.
+        chosen = tf.where(style == names[0], 0, len(names) - 1)
+        request = request_for(article, chosen)
+        most = tf.minimum(tf.where(max_length > 0, max_length, request.max_length), longest)
+        least = tf.where(min_length > 0, min_length, tf.minimum(request.min_length, most // 2))
+        found = graph.summarize(request._replace(min_length=least, max_length=most), n_best)
+        return {**found, "style": tf.gather(names, chosen)}
+
+    module = tf.train.Checkpoint()
+    module.weights = graph.model.named_variables()
+    module.text = graph.text
+    signatures = {"serving_default": serving_default, "detailed": detailed}
+    save_options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+    tf.saved_model.save(module, str(folder), signatures, save_options)
+    files.write_json(folder / EXPORT_CARD, {"fingerprint": trained.fingerprint(), **trained.card()})
+    _write_warmup(folder / WARMUP_FILE)
+
+
+def _write_warmup(path: Path) -> None:
+    article = {"article": [_WARMUP_ARTICLE]}
+    options = {"style": [""], "min_length": [0], "max_length": [0]}
+    with tf.io.TFRecordWriter(str(path)) as writer:
+        for signature, inputs in (("serving_default", article), ("detailed", article | options)):
+            entry = prediction_log_pb2.PredictionLog()
+            entry.predict_log.request.model_spec.signature_name = signature
+            for name, values in inputs.items():
+                entry.predict_log.request.inputs[name].CopyFrom(tf.make_tensor_proto(values))
+            writer.write(entry.SerializeToString())

@@ -1,0 +1,26 @@
+"""Pre-trains on a source corpus, adapts to a target, and exports. The same command resumes.
+
+    python -m tfsumm.train [--flagfile=F] --source=CORPUS [--target=CORPUS] --run_dir=DIR
+
+A CORPUS is a file, a glob, a folder of train* / validation* / test* files, tfds:NAME, or
+demo:tensorflow|stdlib|numpy. With no corpus, it trains on the demo corpora.
+"""
+
+from typing import Any
+
+from tfsumm import command, runtime
+from tfsumm.config import TRAIN_GROUPS, RunOptions
+from tfsumm.training.run_folder import RunFolder
+
+
+def main(given: dict[str, Any]) -> None:
+    RunFolder(RunOptions.pick(given).run_dir).config_for(given)  # flag errors come at once
+    runtime.start_tensorflow()
+    from tfsumm.training.run import train
+
+    if report := train(given).report:
+        print(report)
+
+
+if __name__ == "__main__":
+    command.run(__doc__, TRAIN_GROUPS, main)

@@ -1,0 +1,74 @@
+"""What a run shows in TensorBoard. Steps count on from one phase to the next."""
+
+import html
+import io
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+from matplotlib.figure import Figure
+from tensorboard.plugins.hparams import summary_v2 as hparams
+
+from tfsumm.data.rows import Row
+from tfsumm.decoding.summarizer import Decoded, Summarizer
+
+_SAMPLES = 3
+_HEAT_MAP_POSITIONS = 80
+
+
+class Board:
+    def __init__(self, folder: Path) -> None:
+        self._writer = tf.summary.create_file_writer(str(folder))
+
+    def close(self) -> None:
+        self._writer.close()
+
+    def options(self, values: Mapping[str, Any]) -> None:
+        plain = {k: ",".join(v) if isinstance(v, tuple) else v for k, v in values.items() if v is not None}
+        with self._writer.as_default():
+            hparams.hparams(plain)
+
+    def scalars(self, step: int, values: Mapping[str, float]) -> None:
+        with self._writer.as_default(step):
+            for name, value in values.items():
+                tf.summary.scalar(name, value)
+
+    def samples(
+        self, step: int, role: str, rows: Sequence[Row], summaries: Sequence[Decoded]
+    ) -> None:
+        blocks = [
+            f"article:   {' '.join(row.article[:400].split())}\n\nreference: {row.summary}\n\nsummary:   {summary.text}"
+            for row, summary in zip(rows[:_SAMPLES], summaries, strict=False)
+        ]
+        # TensorBoard renders Markdown, which leaves a raw HTML block alone.
+        text = "\n\n".join(f"<pre>{html.escape(block)}</pre>" for block in blocks)
+        with self._writer.as_default(step):
+            tf.summary.text(f"samples/{role}", text)
+
+    def attention(
+        self, step: int, role: str, summarizer: Summarizer, style: str, article: str, summary: Decoded
+    ) -> None:
+        (scored,) = summarizer.score([(article, " ".join(summary.tokens))], style)
+        attention = scored.attention[: len(summary.tokens), :_HEAT_MAP_POSITIONS]
+        if attention.size:
+            across = [article[start:end] for start, end in scored.spans]
+            png = _heat_map(attention, across, summary.tokens)
+            with self._writer.as_default(step):
+                tf.summary.image(f"attention/{role}", tf.io.decode_png(png, channels=3)[None])
+        self._writer.flush()
+
+
+def _heat_map(attention: Any, across: Sequence[str], down: Sequence[str]) -> bytes:
+    rows, columns = attention.shape
+    figure = Figure(figsize=(2 + 0.15 * columns, 1.5 + 0.16 * rows), layout="constrained")
+    axes = figure.subplots()
+    axes.imshow(attention, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    label: dict[str, Any] = {"fontsize": 8, "parse_math": False}
+    axes.set_xticks(range(columns), [word[:16] for word in across[:columns]], rotation=90, **label)
+    axes.set_yticks(range(rows), [word[:16] for word in down[:rows]], **label)
+    buffer = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"):  # the default font lacks some scripts
+        figure.savefig(buffer, format="png", dpi=90)
+    return buffer.getvalue()

@@ -1,0 +1,46 @@
+"""The devices and machines that a run trains on."""
+
+import contextlib
+import json
+import os
+
+import tensorflow as tf
+
+from tfsumm.errors import UserError
+
+
+class Cluster:
+    """All visible GPUs, or the CPU; with several workers in TF_CONFIG, those of every worker."""
+
+    def __init__(self, cpu_devices: int) -> None:
+        gpus = tf.config.list_physical_devices("GPU")
+        with contextlib.suppress(RuntimeError):  # TensorFlow has started; checked below
+            if cpu_devices > 1 and not gpus:
+                copies = [tf.config.LogicalDeviceConfiguration()] * cpu_devices
+                tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], copies)
+        self.workers = _worker_count()
+        if self.workers > 1:
+            self.strategy = tf.distribute.MultiWorkerMirroredStrategy()
+            self.is_chief = bool(self.strategy.extended.should_checkpoint)
+        else:
+            devices = tf.config.list_logical_devices("GPU" if gpus else "CPU")
+            if not gpus and len(devices) < cpu_devices:
+                raise UserError(f"--cpu_devices={cpu_devices} needs a process in which TensorFlow has not run")
+            self.strategy = tf.distribute.MirroredStrategy(devices if gpus else devices[:cpu_devices])
+            self.is_chief = True
+        self._sum = tf.function(self._sum_over_replicas, autograph=False)
+
+    def any(self, value: bool = False) -> bool:
+        """Waits for every worker, and tells whether any passed True."""
+        return value if self.workers == 1 else bool(self._sum(tf.constant(float(value))) > 0)
+
+    def _sum_over_replicas(self, value: tf.Tensor) -> tf.Tensor:
+        return self.strategy.reduce("sum", self.strategy.run(tf.identity, args=(value,)), axis=None)
+
+
+def _worker_count() -> int:
+    try:
+        jobs = json.loads(os.environ.get("TF_CONFIG") or "{}").get("cluster", {})
+        return len(jobs.get("chief", ())) + len(jobs.get("worker", ()))
+    except (ValueError, AttributeError, TypeError) as error:
+        raise UserError(f"TF_CONFIG is not a JSON description of a cluster ({error})") from None

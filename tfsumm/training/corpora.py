@@ -1,0 +1,91 @@
+"""The rows that a run trains and validates on."""
+
+import itertools
+import json
+import logging
+from collections.abc import Iterable, Iterator
+
+from tfsumm.config import TrainConfig
+from tfsumm.data.corpus import Corpus, draw, is_pair
+from tfsumm.data.rows import Row
+from tfsumm.data.sentences import split_sentences
+from tfsumm.errors import UserError
+from tfsumm.progress import progress
+
+log = logging.getLogger(__name__)
+
+
+def open_corpus(config: TrainConfig, role: str) -> Corpus:
+    """The `source` or `target`, with the splits that it lacks held out of its training rows."""
+    corpus = Corpus(getattr(config.run, role), config.read_options(role))
+    corpus.hold_out("validation", *(["test"] if config.run.report_split == "test" else []))
+    return corpus
+
+
+class RunCorpora:
+    """A role is `source`, `target`, or `extract`: articles paired with their lead sentences."""
+
+    def __init__(self, config: TrainConfig) -> None:
+        self._config = config
+        run = config.run
+        self.corpora = {r: open_corpus(config, r) for r in ("source", "target") if getattr(run, r)}
+        self._reported: set[str] = set()
+        self._few: list[Row] = []
+        if run.target_size:
+            self._few = draw(self._pairs("target", "train"), run.target_size, run.seed)
+            if len(self._few) < run.target_size:
+                raise UserError(
+                    f"--target_size={run.target_size}, but {run.target} has {len(self._few)} training rows"
+                )
+        extracts = ["extract"] if config.schedule.extract_steps and not run.init_from else []
+        self.roles = [*self.corpora, *extracts]
+
+    def training_rows(self, role: str) -> Iterable[Row]:
+        if role == "extract":
+            return progress(self._extracts(self._articles()), "reading extracts")
+        return self._few if role == "target" and self._few else self._pairs(role, "train")
+
+    def validation_rows(self, role: str) -> list[Row]:
+        run, most = self._config.run, self._config.schedule.eval_size
+        if role == "extract":
+            return list(self._extracts(self.validation_rows("source")))
+        if role == "target" and run.target_size:
+            return draw(self._pairs(role, "validation"), min(most, run.target_size // 4), run.seed)
+        return draw(self._pairs(role, "validation"), most, 0)
+
+    def origin(self, role: str) -> str:
+        """Changes if the source's training rows may have. Other roles are never reused."""
+        corpus = self.corpora.get(role)
+        if role != "source" or corpus is None or not corpus.files or not corpus.has_own("validation"):
+            return ""
+        stats = [(str(p.resolve()), p.stat().st_size, p.stat().st_mtime_ns) for p in corpus.files["train"]]
+        held = self._config.run.report_split == "test" and not corpus.has_own("test")
+        return json.dumps([stats, self._config.read_options(role).as_dict(), held])
+
+    def _pairs(self, role: str, split: str) -> Iterator[Row]:
+        corpus, kept, skipped = self.corpora[role], 0, 0
+        for row in progress(corpus.rows(split), f"reading {corpus.name}"):
+            if is_pair(row):
+                kept += 1
+                yield row
+            else:
+                skipped += 1
+        if not kept:
+            raise UserError(f"{corpus.spec} has no {split} row with both an article and a summary")
+        if skipped and role + split not in self._reported:
+            self._reported.add(role + split)
+            log.info("%s: skipped %d %s rows with an empty article or summary", corpus.name, skipped, split)
+
+    def _articles(self) -> Iterator[Row]:
+        specs, read = self._config.run.extracts, self._config.read
+        named = (Corpus(spec, read).rows("train", needs=("article",)) for spec in specs)
+        return itertools.chain.from_iterable(named if specs else map(self.training_rows, self.corpora))
+
+    def _extracts(self, rows: Iterable[Row]) -> Iterator[Row]:
+        count, found = self._config.run.extract_sentences, False
+        for row in rows:
+            if lead := split_sentences(row.article, count):
+                found = True
+                yield Row(row.id, row.article, ("\n".join(lead),))
+        if not found:
+            raise UserError("--extracts holds no article")

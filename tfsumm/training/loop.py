@@ -1,0 +1,136 @@
+"""The loop round the traced step: log, validate, checkpoint, and stop when told to."""
+
+import collections
+import contextlib
+import logging
+import math
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from tfsumm.data.batches import distribute
+from tfsumm.errors import Interrupted, TrainingError
+from tfsumm.progress import progress
+from tfsumm.training.board import Board
+from tfsumm.training.cluster import Cluster
+from tfsumm.training.phases import Phase
+from tfsumm.training.run_folder import Checkpoint, RunFolder
+from tfsumm.training.selection import Selector, refuse_non_finite
+from tfsumm.training.step import Trainer
+
+log = logging.getLogger(__name__)
+
+
+@contextlib.contextmanager
+def _catching_signals() -> Iterator[list[int]]:
+    """Notes SIGINT and SIGTERM in a list. A second one of a kind acts as it usually does."""
+    caught: list[int] = []
+    usual: dict[int, Any] = {}
+
+    def note(number: int, _: Any) -> None:
+        caught.append(number)
+        signal.signal(number, usual[number])
+
+    if threading.current_thread() is threading.main_thread():
+        usual.update({n: signal.signal(n, note) for n in (signal.SIGINT, signal.SIGTERM)})
+    try:
+        yield caught
+    finally:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+
+
+@dataclass(frozen=True)
+class PhaseLoop:
+    """Every worker runs it. Only the chief has a selector and a board, and only it writes."""
+
+    phase: Phase
+    trainer: Trainer
+    cluster: Cluster
+    folder: RunFolder
+    lengths: dict[str, int]  # the steps of every phase
+    selector: Selector | None
+    board: Board | None
+
+    def run(self, resumed: Checkpoint | None) -> None:
+        with _catching_signals() as signals:
+            if resumed:
+                for name, variable in self.trainer.state().items():
+                    variable.assign(resumed.arrays[name])
+                log.info("Resuming %s at step %d", self.phase.name, resumed.step)
+            else:
+                self._validate(0)
+                self._save(0, stopped_early=False)
+            step, told_to_stop = self._train(resumed.step if resumed else 0, signals)
+            if self.cluster.any(told_to_stop or bool(signals)):
+                message = f"Stopped at {self.phase.name} step {step} and saved; the same command resumes."
+                raise Interrupted(message, signals[0] if signals else signal.SIGTERM)
+
+    def _train(self, step: int, signals: list[int]) -> tuple[int, bool]:
+        phase, operation = self.phase, self.phase.config.operation
+        streams = [feed.stream for feed in phase.feeds]
+        inputs = distribute(streams, step, self.cluster.strategy, operation.accumulate)
+        window: dict[str, list[float]] = collections.defaultdict(list)
+        told_to_stop = out_of_patience = False
+        with progress(None, phase.name, "step", total=phase.steps, initial=step) as bar:
+            while step < phase.steps and not (told_to_stop or out_of_patience):
+                began = time.perf_counter()
+                batches = next(inputs)
+                window["waited"].append(time.perf_counter() - began)
+                measures = self.trainer.run(batches, inputs.element_spec, step, stop=bool(signals))
+                window["took"].append(time.perf_counter() - began)
+                if not math.isfinite(measures["loss"] + measures["gradient_norm"]):
+                    raise TrainingError(
+                        f"The loss is not finite at {phase.name} step {step + 1}; the last "
+                        "checkpoint is whole. A lower learning rate may help"
+                    )
+                # Any worker's signal comes back with the sums, so that all stop at the same step.
+                told_to_stop = measures.pop("stop") > 0
+                for name, value in measures.items():
+                    window[name].append(value)
+                step += 1
+                bar.set_postfix(loss=f"{measures['loss']:.3f}", refresh=False)
+                bar.update()
+
+                last = step == phase.steps
+                if step % operation.log_every == 0 or last:
+                    self._log(step, window)
+                if step % phase.eval_every == 0 or last:
+                    bar.clear()
+                    out_of_patience = self._validate(step)
+                if step % operation.checkpoint_every == 0 or last or told_to_stop or out_of_patience:
+                    self._save(step, out_of_patience)
+        if out_of_patience and not last:
+            log.info("%s stops early at step %d: no gain on validation", phase.name, step)
+        return step, told_to_stop
+
+    def _board_step(self, step: int) -> int:
+        names = list(self.lengths)
+        return step + sum(self.lengths[name] for name in names[: names.index(self.phase.name)])
+
+    def _log(self, step: int, window: dict[str, list[float]]) -> None:
+        phase = self.phase
+        means = {name: sum(values) / len(values) for name, values in window.items()}
+        window.clear()
+        took, waited = means.pop("took"), means.pop("waited")
+        means["speed/examples_per_second"] = phase.batch_size * len(phase.feeds) / took
+        means["speed/input_wait_share"] = waited / took
+        means["schedule/learning_rate"] = phase.learning_rate(step - 1)
+        means["schedule/eta"], means["schedule/zeta"] = phase.eta(step - 1), phase.zeta(step - 1)
+        if self.board:
+            self.board.scalars(self._board_step(step), means)
+
+    def _validate(self, step: int) -> bool:
+        selector, board_step = self.selector, self._board_step(step)
+        stops = selector is not None and selector.validate(self.trainer.weights(), step, board_step)
+        return self.cluster.any(stops)
+
+    def _save(self, step: int, stopped_early: bool) -> None:
+        if self.cluster.is_chief:
+            arrays = {name: variable.numpy() for name, variable in self.trainer.state().items()}
+            refuse_non_finite(arrays)
+            checkpoint = Checkpoint(self.phase.name, step, stopped_early, self.lengths, arrays)
+            self.folder.save_checkpoint(checkpoint, self.phase.config.operation.keep_checkpoints)

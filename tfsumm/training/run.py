@@ -1,0 +1,141 @@
+"""A whole run, from corpora to an export. Running it again resumes it."""
+
+import contextlib
+import dataclasses
+import errno
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from tfsumm.config import PHASES, RunOptions, TrainConfig
+from tfsumm.decoding.summarizer import SummarizerPool
+from tfsumm.errors import TrainingError, UserError
+from tfsumm.model import trained
+from tfsumm.training import preparation
+from tfsumm.training.board import Board
+from tfsumm.training.closing import Closing
+from tfsumm.training.cluster import Cluster
+from tfsumm.training.loop import PhaseLoop
+from tfsumm.training.phases import Phase, plan
+from tfsumm.training.preparation import Prepared
+from tfsumm.training.run_folder import Checkpoint, RunFolder, refuse_changed_lengths
+from tfsumm.training.selection import Selector
+from tfsumm.training.step import Trainer
+
+log = logging.getLogger(__name__)
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_LOST_WORKER = (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    export: Path | None  # None on a worker that is not the chief
+    report: str
+
+
+def train(given: Mapping[str, Any], pool: SummarizerPool | None = None) -> Outcome:
+    """Runs or resumes training with the `given` options."""
+    folder = RunFolder(RunOptions.pick(given).run_dir)
+    config = folder.config_for(given)
+    cluster = Cluster(config.operation.cpu_devices)
+    with folder.locked() if cluster.is_chief else contextlib.nullcontext():
+        try:
+            return _train(given, folder, cluster, pool or SummarizerPool())
+        except OSError as error:
+            if error.errno not in _NO_ROOM:
+                raise
+            raise _disk_is_full(folder) from None
+        except tf.errors.ResourceExhaustedError as error:
+            if "OOM" not in error.message:
+                raise _disk_is_full(folder) from None
+            raise TrainingError("Out of memory; raise --accumulate to split each batch") from None
+        except _LOST_WORKER:
+            if cluster.workers == 1:
+                raise
+            raise TrainingError("Lost a worker. Start every worker again to resume") from None
+
+
+def _disk_is_full(folder: RunFolder) -> TrainingError:
+    return TrainingError(
+        f"No space left for {folder.path}. The last checkpoint is whole; make room and run again"
+    )
+
+
+def _train(given: Mapping[str, Any], folder: RunFolder, cluster: Cluster, pool: SummarizerPool) -> Outcome:
+    if cluster.is_chief and not preparation.is_prepared(folder):
+        config = folder.config_for(given)
+        parent = trained.load_model(config.run.init_from) if config.run.init_from else None
+        if parent and not folder.has_begun:
+            config = preparation.inherit(config, given, parent)
+        preparation.prepare(config, folder, parent)
+        folder.record(config.as_dict())
+    cluster.any()
+    config, prepared = folder.config_for(given), preparation.load(folder)
+    phases = plan(config, prepared.examples, prepared.start.options)
+    if not phases and not config.run.init_from:
+        raise UserError("Every phase has zero steps, so there is nothing to train")
+    checkpoint = folder.newest_checkpoint()
+    if checkpoint:
+        refuse_changed_lengths(checkpoint, {phase.name: phase.steps for phase in phases})
+    cluster.any()  # every worker has read the checkpoint before the chief writes another
+    if not cluster.is_chief:
+        _run_phases(phases, checkpoint, prepared, folder, cluster, pool, None)
+        return Outcome(None, "")
+
+    folder.record(config.as_dict())
+    log.info("Training in %s on %d device(s)", folder.path, cluster.strategy.num_replicas_in_sync)
+    with contextlib.closing(Board(folder.path / "tensorboard")) as board:
+        board.options(config.as_dict())
+        board.scalars(0, {f"unknown_rate/{r}": preparation.unknown_rate(e) for r, e in prepared.examples.items()})
+        _run_phases(phases, checkpoint, prepared, folder, cluster, pool, board)
+    return _close(config, phases, Closing(config, folder, prepared, pool))
+
+
+def _run_phases(
+    phases: list[Phase],
+    checkpoint: Checkpoint | None,
+    prepared: Prepared,
+    folder: RunFolder,
+    cluster: Cluster,
+    pool: SummarizerPool,
+    board: Board | None,
+) -> None:
+    lengths = {phase.name: phase.steps for phase in phases}
+    for previous, phase in zip([None, *phases], phases, strict=False):
+        resumed = checkpoint if checkpoint and checkpoint.phase == phase.name else None
+        is_past = checkpoint and phase.number < PHASES.index(checkpoint.phase)
+        if is_past or (resumed and (resumed.stopped_early or resumed.step == phase.steps)):
+            continue
+        start, before = prepared.start, {}
+        if previous:
+            weights, before = trained.load_arrays(folder.best(previous.name))
+            start = dataclasses.replace(start, weights=weights)
+        selector = None
+        if board:
+            summarizer = pool.get(start, with_coverage=phase.name == "coverage")
+            selector = Selector(phase, prepared, folder, summarizer, board, before)
+        trainer = Trainer(start, phase, phase.config, cluster.strategy)
+        PhaseLoop(phase, trainer, cluster, folder, lengths, selector, board).run(resumed)
+
+
+def _close(config: TrainConfig, phases: list[Phase], closing: Closing) -> Outcome:
+    names = [trained.INITIAL] * bool(config.run.init_from) + [phase.name for phase in phases]
+    final = closing.tuned(names[-1])
+    export = closing.export(final)
+    log.info("Exported %s", export)
+    if config.run.report_split == "none":
+        return Outcome(export, "")
+    if config.run.method == "joint":
+        models = {"joint": final}
+    elif "transfer" not in names:
+        models = {"source only": final}
+    else:
+        before = names[: names.index("transfer")]
+        models = {"source only": closing.tuned(before[-1])} if before else {}
+        models["transferred"] = final
+    return Outcome(export, closing.report(models))

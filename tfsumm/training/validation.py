@@ -1,0 +1,73 @@
+"""Scoring a model on validation rows, and choosing its length settings there."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tfsumm.data.rows import Row
+from tfsumm.decoding.summarizer import Decoded, Summarizer
+from tfsumm.evaluation import metrics
+from tfsumm.model.trained import Style
+
+_KINDS = ("rouge1", "rouge2", "rougeLsum")
+_LENGTH_RATIOS = (0.8, 1.2)
+_MOST_CUT = 0.03
+
+
+@dataclass(frozen=True)
+class Validation:
+    measures: dict[str, float]
+    summaries: list[Decoded]
+
+    def score(self, select_by: str) -> float:
+        """Higher is better."""
+        if select_by == "loss":
+            return -self.measures["loss"]
+        return float(np.mean([self.measures[kind] for kind in _KINDS]))
+
+
+def style_of(role: str) -> str:
+    return "target" if role == "target" else "source"
+
+
+def validate(
+    summarizer: Summarizer, rows: Sequence[Row], style: str, settings: Style | None = None
+) -> Validation:
+    summaries = list(summarizer.summarize((row.article for row in rows), style, settings))
+    texts = [summary.text for summary in summaries]
+    by_row = metrics.rouge_by_row(rows, texts, _KINDS)
+    measures = {kind: float(by_row[kind].mean()) for kind in _KINDS}
+    measures["length_ratio"] = metrics.length_ratio(rows, texts)
+    measures["cut_share"] = float(np.mean([summary.cut for summary in summaries]))
+    return Validation(measures, summaries)
+
+
+def validation_loss(summarizer: Summarizer, rows: Sequence[Row], style: str) -> float:
+    scored = summarizer.score(((row.article, row.summary) for row in rows), style)
+    return -float(np.mean([np.mean(each.log_probs) for each in scored]))
+
+
+def tune_lengths(
+    summarizer: Summarizer, rows: Sequence[Row], style: str, start: Style, lengths: np.ndarray
+) -> Style:
+    """The minimum length and length penalty that score best while the text stays in shape.
+
+    `lengths` are those of the training summaries, in tokens.
+    """
+
+    def merit(settings: Style) -> float:
+        if settings not in tried:
+            result = validate(summarizer, rows, style, settings)
+            ratio, cut = result.measures["length_ratio"], result.measures["cut_share"]
+            excess = max(_LENGTH_RATIOS[0] - ratio, ratio - _LENGTH_RATIOS[1], cut - _MOST_CUT, 0)
+            tried[settings] = result.score("rouge") - 100 * excess
+        return tried[settings]
+
+    tried: dict[Style, float] = {}
+    floors = np.minimum(np.percentile(lengths - 1, [15, 35, 55]), start.max_length * 2 // 3)
+    longer = [dataclasses.replace(start, min_length=int(n)) for n in floors if n > start.min_length]
+    best = max([start, *longer], key=merit)
+    penalties = [dataclasses.replace(best, length_penalty=start.length_penalty * f) for f in (0.6, 1.5)]
+    return max([best, *penalties], key=merit)
