@@ -6,7 +6,7 @@ import os
 import platform
 import sys
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
 
 
 def configure() -> None:
@@ -43,4 +43,4 @@ def _reuse_freed_memory() -> None:
     mallopt = ctypes.CDLL(None).mallopt
     mallopt(_M_MMAP_THRESHOLD, 1 << 30)
     mallopt(_M_TRIM_THRESHOLD, 1 << 30)
-    mallopt(_M_ARENA_MAX, 1)
+    mallopt(_M_TOP_PAD, 1 << 28)

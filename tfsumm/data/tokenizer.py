@@ -12,7 +12,6 @@ _SPACE = r"\s\p{Z}\p{Cc}\x{200B}\x{FEFF}"
 _LETTER = rf"(?:[^\P{{L}}{UNSPACED}]|[\p{{M}}\p{{N}}_\x{{AD}}\x{{200C}}\x{{200D}}])"
 _TOKEN = "|".join(
     [
-        rf"[{_SPACE}]+",
         r"(?:[A-Za-z]\.){2,}",  # U.S.
         rf"(?i:{ABBREVIATIONS})\.",
         r"\d+(?:[,.:]\d+)+[A-Za-z]*",  # 1,000.5m
@@ -41,14 +40,29 @@ def tokenize(text: tf.Tensor, mode: str, limit: int) -> Tokens:
     """The first `limit` tokens of each string in `text` [batch]."""
     text = tf.strings.substr(text, 0, limit * _BYTES_PER_TOKEN + _SPARE_BYTES)
     text = tf.strings.unicode_transcode(text, "UTF-8", "UTF-8", errors="replace")
-    if mode == "whitespace":
-        split = tensorflow_text.regex_split_with_offsets(text, r"\s+")
-    else:
-        split = tensorflow_text.regex_split_with_offsets(text, _TOKEN, rf"[^{_SPACE}]+")
-    surface, start, end = (part.with_row_splits_dtype(tf.int32)[:, :limit] for part in split)
-    distinct, index = tf.unique(surface.values)
-    words = surface.with_values(tf.gather(normalize(distinct, mode), index))
-    return Tokens(text, surface, words, tf.cast(start, tf.int32), tf.cast(end, tf.int32))
+    spaces = r"\s+" if mode == "whitespace" else rf"[{_SPACE}]+"
+    runs, offsets, _ = (part[:, :limit] for part in _split(text, spaces))
+    # The costly patterns run once for each different run of characters between spaces.
+    distinct, index = tf.unique(runs.values)
+    surface, start, end = _split(distinct, r"\s+" if mode == "whitespace" else _TOKEN, keep=".+")
+    words = surface.with_values(normalize(surface.values, mode))
+
+    # For each token of each text, its place among the tokens of the distinct runs.
+    first = tf.gather(surface.row_starts(), index)
+    pieces = tf.ragged.range(first, tf.gather(surface.row_limits(), index), row_splits_dtype=tf.int32)
+    splits = tf.gather(pieces.row_splits, runs.row_splits)
+    kept = tf.RaggedTensor.from_row_splits(tf.range(splits[-1]), splits, validate=False)[:, :limit]
+    places = tf.gather(pieces.values, kept.values)
+    origins = tf.gather(offsets.values, tf.gather(pieces.value_rowids(), kept.values))
+    surface, words, start, end = (tf.gather(x.values, places) for x in (surface, words, start, end))
+    start, end = (tf.cast(origins + offset, tf.int32) for offset in (start, end))
+    return Tokens(text, *map(kept.with_values, (surface, words, start, end)))
+
+
+def _split(text: tf.Tensor, pattern: str, keep: str = "") -> list[tf.RaggedTensor]:
+    """The pieces, and their start and end offsets."""
+    parts = tensorflow_text.regex_split_with_offsets(text, pattern, keep)
+    return [part.with_row_splits_dtype(tf.int32) for part in parts]
 
 
 def normalize(tokens: tf.Tensor, mode: str) -> tf.Tensor:

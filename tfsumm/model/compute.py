@@ -1,5 +1,6 @@
 """How the arithmetic is run. None of it changes the weights' layout."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import tensorflow as tf
@@ -34,3 +35,8 @@ class Compute:
 def flatten(values: tf.Tensor) -> tf.Tensor:
     """[..., width] -> [rows, width]."""
     return tf.reshape(values, [-1, values.shape[-1]])
+
+
+def compiled(function: Callable) -> Callable:
+    """`function` through XLA. Around the whole step, MirroredStrategy would drop it."""
+    return tf.function(function, jit_compile=True, autograph=False)

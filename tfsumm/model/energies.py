@@ -13,7 +13,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfsumm.model.compute import Compute
+from tfsumm.model.compute import Compute, compiled
 
 _UNROLL = 4
 _STEP_BUCKET = 64  # XLA compiles once for each padded number of steps
@@ -66,11 +66,7 @@ def _row_by_row(kernel: Callable, count: int, features: Any, rows: Any, v: Any, 
     )
 
 
-def _compiled(function: Callable) -> Callable:
-    return tf.function(function, jit_compile=True, autograph=False)
-
-
-_COMPILED_ALL_ROWS, _COMPILED_ROW_BY_ROW = _compiled(_all_rows), _compiled(_row_by_row)
+_COMPILED_ALL_ROWS, _COMPILED_ROW_BY_ROW = compiled(_all_rows), compiled(_row_by_row)
 
 
 def _runner(compute: Compute) -> Callable:
@@ -104,7 +100,7 @@ def _sum_slopes(features: Any, steps: Any, count: Any, w: Any) -> tf.Tensor:
     return tf.while_loop(lambda index, _: index < count, add, start, parallel_iterations=1)[1]
 
 
-@_compiled
+@compiled
 def _sum_slopes_by_article(features: Any, steps: Any, count: Any, w: Any) -> tf.Tensor:
     by_article = [tf.transpose(values, [1, 0, 2]) for values in steps]
     return tf.map_fn(
@@ -112,7 +108,7 @@ def _sum_slopes_by_article(features: Any, steps: Any, count: Any, w: Any) -> tf.
     )
 
 
-_COMPILED_SUM_SLOPES = _compiled(_sum_slopes)
+_COMPILED_SUM_SLOPES = compiled(_sum_slopes)
 
 
 def feature_gradient(

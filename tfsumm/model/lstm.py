@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tfsumm.model.compute import Compute, flatten
+from tfsumm.model.compute import Compute, compiled, flatten
 
 
 def scan(
@@ -66,48 +66,61 @@ def cell_backward(
     return tf.concat(d_gates, axis=-1), d_new * keep_old
 
 
-compiled_cell = tf.function(cell, jit_compile=True, autograph=False)
-compiled_cell_backward = tf.function(cell_backward, jit_compile=True, autograph=False)
-
-
 class Weights(NamedTuple):
     kernel: tf.Tensor  # [inputs, 4H]
     recurrent_kernel: tf.Tensor  # [H, 4H]
     bias: tf.Tensor  # [4H]
 
 
+def _recur(projected: tf.Tensor, recurrent: tf.Tensor) -> list[tf.Tensor]:
+    """Each step's gates, cell and hidden state."""
+    width = recurrent.shape[0]
+    zeros = tf.zeros([tf.shape(projected)[1], width])
+
+    def step(t: tf.Tensor, state: Any) -> Any:
+        gates = tf.matmul(state[1], recurrent) + projected[t]
+        state = cell(gates, state[0])
+        return state, (gates, *state)
+
+    shapes = [[projected.shape[1], n * width] for n in (4, 1, 1)]
+    return scan(step, (zeros, zeros), tf.shape(projected)[0], shapes)[1]
+
+
+def _recur_backward(
+    gates: tf.Tensor, cells: tf.Tensor, d_cells: tf.Tensor, d_hiddens: tf.Tensor, transposed: tf.Tensor
+) -> tf.Tensor:
+    """The gradient of each step's gates."""
+    zeros = tf.zeros_like(cells[0])
+    previous = shifted(cells, zeros)
+
+    def step_back(t: tf.Tensor, carried: Any) -> Any:
+        d_cell, d_hidden = carried[0] + d_cells[t], carried[1] + d_hiddens[t]
+        d_gates, d_cell = cell_backward(gates[t], previous[t], cells[t], d_cell, d_hidden)
+        return (d_cell, tf.matmul(d_gates, transposed)), [d_gates]
+
+    return scan(step_back, (zeros, zeros), tf.shape(gates)[0], [gates.shape[1:]], reverse=True)[1][0]
+
+
+_COMPILED = compiled(_recur), compiled(_recur_backward)
+
+
 def run(inputs: tf.Tensor, weights: Weights, compute: Compute) -> tuple[tf.Tensor, tf.Tensor]:
     """Inputs [steps, batch, width] -> cells and hidden states [steps, batch, H], from zero."""
-    forward, backward = (compiled_cell, compiled_cell_backward) if compute.jit else (cell, cell_backward)
+    forward, backward = _COMPILED if compute.jit else (_recur, _recur_backward)
 
     @tf.custom_gradient
-    def recur(projected: tf.Tensor, recurrent: tf.Tensor) -> tuple[Any, Any]:
-        steps, width = tf.shape(projected)[0], recurrent.shape[0]
-        zeros = tf.zeros([tf.shape(projected)[1], width])
-        narrow, wide = [None, width], [None, 4 * width]
+    def differentiable(projected: tf.Tensor, recurrent: tf.Tensor) -> tuple[Any, Any]:
+        gates, cells, hiddens = forward(projected, recurrent)
 
-        def step(t: tf.Tensor, state: Any) -> Any:
-            gates = tf.matmul(state[1], recurrent) + projected[t]
-            state = forward(gates, state[0])
-            return state, (gates, *state)
-
-        _, (gates, cells, hiddens) = scan(step, (zeros, zeros), steps, [wide, narrow, narrow])
-
-        def gradient(d_cells: tf.Tensor, d_hiddens: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            d_cells, d_hiddens = tf.convert_to_tensor(d_cells), tf.convert_to_tensor(d_hiddens)
-            previous, transposed = shifted(cells, zeros), tf.transpose(recurrent)
-
-            def step_back(t: tf.Tensor, carried: Any) -> Any:
-                d_cell, d_hidden = carried[0] + d_cells[t], carried[1] + d_hiddens[t]
-                d_gates, d_cell = backward(gates[t], previous[t], cells[t], d_cell, d_hidden)
-                return (d_cell, tf.matmul(d_gates, transposed)), [d_gates]
-
-            _, (d_gates,) = scan(step_back, (zeros, zeros), steps, [wide], reverse=True)
+        def gradient(*upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            d_cells, d_hiddens = map(tf.convert_to_tensor, upstream)
+            d_gates = backward(gates, cells, d_cells, d_hiddens, tf.transpose(recurrent))
             return d_gates, kernel_gradient(hiddens[:-1], d_gates[1:], compute)
 
         return (cells, hiddens), gradient
 
-    return recur(compute.dense(inputs, weights.kernel, weights.bias), weights.recurrent_kernel)
+    projected = compute.dense(inputs, weights.kernel, weights.bias)
+    return differentiable(projected, weights.recurrent_kernel)
 
 
 def shifted(values: tf.Tensor, first: tf.Tensor) -> tf.Tensor:

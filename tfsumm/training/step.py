@@ -93,7 +93,7 @@ class Trainer:
         # The sum comes before the clipping, or the update would depend on the number of devices.
         context = tf.distribute.get_replica_context()
         gradients, measures = totals
-        measures["stop"] = controls.stop
+        measures["stop"] = tf.identity(controls.stop)
         if context.num_replicas_in_sync > 1:
             gradients, measures = context.all_reduce("sum", (gradients, measures))
         norm = tf.linalg.global_norm(list(gradients.values()))
