@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tfsumm import flagfiles
-from tfsumm.errors import Interrupted, TrainingError, UserError
+from tfsumm.errors import Interrupted, ServerError, TrainingError, UserError
 from tfsumm.options import Options, show
 
 
@@ -33,7 +33,7 @@ def run(
         main(given)
     except BrokenPipeError:  # the reader, such as `head`, has all that it wants
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (UserError, OSError) as error:
+    except (UserError, ServerError, OSError) as error:
         _fail(f"error: {error}", 2)
     except TrainingError as error:
         _fail(f"error: {error}", 1)

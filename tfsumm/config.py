@@ -12,7 +12,6 @@ from typing import Any, Self
 from tfsumm.errors import UserError
 from tfsumm.options import Options, option, refuse_unknown
 
-STYLES = ("source", "target")
 PHASES = ("extract", "pretrain", "self_critic", "transfer", "coverage")
 LAYERS = ("embedding", "encoder", "bridge", "decoder", "attention", "gate", "readout", "output")
 DEFAULT_STEPS = {"pretrain": 1500, "transfer": 150, "coverage": 30}
@@ -209,6 +208,27 @@ class OperationOptions(Options):
     accumulate: int = option(1, "Split each device's batch into this many parts, to fit.", low=1)
     cpu_devices: int = option(1, "Logical devices to mirror across when there is no GPU.", low=1)
     jit_compile: bool = option(True, "Compile training's attention kernels with XLA.")
+
+
+@dataclass(frozen=True)
+class EvaluateOptions(Options):
+    """What is scored, and on what."""
+
+    model: str = option("", "A run folder, an export, or a folder of exports.")
+    predictions: str = option("", "A file of `id` and `summary` rows, such as summarize writes.")
+    baseline: str = option("", "leadN for the first N sentences, or firstN for the first N words.")
+    data: tuple[str, ...] = option((), "The corpora to score on.")
+    split: str = option("test", "The split of each corpus that has splits.")
+    style: tuple[str, ...] = option((), "The style for all corpora, or one for each.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if sum(map(bool, (self.model, self.predictions, self.baseline))) != 1:
+            raise UserError("Give exactly one of --model, --predictions and --baseline")
+        if not self.data:
+            raise UserError("--data is required; see --help")
+        if len(self.style) not in (0, 1, len(self.data)):
+            raise UserError(f"--style names {len(self.style)} styles for {len(self.data)} corpora")
 
 
 TRAIN_GROUPS: tuple[type[Options], ...] = (

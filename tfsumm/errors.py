@@ -15,3 +15,11 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, message: str, signal_number: int) -> None:
         super().__init__(message)
         self.signal_number = signal_number
+
+
+class ServerError(RuntimeError):
+    """A request failed. `code` is the name of its gRPC status, such as "NOT_FOUND"."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code

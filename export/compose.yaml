@@ -1,0 +1,18 @@
+# EXPORT_DIR=$PWD/runs/demo/export docker compose -f export/compose.yaml up
+services:
+  tfsumm:
+    image: tensorflow/serving:2.20.0
+    entrypoint: tensorflow_model_server
+    command:
+      - --port=8500
+      - --rest_api_port=8501
+      - --model_config_file=/config/models.config
+      - --enable_batching=true
+      - --batching_parameters_file=/config/batching.config
+    ports:
+      - 127.0.0.1:8500:8500
+      - 127.0.0.1:8501:8501
+    volumes:
+      - ${EXPORT_DIR:?set EXPORT_DIR to the absolute path of a folder of numbered exports}:/models/tfsumm:ro
+      - ./models.config:/config/models.config:ro
+      - ./batching.config:/config/batching.config:ro

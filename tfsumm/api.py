@@ -1,0 +1,114 @@
+"""The public Python API. Everything else in the package is internal.
+
+Keyword options have the names and meanings of the commands' flags.
+"""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from tfsumm import flagfiles, runtime
+from tfsumm.config import TRAIN_GROUPS, DecodeOptions, EvaluateOptions, ModelOptions, ReadOptions
+from tfsumm.data.rows import make_row
+from tfsumm.errors import ServerError, TrainingError, UserError
+from tfsumm.model.trained import load_model
+from tfsumm.options import refuse_unknown
+
+__all__ = ["Client", "Model", "ServerError", "Summary", "TrainingError", "UserError", "evaluate", "load", "train"]
+
+runtime.configure()
+
+_Path = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Summary:
+    text: str
+    score: float  # the length-normalized log-probability that ranked it
+
+
+class Model:
+    """A trained summarizer. `load` makes one."""
+
+    def __init__(self, summarizer: Any) -> None:
+        self._summarizer = summarizer
+
+    @property
+    def styles(self) -> tuple[str, ...]:
+        return tuple(self._summarizer.trained.styles)
+
+    def summarize(self, articles: Iterable[str], style: str | None = None) -> list[Summary]:
+        """A summary of each article, in order. The default style is the target, if there is one."""
+        return [Summary(d.text, d.score) for d in self._summarizer.summarize(_checked(articles), style)]
+
+    def export(self, export_dir: _Path) -> Path:
+        """Writes a SavedModel as the next numbered folder of `export_dir`, and returns it."""
+        from tfsumm.serving.exporter import export
+
+        return export(self._summarizer.trained, Path(export_dir))
+
+
+def load(model: _Path, **options: Any) -> Model:
+    """Opens a run folder, an export or a folder of exports. `options` override its search."""
+    refuse_unknown(options, DecodeOptions, ModelOptions)
+    trained = load_model(os.fspath(model)).with_overrides(options)
+    from tfsumm.decoding.summarizer import Summarizer
+
+    return Model(Summarizer(trained))
+
+
+def train(flagfile: _Path | Sequence[_Path] = (), **options: Any) -> Path | None:
+    """Runs or resumes training. `options` override the flagfiles.
+
+    Returns:
+      The export's folder, or None on a worker that is not the chief.
+    """
+    paths = [flagfile] if isinstance(flagfile, str | os.PathLike) else flagfile
+    given = flagfiles.parse([f"--flagfile={os.fspath(path)}" for path in paths], TRAIN_GROUPS)
+    for name, value in options.items():
+        flagfiles.give(given, name, value)
+    from tfsumm.training import run
+
+    return run.train(given).export
+
+
+def evaluate(data: _Path | Sequence[_Path], **options: Any) -> dict[str, Any]:
+    """Scores one of `model`, `predictions` and `baseline`. Returns what `evaluate --json` prints."""
+    refuse_unknown(options, EvaluateOptions, ReadOptions, DecodeOptions, ModelOptions)
+    from tfsumm.evaluation.evaluator import evaluate
+
+    corpora = [data] if isinstance(data, str | os.PathLike) else data
+    return evaluate({**options, "data": [os.fspath(corpus) for corpus in corpora]})
+
+
+class Client:
+    """Calls `python -m tfsumm.serve` or TF-Serving over gRPC, at `address` (HOST:PORT).
+
+    `timeout` is the deadline of each request, in seconds.
+    """
+
+    def __init__(self, address: str, model_name: str = "tfsumm", timeout: float = 60.0) -> None:
+        from tfsumm.serving.client import Connection
+
+        self._connection = Connection(address, model_name, timeout)
+
+    def summarize(self, articles: Iterable[str], style: str | None = None) -> list[Summary]:
+        """As `Model.summarize`. Raises `ServerError` if the server fails or is late."""
+        return [Summary(*found) for found in self._connection.summarize(_checked(articles), style)]
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _checked(articles: Iterable[str]) -> Iterable[str]:
+    if isinstance(articles, str | bytes):
+        raise UserError("summarize takes a list of articles; put a single one in a list")
+    return (make_row(f"article {n}", n, article).article for n, article in enumerate(articles))

@@ -1,0 +1,36 @@
+"""Scores a model, a file of predictions or a baseline with ROUGE.
+
+    python -m tfsumm.evaluate (--model=DIR | --predictions=FILE | --baseline=lead3)
+        --data=CORPUS[,CORPUS...] [--split=test] [--style=NAME[,NAME...]] [--json]
+"""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from tfsumm import command, runtime
+from tfsumm.config import DecodeOptions, EvaluateOptions, ModelOptions, ReadOptions
+from tfsumm.model.trained import locate
+from tfsumm.options import Options, option
+
+
+@dataclass(frozen=True)
+class OutputOptions(Options):
+    """How results are printed."""
+
+    json: bool = option(False, "Print every measure as JSON, and no table.")
+
+
+def main(given: dict[str, Any]) -> None:
+    options = EvaluateOptions.pick(given)
+    if options.model:
+        locate(options.model)
+        runtime.start_tensorflow()
+    from tfsumm.evaluation import evaluator, tables
+
+    results = evaluator.evaluate(given)
+    print(json.dumps(results) if OutputOptions.pick(given).json else tables.evaluation_table(results))
+
+
+if __name__ == "__main__":
+    command.run(__doc__, (EvaluateOptions, OutputOptions, ReadOptions, DecodeOptions, ModelOptions), main)

@@ -1,0 +1,41 @@
+"""What `evaluate` does."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tfsumm.config import EvaluateOptions, ReadOptions
+from tfsumm.data.corpus import Corpus
+from tfsumm.evaluation import scoring
+from tfsumm.model.trained import load_model
+
+
+def evaluate(given: Mapping[str, Any]) -> dict[str, Any]:
+    options, read = EvaluateOptions.pick(given), ReadOptions.pick(given)
+    corpora = [Corpus(spec, read) for spec in options.data]
+    rows_by_corpus = [scoring.scorable_rows(corpus, options.split) for corpus in corpora]
+    styles: list[Any] = [None] * len(corpora)
+    if options.model:
+        from tfsumm.decoding.summarizer import Summarizer
+
+        trained = load_model(options.model).with_overrides(given)
+        named = options.style or ("",)
+        styles = [trained.style_named(named[index % len(named)]) for index in range(len(corpora))]
+        summarizer = Summarizer(trained)
+
+    results = []
+    for corpus, rows, style in zip(corpora, rows_by_corpus, styles, strict=True):
+        beside = {}
+        if options.model:
+            if options.split != "train":
+                scoring.warn_of_overlap(Path(options.model), corpus.name, rows)
+            outputs = scoring.model_outputs(summarizer, rows, style)
+            beside = {"lead": scoring.lead_scores(rows)}
+        elif options.predictions:
+            outputs = scoring.predicted_outputs(options.predictions, rows, read.encoding)
+        else:
+            outputs = scoring.baseline_outputs(options.baseline, rows)
+        weight = scoring.training_size(corpus, len(rows))
+        scores = scoring.score(rows, outputs)
+        results.append({"name": corpus.name, "style": style, "weight": weight, **scores, **beside})
+    return scoring.with_averages(results)

@@ -1,0 +1,37 @@
+"""Writes a model as a SavedModel for TF-Serving, in DIR/<next version>/, and prints that folder.
+
+    python -m tfsumm.export --model=RUN_DIR --export_dir=DIR
+"""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tfsumm import command, runtime
+from tfsumm.config import DecodeOptions, ModelOptions
+from tfsumm.model.trained import load_model, locate
+from tfsumm.options import Options, option
+
+
+@dataclass(frozen=True)
+class ExportOptions(Options):
+    """What is exported, and where."""
+
+    model: str = option("", "A run folder, an export, or a folder of exports.")
+    export_dir: str = option("", "The folder of numbered versions.")
+
+
+def main(given: dict[str, Any]) -> None:
+    command.require(given, "model", "export_dir")
+    options = ExportOptions.pick(given)
+    locate(options.model)
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    runtime.start_tensorflow()
+    from tfsumm.serving.exporter import export
+
+    print(export(load_model(options.model).with_overrides(given), Path(options.export_dir).expanduser()))
+
+
+if __name__ == "__main__":
+    command.run(__doc__, (ExportOptions, DecodeOptions, ModelOptions), main)

@@ -1,0 +1,64 @@
+"""Makes a run folder from a checkpoint of See et al.'s TensorFlow 1 pointer-generator.
+
+    python -m tfsumm.import_checkpoint --checkpoint=PREFIX --vocab_path=FILE --run_dir=DIR
+
+Sizes are read from the checkpoint. The defaults below are the original program's.
+"""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+from tfsumm import command, runtime
+from tfsumm.config import DecodeOptions
+from tfsumm.data.vocabulary import read_vocab_file
+from tfsumm.errors import UserError
+from tfsumm.model import trained
+from tfsumm.options import Options, option
+from tfsumm.training.run_folder import RunFolder
+
+
+@dataclass(frozen=True)
+class ImportOptions(Options):
+    """The checkpoint, and what it does not record."""
+
+    checkpoint: str = option("", "The checkpoint's prefix, such as train/model.ckpt-238410.")
+    vocab_path: str = option("", "The `vocab` file that it was trained with.")
+    run_dir: str = option("", "The run folder to make.")
+    max_enc_steps: int = option(400, "Tokens read from an article.", low=1)
+    max_dec_steps: int = option(100, "Most tokens in a summary.", low=1)
+    min_dec_steps: int | None = option(None, "Fewest tokens. [35% of max_dec_steps]", low=0)
+    tokenizer: str = option(
+        "whitespace", "`words` reads raw text, and not pre-tokenized.", choices=("words", "whitespace")
+    )
+
+
+def main(given: dict[str, Any]) -> None:
+    command.require(given, "checkpoint", "vocab_path", "run_dir")
+    options = ImportOptions.pick(given)
+    folder = RunFolder(options.run_dir)
+    if folder.has_begun:
+        raise UserError(f"{folder.path} already holds a run")
+    runtime.start_tensorflow()
+    from tfsumm.model.original import read_checkpoint
+
+    sizes, weights = read_checkpoint(options.checkpoint)
+    vocabulary = read_vocab_file(options.vocab_path, sizes.vocab_size)
+    if len(vocabulary) != sizes.vocab_size:
+        raise UserError(
+            f"{options.vocab_path} gives {len(vocabulary)} words, but the checkpoint has {sizes.vocab_size}"
+        )
+    sizes = dataclasses.replace(sizes, **sizes.only(options.as_dict()))
+    fewest = options.max_dec_steps * 35 // 100 if options.min_dec_steps is None else options.min_dec_steps
+    decode = DecodeOptions()
+    casing = "plain" if options.tokenizer == "whitespace" else "sentence"
+    style = trained.Style(casing, fewest, options.max_dec_steps, decode.length_penalty)
+    model = trained.TrainedModel(sizes, decode, {"source": style}, vocabulary, weights)
+    with folder.locked():
+        trained.save_best(folder.best(trained.INITIAL), model, tuned=True)
+        folder.record(None)
+    print(folder.path)
+
+
+if __name__ == "__main__":
+    command.run(__doc__, (ImportOptions,), main)

@@ -1,0 +1,55 @@
+"""A gRPC client for the embedded server and for TF-Serving."""
+
+from collections.abc import Iterable, Iterator
+
+import grpc
+import tensorflow as tf
+from tensorflow_serving.apis import predict_pb2, prediction_service_pb2_grpc
+
+from tfsumm.errors import ServerError, UserError
+
+_BATCH_ROWS, _BATCH_BYTES = 32, 2**21
+
+
+class Connection:
+    def __init__(self, address: str, model_name: str, timeout: float) -> None:
+        self._address, self._model_name, self._timeout = address, model_name, timeout
+        self._channel = grpc.insecure_channel(address)
+        self._stub = prediction_service_pb2_grpc.PredictionServiceStub(self._channel)
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def summarize(self, articles: Iterable[str], style: str | None) -> Iterator[tuple[str, float]]:
+        """Each article's summary and score, in order."""
+        for batch in _batches(articles):
+            request = predict_pb2.PredictRequest(output_filter=["summary", "score"])
+            request.model_spec.name = self._model_name
+            inputs: dict[str, list] = {"article": batch}
+            if style:
+                request.model_spec.signature_name = "detailed"
+                request.output_filter.append("style")
+                defaults = [0] * len(batch)
+                inputs |= {"style": [style] * len(batch), "min_length": defaults, "max_length": defaults}
+            for name, values in inputs.items():
+                request.inputs[name].CopyFrom(tf.make_tensor_proto(values))
+            try:
+                outputs = self._stub.Predict(request, timeout=self._timeout).outputs
+            except grpc.RpcError as error:
+                code = error.code().name
+                raise ServerError(code, f"{self._address}: {code}: {error.details()}") from None
+            if style and outputs["style"].string_val[0].decode() != style:
+                raise UserError(f"--style={style}: the server's model has no such style")
+            texts, scores = (tf.make_ndarray(outputs[k]).reshape(len(batch), -1)[:, 0] for k in ("summary", "score"))
+            yield from zip(map(bytes.decode, texts), scores.tolist(), strict=True)
+
+
+def _batches(articles: Iterable[str]) -> Iterator[list[bytes]]:
+    batch: list[bytes] = []
+    for article in map(str.encode, articles):
+        if len(batch) == _BATCH_ROWS or (batch and sum(map(len, batch)) + len(article) > _BATCH_BYTES):
+            yield batch
+            batch = []
+        batch.append(article)
+    if batch:
+        yield batch

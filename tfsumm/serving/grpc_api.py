@@ -1,0 +1,85 @@
+"""The gRPC side of the server, on TF-Serving's official stubs."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from typing import Any
+
+import grpc
+import numpy as np
+import tensorflow as tf
+from tensorflow_serving.apis import model_service_pb2_grpc, predict_pb2, prediction_service_pb2_grpc
+
+from tfsumm.errors import ServerError
+from tfsumm.serving.service import DEFAULT_SIGNATURE, Service, check_names
+
+_MOST_ELEMENTS = 1 << 20  # a tensor's stated shape is expanded before the queue sees it
+
+
+@contextlib.asynccontextmanager
+async def _as_status(context: Any) -> AsyncIterator[None]:
+    try:
+        yield
+    except ServerError as error:
+        await context.abort(grpc.StatusCode[error.code], str(error)[:1000])
+
+
+class Servicer(
+    prediction_service_pb2_grpc.PredictionServiceServicer, model_service_pb2_grpc.ModelServiceServicer
+):
+    def __init__(self, service: Service) -> None:
+        self._service = service
+
+    def add_to(self, server: grpc.aio.Server) -> None:
+        prediction_service_pb2_grpc.add_PredictionServiceServicer_to_server(self, server)
+        model_service_pb2_grpc.add_ModelServiceServicer_to_server(self, server)
+
+    async def Predict(self, request: Any, context: Any) -> Any:
+        async with _as_status(context):
+            version = self._service.find(request.model_spec)
+            signature = request.model_spec.signature_name or DEFAULT_SIGNATURE
+            types = self._service.input_types(version, signature)
+            check_names(request.inputs, types)
+            known = version.signatures[signature].outputs
+            if unknown := set(request.output_filter) - set(known):
+                raise ServerError("INVALID_ARGUMENT", f"No output named {min(unknown)!r}")
+            inputs = {name: _array(name, request.inputs[name], dtype) for name, dtype in types.items()}
+            outputs = await self._service.predict(version, signature, inputs)
+
+            response = predict_pb2.PredictResponse()
+            spec = response.model_spec
+            spec.name, spec.signature_name = request.model_spec.name, signature
+            spec.version.value = version.number
+            for name in request.output_filter or known:
+                _fill(response.outputs[name], outputs[name], known[name].dtype)
+            return response
+
+    async def GetModelMetadata(self, request: Any, context: Any) -> Any:
+        async with _as_status(context):
+            if set(request.metadata_field) != {"signature_def"}:
+                raise ServerError("INVALID_ARGUMENT", "metadata_field must be signature_def")
+            return self._service.metadata(request.model_spec)
+
+    async def GetModelStatus(self, request: Any, context: Any) -> Any:
+        async with _as_status(context):
+            return self._service.status(request.model_spec)
+
+
+def _array(name: str, tensor: Any, dtype: tf.DType) -> np.ndarray:
+    shape = [dimension.size for dimension in tensor.tensor_shape.dim]
+    if tensor.dtype != dtype.as_datatype_enum or len(shape) != 1 or not 0 <= shape[0] <= _MOST_ELEMENTS:
+        raise ServerError("INVALID_ARGUMENT", f"Input {name} must be {dtype.name} of shape [batch]")
+    if dtype == tf.string and len(tensor.string_val) == shape[0]:
+        return np.array(list(tensor.string_val), object)
+    try:
+        return tf.io.parse_tensor(tensor.SerializeToString(), dtype).numpy()
+    except tf.errors.OpError:
+        raise ServerError("INVALID_ARGUMENT", f"Input {name} is not a valid tensor") from None
+
+
+def _fill(tensor: Any, values: np.ndarray, dtype: int) -> None:
+    """Typed fields, as TF-Serving writes them: its clients read `float_val`, not packed bytes."""
+    tensor.dtype = dtype
+    for size in values.shape:
+        tensor.tensor_shape.dim.add(size=size)
+    field = {"O": "string_val", "f": "float_val", "i": "int_val", "b": "bool_val"}[values.dtype.kind]
+    getattr(tensor, field).extend(values.ravel().tolist())

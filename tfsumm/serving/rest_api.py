@@ -1,0 +1,123 @@
+"""The REST side of the server: TF-Serving's predict, status and metadata routes."""
+
+import base64
+import json
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from aiohttp import web
+from google.protobuf import json_format
+from tensorflow_serving.apis import get_model_metadata_pb2, model_pb2
+
+from tfsumm.errors import ServerError
+from tfsumm.serving.service import DEFAULT_SIGNATURE, Service, check_names
+
+_HTTP_STATUS = {"INVALID_ARGUMENT": 400, "FAILED_PRECONDITION": 400, "NOT_FOUND": 404, "UNAVAILABLE": 503}
+
+
+def application(service: Service, max_request_bytes: int) -> web.Application:
+    async def predict(request: web.Request) -> web.Response:
+        if (request.content_length or 0) > max_request_bytes:  # refused before it is read
+            raise web.HTTPRequestEntityTooLarge(max_request_bytes, request.content_length or 0)
+        try:
+            body = json.loads(await request.read())
+        except (ValueError, RecursionError) as error:
+            raise _invalid(f"The body is not JSON: {error}") from None
+        return web.json_response(await _predict(service, _spec(request), body))
+
+    async def status(request: web.Request) -> web.Response:
+        return web.json_response(_as_json(service.status(_spec(request))))
+
+    async def metadata(request: web.Request) -> web.Response:
+        response = service.metadata(_spec(request))
+        signatures = get_model_metadata_pb2.SignatureDefMap()
+        response.metadata["signature_def"].Unpack(signatures)
+        spec, found = _as_json(response.model_spec), {"signature_def": _as_json(signatures)}
+        return web.json_response({"model_spec": spec, "metadata": found})
+
+    app = web.Application(client_max_size=max_request_bytes, middlewares=[_errors_as_json])
+    for choice in ("", r"/versions/{version:[0-9]{1,18}}", "/labels/{label:[^/:]+}"):
+        model = "/v1/models/{name:[^/:]+}" + choice
+        app.router.add_post(model + ":predict", predict)
+        app.router.add_get(model + "/metadata", metadata)
+        app.router.add_get(model, status)
+    return app
+
+
+@web.middleware
+async def _errors_as_json(request: web.Request, handler: Any) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except ServerError as error:
+        return web.json_response({"error": str(error)}, status=_HTTP_STATUS.get(error.code, 500))
+    except web.HTTPException as error:
+        return web.json_response({"error": error.text}, status=error.status)
+
+
+def _invalid(message: str) -> ServerError:
+    return ServerError("INVALID_ARGUMENT", message)
+
+
+def _spec(request: web.Request) -> model_pb2.ModelSpec:
+    path = request.match_info
+    spec = model_pb2.ModelSpec(name=path["name"], version_label=path.get("label"))
+    if "version" in path:
+        spec.version.value = int(path["version"])
+    return spec
+
+
+def _as_json(message: Any) -> Any:
+    return json_format.MessageToDict(
+        message, always_print_fields_with_no_presence=True, preserving_proto_field_name=True
+    )
+
+
+async def _predict(service: Service, spec: model_pb2.ModelSpec, body: Any) -> dict[str, Any]:
+    version = service.find(spec)
+    if not isinstance(body, dict) or ("instances" in body) == ("inputs" in body):
+        raise _invalid('The body must be an object with either "instances" or "inputs"')
+    signature = str(body.get("signature_name") or DEFAULT_SIGNATURE)
+    types = service.input_types(version, signature)
+
+    def named(value: Any) -> dict[str, Any]:
+        """A signature with one input may leave out its name."""
+        record = value if isinstance(value, dict) and "b64" not in value else {"article": value}
+        check_names(record, types)
+        return record
+
+    if "inputs" in body:
+        columns = named(body["inputs"])
+    elif isinstance(body["instances"], list):
+        records = [named(instance) for instance in body["instances"]]
+        columns = {name: [record[name] for record in records] for name in types}
+    else:
+        raise _invalid('"instances" must be a list')
+    inputs = {name: _column(name, columns[name], dtype) for name, dtype in types.items()}
+    outputs = {k: _plain(v) for k, v in (await service.predict(version, signature, inputs)).items()}
+    if "inputs" in body:
+        return {"outputs": outputs}
+    return {"predictions": [dict(zip(outputs, row, strict=True)) for row in zip(*outputs.values(), strict=True)]}
+
+
+def _column(name: str, values: Any, dtype: tf.DType) -> np.ndarray:
+    try:
+        if isinstance(values, list) and dtype == tf.string:
+            return np.array([_bytes(value) for value in values], object)
+        if isinstance(values, list) and all(type(value) is int for value in values):
+            return np.array(values, np.int32)
+    except (TypeError, KeyError, ValueError, OverflowError):
+        pass
+    raise _invalid(f"Input {name} must be one {dtype.name} for each row")
+
+
+def _bytes(value: Any) -> bytes:
+    if isinstance(value, str):
+        return value.encode(errors="replace")
+    return base64.b64decode(value["b64"], validate=True)
+
+
+def _plain(values: np.ndarray) -> list[Any]:
+    if values.dtype == object:
+        values = np.vectorize(bytes.decode, otypes=[object])(values)
+    return values.tolist()

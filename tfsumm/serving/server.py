@@ -1,0 +1,72 @@
+"""The embedded server's life: load, listen, watch for versions, and drain."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import signal
+from pathlib import Path
+
+import grpc
+from aiohttp import web
+
+from tfsumm.errors import UserError
+from tfsumm.serving import rest_api
+from tfsumm.serving.batching import Batcher
+from tfsumm.serving.grpc_api import Servicer
+from tfsumm.serving.service import Service
+from tfsumm.serving.settings import ServeOptions
+from tfsumm.serving.versions import Versions
+
+log = logging.getLogger(__name__)
+
+_DRAIN_SECONDS = 30
+
+
+async def serve(options: ServeOptions) -> None:
+    """Runs until SIGTERM or SIGINT, and then finishes the requests that it has accepted."""
+    versions, batcher = Versions(Path(options.model_base_path).expanduser()), Batcher(options)
+    versions.refresh()
+    if versions.current is None:
+        raise UserError(f"{versions.base} holds no numbered export that loads")
+    service = Service(options.model_name, versions, batcher)
+    stopping = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+
+    # Without so_reuseport, a second server on the same port is an error and not a silent share.
+    limits = [("grpc.max_receive_message_length", options.max_request_bytes), ("grpc.so_reuseport", 0)]
+    server = grpc.aio.server(options=limits)
+    Servicer(service).add_to(server)
+    host = f"[{options.host}]" if ":" in options.host else options.host
+    try:
+        port = server.add_insecure_port(f"{host}:{options.port}")
+    except RuntimeError:
+        raise UserError(f"Cannot listen on {host}:{options.port}; is the port in use?") from None
+    app = rest_api.application(service, options.max_request_bytes)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=_DRAIN_SECONDS, handler_cancellation=True)
+    await runner.setup()
+    if options.rest_api_port:
+        await web.TCPSite(runner, options.host, options.rest_api_port).start()
+        log.info("REST on http://%s:%d/v1/models/%s", host, options.rest_api_port, options.model_name)
+    await server.start()
+    log.info("gRPC on %s:%d", host, port)
+
+    tasks = [asyncio.create_task(batcher.run())]
+    if options.file_system_poll_wait_seconds:
+        tasks.append(asyncio.create_task(_watch(versions, options.file_system_poll_wait_seconds)))
+    await stopping.wait()
+    log.info("Finishing the requests in flight")
+    await asyncio.gather(server.stop(_DRAIN_SECONDS), runner.cleanup())
+    for task in tasks:
+        task.cancel()
+
+
+async def _watch(versions: Versions, seconds: float) -> None:
+    while True:
+        serving = id(versions.current)
+        with contextlib.suppress(OSError):  # a folder changed while it was being listed
+            await asyncio.to_thread(versions.refresh)
+        await asyncio.sleep(seconds)
+        if id(versions.current) != serving:
+            gc.collect()  # the old version's graph is full of cycles

@@ -1,0 +1,67 @@
+"""TF-Serving's three calls, whichever protocol they came by."""
+
+from typing import Any
+
+import tensorflow as tf
+from tensorflow_serving.apis import get_model_metadata_pb2, get_model_status_pb2, model_pb2
+
+from tfsumm.errors import ServerError
+from tfsumm.serving.batching import Batcher
+from tfsumm.serving.versions import Columns, Version, Versions
+
+DEFAULT_SIGNATURE = "serving_default"
+_STATE = get_model_status_pb2.ModelVersionStatus
+
+
+class Service:
+    def __init__(self, name: str, versions: Versions, batcher: Batcher) -> None:
+        self._name, self._versions, self._batcher = name, versions, batcher
+
+    def find(self, spec: model_pb2.ModelSpec) -> Version:
+        if not spec.name:
+            raise ServerError("INVALID_ARGUMENT", "Missing ModelSpec")
+        if spec.version_label:
+            raise ServerError("INVALID_ARGUMENT", f"Unknown version label {spec.version_label!r}")
+        version = self._versions.current
+        if spec.name != self._name or version is None:
+            raise ServerError("NOT_FOUND", f"No model named {spec.name!r}")
+        if spec.HasField("version") and spec.version.value != version.number:
+            raise ServerError("NOT_FOUND", f"Version {spec.version.value} of {spec.name} is not loaded")
+        return version
+
+    def input_types(self, version: Version, signature: str) -> dict[str, tf.DType]:
+        if signature not in version.signatures:
+            known = ", ".join(sorted(version.signatures))
+            raise ServerError("FAILED_PRECONDITION", f"No signature {signature!r}; there are {known}")
+        return {name: tf.as_dtype(info.dtype) for name, info in version.signatures[signature].inputs.items()}
+
+    async def predict(self, version: Version, signature: str, inputs: Columns) -> Columns:
+        if len({values.shape for values in inputs.values()}) != 1 or inputs["article"].ndim != 1:
+            raise ServerError("INVALID_ARGUMENT", "Every input must have the same shape, [batch]")
+        return await self._batcher.submit(version, signature, inputs)
+
+    def metadata(self, spec: model_pb2.ModelSpec) -> Any:
+        version = self.find(spec)
+        response = get_model_metadata_pb2.GetModelMetadataResponse()
+        response.model_spec.name, response.model_spec.version.value = self._name, version.number
+        signatures = get_model_metadata_pb2.SignatureDefMap(signature_def=version.signatures)
+        response.metadata["signature_def"].Pack(signatures)
+        return response
+
+    def status(self, spec: model_pb2.ModelSpec) -> Any:
+        current = self.find(model_pb2.ModelSpec(name=spec.name))
+        states = [_STATE(version=current.number, state=_STATE.AVAILABLE, status={})]
+        for number, cause in self._versions.failures.items():
+            status = {"error_code": "UNKNOWN", "error_message": cause}
+            states.append(_STATE(version=number, state=_STATE.END, status=status))
+        if spec.HasField("version"):
+            states = [state for state in states if state.version == spec.version.value]
+        if not states:
+            raise ServerError("NOT_FOUND", f"Version {spec.version.value} of {spec.name} is not loaded")
+        return get_model_status_pb2.GetModelStatusResponse(model_version_status=states)
+
+
+def check_names(given: Any, wanted: Any) -> None:
+    if set(given) != set(wanted):
+        names = ", ".join(sorted(given))[:200] or "none"
+        raise ServerError("INVALID_ARGUMENT", f"The inputs are {', '.join(sorted(wanted))}; got {names}")

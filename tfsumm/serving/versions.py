@@ -1,0 +1,73 @@
+"""Loading exports, and keeping the newest one that works."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+import tensorflow_text  # noqa: F401 - registers the export's text ops
+from tensorflow.core.protobuf import saved_model_pb2
+from tensorflow_serving.apis import prediction_log_pb2
+
+from tfsumm.model import trained
+from tfsumm.serving.exporter import WARMUP_FILE
+
+log = logging.getLogger(__name__)
+
+Columns = dict[str, np.ndarray]
+
+
+class Version:
+    """A loaded and warmed export."""
+
+    def __init__(self, folder: Path) -> None:
+        trained.read_versioned(folder / trained.EXPORT_CARD)
+        self.number = int(folder.name)
+        self._loaded = tf.saved_model.load(str(folder))
+        saved = saved_model_pb2.SavedModel.FromString((folder / "saved_model.pb").read_bytes())
+        self.signatures: dict[str, Any] = {
+            name: type(signature).FromString(signature.SerializeToString())  # not the whole graph
+            for name, signature in saved.meta_graphs[0].signature_def.items()
+            if name in self._loaded.signatures
+        }
+        for record in tf.data.TFRecordDataset(str(folder / WARMUP_FILE)).as_numpy_iterator():
+            request = prediction_log_pb2.PredictionLog.FromString(record).predict_log.request
+            inputs = {name: tf.make_ndarray(tensor) for name, tensor in request.inputs.items()}
+            self.run(request.model_spec.signature_name, inputs)
+
+    def run(self, signature: str, inputs: Columns) -> Columns:
+        outputs = self._loaded.signatures[signature](**{k: tf.constant(v) for k, v in inputs.items()})
+        return {name: tensor.numpy() for name, tensor in outputs.items()}
+
+
+class Versions:
+    """Requests in flight hold their `Version`, so replacing `current` drops none."""
+
+    def __init__(self, base: Path) -> None:
+        self.base = base / "export" if (base / "run.json").is_file() else base
+        self.current: Version | None = None
+        self.failures: dict[int, str] = {}
+        self._failed_as: dict[int, Any] = {}
+
+    def refresh(self) -> None:
+        """Switches to the highest version that loads. A broken one is tried again if it changes."""
+        numbers = trained.export_versions(self.base)
+        self.failures = {n: message for n, message in self.failures.items() if n in numbers}
+        for number in reversed(numbers):
+            if self.current and number == self.current.number:
+                return
+            folder = self.base / str(number)
+            contents = sorted((path, path.stat().st_size, path.stat().st_mtime_ns) for path in folder.rglob("*"))
+            if self._failed_as.get(number) == contents:
+                continue
+            try:
+                self.current = Version(folder)
+            except Exception as error:  # the loader raises many kinds, and none may end the server
+                cause = (str(error).strip() or type(error).__name__).splitlines()[0]
+                self.failures, self._failed_as[number] = {**self.failures, number: cause}, contents
+                log.warning("warning: version %d does not load: %s", number, cause)
+            else:
+                self.failures = {n: message for n, message in self.failures.items() if n != number}
+                log.info("Serving version %d of %s", number, self.base)
+                return
