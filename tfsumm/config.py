@@ -46,6 +46,7 @@ class ModelOptions(Options):
     coverage: bool = option(True, "Give attention a coverage input, and run the coverage phase.")
     tie_embeddings: bool = option(True, "Use the embedding as the output weights.")
     word_features: bool = option(True, "Tell the encoder each word's case, place and frequency.")
+    copy_cues: bool = option(True, "Tell attention which positions continue or repeat the summary.")
     style_vector: bool = option(True, "Learn a vector that is on for the target style alone.")
     tokenizer: str = option(
         "words", "`whitespace` is for text that is already tokenized.", choices=("words", "whitespace")

@@ -18,7 +18,7 @@ def main(given: dict[str, Any]) -> None:
     runtime.start_tensorflow()
     from tfsumm.training.run import train
 
-    if report := train(given).report:
+    if report := train(given, report=True).report:
         print(report)
 
 

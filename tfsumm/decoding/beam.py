@@ -162,8 +162,8 @@ class _Search:
         log_probs, going = tf.math.top_k(tf.where(stops, _VOID, totals), size)
         state = State(*(_pick(x, _pick(parents, going)) for x in _grouped(rows, articles.encoded)))
         promise = tf.cast(log_probs[:, 0] / normalizer[:, 0], tf.float64)
-        settled = (ended_ranks[:, -1] > void) & (ended_ranks[:, 0] >= promise)
-        done = last | settled | ~(promise > void)
+        # Done once the best living hypothesis, as it stands, would not make the list.
+        done = last | (ended_ranks[:, -1] >= promise)
         return _Beams(state, log_probs, _pick(trails, going), ended_ranks, ended_trails, done)
 
     def _banned(self, history: tf.Tensor, too_short: tf.Tensor) -> tf.Tensor:

@@ -15,13 +15,13 @@ from tfsumm.progress import progress
 
 ROUGES = ("rouge1", "rouge2", "rougeL", "rougeLsum")
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
-_WORD = regex.compile(rf"(?V1)[{_UNSPACED}&&\p{{L}}]\p{{M}}*|[[\p{{L}}\p{{Nd}}]--{_UNSPACED}][[\p{{L}}\p{{M}}\p{{Nd}}]--{_UNSPACED}]*")
+WORD = regex.compile(rf"(?V1)[{_UNSPACED}&&\p{{L}}]\p{{M}}*|[[\p{{L}}\p{{Nd}}]--{_UNSPACED}][[\p{{L}}\p{{M}}\p{{Nd}}]--{_UNSPACED}]*")
 _stem = functools.lru_cache(maxsize=100_000)(porter.PorterStemmer().stem)
 
 
 def words(text: str) -> list[str]:
     """rouge-score's tokens for ASCII text. Letters of other scripts count too."""
-    return _WORD.findall(unicodedata.normalize("NFC", text).lower())
+    return WORD.findall(unicodedata.normalize("NFC", text).lower())
 
 
 class _StemmingTokenizer:

@@ -56,16 +56,18 @@ def by_article(rows: tf.Tensor, memory: Memory) -> tf.Tensor:
 
 
 def attend(
-    weights: AttentionWeights, memory: Memory, state: tf.Tensor, coverage: tf.Tensor, compute: Compute
+    weights: AttentionWeights, memory: Memory, state: tf.Tensor, coverage: tf.Tensor, bias: tf.Tensor, compute: Compute
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     """From the decoder's [cell, hidden] `state` [rows, 2H] and `coverage` [rows, positions].
+
+    `bias` is added to the energies.
 
     Returns:
       The query [rows, A], attention [rows, positions] and the context [rows, 2H].
     """
     query = tf.nn.bias_add(tf.matmul(state, weights.query_kernel), weights.query_bias)
     energy = energies.forward(memory.features, query, coverage, weights.v, weights.coverage, compute)
-    attention = tf.nn.softmax(tf.where(memory.real, by_article(energy, memory), float("-inf")))
+    attention = tf.nn.softmax(tf.where(memory.real, by_article(energy + bias, memory), float("-inf")))
     context = tf.reshape(tf.matmul(attention, memory.values), [-1, memory.values.shape[-1]])
     return query, tf.reshape(attention, tf.shape(coverage)), context
 

@@ -20,6 +20,7 @@ class State(NamedTuple):
     hidden: tf.Tensor  # [rows, H]
     context: tf.Tensor  # [rows, 2H]
     coverage: tf.Tensor  # [rows, positions]
+    cues: tf.Tensor  # [rows, positions]; they follow from the words alone, outside the step
 
 
 class Step(NamedTuple):
@@ -65,7 +66,7 @@ class Decoder(Part):
 
 
 def decoder_step(
-    weights: StepWeights, memory: Memory, state: State, drive: tf.Tensor, compute: Compute
+    weights: StepWeights, memory: Memory, state: State, drive: tf.Tensor, bias: tf.Tensor, compute: Compute
 ) -> tuple[State, Step, tuple[tf.Tensor, tf.Tensor]]:
     """Takes a step. Also returns the LSTM's gates and the query, for the backward pass."""
     x = drive + tf.matmul(state.context, weights.context_kernel)
@@ -73,7 +74,7 @@ def decoder_step(
     gates = tf.nn.bias_add(gates, weights.lstm_bias)
     cell, hidden = lstm.cell(gates, state.cell)
     query, attention, context = attend(
-        weights.attention, memory, tf.concat([cell, hidden], 1), state.coverage, compute
+        weights.attention, memory, tf.concat([cell, hidden], 1), state.coverage, bias, compute
     )
-    following = State(cell, hidden, context, state.coverage + attention)
+    following = State(cell, hidden, context, state.coverage + attention, state.cues)
     return following, Step(x, cell, hidden, context, attention), (gates, query)

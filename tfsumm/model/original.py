@@ -50,6 +50,7 @@ def read_checkpoint(prefix: str) -> tuple[ModelOptions, Weights]:
         coverage="attention/coverage" in weights,
         tie_embeddings=False,
         word_features=False,
+        copy_cues=False,
         style_vector=False,
     )
     return options, weights

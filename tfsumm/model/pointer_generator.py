@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from tfsumm.data.encoding import Articles
 from tfsumm.data.vocabulary import START
+from tfsumm.model import cues
 from tfsumm.model.attention import Attention, Memory
 from tfsumm.model.decoder import Decoder, State, StepWeights, decoder_step
 from tfsumm.model.embedding import Embedding
@@ -33,7 +34,8 @@ class Encoded(NamedTuple):
         cell, hidden = (repeat(values, hypotheses) for values in (self.cell, self.hidden))
         rows = tf.shape(cell)[0]
         context = tf.zeros([rows, self.memory.values.shape[-1]])
-        return State(cell, hidden, context, tf.zeros([rows, tf.shape(self.ids)[1]]))
+        nothing = tf.zeros([rows, tf.shape(self.ids)[1]])
+        return State(cell, hidden, context, nothing, nothing)
 
 
 class Prediction(NamedTuple):
@@ -61,11 +63,13 @@ class PointerGenerator(Part):
         self.attention = Attention(self.options, self.compute, name="attention")
         self.decoder = Decoder(self.options, self.compute, name="decoder")
         self.head = Output(self.options, self.compute, name="output")
+        self.cue_bias = cues.CueBias(self.options, self.compute, name="cue_bias")
         for part in self._parts():
             part.build(None)
 
     def _parts(self) -> tuple[Part, ...]:
-        return self.embedding, self.encoder, self.attention, self.decoder, self.head
+        parts = (self.embedding, self.encoder, self.attention, self.decoder, self.head)
+        return (*parts, self.cue_bias) if self.options.copy_cues else parts
 
     def named_variables(self) -> dict[str, tf.Variable]:
         return dict(sorted(item for part in self._parts() for item in part.named_variables().items()))
@@ -105,8 +109,12 @@ class PointerGenerator(Part):
     ) -> tuple[State, Prediction]:
         """One step from the `previous` ids [rows]."""
         style = repeat(encoded.style, tf.size(previous) // tf.size(encoded.style))
-        drive = self.decoder.call(self.embedding.call(previous), style)
-        state, result, _ = decoder_step(weights, encoded.memory, state, drive, self.compute)
+        embedded, bias = self.embedding.call(previous), 0.0
+        if self.options.copy_cues:
+            state = state._replace(cues=cues.advance(state.cues, previous, encoded.ids))
+            bias = self.cue_bias.call(state.cues, embedded, style)
+        drive = self.decoder.call(embedded, style)
+        state, result, _ = decoder_step(weights, encoded.memory, state, drive, bias, self.compute)
         readout, gate = self.head.call(result, style)
         return state, Prediction(readout, gate, result.attention)
 
@@ -115,14 +123,17 @@ class PointerGenerator(Part):
     ) -> Prediction:
         """Predicts each of `ids` [rows, steps] from those before it. Results are steps first."""
         previous = tf.pad(ids[:, :-1], [[0, 0], [1, 0]], constant_values=START)
-        if noise:
-            previous = noise.drop_words("summary words", previous)
-        embedded = self.embedding.call(tf.transpose(previous))
+        seen = noise.drop_words("summary words", previous) if noise else previous
+        embedded = self.embedding.call(tf.transpose(seen))
         if noise:
             embedded = noise.drop("summary", embedded, batch_axis=1)
         style = repeat(encoded.style, hypotheses)
-        drives = self.decoder.call(embedded, style)
-        steps = unroll(self.step_weights(), encoded.memory, encoded.start(hypotheses), drives, self.compute)
+        start, drives = encoded.start(hypotheses), self.decoder.call(embedded, style)
+        biases = tf.zeros(tf.concat([tf.shape(ids)[1:], tf.shape(start.cues)], 0))
+        if self.options.copy_cues:
+            all_cues = cues.advance_all(start.cues, tf.transpose(previous), encoded.ids)
+            biases = self.cue_bias.call(all_cues, embedded, style)
+        steps = unroll(self.step_weights(), encoded.memory, start, drives, biases, self.compute)
         readout, gate = self.head.call(steps, style)
         if noise:
             readout = noise.drop("readout", readout, batch_axis=1)

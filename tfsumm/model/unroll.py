@@ -15,23 +15,26 @@ from tfsumm.model.decoder import State, Step, StepWeights, decoder_step
 
 
 def unroll(
-    weights: StepWeights, memory: Memory, start: State, drives: tf.Tensor, compute: Compute
+    weights: StepWeights, memory: Memory, start: State, drives: tf.Tensor, biases: tf.Tensor, compute: Compute
 ) -> Step:
-    """Runs `drives` [steps, rows, E] from `start`, whose context and coverage are constants."""
-    arguments = (weights, memory.values, memory.features, start.cell, start.hidden, drives)
+    """Runs `drives` [steps, rows, E] and attention `biases` [steps, rows, positions] from `start`.
+
+    Of `start`, only the cell and the hidden state get a gradient.
+    """
+    arguments = (weights, memory.values, memory.features, start.cell, start.hidden, drives, biases)
     flat = tf.nest.flatten(arguments)
 
     @tf.custom_gradient
     def differentiable(*tensors: tf.Tensor) -> tuple[Any, Any]:
         supplied = iter(tensors)
-        weights, values, features, cell, hidden, drives = tf.nest.pack_sequence_as(
+        weights, values, features, cell, hidden, drives, biases = tf.nest.pack_sequence_as(
             arguments, [None if leaf is None else next(supplied) for leaf in flat]
         )
         inner_memory = Memory(values, features, memory.real)
         first = start._replace(cell=cell, hidden=hidden)
 
         def step(t: tf.Tensor, state: State) -> Any:
-            following, result, internals = decoder_step(weights, inner_memory, state, drives[t], compute)
+            following, result, internals = decoder_step(weights, inner_memory, state, drives[t], biases[t], compute)
             return following, [*result, *internals, state.coverage]
 
         state_widths = [cell.shape[-1], cell.shape[-1], values.shape[-1], None]
@@ -88,7 +91,7 @@ def _backward(
         d_gates, d_cell = lstm.cell_backward(gates[t], previous_cells[t], steps.cell[t], d_cell, d_hidden)
         d_x, d_hidden = tf.split(tf.matmul(d_gates, to_inputs), [width, hidden], axis=1)
         d_x += upstream.x[t]
-        earlier = State(d_cell, d_hidden, tf.matmul(d_x, to_context), d_coverage)
+        earlier = State(d_cell, d_hidden, tf.matmul(d_x, to_context), d_coverage, carried.cues)
         return earlier, [d_x, d_gates, d_context, d_energy, d_query, *d_vectors]
 
     widths = [width, 4 * hidden, 2 * hidden, None, *[v.shape[0]] * (2 if w is None else 3)]
@@ -121,4 +124,4 @@ def _backward(
     )
     d_values = tf.matmul(per_article(steps.attention), per_article(d_contexts), transpose_a=True)
     d_features = energies.feature_gradient(memory.features, queries, coverages, d_energies, v, w, compute)
-    return d_weights, d_values, d_features, d_first.cell, d_first.hidden, d_x
+    return d_weights, d_values, d_features, d_first.cell, d_first.hidden, d_x, d_energies

@@ -38,14 +38,14 @@ class Outcome:
     report: str
 
 
-def train(given: Mapping[str, Any], pool: SummarizerPool | None = None) -> Outcome:
-    """Runs or resumes training with the `given` options."""
+def train(given: Mapping[str, Any], pool: SummarizerPool | None = None, report: bool = False) -> Outcome:
+    """Runs or resumes training with the `given` options. `report` asks for a closing table."""
     folder = RunFolder(RunOptions.pick(given).run_dir)
     config = folder.config_for(given)
     cluster = Cluster(config.operation.cpu_devices)
     with folder.locked() if cluster.is_chief else contextlib.nullcontext():
         try:
-            return _train(given, folder, cluster, pool or SummarizerPool())
+            return _train(given, folder, cluster, pool or SummarizerPool(), report)
         except OSError as error:
             if error.errno not in _NO_ROOM:
                 raise
@@ -66,7 +66,7 @@ def _disk_is_full(folder: RunFolder) -> TrainingError:
     )
 
 
-def _train(given: Mapping[str, Any], folder: RunFolder, cluster: Cluster, pool: SummarizerPool) -> Outcome:
+def _train(given: Mapping[str, Any], folder: RunFolder, cluster: Cluster, pool: SummarizerPool, report: bool) -> Outcome:
     if cluster.is_chief and not preparation.is_prepared(folder):
         config = folder.config_for(given)
         parent = trained.load_model(config.run.init_from) if config.run.init_from else None
@@ -93,7 +93,7 @@ def _train(given: Mapping[str, Any], folder: RunFolder, cluster: Cluster, pool: 
         board.options(config.as_dict())
         board.scalars(0, {f"unknown_rate/{r}": preparation.unknown_rate(e) for r, e in prepared.examples.items()})
         _run_phases(phases, checkpoint, prepared, folder, cluster, pool, board)
-    return _close(config, phases, Closing(config, folder, prepared, pool))
+    return _close(config, phases, Closing(config, folder, prepared, pool), report)
 
 
 def _run_phases(
@@ -123,12 +123,12 @@ def _run_phases(
         PhaseLoop(phase, trainer, cluster, folder, lengths, selector, board).run(resumed)
 
 
-def _close(config: TrainConfig, phases: list[Phase], closing: Closing) -> Outcome:
+def _close(config: TrainConfig, phases: list[Phase], closing: Closing, report: bool) -> Outcome:
     names = [trained.INITIAL] * bool(config.run.init_from) + [phase.name for phase in phases]
     final = closing.tuned(names[-1])
     export = closing.export(final)
     log.info("Exported %s", export)
-    if config.run.report_split == "none":
+    if not report or config.run.report_split == "none":
         return Outcome(export, "")
     if config.run.method == "joint":
         models = {"joint": final}

@@ -1,0 +1,50 @@
+"""Sets corpora side by side and, with a model, shows what it attends to and what it misses.
+
+    python -m tfsumm.analyze --data=CORPUS[,CORPUS...] [--model=DIR] [--html=FILE]
+
+These are the analyses of Hua and Wang (2017).
+"""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from tfsumm import command, runtime
+from tfsumm.config import ReadOptions
+from tfsumm.data.corpus import Corpus
+from tfsumm.evaluation.analysis_options import AnalyzeOptions
+from tfsumm.model import trained
+from tfsumm.training.run_folder import RunFolder
+
+
+def main(given: dict[str, Any]) -> None:
+    command.require(given, "data")
+    options, read = AnalyzeOptions.pick(given), ReadOptions.pick(given)
+    summaries = None
+    if options.model:
+        trained.locate(options.model)
+        runtime.start_tensorflow()
+        summaries = _training_summaries(options, read)
+    from tfsumm.evaluation import analysis, analysis_report
+
+    results = analysis.analyze(options, read, summaries)
+    analysis_report.write_page(results, Path(options.html).expanduser())
+    print(json.dumps(results) if options.json else analysis_report.as_text(results))
+
+
+def _training_summaries(options: AnalyzeOptions, read: ReadOptions) -> Iterable[str] | None:
+    """The summaries that the model learned from, where they are known."""
+    from tfsumm.training.corpora import RunCorpora
+
+    if options.training_data:
+        return (row.summary for spec in options.training_data for row in Corpus(spec, read).pairs("train"))
+    folder = RunFolder(options.model)
+    if not folder.prepared.is_dir():
+        return None
+    corpora = RunCorpora(folder.config_for({}))
+    return (row.summary for role in corpora.corpora for row in corpora.training_rows(role))
+
+
+if __name__ == "__main__":
+    command.run(__doc__, (AnalyzeOptions, ReadOptions), main)

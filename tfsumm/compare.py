@@ -1,0 +1,26 @@
+"""Pre-trains once, runs every method and baseline, and scores each on test splits.
+
+    python -m tfsumm.compare [--flagfile=F] --source=CORPUS --target=CORPUS --run_dir=DIR
+        [--unseen=CORPUS,...] [--experiments=NAME,...] [--seeds=1,2,3]
+
+It writes results.json, results.md and report.html in DIR. The same command resumes.
+"""
+
+from typing import Any
+
+from tfsumm import command, runtime
+from tfsumm.config import TRAIN_GROUPS
+from tfsumm.training.experiments import CompareOptions
+
+
+def main(given: dict[str, Any]) -> None:
+    runtime.start_tensorflow()
+    from tfsumm.evaluation.comparison_report import write_reports
+    from tfsumm.training.comparison import Comparison
+
+    comparison = Comparison(given)
+    print(write_reports(comparison.run(), comparison.folder))
+
+
+if __name__ == "__main__":
+    command.run(__doc__, (CompareOptions, *TRAIN_GROUPS), main)

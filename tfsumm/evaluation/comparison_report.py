@@ -1,0 +1,133 @@
+"""A comparison as JSON, Markdown and one HTML page with plots."""
+
+import base64
+import io
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+
+from tfsumm import files
+from tfsumm.evaluation import pages
+from tfsumm.evaluation.pages import Section
+from tfsumm.evaluation.tables import rouge_triple
+
+Runs = list[dict[str, Any]]  # one system, a run for each seed
+
+_TITLES = {
+    "transfer": "Transfer methods",
+    "scratch": "Training from scratch",
+    "zeta": "The cap on zeta",
+    "coverage": "Coverage",
+    "reverse": "The reverse direction: pre-trained on the target",
+}
+_KINDS = ("rouge1", "rouge2", "rougeLsum")
+_TARGET = 1  # the source, the target, then unseen corpora
+
+
+def write_reports(results: dict[str, Any], folder: Path) -> str:
+    """Writes the three files, and returns the Markdown."""
+    with matplotlib.rc_context({"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}):
+        sections = list(_sections(results))
+    markdown = "\n".join(section.as_markdown() for section in sections)
+    files.write_json(folder / "results.json", results)
+    files.write_text(folder / "results.md", markdown)
+    title = "tfsumm: {} to {}".format(*(corpus["name"] for corpus in results["corpora"]))
+    pages.write_page(folder / "report.html", "tables.html", title=title, sections=sections)
+    return markdown
+
+
+def _grouped(results: dict[str, Any], *experiments: str) -> dict[str, Runs]:
+    groups: dict[str, Runs] = {}
+    for system in results["systems"]:
+        if system["experiment"] in experiments:
+            groups.setdefault(system["name"], []).append(system)
+    return groups
+
+
+def _values(runs: Runs, corpus: int, key: str) -> list[Any]:
+    return [run["corpora"][corpus][key] for run in runs]
+
+
+def _triple(scores: list[dict[str, Any]]) -> str:
+    return rouge_triple({kind: np.mean([each[kind] for each in scores]) for kind in _KINDS})
+
+
+def _interval(runs: Runs, corpus: int) -> np.ndarray:
+    return np.mean([intervals["rouge1"] for intervals in _values(runs, corpus, "intervals")], axis=0)
+
+
+def _sections(results: dict[str, Any]) -> Iterator[Section]:
+    names = [f"{corpus['name']} ({corpus['role']})" for corpus in results["corpora"]]
+    places = range(len(names))
+    for experiment, title in _TITLES.items():
+        if groups := _grouped(results, experiment):
+            rows = [
+                [name]
+                + [_triple([run["corpora"][i] for run in runs]) for i in places]
+                + [_triple([run[key] for run in runs]) for key in ("average", "weighted_average")]
+                for name, runs in groups.items()
+            ]
+            note = "ROUGE-1 / 2 / Lsum on test splits; the mean, where there are several seeds."
+            plot = _trade_off_plot(groups, names) if experiment == "transfer" else ""
+            yield Section(title, note, ["", *names, "average", "weighted average"], rows, plot)
+
+    groups = _grouped(results, "transfer", "scratch", "zeta", "coverage")
+    rows = [[name, *(_spread(runs, i) for i in places)] for name, runs in groups.items()]
+    note = "The 95% bootstrap interval of ROUGE-1 over test rows, then each seed's figure."
+    yield Section("Intervals and seeds", note, ["", *names], rows)
+
+    measures = {"rouge2_recall": "ROUGE-2 recall", "rougeL_recall": "ROUGE-L recall", "bleu2": "BLEU-2"}
+    measures |= {"length": "words", "length_ratio": "over the references'", "cut_share": "share cut off"}
+    rows = [[name, *(_mean(_values(runs, _TARGET, key)) for key in measures)] for name, runs in groups.items()]
+    yield Section("On the target", "Hua and Wang's measures, and the form of the text.", ["", *measures.values()], rows)
+
+    if groups := _grouped(results, "curve"):
+        sizes = [run["target_size"] for run in next(iter(groups.values()))]
+        rows = [[name, *(f"{v:.1f}" for v in _values(runs, _TARGET, "rouge1"))] for name, runs in groups.items()]
+        note = "Target ROUGE-1 by the number of target training rows."
+        yield Section("Learning curve", note, ["", *map(str, sizes)], rows, _curve_plot(groups, sizes))
+
+
+def _mean(values: list[float | None]) -> str:
+    known = [value for value in values if value is not None]
+    return f"{np.mean(known):.2f}" if known else ""
+
+
+def _spread(runs: Runs, corpus: int) -> str:
+    text = "{:.1f} to {:.1f}".format(*_interval(runs, corpus))
+    seeds = ", ".join(f"{value:.1f}" for value in _values(runs, corpus, "rouge1"))
+    return f"{text} ({seeds})" if len(runs) > 1 else text
+
+
+def _trade_off_plot(groups: dict[str, Runs], names: list[str]) -> str:
+    figure = Figure(figsize=(8, 4), layout="constrained")
+    axes = figure.subplots()
+    for name, runs in groups.items():
+        x, y = (np.mean(_values(runs, corpus, "rouge1")) for corpus in (0, _TARGET))
+        x_error, y_error = (np.abs(_interval(runs, i) - at)[:, None] for i, at in ((0, x), (_TARGET, y)))
+        axes.errorbar(x, y, xerr=x_error, yerr=y_error, fmt="o", label=name)
+    axes.set(xlabel=f"ROUGE-1 on {names[0]}", ylabel=f"ROUGE-1 on {names[_TARGET]}")
+    return _encoded(figure)
+
+
+def _curve_plot(groups: dict[str, Runs], sizes: list[int]) -> str:
+    figure = Figure(figsize=(8, 4), layout="constrained")
+    axes = figure.subplots()
+    for name, runs in groups.items():
+        axes.plot(sizes, _values(runs, _TARGET, "rouge1"), marker="o", label=name)
+        axes.fill_between(sizes, *np.transpose([_interval([run], _TARGET) for run in runs]), alpha=0.15)
+    axes.set(xscale="log", xlabel="target training rows", ylabel="target ROUGE-1")
+    axes.set_xticks(sizes, list(map(str, sizes)))
+    axes.minorticks_off()
+    return _encoded(figure)
+
+
+def _encoded(figure: Figure) -> str:
+    figure.legend(loc="outside right upper", frameon=False)
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="svg")
+    return base64.b64encode(buffer.getvalue()).decode()

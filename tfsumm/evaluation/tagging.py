@@ -1,0 +1,68 @@
+"""Words with their parts of speech, entity types and subjectivity."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tfsumm.data.text_formats import lines
+from tfsumm.errors import UserError
+from tfsumm.evaluation.metrics import WORD
+
+log = logging.getLogger(__name__)
+
+CATEGORIES = ("part_of_speech", "entity", "subjectivity")
+
+
+@dataclass(frozen=True)
+class Word:
+    text: str  # lower-cased
+    start: int
+    end: int
+    labels: dict[str, str]  # by category; a word that is no entity has no "entity"
+
+
+class Tagger:
+    def __init__(self, spacy_model: str, lexicon: str, encoding: str) -> None:
+        self._lexicon = read_lexicon(Path(lexicon).expanduser(), encoding) if lexicon else {}
+        self._pipeline: Any = None
+        try:
+            import spacy
+
+            self._pipeline = spacy.load(spacy_model or "en_core_web_sm", exclude=["parser", "lemmatizer"])
+        except (ImportError, OSError):
+            advice = "install the `analyze` extra and a spaCy model (see docs/evaluation.md)"
+            if spacy_model:
+                raise UserError(f"--spacy_model={spacy_model} does not load; {advice}") from None
+            log.info("For parts of speech and entities, %s", advice)
+
+    def tag(self, texts: Iterable[str]) -> Iterator[list[Word]]:
+        """The words are ROUGE's, with or without spaCy, which only labels them."""
+        documents = self._pipeline.pipe(texts) if self._pipeline else texts
+        for document in documents:
+            words = []
+            for match in WORD.finditer(str(document)):
+                text = match[0].lower()
+                labels = {"subjectivity": self._lexicon.get(text)}
+                if self._pipeline:
+                    token = document.char_span(*match.span(), alignment_mode="expand")[0]
+                    labels |= {"part_of_speech": token.pos_, "entity": token.ent_type_}
+                words.append(Word(text, *match.span(), {k: v for k, v in labels.items() if v}))
+            yield words
+
+
+def read_lexicon(path: Path, encoding: str) -> dict[str, str]:
+    """Word -> label. Of MPQA's entries (Wilson et al. 2005), the label is strength and polarity."""
+    lexicon = {}
+    for line in lines(path, encoding):
+        pieces = line.replace(",", " ").lower().split()
+        entry = dict(piece.split("=", 1) for piece in pieces if "=" in piece)
+        if "word1" in entry:
+            strength = entry.get("type", "").removesuffix("subj")
+            lexicon[entry["word1"]] = f"{strength} {entry.get('priorpolarity', '')}".strip()
+        elif pieces and not pieces[0].startswith(("#", ";")):
+            lexicon[pieces[0]] = " ".join(pieces[1:]) or "subjective"
+    if not lexicon:
+        raise UserError(f"{path} holds no words")
+    return lexicon

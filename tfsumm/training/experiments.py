@@ -1,0 +1,79 @@
+"""The runs that `compare` makes: both papers' experiments, as changes to one set of options."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from tfsumm.config import TrainConfig
+from tfsumm.errors import UserError
+from tfsumm.options import Options, option
+
+EXPERIMENTS = ("transfer", "scratch", "zeta", "coverage", "reverse", "curve")
+
+
+@dataclass(frozen=True)
+class CompareOptions(Options):
+    """What is compared. Every flag of train applies too."""
+
+    unseen: tuple[str, ...] = option((), "Corpora that are scored and never trained on.")
+    unseen_style: str = option("source", "The style for those.", choices=("source", "target"))
+    experiments: tuple[str, ...] = option(EXPERIMENTS, "The experiments to run.", choices=EXPERIMENTS)
+    seeds: tuple[str, ...] = option((), "Repeat the transfer experiment with each. Default: --seed.")
+    finetune_lrs: tuple[str, ...] = option(
+        ("0.5", "1", "2"), "Multiples of transfer_lr that fine-tuning tries; validation picks one."
+    )
+    curve_sizes: tuple[str, ...] = option(("25", "50", "100", "200"), "Target sizes of the learning curve.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, kind in (("seeds", int), ("finetune_lrs", float), ("curve_sizes", int)):
+            try:
+                list(map(kind, getattr(self, name)))
+            except ValueError:
+                raise UserError(f"--{name} must be a list of {kind.__name__} values") from None
+        if not self.finetune_lrs:
+            raise UserError("--finetune_lrs needs at least one value")
+
+
+@dataclass(frozen=True)
+class System:
+    """A row of a table: a recipe, and what it changes in the user's options."""
+
+    experiment: str
+    name: str
+    recipe: str  # source_only, transfer_rl, finetune, joint or in_domain
+    changes: dict[str, Any] = field(default_factory=dict)
+    reverse: bool = False  # the source and the target change places
+
+
+def systems(config: TrainConfig, options: CompareOptions, target_rows: int) -> Iterator[System]:
+    wanted = options.experiments
+    yield System("transfer", "source only (out-of-domain)", "source_only")
+    if "transfer" in wanted:
+        no_critic = {"eta_start": 0.0, "eta_end": 0.0, "ce_corpus": "both"}
+        for seed in map(int, options.seeds or [config.run.seed]):
+            yield System("transfer", "fine-tune (mix-domain)", "finetune", {"seed": seed})
+            yield System("transfer", "cross-entropy on both", "transfer_rl", {"seed": seed, **no_critic})
+            yield System("transfer", "TransferRL", "transfer_rl", {"seed": seed})
+    if "scratch" in wanted:
+        yield System("scratch", "joint", "joint")
+        yield System("scratch", "target only (in-domain)", "in_domain", {"extract_steps": 0})
+        if config.schedule.extract_steps:
+            yield System("scratch", "target only, after extracts", "in_domain")
+    if "zeta" in wanted:
+        for cap in (0.5, 1.0):
+            changes = {"zeta_start": 0.0, "zeta_clipping": cap}
+            yield System("zeta", f"zeta rising to {cap}", "transfer_rl", changes)
+    if "coverage" in wanted and config.model.coverage:
+        skipped = config.schedule.coverage_steps == 0
+        yield System("coverage", "coverage off", "transfer_rl", {"coverage_steps": 0})
+        yield System("coverage", "coverage on", "transfer_rl", {"coverage_steps": None} if skipped else {})
+    main = {"fine-tune (mix-domain)": "finetune", "TransferRL": "transfer_rl"}
+    if "reverse" in wanted:
+        for name, recipe in {"source only (out-of-domain)": "source_only", **main}.items():
+            yield System("reverse", name, recipe, reverse=True)
+    if "curve" in wanted:
+        for size in sorted(size for size in map(int, options.curve_sizes) if size <= target_rows):
+            for name, recipe in {"target only (in-domain)": "in_domain", **main}.items():
+                changes = {"target_size": size} | ({"extract_steps": 0} if recipe == "in_domain" else {})
+                yield System("curve", name, recipe, changes)
