@@ -1,0 +1,48 @@
+import logging
+import os
+
+import pytest
+
+from tests import support
+from tfsumm import runtime
+
+os.environ["NO_GCE_CHECK"] = "true"
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
+runtime.configure()
+logging.getLogger("tfsumm").setLevel(logging.INFO)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def two_logical_cpus():
+    import tensorflow as tf
+
+    cpu = tf.config.list_physical_devices("CPU")[0]
+    tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = support.shared_folder()
+    if not (folder and folder.is_dir()):
+        pytest.skip("needs the real corpora: set TFSUMM_SHARED to their folder")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def corpora(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("corpora")
+    sizes = {"source": 200, "target": 40}
+    return {role: str(support.write_corpus(folder / role, role, n)) for role, n in sizes.items()}
+
+
+@pytest.fixture(scope="session")
+def model():
+    """A small trained model with both styles."""
+    from tfsumm import api
+
+    return api.load(support.RELEASED / "run")
+
+
+@pytest.fixture(scope="session")
+def exported(model, tmp_path_factory):
+    return model.export(tmp_path_factory.mktemp("exports"))
