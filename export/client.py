@@ -18,7 +18,9 @@ def summarize(address: str, articles: list[bytes]) -> list[str]:
     tensor.tensor_shape.dim.add(size=len(articles))
     tensor.string_val.extend(articles)
     with grpc.insecure_channel(address) as channel:
-        response = prediction_service_pb2_grpc.PredictionServiceStub(channel).Predict(request, timeout=30)
+        response = prediction_service_pb2_grpc.PredictionServiceStub(channel).Predict(
+            request, timeout=30
+        )
     return [summary.decode() for summary in response.outputs["summary"].string_val]
 
 

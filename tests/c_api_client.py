@@ -44,14 +44,24 @@ def main(export, articles, input_name, output_name):
     text_ops = Path(find_spec("tensorflow_text").origin).parent / "python" / "ops"
     for name in ("_regex_split_ops.so", "_normalize_ops.so"):
         checked("TF_LoadLibrary", bytes(text_ops / name))
-    graph, options, tags = call("TF_NewGraph"), call("TF_NewSessionOptions"), (c_char_p * 1)(b"serve")
-    session = checked("TF_LoadSessionFromSavedModel", options, None, export.encode(), tags, 1, graph, None)
+    graph, options, tags = (
+        call("TF_NewGraph"),
+        call("TF_NewSessionOptions"),
+        (c_char_p * 1)(b"serve"),
+    )
+    session = checked(
+        "TF_LoadSessionFromSavedModel", options, None, export.encode(), tags, 1, graph, None
+    )
 
     count = len(articles)
-    tensor = call("TF_AllocateTensor", STRING, (c_int64 * 1)(count), 1, c_size_t(count * STRING_BYTES))
+    tensor = call(
+        "TF_AllocateTensor", STRING, (c_int64 * 1)(count), 1, c_size_t(count * STRING_BYTES)
+    )
 
     def strings(tensor):
-        return [c_void_p(call("TF_TensorData", tensor).value + i * STRING_BYTES) for i in range(count)]
+        return [
+            c_void_p(call("TF_TensorData", tensor).value + i * STRING_BYTES) for i in range(count)
+        ]
 
     for slot, article in zip(strings(tensor), map(str.encode, articles), strict=True):
         call("TF_StringInit", slot)
@@ -60,7 +70,9 @@ def main(export, articles, input_name, output_name):
     feeds, fetches = (port(input_name), byref(tensor), 1), (port(output_name), byref(result), 1)
     checked("TF_SessionRun", session, None, *feeds, *fetches, None, 0, None)
     texts = [
-        ctypes.string_at(call("TF_StringGetDataPointer", slot), call("TF_StringGetSize", slot, returns=c_size_t))
+        ctypes.string_at(
+            call("TF_StringGetDataPointer", slot), call("TF_StringGetSize", slot, returns=c_size_t)
+        )
         for slot in strings(result)
     ]
     assert not {"tensorflow", "tfsumm"} & set(sys.modules)

@@ -37,14 +37,18 @@ def stories(count, style="source", seed=0):
     dice = random.Random(f"{style}{seed}")
     rows = []
     for number in range(count):
-        name = "".join(dice.choices(["ka", "lo", "mi", "zu", "ren", "tha", "vo", "pi"], k=4)).title()
+        name = "".join(
+            dice.choices(["ka", "lo", "mi", "zu", "ren", "tha", "vo", "pi"], k=4)
+        ).title()
         animal = dice.choice(["fox", "owl", "goat", "heron", "otter"])
         place = dice.choice(["harbour", "orchard", "market", "bridge", "library"])
         day = dice.choice(["Monday", "Friday", "Sunday"])
-        opening = dice.choice(["It was cold.", "The rain had stopped by noon.", "Few people saw it."])
+        opening = dice.choice(
+            ["It was cold.", "The rain had stopped by noon.", "Few people saw it."]
+        )
         article = f"{opening} The {animal} called {name} went to the {place} on {day}."
         title = f"{name} Visits the {place.title()}"
-        summary = title if style == "source" else f"{animal} {name} seen on {day}".upper()
+        summary = title if style == "source" else f"{animal} {name} called on {day}".upper()
         rows.append({"id": f"{style}-{seed}-{number}", "article": article, "summary": summary})
     return rows
 

@@ -15,13 +15,26 @@ from tfsumm.config import TRAIN_GROUPS, TrainConfig
 from tfsumm.errors import UserError
 
 MODEL = support.RELEASED / "run"
-COMMANDS = ["train", "summarize", "evaluate", "export", "serve", "compare", "analyze", "import_checkpoint"]
+COMMANDS = [
+    "train",
+    "summarize",
+    "evaluate",
+    "export",
+    "serve",
+    "compare",
+    "analyze",
+    "import_checkpoint",
+]
 
 
 @pytest.mark.parametrize("name", COMMANDS)
 @pytest.mark.parametrize(("flag", "status"), [("--help", 0), ("--no_such_flag=1", 2)])
 def test_help_and_flag_errors_come_before_tensorflow(name, flag, status):
-    done = subprocess.run([sys.executable, "-X", "importtime", "-m", f"tfsumm.{name}", flag], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", f"tfsumm.{name}", flag],
+        capture_output=True,
+        text=True,
+    )
     assert done.returncode == status
     assert "tensorflow" not in done.stderr and "Traceback" not in done.stderr
 
@@ -44,26 +57,39 @@ def test_a_mistake_is_one_line(name, options, message):
 def test_summarize_keeps_one_row_for_each_input_row(model, tmp_path):
     article = support.stories(1, seed=9)[0]["article"]
     (expected,) = model.summarize([article])
-    data = support.write_rows(tmp_path / "in.jsonl", [{"text": article, "id": "x"}, {"text": ""}, {"text": article}])
+    data = support.write_rows(
+        tmp_path / "in.jsonl", [{"text": article, "id": "x"}, {"text": ""}, {"text": article}]
+    )
     support.run("summarize", model=MODEL, input=data, output=tmp_path / "out.jsonl")
     rows = support.json_lines((tmp_path / "out.jsonl").read_text())
-    assert [(row["id"], row["summary"]) for row in rows] == [("x", expected.text), (1, ""), (2, expected.text)]
+    assert [(row["id"], row["summary"]) for row in rows] == [
+        ("x", expected.text),
+        (1, ""),
+        (2, expected.text),
+    ]
     assert rows[0]["score"] == pytest.approx(expected.score, abs=1e-5)
     assert support.run("summarize", model=MODEL, stdin=article).stdout == expected.text + "\n"
 
 
 def test_evaluate_shows_the_lead_baseline_novelty_and_p_gen(corpora):
-    done = support.run("evaluate", "--json", model=MODEL, data=",".join(corpora.values()), style="source,target")
+    done = support.run(
+        "evaluate", "--json", model=MODEL, data=",".join(corpora.values()), style="source,target"
+    )
     for corpus, style in zip(json.loads(done.stdout)["corpora"], corpora, strict=True):
         assert (corpus["name"], corpus["style"], corpus["count"]) == (style, style, 12)
         assert corpus["rouge1"] > 90 > corpus["lead"]["rouge1"]
         assert 0 < corpus["novel_bigrams"] <= 1 and 0 < corpus["p_gen"] < 1
 
 
-@pytest.mark.parametrize("path", sorted((support.ROOT / "configs").glob("*.cfg")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path", sorted((support.ROOT / "configs").glob("*.cfg")), ids=lambda path: path.name
+)
 def test_shipped_flagfiles_are_valid(path):
     given = flagfiles.parse([f"--flagfile={path.name}", "--source=a", "--target=b"], TRAIN_GROUPS)
-    assert len(given) > 2 and TrainConfig.from_options(given).as_dict().items() >= {"source": "a"}.items()
+    assert (
+        len(given) > 2
+        and TrainConfig.from_options(given).as_dict().items() >= {"source": "a"}.items()
+    )
 
 
 def test_with_no_corpus_it_trains_on_the_demo():
@@ -72,13 +98,19 @@ def test_with_no_corpus_it_trains_on_the_demo():
 
 
 def test_flagfiles_as_people_save_them(tmp_path):
-    (tmp_path / "inner.cfg").write_bytes(b"\xef\xbb\xbf--lr=0.5\r\n\r\n# note\r\n  --nocoverage \r\n--pretrain_steps=9")
+    (tmp_path / "inner.cfg").write_bytes(
+        b"\xef\xbb\xbf--lr=0.5\r\n\r\n# note\r\n  --nocoverage \r\n--pretrain_steps=9"
+    )
     (tmp_path / "outer.cfg").write_text("--flagfile=inner.cfg\n--lr=0.25\n")
-    given = flagfiles.parse(["--flagfile", str(tmp_path / "outer.cfg"), "--pretrain_epochs=2"], TRAIN_GROUPS)
+    given = flagfiles.parse(
+        ["--flagfile", str(tmp_path / "outer.cfg"), "--pretrain_epochs=2"], TRAIN_GROUPS
+    )
     assert given == {"lr": 0.25, "coverage": False, "pretrain_epochs": 2}
 
 
-@pytest.mark.parametrize("line", ["lr=0.5", "--lr 0.5", '--source="a b"', "--source=a # why", "--flagfile=a.cfg"])
+@pytest.mark.parametrize(
+    "line", ["lr=0.5", "--lr 0.5", '--source="a b"', "--source=a # why", "--flagfile=a.cfg"]
+)
 def test_a_doubtful_flagfile_line_is_refused(line, tmp_path):
     (tmp_path / "a.cfg").write_text(f"--seed=1\n{line}\n")
     with pytest.raises(UserError, match=r"a\.cfg(:2| includes itself)"):
@@ -94,4 +126,6 @@ def test_the_wheel_holds_the_flagfiles_and_templates(tmp_path):
     build = [sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, source]
     subprocess.run(build, check=True, capture_output=True, env=os.environ | {"PIP_NO_INDEX": "1"})
     names = zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist()
-    assert {"tfsumm/configs/quickstart.cfg", "tfsumm/evaluation/templates/tables.html"} <= set(names)
+    assert {"tfsumm/configs/quickstart.cfg", "tfsumm/evaluation/templates/tables.html"} <= set(
+        names
+    )

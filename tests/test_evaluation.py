@@ -33,12 +33,19 @@ def test_see_et_als_outputs_get_their_known_scores(shared):
 def test_english_scores_are_rouge_scores_with_the_best_reference_for_each_metric():
     references = ("Dogs were running home.\nIt_rained, 3.5 cm!", "home running, the dog's")
     text = "It rained.\nThe dog runs home (3.5cm)"
-    expected = rouge_scorer.RougeScorer(metrics.ROUGES, use_stemmer=True).score_multi(references, text)
+    expected = rouge_scorer.RougeScorer(metrics.ROUGES, use_stemmer=True).score_multi(
+        references, text
+    )
     found = metrics.rouge_by_row([Row(0, "", references)], [text])
-    assert {k: found[k][0] for k in expected} == pytest.approx({k: 100 * v.fmeasure for k, v in expected.items()})
+    assert {k: found[k][0] for k in expected} == pytest.approx(
+        {k: 100 * v.fmeasure for k, v in expected.items()}
+    )
 
 
-@pytest.mark.parametrize(("text", "other"), [("Привет, большой мир", "Пока"), ("今天北京下雨", "明晴"), ("été à Noël", "ôté ù Noîl")])
+@pytest.mark.parametrize(
+    ("text", "other"),
+    [("Привет, большой мир", "Пока"), ("今天北京下雨", "明晴"), ("été à Noël", "ôté ù Noîl")],
+)
 def test_other_scripts_are_scored(text, other):
     found = metrics.rouge_by_row([Row(0, "", (text,))] * 2, [text, other])
     assert all(found[kind].tolist() == [100, 0] for kind in metrics.ROUGES)
@@ -47,10 +54,20 @@ def test_other_scripts_are_scored(text, other):
 def test_bleu_and_form():
     rows = [Row(0, "a b c d", ("a b c x", "a b")), Row(1, "e f", ("e f g h i",))]
     texts = ["a b c a b c", "E f"]
-    expected = sacrebleu.BLEU(max_ngram_order=2).corpus_score(["a b c a b c", "e f"], [["a b c x", "e f g h i"], ["a b", None]])
+    expected = sacrebleu.BLEU(max_ngram_order=2).corpus_score(
+        ["a b c a b c", "e f"], [["a b c x", "e f g h i"], ["a b", None]]
+    )
     assert metrics.bleu2(rows, texts) == pytest.approx(expected.score)
-    form = metrics.form(rows, [metrics.Output(texts[0], True, [0.2]), metrics.Output(texts[1], False, [0.4])])
-    wanted = {"length_ratio": 1.0, "repeated_trigrams": 1 / 4, "novel_bigrams": 1 / 6, "cut_share": 0.5, "p_gen": 0.3}
+    form = metrics.form(
+        rows, [metrics.Output(texts[0], True, [0.2]), metrics.Output(texts[1], False, [0.4])]
+    )
+    wanted = {
+        "length_ratio": 1.0,
+        "repeated_trigrams": 1 / 4,
+        "novel_bigrams": 1 / 6,
+        "cut_share": 0.5,
+        "p_gen": 0.3,
+    }
     assert {key: form[key] for key in wanted} == pytest.approx(wanted)
 
 
@@ -58,13 +75,20 @@ def test_predictions_are_joined_by_id(tmp_path):
     rows = support.stories(4)
     data = support.write_rows(tmp_path / "data.jsonl", rows)
     predictions = [{"id": row["id"], "summary": row["summary"]} for row in reversed(rows)]
-    assert api.evaluate(data, predictions=support.write_rows(tmp_path / "p.jsonl", predictions))["average"]["rouge2"] == 100
+    assert (
+        api.evaluate(data, predictions=support.write_rows(tmp_path / "p.jsonl", predictions))[
+            "average"
+        ]["rouge2"]
+        == 100
+    )
     with pytest.raises(api.UserError, match="no prediction for 1 rows"):
         api.evaluate(data, predictions=support.write_rows(tmp_path / "p.jsonl", predictions[1:]))
 
 
 def test_weights_are_training_sizes_or_else_test_sizes(corpora, tmp_path):
-    single = support.write_rows(tmp_path / "a.jsonl", [{"text": "One two. Three.", "summary": "one two"}] * 50)
+    single = support.write_rows(
+        tmp_path / "a.jsonl", [{"text": "One two. Three.", "summary": "one two"}] * 50
+    )
     results = api.evaluate([corpora["source"], single], baseline="lead1")
     first = results["corpora"][0]["rouge1"]
     assert results["average"]["rouge1"] == pytest.approx((first + 100) / 2)
@@ -90,19 +114,32 @@ def test_spacy_labels_words(tmp_path):
     pipeline.add_pipe("attribute_ruler").add([[{"LOWER": "love"}]], {"POS": "VERB"})
     pipeline.to_disk(tmp_path)
     (words,) = Tagger(str(tmp_path), "", "utf-8").tag(["We love New York."])
-    assert [word.labels for word in words] == [{}, {"part_of_speech": "VERB"}, {"entity": "GPE"}, {"entity": "GPE"}]
+    assert [word.labels for word in words] == [
+        {},
+        {"part_of_speech": "VERB"},
+        {"entity": "GPE"},
+        {"entity": "GPE"},
+    ]
 
 
 def test_analysis_of_a_model_and_its_page(tmp_path):
-    rows = [row | {"id": MARKUP, "article": f"{row['article']} {MARKUP}"} for row in support.stories(5, seed=9)]
+    rows = [
+        row | {"id": MARKUP, "article": f"{row['article']} {MARKUP}"}
+        for row in support.stories(5, seed=9)
+    ]
     (tmp_path / "lexicon").write_text("type=strongsubj word1=visits priorpolarity=positive\n")
     data = support.write_rows(tmp_path / "<b>.jsonl", rows)
-    options = AnalyzeOptions(data=[data], model=support.RELEASED / "run", style="source", lexicon=tmp_path / "lexicon")
+    options = AnalyzeOptions(
+        data=[data], model=support.RELEASED / "run", style="source", lexicon=tmp_path / "lexicon"
+    )
     results = analysis.analyze(options, ReadOptions(), ["visits the"])
     (corpus,) = results["corpora"]
     assert (corpus["word_reuse"], corpus["subjectivity"]) == (0.75, {"strong positive": 0.25})
     assert corpus["model"]["attention"]["summary_worthy"] >= 0.25
-    assert [token["copied"] for token in corpus["model"]["samples"][0]["summary"]][:2] == [True, False]
+    assert [token["copied"] for token in corpus["model"]["samples"][0]["summary"]][:2] == [
+        True,
+        False,
+    ]
     analysis_report.write_page(results, tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text()
     assert html.escape(MARKUP) in page and "<script" not in page and "<b>.jsonl" not in page
@@ -111,18 +148,34 @@ def test_analysis_of_a_model_and_its_page(tmp_path):
 def test_compare_runs_every_method_once_and_resumes(corpora, tmp_path, monkeypatch):
     monkeypatch.setattr(Closing, "export", lambda *_: None)
     unseen = support.write_rows(tmp_path / "<i>.jsonl", support.stories(5, seed=5))
-    short = {"pretrain_steps": 2, "transfer_steps": 2, "eta_start": 0, "eta_end": 0, "target_size": 8}
+    short = {
+        "pretrain_steps": 2,
+        "transfer_steps": 2,
+        "eta_start": 0,
+        "eta_end": 0,
+        "target_size": 8,
+    }
     own = {"unseen": [unseen], "finetune_lrs": "1", "curve_sizes": "8", "run_dir": tmp_path}
     given = support.TINY | corpora | short | own | {"experiments": "transfer,scratch,reverse,curve"}
     results = Comparison(given).run()
     recipes = sorted(path.parent.name.split("-")[0] for path in tmp_path.glob("*/run.json"))
-    assert recipes == ["finetune"] * 2 + ["in_domain", "joint"] + ["pretrained"] * 2 + ["transfer_rl"] * 3
+    assert (
+        recipes
+        == ["finetune"] * 2 + ["in_domain", "joint"] + ["pretrained"] * 2 + ["transfer_rl"] * 3
+    )
     for system in results["systems"]:
         assert [corpus["count"] for corpus in system["corpora"]] == [12, 12, 5]
-        assert all(c["intervals"]["rouge1"][0] <= c["rouge1"] <= c["intervals"]["rouge1"][1] for c in system["corpora"])
+        assert all(
+            c["intervals"]["rouge1"][0] <= c["rouge1"] <= c["intervals"]["rouge1"][1]
+            for c in system["corpora"]
+        )
     assert "Learning curve" in write_reports(results, tmp_path)
     page = (tmp_path / "report.html").read_text()
-    assert page.count("data:image/svg+xml") == 2 and "<i>" not in page and "http" not in page.replace("http-equiv", "")
+    assert (
+        page.count("data:image/svg+xml") == 2
+        and "<i>" not in page
+        and "http" not in page.replace("http-equiv", "")
+    )
 
     monkeypatch.delattr(Trainer, "run")
     assert Comparison(given).run() == json.loads((tmp_path / "results.json").read_text())

@@ -20,14 +20,19 @@ ARTICLES = [row["article"] for row in support.stories(5, seed=9)] + ["", "Où es
 
 
 def meta_graph(folder):
-    return saved_model_pb2.SavedModel.FromString((folder / "saved_model.pb").read_bytes()).meta_graphs[0]
+    return saved_model_pb2.SavedModel.FromString(
+        (folder / "saved_model.pb").read_bytes()
+    ).meta_graphs[0]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="loads Linux shared libraries by name")
 def test_the_cpp_loader_runs_a_moved_export_with_xla_disabled(exported, model, tmp_path):
     moved = shutil.copytree(exported, tmp_path / "elsewhere")
     signature = meta_graph(moved).signature_def["serving_default"]
-    names = {"input_name": signature.inputs["article"].name, "output_name": signature.outputs["summary"].name}
+    names = {
+        "input_name": signature.inputs["article"].name,
+        "output_name": signature.outputs["summary"].name,
+    }
     request = json.dumps({"export": str(moved), "articles": ARTICLES, **names})
     client = support.ROOT / "tests" / "c_api_client.py"
     done = subprocess.run([sys.executable, client], input=request, capture_output=True, text=True)
@@ -53,7 +58,10 @@ def detailed(exported):
 
     def call(articles, style="", min_length=0, max_length=0):
         options = {"style": style, "min_length": min_length, "max_length": max_length}
-        columns = {k: tf.constant(v if isinstance(v, list) else [v] * len(articles)) for k, v in options.items()}
+        columns = {
+            k: tf.constant(v if isinstance(v, list) else [v] * len(articles))
+            for k, v in options.items()
+        }
         outputs = loaded.signatures["detailed"](article=tf.constant(articles), **columns)
         return {name: tensor.numpy() for name, tensor in outputs.items()}
 
@@ -61,7 +69,9 @@ def detailed(exported):
 
 
 def test_each_row_has_its_own_options(detailed, model):
-    found = detailed(ARTICLES[:1] * 4, ["source", "", "nonsense", "target"], [0, 0, 8, -5], [0, 2, 10**9, -1])
+    found = detailed(
+        ARTICLES[:1] * 4, ["source", "", "nonsense", "target"], [0, 0, 8, -5], [0, 2, 10**9, -1]
+    )
     assert all(len(values) == 4 for values in found.values())
     assert found["style"].tolist() == [b"source", b"target", b"target", b"target"]
     for row, style in ((0, "source"), (3, "target")):
@@ -72,13 +82,29 @@ def test_each_row_has_its_own_options(detailed, model):
 
 def test_spans_count_characters(detailed):
     article = "Très 😀 cold. The owl called Şebnem went to the market on Friday."
-    found = {name: values[0, 0] for name, values in detailed([article], "source").items() if name != "style"}
-    assert found["tokens"][0].decode() == article[found["span_start"][0] : found["span_end"][0]] == "Şebnem"
+    found = {
+        name: values[0, 0]
+        for name, values in detailed([article], "source").items()
+        if name != "style"
+    }
+    assert (
+        found["tokens"][0].decode()
+        == article[found["span_start"][0] : found["span_end"][0]]
+        == "Şebnem"
+    )
     assert found["p_gen"][0] < 0.5 < found["p_gen"][1]
 
 
 def test_any_row_works_and_leaves_its_neighbours_alone(detailed):
-    odd = [b"", b" \n", b"\xff\xfe broken \xc3", b"\0", b"word " * 10**6, b"x" * 5 * 10**6, b"\xcc\x81" * 10**6]
+    odd = [
+        b"",
+        b" \n",
+        b"\xff\xfe broken \xc3",
+        b"\0",
+        b"word " * 10**6,
+        b"x" * 5 * 10**6,
+        b"\xcc\x81" * 10**6,
+    ]
     found = detailed([ARTICLES[0].encode(), *odd])
     assert found["summary"][0, 0] == detailed(ARTICLES[:1])["summary"][0, 0]
     assert found["summary"][1:3, 0].tolist() == [b"", b""]
@@ -90,7 +116,9 @@ def test_warm_up_covers_both_signatures(exported):
     records = tf.data.TFRecordDataset(str(exported / "assets.extra" / "tf_serving_warmup_requests"))
     logs = [prediction_log_pb2.PredictionLog.FromString(record.numpy()) for record in records]
     signatures = meta_graph(exported).signature_def
-    requests = {log.predict_log.request.model_spec.signature_name: log.predict_log.request for log in logs}
+    requests = {
+        log.predict_log.request.model_spec.signature_name: log.predict_log.request for log in logs
+    }
     assert {name: set(request.inputs) for name, request in requests.items()} == {
         name: set(signatures[name].inputs) for name in ("serving_default", "detailed")
     }
@@ -117,5 +145,15 @@ def test_the_config_files_parse_with_the_official_protos():
     def parsed(name, message):
         return text_format.Parse((support.ROOT / "export" / name).read_text(), message)
 
-    assert parsed("models.config", model_server_config_pb2.ModelServerConfig()).model_config_list.config[0].name == "tfsumm"
-    assert parsed("batching.config", session_bundle_config_pb2.BatchingParameters()).max_batch_size.value == 32
+    assert (
+        parsed("models.config", model_server_config_pb2.ModelServerConfig())
+        .model_config_list.config[0]
+        .name
+        == "tfsumm"
+    )
+    assert (
+        parsed(
+            "batching.config", session_bundle_config_pb2.BatchingParameters()
+        ).max_batch_size.value
+        == 32
+    )

@@ -26,7 +26,9 @@ LAST = "checkpoints/transfer-30.npz"
 def wait_for(process, folder, phase, step):
     """Returns once a checkpoint at or past `step` is there, so the next is often being written."""
     deadline = time.monotonic() + 300
-    while not any(int(path.stem.split("-")[1]) >= step for path in folder.glob(f"checkpoints/{phase}-*.npz")):
+    while not any(
+        int(path.stem.split("-")[1]) >= step for path in folder.glob(f"checkpoints/{phase}-*.npz")
+    ):
         assert process.poll() is None and time.monotonic() < deadline
         time.sleep(0.005)
 
@@ -39,17 +41,25 @@ def unbroken(corpora, tmp_path_factory):
 
 
 def test_a_run_stopped_by_any_signal_ends_in_the_same_weights(unbroken, corpora, tmp_path):
-    stops = [("pretrain", 5, signal.SIGINT), ("pretrain", 25, signal.SIGKILL), ("transfer", 8, signal.SIGTERM)]
+    stops = [
+        ("pretrain", 5, signal.SIGINT),
+        ("pretrain", 25, signal.SIGKILL),
+        ("transfer", 8, signal.SIGTERM),
+    ]
     for phase, step, number in stops:
         line = support.command_line("train", **OPTIONS, **corpora, run_dir=tmp_path)
-        with subprocess.Popen(line, stderr=subprocess.PIPE, text=True, restore_signals=True) as process:
+        with subprocess.Popen(
+            line, stderr=subprocess.PIPE, text=True, restore_signals=True
+        ) as process:
             wait_for(process, tmp_path, phase, step)
             process.send_signal(number)
             errors = process.communicate(timeout=120)[1]
         if number != signal.SIGKILL:
             saved = RunFolder(tmp_path).newest_checkpoint()
             assert process.returncode == 128 + number
-            assert errors.splitlines()[-1].startswith(f"Stopped at {phase} step {saved.step} and saved")
+            assert errors.splitlines()[-1].startswith(
+                f"Stopped at {phase} step {saved.step} and saved"
+            )
     support.run("train", **OPTIONS, **corpora, run_dir=tmp_path)
     for name in (LAST, "best/transfer.npz"):
         support.assert_same_arrays(support.arrays(tmp_path / name), support.arrays(unbroken / name))
@@ -57,7 +67,10 @@ def test_a_run_stopped_by_any_signal_ends_in_the_same_weights(unbroken, corpora,
 
 def in_namespace(*flags):
     line = ["unshare", "--map-root-user", *flags]
-    if not shutil.which("unshare") or subprocess.run([*line, "true"], capture_output=True).returncode:
+    if (
+        not shutil.which("unshare")
+        or subprocess.run([*line, "true"], capture_output=True).returncode
+    ):
         pytest.skip("needs Linux namespaces")
     return line
 
@@ -65,8 +78,17 @@ def in_namespace(*flags):
 def test_a_full_disk_leaves_the_last_checkpoint_whole(corpora, tmp_path):
     (tmp_path / "disk").mkdir()
     options = OPTIONS | {"keep_checkpoints": 99, "run_dir": tmp_path / "disk" / "run"}
-    script = 'mount -t tmpfs -o size=1500k none disk || exit 77; "$@"; status=$?; cp -r disk/run run; exit $status'
-    line = [*in_namespace("--mount"), "sh", "-c", script, "sh", *support.command_line("train", **options, **corpora)]
+    script = (
+        'mount -t tmpfs -o size=1500k no disk || exit 77; "$@"; s=$?; cp -r disk/run .; exit $s'
+    )
+    line = [
+        *in_namespace("--mount"),
+        "sh",
+        "-c",
+        script,
+        "sh",
+        *support.command_line("train", **options, **corpora),
+    ]
     done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, timeout=300)
     if done.returncode == 77:
         pytest.skip("cannot mount a small file system")
@@ -83,9 +105,16 @@ def test_two_workers_one_of_them_killed_match_one_worker(unbroken, corpora, tmp_
         pytest.skip("needs iproute2")
     arguments = json.dumps(OPTIONS | corpora | {"run_dir": str(tmp_path)})
     script = "import sys; from tests.test_long_runs import run_workers; run_workers(sys.argv[1])"
-    done = subprocess.run([*line, sys.executable, "-c", script, arguments], cwd=support.ROOT, capture_output=True, text=True)
+    done = subprocess.run(
+        [*line, sys.executable, "-c", script, arguments],
+        cwd=support.ROOT,
+        capture_output=True,
+        text=True,
+    )
     assert done.returncode == 0, done.stderr
-    support.assert_same_arrays(support.arrays(tmp_path / LAST), support.arrays(unbroken / LAST), 2e-3)
+    support.assert_same_arrays(
+        support.arrays(tmp_path / LAST), support.arrays(unbroken / LAST), 2e-3
+    )
     assert [path.name for path in (tmp_path / "export").iterdir()] == ["1"]
 
 
@@ -97,7 +126,11 @@ def run_workers(arguments):
     def start():
         for index in range(2):
             task = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})
-            started.append(subprocess.Popen(support.command_line("train", **options), env=os.environ | {"TF_CONFIG": task}))
+            started.append(
+                subprocess.Popen(
+                    support.command_line("train", **options), env=os.environ | {"TF_CONFIG": task}
+                )
+            )
         return started[-2:]
 
     try:

@@ -26,7 +26,9 @@ def test_matches_the_original_program(shared, tmp_path):
     lengths = {"max_enc_steps": 60, "max_dec_steps": 14}
     files = {"checkpoint": folder / "model.ckpt", "vocab_path": folder / "vocab"}
     support.run("import_checkpoint", run_dir=tmp_path / "run", **files, **lengths)
-    done = support.run("summarize", "--score_references", model=tmp_path / "run", input=folder / "expected.jsonl")
+    done = support.run(
+        "summarize", "--score_references", model=tmp_path / "run", input=folder / "expected.jsonl"
+    )
     expected = support.json_lines((folder / "expected.jsonl").read_text())
     for ours, theirs in zip(support.json_lines(done.stdout), expected, strict=True):
         assert ours["id"] == theirs["id"]
@@ -36,7 +38,13 @@ def test_matches_the_original_program(shared, tmp_path):
     # It can be a source model.
     target = support.write_corpus(tmp_path / "target", "target", 8)
     steps = {"transfer_steps": 1, "coverage_steps": 0, "jit_compile": False, "tune_lengths": False}
-    export = api.train(init_from=tmp_path / "run", target=target, method="finetune", run_dir=tmp_path / "next", **steps)
+    export = api.train(
+        init_from=tmp_path / "run",
+        target=target,
+        method="finetune",
+        run_dir=tmp_path / "next",
+        **steps,
+    )
     assert api.load(export).styles == ("source", "target")
 
 
@@ -44,10 +52,19 @@ def test_reads_tensorflow_1_0_names(shared, tmp_path):
     prefix = str(shared / "original_checkpoint" / "model.ckpt")
     reader = tf.train.load_checkpoint(prefix)
     names = list(reader.get_variable_to_shape_map())
-    old = [n.replace("cell/kernel", "cell/weights").replace("cell/bias", "cell/biases") for n in names]
+    old = [
+        n.replace("cell/kernel", "cell/weights").replace("cell/bias", "cell/biases") for n in names
+    ]
     tensors = [reader.get_tensor(name) for name in names]
-    tf.raw_ops.SaveV2(prefix=str(tmp_path / "old"), tensor_names=old, shape_and_slices=[""] * len(old), tensors=tensors)
-    support.assert_same_arrays(read_checkpoint(str(tmp_path / "old"))[1], read_checkpoint(prefix)[1])
+    tf.raw_ops.SaveV2(
+        prefix=str(tmp_path / "old"),
+        tensor_names=old,
+        shape_and_slices=[""] * len(old),
+        tensors=tensors,
+    )
+    support.assert_same_arrays(
+        read_checkpoint(str(tmp_path / "old"))[1], read_checkpoint(prefix)[1]
+    )
 
 
 def batch_for(graph):
@@ -79,7 +96,9 @@ def plain_loss(graph):
         covered = state.coverage
         state, step = model.step(model.step_weights(), encoded, state, previous)
         p_gen = tf.sigmoid(step.gate)[:, None]
-        generated = tf.pad(tf.nn.softmax(step.readout @ kernel + bias), [[0, 0], [0, 20 - len(bias)]])
+        generated = tf.pad(
+            tf.nn.softmax(step.readout @ kernel + bias), [[0, 0], [0, 20 - len(bias)]]
+        )
         whole = p_gen * generated + (1 - p_gen) * tf.einsum("rp,rpw->rw", step.attention, holds)
         previous = ids[:, t]
         log_probs = tf.math.log(tf.gather(whole, previous, batch_dims=1))
@@ -94,7 +113,9 @@ def loss_and_gradients(loss, trained, compute=None):
     with tf.GradientTape() as tape:
         value = loss(graph)
     gradients = tape.gradient(value, variables)
-    return {"loss": value.numpy()} | {k: tf.convert_to_tensor(g).numpy() for k, g in gradients.items()}
+    return {"loss": value.numpy()} | {
+        k: tf.convert_to_tensor(g).numpy() for k, g in gradients.items()
+    }
 
 
 PAPER_LIKE = {"tie_embeddings": False, "copy_cues": False, "word_features": False}
@@ -132,7 +153,9 @@ def test_finite_with_a_saturated_gate_and_an_unknown_word(bias):
     trained = support.random_model(WORDS)
     trained.weights["gate/bias"][:] = bias
     assert UNK in batch_for(SummaryGraph(trained))[1].numpy()
-    assert all(np.isfinite(value).all() for value in loss_and_gradients(product_loss, trained).values())
+    assert all(
+        np.isfinite(value).all() for value in loss_and_gradients(product_loss, trained).values()
+    )
 
 
 def test_attention_sums_to_one_over_real_tokens_whatever_the_padding_scores():
@@ -140,7 +163,9 @@ def test_attention_sums_to_one_over_real_tokens_whatever_the_padding_scores():
     articles, ids, _ = batch_for(graph)
     encoded = graph.model(articles, tf.constant([0, 0, 0]))
     real = encoded.memory.real[:, 0]
-    loud = tf.where(real[..., None], encoded.memory.features, 1e4 * tf.sign(graph.model.attention.v))
+    loud = tf.where(
+        real[..., None], encoded.memory.features, 1e4 * tf.sign(graph.model.attention.v)
+    )
     graph.model.attention.v.assign(graph.model.attention.v * 300)
     encoded = encoded._replace(memory=encoded.memory._replace(features=loud))
     attention = graph.model.teacher_force(encoded, ids[::2]).attention.numpy()

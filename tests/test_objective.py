@@ -23,7 +23,10 @@ from tfsumm.training.step import Trainer
 @pytest.mark.parametrize("kind", ["rouge1", "rouge2", "rougeL"])
 def test_reward_equals_rouge_score(kind):
     dice = np.random.default_rng(0)
-    ids, reference = dice.integers(0, 7, (40, 3, 9), np.int32), dice.integers(0, 7, (40, 8), np.int32)
+    ids, reference = (
+        dice.integers(0, 7, (40, 3, 9), np.int32),
+        dice.integers(0, 7, (40, 8), np.int32),
+    )
     ids[0, 0], reference[1] = 1, 1  # an empty summary, and an empty reference
 
     def text(row, side):  # 0 is UNK, a different word each time, and 1 is a comma
@@ -48,14 +51,21 @@ def setup(corpora, tmp_path_factory):
 
     def make(**options):
         config = TrainConfig.from_options(base | options)
-        return prepared, {p.name: p for p in plan(config, prepared.examples, prepared.start.options)}
+        return prepared, {
+            p.name: p for p in plan(config, prepared.examples, prepared.start.options)
+        }
 
     return make
 
 
 def one_update(setup, devices=1, parts=1):
-    # Five rows do not divide among the devices, the norm is clipped, and every kind of noise is on.
-    options = {"transfer_batch_size": 5, "max_grad_norm": 0.01, "optimizer": "adagrad", "transfer_lr": 10}
+    # Five rows do not divide evenly, the norm is clipped, and every kind of noise is on.
+    options = {
+        "transfer_batch_size": 5,
+        "max_grad_norm": 0.01,
+        "optimizer": "adagrad",
+        "transfer_lr": 10,
+    }
     noise = {"dropout": 0.3, "word_dropout": 0.2, "scheduled_sampling": True}
     prepared, phases = setup(**options, **noise)
     phase, strategy = phases["transfer"], Cluster(devices).strategy
@@ -67,7 +77,9 @@ def one_update(setup, devices=1, parts=1):
 def test_two_devices_and_accumulation_give_the_one_device_update(setup):
     measures, weights = one_update(setup)
     assert measures["gradient_norm"] > 0.01
-    assert np.abs(weights["readout/kernel"] - setup()[0].start.weights["readout/kernel"]).max() > 1e-3
+    assert (
+        np.abs(weights["readout/kernel"] - setup()[0].start.weights["readout/kernel"]).max() > 1e-3
+    )
     # Six shards for five rows: one is empty.
     split_measures, split_weights = one_update(setup, devices=2, parts=3)
     assert split_measures == pytest.approx(measures, abs=1e-5)
@@ -76,18 +88,22 @@ def test_two_devices_and_accumulation_give_the_one_device_update(setup):
 
 @pytest.fixture
 def critic(setup, monkeypatch):
-    """Takes the self-critic loss of one row, and tells what was rolled out and how it was rewarded."""
+    """Takes one row's self-critic loss, and tells what was rolled out and its reward."""
     prepared, phases = setup(transfer_batch_size=1, dropout=0.0)
     phase = phases["transfer"]
     trainer = Trainer(prepared.start, phase, phase.config, Cluster(1).strategy)
     rollouts, roll_out = [], objective.roll_out
-    monkeypatch.setattr(objective, "roll_out", lambda *a: rollouts.append(roll_out(*a)) or rollouts[-1])
+    monkeypatch.setattr(
+        objective, "roll_out", lambda *a: rollouts.append(roll_out(*a)) or rollouts[-1]
+    )
 
     def take(seed, change=lambda batch: batch):
         batch = change(tf.nest.map_structure(tf.constant, phase.feeds[0].stream.shard(seed, 0, 1)))
         noise = Noise(tf.constant([seed, 0], tf.int64), batch.row, 1, 30)
         with tf.GradientTape() as tape:
-            loss, measures = trainer._objectives[0].loss(batch, objective.Mix(0.0, 1.0, 0.0, 0.0), noise, tape)
+            loss, measures = trainer._objectives[0].loss(
+                batch, objective.Mix(0.0, 1.0, 0.0, 0.0), noise, tape
+            )
         return batch, rollouts[-1], measures, tape.gradient(loss, trainer.model.named_variables())
 
     return trainer.model, take
@@ -97,12 +113,16 @@ def critic(setup, monkeypatch):
 def test_a_step_raises_a_sample_that_beat_greedy_and_lowers_one_that_lost(critic, sign):
     model, take = critic
     tries = (take(seed) for seed in range(40))
-    batch, rollouts, _, gradients = next(t for t in tries if sign * (t[2]["sampled_reward"] - t[2]["greedy_reward"]) > 0)
+    batch, rollouts, _, gradients = next(
+        t for t in tries if sign * (t[2]["sampled_reward"] - t[2]["greedy_reward"]) > 0
+    )
     sample = rollouts.ids[:, 1, : rollouts.lengths[0, 1]]
 
     def log_probability():
         encoded = model(batch.articles, batch.style)
-        return model.likelihood(encoded, model.teacher_force(encoded, sample), sample, tf.ones(sample.shape))[0]
+        return model.likelihood(
+            encoded, model.teacher_force(encoded, sample), sample, tf.ones(sample.shape)
+        )[0]
 
     before = log_probability()
     for name, variable in model.named_variables().items():
@@ -138,7 +158,13 @@ def test_optimizers_follow_their_formulas(name):
 
 
 def test_the_papers_schedules(setup):
-    paper = {"eta_start": 0.5, "eta_end": 0.9, "zeta_start": 0, "zeta_clipping": 0.8, "ce_corpus": "source"}
+    paper = {
+        "eta_start": 0.5,
+        "eta_end": 0.9,
+        "zeta_start": 0,
+        "zeta_clipping": 0.8,
+        "ce_corpus": "source",
+    }
     _, phases = setup(**paper, lr_schedule="inverse_epoch", coverage_steps=None, coverage_epochs=2)
     transfer, coverage = phases["transfer"], phases["coverage"]
     assert [transfer.zeta(step) for step in (0, 5, 10)] == [0, 0.5, 0.8]

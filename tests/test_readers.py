@@ -70,10 +70,27 @@ def test_every_format_gives_the_same_rows(seed, tmp_path):
     dice = random.Random(seed)
 
     def text(extra):
-        pieces = ["word", "é", "你好", '"', '""', ",", ";", "\t", " ", "\\", "=1+1", "\u2028", *extra]
+        pieces = [
+            "word",
+            "é",
+            "你好",
+            '"',
+            '""',
+            ",",
+            ";",
+            "\t",
+            " ",
+            "\\",
+            "=1+1",
+            "\u2028",
+            *extra,
+        ]
         return dice.choice('"xé') + "".join(dice.choices(pieces, k=dice.randrange(12))) + "z"
 
-    rows = [(text(["\n", "\n\n"]), "\n".join(text([]) for _ in range(dice.randint(1, 3)))) for _ in range(15)]
+    rows = [
+        (text(["\n", "\n\n"]), "\n".join(text([]) for _ in range(dice.randint(1, 3))))
+        for _ in range(15)
+    ]
     rows.append(("long " * 40_000 + "z", "end"))
     for path in write_every_format(tmp_path, rows):
         assert pairs(path) == rows, path.name
@@ -87,19 +104,27 @@ def test_unquoted_tsv_keeps_its_quote_marks(tmp_path):
 def test_parallel_files_with_several_references(tmp_path):
     for name, text in {"source": "a\nb\n", "target": "x\ny\n\n", "target.1": "p\nq\n"}.items():
         (tmp_path / f"test.{name}").write_text(text)
-    assert [(r.article, r.references) for r in read(tmp_path)] == [("a", ("x", "p")), ("b", ("y", "q"))]
+    assert [(r.article, r.references) for r in read(tmp_path)] == [
+        ("a", ("x", "p")),
+        ("b", ("y", "q")),
+    ]
     (tmp_path / "test.target.1").write_text("p\n")
     with pytest.raises(UserError, match=r"test\.target\.1 ends before line 2"):
         read(tmp_path)
 
 
 def test_stories_and_text_files(tmp_path):
-    (tmp_path / "a.story").write_bytes(b"One.\r\n\r\nTwo.\r\n\r\n@highlight\r\n\r\nA\r\n\r\n@highlight\r\n\r\nB")
+    (tmp_path / "a.story").write_bytes(
+        b"One.\r\n\r\nTwo.\r\n\r\n@highlight\r\n\r\nA\r\n\r\n@highlight\r\n\r\nB"
+    )
     assert pairs(tmp_path / "a.story") == [("One.\nTwo.", "A\nB")]
     (tmp_path / "notes").mkdir()
     for name in ("b.txt", "a.txt"):
         (tmp_path / "notes" / name).write_text(name[0] * 2)
-    assert [(r.id, r.article) for r in read(tmp_path / "notes", needs=("article",))] == [("a.txt", "aa"), ("b.txt", "bb")]
+    assert [(r.id, r.article) for r in read(tmp_path / "notes", needs=("article",))] == [
+        ("a.txt", "aa"),
+        ("b.txt", "bb"),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -116,7 +141,10 @@ def test_real_bin_and_csv_samples(shared):
     corpora = shared / "corpora"
     ours, theirs = read(corpora / "formats" / "see_bin")[0], read(corpora / "cnndm")[0]
     assert ours.summary == theirs.summary and ours.article.startswith(theirs.article)
-    assert read(corpora / "formats" / "kaggle_csv", "train")[0].id == "0001d1afc246a7964130f43ae940af6bc6c57f01"
+    assert (
+        read(corpora / "formats" / "kaggle_csv", "train")[0].id
+        == "0001d1afc246a7964130f43ae940af6bc6c57f01"
+    )
 
 
 GOOD = b'{"article": "a", "summary": "b"}\n'
@@ -127,7 +155,11 @@ GOOD = b'{"article": "a", "summary": "b"}\n'
     [
         ("a.jsonl", GOOD + b'{"article": "a", "summ', r"a\.jsonl:2: not one JSON object"),
         ("a.jsonl", GOOD + b'{"article": 3, "summary": "b"}', r":2: the article must be text"),
-        ("a.jsonl", GOOD + b'{"article": "caf\xe9", "summary": "b"}', r":2: not utf-8 .*--encoding"),
+        (
+            "a.jsonl",
+            GOOD + b'{"article": "caf\xe9", "summary": "b"}',
+            r":2: not utf-8 .*--encoding",
+        ),
         ("a.jsonl", b'{"body": "a", "summary": "b"}', r"'body', 'summary'.*--article_field"),
         ("a.jsonl", b'{"text": "a", "article": "a", "summary": "b"}', r"any of 'text', 'article'"),
         ("a.jsonl.gz", gzip.compress(GOOD * 999)[:-20], "cut short"),
@@ -149,11 +181,15 @@ def test_a_bad_file_names_the_cause(name, content, message, tmp_path):
 
 def test_flags_name_fields_and_the_encoding(tmp_path):
     (tmp_path / "a.csv").write_bytes("abstract,title\ncafé,thé\n".encode("utf-16"))
-    assert pairs(tmp_path / "a.csv", encoding="utf-16", article_field="Abstract", summary_field="title") == [("café", "thé")]
+    assert pairs(
+        tmp_path / "a.csv", encoding="utf-16", article_field="Abstract", summary_field="title"
+    ) == [("café", "thé")]
 
 
 def test_a_document_past_the_limit_is_refused_quickly(tmp_path):
-    path = support.write_rows(tmp_path / "a.jsonl", [{"text": "x" * (MAX_DOCUMENT_CHARACTERS + 1), "summary": "y"}])
+    path = support.write_rows(
+        tmp_path / "a.jsonl", [{"text": "x" * (MAX_DOCUMENT_CHARACTERS + 1), "summary": "y"}]
+    )
     began = time.process_time()
     with pytest.raises(UserError, match="over the limit of 10,000,000 characters"):
         read(path)
@@ -174,7 +210,12 @@ def test_held_out_rows_depend_on_the_article_alone(tmp_path):
         return [{row.id for row in corpus.rows(split)} for split in ("train", "validation", "test")]
 
     train, validation, test = splits(rows)
-    assert (len(train), len(validation), len(test), len(train | validation | test)) == (60, 20, 20, 100)
+    assert (len(train), len(validation), len(test), len(train | validation | test)) == (
+        60,
+        20,
+        20,
+        100,
+    )
     assert splits(rows[::-1]) == [train, validation, test]
 
 
@@ -202,8 +243,12 @@ def tfds_sets():
         VERSION = tfds.core.Version("1.0.0")
 
         def _info(self):
-            features = tfds.features.FeaturesDict({"body": tfds.features.Text(), "gist": tfds.features.Text()})
-            return tfds.core.DatasetInfo(builder=self, features=features, supervised_keys=("body", "gist"))
+            features = tfds.features.FeaturesDict(
+                {"body": tfds.features.Text(), "gist": tfds.features.Text()}
+            )
+            return tfds.core.DatasetInfo(
+                builder=self, features=features, supervised_keys=("body", "gist")
+            )
 
         def _split_generators(self, manager):
             return {"test": self._generate_examples()}

@@ -21,7 +21,9 @@ def test_it_summarizes_as_it_did(place):
 
 
 def test_the_server_loads_the_export():
-    found = Version(support.RELEASED / "run" / "export" / "1").run("serving_default", {"article": EXPECTED["articles"]})
+    found = Version(support.RELEASED / "run" / "export" / "1").run(
+        "serving_default", {"article": EXPECTED["articles"]}
+    )
     assert [text.decode() for text in found["summary"]] == [text for text, _ in EXPECTED["target"]]
 
 
@@ -32,7 +34,9 @@ def test_the_run_resumes(tmp_path, caplog):
     assert (folder / "checkpoints" / "coverage-6.npz").is_file()
 
 
-@pytest.mark.parametrize(("place", "record"), [("", "run.json"), ("export", "1/assets.extra/tfsumm.json")])
+@pytest.mark.parametrize(
+    ("place", "record"), [("", "run.json"), ("export", "1/assets.extra/tfsumm.json")]
+)
 def test_a_newer_format_is_refused_by_name(place, record, tmp_path):
     folder = shutil.copytree(support.RELEASED / "run" / place, tmp_path / "model")
     (folder / record).write_text('{"format_version": 99}')

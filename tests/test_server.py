@@ -1,4 +1,4 @@
-"""Real clients against the embedded server, and against tensorflow_model_server if it is on PATH."""
+"""Real clients against the embedded server, and tensorflow_model_server if it is on PATH."""
 
 import concurrent.futures
 import contextlib
@@ -54,11 +54,16 @@ class Server:
             return error.code, json.load(error)
 
     def states(self):
-        return {int(s["version"]): s["state"] for s in self.rest("tfsumm")[1].get("model_version_status", [])}
+        return {
+            int(s["version"]): s["state"]
+            for s in self.rest("tfsumm")[1].get("model_version_status", [])
+        }
 
 
 def request(articles=ARTICLES, name="tfsumm", key="article", **spec):
-    return predict_pb2.PredictRequest(model_spec={"name": name, **spec}, inputs={key: tf.make_tensor_proto(articles)})
+    return predict_pb2.PredictRequest(
+        model_spec={"name": name, **spec}, inputs={key: tf.make_tensor_proto(articles)}
+    )
 
 
 def wait_until(condition):
@@ -74,12 +79,22 @@ def wait_until(condition):
 @contextlib.contextmanager
 def serving(exported, base, program, **options):
     shutil.copytree(exported, base / "1")
-    with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
+    with (
+        socket.create_server(("127.0.0.1", 0)) as first,
+        socket.create_server(("127.0.0.1", 0)) as second,
+    ):
         port, rest_port = first.getsockname()[1], second.getsockname()[1]
-    common = {"model_base_path": base, "model_name": "tfsumm", "port": port, "rest_api_port": rest_port}
+    common = {
+        "model_base_path": base,
+        "model_name": "tfsumm",
+        "port": port,
+        "rest_api_port": rest_port,
+    }
     with subprocess.Popen([*program, *support.flags(**common, **options)]) as process:
         try:
-            server = Server(process, f"127.0.0.1:{port}", f"http://127.0.0.1:{rest_port}/v1/models/", base)
+            server = Server(
+                process, f"127.0.0.1:{port}", f"http://127.0.0.1:{rest_port}/v1/models/", base
+            )
             wait_until(lambda: server.states() == {1: "AVAILABLE"})
             grpc.channel_ready_future(server.channel).result(60)
             yield server
@@ -92,7 +107,10 @@ def server(request, exported, tmp_path_factory):
     program = support.command_line("serve") if request.param == "embedded" else [request.param]
     if not shutil.which(program[0]):
         pytest.skip("tensorflow_model_server is not on PATH")
-    batching = {"enable_batching": "true", "batching_parameters_file": support.ROOT / "export" / "batching.config"}
+    batching = {
+        "enable_batching": "true",
+        "batching_parameters_file": support.ROOT / "export" / "batching.config",
+    }
     with serving(exported, tmp_path_factory.mktemp("models"), program, **batching) as server:
         yield server
 
@@ -105,40 +123,70 @@ def expected(model):
 def test_every_client_gets_what_summarize_gives(server, expected, model, tmp_path):
     response = server.stub.Predict(request(), timeout=60)
     assert [text.decode() for text in response.outputs["summary"].string_val] == expected
-    assert list(response.outputs["score"].float_val) == pytest.approx([s.score for s in model.summarize(ARTICLES)], abs=1e-5)
+    assert list(response.outputs["score"].float_val) == pytest.approx(
+        [s.score for s in model.summarize(ARTICLES)], abs=1e-5
+    )
     with api.Client(server.address) as client:
-        assert [s.text for s in client.summarize(ARTICLES * 7, "source")] == [s.text for s in model.summarize(ARTICLES, "source")] * 7
+        assert [s.text for s in client.summarize(ARTICLES * 7, "source")] == [
+            s.text for s in model.summarize(ARTICLES, "source")
+        ] * 7
         with pytest.raises(api.UserError, match="no such style"):
             client.summarize(ARTICLES, "other")
-    done = support.run("summarize", server=server.address, input=support.write_rows(tmp_path / "a.jsonl", ROWS))
+    done = support.run(
+        "summarize", server=server.address, input=support.write_rows(tmp_path / "a.jsonl", ROWS)
+    )
     assert [row["summary"] for row in support.json_lines(done.stdout)] == expected
     sample = [sys.executable, support.ROOT / "export" / "client.py", server.address]
-    assert subprocess.run(sample, input=ARTICLES[0], capture_output=True, text=True).stdout == expected[0] + "\n"
+    assert (
+        subprocess.run(sample, input=ARTICLES[0], capture_output=True, text=True).stdout
+        == expected[0] + "\n"
+    )
 
 
 def test_rest_row_and_column_forms(server, expected):
     for instances in (ARTICLES, [{"article": article} for article in ARTICLES]):
-        assert [row["summary"] for row in server.rest("tfsumm:predict", {"instances": instances})[1]["predictions"]] == expected
+        assert [
+            row["summary"]
+            for row in server.rest("tfsumm:predict", {"instances": instances})[1]["predictions"]
+        ] == expected
     for inputs in (ARTICLES, {"article": ARTICLES}):
-        assert server.rest("tfsumm/versions/1:predict", {"inputs": inputs})[1]["outputs"]["summary"] == expected
+        assert (
+            server.rest("tfsumm/versions/1:predict", {"inputs": inputs})[1]["outputs"]["summary"]
+            == expected
+        )
     row = {"article": {"b64": "/yBmb3g="}, "style": "source", "min_length": 0, "max_length": 3}
-    (found,) = server.rest("tfsumm:predict", {"signature_name": "detailed", "instances": [row]})[1]["predictions"]
+    (found,) = server.rest("tfsumm:predict", {"signature_name": "detailed", "instances": [row]})[1][
+        "predictions"
+    ]
     assert found["style"] == "source" and len(found["summary"]) == 4 and max(found["length"]) <= 3
 
 
 def test_concurrent_requests_get_their_own_answers(server, expected):
-    calls = [server.stub.Predict.future(request([article]), timeout=60) for article in ARTICLES * 10]
-    assert [call.result().outputs["summary"].string_val[0].decode() for call in calls] == expected * 10
+    calls = [
+        server.stub.Predict.future(request([article]), timeout=60) for article in ARTICLES * 10
+    ]
+    assert [
+        call.result().outputs["summary"].string_val[0].decode() for call in calls
+    ] == expected * 10
 
 
 def test_metadata_and_status(server):
-    asked = get_model_metadata_pb2.GetModelMetadataRequest(model_spec={"name": "tfsumm"}, metadata_field=["signature_def"])
+    asked = get_model_metadata_pb2.GetModelMetadataRequest(
+        model_spec={"name": "tfsumm"}, metadata_field=["signature_def"]
+    )
     signatures = get_model_metadata_pb2.SignatureDefMap()
     server.stub.GetModelMetadata(asked, timeout=60).metadata["signature_def"].Unpack(signatures)
     assert set(signatures.signature_def["serving_default"].outputs) == {"summary", "score"}
-    assert "detailed" in server.rest("tfsumm/metadata")[1]["metadata"]["signature_def"]["signature_def"]
+    assert (
+        "detailed"
+        in server.rest("tfsumm/metadata")[1]["metadata"]["signature_def"]["signature_def"]
+    )
     asked = get_model_status_pb2.GetModelStatusRequest(model_spec={"name": "tfsumm"})
-    (status,) = model_service_pb2_grpc.ModelServiceStub(server.channel).GetModelStatus(asked, timeout=60).model_version_status
+    (status,) = (
+        model_service_pb2_grpc.ModelServiceStub(server.channel)
+        .GetModelStatus(asked, timeout=60)
+        .model_version_status
+    )
     assert (status.version, status.state) == (1, status.AVAILABLE)
 
 
@@ -182,13 +230,21 @@ def test_the_client_has_a_deadline():
 def test_the_embedded_servers_limits_version_swap_and_drain(exported, expected, tmp_path):
     # A long batch timeout keeps requests in the queue, where the test needs them.
     (tmp_path / "batching").write_text(
-        "max_batch_size {value: 8} max_enqueued_batches {value: 1} batch_timeout_micros {value: 500000}"
+        "max_batch_size {value: 8} max_enqueued_batches {value: 1} "
+        "batch_timeout_micros {value: 500000}"
     )
     options = {"max_request_bytes": 10_000, "batching_parameters_file": tmp_path / "batching"}
     with serving(exported, tmp_path / "models", support.command_line("serve"), **options) as server:
-        listening = [c.laddr.ip for c in psutil.Process(server.process.pid).net_connections() if c.status == "LISTEN"]
+        listening = [
+            c.laddr.ip
+            for c in psutil.Process(server.process.pid).net_connections()
+            if c.status == "LISTEN"
+        ]
         assert len(listening) == 2 and all(ip.endswith("127.0.0.1") for ip in listening)
-        assert server.stub.Predict.future(request(["x" * 20_000]), timeout=60).code().name == "RESOURCE_EXHAUSTED"
+        assert (
+            server.stub.Predict.future(request(["x" * 20_000]), timeout=60).code().name
+            == "RESOURCE_EXHAUSTED"
+        )
         assert server.rest("tfsumm:predict", {"instances": ["x" * 20_000]})[0] == 413
         calls = [server.stub.Predict.future(request(), timeout=60) for _ in range(2)]
         assert sorted(call.code().name for call in calls) == ["OK", "UNAVAILABLE"]
@@ -197,14 +253,20 @@ def test_the_embedded_servers_limits_version_swap_and_drain(exported, expected, 
 
         def keep_asking():
             while not stop.is_set():
-                versions.add(server.stub.Predict(request(ARTICLES[:4] * 2), timeout=60).model_spec.version.value)
+                versions.add(
+                    server.stub.Predict(
+                        request(ARTICLES[:4] * 2), timeout=60
+                    ).model_spec.version.value
+                )
 
         with concurrent.futures.ThreadPoolExecutor() as threads:
             asking = threads.submit(keep_asking)
             try:
                 shutil.copytree(exported, tmp_path / "new").rename(server.base / "2")
                 wait_until(lambda: 2 in versions)
-                shutil.copytree(exported, tmp_path / "new", ignore=shutil.ignore_patterns("*.index")).rename(server.base / "3")
+                shutil.copytree(
+                    exported, tmp_path / "new", ignore=shutil.ignore_patterns("*.index")
+                ).rename(server.base / "3")
                 wait_until(lambda: server.states() == {2: "AVAILABLE", 3: "END"})
             finally:
                 stop.set()
@@ -212,7 +274,9 @@ def test_the_embedded_servers_limits_version_swap_and_drain(exported, expected, 
         assert versions == {1, 2}
 
         call = server.stub.Predict.future(request(), timeout=60)
-        assert server.stub.Predict.future(request(), timeout=60).code().name == "UNAVAILABLE"  # so `call` is queued
+        assert (
+            server.stub.Predict.future(request(), timeout=60).code().name == "UNAVAILABLE"
+        )  # so `call` is queued
         server.process.terminate()
         assert [text.decode() for text in call.result().outputs["summary"].string_val] == expected
         assert server.process.wait(60) == 0

@@ -38,7 +38,9 @@ def test_tokens_cover_any_text_in_order_and_alike_in_any_batch(mode):
     pieces = [*"aZ9.,'’-\"é\u0301жİß你あ😀_ \n\t", "Mr.", "U.S.", "  ", "n't", "..."]
     texts = ["".join(dice.choices(pieces, k=dice.randrange(40))) for _ in range(300)]
     tokens = tokenize(tf.constant(texts), mode, 200)
-    rows = zip(texts, *(part.to_list() for part in (tokens.surface, tokens.start, tokens.end)), strict=True)
+    rows = zip(
+        texts, *(part.to_list() for part in (tokens.surface, tokens.start, tokens.end)), strict=True
+    )
     for text, surface, starts, ends in rows:
         assert b"".join(surface).decode() == "".join(text.split())
         assert [text.encode()[a:b] for a, b in zip(starts, ends, strict=True)] == surface
@@ -58,7 +60,9 @@ def encode(articles, summaries, words=("a", "b", "."), **options):
 
 
 def test_unknown_words_are_numbered_per_article_after_truncation():
-    articles, _, summaries = encode(["X a y x late", "y"], ["y late a", "x y y y y"], max_enc_steps=4, max_dec_steps=4)
+    articles, _, summaries = encode(
+        ["X a y x late", "y"], ["y late a", "x y y y y"], max_enc_steps=4, max_dec_steps=4
+    )
     assert articles.ids.numpy().tolist() == [[7, 4, 8, 7], [7, 1, 1, 1]]
     # The second summary is truncated, and so has no STOP.
     assert summaries.ids.numpy().tolist() == [[8, UNK, 4, STOP], [UNK, 7, 7, 7]]
@@ -77,11 +81,31 @@ def test_a_line_break_ends_a_summary_sentence():
             "title",
             "KinGDOM: A Framework for Cross-Domain Sentiment Analysis",
         ),
-        ("We tune mBERT’s end-to-end use", "mbert 's end - to - end use", "title", "mBERT’s End-to-End Use"),
-        ("Prices rose in Paris (by 5%).", "in paris prices rose ( by 5 % ) . a rise .", "sentence", "In Paris prices rose (by 5%).\nA rise."),
-        ('He said "no way." Then J. Li left', 'he said " no way . " j . li left', "sentence", 'He said "no way."\nJ. Li left'),
+        (
+            "We tune mBERT’s end-to-end use",
+            "mbert 's end - to - end use",
+            "title",
+            "mBERT’s End-to-End Use",
+        ),
+        (
+            "Prices rose in Paris (by 5%).",
+            "in paris prices rose ( by 5 % ) . a rise .",
+            "sentence",
+            "In Paris prices rose (by 5%).\nA rise.",
+        ),
+        (
+            'He said "no way." Then J. Li left',
+            'he said " no way . " j . li left',
+            "sentence",
+            'He said "no way."\nJ. Li left',
+        ),
         ("Müller's U.S. firm", "müller 's u.s. firm", "capitals", "MÜLLER'S U.S. FIRM"),
-        ("he said , \" go - ahead , now \" .", 'he said , " go - ahead .', "plain", "he said, go-ahead."),
+        (
+            'he said , " go - ahead , now " .',
+            'he said , " go - ahead .',
+            "plain",
+            "he said, go-ahead.",
+        ),
         ("Use `max_size` - or not", "` max_size ` - or not", "sentence", "`max_size` - or not"),
         ("今天北京下雨。明天晴", "北 京 下 雨 。 明 天 晴", "plain", "北京下雨。\n明天晴"),
     ],
@@ -110,10 +134,23 @@ def test_casing_habit(summary, habit):
 
 def test_sentences():
     text = 'Dr. Li met J. Kay in the U.S. on Monday. "Why?" she\nasked. It cost 3.5 million . done'
-    expected = ["Dr. Li met J. Kay in the U.S. on Monday.", '"Why?"', "she asked.", "It cost 3.5 million .", "done"]
+    expected = [
+        "Dr. Li met J. Kay in the U.S. on Monday.",
+        '"Why?"',
+        "she asked.",
+        "It cost 3.5 million .",
+        "done",
+    ]
     assert split_sentences(text) == expected
 
 
 def test_vocab_file_gives_the_originals_ids(tmp_path):
     (tmp_path / "vocab").write_text("the 9\n0800 555 111 356\nof 7\nto 5\n")
-    assert read_vocab_file(str(tmp_path / "vocab"), 6).words == ("[UNK]", "[PAD]", "[START]", "[STOP]", "the", "of")
+    assert read_vocab_file(str(tmp_path / "vocab"), 6).words == (
+        "[UNK]",
+        "[PAD]",
+        "[START]",
+        "[STOP]",
+        "the",
+        "of",
+    )

@@ -45,28 +45,53 @@ def best_step(folder, phase):
 def test_the_papers_flagfile_runs_shrunk_on_two_devices(corpora, tmp_path):
     sizes = {name: value for name, value in support.TINY.items() if name != "attention_dim"}
     steps = {"pretrain_steps": 3, "transfer_steps": 3, "coverage_steps": 2, "min_dec_steps": 2}
-    export = api.train("paper_transferrl.cfg", **sizes | steps, **corpora, cpu_devices=2, run_dir=tmp_path)
+    export = api.train(
+        "paper_transferrl.cfg", **sizes | steps, **corpora, cpu_devices=2, run_dir=tmp_path
+    )
     assert export == tmp_path / "export" / "1"
     assert api.load(export).summarize(["The fox went to the market."])[0].text
-    assert {path.stem for path in (tmp_path / "best").iterdir()} == {"pretrain", "transfer", "coverage"}
+    assert {path.stem for path in (tmp_path / "best").iterdir()} == {
+        "pretrain",
+        "transfer",
+        "coverage",
+    }
 
     events = EventAccumulator(str(tmp_path / "tensorboard")).Reload()
-    by_corpus = ("self_critic", "sampled_reward", "greedy_reward", "validation_rouge1", "samples", "attention", "unknown_rate")
+    by_corpus = (
+        "self_critic",
+        "sampled_reward",
+        "greedy_reward",
+        "validation_rouge1",
+        "samples",
+        "attention",
+        "unknown_rate",
+    )
     expected = {f"{name}/{role}" for name in by_corpus for role in corpora}
     expected |= {"cross_entropy/source", "coverage/source", "p_gen/source", "loss", "gradient_norm"}
-    expected |= {"schedule/eta", "schedule/zeta", "schedule/learning_rate", "speed/examples_per_second"}
+    expected |= {
+        "schedule/eta",
+        "schedule/zeta",
+        "schedule/learning_rate",
+        "speed/examples_per_second",
+    }
     assert expected | {"_hparams_/session_start_info"} <= set(events.Tags()["tensors"])
 
 
 def test_the_papers_model_has_its_size_and_takes_a_step_of_each_phase(corpora, tmp_path):
     (tmp_path / "vocab").write_text("".join(f"w{n} 1\n" for n in range(50_000)))
     given = flagfiles.parse(["--flagfile=paper_transferrl.cfg"], TRAIN_GROUPS)
-    config = TrainConfig.from_options(given | corpora | {"vocab_path": tmp_path / "vocab", "batch_size": 2})
+    config = TrainConfig.from_options(
+        given | corpora | {"vocab_path": tmp_path / "vocab", "batch_size": 2}
+    )
     preparation.prepare(config, RunFolder(tmp_path), None)
     prepared, strategy = preparation.load(RunFolder(tmp_path)), Cluster(1).strategy
     assert sum(weight.size for weight in prepared.start.weights.values()) == 21_501_265
     phases = plan(config, prepared.examples, prepared.start.options)
-    assert [(p.name, p.steps) for p in phases] == [("pretrain", 1500), ("transfer", 1000), ("coverage", 200)]
+    assert [(p.name, p.steps) for p in phases] == [
+        ("pretrain", 1500),
+        ("transfer", 1000),
+        ("coverage", 200),
+    ]
     for phase in phases:
         trainer = Trainer(prepared.start, phase, config, strategy)
         inputs = distribute([feed.stream for feed in phase.feeds], 0, strategy, 1)
@@ -75,8 +100,15 @@ def test_the_papers_model_has_its_size_and_takes_a_step_of_each_phase(corpora, t
 
 
 def test_transfer_learns_the_target_and_keeps_the_source(corpora, tmp_path):
-    steps = {"pretrain_steps": 120, "transfer_steps": 80, "transfer_lr": 0.02, "report_split": "test"}
-    report = run.train(support.TINY | corpora | steps | {"run_dir": tmp_path}, POOL, report=True).report
+    steps = {
+        "pretrain_steps": 120,
+        "transfer_steps": 80,
+        "transfer_lr": 0.02,
+        "report_split": "test",
+    }
+    report = run.train(
+        support.TINY | corpora | steps | {"run_dir": tmp_path}, POOL, report=True
+    ).report
     rows = [line.split("|")[1:-1] for line in report.splitlines() if line.startswith("|")][2:]
     rouge1 = {name.strip(): [float(cell.split("/")[0]) for cell in cells] for name, *cells in rows}
     assert rouge1["source only"][0] > 90 > rouge1["lead"][0]
@@ -98,7 +130,9 @@ def script_scores(monkeypatch, **scores):
 
 def test_step_0_stays_best_until_beaten_and_patience_ends_the_phase(train, monkeypatch, tmp_path):
     script_scores(monkeypatch, target=[30, 29, 30], source=[0, 0, 0])
-    model = train(init_from=PARENT, method="finetune", transfer_steps=999, transfer_eval_every=1, patience=2)
+    model = train(
+        init_from=PARENT, method="finetune", transfer_steps=999, transfer_eval_every=1, patience=2
+    )
     support.assert_same_arrays(model.weights, trained.load_model(str(PARENT)).weights)
     assert RunFolder(tmp_path / "run").newest_checkpoint().step == 2
 
@@ -113,11 +147,26 @@ def test_extending_the_vocabulary_keeps_old_rows_and_frozen_layers_stay(train, t
     rows = [row | {"summary": "A QUOKKA"} for row in support.stories(3, "target")]
     support.write_rows(tmp_path / "few" / "train.jsonl", [*rows, {"article": "", "summary": "x"}])
     support.write_rows(tmp_path / "few" / "dev.jsonl", rows)
-    options = {"extend_vocab": 5, "freeze": "embedding,encoder", "select_by": "loss", "transfer_lr": 0.01}
+    options = {
+        "extend_vocab": 5,
+        "freeze": "embedding,encoder",
+        "select_by": "loss",
+        "transfer_lr": 0.01,
+    }
     # Three rows are also fewer than a batch.
-    model = train(init_from=PARENT, source="", target=tmp_path / "few", method="finetune", transfer_steps=4, **options)
+    model = train(
+        init_from=PARENT,
+        source="",
+        target=tmp_path / "few",
+        method="finetune",
+        transfer_steps=4,
+        **options,
+    )
     parent = trained.load_model(str(PARENT))
-    assert model.vocabulary.words[:50] == parent.vocabulary.words and "quokka" in model.vocabulary.words[50:]
+    assert (
+        model.vocabulary.words[:50] == parent.vocabulary.words
+        and "quokka" in model.vocabulary.words[50:]
+    )
     assert np.array_equal(model.weights["embedding/words"][:50], parent.weights["embedding/words"])
     for name, is_frozen in (("encoder/forward/kernel", True), ("decoder/lstm/kernel", False)):
         assert np.array_equal(model.weights[name], parent.weights[name]) == is_frozen
@@ -126,20 +175,34 @@ def test_extending_the_vocabulary_keeps_old_rows_and_frozen_layers_stay(train, t
 def test_word_vectors(tmp_path):
     model = support.random_model([f"w{n}" for n in range(20)], emb_dim=3)
     table = model.weights["embedding/words"]
-    (tmp_path / "glove").write_text("".join(f"w{n} {' '.join(map(str, 2 * table[n + 4] + 1))}\n" for n in range(20)))
+    (tmp_path / "glove").write_text(
+        "".join(f"w{n} {' '.join(map(str, 2 * table[n + 4] + 1))}\n" for n in range(20))
+    )
     vectors = starting_weights.read_vectors(str(tmp_path / "glove"), model.vocabulary)
     fresh = starting_weights.with_vectors(model.weights, vectors, 0)["embedding/words"]
     np.testing.assert_allclose(fresh[4:], 2 * table[4:] + 1, atol=1e-5)
     # New words of a trained model land where the old words say that they belong.
     blank = {"embedding/words": np.where(np.arange(24)[:, None] < 15, table, 0)}
-    np.testing.assert_allclose(starting_weights.with_vectors(blank, vectors, 15)["embedding/words"], table, atol=1e-4)
+    np.testing.assert_allclose(
+        starting_weights.with_vectors(blank, vectors, 15)["embedding/words"], table, atol=1e-4
+    )
 
 
-def test_hua_and_wangs_flagfile_pretrains_on_articles_with_no_summaries(corpora, tmp_path, caplog, monkeypatch):
+def test_hua_and_wangs_flagfile_pretrains_on_articles_with_no_summaries(
+    corpora, tmp_path, caplog, monkeypatch
+):
     monkeypatch.setattr(Closing, "export", lambda *_: None)
-    articles = support.write_rows(tmp_path / "raw.jsonl", [{"text": r["article"]} for r in support.stories(17)])
+    articles = support.write_rows(
+        tmp_path / "raw.jsonl", [{"text": r["article"]} for r in support.stories(17)]
+    )
     steps = {"extract_steps": 2, "pretrain_steps": 0, "transfer_steps": 2, "min_dec_steps": 1}
-    api.train("paper_hua_wang.cfg", **support.TINY | steps, **corpora, extracts=str(articles), run_dir=tmp_path / "run")
+    api.train(
+        "paper_hua_wang.cfg",
+        **support.TINY | steps,
+        **corpora,
+        extracts=str(articles),
+        run_dir=tmp_path / "run",
+    )
     assert "extract: 17 examples" in caplog.text
     assert {path.stem for path in (tmp_path / "run" / "best").iterdir()} == {"extract", "transfer"}
 
@@ -164,14 +227,18 @@ def test_another_vocabulary_is_refused(train, tmp_path):
         train(init_from=PARENT, vocab_path=tmp_path / "vocab")
 
 
-def test_bad_rows_stop_a_run_before_it_begins_and_overlap_is_named(train, corpora, tmp_path, caplog):
+def test_bad_rows_stop_a_run_before_it_begins_and_overlap_is_named(
+    train, corpora, tmp_path, caplog
+):
     folder = shutil.copytree(corpora["source"], tmp_path / "corpus")
     good = (folder / "train.jsonl").read_text()
     (folder / "train.jsonl").write_text(good + "{broken\n")
     with pytest.raises(api.UserError, match=r"train\.jsonl:201"):
         train(source=folder)
     leaked = (folder / "test.jsonl").read_text().splitlines()[0]
-    (folder / "train.jsonl").write_text(f"{good}{leaked}\n{json.dumps({'article': 'x', 'summary': ' '})}\n")
+    (folder / "train.jsonl").write_text(
+        f"{good}{leaked}\n{json.dumps({'article': 'x', 'summary': ' '})}\n"
+    )
     train(source=folder, vocab_size=10, pretrain_steps=1)  # the failed start bound nothing
     assert "1 of 12 test articles of corpus are also in the training data" in caplog.text
     assert "skipped 1 train rows" in caplog.text
@@ -179,15 +246,26 @@ def test_bad_rows_stop_a_run_before_it_begins_and_overlap_is_named(train, corpor
 
 
 def test_resuming(train, tmp_path, caplog):
-    options = {"lr_schedule": "constant", "checkpoint_every": 1, "keep_checkpoints": 2, "eval_every": 6}
+    options = {
+        "lr_schedule": "constant",
+        "checkpoint_every": 1,
+        "keep_checkpoints": 2,
+        "eval_every": 6,
+    }
     checkpoints = tmp_path / "run" / "checkpoints"
     train(**options)
-    assert sorted(path.name for path in checkpoints.iterdir()) == ["pretrain-5.npz", "pretrain-6.npz"]
+    assert sorted(path.name for path in checkpoints.iterdir()) == [
+        "pretrain-5.npz",
+        "pretrain-6.npz",
+    ]
     with pytest.raises(api.UserError, match=r"--lr=0\.5 contradicts the run"):
         train(**options, lr=0.5)
     with pytest.raises(api.UserError, match="--pretrain_steps=3 contradicts the run"):
         train(**options, pretrain_steps=3)
-    with RunFolder(tmp_path / "run").locked(), pytest.raises(api.UserError, match="Another process"):
+    with (
+        RunFolder(tmp_path / "run").locked(),
+        pytest.raises(api.UserError, match="Another process"),
+    ):
         train(**options)
 
     whole = support.arrays(checkpoints / "pretrain-6.npz")
@@ -195,7 +273,9 @@ def test_resuming(train, tmp_path, caplog):
     damaged[len(damaged) // 2 : len(damaged) // 2 + 400] = bytes(400)
     (checkpoints / "pretrain-6.npz").write_bytes(damaged)
     train(**options, pretrain_steps=7)
-    assert "pretrain-6.npz is damaged" in caplog.text and "Resuming pretrain at step 5" in caplog.text
+    assert (
+        "pretrain-6.npz is damaged" in caplog.text and "Resuming pretrain at step 5" in caplog.text
+    )
     support.assert_same_arrays(support.arrays(checkpoints / "pretrain-6.npz"), whole)
     assert (checkpoints / "pretrain-7.npz").is_file()
 
@@ -204,4 +284,6 @@ def test_a_non_finite_loss_never_reaches_a_checkpoint(train, tmp_path):
     with pytest.raises(api.TrainingError, match="finite"):
         train(lr=1e30, checkpoint_every=1, pretrain_steps=20)
     saved = [*(tmp_path / "run").glob("checkpoints/*"), *(tmp_path / "run").glob("best/*")]
-    assert saved and all(np.isfinite(a).all() for path in saved for a in support.arrays(path).values())
+    assert saved and all(
+        np.isfinite(a).all() for path in saved for a in support.arrays(path).values()
+    )

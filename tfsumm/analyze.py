@@ -38,7 +38,11 @@ def _training_summaries(options: AnalyzeOptions, read: ReadOptions) -> Iterable[
     from tfsumm.training.corpora import RunCorpora
 
     if options.training_data:
-        return (row.summary for spec in options.training_data for row in Corpus(spec, read).pairs("train"))
+        return (
+            row.summary
+            for spec in options.training_data
+            for row in Corpus(spec, read).pairs("train")
+        )
     folder = RunFolder(options.model)
     if not folder.prepared.is_dir():
         return None

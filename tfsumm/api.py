@@ -16,7 +16,17 @@ from tfsumm.errors import ServerError, TrainingError, UserError
 from tfsumm.model.trained import load_model
 from tfsumm.options import refuse_unknown
 
-__all__ = ["Client", "Model", "ServerError", "Summary", "TrainingError", "UserError", "evaluate", "load", "train"]
+__all__ = [
+    "Client",
+    "Model",
+    "ServerError",
+    "Summary",
+    "TrainingError",
+    "UserError",
+    "evaluate",
+    "load",
+    "train",
+]
 
 runtime.configure()
 
@@ -41,7 +51,9 @@ class Model:
 
     def summarize(self, articles: Iterable[str], style: str | None = None) -> list[Summary]:
         """A summary of each article, in order. The default style is the target, if there is one."""
-        return [Summary(d.text, d.score) for d in self._summarizer.summarize(_checked(articles), style)]
+        return [
+            Summary(d.text, d.score) for d in self._summarizer.summarize(_checked(articles), style)
+        ]
 
     def export(self, export_dir: _Path) -> Path:
         """Writes a SavedModel as the next numbered folder of `export_dir`, and returns it."""
@@ -75,7 +87,7 @@ def train(flagfile: _Path | Sequence[_Path] = (), **options: Any) -> Path | None
 
 
 def evaluate(data: _Path | Sequence[_Path], **options: Any) -> dict[str, Any]:
-    """Scores one of `model`, `predictions` and `baseline`. Returns what `evaluate --json` prints."""
+    """Scores a `model`, `predictions` or a `baseline`, as `evaluate --json` does."""
     refuse_unknown(options, EvaluateOptions, ReadOptions, DecodeOptions, ModelOptions)
     from tfsumm.evaluation.evaluator import evaluate
 

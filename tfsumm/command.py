@@ -55,7 +55,12 @@ def _fail(message: str, status: int) -> None:
 
 
 def _help(description: str, groups: Sequence[type[Options]]) -> str:
-    lines = [description.strip(), "", "  --flagfile=FILE", "      Read flags, one a line. Later flags win."]
+    lines = [
+        description.strip(),
+        "",
+        "  --flagfile=FILE",
+        "      Read flags, one a line. Later flags win.",
+    ]
     for group in groups:
         lines += ["", (group.__doc__ or "").splitlines()[0]]
         for field in dataclasses.fields(group):

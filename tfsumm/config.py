@@ -49,7 +49,9 @@ class ModelOptions(Options):
     copy_cues: bool = option(True, "Tell attention which positions continue or repeat the summary.")
     style_vector: bool = option(True, "Learn a vector that is on for the target style alone.")
     tokenizer: str = option(
-        "words", "`whitespace` is for text that is already tokenized.", choices=("words", "whitespace")
+        "words",
+        "`whitespace` is for text that is already tokenized.",
+        choices=("words", "whitespace"),
     )
     max_enc_steps: int = option(200, "Tokens read from an article.", low=1)
     max_dec_steps: int = option(64, "Most tokens in a summary.", low=1)
@@ -90,7 +92,9 @@ class RunOptions(Options):
     target_size: int = option(
         0, "Use N training and at most N/4 validation rows of the target; 0 is all.", low=0
     )
-    seed: int = option(1, "Seed of the weights, the batches and the samples.", low=0, high=2**31 - 1)
+    seed: int = option(
+        1, "Seed of the weights, the batches and the samples.", low=0, high=2**31 - 1
+    )
     source_article_field: str = option("", "article_field for the source alone.")
     source_summary_field: str = option("", "summary_field for the source alone.")
     target_article_field: str = option("", "article_field for the target alone.")
@@ -130,7 +134,9 @@ class ScheduleOptions(Options):
     transfer_eval_every: int = option(50, "Steps between validations in later phases.", low=1)
     eval_size: int = option(400, "Most validation rows of each corpus.", low=1)
     select_by: str = option(
-        "rouge", "Validation score: the mean of ROUGE-1, 2 and Lsum, or loss.", choices=("rouge", "loss")
+        "rouge",
+        "Validation score: the mean of ROUGE-1, 2 and Lsum, or loss.",
+        choices=("rouge", "loss"),
     )
     patience: int = option(0, "Stop after this many validations with no gain; 0 never.", low=0)
     source_tolerance: float = option(0.5, "Most source score that transfer_rl may give up.", low=0)
@@ -166,15 +172,23 @@ class OptimizerOptions(Options):
 class ObjectiveOptions(Options):
     """The terms of the loss: (1 - eta) CE + eta TRL + cov_loss_wt coverage."""
 
-    eta_start: float = option(0.9, "Weight of the self-critic term as its phase starts.", low=0, high=1)
+    eta_start: float = option(
+        0.9, "Weight of the self-critic term as its phase starts.", low=0, high=1
+    )
     eta_end: float = option(0.9, "Weight of the self-critic term as its phase ends.", low=0, high=1)
-    zeta_start: float = option(0.5, "The target's weight as transfer starts; it rises to 1.", low=0, high=1)
+    zeta_start: float = option(
+        0.5, "The target's weight as transfer starts; it rises to 1.", low=0, high=1
+    )
     zeta_clipping: float = option(0.5, "Cap on the target's weight.", low=0, high=1)
     ce_corpus: str = option(
-        "both", "Cross-entropy on the source, or on both weighted by zeta.", choices=("source", "both")
+        "both",
+        "Cross-entropy on the source, or on both weighted by zeta.",
+        choices=("source", "both"),
     )
     reward: tuple[str, ...] = option(
-        ("rouge1", "rouge2"), "The reward is the mean F1 of these.", choices=("rouge1", "rouge2", "rougeL")
+        ("rouge1", "rouge2"),
+        "The reward is the mean F1 of these.",
+        choices=("rouge1", "rouge2", "rougeL"),
     )
     rl_samples: int = option(1, "Summaries sampled for each article.", low=1)
     rl_baseline: str = option(
@@ -277,8 +291,15 @@ class TrainConfig:
         if not run.source and not (run.method == "finetune" and run.init_from):
             raise UserError("--source is needed, except for --method=finetune with --init_from")
         if 0 < run.target_size < 4:
-            raise UserError(f"--target_size={run.target_size} leaves no validation row; use 4 or more")
-        if self.objective.ce_corpus == "source" and not self.objective.self_critic and run.target and run.method == "transfer_rl":
+            raise UserError(
+                f"--target_size={run.target_size} leaves no validation row; use 4 or more"
+            )
+        if (
+            self.objective.ce_corpus == "source"
+            and not self.objective.self_critic
+            and run.target
+            and run.method == "transfer_rl"
+        ):
             raise UserError("With eta 0 and --ce_corpus=source, nothing would learn the target")
         for name in ("target_size", "extend_vocab"):
             if getattr(run, name) and not run.target:

@@ -1,7 +1,7 @@
 """Scores a model, a file of predictions or a baseline with ROUGE.
 
-    python -m tfsumm.evaluate (--model=DIR | --predictions=FILE | --baseline=lead3)
-        --data=CORPUS[,CORPUS...] [--split=test] [--style=NAME[,NAME...]] [--json]
+python -m tfsumm.evaluate (--model=DIR | --predictions=FILE | --baseline=lead3)
+    --data=CORPUS[,CORPUS...] [--split=test] [--style=NAME[,NAME...]] [--json]
 """
 
 import json
@@ -29,8 +29,12 @@ def main(given: dict[str, Any]) -> None:
     from tfsumm.evaluation import evaluator, tables
 
     results = evaluator.evaluate(given)
-    print(json.dumps(results) if OutputOptions.pick(given).json else tables.evaluation_table(results))
+    print(
+        json.dumps(results) if OutputOptions.pick(given).json else tables.evaluation_table(results)
+    )
 
 
 if __name__ == "__main__":
-    command.run(__doc__, (EvaluateOptions, OutputOptions, ReadOptions, DecodeOptions, ModelOptions), main)
+    command.run(
+        __doc__, (EvaluateOptions, OutputOptions, ReadOptions, DecodeOptions, ModelOptions), main
+    )

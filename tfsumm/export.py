@@ -1,6 +1,6 @@
 """Writes a model as a SavedModel for TF-Serving, in DIR/<next version>/, and prints that folder.
 
-    python -m tfsumm.export --model=RUN_DIR --export_dir=DIR
+python -m tfsumm.export --model=RUN_DIR --export_dir=DIR
 """
 
 import os
@@ -30,7 +30,11 @@ def main(given: dict[str, Any]) -> None:
     runtime.start_tensorflow()
     from tfsumm.serving.exporter import export
 
-    print(export(load_model(options.model).with_overrides(given), Path(options.export_dir).expanduser()))
+    print(
+        export(
+            load_model(options.model).with_overrides(given), Path(options.export_dir).expanduser()
+        )
+    )
 
 
 if __name__ == "__main__":

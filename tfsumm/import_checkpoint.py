@@ -29,7 +29,9 @@ class ImportOptions(Options):
     max_dec_steps: int = option(100, "Most tokens in a summary.", low=1)
     min_dec_steps: int | None = option(None, "Fewest tokens. [35% of max_dec_steps]", low=0)
     tokenizer: str = option(
-        "whitespace", "`words` reads raw text, and not pre-tokenized.", choices=("words", "whitespace")
+        "whitespace",
+        "`words` reads raw text, and not pre-tokenized.",
+        choices=("words", "whitespace"),
     )
 
 
@@ -46,10 +48,15 @@ def main(given: dict[str, Any]) -> None:
     vocabulary = read_vocab_file(options.vocab_path, sizes.vocab_size)
     if len(vocabulary) != sizes.vocab_size:
         raise UserError(
-            f"{options.vocab_path} gives {len(vocabulary)} words, but the checkpoint has {sizes.vocab_size}"
+            f"{options.vocab_path} gives {len(vocabulary)} words, "
+            f"but the checkpoint has {sizes.vocab_size}"
         )
     sizes = dataclasses.replace(sizes, **sizes.only(options.as_dict()))
-    fewest = options.max_dec_steps * 35 // 100 if options.min_dec_steps is None else options.min_dec_steps
+    fewest = (
+        options.max_dec_steps * 35 // 100
+        if options.min_dec_steps is None
+        else options.min_dec_steps
+    )
     decode = DecodeOptions()
     casing = "plain" if options.tokenizer == "whitespace" else "sentence"
     style = trained.Style(casing, fewest, options.max_dec_steps, decode.length_penalty)

@@ -1,6 +1,6 @@
 """Serves the newest export in a folder over TF-Serving's gRPC and REST APIs.
 
-    python -m tfsumm.serve --model_base_path=DIR [--port=8500] [--rest_api_port=8501]
+python -m tfsumm.serve --model_base_path=DIR [--port=8500] [--rest_api_port=8501]
 """
 
 import asyncio

@@ -1,7 +1,7 @@
 """Summarizes a corpus to JSON Lines, or one article from standard input to plain text.
 
-    python -m tfsumm.summarize (--model=DIR | --server=HOST:PORT)
-        [--input=CORPUS] [--output=FILE.jsonl] [--style=NAME]
+python -m tfsumm.summarize (--model=DIR | --server=HOST:PORT)
+    [--input=CORPUS] [--output=FILE.jsonl] [--style=NAME]
 """
 
 import contextlib
@@ -37,7 +37,9 @@ class SummarizeOptions(Options):
     split: str = option("test", "The split to read, if the input has splits.")
     output: str = option("", "The file to write. Default: standard output.")
     style: str = option("", "source or target. Default: target, where the model has one.")
-    score_references: bool = option(False, "Add each reference's log-probabilities and coverage loss.")
+    score_references: bool = option(
+        False, "Add each reference's log-probabilities and coverage loss."
+    )
     batch_size: int = option(32, "Articles decoded together. It does not change the result.", low=1)
 
     def __post_init__(self) -> None:
@@ -76,13 +78,17 @@ def main(given: dict[str, Any]) -> None:
             output.write(json.dumps(result, ensure_ascii=False).encode() + b"\n")
 
 
-def _results(rows: Iterator[Row], options: SummarizeOptions, given: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def _results(
+    rows: Iterator[Row], options: SummarizeOptions, given: dict[str, Any]
+) -> Iterator[dict[str, Any]]:
     rows, to_summarize, *to_score = itertools.tee(rows, 2 + options.score_references)
     articles = (row.article for row in to_summarize)
     if options.server:
         from tfsumm.serving.client import Connection
 
-        found = Connection(options.server, options.model_name, options.timeout).summarize(articles, options.style)
+        found = Connection(options.server, options.model_name, options.timeout).summarize(
+            articles, options.style
+        )
     else:
         from tfsumm.decoding.summarizer import Summarizer
 
@@ -92,7 +98,7 @@ def _results(rows: Iterator[Row], options: SummarizeOptions, given: dict[str, An
     if to_score:
         scores = summarizer.score(((row.article, row.summary) for row in to_score[0]), style)
     for row, (summary, score) in zip(rows, found, strict=True):
-        result = {"id": row.id, "summary": summary, "score": score}
+        result: dict[str, Any] = {"id": row.id, "summary": summary, "score": score}
         if to_score:
             scored = next(scores)
             result["reference_token_log_probs"] = scored.log_probs
@@ -102,7 +108,9 @@ def _results(rows: Iterator[Row], options: SummarizeOptions, given: dict[str, An
 
 def _from_standard_input(encoding: str) -> Row:
     try:
-        text = io.TextIOWrapper(sys.stdin.buffer, encoding).read(row_rules.MAX_DOCUMENT_CHARACTERS + 1)
+        text = io.TextIOWrapper(sys.stdin.buffer, encoding).read(
+            row_rules.MAX_DOCUMENT_CHARACTERS + 1
+        )
     except UnicodeError:
         raise UserError(f"Standard input is not {encoding} text; name it with --encoding") from None
     return row_rules.make_row("standard input", 0, text.removeprefix("\ufeff"))

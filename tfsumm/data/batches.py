@@ -74,8 +74,14 @@ class BatchStream:
         rows %= self.batch_size
         width = int(self._widths(numbers).max())
         steps = int(self.summary_lengths[numbers[rows]].max())
-        ids, shapes = np.full((len(rows), width), PAD, np.int32), np.zeros((len(rows), width), np.int32)
-        written, is_word = np.full((len(rows), steps), PAD, np.int32), np.zeros((len(rows), steps), bool)
+        ids, shapes = (
+            np.full((len(rows), width), PAD, np.int32),
+            np.zeros((len(rows), width), np.int32),
+        )
+        written, is_word = (
+            np.full((len(rows), steps), PAD, np.int32),
+            np.zeros((len(rows), steps), bool),
+        )
         style = np.zeros(len(rows), np.int32)
         for row, number in enumerate(numbers[rows]):
             corpus = int(np.searchsorted(self._starts, number, side="right")) - 1
@@ -108,7 +114,7 @@ class BatchStream:
 
 def distribute(
     streams: Sequence[BatchStream], first_step: int, strategy: tf.distribute.Strategy, parts: int
-) -> Iterator[tuple[tuple[Batch, ...], ...]]:
+) -> tf.distribute.DistributedIterator:
     """Each step's input from `first_step` on: for each of `parts`, a batch from every stream.
 
     A worker reads the rows of its own replicas alone.

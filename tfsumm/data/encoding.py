@@ -32,7 +32,7 @@ class Summaries(NamedTuple):
 
 
 def word_groups(ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """For each position of `ids` [batch, positions]: its id's first position in the row, and count."""
+    """For each of `ids` [batch, positions]: its first position in its row, and its count there."""
     batch, width = tf.unstack(tf.shape(ids))
     keys = tf.cast(ids, tf.int64) + tf.range(tf.cast(batch, tf.int64))[:, None] * 2**32
     _, group, counts = tf.unique_with_counts(tf.reshape(keys, [-1]))

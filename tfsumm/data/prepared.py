@@ -48,7 +48,9 @@ def _mapped(rows: Iterable[Row], function: Any) -> Iterator[Any]:
 
     strings = tf.TensorSpec([None], tf.string)
     dataset = tf.data.Dataset.from_generator(texts, output_signature=(strings, strings))
-    yield from dataset.map(function, num_parallel_calls=min(os.cpu_count() or 1, 8)).as_numpy_iterator()
+    yield from dataset.map(
+        function, num_parallel_calls=min(os.cpu_count() or 1, 8)
+    ).as_numpy_iterator()
     if failures:
         raise failures[0]
 

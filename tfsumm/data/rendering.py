@@ -42,7 +42,9 @@ def render(
       The summaries [batch, hypotheses], and their tokens as written.
     """
     real = tf.sequence_mask(lengths, tf.shape(ids)[2])
-    matches = ids[..., None] == articles.ids[:, None, None, :]  # [batch, hypotheses, steps, positions]
+    matches = (
+        ids[..., None] == articles.ids[:, None, None, :]
+    )  # [batch, hypotheses, steps, positions]
     words = _spell(ids, matches, peaks, articles, tokens, spellings)
     casing = casing[:, None, None]
     if mode == "whitespace":

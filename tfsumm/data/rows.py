@@ -37,7 +37,9 @@ class Reading:
 
 
 def too_long(place: str) -> UserError:
-    return UserError(f"{place}: over the limit of {MAX_DOCUMENT_CHARACTERS:,} characters a document")
+    return UserError(
+        f"{place}: over the limit of {MAX_DOCUMENT_CHARACTERS:,} characters a document"
+    )
 
 
 def make_row(place: str, row_id: Any, article: Any, summaries: Iterable[Any] = ()) -> Row:

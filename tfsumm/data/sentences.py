@@ -3,7 +3,9 @@
 import re
 
 # A full stop after one of these ends no sentence. The tokenizer keeps it with the word.
-ABBREVIATIONS = "mrs|mr|ms|dr|prof|st|jr|sr|vs|al|fig|inc|corp|co|ltd|lt|col|sgt|capt|gen|sen|rep|gov"
+ABBREVIATIONS = (
+    "mrs|mr|ms|dr|prof|st|jr|sr|vs|al|fig|inc|corp|co|ltd|lt|col|sgt|capt|gen|sen|rep|gov"
+)
 _END = re.compile(r"""[.!?]+(?:["'”’)\]]+|\ (?:''|[”)])(?!\S))?\s+|[。！？]+[”」]?|\n\s*\n""")
 _ABBREVIATED = re.compile(rf"(?<![^\W_])(?:(?i:{ABBREVIATIONS})|[A-Z]|(?:\w\.)+\w)$")
 

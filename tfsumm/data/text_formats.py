@@ -31,7 +31,9 @@ def lines(
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     number = 1
     try:
-        with opener(path, "rt", encoding=encoding, errors="surrogateescape", newline=newline) as file:
+        with opener(
+            path, "rt", encoding=encoding, errors="surrogateescape", newline=newline
+        ) as file:
             while line := file.readline(longest):
                 if len(line) == _MAX_LINE:
                     raise rows.too_long(f"{path}:{number}")
@@ -155,14 +157,21 @@ def _find_header(path: Path, reading: Reading) -> tuple[int, str, list[str]]:
     top = itertools.islice(lines(path, reading.options.encoding, newline=""), _HEADER_SEARCH_LINES)
     wanted = [name for part in rows.USUAL_NAMES for name in rows.wanted_names(part, reading)]
     candidates = [
-        (number, delimiter, next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True)))
+        (
+            number,
+            delimiter,
+            next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True)),
+        )
         for number, line in enumerate(top)
         if line.strip()
         for delimiter in ",\t;|"
     ]
     if not candidates:
         raise UserError(f"{path}: no header row")
-    known = {id(cells): len(rows.matching(cells, [*wanted, "references", "id"])) for *_, cells in candidates}
+    known = {
+        id(cells): len(rows.matching(cells, [*wanted, "references", "id"]))
+        for *_, cells in candidates
+    }
     if any(known.values()):
         return max(candidates, key=lambda candidate: known[id(candidate[2])])
     return max(candidates[:4], key=lambda candidate: len(candidate[2]))
@@ -207,7 +216,9 @@ def read_parallel(path: Path, reading: Reading) -> Iterator[Row]:
     for number, group in enumerate(itertools.zip_longest(*streams), 1):
         if None in group:
             if any(line and line.strip() for line in group):
-                raise UserError(f"{files[group.index(None)]} ends before line {number} of the others")
+                raise UserError(
+                    f"{files[group.index(None)]} ends before line {number} of the others"
+                )
             continue
         article, *summaries = (line.strip() for line in group)
         yield make_row(f"{path}:{number}", None, article, summaries)

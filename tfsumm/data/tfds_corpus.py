@@ -18,6 +18,7 @@ def open_builder(name: str, data_dir: str) -> Any:
 
     # Otherwise TFDS asks its cloud bucket about every data set, and retries for minutes offline.
     tfds.core.utils.gcs_utils._is_gcs_disabled = True
+    tfds.core.download.downloader.MAX_RETRIES = 3
     try:
         builder = tfds.builder(name, data_dir=data_dir or None)
     except (tfds.core.DatasetNotFoundError, ValueError) as error:
@@ -33,8 +34,8 @@ def open_builder(name: str, data_dir: str) -> Any:
             folder = f"{builder.data_dir_root}/downloads/manual"
             raise UserError(f"tfds:{name} needs a manual download into {folder}: {steps}") from None
         raise UserError(
-            f"tfds:{name} could not be downloaded ({type(error).__name__}). Connect to the network, "
-            "or prepare it on another machine and pass that folder as --data_dir"
+            f"tfds:{name} could not be downloaded ({type(error).__name__}). Connect to the "
+            "network, or prepare it on another machine and pass that folder as --data_dir"
         ) from error
     return builder
 

@@ -49,7 +49,9 @@ def tokenize(text: tf.Tensor, mode: str, limit: int) -> Tokens:
 
     # For each token of each text, its place among the tokens of the distinct runs.
     first = tf.gather(surface.row_starts(), index)
-    pieces = tf.ragged.range(first, tf.gather(surface.row_limits(), index), row_splits_dtype=tf.int32)
+    pieces = tf.ragged.range(
+        first, tf.gather(surface.row_limits(), index), row_splits_dtype=tf.int32
+    )
     splits = tf.gather(pieces.row_splits, runs.row_splits)
     kept = tf.RaggedTensor.from_row_splits(tf.range(splits[-1]), splits, validate=False)[:, :limit]
     places = tf.gather(pieces.values, kept.values)

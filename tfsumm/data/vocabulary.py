@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 UNK, PAD, START, STOP = range(4)
 SPECIAL_WORDS = ("[UNK]", "[PAD]", "[START]", "[STOP]")
-_MOST_COUNTED = 400_000
+_MOST_COUNTED = 300_000
 
 
 @dataclass(frozen=True)
@@ -78,12 +78,8 @@ class WordCounts:
         self._spellings: collections.Counter[tuple[str, str]] = collections.Counter()
 
     def add(self, words: dict[str, int], spellings: dict[tuple[str, str], int]) -> None:
-        counter: collections.Counter
-        for counter, counts in ((self._words, words), (self._spellings, spellings)):
-            counter.update(counts)
-            if len(counter) > _MOST_COUNTED:
-                for key, _ in counter.most_common()[_MOST_COUNTED // 2 :]:
-                    del counter[key]
+        _add_within_bounds(self._words, words)
+        _add_within_bounds(self._spellings, spellings)
 
     def extend(self, base: Vocabulary, count: int, min_count: int = 1) -> Vocabulary:
         """`base` and then the `count` most frequent words that it lacks."""
@@ -93,3 +89,10 @@ class WordCounts:
         by_rising_count = sorted(self._spellings, key=lambda key: (self._spellings[key], key))
         usual = dict(by_rising_count)
         return Vocabulary((*base.words, *new), (*base.spellings, *(usual.get(w, w) for w in new)))
+
+
+def _add_within_bounds(counter: collections.Counter, counts: dict) -> None:
+    counter.update(counts)
+    if len(counter) > _MOST_COUNTED:
+        for key, _ in counter.most_common()[_MOST_COUNTED * 2 // 3 :]:
+            del counter[key]

@@ -71,7 +71,9 @@ def beam_search(
         tf.fill([batch], False),
     )
 
-    def until_one_is_done(t: Any, articles: _Articles, beams: _Beams, ranks: Any, trails: Any) -> Any:
+    def until_one_is_done(
+        t: Any, articles: _Articles, beams: _Beams, ranks: Any, trails: Any
+    ) -> Any:
         t, beams = _loop(
             lambda _, beams: ~tf.reduce_any(beams.done),
             lambda t, beams: (t + 1, search.step(t, articles, beams)),
@@ -133,7 +135,9 @@ class _Search:
         history = tf.cast(beams.trails[:, :, :t, 0], tf.int32)  # [batch, beam, t]
         previous = tf.pad(history, [[0, 0], [0, 0], [1, 0]], constant_values=START)[:, :, -1]
         rows = State(*(tf.reshape(x, [-1, x.shape[-1] or tf.shape(x)[2]]) for x in beams.state))
-        rows, prediction = self._model.step(self._weights, articles.encoded, rows, tf.reshape(previous, [-1]))
+        rows, prediction = self._model.step(
+            self._weights, articles.encoded, rows, tf.reshape(previous, [-1])
+        )
         dist = self.predictor.distribution(prediction, articles.words)
         banned = self._banned(history, t < limits.min_length)
         probs, ids = self.predictor.best(dist, articles.words, size + 1, banned)

@@ -95,10 +95,14 @@ class Predictor:
         vocabulary = dist.vocabulary
         if banned is not None:
             hits = tf.gather(words.ids, banned[:, 0]) == banned[:, 2:]  # [bans, positions]
-            own *= tf.cast(tf.scatter_nd(banned[:, :2], tf.cast(hits, tf.int32), shape) == 0, own.dtype)
+            own *= tf.cast(
+                tf.scatter_nd(banned[:, :2], tf.cast(hits, tf.int32), shape) == 0, own.dtype
+            )
             banned = tf.boolean_mask(banned, banned[:, 2] < self._searched)
             with tf.control_dependencies([own]):  # once it has been read, it can change in place
-                vocabulary = tf.tensor_scatter_nd_update(vocabulary, banned, tf.zeros(tf.shape(banned)[:1]))
+                vocabulary = tf.tensor_scatter_nd_update(
+                    vocabulary, banned, tf.zeros(tf.shape(banned)[:1])
+                )
 
         # An article's word stands among `own` with at least its vocabulary share, so dropping it
         # from the vocabulary's best loses nothing.
@@ -131,7 +135,9 @@ def _top(probs: tf.Tensor, count: int, width: int) -> tuple[tf.Tensor, tf.Tensor
         return tf.math.top_k(probs, count)
     blocks = _blocks(probs, width)
     _, best = tf.math.top_k(tf.reduce_max(blocks, axis=3), count)
-    within = tf.reshape(tf.gather(blocks, best, batch_dims=2), [tf.shape(probs)[0], -1, count * _BLOCK])
+    within = tf.reshape(
+        tf.gather(blocks, best, batch_dims=2), [tf.shape(probs)[0], -1, count * _BLOCK]
+    )
     values, places = tf.math.top_k(within, count)
     return values, tf.gather(best, places // _BLOCK, batch_dims=2) * _BLOCK + places % _BLOCK
 

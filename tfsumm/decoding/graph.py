@@ -73,7 +73,9 @@ class SummaryGraph:
             "span_end": end,
         }
 
-    def score(self, article: tf.Tensor, summary: tf.Tensor, style: tf.Tensor) -> dict[str, tf.Tensor]:
+    def score(
+        self, article: tf.Tensor, summary: tf.Tensor, style: tf.Tensor
+    ) -> dict[str, tf.Tensor]:
         """Teacher-forces each `summary`. Every value starts [batch, ...]."""
         articles, tokens = self.text.articles(article)
         summaries = self.text.summaries(summary, articles, tokens)

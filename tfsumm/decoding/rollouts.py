@@ -61,7 +61,9 @@ def _run(
     weights, words = model.step_weights(), predictor.article_words(encoded)
     shape = [tf.shape(encoded.ids)[0], hypotheses]
 
-    def step(t: tf.Tensor, state: Any, history: tf.Tensor, alive: tf.Tensor, lengths: tf.Tensor) -> Any:
+    def step(
+        t: tf.Tensor, state: Any, history: tf.Tensor, alive: tf.Tensor, lengths: tf.Tensor
+    ) -> Any:
         state, prediction = model.step(weights, encoded, state, tf.reshape(history[:, :, -1], [-1]))
         ids = tf.where(alive, choose(t, predictor.distribution(prediction, words)), PAD)
         lengths += tf.cast(alive, tf.int32)
@@ -75,6 +77,12 @@ def _run(
         lambda t, _, __, alive, ___: (t < limit) & tf.reduce_any(alive),
         step,
         (0, state, tf.fill([*shape, 1], START), tf.fill(shape, True), tf.zeros(shape, tf.int32)),
-        shape_invariants=(tf.TensorShape([]), tf.nest.map_structure(loosen, state), growing, matrix, matrix),
+        shape_invariants=(
+            tf.TensorShape([]),
+            tf.nest.map_structure(loosen, state),
+            growing,
+            matrix,
+            matrix,
+        ),
     )
     return Rollouts(history[:, :, 1:], lengths)

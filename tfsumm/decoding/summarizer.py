@@ -38,13 +38,17 @@ class Summarizer:
     def __init__(self, trained: TrainedModel, batch_size: int = 32) -> None:
         self.trained, self._batch_size = trained, batch_size
         self.graph = SummaryGraph(trained)
-        text, whole, real = (tf.TensorSpec([None], kind) for kind in (tf.string, tf.int32, tf.float32))
+        text, whole, real = (
+            tf.TensorSpec([None], kind) for kind in (tf.string, tf.int32, tf.float32)
+        )
         self._summarize = tf.function(
             lambda request: self.graph.summarize(request, 1),
             input_signature=[Request(text, whole, whole, whole, whole, real)],
             autograph=False,
         )
-        self._score = tf.function(self.graph.score, input_signature=[text, text, whole], autograph=False)
+        self._score = tf.function(
+            self.graph.score, input_signature=[text, text, whole], autograph=False
+        )
 
     def summarize(
         self, articles: Iterable[str], style: str | None = None, settings: Style | None = None
@@ -76,7 +80,9 @@ class Summarizer:
             articles, summaries = map(tf.constant, zip(*batch, strict=True))
             scored = self._score(articles, summaries, tf.fill([len(batch)], int(style == "target")))
             out = {key: value.numpy() for key, value in scored.items()}
-            for i, (steps, positions) in enumerate(zip(out["length"], out["positions"], strict=True)):
+            for i, (steps, positions) in enumerate(
+                zip(out["length"], out["positions"], strict=True)
+            ):
                 yield Scored(
                     out["log_probs"][i, :steps].tolist(),
                     float(out["coverage_loss"][i]),
@@ -87,7 +93,10 @@ class Summarizer:
         return self._in_batches(pairs, lambda pair: len(pair[0]), run)
 
     def _in_batches(
-        self, items: Iterable[Any], size: Callable[[Any], int], run: Callable[[list[Any]], Iterator[T]]
+        self,
+        items: Iterable[Any],
+        size: Callable[[Any], int],
+        run: Callable[[list[Any]], Iterator[T]],
     ) -> Iterator[T]:
         for window in chunks(items, self._batch_size * _SORTED_BATCHES):
             order = np.argsort([size(item) for item in window], kind="stable").tolist()

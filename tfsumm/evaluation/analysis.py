@@ -32,7 +32,11 @@ def analyze(
         from tfsumm.decoding.summarizer import Summarizer
 
         summarizer = Summarizer(load_model(options.model))
-        known = summarizer.trained.vocabulary.words if training_summaries is None else training_summaries
+        known = (
+            summarizer.trained.vocabulary.words
+            if training_summaries is None
+            else training_summaries
+        )
         seen = {word for summary in known for word in words(summary)}
 
     results, common = [], []
@@ -43,18 +47,26 @@ def analyze(
             raise UserError(f"{spec} has no rows with both an article and a summary")
         references = list(tagger.tag(row.summary[:_TAGGED_CHARACTERS] for row in rows))
         result = {"name": corpus.name, **describe_corpus(rows, references)}
-        counts = collections.Counter(w for row in rows for w in words(f"{row.article} {row.summary}"))
+        counts = collections.Counter(
+            w for row in rows for w in words(f"{row.article} {row.summary}")
+        )
         common.append({word for word, _ in counts.most_common(COMMON_WORDS)})
         if options.model:
-            style = summarizer.trained.style_named(options.style[index % len(options.style)] if options.style else "")
+            style = summarizer.trained.style_named(
+                options.style[index % len(options.style)] if options.style else ""
+            )
             decoded = summarizer.summarize((row.article for row in rows), style)
             outputs = list(progress(decoded, "summarizing", total=len(rows)))
             articles = tagger.tag(row.article[:_TAGGED_CHARACTERS] for row in rows)
             result["model"] = {
                 "style": style,
-                "seen_means": "in the vocabulary" if training_summaries is None else "in a training summary",
+                "seen_means": "in the vocabulary"
+                if training_summaries is None
+                else "in a training summary",
                 "reference_words": split_reference_words(rows, [o.text for o in outputs], seen),
-                "attention": describe_peaks(rows, outputs, progress(articles, "tagging", total=len(rows))),
+                "attention": describe_peaks(
+                    rows, outputs, progress(articles, "tagging", total=len(rows))
+                ),
                 "samples": _samples(summarizer, style, rows[: options.samples], outputs),
             }
         results.append(result)
@@ -80,20 +92,28 @@ def describe_corpus(rows: Sequence[Row], references: Sequence[list[Word]]) -> di
         "word_reuse": len(reused) / max(len(everything), 1),
         **_label_shares(everything),
         "reuse_by_part_of_speech": {
-            tag: again["part_of_speech"][tag] / count for tag, count in total["part_of_speech"].items()
+            tag: again["part_of_speech"][tag] / count
+            for tag, count in total["part_of_speech"].items()
         },
     }
 
 
-def split_reference_words(rows: Sequence[Row], summaries: Sequence[str], seen: set[str]) -> dict[str, float]:
-    """The paper's Table 2: where each reference word could come from, and whether it was written."""
-    kinds = [f"{a}, {b}" for a in ("seen, in input", "seen, not in input", "unseen") for b in ("generated", "missed")]
+def split_reference_words(
+    rows: Sequence[Row], summaries: Sequence[str], seen: set[str]
+) -> dict[str, float]:
+    """The paper's Table 2: where a reference word could come from, and if it was written."""
+    kinds = [
+        f"{a}, {b}"
+        for a in ("seen, in input", "seen, not in input", "unseen")
+        for b in ("generated", "missed")
+    ]
     counts = dict.fromkeys(kinds, 0)
     for row, summary in zip(rows, summaries, strict=True):
         article, written = set(words(row.article)), set(words(summary))
         for word in words(row.summary):
             origin = "seen, in input" if word in article else "seen, not in input"
-            counts[f"{origin if word in seen else 'unseen'}, {'generated' if word in written else 'missed'}"] += 1
+            fate = "generated" if word in written else "missed"
+            counts[f"{origin if word in seen else 'unseen'}, {fate}"] += 1
     return {kind: count / max(sum(counts.values()), 1) for kind, count in counts.items()}
 
 
@@ -135,15 +155,38 @@ def _samples(
         received = np.minimum(scored.attention[: len(output.tokens)].sum(axis=0), 1)
         pieces, place = [], 0
         for (start, end), amount in zip(scored.spans, received.tolist(), strict=True):
-            pieces.append({"before": row.article[place:start], "text": row.article[start:end], "attention": amount})
+            pieces.append(
+                {
+                    "before": row.article[place:start],
+                    "text": row.article[start:end],
+                    "attention": amount,
+                }
+            )
             place = end
         tokens, place_in_summary = [], 0
-        for token, p_gen, (start, end) in zip(output.tokens, output.p_gen, output.spans, strict=True):
+        for token, p_gen, (start, end) in zip(
+            output.tokens, output.p_gen, output.spans, strict=True
+        ):
             pointed_at = row.article[start:end].lower() == token.lower()
             copied = token.lower() not in vocabulary or (pointed_at and p_gen < 0.5)
             found = output.text.find(token, place_in_summary)
-            tokens.append({"before": output.text[place_in_summary:found], "text": token, "p_gen": p_gen, "copied": copied})
+            tokens.append(
+                {
+                    "before": output.text[place_in_summary:found],
+                    "text": token,
+                    "p_gen": p_gen,
+                    "copied": copied,
+                }
+            )
             place_in_summary = found + len(token)
         unread = bool(row.article[place:].strip())
-        samples.append({"id": row.id, "article": pieces, "goes_on": unread, "summary": tokens, "reference": row.summary})
+        samples.append(
+            {
+                "id": row.id,
+                "article": pieces,
+                "goes_on": unread,
+                "summary": tokens,
+                "reference": row.summary,
+            }
+        )
     return samples

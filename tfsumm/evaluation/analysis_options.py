@@ -18,7 +18,9 @@ class AnalyzeOptions(Options):
     training_data: tuple[str, ...] = option(
         (), "What the model trained on. Default: its run's corpora, or else its vocabulary."
     )
-    spacy_model: str = option("", "spaCy pipeline, by name or folder. Default: en_core_web_sm, if installed.")
+    spacy_model: str = option(
+        "", "spaCy pipeline, by name or folder. Default: en_core_web_sm, if installed."
+    )
     lexicon: str = option("", "Subjectivity lexicon: MPQA's format, or lines of `word label`.")
     samples: int = option(5, "Shaded examples of each corpus on the page.", low=0)
     html: str = option("analysis.html", "The page to write.")

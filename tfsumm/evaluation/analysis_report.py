@@ -19,18 +19,26 @@ def as_text(results: dict[str, Any]) -> str:
 
 def write_page(results: dict[str, Any], path: Path) -> None:
     corpora = results["corpora"]
-    pages.write_page(path, "analysis.html", title="tfsumm analysis", sections=_sections(corpora), corpora=corpora)
+    pages.write_page(
+        path, "analysis.html", title="tfsumm analysis", sections=_sections(corpora), corpora=corpora
+    )
 
 
 def _sections(corpora: list[dict[str, Any]]) -> Iterator[Section]:
     header = ["", *(corpus["name"] for corpus in corpora)]
 
-    def shares(title: str, note: str, columns: list[dict[str, float]], ranked: bool = True) -> Iterator[Section]:
+    def shares(
+        title: str, note: str, columns: list[dict[str, float]], ranked: bool = True
+    ) -> Iterator[Section]:
         totals: collections.Counter[str] = collections.Counter()
         for column in columns:
             totals.update(column)
-        labels = [label for label, _ in totals.most_common(_MOST_LABELS)] if ranked else list(totals)
-        if rows := [[label, *(f"{column.get(label, 0):.1%}" for column in columns)] for label in labels]:
+        labels = (
+            [label for label, _ in totals.most_common(_MOST_LABELS)] if ranked else list(totals)
+        )
+        if rows := [
+            [label, *(f"{column.get(label, 0):.1%}" for column in columns)] for label in labels
+        ]:
             yield Section(title, note, header, rows)
 
     rows = [
@@ -45,16 +53,24 @@ def _sections(corpora: list[dict[str, Any]]) -> Iterator[Section]:
     yield Section("Corpora", f"A vocabulary is the {COMMON_WORDS:,} commonest words.", header, rows)
     for category in CATEGORIES:
         title = f"References by {category.replace('_', ' ')}"
-        yield from shares(title, "Share of reference words.", [corpus[category] for corpus in corpora])
+        yield from shares(
+            title, "Share of reference words.", [corpus[category] for corpus in corpora]
+        )
     common = list(corpora[0]["part_of_speech"])[:_MOST_LABELS]
     reuse = [{tag: c["reuse_by_part_of_speech"].get(tag, 0) for tag in common} for c in corpora]
-    yield from shares("Reuse by part of speech", "Share that also stands in the article.", reuse, False)
+    yield from shares(
+        "Reuse by part of speech", "Share that also stands in the article.", reuse, False
+    )
 
     if models := [corpus["model"] for corpus in corpora if "model" in corpus]:
         note = f"Share of reference words. Seen means {models[0]['seen_means']}."
-        yield from shares("What the model writes and misses", note, [m["reference_words"] for m in models], False)
+        yield from shares(
+            "What the model writes and misses", note, [m["reference_words"] for m in models], False
+        )
         note = "Share of output tokens whose attention peaks on such a word."
-        worthy = [{"words that the reference uses": m["attention"]["summary_worthy"]} for m in models]
+        worthy = [
+            {"words that the reference uses": m["attention"]["summary_worthy"]} for m in models
+        ]
         yield from shares("Attention on summary-worthy words", note, worthy)
         for category in CATEGORIES:
             title = f"Attention by {category.replace('_', ' ')}"

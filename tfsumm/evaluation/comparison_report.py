@@ -30,7 +30,9 @@ _TARGET = 1  # the source, the target, then unseen corpora
 
 def write_reports(results: dict[str, Any], folder: Path) -> str:
     """Writes the three files, and returns the Markdown."""
-    with matplotlib.rc_context({"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}):
+    with matplotlib.rc_context(
+        {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
+    ):
         sections = list(_sections(results))
     markdown = "\n".join(section.as_markdown() for section in sections)
     files.write_json(folder / "results.json", results)
@@ -57,7 +59,9 @@ def _triple(scores: list[dict[str, Any]]) -> str:
 
 
 def _interval(runs: Runs, corpus: int) -> np.ndarray:
-    return np.mean([intervals["rouge1"] for intervals in _values(runs, corpus, "intervals")], axis=0)
+    return np.mean(
+        [intervals["rouge1"] for intervals in _values(runs, corpus, "intervals")], axis=0
+    )
 
 
 def _sections(results: dict[str, Any]) -> Iterator[Section]:
@@ -80,16 +84,37 @@ def _sections(results: dict[str, Any]) -> Iterator[Section]:
     note = "The 95% bootstrap interval of ROUGE-1 over test rows, then each seed's figure."
     yield Section("Intervals and seeds", note, ["", *names], rows)
 
-    measures = {"rouge2_recall": "ROUGE-2 recall", "rougeL_recall": "ROUGE-L recall", "bleu2": "BLEU-2"}
-    measures |= {"length": "words", "length_ratio": "over the references'", "cut_share": "share cut off"}
-    rows = [[name, *(_mean(_values(runs, _TARGET, key)) for key in measures)] for name, runs in groups.items()]
-    yield Section("On the target", "Hua and Wang's measures, and the form of the text.", ["", *measures.values()], rows)
+    measures = {
+        "rouge2_recall": "ROUGE-2 recall",
+        "rougeL_recall": "ROUGE-L recall",
+        "bleu2": "BLEU-2",
+    }
+    measures |= {
+        "length": "words",
+        "length_ratio": "over the references'",
+        "cut_share": "share cut off",
+    }
+    rows = [
+        [name, *(_mean(_values(runs, _TARGET, key)) for key in measures)]
+        for name, runs in groups.items()
+    ]
+    yield Section(
+        "On the target",
+        "Hua and Wang's measures, and the form of the text.",
+        ["", *measures.values()],
+        rows,
+    )
 
     if groups := _grouped(results, "curve"):
         sizes = [run["target_size"] for run in next(iter(groups.values()))]
-        rows = [[name, *(f"{v:.1f}" for v in _values(runs, _TARGET, "rouge1"))] for name, runs in groups.items()]
+        rows = [
+            [name, *(f"{v:.1f}" for v in _values(runs, _TARGET, "rouge1"))]
+            for name, runs in groups.items()
+        ]
         note = "Target ROUGE-1 by the number of target training rows."
-        yield Section("Learning curve", note, ["", *map(str, sizes)], rows, _curve_plot(groups, sizes))
+        yield Section(
+            "Learning curve", note, ["", *map(str, sizes)], rows, _curve_plot(groups, sizes)
+        )
 
 
 def _mean(values: list[float | None]) -> str:
@@ -108,7 +133,9 @@ def _trade_off_plot(groups: dict[str, Runs], names: list[str]) -> str:
     axes = figure.subplots()
     for name, runs in groups.items():
         x, y = (np.mean(_values(runs, corpus, "rouge1")) for corpus in (0, _TARGET))
-        x_error, y_error = (np.abs(_interval(runs, i) - at)[:, None] for i, at in ((0, x), (_TARGET, y)))
+        x_error, y_error = (
+            np.abs(_interval(runs, i) - at)[:, None] for i, at in ((0, x), (_TARGET, y))
+        )
         axes.errorbar(x, y, xerr=x_error, yerr=y_error, fmt="o", label=name)
     axes.set(xlabel=f"ROUGE-1 on {names[0]}", ylabel=f"ROUGE-1 on {names[_TARGET]}")
     return _encoded(figure)
@@ -119,7 +146,9 @@ def _curve_plot(groups: dict[str, Runs], sizes: list[int]) -> str:
     axes = figure.subplots()
     for name, runs in groups.items():
         axes.plot(sizes, _values(runs, _TARGET, "rouge1"), marker="o", label=name)
-        axes.fill_between(sizes, *np.transpose([_interval([run], _TARGET) for run in runs]), alpha=0.15)
+        axes.fill_between(
+            sizes, *np.transpose([_interval([run], _TARGET) for run in runs]), alpha=0.15
+        )
     axes.set(xscale="log", xlabel="target training rows", ylabel="target ROUGE-1")
     axes.set_xticks(sizes, list(map(str, sizes)))
     axes.minorticks_off()

@@ -15,7 +15,9 @@ from tfsumm.progress import progress
 
 ROUGES = ("rouge1", "rouge2", "rougeL", "rougeLsum")
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
-WORD = regex.compile(rf"(?V1)[{_UNSPACED}&&\p{{L}}]\p{{M}}*|[[\p{{L}}\p{{Nd}}]--{_UNSPACED}][[\p{{L}}\p{{M}}\p{{Nd}}]--{_UNSPACED}]*")
+WORD = regex.compile(
+    rf"(?V1)[{_UNSPACED}&&\p{{L}}]\p{{M}}*|[[\p{{L}}\p{{Nd}}]--{_UNSPACED}][[\p{{L}}\p{{M}}\p{{Nd}}]--{_UNSPACED}]*"
+)
 _stem = functools.lru_cache(maxsize=100_000)(porter.PorterStemmer().stem)
 
 
@@ -85,7 +87,8 @@ def form(rows: Sequence[Row], outputs: Sequence[Output]) -> dict[str, float | No
     measures: dict[str, float | None] = {
         "length": float(np.mean([len(tokens) for tokens in written])),
         "length_ratio": length_ratio(rows, [output.text for output in outputs]),
-        "repeated_trigrams": sum(len(t) - len(set(t)) for t in trigrams) / max(sum(map(len, trigrams)), 1),
+        "repeated_trigrams": sum(len(t) - len(set(t)) for t in trigrams)
+        / max(sum(map(len, trigrams)), 1),
     }
     novel, total = np.zeros(3), np.zeros(3)
     for row, tokens in zip(rows, written, strict=True):

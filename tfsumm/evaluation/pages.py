@@ -28,6 +28,8 @@ class Section:
 
 def write_page(path: Path, template: str, **values: Any) -> None:
     loader = jinja2.PackageLoader("tfsumm.evaluation")
-    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
     files.write_text(path, environment.get_template(template).render(**values))
     log.info("Wrote %s", path)

@@ -38,7 +38,9 @@ def training_size(corpus: Corpus, count: int) -> int:
 
 def model_outputs(summarizer: "Summarizer", rows: Sequence[Row], style: str) -> list[Output]:
     decoded = summarizer.summarize((row.article for row in rows), style)
-    return [Output(d.text, d.cut, d.p_gen) for d in progress(decoded, "summarizing", total=len(rows))]
+    return [
+        Output(d.text, d.cut, d.p_gen) for d in progress(decoded, "summarizing", total=len(rows))
+    ]
 
 
 def baseline_outputs(name: str, rows: Sequence[Row]) -> list[Output]:
@@ -95,5 +97,8 @@ def warn_of_overlap(run_dir: Path, name: str, rows: Sequence[Row]) -> None:
         seen |= np.isin(hashes, np.fromfile(path, "<u8"))
     if seen.any():
         log.warning(
-            "warning: %d of %d test articles of %s are also in the training data", seen.sum(), len(rows), name
+            "warning: %d of %d test articles of %s are also in the training data",
+            seen.sum(),
+            len(rows),
+            name,
         )

@@ -35,7 +35,16 @@ def rouge_triple(scores: dict[str, Any]) -> str:
 
 
 def evaluation_table(results: dict[str, Any]) -> str:
-    header = ["corpus", "style", "rows", "ROUGE-1", "ROUGE-2", "ROUGE-L", "ROUGE-Lsum", *_FORM.values()]
+    header = [
+        "corpus",
+        "style",
+        "rows",
+        "ROUGE-1",
+        "ROUGE-2",
+        "ROUGE-L",
+        "ROUGE-Lsum",
+        *_FORM.values(),
+    ]
     rows = []
     for corpus in results["corpora"]:
         rows.append([corpus[key] for key in ("name", "style", "count", *ROUGES, *_FORM)])

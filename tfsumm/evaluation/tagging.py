@@ -30,7 +30,9 @@ class Tagger:
         try:
             import spacy
 
-            self._pipeline = spacy.load(spacy_model or "en_core_web_sm", exclude=["parser", "lemmatizer"])
+            self._pipeline = spacy.load(
+                spacy_model or "en_core_web_sm", exclude=["parser", "lemmatizer"]
+            )
         except (ImportError, OSError):
             advice = "install the `analyze` extra and a spaCy model (see docs/evaluation.md)"
             if spacy_model:
@@ -39,7 +41,7 @@ class Tagger:
 
     def tag(self, texts: Iterable[str]) -> Iterator[list[Word]]:
         """The words are ROUGE's, with or without spaCy, which only labels them."""
-        documents = self._pipeline.pipe(texts) if self._pipeline else texts
+        documents: Iterable[Any] = self._pipeline.pipe(texts) if self._pipeline else texts
         for document in documents:
             words = []
             for match in WORD.finditer(str(document)):
@@ -48,7 +50,9 @@ class Tagger:
                 if self._pipeline:
                     token = document.char_span(*match.span(), alignment_mode="expand")[0]
                     labels |= {"part_of_speech": token.pos_, "entity": token.ent_type_}
-                words.append(Word(text, *match.span(), {k: v for k, v in labels.items() if v}))
+                words.append(
+                    Word(text, match.start(), match.end(), {k: v for k, v in labels.items() if v})
+                )
             yield words
 
 

@@ -47,7 +47,9 @@ class Attention(Part):
 
     def step_weights(self, use_coverage: bool) -> AttentionWeights:
         coverage = read(self.coverage) if use_coverage else None
-        return AttentionWeights(read(self.query_kernel), read(self.query_bias), read(self.v), coverage)
+        return AttentionWeights(
+            read(self.query_kernel), read(self.query_bias), read(self.v), coverage
+        )
 
 
 def by_article(rows: tf.Tensor, memory: Memory) -> tf.Tensor:
@@ -56,7 +58,12 @@ def by_article(rows: tf.Tensor, memory: Memory) -> tf.Tensor:
 
 
 def attend(
-    weights: AttentionWeights, memory: Memory, state: tf.Tensor, coverage: tf.Tensor, bias: tf.Tensor, compute: Compute
+    weights: AttentionWeights,
+    memory: Memory,
+    state: tf.Tensor,
+    coverage: tf.Tensor,
+    bias: tf.Tensor,
+    compute: Compute,
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     """From the decoder's [cell, hidden] `state` [rows, 2H] and `coverage` [rows, positions].
 
@@ -66,8 +73,12 @@ def attend(
       The query [rows, A], attention [rows, positions] and the context [rows, 2H].
     """
     query = tf.nn.bias_add(tf.matmul(state, weights.query_kernel), weights.query_bias)
-    energy = energies.forward(memory.features, query, coverage, weights.v, weights.coverage, compute)
-    attention = tf.nn.softmax(tf.where(memory.real, by_article(energy + bias, memory), float("-inf")))
+    energy = energies.forward(
+        memory.features, query, coverage, weights.v, weights.coverage, compute
+    )
+    attention = tf.nn.softmax(
+        tf.where(memory.real, by_article(energy + bias, memory), float("-inf"))
+    )
     context = tf.reshape(tf.matmul(attention, memory.values), [-1, memory.values.shape[-1]])
     return query, tf.reshape(attention, tf.shape(coverage)), context
 

@@ -21,7 +21,9 @@ class Compute:
         product = tf.matmul(tf.cast(a, tf.bfloat16), tf.cast(b, tf.bfloat16), **transposes)
         return tf.cast(product, tf.float32)
 
-    def dense(self, inputs: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor | None = None) -> tf.Tensor:
+    def dense(
+        self, inputs: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor | None = None
+    ) -> tf.Tensor:
         """[..., in] -> [..., out] as one matrix product."""
         outputs = self.matmul(flatten(inputs), kernel)
         if bias is not None:

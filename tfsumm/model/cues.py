@@ -42,14 +42,16 @@ class CueBias(Part):
 
     def build(self, _: Any = None) -> None:
         kinds = 2 * _RUNS
-        self.kernel = self.weight("attention/cues/kernel", self.options.emb_dim, kinds, initializer="zeros")
+        self.kernel = self.weight(
+            "attention/cues/kernel", self.options.emb_dim, kinds, initializer="zeros"
+        )
         follow = keras.initializers.Constant([run / _SCALE for run in range(_RUNS)] * 2)
         self.bias = self.weight("attention/cues/bias", kinds, initializer=follow)
         if self.options.style_vector:
             self.style = self.weight("style/cues", kinds)
 
     def call(self, cues: tf.Tensor, embedded: tf.Tensor, style: tf.Tensor) -> tf.Tensor:
-        """`cues` [..., rows, positions] and previous words [..., rows, E] -> a bias for each cue."""
+        """`cues` [..., rows, positions] and previous words [..., rows, E] -> each cue's bias."""
         biases = self.compute.dense(embedded, read(self.kernel), read(self.bias))
         if self.options.style_vector:
             biases += style * read(self.style)

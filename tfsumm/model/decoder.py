@@ -55,7 +55,7 @@ class Decoder(Part):
             self.style = self.weight("style/input", width)
 
     def call(self, embedded: tf.Tensor, style: tf.Tensor) -> tf.Tensor:
-        """Previous words [..., rows, E] and `style` [rows, 1] -> their share of x, [..., rows, E]."""
+        """Previous words [..., rows, E] and `style` [rows, 1] -> their share of x."""
         drive = self.compute.dense(embedded, read(self.word_kernel), read(self.input_bias))
         return drive + style * read(self.style) if self.options.style_vector else drive
 
@@ -66,7 +66,12 @@ class Decoder(Part):
 
 
 def decoder_step(
-    weights: StepWeights, memory: Memory, state: State, drive: tf.Tensor, bias: tf.Tensor, compute: Compute
+    weights: StepWeights,
+    memory: Memory,
+    state: State,
+    drive: tf.Tensor,
+    bias: tf.Tensor,
+    compute: Compute,
 ) -> tuple[State, Step, tuple[tf.Tensor, tf.Tensor]]:
     """Takes a step. Also returns the LSTM's gates and the query, for the backward pass."""
     x = drive + tf.matmul(state.context, weights.context_kernel)

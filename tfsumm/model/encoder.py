@@ -31,7 +31,9 @@ class Encoder(Part):
             named |= {f"encoder/{layer.name}/{w.name}": w.value for w in layer.weights}
         return named
 
-    def call(self, embedded: tf.Tensor, lengths: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    def call(
+        self, embedded: tf.Tensor, lengths: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         """Reads `embedded` [batch, positions, E], of which `lengths` [batch] are real.
 
         Returns:
@@ -60,4 +62,8 @@ class Encoder(Part):
         weights = lstm.Weights(*map(read, layer.weights))
         cells, hiddens = lstm.run(tf.transpose(inputs, [1, 0, 2]), weights, self.compute)
         last = tf.stack([lengths - 1, tf.range(tf.size(lengths))], axis=1)
-        return tf.transpose(hiddens, [1, 0, 2]), tf.gather_nd(hiddens, last), tf.gather_nd(cells, last)
+        return (
+            tf.transpose(hiddens, [1, 0, 2]),
+            tf.gather_nd(hiddens, last),
+            tf.gather_nd(cells, last),
+        )

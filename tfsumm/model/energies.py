@@ -75,7 +75,9 @@ def _runner(compute: Compute) -> Callable:
     return _COMPILED_ALL_ROWS if compute.gpu else _COMPILED_ROW_BY_ROW
 
 
-def forward(features: Any, query: Any, coverage: Any, v: Any, w: Any, compute: Compute) -> tf.Tensor:
+def forward(
+    features: Any, query: Any, coverage: Any, v: Any, w: Any, compute: Compute
+) -> tf.Tensor:
     """The energies, [rows, positions]."""
     return _runner(compute)(_forward, 1, features, [query, coverage], v, w)[0]
 
@@ -104,7 +106,9 @@ def _sum_slopes(features: Any, steps: Any, count: Any, w: Any) -> tf.Tensor:
 def _sum_slopes_by_article(features: Any, steps: Any, count: Any, w: Any) -> tf.Tensor:
     by_article = [tf.transpose(values, [1, 0, 2]) for values in steps]
     return tf.map_fn(
-        lambda item: _sum_slopes(*item, count, w), (features, by_article), fn_output_signature=tf.float32
+        lambda item: _sum_slopes(item[0], item[1], count, w),
+        (features, by_article),
+        fn_output_signature=tf.float32,
     )
 
 

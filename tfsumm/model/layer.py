@@ -12,7 +12,9 @@ from tfsumm.model.compute import Compute
 class Part(keras.layers.Layer):
     """A layer whose sizes all follow from `ModelOptions`, and whose weights have stable names."""
 
-    def __init__(self, options: ModelOptions, compute: Compute | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self, options: ModelOptions, compute: Compute | None = None, **kwargs: Any
+    ) -> None:
         super().__init__(autocast=False, **kwargs)
         self.options, self.compute = options, compute or Compute()
 

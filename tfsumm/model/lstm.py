@@ -87,7 +87,11 @@ def _recur(projected: tf.Tensor, recurrent: tf.Tensor) -> list[tf.Tensor]:
 
 
 def _recur_backward(
-    gates: tf.Tensor, cells: tf.Tensor, d_cells: tf.Tensor, d_hiddens: tf.Tensor, transposed: tf.Tensor
+    gates: tf.Tensor,
+    cells: tf.Tensor,
+    d_cells: tf.Tensor,
+    d_hiddens: tf.Tensor,
+    transposed: tf.Tensor,
 ) -> tf.Tensor:
     """The gradient of each step's gates."""
     zeros = tf.zeros_like(cells[0])
@@ -98,7 +102,9 @@ def _recur_backward(
         d_gates, d_cell = cell_backward(gates[t], previous[t], cells[t], d_cell, d_hidden)
         return (d_cell, tf.matmul(d_gates, transposed)), [d_gates]
 
-    return scan(step_back, (zeros, zeros), tf.shape(gates)[0], [gates.shape[1:]], reverse=True)[1][0]
+    return scan(step_back, (zeros, zeros), tf.shape(gates)[0], [gates.shape[1:]], reverse=True)[1][
+        0
+    ]
 
 
 _COMPILED = compiled(_recur), compiled(_recur_backward)

@@ -39,7 +39,9 @@ def read_checkpoint(prefix: str) -> tuple[ModelOptions, Weights]:
     try:
         weights = _convert(tensors)
     except KeyError as error:
-        raise UserError(f"{prefix} is not a pointer-generator checkpoint: it lacks {error}") from None
+        raise UserError(
+            f"{prefix} is not a pointer-generator checkpoint: it lacks {error}"
+        ) from None
     vocab_size, emb_dim = weights["embedding/words"].shape
     options = ModelOptions(
         vocab_size=vocab_size,
@@ -66,7 +68,9 @@ def _convert(tensors: Weights) -> Weights:
     weights = {ours: tensors[theirs] for ours, theirs in _COPIED.items()}
     emb_dim = weights["embedding/words"].shape[1]
     for ours, theirs in (("forward", "fw"), ("backward", "bw")):
-        kernel, weights[f"encoder/{ours}/bias"] = _lstm(tensors, f"encoder/bidirectional_rnn/{theirs}/")
+        kernel, weights[f"encoder/{ours}/bias"] = _lstm(
+            tensors, f"encoder/bidirectional_rnn/{theirs}/"
+        )
         weights[f"encoder/{ours}/kernel"] = kernel[:emb_dim]
         weights[f"encoder/{ours}/recurrent_kernel"] = kernel[emb_dim:]
     weights["decoder/lstm/kernel"], weights["decoder/lstm/bias"] = _lstm(tensors, _DECODER)
@@ -82,10 +86,12 @@ def _convert(tensors: Weights) -> Weights:
 
 
 def _lstm(tensors: Weights, scope: str) -> tuple[np.ndarray, np.ndarray]:
-    """TensorFlow 1 puts the candidate before the forget gate, and adds 1 to that gate as it runs."""
+    """TensorFlow 1 puts the candidate before the forget gate, and adds 1 to that gate."""
 
     def reorder(values: np.ndarray, forget_bias: float) -> np.ndarray:
         keep_new, candidate, keep_old, show = np.split(values, 4, axis=-1)
         return np.concatenate([keep_new, keep_old + forget_bias, candidate, show], axis=-1)
 
-    return reorder(tensors[scope + "lstm_cell/kernel"], 0), reorder(tensors[scope + "lstm_cell/bias"], 1)
+    return reorder(tensors[scope + "lstm_cell/kernel"], 0), reorder(
+        tensors[scope + "lstm_cell/bias"], 1
+    )

@@ -38,7 +38,9 @@ class Output(Part):
         if not self.options.pointer_gen:
             return readout, tf.fill(tf.shape(readout)[:-1], -IMPOSSIBLE)
         inputs = tf.concat([step.context, step.cell, step.hidden, step.x], axis=-1)
-        return readout, Compute().dense(inputs, read(self.gate_kernel), read(self.gate_bias))[..., 0]
+        return readout, Compute().dense(inputs, read(self.gate_kernel), read(self.gate_bias))[
+            ..., 0
+        ]
 
 
 def weighted_likelihood(
@@ -70,7 +72,9 @@ def weighted_likelihood(
     size = -(-count // chunks)
 
     @tf.custom_gradient
-    def differentiable(readout: Any, kernel: Any, bias: Any, log_generate: Any, log_copied: Any) -> Any:
+    def differentiable(
+        readout: Any, kernel: Any, bias: Any, log_generate: Any, log_copied: Any
+    ) -> Any:
         def chunk(index: Any) -> tuple[list[tf.Tensor], tf.Tensor]:
             part = slice(index * size, (index + 1) * size)
             inputs = readout[part]
@@ -86,7 +90,9 @@ def weighted_likelihood(
             scale = -d_generate[:, None]
             d_readout = scale * compute.matmul(errors, kernel, transpose_b=True)
             scaled = tf.concat([scale * inputs, scale], axis=1)  # the last column is the bias's
-            return [log_probs, d_generate, d_readout], compute.matmul(scaled, errors, transpose_a=True)
+            return [log_probs, d_generate, d_readout], compute.matmul(
+                scaled, errors, transpose_a=True
+            )
 
         def add_chunk(index: Any, per_token: list[tf.Tensor], d_layer: tf.Tensor) -> Any:
             more, d_more = chunk(index)

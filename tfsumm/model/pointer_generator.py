@@ -72,7 +72,9 @@ class PointerGenerator(Part):
         return (*parts, self.cue_bias) if self.options.copy_cues else parts
 
     def named_variables(self) -> dict[str, tf.Variable]:
-        return dict(sorted(item for part in self._parts() for item in part.named_variables().items()))
+        return dict(
+            sorted(item for part in self._parts() for item in part.named_variables().items())
+        )
 
     def read_weights(self) -> Weights:
         return {name: variable.numpy() for name, variable in self.named_variables().items()}

@@ -41,7 +41,7 @@ class TrainedModel:
     styles: dict[str, Style]
     vocabulary: Vocabulary
     weights: dict[str, np.ndarray]
-    # The --vocab_size that was asked for. A small corpus falls short of it, and an extension passes it.
+    # The --vocab_size asked for. A small corpus falls short of it, and an extension passes it.
     vocab_limit: int = 0
 
     def card(self) -> dict[str, Any]:
@@ -107,7 +107,10 @@ class DamagedFile(UserError):
 
 def save_arrays(path: Path, arrays: Mapping[str, Any], facts: Mapping[str, Any]) -> None:
     """Writes an `.npz`, whose members each carry a checksum, with `facts` as JSON inside."""
-    contents: dict[str, Any] = {**arrays, _FACTS: np.frombuffer(json.dumps(facts).encode(), np.uint8)}
+    contents: dict[str, Any] = {
+        **arrays,
+        _FACTS: np.frombuffer(json.dumps(facts).encode(), np.uint8),
+    }
     with files.replacing(path) as file:
         np.savez(file, **contents)
 
@@ -117,7 +120,14 @@ def load_arrays(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
         with path.open("rb") as file, np.load(file) as archive:
             arrays = dict(archive)
         return arrays, json.loads(arrays.pop(_FACTS).tobytes())
-    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, KeyError, NotImplementedError) as error:
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        ValueError,
+        EOFError,
+        KeyError,
+        NotImplementedError,
+    ) as error:
         raise DamagedFile(f"{path} is damaged ({error})") from None
 
 

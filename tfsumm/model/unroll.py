@@ -15,7 +15,12 @@ from tfsumm.model.decoder import State, Step, StepWeights, decoder_step
 
 
 def unroll(
-    weights: StepWeights, memory: Memory, start: State, drives: tf.Tensor, biases: tf.Tensor, compute: Compute
+    weights: StepWeights,
+    memory: Memory,
+    start: State,
+    drives: tf.Tensor,
+    biases: tf.Tensor,
+    compute: Compute,
 ) -> Step:
     """Runs `drives` [steps, rows, E] and attention `biases` [steps, rows, positions] from `start`.
 
@@ -34,7 +39,9 @@ def unroll(
         first = start._replace(cell=cell, hidden=hidden)
 
         def step(t: tf.Tensor, state: State) -> Any:
-            following, result, internals = decoder_step(weights, inner_memory, state, drives[t], biases[t], compute)
+            following, result, internals = decoder_step(
+                weights, inner_memory, state, drives[t], biases[t], compute
+            )
             return following, [*result, *internals, state.coverage]
 
         state_widths = [cell.shape[-1], cell.shape[-1], values.shape[-1], None]
@@ -88,7 +95,9 @@ def _backward(
         d_cell, d_hidden = tf.split(tf.matmul(d_query, to_state), 2, axis=1)
         d_cell += carried.cell + upstream.cell[t]
         d_hidden += carried.hidden + upstream.hidden[t]
-        d_gates, d_cell = lstm.cell_backward(gates[t], previous_cells[t], steps.cell[t], d_cell, d_hidden)
+        d_gates, d_cell = lstm.cell_backward(
+            gates[t], previous_cells[t], steps.cell[t], d_cell, d_hidden
+        )
         d_x, d_hidden = tf.split(tf.matmul(d_gates, to_inputs), [width, hidden], axis=1)
         d_x += upstream.x[t]
         earlier = State(d_cell, d_hidden, tf.matmul(d_x, to_context), d_coverage, carried.cues)
@@ -123,5 +132,7 @@ def _backward(
         ),
     )
     d_values = tf.matmul(per_article(steps.attention), per_article(d_contexts), transpose_a=True)
-    d_features = energies.feature_gradient(memory.features, queries, coverages, d_energies, v, w, compute)
+    d_features = energies.feature_gradient(
+        memory.features, queries, coverages, d_energies, v, w, compute
+    )
     return d_weights, d_values, d_features, d_first.cell, d_first.hidden, d_x, d_energies

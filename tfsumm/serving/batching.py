@@ -36,7 +36,9 @@ class Batcher:
                 raise UserError(f"{path}: {error}") from None
 
         def setting(name: str, default: int, low: int) -> int:
-            return max(low, getattr(parameters, name).value) if parameters.HasField(name) else default
+            return (
+                max(low, getattr(parameters, name).value) if parameters.HasField(name) else default
+            )
 
         size = setting("max_batch_size", 32, 1)
         self._capacity = size * setting("max_enqueued_batches", 32, 1)
@@ -48,7 +50,9 @@ class Batcher:
     async def submit(self, version: Version, signature: str, inputs: Columns) -> Columns:
         count = len(inputs["article"])
         if not 0 < count <= self._capacity:
-            raise ServerError("INVALID_ARGUMENT", f"A request takes 1 to {self._capacity} rows, not {count}")
+            raise ServerError(
+                "INVALID_ARGUMENT", f"A request takes 1 to {self._capacity} rows, not {count}"
+            )
         if len(self._queue) + count > self._capacity:
             raise ServerError("UNAVAILABLE", "The batch queue is full; try again shortly")
         loop = asyncio.get_running_loop()
@@ -66,7 +70,9 @@ class Batcher:
             first = self._queue[0]
             batch: list[_Row] = []
             rest: collections.deque[_Row] = collections.deque()
-            for row in (row for row in self._queue if not row.result.done()):  # else its caller left
+            for row in (
+                row for row in self._queue if not row.result.done()
+            ):  # else its caller left
                 fits = (row.version, row.signature) == (first.version, first.signature)
                 (batch if fits and len(batch) < self._size else rest).append(row)
             self._queue = rest
@@ -85,7 +91,9 @@ class Batcher:
 async def _decode(batch: list[_Row]) -> None:
     first = batch[0]
     inputs = {
-        name: np.array([row.inputs[name] for row in batch], object if isinstance(value, bytes) else np.int32)
+        name: np.array(
+            [row.inputs[name] for row in batch], object if isinstance(value, bytes) else np.int32
+        )
         for name, value in first.inputs.items()
     }
     try:
@@ -96,7 +104,9 @@ async def _decode(batch: list[_Row]) -> None:
         return
     for index, row in enumerate(batch):
         if not row.result.done():
-            row.result.set_result({name: values[index : index + 1] for name, values in outputs.items()})
+            row.result.set_result(
+                {name: values[index : index + 1] for name, values in outputs.items()}
+            )
 
 
 def _stack(rows: list[Columns]) -> Columns:
@@ -106,7 +116,9 @@ def _stack(rows: list[Columns]) -> Columns:
     def fitted(values: np.ndarray) -> np.ndarray:
         if values.ndim < 3:
             return values
-        result = np.full((*values.shape[:2], steps), b"" if values.dtype == object else 0, values.dtype)
+        result = np.full(
+            (*values.shape[:2], steps), b"" if values.dtype == object else 0, values.dtype
+        )
         result[..., : values.shape[2]] = values[..., :steps]
         return result
 

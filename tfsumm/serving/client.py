@@ -30,7 +30,11 @@ class Connection:
                 request.model_spec.signature_name = "detailed"
                 request.output_filter.append("style")
                 defaults = [0] * len(batch)
-                inputs |= {"style": [style] * len(batch), "min_length": defaults, "max_length": defaults}
+                inputs |= {
+                    "style": [style] * len(batch),
+                    "min_length": defaults,
+                    "max_length": defaults,
+                }
             for name, values in inputs.items():
                 request.inputs[name].CopyFrom(tf.make_tensor_proto(values))
             try:
@@ -40,14 +44,19 @@ class Connection:
                 raise ServerError(code, f"{self._address}: {code}: {error.details()}") from None
             if style and outputs["style"].string_val[0].decode() != style:
                 raise UserError(f"--style={style}: the server's model has no such style")
-            texts, scores = (tf.make_ndarray(outputs[k]).reshape(len(batch), -1)[:, 0] for k in ("summary", "score"))
+            texts, scores = (
+                tf.make_ndarray(outputs[k]).reshape(len(batch), -1)[:, 0]
+                for k in ("summary", "score")
+            )
             yield from zip(map(bytes.decode, texts), scores.tolist(), strict=True)
 
 
 def _batches(articles: Iterable[str]) -> Iterator[list[bytes]]:
     batch: list[bytes] = []
     for article in map(str.encode, articles):
-        if len(batch) == _BATCH_ROWS or (batch and sum(map(len, batch)) + len(article) > _BATCH_BYTES):
+        if len(batch) == _BATCH_ROWS or (
+            batch and sum(map(len, batch)) + len(article) > _BATCH_BYTES
+        ):
             yield batch
             batch = []
         batch.append(article)

@@ -24,7 +24,8 @@ async def _as_status(context: Any) -> AsyncIterator[None]:
 
 
 class Servicer(
-    prediction_service_pb2_grpc.PredictionServiceServicer, model_service_pb2_grpc.ModelServiceServicer
+    prediction_service_pb2_grpc.PredictionServiceServicer,
+    model_service_pb2_grpc.ModelServiceServicer,
 ):
     def __init__(self, service: Service) -> None:
         self._service = service
@@ -42,7 +43,9 @@ class Servicer(
             known = version.signatures[signature].outputs
             if unknown := set(request.output_filter) - set(known):
                 raise ServerError("INVALID_ARGUMENT", f"No output named {min(unknown)!r}")
-            inputs = {name: _array(name, request.inputs[name], dtype) for name, dtype in types.items()}
+            inputs = {
+                name: _array(name, request.inputs[name], dtype) for name, dtype in types.items()
+            }
             outputs = await self._service.predict(version, signature, inputs)
 
             response = predict_pb2.PredictResponse()
@@ -66,7 +69,11 @@ class Servicer(
 
 def _array(name: str, tensor: Any, dtype: tf.DType) -> np.ndarray:
     shape = [dimension.size for dimension in tensor.tensor_shape.dim]
-    if tensor.dtype != dtype.as_datatype_enum or len(shape) != 1 or not 0 <= shape[0] <= _MOST_ELEMENTS:
+    if (
+        tensor.dtype != dtype.as_datatype_enum
+        or len(shape) != 1
+        or not 0 <= shape[0] <= _MOST_ELEMENTS
+    ):
         raise ServerError("INVALID_ARGUMENT", f"Input {name} must be {dtype.name} of shape [batch]")
     if dtype == tf.string and len(tensor.string_val) == shape[0]:
         return np.array(list(tensor.string_val), object)
@@ -81,5 +88,7 @@ def _fill(tensor: Any, values: np.ndarray, dtype: int) -> None:
     tensor.dtype = dtype
     for size in values.shape:
         tensor.tensor_shape.dim.add(size=size)
-    field = {"O": "string_val", "f": "float_val", "i": "int_val", "b": "bool_val"}[values.dtype.kind]
+    field = {"O": "string_val", "f": "float_val", "i": "int_val", "b": "bool_val"}[
+        values.dtype.kind
+    ]
     getattr(tensor, field).extend(values.ravel().tolist())

@@ -13,7 +13,12 @@ from tensorflow_serving.apis import get_model_metadata_pb2, model_pb2
 from tfsumm.errors import ServerError
 from tfsumm.serving.service import DEFAULT_SIGNATURE, Service, check_names
 
-_HTTP_STATUS = {"INVALID_ARGUMENT": 400, "FAILED_PRECONDITION": 400, "NOT_FOUND": 404, "UNAVAILABLE": 503}
+_HTTP_STATUS = {
+    "INVALID_ARGUMENT": 400,
+    "FAILED_PRECONDITION": 400,
+    "NOT_FOUND": 404,
+    "UNAVAILABLE": 503,
+}
 
 
 def application(service: Service, max_request_bytes: int) -> web.Application:
@@ -97,7 +102,11 @@ async def _predict(service: Service, spec: model_pb2.ModelSpec, body: Any) -> di
     outputs = {k: _plain(v) for k, v in (await service.predict(version, signature, inputs)).items()}
     if "inputs" in body:
         return {"outputs": outputs}
-    return {"predictions": [dict(zip(outputs, row, strict=True)) for row in zip(*outputs.values(), strict=True)]}
+    return {
+        "predictions": [
+            dict(zip(outputs, row, strict=True)) for row in zip(*outputs.values(), strict=True)
+        ]
+    }
 
 
 def _column(name: str, values: Any, dtype: tf.DType) -> np.ndarray:

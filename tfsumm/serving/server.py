@@ -35,7 +35,10 @@ async def serve(options: ServeOptions) -> None:
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
 
     # Without so_reuseport, a second server on the same port is an error and not a silent share.
-    limits = [("grpc.max_receive_message_length", options.max_request_bytes), ("grpc.so_reuseport", 0)]
+    limits = [
+        ("grpc.max_receive_message_length", options.max_request_bytes),
+        ("grpc.so_reuseport", 0),
+    ]
     server = grpc.aio.server(options=limits)
     Servicer(service).add_to(server)
     host = f"[{options.host}]" if ":" in options.host else options.host
@@ -44,11 +47,15 @@ async def serve(options: ServeOptions) -> None:
     except RuntimeError:
         raise UserError(f"Cannot listen on {host}:{options.port}; is the port in use?") from None
     app = rest_api.application(service, options.max_request_bytes)
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=_DRAIN_SECONDS, handler_cancellation=True)
+    runner = web.AppRunner(
+        app, access_log=None, shutdown_timeout=_DRAIN_SECONDS, handler_cancellation=True
+    )
     await runner.setup()
     if options.rest_api_port:
         await web.TCPSite(runner, options.host, options.rest_api_port).start()
-        log.info("REST on http://%s:%d/v1/models/%s", host, options.rest_api_port, options.model_name)
+        log.info(
+            "REST on http://%s:%d/v1/models/%s", host, options.rest_api_port, options.model_name
+        )
     await server.start()
     log.info("gRPC on %s:%d", host, port)
 

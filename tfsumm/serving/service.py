@@ -26,14 +26,21 @@ class Service:
         if spec.name != self._name or version is None:
             raise ServerError("NOT_FOUND", f"No model named {spec.name!r}")
         if spec.HasField("version") and spec.version.value != version.number:
-            raise ServerError("NOT_FOUND", f"Version {spec.version.value} of {spec.name} is not loaded")
+            raise ServerError(
+                "NOT_FOUND", f"Version {spec.version.value} of {spec.name} is not loaded"
+            )
         return version
 
     def input_types(self, version: Version, signature: str) -> dict[str, tf.DType]:
         if signature not in version.signatures:
             known = ", ".join(sorted(version.signatures))
-            raise ServerError("FAILED_PRECONDITION", f"No signature {signature!r}; there are {known}")
-        return {name: tf.as_dtype(info.dtype) for name, info in version.signatures[signature].inputs.items()}
+            raise ServerError(
+                "FAILED_PRECONDITION", f"No signature {signature!r}; there are {known}"
+            )
+        return {
+            name: tf.as_dtype(info.dtype)
+            for name, info in version.signatures[signature].inputs.items()
+        }
 
     async def predict(self, version: Version, signature: str, inputs: Columns) -> Columns:
         if len({values.shape for values in inputs.values()}) != 1 or inputs["article"].ndim != 1:
@@ -57,11 +64,15 @@ class Service:
         if spec.HasField("version"):
             states = [state for state in states if state.version == spec.version.value]
         if not states:
-            raise ServerError("NOT_FOUND", f"Version {spec.version.value} of {spec.name} is not loaded")
+            raise ServerError(
+                "NOT_FOUND", f"Version {spec.version.value} of {spec.name} is not loaded"
+            )
         return get_model_status_pb2.GetModelStatusResponse(model_version_status=states)
 
 
 def check_names(given: Any, wanted: Any) -> None:
     if set(given) != set(wanted):
         names = ", ".join(sorted(given))[:200] or "none"
-        raise ServerError("INVALID_ARGUMENT", f"The inputs are {', '.join(sorted(wanted))}; got {names}")
+        raise ServerError(
+            "INVALID_ARGUMENT", f"The inputs are {', '.join(sorted(wanted))}; got {names}"
+        )

@@ -37,7 +37,9 @@ class Version:
             self.run(request.model_spec.signature_name, inputs)
 
     def run(self, signature: str, inputs: Columns) -> Columns:
-        outputs = self._loaded.signatures[signature](**{k: tf.constant(v) for k, v in inputs.items()})
+        outputs = self._loaded.signatures[signature](
+            **{k: tf.constant(v) for k, v in inputs.items()}
+        )
         return {name: tensor.numpy() for name, tensor in outputs.items()}
 
 
@@ -58,7 +60,9 @@ class Versions:
             if self.current and number == self.current.number:
                 return
             folder = self.base / str(number)
-            contents = sorted((path, path.stat().st_size, path.stat().st_mtime_ns) for path in folder.rglob("*"))
+            contents = sorted(
+                (path, path.stat().st_size, path.stat().st_mtime_ns) for path in folder.rglob("*")
+            )
             if self._failed_as.get(number) == contents:
                 continue
             try:

@@ -26,7 +26,11 @@ class Board:
         self._writer.close()
 
     def options(self, values: Mapping[str, Any]) -> None:
-        plain = {k: ",".join(v) if isinstance(v, tuple) else v for k, v in values.items() if v is not None}
+        plain = {
+            k: ",".join(v) if isinstance(v, tuple) else v
+            for k, v in values.items()
+            if v is not None
+        }
         with self._writer.as_default():
             hparams.hparams(plain)
 
@@ -39,7 +43,8 @@ class Board:
         self, step: int, role: str, rows: Sequence[Row], summaries: Sequence[Decoded]
     ) -> None:
         blocks = [
-            f"article:   {' '.join(row.article[:400].split())}\n\nreference: {row.summary}\n\nsummary:   {summary.text}"
+            f"article:   {' '.join(row.article[:400].split())}\n\n"
+            f"reference: {row.summary}\n\nsummary:   {summary.text}"
             for row, summary in zip(rows[:_SAMPLES], summaries, strict=False)
         ]
         # TensorBoard renders Markdown, which leaves a raw HTML block alone.
@@ -48,7 +53,13 @@ class Board:
             tf.summary.text(f"samples/{role}", text)
 
     def attention(
-        self, step: int, role: str, summarizer: Summarizer, style: str, article: str, summary: Decoded
+        self,
+        step: int,
+        role: str,
+        summarizer: Summarizer,
+        style: str,
+        article: str,
+        summary: Decoded,
     ) -> None:
         (scored,) = summarizer.score([(article, " ".join(summary.tokens))], style)
         attention = scored.attention[: len(summary.tokens), :_HEAT_MAP_POSITIONS]

@@ -37,11 +37,19 @@ class Closing:
             return model
         styles = dict(model.styles)
         for name in (name for name in styles if name in self.prepared.examples):
-            rows, lengths = self.prepared.validation[name], self.prepared.examples[name].index["summary"]
-            styles[name] = style = validation.tune_lengths(self.pool.get(model), rows, name, styles[name], lengths)
+            rows, lengths = (
+                self.prepared.validation[name],
+                self.prepared.examples[name].index["summary"],
+            )
+            styles[name] = style = validation.tune_lengths(
+                self.pool.get(model), rows, name, styles[name], lengths
+            )
             log.info(
                 "%s model, %s style: at least %d tokens, length penalty %.1f",
-                phase, name, style.min_length, style.length_penalty,
+                phase,
+                name,
+                style.min_length,
+                style.length_penalty,
             )
         model = dataclasses.replace(model, styles=styles)
         trained.save_best(self.folder.best(phase), model, **facts, tuned=True)
@@ -53,7 +61,10 @@ class Closing:
         if versions := trained.export_versions(exports):
             newest = exports / str(versions[-1])
             card = newest / trained.EXPORT_CARD
-            if card.is_file() and trained.read_versioned(card)["fingerprint"] == model.fingerprint():
+            if (
+                card.is_file()
+                and trained.read_versioned(card)["fingerprint"] == model.fingerprint()
+            ):
                 return newest
         return export(model, exports)
 
@@ -76,7 +87,10 @@ class Closing:
                 by_row = metrics.rouge_by_row(rows, [output.text for output in found])
                 scores[system].append(tables.rouge_triple({k: v.mean() for k, v in by_row.items()}))
             lines += _samples(name, rows, outputs)
-        header = [f"ROUGE-1 / 2 / Lsum, {split}", *(f"{r}: {n}" for r, n in zip(roles, names, strict=True))]
+        header = [
+            f"ROUGE-1 / 2 / Lsum, {split}",
+            *(f"{r}: {n}" for r, n in zip(roles, names, strict=True)),
+        ]
         return "\n".join([*lines, tables.table(header, [[k, *v] for k, v in scores.items()])])
 
 
@@ -84,7 +98,9 @@ def _samples(name: str, rows: list[Row], outputs: dict[str, list[metrics.Output]
     lines = []
     for index in range(0, len(rows), -(-len(rows) // _SAMPLES)):
         texts = {"article": rows[index].article[:150] + " ...", "reference": rows[index].summary}
-        texts |= {system: found[index].text for system, found in outputs.items() if system != "lead"}
+        texts |= {
+            system: found[index].text for system, found in outputs.items() if system != "lead"
+        }
         lines += [f"{name}, id {rows[index].id}"]
         lines += [f"  {label + ':':13}{' '.join(text.split())}" for label, text in texts.items()]
         lines.append("")

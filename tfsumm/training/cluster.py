@@ -17,7 +17,9 @@ class Cluster:
         with contextlib.suppress(RuntimeError):  # TensorFlow has started; checked below
             if cpu_devices > 1 and not gpus:
                 copies = [tf.config.LogicalDeviceConfiguration()] * cpu_devices
-                tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], copies)
+                tf.config.set_logical_device_configuration(
+                    tf.config.list_physical_devices("CPU")[0], copies
+                )
         self.workers = _worker_count()
         if self.workers > 1:
             self.strategy = tf.distribute.MultiWorkerMirroredStrategy()
@@ -25,8 +27,12 @@ class Cluster:
         else:
             devices = tf.config.list_logical_devices("GPU" if gpus else "CPU")
             if not gpus and len(devices) < cpu_devices:
-                raise UserError(f"--cpu_devices={cpu_devices} needs a process in which TensorFlow has not run")
-            self.strategy = tf.distribute.MirroredStrategy(devices if gpus else devices[:cpu_devices])
+                raise UserError(
+                    f"--cpu_devices={cpu_devices} needs a process in which TensorFlow has not run"
+                )
+            self.strategy = tf.distribute.MirroredStrategy(
+                devices if gpus else devices[:cpu_devices]
+            )
             self.is_chief = True
         self._sum = tf.function(self._sum_over_replicas, autograph=False)
 

@@ -29,7 +29,9 @@ class Comparison:
         self._options = CompareOptions.pick(given)
         own = {k: v for k, v in given.items() if k not in CompareOptions.names()}
         # Every run holds out the same test rows from a corpus that has none.
-        self._config = config = TrainConfig.from_options({"run_dir": "runs/compare", **own, "report_split": "test"})
+        self._config = config = TrainConfig.from_options(
+            {"run_dir": "runs/compare", **own, "report_split": "test"}
+        )
         if not (config.run.source and config.run.target):
             raise UserError("compare needs both --source and --target")
         corpora = {role: getattr(config.run, role) for role in _ROLES}
@@ -41,14 +43,25 @@ class Comparison:
         opened += [("unseen", Corpus(spec, config.read)) for spec in self._options.unseen]
         self._rows = [scoring.scorable_rows(corpus, "test") for _, corpus in opened]
         self._corpora: list[dict[str, Any]] = [
-            {"name": c.name, "role": role, "count": len(rows), "weight": scoring.training_size(c, len(rows))}
+            {
+                "name": c.name,
+                "role": role,
+                "count": len(rows),
+                "weight": scoring.training_size(c, len(rows)),
+            }
             for (role, c), rows in zip(opened, self._rows, strict=True)
         ]
 
     def run(self) -> dict[str, Any]:
         results = []
-        for name, fitting in (("first sentences", baselines.fitting_lead), ("first words", baselines.fitting_first)):
-            scores = [scoring.score(rows, scoring.baseline_outputs(fitting(rows), rows)) for rows in self._rows]
+        for name, fitting in (
+            ("first sentences", baselines.fitting_lead),
+            ("first words", baselines.fitting_first),
+        ):
+            scores = [
+                scoring.score(rows, scoring.baseline_outputs(fitting(rows), rows))
+                for rows in self._rows
+            ]
             results.append({"experiment": "transfer", "name": name, **self._named(scores)})
         for system in systems(self._config, self._options, self._corpora[1]["weight"]):
             log.info("== %s: %s %s", system.experiment, system.name, system.changes or "")
@@ -56,7 +69,14 @@ class Comparison:
             settings = self._config.as_dict() | system.changes
             facts = {key: settings[key] for key in ("seed", "target_size")} | {"model": str(model)}
             scores = self._score(model, system)
-            results.append({"experiment": system.experiment, "name": system.name, **facts, **self._named(scores)})
+            results.append(
+                {
+                    "experiment": system.experiment,
+                    "name": system.name,
+                    **facts,
+                    **self._named(scores),
+                }
+            )
         return {"corpora": self._corpora, "systems": results}
 
     def _named(self, scores: list[dict[str, Any]]) -> dict[str, Any]:
@@ -72,27 +92,42 @@ class Comparison:
 
         base = given.get("init_from")
         if not base:
-            pretraining = {"method": "transfer_rl", "transfer_steps": 0, "coverage_steps": 0, "extend_vocab": 0}
+            pretraining = {
+                "method": "transfer_rl",
+                "transfer_steps": 0,
+                "coverage_steps": 0,
+                "extend_vocab": 0,
+            }
             base = self._run("pretrained", _changed(given, pretraining))
         changed |= {"init_from": str(base), "self_critic_steps": 0, "method": "transfer_rl"}
         if system.recipe == "source_only":
             if given.get("init_from") or self._config.schedule.coverage_steps == 0:
                 return Path(base)
-            return self._run("source_only", _changed(changed, {"transfer_steps": 0, "extend_vocab": 0}))
+            return self._run(
+                "source_only", _changed(changed, {"transfer_steps": 0, "extend_vocab": 0})
+            )
         if system.recipe == "transfer_rl":
             return self._run("transfer_rl", changed)
         every = min(self._config.schedule.transfer_eval_every, _FINETUNE_EVAL_EVERY)
         changed |= {"method": "finetune", "transfer_eval_every": every}
-        rates = (float(multiple) * self._config.optimizer.transfer_lr for multiple in self._options.finetune_lrs)
+        rates = (
+            float(multiple) * self._config.optimizer.transfer_lr
+            for multiple in self._options.finetune_lrs
+        )
         tried = [self._run("finetune", changed | {"transfer_lr": rate}) for rate in rates]
-        return max(tried, key=lambda path: trained.load_arrays(trained.locate(str(path)))[1]["score"])
+        return max(
+            tried, key=lambda path: trained.load_arrays(trained.locate(str(path)))[1]["score"]
+        )
 
     def _in_domain(self, given: dict[str, Any]) -> Path:
         """Trains from scratch on the very rows of the target that the other methods get."""
         config = TrainConfig.from_options(given)
         folder = self.folder / f"target_rows-{config.run.target_size}-{config.run.seed}"
         corpora = RunCorpora(config)
-        splits = {"train": corpora.training_rows("target"), "validation": corpora.validation_rows("target")}
+        splits = {
+            "train": corpora.training_rows("target"),
+            "validation": corpora.validation_rows("target"),
+        }
         for split, rows in splits.items():
             with files.replacing(folder / f"{split}.jsonl") as file:
                 for row in rows:
@@ -126,11 +161,16 @@ class Comparison:
 
     def _score(self, path: Path, system: System) -> list[dict[str, Any]]:
         model = trained.load_model(str(path))
-        roles = [*(_ROLES[::-1] if system.reverse else _ROLES), *[self._options.unseen_style] * len(self._options.unseen)]
+        roles = [
+            *(_ROLES[::-1] if system.reverse else _ROLES),
+            *[self._options.unseen_style] * len(self._options.unseen),
+        ]
         scores = []
         for role, rows in zip(roles, self._rows, strict=True):
             style = role if role in model.styles else "source"
-            key = _digest([model.fingerprint(), style, [(row.article, row.references) for row in rows]])
+            key = _digest(
+                [model.fingerprint(), style, [(row.article, row.references) for row in rows]]
+            )
             kept = self.folder / "scores" / f"{key}.json"
             if not kept.is_file():
                 outputs = scoring.model_outputs(self._pool.get(model), rows, style)

@@ -35,7 +35,8 @@ class RunCorpora:
             self._few = draw(self._pairs("target", "train"), run.target_size, run.seed)
             if len(self._few) < run.target_size:
                 raise UserError(
-                    f"--target_size={run.target_size}, but {run.target} has {len(self._few)} training rows"
+                    f"--target_size={run.target_size}, "
+                    f"but {run.target} has {len(self._few)} training rows"
                 )
         extracts = ["extract"] if config.schedule.extract_steps and not run.init_from else []
         self.roles = [*self.corpora, *extracts]
@@ -56,9 +57,17 @@ class RunCorpora:
     def origin(self, role: str) -> str:
         """Changes if the source's training rows may have. Other roles are never reused."""
         corpus = self.corpora.get(role)
-        if role != "source" or corpus is None or not corpus.files or not corpus.has_own("validation"):
+        if (
+            role != "source"
+            or corpus is None
+            or not corpus.files
+            or not corpus.has_own("validation")
+        ):
             return ""
-        stats = [(str(p.resolve()), p.stat().st_size, p.stat().st_mtime_ns) for p in corpus.files["train"]]
+        stats = [
+            (str(p.resolve()), p.stat().st_size, p.stat().st_mtime_ns)
+            for p in corpus.files["train"]
+        ]
         held = self._config.run.report_split == "test" and not corpus.has_own("test")
         return json.dumps([stats, self._config.read_options(role).as_dict(), held])
 
@@ -74,12 +83,19 @@ class RunCorpora:
             raise UserError(f"{corpus.spec} has no {split} row with both an article and a summary")
         if skipped and role + split not in self._reported:
             self._reported.add(role + split)
-            log.info("%s: skipped %d %s rows with an empty article or summary", corpus.name, skipped, split)
+            log.info(
+                "%s: skipped %d %s rows with an empty article or summary",
+                corpus.name,
+                skipped,
+                split,
+            )
 
     def _articles(self) -> Iterator[Row]:
         specs, read = self._config.run.extracts, self._config.read
         named = (Corpus(spec, read).rows("train", needs=("article",)) for spec in specs)
-        return itertools.chain.from_iterable(named if specs else map(self.training_rows, self.corpora))
+        return itertools.chain.from_iterable(
+            named if specs else map(self.training_rows, self.corpora)
+        )
 
     def _extracts(self, rows: Iterable[Row]) -> Iterator[Row]:
         count, found = self._config.run.extract_sentences, False

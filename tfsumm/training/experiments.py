@@ -17,12 +17,18 @@ class CompareOptions(Options):
 
     unseen: tuple[str, ...] = option((), "Corpora that are scored and never trained on.")
     unseen_style: str = option("source", "The style for those.", choices=("source", "target"))
-    experiments: tuple[str, ...] = option(EXPERIMENTS, "The experiments to run.", choices=EXPERIMENTS)
-    seeds: tuple[str, ...] = option((), "Repeat the transfer experiment with each. Default: --seed.")
+    experiments: tuple[str, ...] = option(
+        EXPERIMENTS, "The experiments to run.", choices=EXPERIMENTS
+    )
+    seeds: tuple[str, ...] = option(
+        (), "Repeat the transfer experiment with each. Default: --seed."
+    )
     finetune_lrs: tuple[str, ...] = option(
         ("0.5", "1", "2"), "Multiples of transfer_lr that fine-tuning tries; validation picks one."
     )
-    curve_sizes: tuple[str, ...] = option(("25", "50", "100", "200"), "Target sizes of the learning curve.")
+    curve_sizes: tuple[str, ...] = option(
+        ("25", "50", "100", "200"), "Target sizes of the learning curve."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -53,7 +59,9 @@ def systems(config: TrainConfig, options: CompareOptions, target_rows: int) -> I
         no_critic = {"eta_start": 0.0, "eta_end": 0.0, "ce_corpus": "both"}
         for seed in map(int, options.seeds or [config.run.seed]):
             yield System("transfer", "fine-tune (mix-domain)", "finetune", {"seed": seed})
-            yield System("transfer", "cross-entropy on both", "transfer_rl", {"seed": seed, **no_critic})
+            yield System(
+                "transfer", "cross-entropy on both", "transfer_rl", {"seed": seed, **no_critic}
+            )
             yield System("transfer", "TransferRL", "transfer_rl", {"seed": seed})
     if "scratch" in wanted:
         yield System("scratch", "joint", "joint")
@@ -67,7 +75,9 @@ def systems(config: TrainConfig, options: CompareOptions, target_rows: int) -> I
     if "coverage" in wanted and config.model.coverage:
         skipped = config.schedule.coverage_steps == 0
         yield System("coverage", "coverage off", "transfer_rl", {"coverage_steps": 0})
-        yield System("coverage", "coverage on", "transfer_rl", {"coverage_steps": None} if skipped else {})
+        yield System(
+            "coverage", "coverage on", "transfer_rl", {"coverage_steps": None} if skipped else {}
+        )
     main = {"fine-tune (mix-domain)": "finetune", "TransferRL": "transfer_rl"}
     if "reverse" in wanted:
         for name, recipe in {"source only (out-of-domain)": "source_only", **main}.items():
@@ -75,5 +85,7 @@ def systems(config: TrainConfig, options: CompareOptions, target_rows: int) -> I
     if "curve" in wanted:
         for size in sorted(size for size in map(int, options.curve_sizes) if size <= target_rows):
             for name, recipe in {"target only (in-domain)": "in_domain", **main}.items():
-                changes = {"target_size": size} | ({"extract_steps": 0} if recipe == "in_domain" else {})
+                changes = {"target_size": size} | (
+                    {"extract_steps": 0} if recipe == "in_domain" else {}
+                )
                 yield System("curve", name, recipe, changes)

@@ -66,7 +66,9 @@ class PhaseLoop:
                 self._save(0, stopped_early=False)
             step, told_to_stop = self._train(resumed.step if resumed else 0, signals)
             if self.cluster.any(told_to_stop or bool(signals)):
-                message = f"Stopped at {self.phase.name} step {step} and saved; the same command resumes."
+                message = (
+                    f"Stopped at {self.phase.name} step {step} and saved; the same command resumes."
+                )
                 raise Interrupted(message, signals[0] if signals else signal.SIGTERM)
 
     def _train(self, step: int, signals: list[int]) -> tuple[int, bool]:
@@ -101,7 +103,12 @@ class PhaseLoop:
                 if step % phase.eval_every == 0 or last:
                     bar.clear()
                     out_of_patience = self._validate(step)
-                if step % operation.checkpoint_every == 0 or last or told_to_stop or out_of_patience:
+                if (
+                    step % operation.checkpoint_every == 0
+                    or last
+                    or told_to_stop
+                    or out_of_patience
+                ):
                     self._save(step, out_of_patience)
         if out_of_patience and not last:
             log.info("%s stops early at step %d: no gain on validation", phase.name, step)

@@ -43,7 +43,9 @@ class Objective:
     vocabulary_is_word: tf.Tensor  # [vocabulary]
     rollout_steps: int
 
-    def loss(self, batch: Batch, mix: Mix, noise: Noise, tape: tf.GradientTape) -> tuple[tf.Tensor, Measures]:
+    def loss(
+        self, batch: Batch, mix: Mix, noise: Noise, tape: tf.GradientTape
+    ) -> tuple[tf.Tensor, Measures]:
         """The loss and what to log. Each sums over shards to its value for the global batch."""
         encoded = self.model.call(batch.articles, batch.style, noise)
         # Every term of a row is a sum over tokens, divided by the same number.
@@ -58,7 +60,13 @@ class Objective:
         return loss, measures
 
     def _teacher_forced(
-        self, encoded: Encoded, batch: Batch, per_token: tf.Tensor, mix: Mix, noise: Noise, tape: tf.GradientTape
+        self,
+        encoded: Encoded,
+        batch: Batch,
+        per_token: tf.Tensor,
+        mix: Mix,
+        noise: Noise,
+        tape: tf.GradientTape,
     ) -> Measures:
         inputs = targets = batch.summaries.ids
         if self.terms.scheduled_sampling:
@@ -78,7 +86,12 @@ class Objective:
         return measures
 
     def _self_critic(
-        self, encoded: Encoded, batch: Batch, per_token: tf.Tensor, noise: Noise, tape: tf.GradientTape
+        self,
+        encoded: Encoded,
+        batch: Batch,
+        per_token: tf.Tensor,
+        noise: Noise,
+        tape: tf.GradientTape,
     ) -> Measures:
         samples = self.options.rl_samples
         uniform = noise.uniform("samples", samples, self.rollout_steps, 3)
@@ -86,7 +99,9 @@ class Objective:
         with tape.stop_recording():
             ids, lengths = roll_out(self.model, encoded, uniform)
             is_word = words_among(ids, batch.articles, self.vocabulary_is_word)
-            rewards = rouge_reward(ids, is_word, reference.ids, reference.is_word, self.options.reward)
+            rewards = rouge_reward(
+                ids, is_word, reference.ids, reference.is_word, self.options.reward
+            )
         greedy, sampled = rewards[:, :1], rewards[:, 1:]  # [batch, 1], [batch, samples]
         baseline = greedy
         if self.options.rl_baseline == "leave_one_out":

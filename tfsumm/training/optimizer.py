@@ -17,7 +17,10 @@ class Optimizer:
         adam = options.optimizer == "adam"
         starts = {"first": 0.0, "second": 0.0} if adam else {"squares": options.adagrad_init_acc}
         self._slots = {
-            name: {slot: tf.Variable(tf.fill(v.shape, x), trainable=False) for slot, x in starts.items()}
+            name: {
+                slot: tf.Variable(tf.fill(v.shape, x), trainable=False)
+                for slot, x in starts.items()
+            }
             for name, v in variables.items()
         }
         self.averages: dict[str, tf.Variable] = {}

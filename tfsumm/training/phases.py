@@ -101,13 +101,17 @@ class Phase:
         return rate
 
 
-def plan(config: TrainConfig, examples: Mapping[str, PreparedExamples], model: ModelOptions) -> list[Phase]:
+def plan(
+    config: TrainConfig, examples: Mapping[str, PreparedExamples], model: ModelOptions
+) -> list[Phase]:
     """The phases that have any steps, in order."""
     run, objective = config.run, config.objective
     critic = objective.self_critic
     roles = tuple(role for role in ("source", "target") if role in examples)
 
-    def phase(name: str, feeds: Mapping[tuple[str, ...], Terms], judged_on: tuple[str, ...]) -> Phase:
+    def phase(
+        name: str, feeds: Mapping[tuple[str, ...], Terms], judged_on: tuple[str, ...]
+    ) -> Phase:
         size = config.optimizer.batch_size
         if name not in ("extract", "pretrain"):
             size = config.optimizer.transfer_batch_size or size
@@ -118,12 +122,20 @@ def plan(config: TrainConfig, examples: Mapping[str, PreparedExamples], model: M
             stream = BatchStream(corpora, size, seed, model.max_enc_steps)
             # Far longer than the references, a rollout only costs time.
             usual = np.percentile(stream.summary_lengths, 95)
-            built.append(Feed("+".join(names), stream, terms, min(int(1.25 * usual) + 2, model.max_dec_steps)))
+            built.append(
+                Feed(
+                    "+".join(names), stream, terms, min(int(1.25 * usual) + 2, model.max_dec_steps)
+                )
+            )
         adapts = "target" in judged_on
         frozen = config.optimizer.freeze if adapts and run.method != "joint" else ()
         epoch = math.ceil(len(examples[roles[0]]) / size)
-        steps = _steps(config, name, built[0].stream.steps_per_epoch if run.method == "joint" else epoch)
-        return Phase(name, steps, tuple(built), judged_on, roles if adapts else judged_on, frozen, config)
+        steps = _steps(
+            config, name, built[0].stream.steps_per_epoch if run.method == "joint" else epoch
+        )
+        return Phase(
+            name, steps, tuple(built), judged_on, roles if adapts else judged_on, frozen, config
+        )
 
     source, target = ("source",), ("target",)
     recipes: dict[str, tuple[dict[tuple[str, ...], Terms], tuple[str, ...]]] = {}
@@ -140,7 +152,10 @@ def plan(config: TrainConfig, examples: Mapping[str, PreparedExamples], model: M
     elif run.method == "transfer_rl" and run.target:
         mixed = Terms(self_critic=critic, scheduled_sampling=objective.scheduled_sampling)
         target_has_ce = objective.ce_corpus == "both"
-        recipes["transfer"] = {source: mixed, target: dataclasses.replace(mixed, cross_entropy=target_has_ce)}, target
+        recipes["transfer"] = (
+            {source: mixed, target: dataclasses.replace(mixed, cross_entropy=target_has_ce)},
+            target,
+        )
 
     phases = [p for p in (phase(name, *recipe) for name, recipe in recipes.items()) if p.steps]
     if model.coverage:
@@ -148,7 +163,9 @@ def plan(config: TrainConfig, examples: Mapping[str, PreparedExamples], model: M
         trained = [p.name for p in phases if p.name != "extract"]
         fallback = ({source: Terms()}, source) if run.source else recipes["transfer"]
         feeds, judged_on = recipes[trained[-1]] if trained else fallback
-        covered = {names: dataclasses.replace(terms, coverage=True) for names, terms in feeds.items()}
+        covered = {
+            names: dataclasses.replace(terms, coverage=True) for names, terms in feeds.items()
+        }
         phases.append(phase("coverage", covered, judged_on))
     return [p for p in phases if p.steps]
 

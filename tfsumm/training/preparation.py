@@ -59,7 +59,9 @@ def inherit(config: TrainConfig, given: Mapping[str, Any], parent: TrainedModel)
     changes.setdefault("style_vector", parent.options.style_vector or config.model.style_vector)
     changes["vocab_size"] = given.get("vocab_size", parent.vocab_limit or len(parent.vocabulary))
     decode = DecodeOptions(**(parent.decode.as_dict() | DecodeOptions.only(given)))
-    return dataclasses.replace(config, model=dataclasses.replace(parent.options, **changes), decode=decode)
+    return dataclasses.replace(
+        config, model=dataclasses.replace(parent.options, **changes), decode=decode
+    )
 
 
 def prepare(config: TrainConfig, folder: RunFolder, parent: TrainedModel | None) -> None:
@@ -78,14 +80,19 @@ def prepare(config: TrainConfig, folder: RunFolder, parent: TrainedModel | None)
     for role in corpora.roles:
         place, origin = folder.prepared / role, corpora.origin(role)
         origin = origin and hashlib.sha256(repr((origin, encoding, lengths)).encode()).hexdigest()
-        if not _reuse(Path(config.run.init_from) / "prepared" / role, place, origin if parent else ""):
+        if not _reuse(
+            Path(config.run.init_from) / "prepared" / role, place, origin if parent else ""
+        ):
             prepared.prepare(corpora.training_rows(role), encoder, place, origin)
         examples = PreparedExamples(place)
         _describe(role, examples)
         if role != "extract":
             decode = config.decode
             styles[role] = Style(
-                examples.facts["casing"], decode.min_dec_steps, options.max_dec_steps, decode.length_penalty
+                examples.facts["casing"],
+                decode.min_dec_steps,
+                options.max_dec_steps,
+                decode.length_penalty,
             )
     for name, rows in tests.items():
         warn_of_overlap(folder.path, name, rows)
@@ -94,11 +101,15 @@ def prepare(config: TrainConfig, folder: RunFolder, parent: TrainedModel | None)
     files.write_json(folder.prepared / "validation.json", plain)
     if parent:
         trained.save_best(folder.best(trained.INITIAL), parent, tuned=True)
-    start = TrainedModel(options, config.decode, styles, vocabulary, weights, config.model.vocab_size)
+    start = TrainedModel(
+        options, config.decode, styles, vocabulary, weights, config.model.vocab_size
+    )
     trained.save_best(folder.prepared / "start.npz", start)
 
 
-def _vocabulary(config: TrainConfig, corpora: RunCorpora, parent: TrainedModel | None) -> Vocabulary:
+def _vocabulary(
+    config: TrainConfig, corpora: RunCorpora, parent: TrainedModel | None
+) -> Vocabulary:
     run, options = config.run, config.model
 
     def counted(*roles: str) -> WordCounts:
@@ -137,7 +148,9 @@ def _weights(
         weights = starting_weights.random_weights(options, run.initializer, run.seed)
     if run.embeddings_path:
         vectors = starting_weights.read_vectors(run.embeddings_path, vocabulary)
-        weights = starting_weights.with_vectors(weights, vectors, len(parent.vocabulary) if parent else 0)
+        weights = starting_weights.with_vectors(
+            weights, vectors, len(parent.vocabulary) if parent else 0
+        )
     return weights
 
 
@@ -157,8 +170,8 @@ def unknown_rate(examples: PreparedExamples) -> float:
 def _describe(role: str, examples: PreparedExamples) -> None:
     facts, rate = examples.facts, unknown_rate(examples)
     log.info(
-        "%s: %d examples, %s casing; %.1f%% of article tokens are unknown, %.1f%% of summary tokens "
-        "can be neither written nor copied, %.1f%% of summaries are truncated",
+        "%s: %d examples, %s casing; %.1f%% of article tokens are unknown, %.1f%% of summary "
+        "tokens can be neither written nor copied, %.1f%% of summaries are truncated",
         role,
         len(examples),
         facts["casing"],

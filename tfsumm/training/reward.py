@@ -36,7 +36,9 @@ def rouge_reward(
     # Two unknown words are never the same word.
     ours = _compact(tf.where(ids == UNK, -1, ids), is_word, -2)
     theirs = _compact(reference[:, None], reference_is_word[:, None], -3)
-    across = ours.ids[..., :, None] == theirs.ids[..., None, :]  # [batch, hypotheses, steps, reference steps]
+    across = (
+        ours.ids[..., :, None] == theirs.ids[..., None, :]
+    )  # [batch, hypotheses, steps, reference steps]
     within = ours.ids[..., :, None] == ours.ids[..., None, :]
     counts = [tf.reduce_sum(tf.cast(words.real, tf.float32), axis=-1) for words in (ours, theirs)]
 

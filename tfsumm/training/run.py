@@ -38,7 +38,9 @@ class Outcome:
     report: str
 
 
-def train(given: Mapping[str, Any], pool: SummarizerPool | None = None, report: bool = False) -> Outcome:
+def train(
+    given: Mapping[str, Any], pool: SummarizerPool | None = None, report: bool = False
+) -> Outcome:
     """Runs or resumes training with the `given` options. `report` asks for a closing table."""
     folder = RunFolder(RunOptions.pick(given).run_dir)
     config = folder.config_for(given)
@@ -66,7 +68,13 @@ def _disk_is_full(folder: RunFolder) -> TrainingError:
     )
 
 
-def _train(given: Mapping[str, Any], folder: RunFolder, cluster: Cluster, pool: SummarizerPool, report: bool) -> Outcome:
+def _train(
+    given: Mapping[str, Any],
+    folder: RunFolder,
+    cluster: Cluster,
+    pool: SummarizerPool,
+    report: bool,
+) -> Outcome:
     if cluster.is_chief and not preparation.is_prepared(folder):
         config = folder.config_for(given)
         parent = trained.load_model(config.run.init_from) if config.run.init_from else None
@@ -91,7 +99,13 @@ def _train(given: Mapping[str, Any], folder: RunFolder, cluster: Cluster, pool: 
     log.info("Training in %s on %d device(s)", folder.path, cluster.strategy.num_replicas_in_sync)
     with contextlib.closing(Board(folder.path / "tensorboard")) as board:
         board.options(config.as_dict())
-        board.scalars(0, {f"unknown_rate/{r}": preparation.unknown_rate(e) for r, e in prepared.examples.items()})
+        board.scalars(
+            0,
+            {
+                f"unknown_rate/{r}": preparation.unknown_rate(e)
+                for r, e in prepared.examples.items()
+            },
+        )
         _run_phases(phases, checkpoint, prepared, folder, cluster, pool, board)
     return _close(config, phases, Closing(config, folder, prepared, pool), report)
 
@@ -111,7 +125,8 @@ def _run_phases(
         is_past = checkpoint and phase.number < PHASES.index(checkpoint.phase)
         if is_past or (resumed and (resumed.stopped_early or resumed.step == phase.steps)):
             continue
-        start, before = prepared.start, {}
+        start = prepared.start
+        before: dict[str, Any] = {}
         if previous:
             weights, before = trained.load_arrays(folder.best(previous.name))
             start = dataclasses.replace(start, weights=weights)

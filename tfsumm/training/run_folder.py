@@ -57,7 +57,9 @@ class RunFolder:
 
     def record(self, options: Mapping[str, Any] | None) -> None:
         """Writes the run's options, or None for an imported model."""
-        files.write_json(self._record, {"format_version": trained.FORMAT_VERSION, "options": options})
+        files.write_json(
+            self._record, {"format_version": trained.FORMAT_VERSION, "options": options}
+        )
 
     def config_for(self, given: Mapping[str, Any]) -> TrainConfig:
         """The options of a new run, or of the run here with those that may change replaced."""
@@ -65,7 +67,9 @@ class RunFolder:
             return TrainConfig.from_options(given)
         stored = trained.read_versioned(self._record)["options"]
         if stored is None:
-            raise UserError(f"{self.path} holds an imported model; name it with --init_from instead")
+            raise UserError(
+                f"{self.path} holds an imported model; name it with --init_from instead"
+            )
         before = TrainConfig.from_options(stored).as_dict()
         merged = dict(before)
         for name, value in given.items():

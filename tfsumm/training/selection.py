@@ -39,7 +39,12 @@ class Selector:
         before: dict[str, Any],
     ) -> None:
         """`before` holds the facts of the best file that this phase starts from."""
-        self._phase, self._prepared, self._summarizer, self._board = phase, prepared, summarizer, board
+        self._phase, self._prepared, self._summarizer, self._board = (
+            phase,
+            prepared,
+            summarizer,
+            board,
+        )
         self._path = folder.best(phase.name)
         self._best = trained.load_arrays(self._path)[1] if self._path.is_file() else {}
         self._source_at_start = (self._best or before).get("source_at_start")
@@ -55,9 +60,13 @@ class Selector:
             result = validate(self._summarizer, rows, style)
             result.measures["loss"] = validation_loss(self._summarizer, rows, style)
             scores[role] = result.score(schedule.select_by)
-            self._board.scalars(board_step, {f"validation_{k}/{role}": v for k, v in result.measures.items()})
+            self._board.scalars(
+                board_step, {f"validation_{k}/{role}": v for k, v in result.measures.items()}
+            )
             self._board.samples(board_step, role, rows, result.summaries)
-            self._board.attention(board_step, role, self._summarizer, style, rows[0].article, result.summaries[0])
+            self._board.attention(
+                board_step, role, self._summarizer, style, rows[0].article, result.summaries[0]
+            )
             shown.append(
                 "{role} ROUGE {rouge1:.1f} / {rouge2:.1f} / {rougeLsum:.1f}, loss {loss:.3f}, "
                 "length {length_ratio:.2f}".format(role=role, **result.measures)

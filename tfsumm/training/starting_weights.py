@@ -41,7 +41,9 @@ def grown_weights(old: Weights, options: ModelOptions) -> Weights:
     # A new word is read as UNK was, and is far less likely to be written.
     for name, axis in (("embedding/words", 0), ("output/kernel", 1), ("output/bias", 0)):
         if name in old:
-            rows = np.take(old[name], [UNK] * added, axis=axis) - (5 if name == "output/bias" else 0)
+            rows = np.take(old[name], [UNK] * added, axis=axis) - (
+                5 if name == "output/bias" else 0
+            )
             weights[name] = np.concatenate([old[name], rows], axis=axis)
     return weights
 

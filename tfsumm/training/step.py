@@ -32,7 +32,11 @@ class Trainer:
     """A phase's model and optimizer, mirrored on the strategy's devices."""
 
     def __init__(
-        self, start: TrainedModel, phase: Phase, config: TrainConfig, strategy: tf.distribute.Strategy
+        self,
+        start: TrainedModel,
+        phase: Phase,
+        config: TrainConfig,
+        strategy: tf.distribute.Strategy,
     ) -> None:
         self._phase, self._config, self._strategy = phase, config, strategy
         on_gpu = "GPU" in strategy.extended.worker_devices[0]
@@ -52,7 +56,9 @@ class Trainer:
         is_word = tokenizer.is_word(start.vocabulary.words).numpy()
         is_word[UNK + 1 : STOP + 1] = False
         self._objectives = [
-            Objective(self.model, config.objective, feed.terms, tf.constant(is_word), feed.rollout_steps)
+            Objective(
+                self.model, config.objective, feed.terms, tf.constant(is_word), feed.rollout_steps
+            )
             for feed in phase.feeds
         ]
         self._traced: Any = None
@@ -70,9 +76,13 @@ class Trainer:
         if self._traced is None:
             scalar, mixes = tf.TensorSpec([]), tf.TensorSpec([len(self._objectives), 4])
             signature = [spec, Controls(tf.TensorSpec([], tf.int64), scalar, mixes, scalar)]
-            self._traced = tf.function(self._on_replicas, input_signature=signature, autograph=False)
+            self._traced = tf.function(
+                self._on_replicas, input_signature=signature, autograph=False
+            )
         rate, mixes = self._phase.learning_rate(step), self._phase.mixes(step)
-        controls = Controls(np.int64(step), np.float32(rate), np.float32(mixes), np.float32(stop))
+        controls = Controls(
+            np.int64(step), np.float32(rate), np.array(mixes, np.float32), np.float32(stop)
+        )
         return {name: float(value) for name, value in self._traced(inputs, controls).items()}
 
     def _on_replicas(self, inputs: Any, controls: Controls) -> Measures:
@@ -115,7 +125,14 @@ class Trainer:
             for index, (feed, batch) in enumerate(zip(phase.feeds, batches, strict=True)):
                 place = controls.step * 64 + phase.number * 4 + index
                 seed = tf.stack([tf.constant(self._config.run.seed, tf.int64), place])
-                noise = Noise(seed, batch.row, phase.batch_size, longest, options.dropout, options.word_dropout)
+                noise = Noise(
+                    seed,
+                    batch.row,
+                    phase.batch_size,
+                    longest,
+                    options.dropout,
+                    options.word_dropout,
+                )
                 mix = Mix(*tf.unstack(controls.mixes[index]))
                 loss, own = self._objectives[index].loss(batch, mix, noise, tape)
                 measures["loss"] += loss

@@ -69,5 +69,7 @@ def tune_lengths(
     floors = np.minimum(np.percentile(lengths - 1, [15, 35, 55]), start.max_length * 2 // 3)
     longer = [dataclasses.replace(start, min_length=int(n)) for n in floors if n > start.min_length]
     best = max([start, *longer], key=merit)
-    penalties = [dataclasses.replace(best, length_penalty=start.length_penalty * f) for f in (0.6, 1.5)]
+    penalties = [
+        dataclasses.replace(best, length_penalty=start.length_penalty * f) for f in (0.6, 1.5)
+    ]
     return max([best, *penalties], key=merit)

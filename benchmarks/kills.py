@@ -1,0 +1,71 @@
+"""Kills one run twenty times at random moments, and compares it with a run never stopped.
+
+python -m benchmarks.kills
+"""
+
+import json
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import workload
+
+KILLS = 20
+FLAGS = """
+    --vocab_size=200 --emb_dim=16 --hidden_dim=16 --max_enc_steps=30 --max_dec_steps=8
+    --batch_size=8 --transfer_batch_size=4 --word_dropout=0.1 --nojit_compile --report_split=none
+    --pretrain_steps=110 --transfer_steps=50 --coverage_steps=30
+    --eval_every=20 --transfer_eval_every=10 --checkpoint_every=1
+"""
+
+
+def checkpoints(run: Path) -> set[Path]:
+    return set(run.glob("checkpoints/*.npz"))
+
+
+def main(scratch: Path) -> bool:
+    corpus = workload.write_corpus(scratch / "corpus", 100, article=30, summary=6)
+    command = [
+        sys.executable,
+        "-m",
+        "tfsumm.train",
+        f"--source={corpus}",
+        f"--target={corpus}",
+        *FLAGS.split(),
+    ]
+    whole, broken = scratch / "whole", scratch / "broken"
+    workload.measure([*command, f"--run_dir={whole}"], scratch / "log")
+
+    dice, landed = random.Random(0), []
+    for _ in range(KILLS):
+        seen, wanted = checkpoints(broken), dice.randint(1, 14)
+        wanted += len(seen)
+        with subprocess.Popen(
+            [*command, f"--run_dir={broken}"], stderr=subprocess.DEVNULL
+        ) as process:
+            while len(seen) < wanted and process.poll() is None:
+                seen |= checkpoints(broken)
+                time.sleep(0.002)
+            time.sleep(dice.uniform(0, 0.05))
+            process.kill()
+        if process.returncode < 0:
+            newest = max(checkpoints(broken), key=lambda path: path.stat().st_mtime_ns).stem
+            landed.append(newest + " (saving)" * any(broken.glob("*/.*.partial")))
+    workload.measure([*command, f"--run_dir={broken}"], scratch / "log")
+
+    same = True
+    for path in [*whole.glob("best/*.npz"), whole / "checkpoints" / "coverage-30.npz"]:
+        with np.load(path) as ours, np.load(broken / path.relative_to(whole)) as theirs:
+            same &= all(np.array_equal(ours[name], theirs[name]) for name in ours)
+    print(json.dumps({"kills": len(landed), "identical": same, "killed_after": landed}))
+    return same and len(landed) == KILLS
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        sys.exit(0 if main(Path(folder)) else 1)

@@ -1,0 +1,89 @@
+"""OpenNMT-py and t5-small, in an environment of their own. They are never dependencies."""
+
+import datetime
+import itertools
+import json
+import os
+import re
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+
+from benchmarks import workload
+
+_INSTALLS = (
+    ["torch==2.13.0"],
+    [
+        "transformers",
+        "configargparse",
+        "pyyaml",
+        "pyonmttok",
+        "sacrebleu",
+        "rapidfuzz",
+        "pyahocorasick",
+    ],
+    ["fasttext-wheel", "spacy", "six"],
+    ["--no-deps", "OpenNMT-py==3.5.1"],
+)
+_T5 = """
+import json, statistics, sys, time, torch, transformers
+batch, article, summary, beam = map(int, sys.argv[1:])
+model = transformers.T5ForConditionalGeneration.from_pretrained("google-t5/t5-small").eval()
+def seconds(rows):
+    ids, began = torch.randint(5, 30000, (rows, article)), time.perf_counter()
+    model.generate(ids, num_beams=beam, min_new_tokens=summary, max_new_tokens=summary)
+    return (time.perf_counter() - began) / rows
+seconds(1)
+single = statistics.median(seconds(1) for _ in range(3))
+print(json.dumps({"single": single, "batch": seconds(batch)}))
+"""
+
+
+def environment() -> Path:
+    """The peers' Python, installed at first use."""
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tfsumm" / "peers"
+    python, done = folder / "bin" / "python", folder / "installed.json"
+    if not done.is_file() or done.read_text() != json.dumps(_INSTALLS):
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        for packages in _INSTALLS:
+            subprocess.run(
+                [python, "-m", "pip", "install", "-q", *packages], check=True, stdout=sys.stderr
+            )
+        done.write_text(json.dumps(_INSTALLS))
+    return python
+
+
+def t5_small(scratch: Path) -> dict[str, float]:
+    """Seconds a document, alone and in a batch."""
+    sizes = (workload.BATCH, workload.ARTICLE, workload.SUMMARY, workload.BEAM)
+    return json.loads(
+        workload.measure([environment(), "-c", _T5, *sizes], scratch / "t5.log").output
+    )
+
+
+def opennmt(scratch: Path) -> dict[str, float]:
+    """Training with copy attention and coverage. Its decoder has to be twice as wide as ours."""
+    for name, texts in zip(("src", "tgt"), zip(*workload.pairs(128), strict=True), strict=True):
+        (scratch / name).write_text("\n".join(texts) + "\n")
+    (scratch / "words").write_text("".join(f"w{n}\t1\n" for n in range(workload.VOCABULARY)))
+    settings = {
+        "data": {"corpus": {"path_src": str(scratch / "src"), "path_tgt": str(scratch / "tgt")}},
+        "src_vocab": str(scratch / "words"),
+        "save_model": str(scratch / "onmt"),
+        **dict.fromkeys(["share_vocab", "share_embeddings", "bridge"], True),
+        **dict.fromkeys(["copy_attn", "reuse_copy_attn", "coverage_attn"], True),
+        **{"src_vocab_size": workload.VOCABULARY, "tgt_vocab_size": workload.VOCABULARY},
+        **{"encoder_type": "brnn", "layers": 1, "word_vec_size": 128, "hidden_size": 512},
+        **{"global_attention": "mlp", "lambda_coverage": 1, "dropout": 0, "optim": "adagrad"},
+        **{"learning_rate": 0.15, "adagrad_accumulator_init": 0.1, "max_grad_norm": 2},
+        **{"batch_size": workload.BATCH, "bucket_size": 128, "num_workers": 0},
+        **{"train_steps": 4, "report_every": 1, "keep_checkpoint": 0},
+    }
+    (scratch / "onmt.yaml").write_text(json.dumps(settings))
+    command = [environment(), "-m", "onmt.bin.train", "-config", scratch / "onmt.yaml"]
+    done = workload.measure(command, scratch / "onmt.log")
+    stamps = re.findall(r"\[(\S+ \S+) INFO\] Step", done.errors)
+    times = [datetime.datetime.fromisoformat(stamp).timestamp() for stamp in stamps]
+    step = statistics.median(b - a for a, b in itertools.pairwise(times))
+    return {"documents_per_second": workload.BATCH / step, "peak_gb": done.peak_gb}
