@@ -25,6 +25,8 @@ class Embedding(Part):
             # Zero, so that a feature which training never saw changes nothing.
             rows = 2 * SHAPE_COUNT + _PLACES + 2 * _COUNTS
             self.feature_table = self.weight("embedding/features", rows, width, initializer="zeros")
+        if self.options.style_vector:
+            self.style = self.weight("style/article", width)
 
     def call(self, ids: tf.Tensor) -> tf.Tensor:
         return tf.gather(read(self.table), tf.where(ids < self.options.vocab_size, ids, UNK))

@@ -6,6 +6,7 @@ import keras
 import tensorflow as tf
 
 from tfsumm.model import lstm
+from tfsumm.model.compute import flatten
 from tfsumm.model.layer import Part, read
 
 
@@ -40,15 +41,11 @@ class Encoder(Part):
           Outputs [batch, positions, 2H], arbitrary at padding, and the decoder's first cell and
           hidden state, each [batch, H].
         """
-
-        def reverse(values: tf.Tensor) -> tf.Tensor:
-            return tf.reverse_sequence(values, lengths, seq_axis=1, batch_axis=0)
-
         # Padding trails in both directions, so neither needs a mask.
         run = self._run_keras if self.compute.gpu else self._run_loop
         onward = run(self.forward, embedded, lengths)
-        back = run(self.backward, reverse(embedded), lengths)
-        outputs = tf.concat([onward[0], reverse(back[0])], axis=-1)
+        back = run(self.backward, _reversed(embedded, lengths), lengths)
+        outputs = tf.concat([onward[0], _reversed(back[0], lengths)], axis=-1)
         hidden, cell = (tf.concat([onward[part], back[part]], axis=-1) for part in (1, 2))
         cell = tf.nn.relu(tf.matmul(cell, read(self.cell_kernel)) + read(self.cell_bias))
         hidden = tf.nn.relu(tf.matmul(hidden, read(self.hidden_kernel)) + read(self.hidden_bias))
@@ -67,3 +64,16 @@ class Encoder(Part):
             tf.gather_nd(hiddens, last),
             tf.gather_nd(cells, last),
         )
+
+
+def _reversed(values: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+    """As `tf.reverse_sequence` on [batch, positions, width], but it moves whole vectors."""
+    batch, count = tf.shape(values)[0], tf.shape(values)[1]
+    places, ends = tf.range(count), lengths[:, None]
+    order = tf.where(places < ends, ends - 1 - places, places) + count * tf.range(batch)[:, None]
+
+    def reorder(values: tf.Tensor) -> tf.Tensor:
+        return tf.ensure_shape(tf.gather(flatten(values), order), values.shape)
+
+    # A reversal undoes itself, so it is its own gradient.
+    return tf.custom_gradient(lambda values: (reorder(values), reorder))(values)

@@ -89,13 +89,16 @@ class PointerGenerator(Part):
         embedded = self.embedding.call(ids)
         if self.options.word_features:
             embedded += self.embedding.features(articles)
+        style = tf.cast(style, tf.float32)[:, None]
+        if self.options.style_vector:
+            embedded += (style * read(self.embedding.style))[:, None]
         if noise:
             embedded = noise.drop("article", embedded)
         outputs, cell, hidden = self.encoder.call(embedded, articles.lengths)
         if noise:
             outputs = noise.drop("memory", outputs)
         memory = self.attention.call(outputs, articles.lengths)
-        return Encoded(articles.ids, memory, cell, hidden, tf.cast(style, tf.float32)[:, None])
+        return Encoded(articles.ids, memory, cell, hidden, style)
 
     def step_weights(self) -> StepWeights:
         return self.decoder.step_weights(self.attention.step_weights(self.use_coverage))

@@ -36,13 +36,16 @@ class Closing:
         if facts.get("tuned") or not self.config.schedule.tune_lengths:
             return model
         styles = dict(model.styles)
-        for name in (name for name in styles if name in self.prepared.examples):
-            rows, lengths = (
-                self.prepared.validation[name],
-                self.prepared.examples[name].index["summary"],
+        for name in filter(self._needs_tuning, model.styles):
+            rows = self.prepared.validation[name]
+            lengths = self.prepared.examples[name].index["summary"]
+            untuned = dataclasses.replace(
+                styles[name],
+                min_length=self.config.decode.min_dec_steps,
+                length_penalty=self.config.decode.length_penalty,
             )
             styles[name] = style = validation.tune_lengths(
-                self.pool.get(model), rows, name, styles[name], lengths
+                self.pool.get(model), rows, name, untuned, lengths
             )
             log.info(
                 "%s model, %s style: at least %d tokens, length penalty %.1f",
@@ -54,6 +57,14 @@ class Closing:
         model = dataclasses.replace(model, styles=styles)
         trained.save_best(self.folder.best(phase), model, **facts, tuned=True)
         return model
+
+    def _needs_tuning(self, style: str) -> bool:
+        """A source style that a transfer took over from its starting model stays as it was."""
+        if style == "source" and self.config.run.init_from and self.config.run.target:
+            parent = trained.load_best(self.folder.best(trained.INITIAL))
+            if parent.styles["source"] == self.prepared.start.styles["source"]:
+                return False
+        return style in self.prepared.examples
 
     def export(self, model: TrainedModel) -> Path:
         """Exports `model`, unless the run's newest export already holds it."""

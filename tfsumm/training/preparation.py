@@ -80,13 +80,14 @@ def prepare(config: TrainConfig, folder: RunFolder, parent: TrainedModel | None)
     for role in corpora.roles:
         place, origin = folder.prepared / role, corpora.origin(role)
         origin = origin and hashlib.sha256(repr((origin, encoding, lengths)).encode()).hexdigest()
-        if not _reuse(
-            Path(config.run.init_from) / "prepared" / role, place, origin if parent else ""
-        ):
+        theirs = Path(config.run.init_from) / "prepared" / role
+        reused = bool(parent) and _reuse(theirs, place, origin)
+        if not reused:
             prepared.prepare(corpora.training_rows(role), encoder, place, origin)
         examples = PreparedExamples(place)
         _describe(role, examples)
-        if role != "extract":
+        keeps_style = reused and parent and parent.decode == config.decode
+        if role != "extract" and not keeps_style:
             decode = config.decode
             styles[role] = Style(
                 examples.facts["casing"],

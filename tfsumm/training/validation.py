@@ -12,7 +12,7 @@ from tfsumm.evaluation import metrics
 from tfsumm.model.trained import Style
 
 _KINDS = ("rouge1", "rouge2", "rougeLsum")
-_LENGTH_RATIOS = (0.8, 1.2)
+_LENGTH_RATIOS = (0.9, 1.2)
 _MOST_CUT = 0.03
 
 
@@ -66,10 +66,8 @@ def tune_lengths(
         return tried[settings]
 
     tried: dict[Style, float] = {}
-    floors = np.minimum(np.percentile(lengths - 1, [15, 35, 55]), start.max_length * 2 // 3)
+    floors = np.minimum(np.percentile(lengths - 1, [20, 35, 50, 65]), start.max_length * 2 // 3)
     longer = [dataclasses.replace(start, min_length=int(n)) for n in floors if n > start.min_length]
     best = max([start, *longer], key=merit)
-    penalties = [
-        dataclasses.replace(best, length_penalty=start.length_penalty * f) for f in (0.6, 1.5)
-    ]
-    return max([best, *penalties], key=merit)
+    favours_long = dataclasses.replace(best, length_penalty=1.5 * start.length_penalty)
+    return max([best, favours_long], key=merit)
