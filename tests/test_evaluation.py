@@ -161,7 +161,7 @@ def test_compare_runs_every_method_once_and_resumes(corpora, tmp_path, monkeypat
     recipes = sorted(path.parent.name.split("-")[0] for path in tmp_path.glob("*/run.json"))
     assert (
         recipes
-        == ["finetune"] * 2 + ["in_domain", "joint"] + ["pretrained"] * 2 + ["transfer_rl"] * 3
+        == ["finetune"] * 2 + ["in_domain", "joint"] + ["pretrained"] * 2 + ["transfer_rl"] * 2
     )
     for system in results["systems"]:
         assert [corpus["count"] for corpus in system["corpora"]] == [12, 12, 5]

@@ -10,11 +10,11 @@ from google.protobuf import text_format
 from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow_serving.apis import prediction_log_pb2
 from tensorflow_serving.config import model_server_config_pb2
-from tensorflow_serving.servables.tensorflow import session_bundle_config_pb2
 
 from tests import support
 from tfsumm import api
 from tfsumm.serving import exporter
+from tfsumm.serving.batching_parameters import read_batching_parameters
 
 ARTICLES = [row["article"] for row in support.stories(5, seed=9)] + ["", "Où est Zoë ?"]
 
@@ -141,19 +141,19 @@ def test_an_export_opens_as_a_model(exported, model):
     assert api.load(exported.parent).summarize(ARTICLES) == model.summarize(ARTICLES)
 
 
-def test_the_config_files_parse_with_the_official_protos():
-    def parsed(name, message):
-        return text_format.Parse((support.ROOT / "export" / name).read_text(), message)
+def test_the_model_config_parses_with_the_official_proto():
+    text = (support.ROOT / "export" / "models.config").read_text()
+    parsed = text_format.Parse(text, model_server_config_pb2.ModelServerConfig())
+    assert parsed.model_config_list.config[0].name == "tfsumm"
 
+
+def test_the_batching_config_parses_and_a_misspelt_field_does_not(tmp_path):
     assert (
-        parsed("models.config", model_server_config_pb2.ModelServerConfig())
-        .model_config_list.config[0]
-        .name
-        == "tfsumm"
+        read_batching_parameters(support.ROOT / "export" / "batching.config").max_batch_size == 32
     )
-    assert (
-        parsed(
-            "batching.config", session_bundle_config_pb2.BatchingParameters()
-        ).max_batch_size.value
-        == 32
-    )
+    path = tmp_path / "batching"
+    path.write_text("max_batch_size { value: 8 } allowed_batch_sizes: [4, 8]")
+    assert read_batching_parameters(path).max_batch_size == 8
+    path.write_text("max_batch { value: 8 }")
+    with pytest.raises(api.UserError, match='no field named "max_batch"'):
+        read_batching_parameters(path)

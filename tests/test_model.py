@@ -110,12 +110,15 @@ def plain_loss(graph):
 def loss_and_gradients(loss, trained, compute=None):
     graph = SummaryGraph(trained, compute)
     variables = graph.model.named_variables()
-    with tf.GradientTape() as tape:
-        value = loss(graph)
-    gradients = tape.gradient(value, variables)
-    return {"loss": value.numpy()} | {
-        k: tf.convert_to_tensor(g).numpy() for k, g in gradients.items()
-    }
+
+    def differentiate():
+        with tf.GradientTape() as tape:
+            value = loss(graph)
+        return {"loss": value} | tape.gradient(value, variables)
+
+    if compute and compute.jit:  # as in training, compiled kernels run inside a traced step
+        differentiate = tf.function(differentiate, autograph=False)
+    return {name: tf.convert_to_tensor(value).numpy() for name, value in differentiate().items()}
 
 
 PAPER_LIKE = {"tie_embeddings": False, "copy_cues": False, "word_features": False}

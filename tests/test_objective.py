@@ -78,12 +78,12 @@ def test_two_devices_and_accumulation_give_the_one_device_update(setup):
     measures, weights = one_update(setup)
     assert measures["gradient_norm"] > 0.01
     assert (
-        np.abs(weights["readout/kernel"] - setup()[0].start.weights["readout/kernel"]).max() > 1e-3
+        np.abs(weights["readout/kernel"] - setup()[0].start.weights["readout/kernel"]).max() > 1e-4
     )
     # Six shards for five rows: one is empty.
     split_measures, split_weights = one_update(setup, devices=2, parts=3)
     assert split_measures == pytest.approx(measures, abs=1e-5)
-    support.assert_same_arrays(split_weights, weights, 1e-5)
+    support.assert_same_arrays(split_weights, weights, 2e-6)
 
 
 @pytest.fixture

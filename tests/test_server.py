@@ -95,7 +95,8 @@ def serving(exported, base, program, **options):
             server = Server(
                 process, f"127.0.0.1:{port}", f"http://127.0.0.1:{rest_port}/v1/models/", base
             )
-            wait_until(lambda: server.states() == {1: "AVAILABLE"})
+            wait_until(lambda: process.poll() is not None or server.states() == {1: "AVAILABLE"})
+            assert process.poll() is None
             grpc.channel_ready_future(server.channel).result(60)
             yield server
         finally:

@@ -51,8 +51,10 @@ def render(
         glued = tf.zeros_like(real)
     else:
         words = tf.where(_is(words, "``|''"), '"', words)
-        real &= ~_unpaired(words, real)
-        glued = _glued(words, matches, tokens)
+        dropped, glued = _unpaired(words, real), _glued(words, matches, tokens)
+        real &= ~dropped
+        # The space before a dropped mark passes to the word after it.
+        glued &= ~_previous(dropped & ~glued, False) | _is(words, _CLOSING)
 
     # A sentence ends at its last mark, or at the quote or bracket that is glued to that mark.
     headline = casing >= CASINGS.index("title")

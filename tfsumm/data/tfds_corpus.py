@@ -15,10 +15,11 @@ def open_builder(name: str, data_dir: str) -> Any:
     """The data set's builder, downloaded and prepared if it was not."""
     os.environ.setdefault("NO_GCE_CHECK", "true")
     import tensorflow_datasets as tfds
+    from tensorflow_datasets.core.download import downloader
 
     # Otherwise TFDS asks its cloud bucket about every data set, and retries for minutes offline.
     tfds.core.utils.gcs_utils._is_gcs_disabled = True
-    tfds.core.download.downloader.MAX_RETRIES = 3
+    downloader.MAX_RETRIES = 3
     try:
         builder = tfds.builder(name, data_dir=data_dir or None)
     except (tfds.core.DatasetNotFoundError, ValueError) as error:

@@ -4,14 +4,12 @@ import asyncio
 import collections
 import contextlib
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from google.protobuf import text_format
-from tensorflow_serving.servables.tensorflow import session_bundle_config_pb2
 
-from tfsumm.errors import ServerError, UserError
+from tfsumm.errors import ServerError
+from tfsumm.serving.batching_parameters import BatchingParameters, read_batching_parameters
 from tfsumm.serving.settings import ServeOptions
 from tfsumm.serving.versions import Columns, Version
 
@@ -28,22 +26,11 @@ class Batcher:
     """One batch runs at a time. The rows that arrive meanwhile make the next."""
 
     def __init__(self, options: ServeOptions) -> None:
-        parameters = session_bundle_config_pb2.BatchingParameters()
-        if path := options.batching_parameters_file:
-            try:
-                text_format.Parse(Path(path).read_text(encoding="utf-8-sig"), parameters)
-            except (text_format.ParseError, UnicodeError) as error:
-                raise UserError(f"{path}: {error}") from None
-
-        def setting(name: str, default: int, low: int) -> int:
-            return (
-                max(low, getattr(parameters, name).value) if parameters.HasField(name) else default
-            )
-
-        size = setting("max_batch_size", 32, 1)
-        self._capacity = size * setting("max_enqueued_batches", 32, 1)
-        self._size = size if options.enable_batching else 1
-        self._timeout = setting("batch_timeout_micros", 2000, 0) / 1e6
+        path = options.batching_parameters_file
+        parameters = read_batching_parameters(path) if path else BatchingParameters()
+        self._capacity = parameters.max_batch_size * parameters.max_enqueued_batches
+        self._size = parameters.max_batch_size if options.enable_batching else 1
+        self._timeout = parameters.batch_timeout_micros / 1e6
         self._queue: collections.deque[_Row] = collections.deque()
         self._arrived = asyncio.Event()
 

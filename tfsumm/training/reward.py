@@ -76,14 +76,14 @@ def _clipped_hits(across: tf.Tensor, within: tf.Tensor) -> tf.Tensor:
 
 
 def _longest_common_subsequence(equal: tf.Tensor) -> tf.Tensor:
-    matches = tf.cast(equal, tf.float32)
+    matches = tf.cast(tf.ensure_shape(equal, [None] * 4), tf.float32)
     places = tf.range(tf.shape(equal)[-1])
     up_to = tf.cast(places[:, None] >= places, tf.float32)
 
     def add_word(i: tf.Tensor, row: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         diagonal = tf.pad(row[..., :-1], [[0, 0], [0, 0], [1, 0]]) + matches[:, :, i]
         running = tf.reduce_max(tf.maximum(row, diagonal)[..., None, :] * up_to, axis=-1)
-        return i + 1, running
+        return i + 1, tf.ensure_shape(running, [None] * 3)
 
     start = (0, tf.zeros_like(matches[:, :, 0]))
     shapes = (tf.TensorShape([]), tf.TensorShape([None] * 3))

@@ -1,0 +1,59 @@
+"""Reading TF-Serving's batching file, whose message `tensorflow-serving-api` does not ship."""
+
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
+from google.protobuf import wrappers_pb2 as wrappers
+
+from tfsumm.errors import UserError
+
+# The fields of BatchingParameters in TF-Serving's session_bundle_config.proto.
+_WRAPPED = {
+    "max_batch_size": wrappers.Int64Value,
+    "batch_timeout_micros": wrappers.Int64Value,
+    "max_enqueued_batches": wrappers.Int64Value,
+    "num_batch_threads": wrappers.Int64Value,
+    "thread_pool_name": wrappers.StringValue,
+    "enable_large_batch_splitting": wrappers.BoolValue,
+    "max_execution_batch_size": wrappers.Int64Value,
+}
+_PLAIN = {
+    "allowed_batch_sizes": {"type": "TYPE_INT64", "label": "LABEL_REPEATED"},
+    "pad_variable_length_inputs": {"type": "TYPE_BOOL"},
+}
+
+
+@dataclass(frozen=True)
+class BatchingParameters:
+    """The fields that the embedded server acts on."""
+
+    max_batch_size: int = 32
+    batch_timeout_micros: int = 2000
+    max_enqueued_batches: int = 32
+
+
+def read_batching_parameters(path: str | Path) -> BatchingParameters:
+    try:
+        message = text_format.Parse(Path(path).read_text(encoding="utf-8-sig"), _empty_message())
+    except (text_format.ParseError, UnicodeError) as error:
+        raise UserError(f"{path}: {error}") from None
+    names = [field.name for field in fields(BatchingParameters) if message.HasField(field.name)]
+    found = BatchingParameters(**{name: getattr(message, name).value for name in names})
+    if min(found.max_batch_size, found.max_enqueued_batches) < 1:
+        raise UserError(f"{path}: max_batch_size and max_enqueued_batches must be at least 1")
+    return found
+
+
+def _empty_message() -> Any:
+    kinds = {name: {"type_name": f".{k.DESCRIPTOR.full_name}"} for name, k in _WRAPPED.items()}
+    file = descriptor_pb2.FileDescriptorProto(name="batching.proto")
+    file.dependency.append(wrappers.DESCRIPTOR.name)
+    message = file.message_type.add(name="BatchingParameters")
+    for number, (name, kind) in enumerate((kinds | _PLAIN).items(), 1):
+        message.field.add(name=name, number=number, **kind)
+    pool = descriptor_pool.DescriptorPool()
+    pool.AddSerializedFile(wrappers.DESCRIPTOR.serialized_pb)
+    pool.Add(file)
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName(message.name))()
