@@ -22,6 +22,8 @@ def run(
     if {"-h", "--help", "--helpfull", "--helpshort"} & set(sys.argv[1:]):
         print(_help(description or "", groups))
         return
+    # Tables quote the user's text, which the terminal's encoding may not hold.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     log = logging.getLogger("tfsumm")
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)

@@ -20,7 +20,7 @@ from tfsumm.errors import UserError
 
 # A JSON escape takes six characters, and a line holds a summary too.
 _MAX_LINE = 7 * rows.MAX_DOCUMENT_CHARACTERS
-_UNDECODED = re.compile("[\udc80-\udcff\0]")
+_UNDECODED = re.compile("[\udc80-\udcff]")
 _HEADER_SEARCH_LINES = 20
 
 
@@ -37,6 +37,11 @@ def lines(
             while line := file.readline(longest):
                 if len(line) == _MAX_LINE:
                     raise rows.too_long(f"{path}:{number}")
+                if "\0" in line:
+                    raise UserError(
+                        f"{path}:{number}: holds a NUL character; if the file is UTF-16, "
+                        "pass --encoding=utf-16"
+                    )
                 if _UNDECODED.search(line):
                     raise _not_decoded(f"{path}:{number}", encoding)
                 yield line.removeprefix("\ufeff")
