@@ -128,6 +128,7 @@ PAPER_LIKE = {"tie_embeddings": False, "copy_cues": False, "word_features": Fals
     ("compute", "sizes"),
     [
         (Compute(), {}),
+        (Compute(), {"attention_dim": 128}),
         (Compute(jit=True), PAPER_LIKE),
         (Compute(jit=True, gpu=True), {}),
         (Compute(jit=True), {"coverage": False}),

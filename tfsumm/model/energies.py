@@ -1,8 +1,8 @@
 """Attention's energies, v . tanh(feature_i + query + w coverage_i), and their gradients.
 
 This is the decoder's cost: a [positions, A] tensor for each row and step. None is kept for the
-backward pass, which computes it again. Compiled for a CPU, each kernel takes one row at a time so
-that the tensor stays in cache.
+backward pass, which computes it again. On a CPU, each kernel takes one row or one article at a time
+so that the tensor stays in cache.
 
 `features` is [batch, positions, A]. Each article has `rows / batch` consecutive rows in `query`
 [rows, A] and in `coverage` [rows, positions]. `w` is None when coverage is off.
@@ -16,6 +16,7 @@ import tensorflow as tf
 from tfsumm.model.compute import Compute, compiled
 
 _UNROLL = 4
+_WIDE = 128  # from this width, a whole batch at once would not fit the cache
 _STEP_BUCKET = 64  # XLA compiles once for each padded number of steps
 
 
@@ -56,6 +57,19 @@ def _all_rows(kernel: Callable, count: int, features: Any, rows: Any, v: Any, w:
     return [tf.reshape(result, [-1, tf.shape(result)[2]]) for result in results]
 
 
+def _article_by_article(
+    kernel: Callable, count: int, features: Any, rows: Any, v: Any, w: Any
+) -> Any:
+    grouped = [tf.reshape(row, [tf.shape(features)[0], -1, tf.shape(row)[1]]) for row in rows]
+    results = tf.map_fn(
+        lambda index: kernel(features[index], *(row[index] for row in grouped), v=v, w=w),
+        tf.range(tf.shape(features)[0]),
+        fn_output_signature=[tf.float32] * count,
+        parallel_iterations=2,
+    )
+    return [tf.reshape(result, [-1, tf.shape(result)[2]]) for result in results]
+
+
 def _row_by_row(kernel: Callable, count: int, features: Any, rows: Any, v: Any, w: Any) -> Any:
     total = tf.shape(rows[0])[0]
     articles = tf.range(total) // (total // tf.shape(features)[0])
@@ -69,9 +83,9 @@ def _row_by_row(kernel: Callable, count: int, features: Any, rows: Any, v: Any, 
 _COMPILED_ALL_ROWS, _COMPILED_ROW_BY_ROW = compiled(_all_rows), compiled(_row_by_row)
 
 
-def _runner(compute: Compute) -> Callable:
+def _runner(compute: Compute, width: int) -> Callable:
     if not compute.jit:
-        return _all_rows
+        return _all_rows if compute.gpu or width < _WIDE else _article_by_article
     return _COMPILED_ALL_ROWS if compute.gpu else _COMPILED_ROW_BY_ROW
 
 
@@ -79,7 +93,7 @@ def forward(
     features: Any, query: Any, coverage: Any, v: Any, w: Any, compute: Compute
 ) -> tf.Tensor:
     """The energies, [rows, positions]."""
-    return _runner(compute)(_forward, 1, features, [query, coverage], v, w)[0]
+    return _runner(compute, v.shape[0])(_forward, 1, features, [query, coverage], v, w)[0]
 
 
 def backward(
@@ -87,7 +101,8 @@ def backward(
 ) -> list[tf.Tensor]:
     """For each row, the gradients of query and v, and with coverage on, of w and coverage."""
     count = 2 if w is None else 4
-    return _runner(compute)(_backward, count, features, [query, coverage, d_energy], v, w)
+    rows = [query, coverage, d_energy]
+    return _runner(compute, v.shape[0])(_backward, count, features, rows, v, w)
 
 
 def _sum_slopes(features: Any, steps: Any, count: Any, w: Any) -> tf.Tensor:

@@ -12,7 +12,7 @@ from tfsumm.evaluation import metrics
 from tfsumm.model.trained import Style
 
 _KINDS = ("rouge1", "rouge2", "rougeLsum")
-_LENGTH_RATIOS = (0.9, 1.2)
+_LENGTH_RATIOS = (0.8, 1.2)
 _MOST_CUT = 0.03
 
 
