@@ -7,8 +7,10 @@ import tensorflow as tf
 
 from tests import support
 from tfsumm.config import DecodeOptions
+from tfsumm.data.casing import CASINGS
 from tfsumm.data.vocabulary import START
 from tfsumm.decoding.distribution import Predictor
+from tfsumm.decoding.graph import Request, SummaryGraph
 from tfsumm.decoding.rollouts import mix_in_samples, roll_out
 from tfsumm.decoding.summarizer import Summarizer, SummarizerPool
 from tfsumm.errors import UserError
@@ -79,6 +81,24 @@ def test_an_article_is_summarized_alike_alone_and_in_company(summarizer):
         (alone,) = summarizer.summarize([article])
         assert (alone.text, alone.score) == (expected.text, pytest.approx(expected.score, abs=1e-5))
     assert together[-1].text == ""
+
+
+def test_each_row_of_a_mixed_batch_runs_on_its_own_styles_weights():
+    plain, pool = support.random_model(MANY_WORDS, 5), SummarizerPool()
+    shifts = support.random_model(MANY_WORDS, 6).weights
+    shifts = {name: shift for name, shift in shifts.items() if not name.startswith("style/")}
+    both = plain.weights | {f"offset/{name}": shift for name, shift in shifts.items()}
+    summed = plain.weights | {name: plain.weights[name] + shifts[name] for name in shifts}
+    articles, styles = random_articles(3, 5), [1, 0, 0, 1, 0]
+    limits = (tf.fill([5], value) for value in (CASINGS.index("plain"), 0, 12, 1.0))
+    found = SummaryGraph(dataclasses.replace(plain, weights=both)).summarize(
+        Request(tf.constant(articles), tf.constant(styles), *limits), 1
+    )
+    for row, (article, style) in enumerate(zip(articles, styles, strict=True)):
+        alone = pool.get(dataclasses.replace(plain, weights=summed) if style else plain)
+        (expected,) = alone.summarize([article], ["source", "target"][style])
+        assert found["summary"][row, 0].numpy().decode() == expected.text
+        assert float(found["score"][row, 0]) == pytest.approx(expected.score, abs=1e-4)
 
 
 def first_step(summarizer, article, hypotheses, shortlist=0):

@@ -116,6 +116,15 @@ def test_transfer_learns_the_target_and_keeps_the_source(corpora, tmp_path):
     assert rouge1["transferred"][1] > rouge1["source only"][1] + 30
 
 
+def test_with_the_shared_weights_held_only_the_targets_own_weights_move(train):
+    options = {"shared_lr_scale": 0, "eta_start": 0, "eta_end": 0, "freeze": "encoder"}
+    model = train(init_from=PARENT, transfer_steps=3, select_by="loss", **options)
+    before = trained.load_model(str(PARENT)).weights
+    moved = {name for name in before if not np.array_equal(model.weights[name], before[name])}
+    assert {name.split("/")[0] for name in moved} == {"offset", "style"}
+    assert "offset/decoder/lstm/kernel" in moved and "offset/encoder/forward/kernel" not in moved
+
+
 def script_scores(monkeypatch, **scores):
     remaining = {style: iter(values) for style, values in scores.items()}
     validate = selection.validate

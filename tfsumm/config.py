@@ -158,6 +158,10 @@ class OptimizerOptions(Options):
         "linear", "Decay within a phase.", choices=("linear", "constant", "inverse_epoch")
     )
     style_lr_scale: float = option(20.0, "How much faster the style vector learns.", low=0)
+    style_offsets: bool = option(True, "In transfer_rl, give the target an offset for each weight.")
+    shared_lr_scale: float = option(
+        0.05, "With offsets, the shared weights learn at this share of the rate.", low=0
+    )
     adagrad_init_acc: float = option(0.1, "Adagrad's starting accumulator.", low=1e-12)
     weight_decay: float = option(0.0, "Decoupled decay of weight matrices.", low=0)
     max_grad_norm: float = option(2.0, "Clip the whole gradient to this norm.", low=1e-12)

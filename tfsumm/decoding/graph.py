@@ -7,10 +7,11 @@ import tensorflow as tf
 from tfsumm.data.casing import CASINGS
 from tfsumm.data.encoding import TextEncoder, padded
 from tfsumm.data.rendering import render
-from tfsumm.decoding.beam import Limits, beam_search
+from tfsumm.decoding.beam import Limits
+from tfsumm.decoding.by_style import search
 from tfsumm.model.attention import coverage_loss
 from tfsumm.model.compute import Compute
-from tfsumm.model.pointer_generator import PointerGenerator, has_coverage
+from tfsumm.model.pointer_generator import PointerGenerator
 from tfsumm.model.trained import Style, TrainedModel
 
 
@@ -37,10 +38,7 @@ class SummaryGraph:
     def __init__(self, trained: TrainedModel, compute: Compute | None = None) -> None:
         self.trained = trained
         self.text = TextEncoder(trained.vocabulary, trained.options)
-        self.model = PointerGenerator(trained.options, compute)
-        self.model.build(None)
-        self.model.assign_weights(trained.weights)
-        self.model.use_coverage = has_coverage(trained.weights)
+        self.model = PointerGenerator.of(trained.options, trained.weights, compute)
 
     def summarize(self, request: Request, n_best: int) -> dict[str, tf.Tensor]:
         """The `n_best` summaries: each value is [batch, n_best] or [batch, n_best, steps]."""
@@ -48,8 +46,7 @@ class SummaryGraph:
         empty = tokens.words.row_lengths() == 0
         max_length = tf.where(empty, 1, request.max_length)
         limits = Limits(request.min_length, max_length, request.length_penalty)
-        encoded = self.model.call(articles, request.style)
-        found = beam_search(self.model, encoded, limits, self.trained.decode)
+        found = search(self.model, articles, request.style, limits, self.trained.decode)
         ids, peaks, p_gen, lengths, scores, cut = (part[:, :n_best] for part in found)
         lengths = tf.where(empty[:, None], 0, lengths)
         spellings = tf.constant(self.trained.vocabulary.spellings)
@@ -76,13 +73,14 @@ class SummaryGraph:
     def score(
         self, article: tf.Tensor, summary: tf.Tensor, style: tf.Tensor
     ) -> dict[str, tf.Tensor]:
-        """Teacher-forces each `summary`. Every value starts [batch, ...]."""
+        """Teacher-forces each `summary` in the one `style`. Every value starts [batch, ...]."""
         articles, tokens = self.text.articles(article)
         summaries = self.text.summaries(summary, articles, tokens)
-        encoded = self.model.call(articles, style)
-        forced = self.model.teacher_force(encoded, summaries.ids)
         real = tf.sequence_mask(summaries.lengths, tf.shape(summaries.ids)[1], tf.float32)
-        _, log_probs = self.model.likelihood(encoded, forced, summaries.ids, real)
+        with self.model.in_style(style):
+            encoded = self.model.call(articles, tf.fill(tf.shape(article), style))
+            forced = self.model.teacher_force(encoded, summaries.ids)
+            _, log_probs = self.model.likelihood(encoded, forced, summaries.ids, real)
         overlap = tf.reduce_sum(real * tf.transpose(coverage_loss(forced.attention)), axis=1)
         start, end = _character_offsets(tokens.text, tokens.start, tokens.end)
         return {

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tfsumm.data.prepared import chunks
 from tfsumm.decoding.graph import Request, SummaryGraph, style_settings
+from tfsumm.model.offsets import has_offsets
 from tfsumm.model.pointer_generator import has_coverage
 from tfsumm.model.trained import Style, TrainedModel
 
@@ -47,7 +48,9 @@ class Summarizer:
             autograph=False,
         )
         self._score = tf.function(
-            self.graph.score, input_signature=[text, text, whole], autograph=False
+            self.graph.score,
+            input_signature=[text, text, tf.TensorSpec([], tf.int32)],
+            autograph=False,
         )
 
     def summarize(
@@ -78,7 +81,7 @@ class Summarizer:
 
         def run(batch: list[tuple[str, str]]) -> Iterator[Scored]:
             articles, summaries = map(tf.constant, zip(*batch, strict=True))
-            scored = self._score(articles, summaries, tf.fill([len(batch)], int(style == "target")))
+            scored = self._score(articles, summaries, tf.constant(int(style == "target")))
             out = {key: value.numpy() for key, value in scored.items()}
             for i, (steps, positions) in enumerate(
                 zip(out["length"], out["positions"], strict=True)
@@ -115,7 +118,13 @@ class SummarizerPool:
     def get(self, trained: TrainedModel, with_coverage: bool = False) -> Summarizer:
         """It serves `trained` until the next call."""
         with_coverage = with_coverage or has_coverage(trained.weights)
-        key = (trained.options, trained.decode, trained.vocabulary, with_coverage)
+        key = (
+            trained.options,
+            trained.decode,
+            trained.vocabulary,
+            with_coverage,
+            has_offsets(trained.weights),
+        )
         if key not in self._traced:
             self._traced[key] = Summarizer(trained)
         summarizer = self._traced[key]

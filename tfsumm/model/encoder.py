@@ -26,10 +26,10 @@ class Encoder(Part):
         self.hidden_kernel = self.weight("bridge/hidden/kernel", 2 * hidden, hidden)
         self.hidden_bias = self.weight("bridge/hidden/bias", hidden)
 
-    def named_variables(self) -> dict[str, tf.Variable]:
-        named = {n: v for n, v in super().named_variables().items() if n.startswith("bridge/")}
+    def named_weights(self) -> dict[str, keras.Variable]:
+        named = {n: v for n, v in super().named_weights().items() if n.startswith("bridge/")}
         for layer in (self.forward, self.backward):
-            named |= {f"encoder/{layer.name}/{w.name}": w.value for w in layer.weights}
+            named |= {f"encoder/{layer.name}/{w.name}": w for w in layer.weights}
         return named
 
     def call(
@@ -53,7 +53,8 @@ class Encoder(Part):
 
     def _run_keras(self, layer: keras.layers.LSTM, inputs: tf.Tensor, lengths: tf.Tensor) -> Any:
         """Keras's own LSTM, which is cuDNN's on a GPU."""
-        return layer(inputs, mask=tf.sequence_mask(lengths, tf.shape(inputs)[1]))
+        # Calling the layer itself warns that the mask goes no further, which is as intended.
+        return layer.call(inputs, mask=tf.sequence_mask(lengths, tf.shape(inputs)[1]))
 
     def _run_loop(self, layer: keras.layers.LSTM, inputs: tf.Tensor, lengths: tf.Tensor) -> Any:
         weights = lstm.Weights(*map(read, layer.weights))

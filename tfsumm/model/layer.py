@@ -30,9 +30,12 @@ class Part(keras.layers.Layer):
         initializer = initializer or ("glorot_uniform" if len(shape) > 1 else "zeros")
         return self.add_weight(shape=shape, initializer=initializer, name=name.replace("/", "."))
 
+    def named_weights(self) -> dict[str, keras.Variable]:
+        return {weight.name.replace(".", "/"): weight for weight in self.weights}
+
     def named_variables(self) -> dict[str, tf.Variable]:
         """The raw TensorFlow variables, which checkpoints and exports track."""
-        return {weight.name.replace(".", "/"): weight.value for weight in self.weights}
+        return {name: weight.value for name, weight in self.named_weights().items()}
 
 
 def read(weight: keras.Variable) -> tf.Tensor:

@@ -1,20 +1,25 @@
 """The whole network: "Get To The Point" (See, Liu and Manning 2017), with a style vector."""
 
+import contextlib
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
+import keras
 import numpy as np
 import tensorflow as tf
 
+from tfsumm.config import ModelOptions
 from tfsumm.data.encoding import Articles
 from tfsumm.data.vocabulary import START
 from tfsumm.model import cues
 from tfsumm.model.attention import Attention, Memory
+from tfsumm.model.compute import Compute
 from tfsumm.model.decoder import Decoder, State, StepWeights, decoder_step
 from tfsumm.model.embedding import Embedding
 from tfsumm.model.encoder import Encoder
 from tfsumm.model.layer import Part, read
 from tfsumm.model.noise import Noise
+from tfsumm.model.offsets import PREFIX, Offsets, has_offsets
 from tfsumm.model.output import IMPOSSIBLE, Output, weighted_likelihood
 from tfsumm.model.unroll import unroll
 
@@ -56,6 +61,19 @@ class PointerGenerator(Part):
 
     # Until its phase, the coverage weight is zero and its arithmetic is skipped.
     use_coverage = False
+    offsets: Offsets | None = None
+
+    @classmethod
+    def of(cls, options: ModelOptions, weights: Weights, compute: Compute | None = None) -> Self:
+        """The network that holds `weights`."""
+        model = cls(options, compute)
+        if has_offsets(weights):
+            model.offsets = Offsets(options, name="offsets")
+            model.offsets.build({n: w.shape for n, w in weights.items() if n.startswith(PREFIX)})
+        model.build(None)
+        model.assign_weights(weights)
+        model.use_coverage = has_coverage(weights)
+        return model
 
     def build(self, _: Any = None) -> None:
         self.embedding = Embedding(self.options, self.compute, name="embedding")
@@ -71,10 +89,9 @@ class PointerGenerator(Part):
         parts = (self.embedding, self.encoder, self.attention, self.decoder, self.head)
         return (*parts, self.cue_bias) if self.options.copy_cues else parts
 
-    def named_variables(self) -> dict[str, tf.Variable]:
-        return dict(
-            sorted(item for part in self._parts() for item in part.named_variables().items())
-        )
+    def named_weights(self) -> dict[str, keras.Variable]:
+        parts = self._parts() if self.offsets is None else (*self._parts(), self.offsets)
+        return dict(sorted(item for part in parts for item in part.named_weights().items()))
 
     def read_weights(self) -> Weights:
         return {name: variable.numpy() for name, variable in self.named_variables().items()}
@@ -82,6 +99,19 @@ class PointerGenerator(Part):
     def assign_weights(self, weights: Mapping[str, np.ndarray]) -> None:
         for name, variable in self.named_variables().items():
             variable.assign(weights[name])
+
+    def in_style(self, style: Any) -> contextlib.AbstractContextManager:
+        """Within it, the weights are the source's (`style` 0) or the target's (1)."""
+        if self.offsets is None:
+            return contextlib.nullcontext()
+        named, gain = self.named_weights(), tf.cast(style, tf.float32)
+        return keras.StatelessScope(
+            [
+                (weight, read(weight) + gain * read(named[PREFIX + name]))
+                for name, weight in named.items()
+                if PREFIX + name in named
+            ]
+        )
 
     def call(self, articles: Articles, style: tf.Tensor, noise: Noise | None = None) -> Encoded:
         """Encodes `articles` for summaries in `style` [batch]. `noise` turns dropout on."""
@@ -174,4 +204,4 @@ class PointerGenerator(Part):
 
 def has_coverage(weights: Mapping[str, np.ndarray]) -> bool:
     """Whether the coverage weight has been trained."""
-    return bool(np.any(weights.get("attention/coverage", 0)))
+    return any(np.any(weights.get(prefix + "attention/coverage", 0)) for prefix in ("", PREFIX))

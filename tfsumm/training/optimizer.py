@@ -5,6 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfsumm.config import OptimizerOptions
+from tfsumm.model import offsets
 
 _BETA1, _BETA2 = 0.9, 0.99
 
@@ -48,6 +49,8 @@ class Optimizer:
         self, variable: Any, name: str, slots: dict[str, Any], gradient: Any, rate: Any, step: Any
     ) -> None:
         options, count = self._options, tf.cast(step + 1, tf.float32)
+        if offsets.PREFIX + name in self._variables:
+            rate *= options.shared_lr_scale
         if name.startswith("style/"):
             rate *= options.style_lr_scale
         elif options.weight_decay and variable.shape.rank > 1:

@@ -53,6 +53,10 @@ class Phase:
         return len(self.feeds) == 2
 
     @property
+    def learns_offsets(self) -> bool:
+        return self.interleaves and self.config.optimizer.style_offsets
+
+    @property
     def eval_every(self) -> int:
         schedule = self.config.schedule
         return schedule.eval_every if self.is_pretraining else schedule.transfer_eval_every

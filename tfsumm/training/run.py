@@ -15,6 +15,7 @@ from tfsumm.config import PHASES, RunOptions, TrainConfig
 from tfsumm.decoding.summarizer import SummarizerPool
 from tfsumm.errors import TrainingError, UserError
 from tfsumm.model import trained
+from tfsumm.model.offsets import with_offsets
 from tfsumm.training import preparation
 from tfsumm.training.board import Board
 from tfsumm.training.closing import Closing
@@ -130,6 +131,8 @@ def _run_phases(
         if previous:
             weights, before = trained.load_arrays(folder.best(previous.name))
             start = dataclasses.replace(start, weights=weights)
+        if phase.learns_offsets:
+            start = dataclasses.replace(start, weights=with_offsets(start.weights))
         selector = None
         if board:
             summarizer = pool.get(start, with_coverage=phase.name == "coverage")

@@ -11,6 +11,7 @@ from tfsumm.config import ModelOptions
 from tfsumm.data.text_formats import lines
 from tfsumm.data.vocabulary import UNK, Vocabulary
 from tfsumm.errors import UserError
+from tfsumm.model import offsets
 from tfsumm.model.pointer_generator import PointerGenerator, Weights
 
 log = logging.getLogger(__name__)
@@ -40,11 +41,9 @@ def grown_weights(old: Weights, options: ModelOptions) -> Weights:
     added = options.vocab_size - len(old["output/bias"])
     # A new word is read as UNK was, and is far less likely to be written.
     for name, axis in (("embedding/words", 0), ("output/kernel", 1), ("output/bias", 0)):
-        if name in old:
-            rows = np.take(old[name], [UNK] * added, axis=axis) - (
-                5 if name == "output/bias" else 0
-            )
-            weights[name] = np.concatenate([old[name], rows], axis=axis)
+        for grown in {name, offsets.PREFIX + name} & set(old):
+            rows = np.take(old[grown], [UNK] * added, axis=axis) - 5 * (grown == "output/bias")
+            weights[grown] = np.concatenate([old[grown], rows], axis=axis)
     return weights
 
 

@@ -10,9 +10,10 @@ from tfsumm.config import TrainConfig
 from tfsumm.data import tokenizer
 from tfsumm.data.batches import Batch
 from tfsumm.data.vocabulary import STOP, UNK
+from tfsumm.model import offsets
 from tfsumm.model.compute import Compute
 from tfsumm.model.noise import Noise
-from tfsumm.model.pointer_generator import PointerGenerator, Weights, has_coverage
+from tfsumm.model.pointer_generator import PointerGenerator, Weights
 from tfsumm.model.trained import TrainedModel
 from tfsumm.training.objective import Measures, Mix, Objective
 from tfsumm.training.optimizer import Optimizer
@@ -42,15 +43,12 @@ class Trainer:
         on_gpu = "GPU" in strategy.extended.worker_devices[0]
         compute = Compute(config.operation.jit_compile, on_gpu, config.optimizer.mixed_precision)
         with strategy.scope():
-            self.model = PointerGenerator(start.options, compute)
-            self.model.build(None)
-            self.model.assign_weights(start.weights)
-            self.model.use_coverage = phase.name == "coverage" or has_coverage(start.weights)
+            self.model = PointerGenerator.of(start.options, start.weights, compute)
+            self.model.use_coverage |= phase.name == "coverage"
             self._learned = {
                 name: variable
                 for name, variable in self.model.named_variables().items()
-                if name.split("/")[0] not in phase.frozen
-                and (name != "attention/coverage" or self.model.use_coverage)
+                if self._learns(name)
             }
             self._optimizer = Optimizer(self._learned, config.optimizer)
         is_word = tokenizer.is_word(start.vocabulary.words).numpy()
@@ -62,6 +60,14 @@ class Trainer:
             for feed in phase.feeds
         ]
         self._traced: Any = None
+
+    def _learns(self, name: str) -> bool:
+        shared = name.removeprefix(offsets.PREFIX)
+        return (
+            shared.split("/")[0] not in self._phase.frozen
+            and (shared != "attention/coverage" or self.model.use_coverage)
+            and (shared == name or self._phase.learns_offsets)
+        )
 
     def weights(self) -> Weights:
         """The weights to validate and keep: the moving average, if there is one."""
@@ -134,7 +140,8 @@ class Trainer:
                     options.word_dropout,
                 )
                 mix = Mix(*tf.unstack(controls.mixes[index]))
-                loss, own = self._objectives[index].loss(batch, mix, noise, tape)
+                with self.model.in_style(feed.name == "target"):
+                    loss, own = self._objectives[index].loss(batch, mix, noise, tape)
                 measures["loss"] += loss
                 measures |= {f"{name}/{feed.name}": value for name, value in own.items()}
         gradients = tape.gradient(measures["loss"], self._learned)
