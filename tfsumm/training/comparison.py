@@ -110,6 +110,8 @@ class Comparison:
             return self._run("transfer_rl", changed)
         every = min(self._config.schedule.transfer_eval_every, _FINETUNE_EVAL_EVERY)
         changed |= {"method": "finetune", "transfer_eval_every": every}
+        if not any(changed.get(f"{phase}_epochs") for phase in ("transfer", "coverage")):
+            changed["source"] = ""  # it would only be validated on, which takes most of the time
         rates = (
             float(multiple) * self._config.optimizer.transfer_lr
             for multiple in self._options.finetune_lrs
