@@ -86,6 +86,16 @@ def test_two_devices_and_accumulation_give_the_one_device_update(setup):
     support.assert_same_arrays(split_weights, weights, 2e-6)
 
 
+def test_a_process_can_train_models_of_two_sizes_on_the_same_devices(setup):
+    prepared, phases = setup()
+    phase = phases["pretrain"]
+    for start in (prepared.start, support.random_model(prepared.start.vocabulary.words[4:])):
+        strategy = Cluster(2).strategy
+        inputs = distribute([feed.stream for feed in phase.feeds], 0, strategy, 1)
+        trainer = Trainer(start, phase, phase.config, strategy)
+        assert np.isfinite(trainer.run(next(inputs), inputs.element_spec, 0)["loss"])
+
+
 @pytest.fixture
 def critic(setup, monkeypatch):
     """Takes one row's self-critic loss, and tells what was rolled out and its reward."""

@@ -1,12 +1,18 @@
 """The devices and machines that a run trains on."""
 
 import contextlib
+import functools
 import json
 import os
 
 import tensorflow as tf
 
 from tfsumm.errors import UserError
+
+# A process keeps its strategy for all its runs. A second one on the same devices would number its
+# collective ops from the start again, and they would clash with the first one's.
+_across_devices = functools.cache(tf.distribute.MirroredStrategy)
+_across_workers = functools.cache(tf.distribute.MultiWorkerMirroredStrategy)
 
 
 class Cluster:
@@ -22,7 +28,7 @@ class Cluster:
                 )
         self.workers = _worker_count()
         if self.workers > 1:
-            self.strategy = tf.distribute.MultiWorkerMirroredStrategy()
+            self.strategy = _across_workers()
             self.is_chief = bool(self.strategy.extended.should_checkpoint)
         else:
             devices = tf.config.list_logical_devices("GPU" if gpus else "CPU")
@@ -30,9 +36,7 @@ class Cluster:
                 raise UserError(
                     f"--cpu_devices={cpu_devices} needs a process in which TensorFlow has not run"
                 )
-            self.strategy = tf.distribute.MirroredStrategy(
-                devices if gpus else devices[:cpu_devices]
-            )
+            self.strategy = _across_devices(tuple(devices if gpus else devices[:cpu_devices]))
             self.is_chief = True
         self._sum = tf.function(self._sum_over_replicas, autograph=False)
 
