@@ -1,11 +1,9 @@
 """OpenNMT-py and t5-small, in an environment of their own. They are never dependencies."""
 
 import datetime
-import itertools
 import json
 import os
 import re
-import statistics
 import subprocess
 import sys
 from pathlib import Path
@@ -85,5 +83,5 @@ def opennmt(scratch: Path) -> dict[str, float]:
     done = workload.measure(command, scratch / "onmt.log")
     stamps = re.findall(r"\[(\S+ \S+) INFO\] Step", done.errors)
     times = [datetime.datetime.fromisoformat(stamp).timestamp() for stamp in stamps]
-    step = statistics.median(b - a for a, b in itertools.pairwise(times))
+    step = (times[-1] - times[0]) / (len(times) - 1)
     return {"documents_per_second": workload.BATCH / step, "peak_gb": done.peak_gb}

@@ -133,6 +133,8 @@ def distribute(
                     yield tuple(tuple(s.shard(step, i, count) for s in streams) for i in indices)
 
         spec = (tuple(batch_spec(stream.shard_size(count)) for stream in streams),) * parts
-        return tf.data.Dataset.from_generator(shards, output_signature=spec).prefetch(2 * local)
+        # `repeat` marks it as endless, which spares each step a check for a last batch.
+        endless = tf.data.Dataset.from_generator(shards, output_signature=spec).repeat()
+        return endless.prefetch(2 * local)
 
     return iter(strategy.distribute_datasets_from_function(make_dataset))

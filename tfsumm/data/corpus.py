@@ -1,7 +1,6 @@
 """A CORPUS as the commands take it: a file, a glob, a folder, `tfds:NAME` or `demo:NAME`."""
 
 import dataclasses
-import hashlib
 import heapq
 import logging
 from collections.abc import Callable, Iterable, Iterator
@@ -10,7 +9,7 @@ from pathlib import Path
 from tfsumm.config import ReadOptions
 from tfsumm.data import demo, file_corpus, tfds_corpus
 from tfsumm.data.file_corpus import WHOLE
-from tfsumm.data.rows import Reading, Row
+from tfsumm.data.rows import Reading, Row, article_hash
 from tfsumm.errors import UserError
 from tfsumm.progress import progress
 
@@ -18,12 +17,6 @@ log = logging.getLogger(__name__)
 
 PAIRS = ("article", "summary")
 _MOST_HELD_OUT = 1000
-
-
-def article_hash(article: str, salt: int = 0) -> int:
-    """A 64-bit hash that ignores spacing and letter case."""
-    text = "".join(article.lower().split()).encode()
-    return int.from_bytes(hashlib.blake2b(text, digest_size=8, salt=b"%d" % salt).digest())
 
 
 def draw(rows: Iterable[Row], count: int, seed: int) -> list[Row]:

@@ -18,6 +18,7 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
+from tfsumm.data.rows import article_hash
 from tfsumm.errors import UserError
 from tfsumm.progress import progress
 
@@ -69,7 +70,9 @@ def _pairs(name: str) -> dict[str, str]:
                 article = f"{spoken}: {' '.join(words)}"
                 if (first + article).isprintable():
                     pairs.setdefault(first, article)
-    return pairs
+    # An article that stood twice could fall into two splits.
+    unique = {article_hash(article): summary for summary, article in pairs.items()}
+    return {summary: pairs[summary] for summary in unique.values()}
 
 
 def _source_files(name: str) -> Iterator[Path]:

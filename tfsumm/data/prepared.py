@@ -16,9 +16,8 @@ from tfsumm import files
 from tfsumm.config import ModelOptions
 from tfsumm.data import tokenizer
 from tfsumm.data.casing import casing_habit
-from tfsumm.data.corpus import article_hash
 from tfsumm.data.encoding import TextEncoder
-from tfsumm.data.rows import Row
+from tfsumm.data.rows import Row, article_hash
 from tfsumm.data.vocabulary import STOP, UNK, WordCounts
 
 _CHUNK = 256

@@ -1,5 +1,6 @@
 """A corpus row, and how one is found in a record with named fields."""
 
+import hashlib
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -26,6 +27,12 @@ class Row:
     @property
     def summary(self) -> str:
         return self.references[0] if self.references else ""
+
+
+def article_hash(article: str, salt: int = 0) -> int:
+    """A 64-bit hash that ignores spacing and letter case."""
+    text = "".join(article.lower().split()).encode()
+    return int.from_bytes(hashlib.blake2b(text, digest_size=8, salt=b"%d" % salt).digest())
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tfsumm.config import ReadOptions
-from tfsumm.data.corpus import Corpus, article_hash
-from tfsumm.data.rows import Row
+from tfsumm.data.corpus import Corpus
+from tfsumm.data.rows import Row, article_hash
 from tfsumm.errors import UserError
 from tfsumm.evaluation import baselines, metrics
 from tfsumm.evaluation.metrics import ROUGES, Output
