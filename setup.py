@@ -40,6 +40,14 @@ setup(
     extras_require={
         "analyze": ["spacy>=3.8"],
         "gpu": ["tensorflow[and-cuda]~=2.22.0"],
-        "dev": ["build", "mypy", "psutil", "pytest", "pytest-xdist", "ruff", "setuptools>=70.1"],
+        "dev": [
+            "build",
+            "mypy",
+            "psutil",
+            "pytest",
+            "pytest-xdist>=3.8",
+            "ruff",
+            "setuptools>=70.1",
+        ],
     },
 )

@@ -9,7 +9,15 @@ from tfsumm import runtime
 os.environ["NO_GCE_CHECK"] = "true"
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
 runtime.configure()
+runtime.collect_garbage_seldom()
 logging.getLogger("tfsumm").setLevel(logging.INFO)
+
+SLOW_FILES = ("test_training", "test_long_runs", "test_evaluation", "test_objective")
+
+
+def pytest_collection_modifyitems(items):
+    """Slow files go first, so that the workers end together."""
+    items.sort(key=lambda item: item.path.stem not in SLOW_FILES)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,11 +1,13 @@
 """Made-up corpora, tiny models, and running the commands."""
 
+import functools
 import json
 import os
 import random
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -78,6 +80,22 @@ def run(name, *arguments, stdin=None, status=0, **options):
     done = subprocess.run(line, input=stdin, capture_output=True, text=True, timeout=600)
     assert done.returncode == status, done.stderr
     return done
+
+
+@functools.cache
+def summarizer_pool():
+    from tfsumm.decoding.summarizer import SummarizerPool
+
+    return SummarizerPool()
+
+
+def train_here(options, report=False):
+    """Trains in this process. It shares traced searches and skips the export, which are slow."""
+    from tfsumm.training import run
+    from tfsumm.training.closing import Closing
+
+    with mock.patch.object(Closing, "export"):
+        return run.train(options, summarizer_pool(), report)
 
 
 def json_lines(text):

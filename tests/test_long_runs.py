@@ -36,7 +36,7 @@ def wait_for(process, folder, phase, step):
 @pytest.fixture(scope="module")
 def unbroken(corpora, tmp_path_factory):
     folder = tmp_path_factory.mktemp("unbroken")
-    support.run("train", **OPTIONS, **corpora, run_dir=folder)
+    support.train_here(OPTIONS | corpora | {"run_dir": folder})
     return folder
 
 
@@ -60,7 +60,7 @@ def test_a_run_stopped_by_any_signal_ends_in_the_same_weights(unbroken, corpora,
             assert errors.splitlines()[-1].startswith(
                 f"Stopped at {phase} step {saved.step} and saved"
             )
-    support.run("train", **OPTIONS, **corpora, run_dir=tmp_path)
+    support.train_here(OPTIONS | corpora | {"run_dir": tmp_path})
     for name in (LAST, "best/transfer.npz"):
         support.assert_same_arrays(support.arrays(tmp_path / name), support.arrays(unbroken / name))
 

@@ -11,9 +11,8 @@ from tests import support
 from tfsumm import api, flagfiles
 from tfsumm.config import TRAIN_GROUPS, TrainConfig
 from tfsumm.data.batches import distribute
-from tfsumm.decoding.summarizer import SummarizerPool
 from tfsumm.model import trained
-from tfsumm.training import preparation, run, selection, starting_weights
+from tfsumm.training import preparation, selection, starting_weights
 from tfsumm.training.closing import Closing
 from tfsumm.training.cluster import Cluster
 from tfsumm.training.phases import plan
@@ -22,17 +21,15 @@ from tfsumm.training.step import Trainer
 from tfsumm.training.validation import Validation
 
 PARENT = support.RELEASED / "run"
-POOL = SummarizerPool()
 
 
 @pytest.fixture
-def train(tmp_path, corpora, monkeypatch):
-    """Trains on the source, or with `init_from` on both corpora. It skips the slow export."""
-    monkeypatch.setattr(Closing, "export", lambda *_: None)
+def train(tmp_path, corpora):
+    """Trains on the source, or with `init_from` on both corpora."""
 
     def train(**options):
         data = corpora if "init_from" in options else {"source": corpora["source"]}
-        run.train(support.TINY | data | {"run_dir": tmp_path / "run"} | options, POOL)
+        support.train_here(support.TINY | data | {"run_dir": tmp_path / "run"} | options)
         return trained.load_model(str(tmp_path / "run"))
 
     return train
@@ -106,8 +103,8 @@ def test_transfer_learns_the_target_and_keeps_the_source(corpora, tmp_path):
         "transfer_lr": 0.02,
         "report_split": "test",
     }
-    report = run.train(
-        support.TINY | corpora | steps | {"run_dir": tmp_path}, POOL, report=True
+    report = support.train_here(
+        support.TINY | corpora | steps | {"run_dir": tmp_path}, report=True
     ).report
     rows = [line.split("|")[1:-1] for line in report.splitlines() if line.startswith("|")][2:]
     rouge1 = {name.strip(): [float(cell.split("/")[0]) for cell in cells] for name, *cells in rows}

@@ -1,6 +1,7 @@
 """Process settings that must be in place before TensorFlow is imported."""
 
 import ctypes
+import gc
 import importlib
 import os
 import platform
@@ -22,6 +23,7 @@ def start_tensorflow() -> None:
     """Imports TensorFlow for a command, which owns its process and its standard error."""
     configure()
     _reuse_freed_memory()
+    collect_garbage_seldom()
     # TensorFlow prints notices while it loads, before it reads its own log level.
     sys.stderr.flush()
     standard_error = os.dup(2)
@@ -34,6 +36,11 @@ def start_tensorflow() -> None:
         os.dup2(standard_error, 2)
         os.close(standard_error)
     tensorflow.get_logger().setLevel("ERROR")
+
+
+def collect_garbage_seldom() -> None:
+    """Importing TensorFlow and tracing make millions of objects that live on."""
+    gc.set_threshold(100_000, 20, 100)
 
 
 def _reuse_freed_memory() -> None:
