@@ -1,4 +1,4 @@
-"""Kills one run twenty times at random moments, and compares it with a run never stopped.
+"""Kills one run at random moments and while it saves, and compares it with an unbroken one.
 
 python -m benchmarks.kills
 """
@@ -15,17 +15,22 @@ import numpy as np
 
 from benchmarks import workload
 
-KILLS = 20
+RANDOM_KILLS = 20
+SAVING_KILLS = 5  # a save is so brief that a random kill seldom meets one
 FLAGS = """
     --vocab_size=200 --emb_dim=16 --hidden_dim=16 --max_enc_steps=30 --max_dec_steps=8
     --batch_size=8 --transfer_batch_size=4 --word_dropout=0.1 --nojit_compile --report_split=none
-    --pretrain_steps=110 --transfer_steps=50 --coverage_steps=30
+    --pretrain_steps=90 --transfer_steps=50 --coverage_steps=30
     --eval_every=20 --transfer_eval_every=10 --checkpoint_every=1
 """
 
 
 def checkpoints(run: Path) -> set[Path]:
     return set(run.glob("checkpoints/*.npz"))
+
+
+def saving(run: Path) -> bool:
+    return any(run.glob("checkpoints/.*.partial"))
 
 
 def main(scratch: Path) -> bool:
@@ -42,8 +47,10 @@ def main(scratch: Path) -> bool:
     workload.measure([*command, f"--run_dir={whole}"], scratch / "log")
 
     dice, landed = random.Random(0), []
-    for _ in range(KILLS):
-        seen, wanted = checkpoints(broken), dice.randint(1, 14)
+    aims = [False] * RANDOM_KILLS + [True] * SAVING_KILLS
+    dice.shuffle(aims)
+    for at_a_save in aims:
+        seen, wanted = checkpoints(broken), dice.randint(1, 10)
         wanted += len(seen)
         with subprocess.Popen(
             [*command, f"--run_dir={broken}"], stderr=subprocess.DEVNULL
@@ -52,10 +59,12 @@ def main(scratch: Path) -> bool:
                 seen |= checkpoints(broken)
                 time.sleep(0.002)
             time.sleep(dice.uniform(0, 0.05))
+            while at_a_save and not saving(broken) and process.poll() is None:
+                pass
             process.kill()
         if process.returncode < 0:
             newest = max(checkpoints(broken), key=lambda path: path.stat().st_mtime_ns).stem
-            landed.append(newest + " (saving)" * any(broken.glob("*/.*.partial")))
+            landed.append(newest + " (saving)" * saving(broken))
     workload.measure([*command, f"--run_dir={broken}"], scratch / "log")
 
     same = True
@@ -63,7 +72,7 @@ def main(scratch: Path) -> bool:
         with np.load(path) as ours, np.load(broken / path.relative_to(whole)) as theirs:
             same &= all(np.array_equal(ours[name], theirs[name]) for name in ours)
     print(json.dumps({"kills": len(landed), "identical": same, "killed_after": landed}))
-    return same and len(landed) == KILLS
+    return same and len(landed) == len(aims)
 
 
 if __name__ == "__main__":

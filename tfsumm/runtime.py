@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import importlib
+import logging
 import os
 import platform
 import sys
@@ -36,6 +37,7 @@ def start_tensorflow() -> None:
         os.dup2(standard_error, 2)
         os.close(standard_error)
     tensorflow.get_logger().setLevel("ERROR")
+    logging.getLogger("absl").setLevel("ERROR")  # loading an export warns of unsaved gradients
 
 
 def collect_garbage_seldom() -> None:
