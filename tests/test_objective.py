@@ -59,9 +59,9 @@ def setup(corpora, tmp_path_factory):
 
 
 def one_update(setup, devices=1, parts=1):
-    # Three rows do not divide evenly, the norm is clipped, and every kind of noise is on.
+    # Five rows do not divide evenly, the norm is clipped, and every kind of noise is on.
     options = {
-        "transfer_batch_size": 3,
+        "transfer_batch_size": 5,
         "max_grad_norm": 0.01,
         "optimizer": "adagrad",
         "transfer_lr": 10,
@@ -80,8 +80,8 @@ def test_two_devices_and_accumulation_give_the_one_device_update(setup):
     assert (
         np.abs(weights["readout/kernel"] - setup()[0].start.weights["readout/kernel"]).max() > 1e-4
     )
-    # Four shards for three rows: one is empty.
-    split_measures, split_weights = one_update(setup, devices=2, parts=2)
+    # Six shards for five rows: one is empty.
+    split_measures, split_weights = one_update(setup, devices=2, parts=3)
     assert split_measures == pytest.approx(measures, abs=1e-5)
     support.assert_same_arrays(split_weights, weights, 2e-6)
 
