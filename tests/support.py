@@ -1,5 +1,6 @@
 """Made-up corpora, tiny models, and running the commands."""
 
+import contextlib
 import functools
 import json
 import os
@@ -89,13 +90,19 @@ def summarizer_pool():
     return SummarizerPool()
 
 
-def train_here(options, report=False):
-    """Trains in this process. It shares traced searches and skips the export, which are slow."""
-    from tfsumm.training import run
-    from tfsumm.training.closing import Closing
+@contextlib.contextmanager
+def without_export():
+    """Training in this process skips its export, which is slow."""
+    with mock.patch("tfsumm.training.closing.Closing.export", lambda *_: None):
+        yield
 
-    with mock.patch.object(Closing, "export"):
-        return run.train(options, summarizer_pool(), report)
+
+@without_export()
+def train_here(options, report=False):
+    """Trains in this process. Runs share their traced searches, as tracing is slow."""
+    from tfsumm.training import run
+
+    return run.train(options, summarizer_pool(), report)
 
 
 def json_lines(text):

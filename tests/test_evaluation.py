@@ -14,7 +14,6 @@ from tfsumm.evaluation import analysis, analysis_report, metrics, scoring
 from tfsumm.evaluation.analysis_options import AnalyzeOptions
 from tfsumm.evaluation.comparison_report import write_reports
 from tfsumm.evaluation.tagging import Tagger
-from tfsumm.training.closing import Closing
 from tfsumm.training.comparison import Comparison
 from tfsumm.training.step import Trainer
 
@@ -145,8 +144,8 @@ def test_analysis_of_a_model_and_its_page(tmp_path):
     assert html.escape(MARKUP) in page and "<script" not in page and "<b>.jsonl" not in page
 
 
+@support.without_export()
 def test_compare_runs_every_method_once_and_resumes(corpora, tmp_path, monkeypatch):
-    monkeypatch.setattr(Closing, "export", lambda *_: None)
     unseen = support.write_rows(tmp_path / "<i>.jsonl", support.stories(5, seed=5))
     short = {
         "pretrain_steps": 2,

@@ -13,7 +13,6 @@ from tfsumm.config import TRAIN_GROUPS, TrainConfig
 from tfsumm.data.batches import distribute
 from tfsumm.model import trained
 from tfsumm.training import preparation, selection, starting_weights
-from tfsumm.training.closing import Closing
 from tfsumm.training.cluster import Cluster
 from tfsumm.training.phases import plan
 from tfsumm.training.run_folder import RunFolder
@@ -194,10 +193,8 @@ def test_word_vectors(tmp_path):
     )
 
 
-def test_hua_and_wangs_flagfile_pretrains_on_articles_with_no_summaries(
-    corpora, tmp_path, caplog, monkeypatch
-):
-    monkeypatch.setattr(Closing, "export", lambda *_: None)
+@support.without_export()
+def test_hua_and_wangs_flagfile_pretrains_on_articles_with_no_summaries(corpora, tmp_path, caplog):
     articles = support.write_rows(
         tmp_path / "raw.jsonl", [{"text": r["article"]} for r in support.stories(17)]
     )
