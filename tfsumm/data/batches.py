@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfsumm.data.encoding import Articles, Summaries
+from tfsumm.data.pipelines import without_autotuning
 from tfsumm.data.prepared import PreparedExamples
 from tfsumm.data.vocabulary import PAD
 
@@ -135,6 +136,6 @@ def distribute(
         spec = (tuple(batch_spec(stream.shard_size(count)) for stream in streams),) * parts
         # `repeat` marks it as endless, which spares each step a check for a last batch.
         endless = tf.data.Dataset.from_generator(shards, output_signature=spec).repeat()
-        return endless.prefetch(2 * local)
+        return without_autotuning(endless.prefetch(2 * local))
 
     return iter(strategy.distribute_datasets_from_function(make_dataset))

@@ -37,8 +37,10 @@ def read_bin(path: Path, reading: Reading) -> Iterator[Row]:
 def read_tfrecord(path: Path, reading: Reading) -> Iterator[Row]:
     import tensorflow as tf
 
+    from tfsumm.data.pipelines import without_autotuning
+
     compression = "GZIP" if path.suffix.lower() == ".gz" else ""
-    records = tf.data.TFRecordDataset(str(path), compression_type=compression)
+    records = without_autotuning(tf.data.TFRecordDataset(str(path), compression_type=compression))
     try:
         yield from _examples(records.as_numpy_iterator(), path, reading)
     except tf.errors.DataLossError:

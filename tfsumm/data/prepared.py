@@ -17,6 +17,7 @@ from tfsumm.config import ModelOptions
 from tfsumm.data import tokenizer
 from tfsumm.data.casing import casing_habit
 from tfsumm.data.encoding import TextEncoder
+from tfsumm.data.pipelines import without_autotuning
 from tfsumm.data.rows import Row, article_hash
 from tfsumm.data.vocabulary import STOP, UNK, WordCounts
 
@@ -47,9 +48,9 @@ def _mapped(rows: Iterable[Row], function: Any) -> Iterator[Any]:
 
     strings = tf.TensorSpec([None], tf.string)
     dataset = tf.data.Dataset.from_generator(texts, output_signature=(strings, strings))
-    yield from dataset.map(
-        function, num_parallel_calls=min(os.cpu_count() or 1, 8)
-    ).as_numpy_iterator()
+    as_written = tf.autograph.experimental.do_not_convert(function)
+    dataset = dataset.map(as_written, num_parallel_calls=min(os.cpu_count() or 1, 8))
+    yield from without_autotuning(dataset).as_numpy_iterator()
     if failures:
         raise failures[0]
 

@@ -1,0 +1,10 @@
+"""Settings for long-lived tf.data pipelines."""
+
+import tensorflow as tf
+
+
+def without_autotuning(dataset: tf.data.Dataset) -> tf.data.Dataset:
+    """Nothing here is left to tune, and an iterator can wait a minute for the tuner to end."""
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return dataset.with_options(options)
