@@ -1,5 +1,6 @@
 """Batches that depend on the seed, the phase and the step alone, and their shards."""
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -58,14 +59,13 @@ class BatchStream:
         )
         self._width_step = math.ceil(max_enc_steps / _WIDTHS)
         self.steps_per_epoch = math.ceil(self._starts[-1] / batch_size)
-        self._epoch, self._order = -1, np.empty(0, np.int32)
+        # Replicas read from threads of their own, which may be on either side of an epoch's end.
+        self._order = functools.lru_cache(maxsize=2)(self._shuffle)
 
     def examples_at(self, step: int) -> np.ndarray:
         """The numbers of the examples in the global batch."""
         epoch, place = divmod(step, self.steps_per_epoch)
-        if epoch != self._epoch:
-            self._epoch, self._order = epoch, self._shuffle(epoch)
-        return self._order[place]
+        return self._order(epoch)[place]
 
     def shard(self, step: int, index: int, count: int) -> Batch:
         """Shard `index` of `count`. All have the same shape, and none is empty."""
@@ -138,4 +138,11 @@ def distribute(
         endless = tf.data.Dataset.from_generator(shards, output_signature=spec).repeat()
         return without_autotuning(endless.prefetch(2 * local))
 
-    return iter(strategy.distribute_datasets_from_function(make_dataset))
+    options = None
+    if isinstance(strategy, tf.distribute.MirroredStrategy):  # several workers lack this mode
+        # The default puts a second pipeline after ours, with an autotuner that cannot be stopped.
+        options = tf.distribute.InputOptions(
+            experimental_fetch_to_device=False,
+            experimental_replication_mode=tf.distribute.InputReplicationMode.PER_REPLICA,
+        )
+    return iter(strategy.distribute_datasets_from_function(make_dataset, options))
