@@ -1,6 +1,5 @@
 """Made-up corpora, tiny models, and running the commands."""
 
-import contextlib
 import functools
 import json
 import os
@@ -8,7 +7,6 @@ import random
 import subprocess
 import sys
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 
@@ -90,19 +88,11 @@ def summarizer_pool():
     return SummarizerPool()
 
 
-@contextlib.contextmanager
-def without_export():
-    """Training in this process skips its export, which is slow."""
-    with mock.patch("tfsumm.training.closing.Closing.export", lambda *_: None):
-        yield
-
-
-@without_export()
 def train_here(options, report=False):
-    """Trains in this process. Runs share their traced searches, as tracing is slow."""
+    """Trains in this process, with no export. Runs share their traced searches, to save time."""
     from tfsumm.training import run
 
-    return run.train(options, summarizer_pool(), report)
+    return run.train(options, summarizer_pool(), report, export=False)
 
 
 def json_lines(text):

@@ -7,7 +7,7 @@ from rouge_score import rouge_scorer
 
 from tests import support
 from tfsumm import api
-from tfsumm.config import ReadOptions
+from tfsumm.config import ReadOptions, TrainConfig
 from tfsumm.data.corpus import Corpus
 from tfsumm.data.rows import Row
 from tfsumm.evaluation import analysis, analysis_report, metrics, scoring
@@ -15,6 +15,7 @@ from tfsumm.evaluation.analysis_options import AnalyzeOptions
 from tfsumm.evaluation.comparison_report import write_reports
 from tfsumm.evaluation.tagging import Tagger
 from tfsumm.training.comparison import Comparison
+from tfsumm.training.experiments import CompareOptions, systems
 from tfsumm.training.step import Trainer
 
 MARKUP = "<script>alert(1)</script>"
@@ -144,7 +145,16 @@ def test_analysis_of_a_model_and_its_page(tmp_path):
     assert html.escape(MARKUP) in page and "<script" not in page and "<b>.jsonl" not in page
 
 
-@support.without_export()
+def test_the_self_critic_ablation_changes_the_objective_alone_for_each_seed():
+    options = CompareOptions(experiments=["self_critic"], seeds="1,2")
+    _, *runs = systems(TrainConfig.from_options({}), options, target_rows=200)
+    plain = {"eta_start": 0, "eta_end": 0, "ce_corpus": "both"}
+    assert {run.recipe for run in runs} == {"transfer_rl"}
+    assert [run.changes for run in runs] == [
+        {"seed": seed} | objective for seed in (1, 2) for objective in (plain, {})
+    ]
+
+
 def test_compare_runs_every_method_once_and_resumes(corpora, tmp_path, monkeypatch):
     unseen = support.write_rows(tmp_path / "<i>.jsonl", support.stories(5, seed=5))
     short = {
@@ -168,6 +178,7 @@ def test_compare_runs_every_method_once_and_resumes(corpora, tmp_path, monkeypat
             c["intervals"]["rouge1"][0] <= c["rouge1"] <= c["intervals"]["rouge1"][1]
             for c in system["corpora"]
         )
+    assert not list(tmp_path.glob("*/export"))
     assert "Learning curve" in write_reports(results, tmp_path)
     page = (tmp_path / "report.html").read_text()
     assert (

@@ -193,19 +193,16 @@ def test_word_vectors(tmp_path):
     )
 
 
-@support.without_export()
 def test_hua_and_wangs_flagfile_pretrains_on_articles_with_no_summaries(corpora, tmp_path, caplog):
     articles = support.write_rows(
         tmp_path / "raw.jsonl", [{"text": r["article"]} for r in support.stories(17)]
     )
     steps = {"extract_steps": 2, "pretrain_steps": 0, "transfer_steps": 2, "min_dec_steps": 1}
-    api.train(
-        "paper_hua_wang.cfg",
-        **support.TINY | steps,
-        **corpora,
-        extracts=str(articles),
-        run_dir=tmp_path / "run",
-    )
+    paper = flagfiles.parse(["--flagfile=paper_hua_wang.cfg"], TRAIN_GROUPS)
+    own = {"extracts": str(articles), "run_dir": tmp_path / "run"}
+    for name, value in (support.TINY | steps | corpora | own).items():
+        flagfiles.give(paper, name, value)
+    support.train_here(paper)
     assert "extract: 17 examples" in caplog.text
     assert {path.stem for path in (tmp_path / "run" / "best").iterdir()} == {"extract", "transfer"}
 

@@ -158,7 +158,7 @@ class Comparison:
         ignored = ("run_dir", *self._config.operation.names())
         key = _digest({name: value for name, value in settings.items() if name not in ignored})
         folder = self.folder / f"{recipe}-{key}"
-        run.train(given | {"run_dir": str(folder)}, self._pool)
+        run.train(given | {"run_dir": str(folder)}, self._pool, export=False)
         return folder
 
     def _score(self, path: Path, system: System) -> list[dict[str, Any]]:

@@ -8,7 +8,7 @@ from tfsumm.config import TrainConfig
 from tfsumm.errors import UserError
 from tfsumm.options import Options, option
 
-EXPERIMENTS = ("transfer", "scratch", "zeta", "coverage", "reverse", "curve")
+EXPERIMENTS = ("transfer", "self_critic", "scratch", "zeta", "coverage", "reverse", "curve")
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class CompareOptions(Options):
         EXPERIMENTS, "The experiments to run.", choices=EXPERIMENTS
     )
     seeds: tuple[str, ...] = option(
-        (), "Repeat the transfer experiment with each. Default: --seed."
+        (), "Repeat transfer and self_critic with each. Default: --seed."
     )
     finetune_lrs: tuple[str, ...] = option(
         ("0.5", "1", "2"), "Multiples of transfer_lr that fine-tuning tries; validation picks one."
@@ -55,13 +55,13 @@ class System:
 def systems(config: TrainConfig, options: CompareOptions, target_rows: int) -> Iterator[System]:
     wanted = options.experiments
     yield System("transfer", "source only (out-of-domain)", "source_only")
-    if "transfer" in wanted:
-        no_critic = {"eta_start": 0.0, "eta_end": 0.0, "ce_corpus": "both"}
-        for seed in map(int, options.seeds or [config.run.seed]):
+    for seed in map(int, options.seeds or [config.run.seed]):
+        if "transfer" in wanted:
             yield System("transfer", "fine-tune (mix-domain)", "finetune", {"seed": seed})
-            yield System(
-                "transfer", "cross-entropy on both", "transfer_rl", {"seed": seed, **no_critic}
-            )
+        if "self_critic" in wanted:
+            no_critic = {"eta_start": 0.0, "eta_end": 0.0, "ce_corpus": "both", "seed": seed}
+            yield System("transfer", "cross-entropy on both", "transfer_rl", no_critic)
+        if "transfer" in wanted or "self_critic" in wanted:
             yield System("transfer", "TransferRL", "transfer_rl", {"seed": seed})
     if "scratch" in wanted:
         yield System("scratch", "joint", "joint")

@@ -35,12 +35,15 @@ _LOST_WORKER = (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.Ca
 
 @dataclass(frozen=True)
 class Outcome:
-    export: Path | None  # None on a worker that is not the chief
+    export: Path | None  # None if not asked for, and on a worker that is not the chief
     report: str
 
 
 def train(
-    given: Mapping[str, Any], pool: SummarizerPool | None = None, report: bool = False
+    given: Mapping[str, Any],
+    pool: SummarizerPool | None = None,
+    report: bool = False,
+    export: bool = True,
 ) -> Outcome:
     """Runs or resumes training with the `given` options. `report` asks for a closing table."""
     folder = RunFolder(RunOptions.pick(given).run_dir)
@@ -48,7 +51,7 @@ def train(
     cluster = Cluster(config.operation.cpu_devices)
     with folder.locked() if cluster.is_chief else contextlib.nullcontext():
         try:
-            return _train(given, folder, cluster, pool or SummarizerPool(), report)
+            return _train(given, folder, cluster, pool or SummarizerPool(), report, export)
         except OSError as error:
             if error.errno not in _NO_ROOM:
                 raise
@@ -75,6 +78,7 @@ def _train(
     cluster: Cluster,
     pool: SummarizerPool,
     report: bool,
+    export: bool,
 ) -> Outcome:
     if cluster.is_chief and not preparation.is_prepared(folder):
         config = folder.config_for(given)
@@ -108,7 +112,7 @@ def _train(
             },
         )
         _run_phases(phases, checkpoint, prepared, folder, cluster, pool, board)
-    return _close(config, phases, Closing(config, folder, prepared, pool), report)
+    return _close(config, phases, Closing(config, folder, prepared, pool), report, export)
 
 
 def _run_phases(
@@ -141,13 +145,16 @@ def _run_phases(
         PhaseLoop(phase, trainer, cluster, folder, lengths, selector, board).run(resumed)
 
 
-def _close(config: TrainConfig, phases: list[Phase], closing: Closing, report: bool) -> Outcome:
+def _close(
+    config: TrainConfig, phases: list[Phase], closing: Closing, report: bool, export: bool
+) -> Outcome:
     names = [trained.INITIAL] * bool(config.run.init_from) + [phase.name for phase in phases]
     final = closing.tuned(names[-1])
-    export = closing.export(final)
-    log.info("Exported %s", export)
+    exported = closing.export(final) if export else None
+    if exported:
+        log.info("Exported %s", exported)
     if not report or config.run.report_split == "none":
-        return Outcome(export, "")
+        return Outcome(exported, "")
     if config.run.method == "joint":
         models = {"joint": final}
     elif "transfer" not in names:
@@ -156,4 +163,4 @@ def _close(config: TrainConfig, phases: list[Phase], closing: Closing, report: b
         before = names[: names.index("transfer")]
         models = {"source only": closing.tuned(before[-1])} if before else {}
         models["transferred"] = final
-    return Outcome(export, closing.report(models))
+    return Outcome(exported, closing.report(models))
