@@ -106,6 +106,7 @@ def test_a_line_break_ends_a_summary_sentence():
             "plain",
             "he said, go-ahead.",
         ),
+        ("a u-turn , on may 3 - 24 hours on .", "may 3 - 24 hours", "plain", "may 3 - 24 hours"),
         ("Use `max_size` - or not", "` max_size ` - or not", "sentence", "`max_size` - or not"),
         ("今天北京下雨。明天晴", "北 京 下 雨 。 明 天 晴", "plain", "北京下雨。\n明天晴"),
     ],

@@ -132,15 +132,19 @@ def _glued(words: tf.Tensor, matches: tf.Tensor, tokens: Tokens) -> tf.Tensor:
     by_rule = joins_left | either_side | _previous(joins_right | either_side, False)
 
     # Where the article has the same two tokens side by side, its spacing wins. Pre-tokenized
-    # articles space every mark, so theirs says nothing.
+    # articles space every mark, so theirs says nothing, unless it tells a hyphen from a dash.
     start, end = (padded(part, part.values, -1) for part in (tokens.start, tokens.end))
     touches = (start[:, 1:] == end[:, :-1]) & (start[:, 1:] > 0)  # [batch, positions - 1]
     marks = padded(tokens.words, _is(tokens.words.values, "[.,]"), False)[:, 1:]
     spaced, tight = (tf.reduce_sum(tf.cast(marks & t, tf.int32), 1) for t in (~touches, touches))
     pretokenized = (spaced > tight)[:, None, None]
+    hyphens = padded(tokens.words, tokens.words.values == "-", False)[:, 1:]
+    keeps_hyphens = tf.reduce_any(hyphens & touches, axis=1)[:, None, None]
+    at_dash = (words == "-") | _previous(words == "-", False)
+    reliable = ~pretokenized | (keeps_hyphens & at_dash)
     pair = _previous(matches, False)[..., :-1] & matches[..., 1:]
     glued_there = tf.reduce_any(pair & touches[:, None, None, :], axis=-1)
-    follows_article = tf.reduce_any(pair, axis=-1) & ~pretokenized & ~_is(words, "[.,;:!?]")
+    follows_article = tf.reduce_any(pair, axis=-1) & reliable & ~_is(words, "[.,;:!?]")
     negation = _is(words, "n") & tf.roll(_is(words, "['’]t"), -1, axis=2)  # ca n't
     return tf.where(follows_article, glued_there, by_rule | glued_there | negation)
 
