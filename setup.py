@@ -42,6 +42,7 @@ setup(
         "gpu": ["tensorflow[and-cuda]~=2.22.0"],
         "dev": [
             "build",
+            "import-linter>=2.5",
             "mypy",
             "psutil",
             "pytest",

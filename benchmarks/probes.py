@@ -4,6 +4,7 @@ python -m benchmarks.probes PROBE SCRATCH_FOLDER [train's flags]
 """
 
 import dataclasses
+import itertools
 import json
 import statistics
 import sys
@@ -21,14 +22,14 @@ runtime.start_tensorflow()
 
 import tensorflow as tf  # noqa: E402
 
-from tfsumm.data.batches import distribute  # noqa: E402
-from tfsumm.model import energies, output  # noqa: E402
+from tfsumm.decoding.summarizer import Summarizer  # noqa: E402
+from tfsumm.model.pointer_generator import energies, output  # noqa: E402
 from tfsumm.serving.exporter import export  # noqa: E402
+from tfsumm.storage.run_folder import RunFolder  # noqa: E402
 from tfsumm.training import preparation  # noqa: E402
 from tfsumm.training.cluster import Cluster  # noqa: E402
 from tfsumm.training.phases import plan  # noqa: E402
-from tfsumm.training.run_folder import RunFolder  # noqa: E402
-from tfsumm.training.step import Trainer  # noqa: E402
+from tfsumm.training.trainer import PhaseTrainer  # noqa: E402
 
 
 def seconds(work: Callable[[], Any], repeats: int = 5) -> float:
@@ -47,6 +48,7 @@ def paper_sized(scratch: Path, flags: list[str]) -> tuple[TrainConfig, preparati
     vocab = scratch / "vocab"
     vocab.write_text("".join(f"w{n} 1\n" for n in range(VOCABULARY)))
     fixed = [f"--batch_size={BATCH}", f"--max_dec_steps={SUMMARY}", f"--min_dec_steps={SUMMARY}"]
+    fixed.append("--coverage_steps=10")
     given = flagfiles.parse(["--flagfile=paper_transferrl.cfg", *fixed, *flags], TRAIN_GROUPS)
     corpus = str(workload.write_corpus(scratch / "corpus", 2 * BATCH, given["max_enc_steps"]))
     data = {"source": corpus, "target": corpus, "vocab_path": str(vocab)}
@@ -65,12 +67,10 @@ def train(scratch: Path, flags: list[str]) -> dict[str, float]:
         plan(config, prepared.examples, prepared.start.options)[-1],
         Cluster(1).strategy,
     )
-    trainer = Trainer(prepared.start, phase, config, strategy)
-    inputs = distribute([feed.stream for feed in phase.feeds], 0, strategy, 1)
-    step = seconds(
-        lambda: trainer.run(next(inputs), inputs.element_spec, 0), 7 if len(phase.feeds) == 1 else 2
-    )
-    return {"seconds": step, "documents": phase.batch_size * len(phase.feeds)}
+    trainer, steps = PhaseTrainer(prepared.start, phase, strategy), itertools.count()
+    repeats = 7 if len(phase.lessons) == 1 else 2
+    step = seconds(lambda: trainer.take_step(next(steps)), repeats)
+    return {"seconds": step, "documents": phase.batch_size * len(phase.lessons)}
 
 
 def decode(scratch: Path, flags: list[str]) -> dict[str, float]:
@@ -82,7 +82,7 @@ def decode(scratch: Path, flags: list[str]) -> dict[str, float]:
         model = dataclasses.replace(
             start, decode=dataclasses.replace(start.decode, shortlist=shortlist)
         )
-        loaded = tf.saved_model.load(str(export(model, scratch / "export")))
+        loaded = tf.saved_model.load(str(export(Summarizer(model), scratch / "export")))
         call = loaded.signatures["serving_default"]
         results[f"single{name}"] = seconds(lambda call=call: call(article=articles[:1]))  # type: ignore[misc]
         results[f"batch{name}"] = seconds(lambda call=call: call(article=articles), 2) / BATCH  # type: ignore[misc]
@@ -91,8 +91,8 @@ def decode(scratch: Path, flags: list[str]) -> dict[str, float]:
 
 def limits(scratch: Path, flags: list[str]) -> dict[str, float]:
     """The machine's limits, and the time of a step's parts when each runs alone."""
-    from tfsumm.model.compute import Compute
-    from tfsumm.model.encoder import Encoder
+    from tfsumm.model.arithmetic import Arithmetic
+    from tfsumm.model.pointer_generator.encoder import Encoder
 
     def timed(function: Callable, *shapes: list[int]) -> float:
         traced, inputs = tf.function(function), [0.1 * tf.random.normal(shape) for shape in shapes]
@@ -107,7 +107,7 @@ def limits(scratch: Path, flags: list[str]) -> dict[str, float]:
 
         return function
 
-    compute, tokens, positions = Compute(jit=True), BATCH * SUMMARY, workload.ARTICLE
+    compute, tokens, positions = Arithmetic(jit=True), BATCH * SUMMARY, workload.ARTICLE
     options = TrainConfig.from_options(
         flagfiles.parse(["--flagfile=paper_transferrl.cfg"], TRAIN_GROUPS)
     ).model
@@ -116,7 +116,7 @@ def limits(scratch: Path, flags: list[str]) -> dict[str, float]:
 
     def encode(embedded: tf.Tensor) -> tf.Tensor:
         return tf.add_n(
-            [tf.reduce_sum(part) for part in encoder.call(embedded, tf.fill([BATCH], positions))]
+            [tf.reduce_sum(part) for part in encoder(embedded, tf.fill([BATCH], positions))]
         )
 
     def project(
@@ -137,7 +137,7 @@ def limits(scratch: Path, flags: list[str]) -> dict[str, float]:
     memory, layer = [BATCH, positions, 512], [256, VOCABULARY]
     attention = SUMMARY * timed(attend, memory, memory, [BATCH, 512], [BATCH, positions], [512])
     attention += timed(sum_up, memory, [SUMMARY, BATCH, 512], [SUMMARY, BATCH, positions], [512])
-    weights = encoder.named_variables().values()
+    weights = [weight.value for weight in encoder.weights]
     return {
         "matmul_gflops": 2 * 2048**3 / 1e9 / timed(tf.matmul, [2048, 2048], [2048, 2048]),
         "step_encoder_seconds": timed(with_gradient(encode, *weights), [BATCH, positions, 128]),

@@ -1,7 +1,8 @@
 # EXPORT_DIR=$PWD/runs/demo/export docker compose -f export/compose.yaml up
 services:
   tfsumm:
-    image: tensorflow/serving:2.20.0
+    # 2.20.0 lacks the Unicode data that models of format 1 need.
+    image: tensorflow/serving:2.19.1
     entrypoint: tensorflow_model_server
     command:
       - --port=8500

@@ -54,3 +54,25 @@ def model():
 @pytest.fixture(scope="session")
 def exported(model, tmp_path_factory):
     return model.export(tmp_path_factory.mktemp("exports"))
+
+
+@pytest.fixture(scope="session")
+def setup(corpora, tmp_path_factory):
+    """Makes the phases of a run with the given options, over examples that are prepared once."""
+    from tfsumm.config import TrainConfig
+    from tfsumm.storage.run_folder import RunFolder
+    from tfsumm.training import preparation
+    from tfsumm.training.phases import plan
+
+    folder = RunFolder(tmp_path_factory.mktemp("run"))
+    base = support.TINY | corpora | {"transfer_steps": 11}
+    preparation.prepare(TrainConfig.from_options(base), folder, None)
+    prepared = preparation.load(folder)
+
+    def make(**options):
+        config = TrainConfig.from_options(base | options)
+        return prepared, {
+            p.name: p for p in plan(config, prepared.examples, prepared.start.options)
+        }
+
+    return make

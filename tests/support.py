@@ -4,14 +4,18 @@ import functools
 import json
 import os
 import random
+import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 ROOT = Path(__file__).parent.parent
 RELEASED = ROOT / "tests" / "released" / "format-1"
+WORDS = [f"w{number}" for number in range(1500)]
 
 TINY = {
     "vocab_size": 50,
@@ -82,37 +86,45 @@ def run(name, *arguments, stdin=None, status=0, **options):
 
 
 @functools.cache
-def summarizer_pool():
-    from tfsumm.decoding.summarizer import SummarizerPool
+def traces():
+    from tfsumm.training import run
 
-    return SummarizerPool()
+    return run.Traces()
 
 
 def train_here(options, report=False):
-    """Trains in this process, with no export. Runs share their traced searches, to save time."""
+    """Trains in this process, with no export. Runs share their traces, to save time."""
     from tfsumm.training import run
 
-    return run.train(options, summarizer_pool(), report, export=False)
+    return run.train(options, traces(), report, export=False)
+
+
+def random_articles(seed, count):
+    dice = np.random.default_rng(seed)
+    pool = [*WORDS[::50], "Zork", "Blip", "Quux"]
+    return [" ".join(dice.choice(pool, dice.integers(1, 25))) for _ in range(count)]
 
 
 def json_lines(text):
     return [json.loads(line) for line in text.splitlines()]
 
 
-def random_model(words, seed=0, scale=0.4, decode=None, **sizes):
+def random_model(words, seed=0, scale=0.4, decode=None, offsets=False, **sizes):
     """A model whose every weight, the coverage and style ones too, is random."""
     from tfsumm.config import DecodeOptions, ModelOptions
-    from tfsumm.data.vocabulary import Vocabulary
-    from tfsumm.model.trained import Style, TrainedModel
-    from tfsumm.training.starting_weights import random_weights
+    from tfsumm.model.pointer_generator.starting_weights import random_weights
+    from tfsumm.model.roles import with_offsets
+    from tfsumm.storage.trained import Style, TrainedModel
+    from tfsumm.text.vocabulary import Vocabulary
 
     vocabulary = Vocabulary.of(words)
     small = {"emb_dim": 6, "hidden_dim": 5, "attention_dim": 7, "max_dec_steps": 12}
     options = ModelOptions(vocab_size=len(vocabulary), **small | sizes)
     dice = np.random.default_rng(seed)
+    weights = random_weights(options, "glorot", seed)
     weights = {
         name: dice.normal(0, scale, value.shape).astype(np.float32)
-        for name, value in random_weights(options, "glorot", seed).items()
+        for name, value in (with_offsets(weights) if offsets else weights).items()
     }
     style = Style("plain", 0, options.max_dec_steps, 1.0)
     styles = {"source": style, "target": style}
@@ -132,3 +144,51 @@ def assert_same_arrays(ours, theirs, tolerance=0.0):
 
 def shared_folder():
     return Path(os.environ["TFSUMM_SHARED"]) if os.environ.get("TFSUMM_SHARED") else None
+
+
+def meta_graph(export):
+    from tensorflow.core.protobuf import saved_model_pb2
+
+    saved = saved_model_pb2.SavedModel.FromString((export / "saved_model.pb").read_bytes())
+    return saved.meta_graphs[0]
+
+
+def nodes_of(export):
+    graph = meta_graph(export).graph_def
+    return [*graph.node, *(node for each in graph.library.function for node in each.node_def)]
+
+
+def assert_stock_ops(export):
+    """Every op is one that TF-Serving links, and can run."""
+    import tensorflow as tf
+
+    nodes, functions = nodes_of(export), meta_graph(export).graph_def.library.function
+    ops = {node.op for node in nodes} - {function.signature.name for function in functions}
+    # The server links TensorFlow's own ops, and these through tensorflow_text:ops_lib.
+    assert ops - set(dir(tf.raw_ops)) <= {"RegexSplitWithOffsets", "NormalizeUTF8"}
+    assert not [op for op in ops if any(part in op for part in ("Xla", "Cudnn", "PyFunc", "Mkl"))]
+    assert not any(each.attr["_XlaMustCompile"].b for each in (*functions, *nodes))
+    assert not any("GPU" in node.device for node in nodes)
+    assert normalization_forms(export) == {b"NFC"}
+
+
+def normalization_forms(export):
+    return {n.attr["normalization_form"].s for n in nodes_of(export) if n.op == "NormalizeUTF8"}
+
+
+def run_in_c(export, articles, python=sys.executable):
+    """The summaries of a moved export, from the C++ loader of `python`'s TensorFlow."""
+    if sys.platform != "linux":
+        pytest.skip("loads Linux shared libraries by name")
+    signature = meta_graph(export).signature_def["serving_default"]
+    request = {
+        "articles": articles,
+        "input_name": signature.inputs["article"].name,
+        "output_name": signature.outputs["summary"].name,
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        request["export"] = str(shutil.copytree(export, Path(folder, "moved")))
+        line = [python, ROOT / "tests" / "c_api_client.py"]
+        done = subprocess.run(line, input=json.dumps(request), capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)

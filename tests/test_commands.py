@@ -84,12 +84,17 @@ def test_evaluate_shows_the_lead_baseline_novelty_and_p_gen(corpora):
 @pytest.mark.parametrize(
     "path", sorted((support.ROOT / "configs").glob("*.cfg")), ids=lambda path: path.name
 )
-def test_shipped_flagfiles_are_valid(path):
+def test_every_flag_of_a_shipped_flagfile_reaches_the_config(path):
     given = flagfiles.parse([f"--flagfile={path.name}", "--source=a", "--target=b"], TRAIN_GROUPS)
-    assert (
-        len(given) > 2
-        and TrainConfig.from_options(given).as_dict().items() >= {"source": "a"}.items()
-    )
+    config = TrainConfig.from_options(given).as_dict()
+    lines = [line[2:] for line in path.read_text().splitlines() if line.startswith("--")]
+    for name, _, text in (line.partition("=") for line in lines if "flagfile" not in line):
+        if not text:
+            assert config[name] if name in config else not config[name.removeprefix("no")]
+        elif isinstance(value := config[name], tuple):
+            assert ",".join(value) == text
+        else:
+            assert value == type(value)(text), name
 
 
 def test_with_no_corpus_it_trains_on_the_demo():

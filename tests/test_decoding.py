@@ -6,23 +6,13 @@ import pytest
 import tensorflow as tf
 
 from tests import support
+from tests.support import WORDS, random_articles
 from tfsumm.config import DecodeOptions
-from tfsumm.data.casing import CASINGS
-from tfsumm.data.vocabulary import START
-from tfsumm.decoding.distribution import Predictor
-from tfsumm.decoding.graph import Request, SummaryGraph
 from tfsumm.decoding.rollouts import mix_in_samples, roll_out
 from tfsumm.decoding.summarizer import Summarizer, SummarizerPool
 from tfsumm.errors import UserError
-from tfsumm.model.trained import Style
-
-MANY_WORDS = [f"w{number}" for number in range(1500)]
-
-
-def random_articles(seed, count):
-    dice = np.random.default_rng(seed)
-    pool = [*MANY_WORDS[::50], "Zork", "Blip", "Quux"]
-    return [" ".join(dice.choice(pool, dice.integers(1, 25))) for _ in range(count)]
+from tfsumm.storage.trained import Style
+from tfsumm.text.vocabulary import START, STOP
 
 
 def repeats(words, n):
@@ -52,7 +42,7 @@ def test_a_wide_beam_equals_exhaustive_search(block_ngram):
 
 @pytest.fixture(scope="module")
 def summarizer():
-    trained = support.random_model(MANY_WORDS, 3)
+    trained = support.random_model(WORDS, 3)
     trained.weights["output/bias"][:4] = [9, 9, 9, 5]  # it would love to write UNK, PAD and START
     return Summarizer(trained)
 
@@ -74,79 +64,58 @@ def test_limits_and_bans_hold(summarizer):
         assert "[" not in found.text
 
 
-def test_an_article_is_summarized_alike_alone_and_in_company(summarizer):
-    articles = [*random_articles(2, 8), " ".join(f"unknown{n}" for n in range(300)), ""]
-    together = list(summarizer.summarize(articles))
-    for article, expected in zip(articles, together, strict=True):
-        (alone,) = summarizer.summarize([article])
-        assert (alone.text, alone.score) == (expected.text, pytest.approx(expected.score, abs=1e-5))
-    assert together[-1].text == ""
-
-
-def test_each_row_of_a_mixed_batch_runs_on_its_own_styles_weights():
-    plain, pool = support.random_model(MANY_WORDS, 5), SummarizerPool()
-    shifts = support.random_model(MANY_WORDS, 6).weights
-    shifts = {name: shift for name, shift in shifts.items() if not name.startswith("style/")}
-    both = plain.weights | {f"offset/{name}": shift for name, shift in shifts.items()}
-    summed = plain.weights | {name: plain.weights[name] + shifts[name] for name in shifts}
-    articles, styles = random_articles(3, 5), [1, 0, 0, 1, 0]
-    limits = (tf.fill([5], value) for value in (CASINGS.index("plain"), 0, 12, 1.0))
-    found = SummaryGraph(dataclasses.replace(plain, weights=both)).summarize(
-        Request(tf.constant(articles), tf.constant(styles), *limits), 1
-    )
-    for row, (article, style) in enumerate(zip(articles, styles, strict=True)):
-        alone = pool.get(dataclasses.replace(plain, weights=summed) if style else plain)
-        (expected,) = alone.summarize([article], ["source", "target"][style])
-        assert found["summary"][row, 0].numpy().decode() == expected.text
-        assert float(found["score"][row, 0]) == pytest.approx(expected.score, abs=1e-4)
-
-
-def first_step(summarizer, article, hypotheses, shortlist=0):
-    """The predictor's view of the first step, and the whole distribution worked out in NumPy."""
-    model = summarizer.graph.model
-    articles, _ = summarizer.graph.text.articles(tf.constant([article]))
-    encoded = model(articles, tf.constant([0]))
-    _, step = model.step(
-        model.step_weights(), encoded, encoded.start(hypotheses), tf.fill([hypotheses], START)
-    )
-    kernel, bias = model.vocabulary_layer()
-    ids, p_gen = articles.ids.numpy()[0], float(tf.sigmoid(step.gate[0]))
-    generated = np.exp((step.readout @ kernel + bias)[0].numpy())
-    if shortlist:
-        generated *= (np.arange(len(generated)) < shortlist) | np.isin(
-            np.arange(len(generated)), ids
-        )
-    whole = np.pad(p_gen * generated / generated.sum(), (0, 5))
-    np.add.at(whole, ids, (1 - p_gen) * step.attention[0].numpy())
-    predictor = Predictor(model, shortlist)
-    words = predictor.article_words(encoded)
-    return predictor, words, predictor.distribution(step, words), whole
+def encoded_for(summarizer, article, shortlist=0):
+    articles, _ = summarizer.graph.codec.articles(tf.constant([article]))
+    styled = summarizer.graph.network.in_style("source", shortlist)
+    return articles.ids.numpy()[0], styled, styled.encode(articles)
 
 
 @pytest.mark.parametrize("shortlist", [0, 250])
 def test_best_words_are_those_of_the_whole_distribution(shortlist):
     for seed, article in enumerate(random_articles(4, 5)):
-        summarizer = Summarizer(support.random_model(MANY_WORDS, seed, 0.9))
-        predictor, words, dist, whole = first_step(summarizer, article, 1, shortlist)
-        probs, ids = predictor.best(dist, words, 6)
-        assert ids.numpy().ravel().tolist() == np.argsort(-whole)[:6].tolist()
+        summarizer = Summarizer(support.random_model(WORDS, seed, 0.9))
+        ids, styled, encoded = encoded_for(summarizer, article)
+        _, exact = styled.step(encoded, styled.start(encoded, 1), tf.constant([[START]]))
+        generated, p_gen = exact.vocabulary.numpy().ravel(), float(exact.p_gen[0, 0])
+        if shortlist:
+            every = np.arange(len(generated))
+            generated = generated * ((every < shortlist) | np.isin(every, ids))
+        whole = p_gen * generated / generated.sum()
+        np.add.at(whole, ids, (1 - p_gen) * exact.attention.numpy().ravel())
+
+        _, styled, encoded = encoded_for(summarizer, article, shortlist)
+        _, following = styled.step(encoded, styled.start(encoded, 1), tf.constant([[START]]))
+        probs, best = following.best(6)
+        assert best.numpy().ravel().tolist() == np.argsort(-whole)[:6].tolist()
         np.testing.assert_allclose(probs.numpy().ravel(), np.sort(whole)[::-1][:6], rtol=1e-4)
 
 
-def test_samples_follow_the_distribution(summarizer):
-    predictor, words, dist, whole = first_step(summarizer, "w7 Zork w900 Zork", 5000)
-    ids = predictor.sample(dist, words, tf.random.stateless_uniform([1, 5000, 3], [1, 2]))
-    np.testing.assert_allclose(np.bincount(ids[0], minlength=len(whole)) / 5000, whole, atol=0.02)
+def test_the_greedy_rollout_takes_the_best_word_at_every_step():
+    trained = support.random_model(["a", "b", "c"], 2, 0.8)
+    trained.weights["output/bias"][STOP] = -20
+    summarizer = Summarizer(trained)
+    ids, styled, encoded = encoded_for(summarizer, "a Zork b Zork")
+    found = roll_out(styled, encoded, tf.random.stateless_uniform([1, 2, 6, 3], [1, 2]))
+    greedy = found.ids.numpy()[0, 0].tolist()
+    for t, word in enumerate(greedy):
+        choices = tf.constant([[[*greedy[:t], last] for last in range(ids.max() + 1)]])
+        log_probs = styled.force(encoded, choices, tf.ones(choices.shape)).log_probs
+        assert np.argmax(log_probs[0, :, t]) == word
+    assert len(greedy) == 6 and len({tuple(row) for row in found.ids.numpy()[0]}) == 3
 
 
-def test_the_greedy_rollout_takes_the_best_word_and_scheduled_sampling_obeys_its_rate(summarizer):
-    model, article = summarizer.graph.model, "w7 Zork w900 Zork"
-    encoded = model(summarizer.graph.text.articles(tf.constant([article]))[0], tf.constant([0]))
-    ids, _ = roll_out(model, encoded, tf.random.stateless_uniform([1, 2, 6, 3], [1, 2]))
-    assert ids[0, 0, 0] == first_step(summarizer, article, 1)[3].argmax()
-    gold, uniform = tf.constant([[20, 21, 22, 23]]), tf.random.stateless_uniform([1, 4, 4], [3, 4])
-    assert np.all(mix_in_samples(model, encoded, gold, uniform, 0.0) == gold)
-    assert np.all(mix_in_samples(model, encoded, gold, uniform, 1.0) != gold)
+def test_scheduled_sampling_draws_from_the_model_given_the_mixed_words_at_its_rate(summarizer):
+    _, styled, encoded = encoded_for(summarizer, "w7 Zork w900 Zork")
+    gold, draws = [20, 21, 22, 23], tf.random.stateless_uniform([1, 4, 3], [3, 4])
+    uniform = tf.concat([draws, [[[0.9], [0.1], [0.6], [0.3]]]], axis=2)
+    for rate, replaced in ((0.0, []), (0.5, [1, 3]), (1.0, [0, 1, 2, 3])):
+        state, expected = styled.start(encoded, 1), [START]
+        for t, word in enumerate(gold):
+            state, following = styled.step(encoded, state, tf.constant([expected[-1:]]))
+            sample = int(following.sample(draws[:, t : t + 1])[0, 0])
+            expected.append(sample if t in replaced else word)
+        mixed = mix_in_samples(styled, encoded, tf.constant([gold]), uniform, rate)
+        assert mixed.numpy()[0].tolist() == expected[1:]
 
 
 def test_without_the_pointer_nothing_is_copied():

@@ -1,6 +1,7 @@
 import html
 import json
 
+import numpy as np
 import pytest
 import sacrebleu
 from rouge_score import rouge_scorer
@@ -10,14 +11,17 @@ from tfsumm import api
 from tfsumm.config import ReadOptions, TrainConfig
 from tfsumm.data.corpus import Corpus
 from tfsumm.data.rows import Row
-from tfsumm.evaluation import analysis, analysis_report, metrics, scoring
-from tfsumm.evaluation.analysis_options import AnalyzeOptions
-from tfsumm.evaluation.comparison_report import write_reports
-from tfsumm.evaluation.tagging import Tagger
-from tfsumm.training.comparison import Comparison
-from tfsumm.training.experiments import CompareOptions, systems
-from tfsumm.training.step import Trainer
+from tfsumm.evaluation import metrics, scoring
+from tfsumm.experiments import analysis, analysis_report
+from tfsumm.experiments.analysis_options import AnalyzeOptions
+from tfsumm.experiments.comparison import Comparison
+from tfsumm.experiments.comparison_report import write_reports
+from tfsumm.experiments.systems import CompareOptions, systems
+from tfsumm.experiments.tagging import Tagger
+from tfsumm.storage.opening import load_model
+from tfsumm.training.trainer import PhaseTrainer
 
+SCORER = rouge_scorer.RougeScorer(["rouge1"], use_stemmer=True)
 MARKUP = "<script>alert(1)</script>"
 
 
@@ -69,6 +73,13 @@ def test_bleu_and_form():
         "p_gen": 0.3,
     }
     assert {key: form[key] for key in wanted} == pytest.approx(wanted)
+
+
+def test_the_interval_is_the_normal_one_on_many_rows():
+    rows = np.random.default_rng(1).normal(40, 10, 400)
+    margin = 1.96 * rows.std() / 20
+    expected = [rows.mean() - margin, rows.mean() + margin]
+    assert metrics.bootstrap_interval(rows) == pytest.approx(expected, abs=0.1)
 
 
 def test_predictions_are_joined_by_id(tmp_path):
@@ -166,7 +177,7 @@ def test_compare_runs_every_method_once_and_resumes(corpora, tmp_path, monkeypat
     }
     own = {"unseen": [unseen], "finetune_lrs": "1", "curve_sizes": "8", "run_dir": tmp_path}
     given = support.TINY | corpora | short | own | {"experiments": "transfer,scratch,reverse,curve"}
-    results = Comparison(given).run()
+    results = Comparison(given, support.traces()).run()
     recipes = sorted(path.parent.name.split("-")[0] for path in tmp_path.glob("*/run.json"))
     assert (
         recipes
@@ -174,10 +185,23 @@ def test_compare_runs_every_method_once_and_resumes(corpora, tmp_path, monkeypat
     )
     for system in results["systems"]:
         assert [corpus["count"] for corpus in system["corpora"]] == [12, 12, 5]
-        assert all(
-            c["intervals"]["rouge1"][0] <= c["rouge1"] <= c["intervals"]["rouge1"][1]
-            for c in system["corpora"]
-        )
+    test_rows = [
+        list(Corpus(str(c), ReadOptions()).rows("test")) for c in [*corpora.values(), unseen]
+    ]
+    for system in (system for system in results["systems"] if "model" in system):
+        model = load_model(system["model"])
+        styles = ["target", "source"] if system["experiment"] == "reverse" else ["source", "target"]
+        for found, rows, style in zip(
+            system["corpora"], test_rows, [*styles, "source"], strict=True
+        ):
+            style = style if style in model.styles else "source"
+            summaries = (
+                support.traces().summarizers.get(model).summarize([r.article for r in rows], style)
+            )
+            scores = [SCORER.score(r.summary, s.text) for r, s in zip(rows, summaries, strict=True)]
+            expected = 100 * np.mean([score["rouge1"].fmeasure for score in scores])
+            assert (found["style"], found["rouge1"]) == (style, pytest.approx(expected))
+    assert len({system["corpora"][1]["rouge1"] for system in results["systems"]}) > 3
     assert not list(tmp_path.glob("*/export"))
     assert "Learning curve" in write_reports(results, tmp_path)
     page = (tmp_path / "report.html").read_text()
@@ -187,5 +211,7 @@ def test_compare_runs_every_method_once_and_resumes(corpora, tmp_path, monkeypat
         and "http" not in page.replace("http-equiv", "")
     )
 
-    monkeypatch.delattr(Trainer, "run")
-    assert Comparison(given).run() == json.loads((tmp_path / "results.json").read_text())
+    monkeypatch.delattr(PhaseTrainer, "take_step")
+    assert Comparison(given, support.traces()).run() == json.loads(
+        (tmp_path / "results.json").read_text()
+    )

@@ -1,13 +1,7 @@
-import json
-import shutil
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 import tensorflow as tf
 from google.protobuf import text_format
-from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow_serving.apis import prediction_log_pb2
 from tensorflow_serving.config import model_server_config_pb2
 
@@ -19,37 +13,8 @@ from tfsumm.serving.batching_parameters import read_batching_parameters
 ARTICLES = [row["article"] for row in support.stories(5, seed=9)] + ["", "Où est Zoë ?"]
 
 
-def meta_graph(folder):
-    return saved_model_pb2.SavedModel.FromString(
-        (folder / "saved_model.pb").read_bytes()
-    ).meta_graphs[0]
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="loads Linux shared libraries by name")
-def test_the_cpp_loader_runs_a_moved_export_with_xla_disabled(exported, model, tmp_path):
-    moved = shutil.copytree(exported, tmp_path / "elsewhere")
-    signature = meta_graph(moved).signature_def["serving_default"]
-    names = {
-        "input_name": signature.inputs["article"].name,
-        "output_name": signature.outputs["summary"].name,
-    }
-    request = json.dumps({"export": str(moved), "articles": ARTICLES, **names})
-    client = support.ROOT / "tests" / "c_api_client.py"
-    done = subprocess.run([sys.executable, client], input=request, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert json.loads(done.stdout) == [summary.text for summary in model.summarize(ARTICLES)]
-
-
-def test_every_op_is_one_that_the_stock_server_links(exported):
-    graph = meta_graph(exported).graph_def
-    functions = graph.library.function
-    nodes = [*graph.node, *(node for function in functions for node in function.node_def)]
-    ops = {node.op for node in nodes} - {function.signature.name for function in functions}
-    # The server links TensorFlow's own ops, and these two through tensorflow_text:ops_lib.
-    assert ops - set(dir(tf.raw_ops)) == {"RegexSplitWithOffsets", "NormalizeUTF8"}
-    assert not [op for op in ops if any(part in op for part in ("Xla", "Cudnn", "PyFunc", "Mkl"))]
-    assert not any(each.attr["_XlaMustCompile"].b for each in (*functions, *nodes))
-    assert not any("GPU" in node.device for node in nodes)
+def test_a_released_model_keeps_its_tokenizer(exported):
+    assert support.normalization_forms(exported) == {b"NFKC"}
 
 
 @pytest.fixture(scope="module")
@@ -115,7 +80,7 @@ def test_any_row_works_and_leaves_its_neighbours_alone(detailed):
 def test_warm_up_covers_both_signatures(exported):
     records = tf.data.TFRecordDataset(str(exported / "assets.extra" / "tf_serving_warmup_requests"))
     logs = [prediction_log_pb2.PredictionLog.FromString(record.numpy()) for record in records]
-    signatures = meta_graph(exported).signature_def
+    signatures = support.meta_graph(exported).signature_def
     requests = {
         log.predict_log.request.model_spec.signature_name: log.predict_log.request for log in logs
     }

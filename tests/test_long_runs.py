@@ -11,7 +11,7 @@ import time
 import pytest
 
 from tests import support
-from tfsumm.training.run_folder import RunFolder
+from tfsumm.storage.run_folder import RunFolder
 
 OPTIONS = support.TINY | {
     "pretrain_steps": 40,

@@ -8,13 +8,12 @@ import tensorflow as tf
 
 from tests import support
 from tfsumm import api
-from tfsumm.data.vocabulary import START, UNK
-from tfsumm.decoding.graph import SummaryGraph
-from tfsumm.model import output
-from tfsumm.model.attention import coverage_loss
-from tfsumm.model.compute import Compute
-from tfsumm.model.original import read_checkpoint
-from tfsumm.model.pointer_generator import PointerGenerator
+from tfsumm.model import networks
+from tfsumm.model.arithmetic import Arithmetic
+from tfsumm.model.pointer_generator import output
+from tfsumm.model.pointer_generator.network import PointerGenerator
+from tfsumm.model.pointer_generator.original import read_checkpoint
+from tfsumm.text.vocabulary import START, UNK
 
 WORDS = ["the", "cat", "sat", "on", "mat", "."]
 ARTICLES = ["The cat sat on Zork the mat . Zork sat on the cat", "mat Blip", "on on cat"]
@@ -67,56 +66,47 @@ def test_reads_tensorflow_1_0_names(shared, tmp_path):
     )
 
 
-def batch_for(graph):
-    articles, tokens = graph.text.articles(tf.constant(ARTICLES))
-    summaries = graph.text.summaries(tf.constant(SUMMARIES), articles, tokens)
+def batch_for(trained):
+    codec = networks.codec_for(trained.blueprint)
+    articles, tokens = codec.articles(tf.constant(ARTICLES))
+    summaries = codec.summaries(tf.constant(SUMMARIES), articles, tokens, tf.zeros([3], tf.int32))
     # Two hypotheses an article, with weights of both signs, as self-critic training has.
-    ids = tf.reshape(tf.stack([summaries.ids, tf.reverse(summaries.ids, [1])], 1), [6, -1])
-    real = tf.sequence_mask(tf.repeat(summaries.lengths, 2), ids.shape[1], tf.float32)
-    return articles, ids, real * tf.constant([1.0, -0.5, 0.3, 1.0, 0.7, -1.0])[:, None]
+    ids = tf.stack([summaries.ids, tf.reverse(summaries.ids, [1])], 1)
+    real = tf.sequence_mask(summaries.lengths, ids.shape[2], tf.float32)[:, None]
+    return articles, ids, real * tf.constant([[1.0, -0.5], [0.3, 1.0], [0.7, -1.0]])[..., None]
 
 
-def product_loss(graph):
-    articles, ids, weights = batch_for(graph)
-    encoded = graph.model(articles, tf.constant([0, 1, 1]))
-    forced = graph.model.teacher_force(encoded, ids, 2)
-    overlap = tf.reduce_sum(tf.transpose(weights) * coverage_loss(forced.attention))
-    return overlap - graph.model.likelihood(encoded, forced, ids, weights)[0]
+def product_loss(styled, articles, ids, weights):
+    forced = styled.force(styled.encode(articles), ids, weights)
+    return tf.reduce_sum(weights * forced.coverage_loss()) - forced.likelihood
 
 
-def plain_loss(graph):
+def plain_loss(styled, articles, ids, weights):
     """A step at a time, through the whole distribution, with nothing written by hand."""
-    model = graph.model
-    articles, ids, weights = batch_for(graph)
-    encoded = model(articles, tf.constant([0, 1, 1]))
-    state, previous, loss = encoded.start(2), tf.fill([6], START), 0.0
-    holds = tf.one_hot(tf.repeat(articles.ids, 2, axis=0), 20)
-    kernel, bias = model.vocabulary_layer()
-    for t in range(ids.shape[1]):
-        covered = state.coverage
-        state, step = model.step(model.step_weights(), encoded, state, previous)
-        p_gen = tf.sigmoid(step.gate)[:, None]
-        generated = tf.pad(
-            tf.nn.softmax(step.readout @ kernel + bias), [[0, 0], [0, 20 - len(bias)]]
-        )
-        whole = p_gen * generated + (1 - p_gen) * tf.einsum("rp,rpw->rw", step.attention, holds)
-        previous = ids[:, t]
-        log_probs = tf.math.log(tf.gather(whole, previous, batch_dims=1))
-        overlap = tf.reduce_sum(tf.minimum(step.attention, covered), axis=1)
-        loss += tf.reduce_sum(weights[:, t] * (overlap - log_probs))
+    encoded = styled.encode(articles)
+    state, previous, loss = styled.start(encoded, 2), tf.fill([3, 2], START), 0.0
+    holds = tf.one_hot(articles.ids, 100)
+    for t in range(ids.shape[2]):
+        covered = tf.reshape(state.coverage, [3, 2, -1])
+        state, step = styled.step(encoded, state, previous)
+        p_gen, previous = step.p_gen[..., None], ids[:, :, t]
+        whole = p_gen * step.vocabulary + (1 - p_gen) * step.attention @ holds
+        log_probs = tf.math.log(tf.gather(whole, previous, batch_dims=2))
+        overlap = tf.reduce_sum(tf.minimum(step.attention, covered), axis=2)
+        loss += tf.reduce_sum(weights[:, :, t] * (overlap - log_probs))
     return loss
 
 
-def loss_and_gradients(loss, trained, compute=None):
-    graph = SummaryGraph(trained, compute)
-    variables = graph.model.named_variables()
+def loss_and_gradients(loss, trained, arithmetic=None):
+    network = networks.network_for(trained.blueprint, trained.weights, arithmetic)
+    batch = batch_for(trained)
 
     def differentiate():
         with tf.GradientTape() as tape:
-            value = loss(graph)
-        return {"loss": value} | tape.gradient(value, variables)
+            value = loss(network.in_style(tf.constant(["source", "target", "target"])), *batch)
+        return {"loss": value} | tape.gradient(value, network.named_variables())
 
-    if compute and compute.jit:  # as in training, compiled kernels run inside a traced step
+    if arithmetic and arithmetic.jit:  # as in training, compiled kernels run inside a traced step
         differentiate = tf.function(differentiate, autograph=False)
     return {name: tf.convert_to_tensor(value).numpy() for name, value in differentiate().items()}
 
@@ -125,28 +115,30 @@ PAPER_LIKE = {"tie_embeddings": False, "copy_cues": False, "word_features": Fals
 
 
 @pytest.mark.parametrize(
-    ("compute", "sizes"),
+    ("arithmetic", "sizes"),
     [
-        (Compute(), {}),
-        (Compute(), {"attention_dim": 128}),
-        (Compute(jit=True), PAPER_LIKE),
-        (Compute(jit=True, gpu=True), {}),
-        (Compute(jit=True), {"coverage": False}),
+        (Arithmetic(), {}),
+        (Arithmetic(), {"attention_dim": 128}),
+        (Arithmetic(jit=True), PAPER_LIKE),
+        (Arithmetic(jit=True, gpu=True), {}),
+        (Arithmetic(jit=True), {"coverage": False}),
     ],
 )
-def test_written_gradients_equal_automatic_ones(compute, sizes, monkeypatch):
+def test_written_gradients_equal_automatic_ones(arithmetic, sizes, monkeypatch):
     monkeypatch.setattr(output, "_CHUNK_ELEMENTS", 70)  # several chunks
     trained = support.random_model(WORDS, **sizes)
     # The reference's encoder is Keras's own LSTM.
-    expected = loss_and_gradients(plain_loss, trained, Compute(gpu=True))
-    support.assert_same_arrays(loss_and_gradients(product_loss, trained, compute), expected, 2e-4)
+    expected = loss_and_gradients(plain_loss, trained, Arithmetic(gpu=True))
+    support.assert_same_arrays(
+        loss_and_gradients(product_loss, trained, arithmetic), expected, 2e-4
+    )
     assert all(np.abs(gradient).max() > 0 for gradient in expected.values())
 
 
 def test_bfloat16_is_close_to_float32():
     trained = support.random_model(WORDS)
     exact = loss_and_gradients(product_loss, trained)
-    rough = loss_and_gradients(product_loss, trained, Compute(bfloat16=True))
+    rough = loss_and_gradients(product_loss, trained, Arithmetic(bfloat16=True))
     assert rough["loss"] != exact["loss"]
     for name, value in exact.items():
         assert np.linalg.norm(rough[name] - value) <= 0.05 * np.linalg.norm(value) + 0.01, name
@@ -156,29 +148,29 @@ def test_bfloat16_is_close_to_float32():
 def test_finite_with_a_saturated_gate_and_an_unknown_word(bias):
     trained = support.random_model(WORDS)
     trained.weights["gate/bias"][:] = bias
-    assert UNK in batch_for(SummaryGraph(trained))[1].numpy()
+    assert UNK in batch_for(trained)[1].numpy()
     assert all(
         np.isfinite(value).all() for value in loss_and_gradients(product_loss, trained).values()
     )
 
 
 def test_attention_sums_to_one_over_real_tokens_whatever_the_padding_scores():
-    graph = SummaryGraph(support.random_model(WORDS))
-    articles, ids, _ = batch_for(graph)
-    encoded = graph.model(articles, tf.constant([0, 0, 0]))
-    real = encoded.memory.real[:, 0]
-    loud = tf.where(
-        real[..., None], encoded.memory.features, 1e4 * tf.sign(graph.model.attention.v)
-    )
-    graph.model.attention.v.assign(graph.model.attention.v * 300)
+    trained = support.random_model(WORDS)
+    trained.weights["attention/v"] *= 300
+    articles, ids, weights = batch_for(trained)
+    styled = networks.network_for(trained.blueprint, trained.weights).in_style("source")
+    encoded = styled.encode(articles)
+    real, loudest = encoded.memory.real[:, 0], 1e4 * np.sign(trained.weights["attention/v"])
+    loud = tf.where(real[..., None], encoded.memory.features, loudest)
     encoded = encoded._replace(memory=encoded.memory._replace(features=loud))
-    attention = graph.model.teacher_force(encoded, ids[::2]).attention.numpy()
-    np.testing.assert_allclose((attention * real.numpy()).sum(axis=2), 1, atol=1e-5)
+    attention = styled.force(encoded, ids, weights).attention.numpy()
+    np.testing.assert_allclose((attention * real.numpy()[:, None, None]).sum(axis=3), 1, atol=1e-5)
 
 
-def test_layers_round_trip_their_config_and_name_every_weight():
+def test_the_network_round_trips_its_config():
     options = dataclasses.replace(support.random_model(WORDS).options, tie_embeddings=False)
-    copy = PointerGenerator.from_config(PointerGenerator(options).get_config())
-    copy.build(None)
-    assert copy.options == options
-    assert len(copy.named_variables()) == len(copy.weights)
+    original = PointerGenerator(options, offsets=True)
+    copy = PointerGenerator.from_config(original.get_config())
+    assert (
+        copy.options == options and copy.named_variables().keys() == original.read_weights().keys()
+    )

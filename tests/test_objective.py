@@ -8,16 +8,17 @@ import tensorflow as tf
 from rouge_score import rouge_scorer
 
 from tests import support
-from tfsumm.config import OptimizerOptions, TrainConfig
-from tfsumm.data.batches import BatchStream, distribute
+from tfsumm.config import OptimizerOptions
+from tfsumm.data.batches import shards
+from tfsumm.model import networks
 from tfsumm.model.noise import Noise
-from tfsumm.training import objective, preparation
+from tfsumm.model.roles import with_offsets
+from tfsumm.model.seam import Words
+from tfsumm.training import objective
 from tfsumm.training.cluster import Cluster
-from tfsumm.training.optimizer import Optimizer
-from tfsumm.training.phases import plan
+from tfsumm.training.optimizer import Optimizer, Rates, UpdateRule
 from tfsumm.training.reward import rouge_reward
-from tfsumm.training.run_folder import RunFolder
-from tfsumm.training.step import Trainer
+from tfsumm.training.trainer import PhaseTrainer
 
 
 @pytest.mark.parametrize("kind", ["rouge1", "rouge2", "rougeL"])
@@ -37,49 +38,26 @@ def test_reward_equals_rouge_score(kind):
         [scorer.score(text(theirs, "r"), text(ours, "s"))[kind].fmeasure for ours in group]
         for group, theirs in zip(ids, reference, strict=True)
     ]
-    tensors = map(tf.constant, (ids, ids != 1, reference, reference != 1))
-    np.testing.assert_allclose(rouge_reward(*tensors, [kind]), expected, atol=1e-6)
-
-
-@pytest.fixture(scope="module")
-def setup(corpora, tmp_path_factory):
-    """Makes the phases of a run with the given options, over examples that are prepared once."""
-    folder = RunFolder(tmp_path_factory.mktemp("run"))
-    base = support.TINY | corpora | {"transfer_steps": 11}
-    preparation.prepare(TrainConfig.from_options(base), folder, None)
-    prepared = preparation.load(folder)
-
-    def make(**options):
-        config = TrainConfig.from_options(base | options)
-        return prepared, {
-            p.name: p for p in plan(config, prepared.examples, prepared.start.options)
-        }
-
-    return make
+    words = (Words(tf.constant(x), tf.constant(x != 1)) for x in (ids, reference[:, None]))
+    np.testing.assert_allclose(rouge_reward(*words, [kind]), expected, atol=1e-6)
 
 
 def one_update(setup, devices=1, parts=1):
     # Five rows do not divide evenly, the norm is clipped, and every kind of noise is on.
-    options = {
-        "transfer_batch_size": 5,
-        "max_grad_norm": 0.01,
-        "optimizer": "adagrad",
-        "transfer_lr": 10,
-    }
+    update = {"transfer_batch_size": 5, "max_grad_norm": 0.01, "optimizer": "adagrad"}
     noise = {"dropout": 0.3, "word_dropout": 0.2, "scheduled_sampling": True}
-    prepared, phases = setup(**options, **noise)
-    phase, strategy = phases["transfer"], Cluster(devices).strategy
-    trainer = Trainer(prepared.start, phase, phase.config, strategy)
-    inputs = distribute([feed.stream for feed in phase.feeds], 3, strategy, parts)
-    return trainer.run(next(inputs), inputs.element_spec, 3), trainer.weights()
+    critic = {"rl_samples": 2, "rl_baseline": "leave_one_out"}
+    prepared, phases = setup(**update, **noise, **critic, transfer_lr=10, accumulate=parts)
+    start = dataclasses.replace(prepared.start, weights=with_offsets(prepared.start.weights))
+    trainer = PhaseTrainer(start, phases["transfer"], Cluster(devices).strategy)
+    return trainer.take_step(3) | {"waited": 0}, trainer.weights()
 
 
-def test_two_devices_and_accumulation_give_the_one_device_update(setup):
+def test_two_devices_and_accumulation_give_the_one_device_update_with_style_offsets(setup):
     measures, weights = one_update(setup)
     assert measures["gradient_norm"] > 0.01
-    assert (
-        np.abs(weights["readout/kernel"] - setup()[0].start.weights["readout/kernel"]).max() > 1e-4
-    )
+    moved = weights["readout/kernel"] - setup()[0].start.weights["readout/kernel"]
+    assert 2e-5 < np.abs(moved).max() < np.abs(weights["offset/readout/kernel"]).max()
     # Six shards for five rows: one is empty.
     split_measures, split_weights = one_update(setup, devices=2, parts=3)
     assert split_measures == pytest.approx(measures, abs=1e-5)
@@ -88,57 +66,83 @@ def test_two_devices_and_accumulation_give_the_one_device_update(setup):
 
 def test_a_process_can_train_models_of_two_sizes_on_the_same_devices(setup):
     prepared, phases = setup()
-    phase = phases["pretrain"]
     for start in (prepared.start, support.random_model(prepared.start.vocabulary.words[4:])):
-        strategy = Cluster(2).strategy
-        inputs = distribute([feed.stream for feed in phase.feeds], 0, strategy, 1)
-        trainer = Trainer(start, phase, phase.config, strategy)
-        assert np.isfinite(trainer.run(next(inputs), inputs.element_spec, 0)["loss"])
+        trainer = PhaseTrainer(start, phases["pretrain"], Cluster(2).strategy)
+        assert np.isfinite(trainer.take_step(0)["loss"])
+
+
+def test_a_shared_trace_takes_each_runs_seed_rate_and_weights_and_a_new_optimizer(setup):
+    def trained(pool, **options):
+        prepared, phases = setup(**options)
+        trainer = PhaseTrainer(prepared.start, phases["pretrain"], Cluster(1).strategy, pool)
+        trainer.take_step(0)
+        return trainer
+
+    pool, other = support.traces().steps, {"seed": 7, "lr": 0.5, "max_grad_norm": 0.1}
+    first, second = trained(pool), trained(pool, **other)
+    assert first._step is second._step
+    support.assert_same_arrays(second.state(), trained(None, **other).state())
 
 
 @pytest.fixture
 def critic(setup, monkeypatch):
-    """Takes one row's self-critic loss, and tells what was rolled out and its reward."""
-    prepared, phases = setup(transfer_batch_size=1, dropout=0.0)
-    phase = phases["transfer"]
-    trainer = Trainer(prepared.start, phase, phase.config, Cluster(1).strategy)
+    """Takes a batch's self-critic loss, and tells what was rolled out."""
+    prepared = setup()[0]
+    network = networks.network_for(prepared.start.blueprint, prepared.start.weights)
+    codec = networks.codec_for(prepared.start.blueprint)
     rollouts, roll_out = [], objective.roll_out
     monkeypatch.setattr(
         objective, "roll_out", lambda *a: rollouts.append(roll_out(*a)) or rollouts[-1]
     )
 
-    def take(seed, change=lambda batch: batch):
-        batch = change(tf.nest.map_structure(tf.constant, phase.feeds[0].stream.shard(seed, 0, 1)))
-        noise = Noise(tf.constant([seed, 0], tf.int64), batch.row, 1, 30)
+    def take(seed, change=lambda batch: batch, rows=1, **options):
+        lesson = setup(transfer_batch_size=rows, **options)[1]["transfer"].lessons[0]
+        (batch,) = map(change, shards(lesson.order, range(seed, seed + 1), [0], 1))
+        noise = Noise(tf.constant([seed, 0], tf.int64), batch.row, rows, 30)
+        alone = dataclasses.replace(lesson.objective, cross_entropy=False)
+        weights = objective.LossWeights(0.0, 1.0, 0.0, 0.0)
         with tf.GradientTape() as tape:
-            loss, measures = trainer._objectives[0].loss(
-                batch, objective.Mix(0.0, 1.0, 0.0, 0.0), noise, tape
-            )
-        return batch, rollouts[-1], measures, tape.gradient(loss, trainer.model.named_variables())
+            loss, measures = alone.loss(network, codec, batch, weights, 6, noise, tape)
+        return batch, rollouts[-1], measures, tape.gradient(loss, network.named_variables())
 
-    return trainer.model, take
+    return network, take
+
+
+def log_probability(network, articles, ids):
+    styled, ids = network.in_style("source"), tf.constant(ids)[None, None]
+    return float(styled.force(styled.encode(articles), ids, tf.ones(ids.shape)).likelihood)
 
 
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_step_raises_a_sample_that_beat_greedy_and_lowers_one_that_lost(critic, sign):
-    model, take = critic
+    network, take = critic
     tries = (take(seed) for seed in range(40))
     batch, rollouts, _, gradients = next(
         t for t in tries if sign * (t[2]["sampled_reward"] - t[2]["greedy_reward"]) > 0
     )
-    sample = rollouts.ids[:, 1, : rollouts.lengths[0, 1]]
-
-    def log_probability():
-        encoded = model(batch.articles, batch.style)
-        return model.likelihood(
-            encoded, model.teacher_force(encoded, sample), sample, tf.ones(sample.shape)
-        )[0]
-
-    before = log_probability()
-    for name, variable in model.named_variables().items():
+    sample = rollouts.ids[0, 1, : rollouts.lengths[0, 1]]
+    before = log_probability(network, batch.articles, sample)
+    for name, variable in network.named_variables().items():
         if gradients[name] is not None:
             variable.assign_sub(0.1 * tf.convert_to_tensor(gradients[name]))
-    assert sign * (log_probability() - before) > 0
+    assert sign * (log_probability(network, batch.articles, sample) - before) > 0
+
+
+def test_leave_one_out_equals_a_hand_computation(critic, monkeypatch):
+    network, take = critic
+    rewards = [[0.9, 0.1, 0.4, 0.7], [0.0, 0.5, 0.5, 0.2]]  # the greedy summary's come first
+    advantages = [[0.1 - 0.55, 0.4 - 0.4, 0.7 - 0.25], [0.5 - 0.35, 0.5 - 0.35, 0.2 - 0.5]]
+    monkeypatch.setattr(objective, "rouge_reward", lambda *_: tf.constant(rewards))
+    batch, rollouts, measures, _ = take(1, rows=2, rl_samples=3, rl_baseline="leave_one_out")
+    expected = 0
+    for row, sample in np.ndindex(2, 3):
+        article = tf.nest.map_structure(lambda x, row=row: x[row : row + 1], batch.articles)
+        ids = rollouts.ids[row, sample + 1, : rollouts.lengths[row, sample + 1]]
+        gain = advantages[row][sample] * log_probability(network, article, ids)
+        expected -= gain / int(batch.summaries.lengths[row]) / 3 / 2
+    assert abs(expected) > 0.01
+    assert float(measures["self_critic"]) == pytest.approx(expected, abs=1e-5)
+    assert [measures["sampled_reward"], measures["greedy_reward"]] == pytest.approx([0.4, 0.45])
 
 
 def test_the_reference_changes_the_reward_and_not_the_rollout(critic):
@@ -159,9 +163,11 @@ def test_optimizers_follow_their_formulas(name):
     strategy = Cluster(1).strategy
     with strategy.scope():
         variables = {"decoder/x": tf.Variable([1.0, 2.0]), "style/x": tf.Variable([1.0, 2.0])}
-        optimizer = Optimizer(variables, OptimizerOptions(optimizer=name, style_lr_scale=10))
+        optimizer = Optimizer(variables, UpdateRule.of(OptimizerOptions(optimizer=name)))
     gradient = np.float32([0.5, -2.0])
-    optimizer.apply(strategy, dict.fromkeys(variables, tf.constant(gradient)), 0.01, 0)
+    optimizer.apply(
+        strategy, dict.fromkeys(variables, tf.constant(gradient)), Rates(0.01, 0, 0.1), 0
+    )
     change = 0.01 * (np.sign(gradient) if name == "adam" else gradient / np.sqrt(0.1 + gradient**2))
     np.testing.assert_allclose(variables["decoder/x"].numpy(), [1, 2] - change, atol=1e-5)
     np.testing.assert_allclose(variables["style/x"].numpy(), [1, 2] - 10 * change, atol=1e-5)
@@ -178,18 +184,11 @@ def test_the_papers_schedules(setup):
     _, phases = setup(**paper, lr_schedule="inverse_epoch", coverage_steps=None, coverage_epochs=2)
     transfer, coverage = phases["transfer"], phases["coverage"]
     assert [transfer.zeta(step) for step in (0, 5, 10)] == [0, 0.5, 0.8]
-    np.testing.assert_allclose(transfer.mixes(5), [[0.3, 0.35, 1, 0.5], [0, 0.35, 0, 0.5]])
+    np.testing.assert_allclose(transfer.loss_weights(5), [[0.3, 0.35, 1, 0.5], [0, 0.35, 0, 0.5]])
     assert transfer.patience_starts() == 8
     assert [phases["pretrain"].learning_rate(step) for step in (0, 24, 25)] == [0.02, 0.02, 0.01]
     assert coverage.steps == 2 * 200 // 4
     assert (coverage.eta(0), coverage.zeta(0)) == (0.9, 0.8)
-    assert coverage.feeds[0].terms == dataclasses.replace(transfer.feeds[0].terms, coverage=True)
-
-
-def test_a_batch_depends_on_its_step_alone_and_an_epoch_holds_every_example(setup):
-    examples = setup()[0].examples["source"]
-    first, second = (BatchStream([(examples, 0)], 8, (1, 2), 30) for _ in range(2))
-    in_order = [first.examples_at(step).tolist() for step in range(50)]
-    assert [second.examples_at(step).tolist() for step in (49, 3)] == [in_order[49], in_order[3]]
-    assert sorted(np.ravel(in_order[:25])) == list(range(200))
-    assert in_order[:25] != in_order[25:]
+    assert coverage.lessons[0].objective == dataclasses.replace(
+        transfer.lessons[0].objective, coverage=True
+    )

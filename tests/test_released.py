@@ -1,5 +1,6 @@
 """What a released tfsumm wrote must open in every later one. Never regenerate these folders."""
 
+import dataclasses
 import json
 import shutil
 
@@ -7,7 +8,9 @@ import pytest
 
 from tests import support
 from tfsumm import api
+from tfsumm.config import FORMAT_1_VALUES, TrainConfig
 from tfsumm.serving.versions import Version
+from tfsumm.storage.opening import load_model
 
 EXPECTED = json.loads((support.RELEASED / "expected.json").read_text())
 
@@ -27,11 +30,26 @@ def test_the_server_loads_the_export():
     assert [text.decode() for text in found["summary"]] == [text for text, _ in EXPECTED["target"]]
 
 
-def test_the_run_resumes(tmp_path, caplog):
+def test_the_run_resumes_to_the_weights_that_its_own_version_reached(tmp_path, caplog):
+    recorded = json.loads((support.RELEASED / "resumed.json").read_text())
     folder = shutil.copytree(support.RELEASED / "run", tmp_path / "run")
-    api.train(run_dir=folder, coverage_steps=6)
+    support.train_here({"run_dir": folder, "tokenizer": "words", "coverage_steps": 9})
     assert "Resuming coverage at step 5" in caplog.text
-    assert (folder / "checkpoints" / "coverage-6.npz").is_file()
+    expected = support.arrays(support.RELEASED / "resumed.npz")
+    state = support.arrays(folder / "checkpoints" / "coverage-9.npz")
+    weights = {name: state[name] for name in expected}
+    support.assert_same_arrays(weights, expected, 2e-5)  # the four steps move them by up to 0.02
+
+    model = dataclasses.replace(load_model(str(folder)), weights=weights)
+    summarizer = support.traces().summarizers.get(model)
+    for style in model.styles:
+        found = summarizer.summarize(recorded["articles"], style)
+        assert [[s.text, pytest.approx(s.score, abs=1e-5)] for s in found] == recorded[style]
+
+
+def test_every_later_option_has_a_value_for_format_1():
+    stored = json.loads((support.RELEASED / "run" / "run.json").read_text())["options"]
+    assert set(TrainConfig.from_options({}).as_dict()) - set(stored) == set(FORMAT_1_VALUES)
 
 
 @pytest.mark.parametrize(

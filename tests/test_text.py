@@ -7,16 +7,18 @@ import pytest
 import tensorflow as tf
 
 from tfsumm.config import ModelOptions
-from tfsumm.data.casing import CASINGS, casing_habit
-from tfsumm.data.encoding import TextEncoder
-from tfsumm.data.rendering import render
-from tfsumm.data.sentences import split_sentences
-from tfsumm.data.tokenizer import tokenize
-from tfsumm.data.vocabulary import STOP, UNK, Vocabulary, read_vocab_file
+from tfsumm.model.pointer_generator.codec import WordCodec
+from tfsumm.text.casing import CASINGS, casing_habit
+from tfsumm.text.rendering import render
+from tfsumm.text.sentences import split_sentences
+from tfsumm.text.tokenizer import Tokenizer
+from tfsumm.text.vocabulary import STOP, UNK, Vocabulary, read_vocab_file
 
 
 def tokens_of(text, mode="words"):
-    return [word.decode() for word in tokenize(tf.constant([text]), mode, 100).words.to_list()[0]]
+    return [
+        word.decode() for word in Tokenizer(mode).split(tf.constant([text]), 100).words.to_list()[0]
+    ]
 
 
 @pytest.mark.parametrize(
@@ -37,14 +39,14 @@ def test_tokens_cover_any_text_in_order_and_alike_in_any_batch(mode):
     dice = random.Random(1)
     pieces = [*"aZ9.,'’-\"é\u0301жİß你あ😀_ \n\t", "Mr.", "U.S.", "  ", "n't", "..."]
     texts = ["".join(dice.choices(pieces, k=dice.randrange(40))) for _ in range(300)]
-    tokens = tokenize(tf.constant(texts), mode, 200)
+    tokens = Tokenizer(mode).split(tf.constant(texts), 200)
     rows = zip(
         texts, *(part.to_list() for part in (tokens.surface, tokens.start, tokens.end)), strict=True
     )
     for text, surface, starts, ends in rows:
         assert b"".join(surface).decode() == "".join(text.split())
         assert [text.encode()[a:b] for a, b in zip(starts, ends, strict=True)] == surface
-    limited = tokenize(tf.constant(texts[::-1]), mode, 5).words.to_list()[::-1]
+    limited = Tokenizer(mode).split(tf.constant(texts[::-1]), 5).words.to_list()[::-1]
     assert limited == [words[:5] for words in tokens.words.to_list()]
 
 
@@ -54,9 +56,9 @@ def test_canonically_equal_text_gives_the_same_words():
 
 
 def encode(articles, summaries, words=("a", "b", "."), **options):
-    encoder = TextEncoder(Vocabulary.of(words), ModelOptions(**options))
+    encoder = WordCodec(Vocabulary.of(words), ModelOptions(**options))
     encoded, tokens = encoder.articles(tf.constant(articles))
-    return encoded, tokens, encoder.summaries(tf.constant(summaries), encoded, tokens)
+    return encoded, tokens, encoder.summaries(tf.constant(summaries), encoded, tokens, None)
 
 
 def test_unknown_words_are_numbered_per_article_after_truncation():
@@ -116,7 +118,7 @@ def test_summaries_are_written_as_a_person_would(article, summary, casing, expec
     articles, tokens, summaries = encode([article], [summary], words)
     ids, spellings = summaries.ids[:, None], tf.constant(Vocabulary.of(words).spellings)
     arguments = (articles, tokens, spellings, tf.constant([CASINGS.index(casing)]), "words")
-    text, _ = render(ids, summaries.lengths[:, None] - 1, tf.zeros_like(ids), *arguments)
+    text, *_ = render(ids, summaries.lengths[:, None] - 1, tf.zeros_like(ids), *arguments)
     assert text.numpy()[0, 0].decode() == expected
 
 

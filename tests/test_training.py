@@ -5,19 +5,19 @@ import shutil
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from tests import support
 from tfsumm import api, flagfiles
 from tfsumm.config import TRAIN_GROUPS, TrainConfig
-from tfsumm.data.batches import distribute
-from tfsumm.model import trained
-from tfsumm.training import preparation, selection, starting_weights
+from tfsumm.model.pointer_generator import starting_weights
+from tfsumm.storage import arrays, opening
+from tfsumm.storage.run_folder import RunFolder
+from tfsumm.training import preparation
 from tfsumm.training.cluster import Cluster
 from tfsumm.training.phases import plan
-from tfsumm.training.run_folder import RunFolder
-from tfsumm.training.step import Trainer
-from tfsumm.training.validation import Validation
+from tfsumm.training.trainer import PhaseTrainer
 
 PARENT = support.RELEASED / "run"
 
@@ -29,13 +29,13 @@ def train(tmp_path, corpora):
     def train(**options):
         data = corpora if "init_from" in options else {"source": corpora["source"]}
         support.train_here(support.TINY | data | {"run_dir": tmp_path / "run"} | options)
-        return trained.load_model(str(tmp_path / "run"))
+        return opening.load_model(str(tmp_path / "run"))
 
     return train
 
 
 def best_step(folder, phase):
-    return trained.load_arrays(trained.best_path(folder, phase))[1]["step"]
+    return arrays.load(opening.best_path(folder, phase))[1]["step"]
 
 
 def test_the_papers_flagfile_runs_shrunk_on_two_devices(corpora, tmp_path):
@@ -89,9 +89,8 @@ def test_the_papers_model_has_its_size_and_takes_a_step_of_each_phase(corpora, t
         ("coverage", 200),
     ]
     for phase in phases:
-        trainer = Trainer(prepared.start, phase, config, strategy)
-        inputs = distribute([feed.stream for feed in phase.feeds], 0, strategy, 1)
-        assert np.isfinite(list(trainer.run(next(inputs), inputs.element_spec, 0).values())).all()
+        trainer = PhaseTrainer(prepared.start, phase, strategy)
+        assert np.isfinite(list(trainer.take_step(0).values())).all()
         assert np.any(trainer.weights()["output/bias"] != prepared.start.weights["output/bias"])
 
 
@@ -115,37 +114,19 @@ def test_transfer_learns_the_target_and_keeps_the_source(corpora, tmp_path):
 def test_with_the_shared_weights_held_only_the_targets_own_weights_move(train):
     options = {"shared_lr_scale": 0, "eta_start": 0, "eta_end": 0, "freeze": "encoder"}
     model = train(init_from=PARENT, transfer_steps=3, select_by="loss", **options)
-    before = trained.load_model(str(PARENT)).weights
+    before = opening.load_model(str(PARENT)).weights
     moved = {name for name in before if not np.array_equal(model.weights[name], before[name])}
     assert {name.split("/")[0] for name in moved} == {"offset", "style"}
     assert "offset/decoder/lstm/kernel" in moved and "offset/encoder/forward/kernel" not in moved
 
 
-def script_scores(monkeypatch, **scores):
-    remaining = {style: iter(values) for style, values in scores.items()}
-    validate = selection.validate
-
-    def scripted(summarizer, rows, style):
-        real = validate(summarizer, rows, style)
-        rouge = dict.fromkeys(("rouge1", "rouge2", "rougeLsum"), next(remaining[style]))
-        return Validation(real.measures | rouge, real.summaries)
-
-    monkeypatch.setattr(selection, "validate", scripted)
-
-
-def test_step_0_stays_best_until_beaten_and_patience_ends_the_phase(train, monkeypatch, tmp_path):
-    script_scores(monkeypatch, target=[30, 29, 30], source=[0, 0, 0])
-    model = train(
-        init_from=PARENT, method="finetune", transfer_steps=999, transfer_eval_every=1, patience=2
-    )
-    support.assert_same_arrays(model.weights, trained.load_model(str(PARENT)).weights)
-    assert RunFolder(tmp_path / "run").newest_checkpoint().step == 2
-
-
-def test_transfer_never_keeps_a_model_that_forgets_the_source(train, monkeypatch, tmp_path):
-    script_scores(monkeypatch, source=[40, 39.6, 39.4], target=[10, 20, 30])
-    train(init_from=PARENT, transfer_steps=2, transfer_eval_every=1, eta_start=0, eta_end=0)
-    assert best_step(tmp_path / "run", "transfer") == 1
+def test_the_self_critic_phase_raises_the_reward_with_no_cross_entropy(train, tmp_path):
+    critic = {"self_critic_steps": 60, "eta_start": 1, "eta_end": 1, "transfer_lr": 0.02}
+    train(pretrain_steps=6, **critic, rl_samples=4, rl_baseline="leave_one_out")
+    events = EventAccumulator(str(tmp_path / "run" / "tensorboard"), {"tensors": 0}).Reload()
+    rewards = [tf.make_ndarray(e.tensor_proto) for e in events.Tensors("sampled_reward/source")]
+    assert len(rewards) == 6 and rewards[-1] > rewards[0] + 0.1
+    assert best_step(tmp_path / "run", "self_critic") > 0
 
 
 def test_extending_the_vocabulary_keeps_old_rows_and_frozen_layers_stay(train, tmp_path):
@@ -167,7 +148,7 @@ def test_extending_the_vocabulary_keeps_old_rows_and_frozen_layers_stay(train, t
         transfer_steps=4,
         **options,
     )
-    parent = trained.load_model(str(PARENT))
+    parent = opening.load_model(str(PARENT))
     assert (
         model.vocabulary.words[:50] == parent.vocabulary.words
         and "quokka" in model.vocabulary.words[50:]

@@ -13,9 +13,9 @@ from typing import Any
 from tfsumm import command, runtime
 from tfsumm.config import ReadOptions
 from tfsumm.data.corpus import Corpus
-from tfsumm.evaluation.analysis_options import AnalyzeOptions
-from tfsumm.model import trained
-from tfsumm.training.run_folder import RunFolder
+from tfsumm.experiments.analysis_options import AnalyzeOptions
+from tfsumm.storage import opening
+from tfsumm.storage.run_folder import RunFolder
 
 
 def main(given: dict[str, Any]) -> None:
@@ -23,10 +23,10 @@ def main(given: dict[str, Any]) -> None:
     options, read = AnalyzeOptions.pick(given), ReadOptions.pick(given)
     summaries = None
     if options.model:
-        trained.locate(options.model)
+        opening.locate(options.model)
         runtime.start_tensorflow()
         summaries = _training_summaries(options, read)
-    from tfsumm.evaluation import analysis, analysis_report
+    from tfsumm.experiments import analysis, analysis_report
 
     results = analysis.analyze(options, read, summaries)
     analysis_report.write_page(results, Path(options.html).expanduser())

@@ -13,8 +13,8 @@ from tfsumm import flagfiles, runtime
 from tfsumm.config import TRAIN_GROUPS, DecodeOptions, EvaluateOptions, ModelOptions, ReadOptions
 from tfsumm.data.rows import make_row
 from tfsumm.errors import ServerError, TrainingError, UserError
-from tfsumm.model.trained import load_model
 from tfsumm.options import refuse_unknown
+from tfsumm.storage.opening import load_model
 
 __all__ = [
     "Client",
@@ -59,7 +59,7 @@ class Model:
         """Writes a SavedModel as the next numbered folder of `export_dir`, and returns it."""
         from tfsumm.serving.exporter import export
 
-        return export(self._summarizer.trained, Path(export_dir))
+        return export(self._summarizer, Path(export_dir))
 
 
 def load(model: _Path, **options: Any) -> Model:

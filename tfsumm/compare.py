@@ -10,13 +10,13 @@ from typing import Any
 
 from tfsumm import command, runtime
 from tfsumm.config import TRAIN_GROUPS
-from tfsumm.training.experiments import CompareOptions
+from tfsumm.experiments.systems import CompareOptions
 
 
 def main(given: dict[str, Any]) -> None:
     runtime.start_tensorflow()
-    from tfsumm.evaluation.comparison_report import write_reports
-    from tfsumm.training.comparison import Comparison
+    from tfsumm.experiments.comparison import Comparison
+    from tfsumm.experiments.comparison_report import write_reports
 
     comparison = Comparison(given)
     print(write_reports(comparison.run(), comparison.folder))

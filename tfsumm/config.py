@@ -15,6 +15,8 @@ from tfsumm.options import Options, option, refuse_unknown
 PHASES = ("extract", "pretrain", "self_critic", "transfer", "coverage")
 LAYERS = ("embedding", "encoder", "bridge", "decoder", "attention", "gate", "readout", "output")
 DEFAULT_STEPS = {"pretrain": 1500, "transfer": 150, "coverage": 30}
+# What a run or a model of format 1 has for each option that it does not record.
+FORMAT_1_VALUES: dict[str, Any] = {"tokenizer_version": 1}
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,9 @@ class ModelOptions(Options):
         "words",
         "`whitespace` is for text that is already tokenized.",
         choices=("words", "whitespace"),
+    )
+    tokenizer_version: int = option(
+        2, "1 is that of format 1, whose exports do not load in TF-Serving 2.20.", low=1, high=2
     )
     max_enc_steps: int = option(200, "Tokens read from an article.", low=1)
     max_dec_steps: int = option(64, "Most tokens in a summary.", low=1)

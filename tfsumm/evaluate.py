@@ -10,8 +10,8 @@ from typing import Any
 
 from tfsumm import command, runtime
 from tfsumm.config import DecodeOptions, EvaluateOptions, ModelOptions, ReadOptions
-from tfsumm.model.trained import locate
 from tfsumm.options import Options, option
+from tfsumm.storage.opening import locate
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from typing import Any
 
 from tfsumm import command, runtime
 from tfsumm.config import DecodeOptions, ModelOptions
-from tfsumm.model.trained import load_model, locate
 from tfsumm.options import Options, option
+from tfsumm.storage.opening import load_model, locate
 
 
 @dataclass(frozen=True)
@@ -28,13 +28,11 @@ def main(given: dict[str, Any]) -> None:
     locate(options.model)
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     runtime.start_tensorflow()
+    from tfsumm.decoding.summarizer import Summarizer
     from tfsumm.serving.exporter import export
 
-    print(
-        export(
-            load_model(options.model).with_overrides(given), Path(options.export_dir).expanduser()
-        )
-    )
+    summarizer = Summarizer(load_model(options.model).with_overrides(given))
+    print(export(summarizer, Path(options.export_dir).expanduser()))
 
 
 if __name__ == "__main__":

@@ -11,11 +11,11 @@ from typing import Any
 
 from tfsumm import command, runtime
 from tfsumm.config import DecodeOptions
-from tfsumm.data.vocabulary import read_vocab_file
 from tfsumm.errors import UserError
-from tfsumm.model import trained
 from tfsumm.options import Options, option
-from tfsumm.training.run_folder import RunFolder
+from tfsumm.storage import opening, trained
+from tfsumm.storage.run_folder import RunFolder
+from tfsumm.text.vocabulary import read_vocab_file
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,9 @@ def main(given: dict[str, Any]) -> None:
     if folder.has_begun:
         raise UserError(f"{folder.path} already holds a run")
     runtime.start_tensorflow()
-    from tfsumm.model.original import read_checkpoint
+    from tfsumm.model import networks
 
-    sizes, weights = read_checkpoint(options.checkpoint)
+    sizes, weights = networks.read_original_checkpoint(options.checkpoint)
     vocabulary = read_vocab_file(options.vocab_path, sizes.vocab_size)
     if len(vocabulary) != sizes.vocab_size:
         raise UserError(
@@ -62,7 +62,7 @@ def main(given: dict[str, Any]) -> None:
     style = trained.Style(casing, fewest, options.max_dec_steps, decode.length_penalty)
     model = trained.TrainedModel(sizes, decode, {"source": style}, vocabulary, weights)
     with folder.locked():
-        trained.save_best(folder.best(trained.INITIAL), model, tuned=True)
+        trained.save_best(folder.best(opening.INITIAL), model, tuned=True)
         folder.record(None)
     print(folder.path)
 

@@ -20,9 +20,9 @@ from tfsumm.data import rows as row_rules
 from tfsumm.data.corpus import PAIRS, Corpus
 from tfsumm.data.rows import Row
 from tfsumm.errors import UserError
-from tfsumm.model.trained import load_model, locate
 from tfsumm.options import Options, option
 from tfsumm.progress import progress
+from tfsumm.storage.opening import load_model, locate
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any
 
 from tfsumm import command, runtime
 from tfsumm.config import TRAIN_GROUPS, RunOptions
-from tfsumm.training.run_folder import RunFolder
+from tfsumm.storage.run_folder import RunFolder
 
 
 def main(given: dict[str, Any]) -> None:

@@ -1,1 +1,1 @@
-"""Corpora, text <-> tokens, vocabularies and input pipelines."""
+"""Corpus readers, prepared examples and the tf.data pipelines."""

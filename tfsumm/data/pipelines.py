@@ -1,5 +1,7 @@
 """Settings for long-lived tf.data pipelines."""
 
+from collections.abc import Callable
+
 import tensorflow as tf
 
 
@@ -8,3 +10,8 @@ def without_autotuning(dataset: tf.data.Dataset) -> tf.data.Dataset:
     options = tf.data.Options()
     options.autotune.enabled = False
     return dataset.with_options(options)
+
+
+def as_written(function: Callable) -> Callable:
+    """`function` for `map`, spared AutoGraph's slow rewriting."""
+    return tf.autograph.experimental.do_not_convert(function)

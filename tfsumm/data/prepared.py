@@ -5,21 +5,22 @@ import collections
 import itertools
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import tensorflow as tf
 
 from tfsumm import files
 from tfsumm.config import ModelOptions
-from tfsumm.data import tokenizer
-from tfsumm.data.casing import casing_habit
-from tfsumm.data.encoding import TextEncoder
-from tfsumm.data.pipelines import without_autotuning
+from tfsumm.data.pipelines import as_written
 from tfsumm.data.rows import Row, article_hash
-from tfsumm.data.vocabulary import STOP, UNK, WordCounts
+from tfsumm.text import tokenizer
+from tfsumm.text.casing import CASINGS, casing_habit
+from tfsumm.text.encoding import Articles, Summaries
+from tfsumm.text.vocabulary import STOP, UNK, WordCounts
 
 _CHUNK = 256
 _CASING_SAMPLE = 2000
@@ -34,38 +35,37 @@ def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
         yield chunk
 
 
-def _mapped(rows: Iterable[Row], function: Any) -> Iterator[Any]:
+def _mapped(rows: Iterable[Row], function: Callable) -> Iterator[Any]:
     """Runs `function(articles, summaries)` on chunks of rows, on several cores, in order."""
-    failures: list[BaseException] = []
+    traced = tf.function(function, [tf.TensorSpec([None], tf.string)] * 2, autograph=False)
+    traced.get_concrete_function()
 
-    def texts() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        try:
-            for chunk in chunks(rows, _CHUNK):
-                articles, summaries = zip(*((r.article, r.summary) for r in chunk), strict=True)
-                yield np.array(articles, object), np.array(summaries, object)
-        except Exception as error:  # tf.data would wrap it in an error of its own
-            failures.append(error)
+    def run(chunk: list[Row]) -> Any:
+        results = traced([row.article for row in chunk], [row.summary for row in chunk])
+        return tf.nest.map_structure(lambda tensor: tensor.numpy(), results)
 
-    strings = tf.TensorSpec([None], tf.string)
-    dataset = tf.data.Dataset.from_generator(texts, output_signature=(strings, strings))
-    as_written = tf.autograph.experimental.do_not_convert(function)
-    dataset = dataset.map(as_written, num_parallel_calls=min(os.cpu_count() or 1, 8))
-    yield from without_autotuning(dataset).as_numpy_iterator()
-    if failures:
-        raise failures[0]
+    workers = min(os.cpu_count() or 1, 8)
+    pending: collections.deque[Future] = collections.deque()
+    with ThreadPoolExecutor(workers) as threads:
+        for chunk in chunks(rows, _CHUNK):
+            pending.append(threads.submit(run, chunk))
+            if len(pending) > workers:
+                yield pending.popleft().result()
+        yield from (each.result() for each in pending)
 
 
 def count_words(rows: Iterable[Row], options: ModelOptions, counts: WordCounts) -> None:
     """Counts the words that a model would see, and how articles spell them mid-sentence."""
+    splitter = tokenizer.Tokenizer(options.tokenizer, options.tokenizer_version)
 
     def count(articles: tf.Tensor, summaries: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        read = tokenizer.tokenize(articles, options.tokenizer, options.max_enc_steps)
-        written = tokenizer.tokenize_summaries(summaries, options.tokenizer, options.max_dec_steps)
+        read = splitter.split(articles, options.max_enc_steps)
+        written = splitter.split(splitter.end_lines(summaries), options.max_dec_steps)
         both = tf.concat([read.words.values, written.words.values], 0)
         words, _, word_counts = tf.unique_with_counts(both)
         inner = tf.boolean_mask(read.surface.values, ~tokenizer.opens_sentence(read.words))
         spelled, _, spelled_counts = tf.unique_with_counts(inner)
-        owners = tokenizer.normalize(spelled, options.tokenizer)
+        owners = splitter.normalize(spelled)
         return words, word_counts, owners, spelled, spelled_counts
 
     for words, word_counts, owners, spelled, spelled_counts in _mapped(rows, count):
@@ -76,20 +76,24 @@ def count_words(rows: Iterable[Row], options: ModelOptions, counts: WordCounts) 
         )
 
 
-def prepare(rows: Iterable[Row], encoder: TextEncoder, folder: Path, origin: str) -> None:
-    """Encodes `rows` into `folder`, which appears only when whole. `origin` identifies them."""
+def prepare(rows: Iterable[Row], codec: Any, folder: Path, origin: str) -> None:
+    """Encodes `rows` with a `seam.Codec` into `folder`, which appears only when whole.
+
+    `origin` identifies the rows.
+    """
+    rows = iter(rows)
+    first = list(itertools.islice(rows, _CASING_SAMPLE))
+    casing = casing_habit(row.summary for row in first)
 
     def encode(article_text: tf.Tensor, summary_text: tf.Tensor) -> tuple[Any, ...]:
-        articles, tokens = encoder.articles(article_text)
-        return articles, encoder.summaries(summary_text, articles, tokens)
+        articles, tokens = codec.articles(article_text)
+        casings = tf.fill(tf.shape(summary_text), CASINGS.index(casing))
+        return articles, codec.summaries(summary_text, articles, tokens, casings)
 
-    sample: list[str] = []
     hashes = array.array("Q")  # to warn later of test articles that were trained on
 
-    def sampling() -> Iterator[Row]:
-        for row in rows:
-            if len(sample) < _CASING_SAMPLE:
-                sample.append(row.summary)
+    def hashing() -> Iterator[Row]:
+        for row in itertools.chain(first, rows):
             hashes.append(article_hash(row.article))
             yield row
 
@@ -97,7 +101,7 @@ def prepare(rows: Iterable[Row], encoder: TextEncoder, folder: Path, origin: str
     partial.mkdir(parents=True, exist_ok=True)
     totals: collections.Counter[str] = collections.Counter()
     with files.replacing(partial / "tokens") as tokens, files.replacing(partial / "index") as index:
-        for articles, summaries in _mapped(sampling(), encode):
+        for articles, summaries in _mapped(hashing(), encode):
             ids = np.concatenate([articles.ids, summaries.ids], axis=1)
             tags = np.concatenate([articles.shapes, summaries.is_word], axis=1)
             in_article = np.arange(articles.ids.shape[1]) < articles.lengths[:, None]
@@ -111,24 +115,17 @@ def prepare(rows: Iterable[Row], encoder: TextEncoder, folder: Path, origin: str
             index.write(entries.tobytes())
             totals.update(
                 article_tokens=int(in_article.sum()),
-                article_unknown=int((articles.ids >= encoder.size).sum()),
+                article_unknown=int((articles.ids >= codec.size).sum()),
                 summary_tokens=int(in_summary.sum()),
                 summary_unknown=int((summaries.ids == UNK).sum()),
                 truncated=int((summaries.ids != STOP).all(axis=1).sum()),
             )
     with files.replacing(partial / "hashes") as file:
         file.write(np.asarray(hashes, "<u8").tobytes())
-    facts = {"origin": origin, "casing": casing_habit(sample), **totals}
+    facts = {"origin": origin, "casing": casing, **totals}
     files.write_json(partial / "facts.json", facts)
     shutil.rmtree(folder, ignore_errors=True)
     partial.rename(folder)
-
-
-class Example(NamedTuple):
-    article_ids: np.ndarray
-    article_shapes: np.ndarray
-    summary_ids: np.ndarray
-    summary_is_word: np.ndarray
 
 
 class PreparedExamples:
@@ -142,9 +139,22 @@ class PreparedExamples:
     def __len__(self) -> int:
         return len(self.index)
 
-    def read(self, number: int) -> Example:
-        offset, article, summary = self.index[number].item()
-        with self._tokens.open("rb", buffering=0) as file:
-            packed = np.frombuffer(os.pread(file.fileno(), 4 * (article + summary), offset), "<i4")
-        ids, tags = packed >> _TAG_BITS, packed & (1 << _TAG_BITS) - 1
-        return Example(ids[:article], tags[:article], ids[article:], tags[article:] > 0)
+    def read(self, numbers: np.ndarray) -> tf.data.Dataset:
+        """The examples of those `numbers`, in order, each an unbatched (Articles, Summaries)."""
+        path, size = str(self._tokens.absolute()), self._tokens.stat().st_size // 4
+
+        def example(start: tf.Tensor, article: tf.Tensor, summary: tf.Tensor) -> tuple[Any, ...]:
+            # tf.data's readers cannot seek. This op maps the file, so only these pages are read.
+            stored = tf.raw_ops.ImmutableConst(
+                dtype=tf.int32, shape=[size], memory_region_name=path
+            )
+            packed = tf.gather(stored, start + tf.range(tf.cast(article + summary, tf.int64)))
+            ids, tags = packed // 2**_TAG_BITS, packed % 2**_TAG_BITS
+            return (
+                Articles(ids[:article], tags[:article], article),
+                Summaries(ids[article:], tags[article:] > 0, summary),
+            )
+
+        index = self.index[numbers]
+        entries = (index["offset"] // 4, index["article"].copy(), index["summary"].copy())
+        return tf.data.Dataset.from_tensor_slices(entries).map(as_written(example))

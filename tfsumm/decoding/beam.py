@@ -5,11 +5,8 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tfsumm.config import DecodeOptions
-from tfsumm.data.vocabulary import PAD, START, STOP, UNK
-from tfsumm.decoding.distribution import ArticleWords, Predictor
-from tfsumm.model.attention import by_article
-from tfsumm.model.decoder import State
-from tfsumm.model.pointer_generator import Encoded, PointerGenerator
+from tfsumm.model.seam import Codec, Encoded, State, Styled
+from tfsumm.text.vocabulary import PAD, START, STOP, UNK
 
 _VOID = float("-inf")
 _CUT_PENALTY = 1e6  # a summary cut at the length limit ranks below every whole one
@@ -39,14 +36,13 @@ class _Articles(NamedTuple):
 
     number: tf.Tensor  # [batch]; place in the caller's batch
     encoded: Encoded
-    words: ArticleWords
     limits: Limits
 
 
 class _Beams(NamedTuple):
     """A trail is [batch, beam, most steps, 3]: each step's id, attention peak and p_gen."""
 
-    state: State  # each [batch, beam, width]
+    state: State
     log_probs: tf.Tensor  # [batch, beam]
     trails: tf.Tensor
     ended_ranks: tf.Tensor  # [batch, beam] float64; the score, less any cut penalty
@@ -55,15 +51,15 @@ class _Beams(NamedTuple):
 
 
 def beam_search(
-    model: PointerGenerator, encoded: Encoded, limits: Limits, options: DecodeOptions
+    styled: Styled, codec: Codec, encoded: Encoded, limits: Limits, options: DecodeOptions
 ) -> Hypotheses:
-    search = _Search(model, options)
-    size, batch = options.beam_size, tf.shape(encoded.ids)[0]
-    articles = _Articles(tf.range(batch), encoded, search.predictor.article_words(encoded), limits)
+    search = _Search(styled, codec, options)
+    size, batch = options.beam_size, tf.size(limits.max_length)
+    articles = _Articles(tf.range(batch), encoded, limits)
     trails = tf.fill([batch, size, tf.reduce_max(limits.max_length), 3], float(PAD))
     ranks = tf.fill([batch, size], tf.constant(_VOID, tf.float64))
     beams = _Beams(
-        _grouped(encoded.start(size), encoded),
+        styled.start(encoded, size),
         tf.tile([[0.0] + [_VOID] * (size - 1)], [batch, 1]),
         trails,
         ranks,
@@ -81,9 +77,10 @@ def beam_search(
         )
         ranks = tf.tensor_scatter_nd_update(ranks, articles.number[:, None], beams.ended_ranks)
         trails = tf.tensor_scatter_nd_update(trails, articles.number[:, None], beams.ended_trails)
-        left = tf.where(~beams.done)[:, 0]
-        articles, beams = tf.nest.map_structure(lambda x: tf.gather(x, left), (articles, beams))
-        return t, articles, beams, ranks, trails
+        left = tf.cast(tf.where(~beams.done), tf.int32)  # [articles, 1]
+        state = _rows_of(beams.state, left * size + tf.range(size))
+        articles, beams = _rows_of((articles, beams._replace(state=())), left)
+        return t, articles, beams._replace(state=state), ranks, trails
 
     *_, ranks, trails = _loop(
         lambda _, articles, *__: tf.size(articles.number) > 0,
@@ -118,29 +115,22 @@ def _loop(condition: Any, body: Any, start: Any) -> Any:
     return tf.while_loop(condition, shaped_body, start, shapes, parallel_iterations=1)
 
 
-def _grouped(state: State, encoded: Encoded) -> State:
-    return State(
-        *(tf.ensure_shape(by_article(x, encoded.memory), [None, None, x.shape[-1]]) for x in state)
-    )
+def _rows_of(nest: Any, rows: tf.Tensor) -> Any:
+    rows = tf.reshape(rows, [-1])
+    return tf.nest.map_structure(lambda values: tf.gather(values, rows), nest)
 
 
 class _Search:
-    def __init__(self, model: PointerGenerator, options: DecodeOptions) -> None:
-        self._model, self._weights = model, model.step_weights()
+    def __init__(self, styled: Styled, codec: Codec, options: DecodeOptions) -> None:
+        self._styled, self._codec = styled, codec
         self._size, self._ngram = options.beam_size, options.block_ngram
-        self.predictor = Predictor(model, options.shortlist)
 
     def step(self, t: tf.Tensor, articles: _Articles, beams: _Beams) -> _Beams:
         size, limits = self._size, articles.limits
         history = tf.cast(beams.trails[:, :, :t, 0], tf.int32)  # [batch, beam, t]
         previous = tf.pad(history, [[0, 0], [0, 0], [1, 0]], constant_values=START)[:, :, -1]
-        rows = State(*(tf.reshape(x, [-1, x.shape[-1] or tf.shape(x)[2]]) for x in beams.state))
-        rows, prediction = self._model.step(
-            self._weights, articles.encoded, rows, tf.reshape(previous, [-1])
-        )
-        dist = self.predictor.distribution(prediction, articles.words)
-        banned = self._banned(history, t < limits.min_length)
-        probs, ids = self.predictor.best(dist, articles.words, size + 1, banned)
+        state, following = self._styled.step(articles.encoded, beams.state, previous)
+        probs, ids = following.best(size + 1, self._banned(history, t < limits.min_length))
 
         # Twice the beam, so that a whole beam goes on even if every hypothesis may also stop.
         flat = [tf.shape(probs)[0], -1]
@@ -148,8 +138,7 @@ class _Search:
         totals, places = tf.math.top_k(totals, 2 * size)
         parents = places // tf.shape(probs)[2]
         ids = _pick(tf.reshape(ids, flat), places)
-        peaks = tf.argmax(dist.attention, axis=2, output_type=tf.int32)
-        marks = [ids, _pick(peaks, parents), _pick(dist.p_gen[..., 0], parents)]
+        marks = [ids, _pick(following.peak, parents), _pick(following.p_gen, parents)]
         mark = tf.stack([tf.cast(part, tf.float32) for part in marks], axis=2)[:, :, None]
         now = (tf.range(tf.shape(beams.trails)[2]) == t)[:, None]
         trails = tf.where(now, mark, _pick(beams.trails, parents))
@@ -164,7 +153,7 @@ class _Search:
         ended_trails = _pick(tf.concat([beams.ended_trails, trails], axis=1), kept)
 
         log_probs, going = tf.math.top_k(tf.where(stops, _VOID, totals), size)
-        state = State(*(_pick(x, _pick(parents, going)) for x in _grouped(rows, articles.encoded)))
+        state = _rows_of(state, _pick(parents, going) + size * tf.range(flat[0])[:, None])
         promise = tf.cast(log_probs[:, 0] / normalizer[:, 0], tf.float64)
         # Done once the best living hypothesis, as it stands, would not make the list.
         done = last | (ended_ranks[:, -1] >= promise)
@@ -177,11 +166,12 @@ class _Search:
         ids, bans = [fixed], [(fixed != STOP) | too_short[:, None, None]]
         if self._ngram:
             # An earlier word is banned if the words before it are the ones just written.
-            padded = tf.pad(history, [[0, 0], [0, 0], [self._ngram - 1, 0]], constant_values=-1)
-            repeats = history >= 0
+            words, starts = self._codec.word_history(history)
+            padded = tf.pad(words, [[0, 0], [0, 0], [self._ngram - 1, 0]], constant_values=-1)
+            repeats = starts >= 0
             for offset in range(self._ngram - 1):
                 repeats &= padded[:, :, offset : offset + t] == padded[:, :, offset + t, None]
-            ids.append(history)
+            ids.append(starts)
             bans.append(repeats)
         places = tf.cast(tf.where(tf.concat(bans, axis=2)), tf.int32)
         return tf.concat([places[:, :2], tf.gather_nd(tf.concat(ids, axis=2), places)[:, None]], 1)

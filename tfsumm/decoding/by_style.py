@@ -3,31 +3,34 @@
 import tensorflow as tf
 
 from tfsumm.config import DecodeOptions
-from tfsumm.data.encoding import Articles
 from tfsumm.decoding.beam import Hypotheses, Limits, beam_search
-from tfsumm.model.pointer_generator import PointerGenerator
+from tfsumm.model.seam import Codec, Network
+from tfsumm.text.encoding import Articles
 
 
 def search(
-    model: PointerGenerator,
+    network: Network,
+    codec: Codec,
     articles: Articles,
     style: tf.Tensor,
     limits: Limits,
     options: DecodeOptions,
 ) -> Hypotheses:
     """With offsets the styles differ in every weight, so the rows of each take a turn."""
-    if model.offsets is None:
-        return beam_search(model, model.call(articles, style), limits, options)
+
+    def search_in(style: tf.Tensor, articles: Articles, limits: Limits) -> Hypotheses:
+        styled = network.in_style(style, options.shortlist)
+        return beam_search(styled, codec, styled.encode(articles), limits, options)
+
+    if network.offsets is None:
+        return search_in(style, articles, limits)
     styles, _ = tf.unique(style)
     most = tf.reduce_max(limits.max_length)
 
     def add_style(index: tf.Tensor, found: Hypotheses) -> tuple[tf.Tensor, Hypotheses]:
         rows = tf.where(style == styles[index])  # [rows, 1]
-        own_articles, own_style, own_limits = tf.nest.map_structure(
-            lambda values: tf.gather(values, rows[:, 0]), (articles, style, limits)
-        )
-        with model.in_style(styles[index]):
-            own = beam_search(model, model.call(own_articles, own_style), own_limits, options)
+        chosen = tf.nest.map_structure(lambda x: tf.gather(x, rows[:, 0]), (articles, limits))
+        own = search_in(styles[index], *chosen)
         padding = [[0, 0], [0, 0], [0, most - tf.shape(own.ids)[2]]]
         parts = [tf.pad(part, padding) if part.shape.rank == 3 else part for part in own]
         placed = map(tf.tensor_scatter_nd_update, found, [rows] * len(parts), parts)

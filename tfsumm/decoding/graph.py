@@ -4,102 +4,102 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfsumm.data.casing import CASINGS
-from tfsumm.data.encoding import TextEncoder, padded
-from tfsumm.data.rendering import render
 from tfsumm.decoding.beam import Limits
 from tfsumm.decoding.by_style import search
-from tfsumm.model.attention import coverage_loss
-from tfsumm.model.compute import Compute
-from tfsumm.model.pointer_generator import PointerGenerator
-from tfsumm.model.trained import Style, TrainedModel
+from tfsumm.model import networks
+from tfsumm.storage.trained import Style, TrainedModel
+from tfsumm.text.casing import CASINGS
+from tfsumm.text.encoding import padded
+from tfsumm.text.tokenizer import Tokens
 
 
 class Request(NamedTuple):
     """Each [batch]."""
 
     article: tf.Tensor
-    style: tf.Tensor  # 1 for the target
+    style: tf.Tensor  # its name
     casing: tf.Tensor  # an index into CASINGS
     min_length: tf.Tensor
     max_length: tf.Tensor
     length_penalty: tf.Tensor
 
 
-def style_settings(name: str, style: Style) -> tuple[int, int, int, int, float]:
+def style_settings(name: str, style: Style) -> tuple[str, int, int, int, float]:
     """A row of a `Request`, without its article."""
     casing = CASINGS.index(style.casing)
-    return int(name == "target"), casing, style.min_length, style.max_length, style.length_penalty
+    return name, casing, style.min_length, style.max_length, style.length_penalty
 
 
 class SummaryGraph:
-    """A trained model's variables and tables, and the computations over them."""
+    """A model's network and codec, and the traced computations over them."""
 
-    def __init__(self, trained: TrainedModel, compute: Compute | None = None) -> None:
-        self.trained = trained
-        self.text = TextEncoder(trained.vocabulary, trained.options)
-        self.model = PointerGenerator.of(trained.options, trained.weights, compute)
+    def __init__(self, trained: TrainedModel, with_coverage: bool = False) -> None:
+        self._decode = trained.decode
+        self.codec = networks.codec_for(trained.blueprint)
+        self.network = networks.network_for(trained.blueprint, trained.weights, None, with_coverage)
+        text, whole, real = (tf.TensorSpec([None], k) for k in (tf.string, tf.int32, tf.float32))
+        name, number = tf.TensorSpec([], tf.string), tf.TensorSpec([], tf.int32)
+        request = Request(text, text, whole, whole, whole, real)
+        self.summarize = tf.function(self._summarize, [request, number], autograph=False)
+        self.score = tf.function(self._score, [text, text, name, number], autograph=False)
 
-    def summarize(self, request: Request, n_best: int) -> dict[str, tf.Tensor]:
+    def _summarize(self, request: Request, n_best: tf.Tensor) -> dict[str, tf.Tensor]:
         """The `n_best` summaries: each value is [batch, n_best] or [batch, n_best, steps]."""
-        articles, tokens = self.text.articles(request.article)
+        articles, tokens = self.codec.articles(request.article)
         empty = tokens.words.row_lengths() == 0
         max_length = tf.where(empty, 1, request.max_length)
         limits = Limits(request.min_length, max_length, request.length_penalty)
-        found = search(self.model, articles, request.style, limits, self.trained.decode)
+        found = search(self.network, self.codec, articles, request.style, limits, self._decode)
         ids, peaks, p_gen, lengths, scores, cut = (part[:, :n_best] for part in found)
         lengths = tf.where(empty[:, None], 0, lengths)
-        spellings = tf.constant(self.trained.vocabulary.spellings)
-        mode = self.trained.options.tokenizer
-        text, words = render(ids, lengths, peaks, articles, tokens, spellings, request.casing, mode)
+        written = self.codec.write(ids, lengths, peaks, articles, tokens, request.casing)
 
         real = tf.sequence_mask(lengths, tf.shape(ids)[2])
         start, end = (
             tf.where(real, tf.gather(offsets, peaks, batch_dims=1), 0)
-            for offsets in _character_offsets(tokens.text, tokens.start, tokens.end)
+            for offsets in _character_offsets(tokens)
         )
         return {
-            "summary": text,
+            "summary": written.text,
+            "spelled": written.spelled,
             # JSON has no infinity, so a missing hypothesis gets the lowest finite score.
             "score": tf.where(empty[:, None], 0.0, tf.maximum(scores, tf.float32.min)),
             "cut": cut & ~empty[:, None],
             "length": lengths,
-            "tokens": words,
+            "tokens": written.tokens,
             "p_gen": tf.where(real, p_gen, 0.0),
             "span_start": start,
             "span_end": end,
         }
 
-    def score(
-        self, article: tf.Tensor, summary: tf.Tensor, style: tf.Tensor
+    def _score(
+        self, article: tf.Tensor, summary: tf.Tensor, style: tf.Tensor, casing: tf.Tensor
     ) -> dict[str, tf.Tensor]:
         """Teacher-forces each `summary` in the one `style`. Every value starts [batch, ...]."""
-        articles, tokens = self.text.articles(article)
-        summaries = self.text.summaries(summary, articles, tokens)
-        real = tf.sequence_mask(summaries.lengths, tf.shape(summaries.ids)[1], tf.float32)
-        with self.model.in_style(style):
-            encoded = self.model.call(articles, tf.fill(tf.shape(article), style))
-            forced = self.model.teacher_force(encoded, summaries.ids)
-            _, log_probs = self.model.likelihood(encoded, forced, summaries.ids, real)
-        overlap = tf.reduce_sum(real * tf.transpose(coverage_loss(forced.attention)), axis=1)
-        start, end = _character_offsets(tokens.text, tokens.start, tokens.end)
+        articles, tokens = self.codec.articles(article)
+        casing = tf.fill(tf.shape(article), casing)
+        ids, _, lengths = self.codec.summaries(summary, articles, tokens, casing)
+        real = tf.sequence_mask(lengths, tf.shape(ids)[1], tf.float32)
+        styled = self.network.in_style(style)
+        forced = styled.force(styled.encode(articles), ids[:, None], real[:, None])
+        overlap = tf.reduce_sum(real * forced.coverage_loss()[:, 0], axis=1)
         return {
-            "log_probs": log_probs,
-            "coverage_loss": overlap / tf.cast(summaries.lengths, tf.float32),
-            "length": summaries.lengths,
-            "attention": tf.transpose(forced.attention, [1, 0, 2]),
+            "log_probs": forced.log_probs[:, 0],
+            "coverage_loss": overlap / tf.cast(lengths, tf.float32),
+            "length": lengths,
+            "attention": forced.attention[:, 0],
             "positions": tokens.words.row_lengths(),
-            "spans": tf.stack([start, end], axis=2),
+            "spans": tf.stack(_character_offsets(tokens), axis=2),
         }
 
 
-def _character_offsets(text: tf.Tensor, *offsets: tf.RaggedTensor) -> list[tf.Tensor]:
-    """Byte offsets into `text` [batch] -> offsets in characters, padded [batch, positions]."""
-    bytes_ = tf.io.decode_raw(tf.strings.reduce_join(text), tf.uint8)
+def _character_offsets(tokens: Tokens) -> list[tf.Tensor]:
+    """Where each token starts and ends, in characters and not bytes: [batch, positions]."""
+    bytes_ = tf.io.decode_raw(tf.strings.reduce_join(tokens.text), tf.uint8)
     begins = tf.cast(tf.cast(bytes_, tf.int32) // 64 != 2, tf.int32)  # not 10xxxxxx
     before = tf.concat([[0], tf.cumsum(begins)], 0)
-    origins = tf.cumsum(tf.strings.length(text), exclusive=True)[:, None]
+    origins = tf.cumsum(tf.strings.length(tokens.text), exclusive=True)[:, None]
     return [
         tf.gather(before, origins + padded(part, part.values, 0)) - tf.gather(before, origins)
-        for part in offsets
+        for part in (tokens.start, tokens.end)
     ]

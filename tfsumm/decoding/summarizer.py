@@ -9,9 +9,9 @@ import tensorflow as tf
 
 from tfsumm.data.prepared import chunks
 from tfsumm.decoding.graph import Request, SummaryGraph, style_settings
-from tfsumm.model.offsets import has_offsets
-from tfsumm.model.pointer_generator import has_coverage
-from tfsumm.model.trained import Style, TrainedModel
+from tfsumm.model.roles import has_coverage, has_offsets
+from tfsumm.storage.trained import Style, TrainedModel
+from tfsumm.text.casing import CASINGS
 
 _SORTED_BATCHES = 16
 T = TypeVar("T")
@@ -20,6 +20,7 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class Decoded:
     text: str
+    spelled: str  # the text before the style's casing, as the network wrote it
     score: float
     cut: bool
     tokens: list[str]
@@ -36,22 +37,11 @@ class Scored:
 
 
 class Summarizer:
-    def __init__(self, trained: TrainedModel, batch_size: int = 32) -> None:
+    def __init__(
+        self, trained: TrainedModel, batch_size: int = 32, graph: SummaryGraph | None = None
+    ) -> None:
         self.trained, self._batch_size = trained, batch_size
-        self.graph = SummaryGraph(trained)
-        text, whole, real = (
-            tf.TensorSpec([None], kind) for kind in (tf.string, tf.int32, tf.float32)
-        )
-        self._summarize = tf.function(
-            lambda request: self.graph.summarize(request, 1),
-            input_signature=[Request(text, whole, whole, whole, whole, real)],
-            autograph=False,
-        )
-        self._score = tf.function(
-            self.graph.score,
-            input_signature=[text, text, tf.TensorSpec([], tf.int32)],
-            autograph=False,
-        )
+        self.graph = graph or SummaryGraph(trained)
 
     def summarize(
         self, articles: Iterable[str], style: str | None = None, settings: Style | None = None
@@ -62,11 +52,12 @@ class Summarizer:
 
         def run(batch: list[str]) -> Iterator[Decoded]:
             request = Request(tf.constant(batch), *(tf.fill([len(batch)], value) for value in row))
-            out = {key: value.numpy()[:, 0] for key, value in self._summarize(request).items()}
+            out = {k: value.numpy()[:, 0] for k, value in self.graph.summarize(request, 1).items()}
             for i, n in enumerate(out["length"]):
                 starts, ends = (out[key][i, :n].tolist() for key in ("span_start", "span_end"))
                 yield Decoded(
                     out["summary"][i].decode(),
+                    out["spelled"][i].decode(),
                     float(out["score"][i]),
                     bool(out["cut"][i]),
                     [token.decode() for token in out["tokens"][i, :n]],
@@ -78,10 +69,11 @@ class Summarizer:
 
     def score(self, pairs: Iterable[tuple[str, str]], style: str) -> Iterator[Scored]:
         """Teacher-forces the summary of each (article, summary)."""
+        casing = CASINGS.index(self.trained.styles[style].casing)
 
         def run(batch: list[tuple[str, str]]) -> Iterator[Scored]:
             articles, summaries = map(tf.constant, zip(*batch, strict=True))
-            scored = self._score(articles, summaries, tf.constant(int(style == "target")))
+            scored = self.graph.score(articles, summaries, style, casing)
             out = {key: value.numpy() for key, value in scored.items()}
             for i, (steps, positions) in enumerate(
                 zip(out["length"], out["positions"], strict=True)
@@ -113,22 +105,14 @@ class SummarizerPool:
     """Lends a summarizer for a model. Models that differ in weights alone share a traced graph."""
 
     def __init__(self) -> None:
-        self._traced: dict[tuple[Any, ...], Summarizer] = {}
+        self._traced: dict[tuple[Any, ...], SummaryGraph] = {}
 
     def get(self, trained: TrainedModel, with_coverage: bool = False) -> Summarizer:
         """It serves `trained` until the next call."""
         with_coverage = with_coverage or has_coverage(trained.weights)
-        key = (
-            trained.options,
-            trained.decode,
-            trained.vocabulary,
-            with_coverage,
-            has_offsets(trained.weights),
-        )
-        if key not in self._traced:
-            self._traced[key] = Summarizer(trained)
-        summarizer = self._traced[key]
-        summarizer.trained = trained
-        summarizer.graph.model.assign_weights(trained.weights)
-        summarizer.graph.model.use_coverage = with_coverage
-        return summarizer
+        key = (trained.blueprint, trained.decode, with_coverage, has_offsets(trained.weights))
+        if key in self._traced:
+            self._traced[key].network.assign_weights(trained.weights)
+        else:
+            self._traced[key] = SummaryGraph(trained, with_coverage)
+        return Summarizer(trained, graph=self._traced[key])

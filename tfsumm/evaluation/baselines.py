@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tfsumm.data.rows import Row
-from tfsumm.data.sentences import split_sentences
 from tfsumm.errors import UserError
+from tfsumm.text.sentences import split_sentences
 
 
 def baseline(name: str) -> Callable[[str], str]:

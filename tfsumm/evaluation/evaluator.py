@@ -7,7 +7,7 @@ from typing import Any
 from tfsumm.config import EvaluateOptions, ReadOptions
 from tfsumm.data.corpus import Corpus
 from tfsumm.evaluation import scoring
-from tfsumm.model.trained import load_model
+from tfsumm.storage.opening import load_model
 
 
 def evaluate(given: Mapping[str, Any]) -> dict[str, Any]:

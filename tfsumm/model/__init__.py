@@ -1,1 +1,1 @@
-"""The pointer-generator with coverage (See, Liu and Manning 2017)."""
+"""The networks, and the seam through which the rest of the package uses them."""

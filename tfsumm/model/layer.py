@@ -1,22 +1,25 @@
-"""The base of the model's layers."""
+"""The base of the networks' layers."""
 
+import contextlib
+import random
+from collections.abc import Iterator
 from typing import Any, Self
 
 import keras
 import tensorflow as tf
 
 from tfsumm.config import ModelOptions
-from tfsumm.model.compute import Compute
+from tfsumm.model.arithmetic import Arithmetic
 
 
-class Part(keras.layers.Layer):
+class NamedLayer(keras.layers.Layer):
     """A layer whose sizes all follow from `ModelOptions`, and whose weights have stable names."""
 
     def __init__(
-        self, options: ModelOptions, compute: Compute | None = None, **kwargs: Any
+        self, options: ModelOptions, arithmetic: Arithmetic | None = None, **kwargs: Any
     ) -> None:
         super().__init__(autocast=False, **kwargs)
-        self.options, self.compute = options, compute or Compute()
+        self.options, self.arithmetic = options, arithmetic or Arithmetic()
 
     def get_config(self) -> dict[str, Any]:
         return {"name": self.name, "options": self.options.as_dict()}
@@ -33,11 +36,18 @@ class Part(keras.layers.Layer):
     def named_weights(self) -> dict[str, keras.Variable]:
         return {weight.name.replace(".", "/"): weight for weight in self.weights}
 
-    def named_variables(self) -> dict[str, tf.Variable]:
-        """The raw TensorFlow variables, which checkpoints and exports track."""
-        return {name: weight.value for name, weight in self.named_weights().items()}
-
 
 def read(weight: keras.Variable) -> tf.Tensor:
-    """A weight as a plain tensor, read once, before any loop."""
+    """A weight as a plain tensor, in the style that is in force."""
     return tf.convert_to_tensor(weight.value)
+
+
+@contextlib.contextmanager
+def own_randomness(seed: int) -> Iterator[None]:
+    """Keras's initializers draw their seeds from `random`, which belongs to the host program."""
+    state = random.getstate()
+    random.seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(state)

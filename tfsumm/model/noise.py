@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfsumm.data.vocabulary import STOP, UNK
+from tfsumm.text.vocabulary import STOP, UNK
 
 
 @dataclass(frozen=True)

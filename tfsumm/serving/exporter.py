@@ -8,22 +8,23 @@ import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
 from tfsumm import files
-from tfsumm.decoding.graph import Request, SummaryGraph, style_settings
-from tfsumm.model.trained import EXPORT_CARD, TrainedModel, export_versions
+from tfsumm.decoding.graph import Request, style_settings
+from tfsumm.decoding.summarizer import Summarizer
+from tfsumm.storage.opening import EXPORT_CARD, export_versions
 
 WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
 MOST_REQUESTED_LENGTH = 400  # a row cannot ask for more, unless the model's own limit is higher
 _WARMUP_ARTICLE = "The council met on Monday to discuss the new bridge. Work will begin in May."
 
 
-def export(trained: TrainedModel, export_dir: Path) -> Path:
+def export(summarizer: Summarizer, export_dir: Path) -> Path:
     """Publishes the next version in `export_dir`. A server never sees it half written."""
     export_dir.mkdir(parents=True, exist_ok=True)
     partial = Path(tempfile.mkdtemp(prefix=".partial-", dir=export_dir))
     try:
         staged = partial / "model"  # unlike `partial`, it is readable by a server's user
         with tf.device("CPU"):
-            _write(trained, staged)
+            _write(summarizer, staged)
         while True:
             published = export_dir / str(max(export_versions(export_dir), default=0) + 1)
             try:
@@ -35,8 +36,8 @@ def export(trained: TrainedModel, export_dir: Path) -> Path:
         shutil.rmtree(partial, ignore_errors=True)
 
 
-def _write(trained: TrainedModel, folder: Path) -> None:
-    graph = SummaryGraph(trained)
+def _write(summarizer: Summarizer, folder: Path) -> None:
+    trained, graph = summarizer.trained, summarizer.graph
     names = list(trained.styles)
     settings = [style_settings(name, style) for name, style in trained.styles.items()]
     longest = max(MOST_REQUESTED_LENGTH, trained.options.max_dec_steps)
@@ -69,11 +70,13 @@ def _write(trained: TrainedModel, folder: Path) -> None:
         most = tf.minimum(tf.where(max_length > 0, max_length, request.max_length), longest)
         least = tf.where(min_length > 0, min_length, tf.minimum(request.min_length, most // 2))
         found = graph.summarize(request._replace(min_length=least, max_length=most), n_best)
+        del found["spelled"]
+        found = {k: tf.ensure_shape(v, [None, n_best, *v.shape[2:]]) for k, v in found.items()}
         return {**found, "style": tf.gather(names, chosen)}
 
     module = tf.train.Checkpoint()
-    module.weights = graph.model.named_variables()
-    module.text = graph.text
+    module.weights = graph.network.named_variables()
+    module.text = graph.codec
     signatures = {"serving_default": serving_default, "detailed": detailed}
     save_options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
     tf.saved_model.save(module, str(folder), signatures, save_options)

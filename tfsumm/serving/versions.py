@@ -10,8 +10,8 @@ import tensorflow_text  # noqa: F401 - registers the export's text ops
 from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow_serving.apis import prediction_log_pb2
 
-from tfsumm.model import trained
 from tfsumm.serving.exporter import WARMUP_FILE
+from tfsumm.storage import opening
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ class Version:
     """A loaded and warmed export."""
 
     def __init__(self, folder: Path) -> None:
-        trained.read_versioned(folder / trained.EXPORT_CARD)
+        opening.read_versioned(folder / opening.EXPORT_CARD)
         self.number = int(folder.name)
         self._loaded = tf.saved_model.load(str(folder))
         saved = saved_model_pb2.SavedModel.FromString((folder / "saved_model.pb").read_bytes())
@@ -54,7 +54,7 @@ class Versions:
 
     def refresh(self) -> None:
         """Switches to the highest version that loads. A broken one is tried again if it changes."""
-        numbers = trained.export_versions(self.base)
+        numbers = opening.export_versions(self.base)
         self.failures = {n: message for n, message in self.failures.items() if n in numbers}
         for number in reversed(numbers):
             if self.current and number == self.current.number:

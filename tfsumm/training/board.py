@@ -21,6 +21,7 @@ _HEAT_MAP_POSITIONS = 80
 class Board:
     def __init__(self, folder: Path) -> None:
         self._writer = tf.summary.create_file_writer(str(folder))
+        self.first_step = 0  # that of the phase in progress
 
     def close(self) -> None:
         self._writer.close()
@@ -35,7 +36,7 @@ class Board:
             hparams.hparams(plain)
 
     def scalars(self, step: int, values: Mapping[str, float]) -> None:
-        with self._writer.as_default(step):
+        with self._writer.as_default(self.first_step + step):
             for name, value in values.items():
                 tf.summary.scalar(name, value)
 
@@ -49,7 +50,7 @@ class Board:
         ]
         # TensorBoard renders Markdown, which leaves a raw HTML block alone.
         text = "\n\n".join(f"<pre>{html.escape(block)}</pre>" for block in blocks)
-        with self._writer.as_default(step):
+        with self._writer.as_default(self.first_step + step):
             tf.summary.text(f"samples/{role}", text)
 
     def attention(
@@ -61,12 +62,12 @@ class Board:
         article: str,
         summary: Decoded,
     ) -> None:
-        (scored,) = summarizer.score([(article, " ".join(summary.tokens))], style)
+        (scored,) = summarizer.score([(article, summary.spelled)], style)
         attention = scored.attention[: len(summary.tokens), :_HEAT_MAP_POSITIONS]
         if attention.size:
             across = [article[start:end] for start, end in scored.spans]
             png = _heat_map(attention, across, summary.tokens)
-            with self._writer.as_default(step):
+            with self._writer.as_default(self.first_step + step):
                 tf.summary.image(f"attention/{role}", tf.io.decode_png(png, channels=3)[None])
         self._writer.flush()
 

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator
 from tfsumm.config import TrainConfig
 from tfsumm.data.corpus import Corpus, draw, is_pair
 from tfsumm.data.rows import Row
-from tfsumm.data.sentences import split_sentences
 from tfsumm.errors import UserError
 from tfsumm.progress import progress
+from tfsumm.text.sentences import split_sentences
 
 log = logging.getLogger(__name__)
 

@@ -7,21 +7,35 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
-from tfsumm.data.batches import distribute
+import numpy as np
+
 from tfsumm.errors import Interrupted, TrainingError
+from tfsumm.model.roles import Weights
 from tfsumm.progress import progress
+from tfsumm.storage.run_folder import Checkpoint, RunFolder
 from tfsumm.training.board import Board
 from tfsumm.training.cluster import Cluster
 from tfsumm.training.phases import Phase
-from tfsumm.training.run_folder import Checkpoint, RunFolder
 from tfsumm.training.selection import Selector, refuse_non_finite
-from tfsumm.training.step import Trainer
 
 log = logging.getLogger(__name__)
+
+
+class Trainer(Protocol):
+    def take_step(self, step: int, stop: bool) -> dict[str, float]:
+        """Returns what to log, the seconds `waited` for input, and any worker's `stop`."""
+
+    def weights(self) -> Weights:
+        """The weights to validate and keep: the moving average, if there is one."""
+
+    def state(self) -> Weights:
+        """All that a checkpoint holds."""
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None: ...
 
 
 @contextlib.contextmanager
@@ -58,8 +72,7 @@ class PhaseLoop:
     def run(self, resumed: Checkpoint | None) -> None:
         with _catching_signals() as signals:
             if resumed:
-                for name, variable in self.trainer.state().items():
-                    variable.assign(resumed.arrays[name])
+                self.trainer.restore(resumed.arrays)
                 log.info("Resuming %s at step %d", self.phase.name, resumed.step)
             else:
                 self._validate(0)
@@ -73,16 +86,12 @@ class PhaseLoop:
 
     def _train(self, step: int, signals: list[int]) -> tuple[int, bool]:
         phase, operation = self.phase, self.phase.config.operation
-        streams = [feed.stream for feed in phase.feeds]
-        inputs = distribute(streams, step, self.cluster.strategy, operation.accumulate)
         window: dict[str, list[float]] = collections.defaultdict(list)
         told_to_stop = out_of_patience = False
         with progress(None, phase.name, "step", total=phase.steps, initial=step) as bar:
             while step < phase.steps and not (told_to_stop or out_of_patience):
                 began = time.perf_counter()
-                batches = next(inputs)
-                window["waited"].append(time.perf_counter() - began)
-                measures = self.trainer.run(batches, inputs.element_spec, step, stop=bool(signals))
+                measures = self.trainer.take_step(step, stop=bool(signals))
                 window["took"].append(time.perf_counter() - began)
                 if not math.isfinite(measures["loss"] + measures["gradient_norm"]):
                     raise TrainingError(
@@ -114,30 +123,25 @@ class PhaseLoop:
             log.info("%s stops early at step %d: no gain on validation", phase.name, step)
         return step, told_to_stop
 
-    def _board_step(self, step: int) -> int:
-        names = list(self.lengths)
-        return step + sum(self.lengths[name] for name in names[: names.index(self.phase.name)])
-
     def _log(self, step: int, window: dict[str, list[float]]) -> None:
         phase = self.phase
         means = {name: sum(values) / len(values) for name, values in window.items()}
         window.clear()
         took, waited = means.pop("took"), means.pop("waited")
-        means["speed/examples_per_second"] = phase.batch_size * len(phase.feeds) / took
+        means["speed/examples_per_second"] = phase.batch_size * len(phase.lessons) / took
         means["speed/input_wait_share"] = waited / took
         means["schedule/learning_rate"] = phase.learning_rate(step - 1)
         means["schedule/eta"], means["schedule/zeta"] = phase.eta(step - 1), phase.zeta(step - 1)
         if self.board:
-            self.board.scalars(self._board_step(step), means)
+            self.board.scalars(step, means)
 
     def _validate(self, step: int) -> bool:
-        selector, board_step = self.selector, self._board_step(step)
-        stops = selector is not None and selector.validate(self.trainer.weights(), step, board_step)
+        stops = self.selector is not None and self.selector.consider(self.trainer.weights(), step)
         return self.cluster.any(stops)
 
     def _save(self, step: int, stopped_early: bool) -> None:
         if self.cluster.is_chief:
-            arrays = {name: variable.numpy() for name, variable in self.trainer.state().items()}
+            arrays = self.trainer.state()
             refuse_non_finite(arrays)
             checkpoint = Checkpoint(self.phase.name, step, stopped_early, self.lengths, arrays)
             self.folder.save_checkpoint(checkpoint, self.phase.config.operation.keep_checkpoints)

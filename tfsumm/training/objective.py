@@ -5,28 +5,23 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfsumm.config import ObjectiveOptions
 from tfsumm.data.batches import Batch
-from tfsumm.decoding.rollouts import mix_in_samples, roll_out
-from tfsumm.model.attention import coverage_loss
+from tfsumm.decoding.rollouts import Rollouts, mix_in_samples, roll_out
 from tfsumm.model.noise import Noise
-from tfsumm.model.pointer_generator import Encoded, PointerGenerator
-from tfsumm.training.reward import rouge_reward, words_among
+from tfsumm.model.seam import Codec, Encoded, Network, Styled
+from tfsumm.training.reward import rouge_reward
 
 Measures = dict[str, tf.Tensor]
 
 
 @dataclass(frozen=True)
-class Terms:
-    """Which terms a corpus has in a phase. This decides what is traced."""
-
-    cross_entropy: bool = True
-    self_critic: bool = False
-    coverage: bool = False
-    scheduled_sampling: bool = False
+class SelfCritic:
+    reward: tuple[str, ...]
+    samples: int
+    baseline: str
 
 
-class Mix(NamedTuple):
+class LossWeights(NamedTuple):
     """A corpus's weight in each term at one step, and its rate of scheduled sampling."""
 
     cross_entropy: tf.Tensor
@@ -37,84 +32,98 @@ class Mix(NamedTuple):
 
 @dataclass(frozen=True)
 class Objective:
-    model: PointerGenerator
-    options: ObjectiveOptions
-    terms: Terms
-    vocabulary_is_word: tf.Tensor  # [vocabulary]
-    rollout_steps: int
+    """The terms that one batch of each step trains."""
+
+    roles: tuple[str, ...]  # the corpora that the batch is drawn from
+    cross_entropy: bool = True
+    self_critic: SelfCritic | None = None
+    coverage: bool = False
+    scheduled_sampling: bool = False
+
+    @property
+    def name(self) -> str:
+        return "+".join(self.roles)
 
     def loss(
-        self, batch: Batch, mix: Mix, noise: Noise, tape: tf.GradientTape
+        self,
+        network: Network,
+        codec: Codec,
+        batch: Batch,
+        weights: LossWeights,
+        rollout_steps: tf.Tensor,
+        noise: Noise,
+        tape: tf.GradientTape,
     ) -> tuple[tf.Tensor, Measures]:
         """The loss and what to log. Each sums over shards to its value for the global batch."""
-        encoded = self.model.call(batch.articles, batch.style, noise)
-        # Every term of a row is a sum over tokens, divided by the same number.
-        per_token = batch.weight / tf.cast(batch.summaries.lengths, tf.float32)
+        styles = list(map(style_of, self.roles))
+        styled = network.in_style(tf.gather(styles, batch.corpus) if styles[1:] else styles[0])
+        encoded = styled.encode(batch.articles, noise)
         measures: Measures = {}
-        if self.terms.cross_entropy:
-            measures |= self._teacher_forced(encoded, batch, per_token, mix, noise, tape)
-        if self.terms.self_critic:
-            measures |= self._self_critic(encoded, batch, per_token, noise, tape)
-        terms = ("cross_entropy", "self_critic", "coverage")
-        loss = tf.add_n([getattr(mix, name) * measures[name] for name in terms if name in measures])
-        return loss, measures
+        if self.cross_entropy:
+            fed = None
+            if self.scheduled_sampling:
+                uniform = noise.uniform("scheduled sampling", noise.longest, 4)
+                with tape.stop_recording():
+                    ids = batch.summaries.ids
+                    fed = mix_in_samples(styled, encoded, ids, uniform, weights.sampling)[:, None]
+            measures |= self._teacher_forced(styled, encoded, batch, fed, noise)
+        if critic := self.self_critic:
+            uniform = noise.uniform("samples", critic.samples, rollout_steps, 3)
+            with tape.stop_recording():
+                rollouts = roll_out(styled, encoded, uniform)
+                words = codec.words(rollouts.ids, batch.articles)
+                reference = codec.reference_words(batch.summaries, batch.articles)
+                rewards = rouge_reward(words, reference, critic.reward)
+            measures |= _self_critic(styled, encoded, batch, rollouts, rewards, critic)
+        terms = [name for name in LossWeights._fields if name in measures]
+        return tf.add_n([getattr(weights, name) * measures[name] for name in terms]), measures
 
     def _teacher_forced(
-        self,
-        encoded: Encoded,
-        batch: Batch,
-        per_token: tf.Tensor,
-        mix: Mix,
-        noise: Noise,
-        tape: tf.GradientTape,
+        self, styled: Styled, encoded: Encoded, batch: Batch, fed: tf.Tensor | None, noise: Noise
     ) -> Measures:
-        inputs = targets = batch.summaries.ids
-        if self.terms.scheduled_sampling:
-            uniform = noise.uniform("scheduled sampling", noise.longest, 4)
-            with tape.stop_recording():
-                inputs = mix_in_samples(self.model, encoded, targets, uniform, mix.sampling)
-        forced = self.model.teacher_force(encoded, inputs, noise=noise)
-        real = tf.sequence_mask(batch.summaries.lengths, tf.shape(targets)[1], tf.float32)
-        weights = per_token[:, None] * real
+        ids, _, lengths = batch.summaries
+        real = tf.sequence_mask(lengths, tf.shape(ids)[1], tf.float32)
+        weights = (_per_token(batch) * real)[:, None]
+        forced = styled.force(encoded, ids[:, None], weights, fed, noise)
         measures = {
-            "cross_entropy": -self.model.likelihood(encoded, forced, targets, weights)[0],
-            "p_gen": tf.reduce_sum(tf.transpose(weights) * tf.sigmoid(forced.gate)),
+            "cross_entropy": -forced.likelihood,
+            "p_gen": tf.reduce_sum(weights * forced.p_gen),
         }
-        if self.terms.coverage:
-            overlap = coverage_loss(forced.attention)
-            measures["coverage"] = tf.reduce_sum(tf.transpose(weights) * overlap)
+        if self.coverage:
+            measures["coverage"] = tf.reduce_sum(weights * forced.coverage_loss())
         return measures
 
-    def _self_critic(
-        self,
-        encoded: Encoded,
-        batch: Batch,
-        per_token: tf.Tensor,
-        noise: Noise,
-        tape: tf.GradientTape,
-    ) -> Measures:
-        samples = self.options.rl_samples
-        uniform = noise.uniform("samples", samples, self.rollout_steps, 3)
-        reference = batch.summaries
-        with tape.stop_recording():
-            ids, lengths = roll_out(self.model, encoded, uniform)
-            is_word = words_among(ids, batch.articles, self.vocabulary_is_word)
-            rewards = rouge_reward(
-                ids, is_word, reference.ids, reference.is_word, self.options.reward
-            )
-        greedy, sampled = rewards[:, :1], rewards[:, 1:]  # [batch, 1], [batch, samples]
-        baseline = greedy
-        if self.options.rl_baseline == "leave_one_out":
-            baseline = (tf.reduce_sum(sampled, axis=1, keepdims=True) - sampled) / (samples - 1)
 
-        steps = tf.reduce_max(lengths[:, 1:])
-        ids = tf.reshape(ids[:, 1:, :steps], [-1, steps])
-        advantage = (sampled - baseline) * per_token[:, None] / samples
-        weights = advantage[..., None] * tf.sequence_mask(lengths[:, 1:], steps, tf.float32)
-        forced = self.model.teacher_force(encoded, ids, samples)
-        gain, _ = self.model.likelihood(encoded, forced, ids, tf.reshape(weights, [-1, steps]))
-        return {
-            "self_critic": -gain,
-            "sampled_reward": tf.reduce_sum(batch.weight[:, None] * sampled) / samples,
-            "greedy_reward": tf.reduce_sum(batch.weight[:, None] * greedy),
-        }
+def style_of(role: str) -> str:
+    return "target" if role == "target" else "source"
+
+
+def _per_token(batch: Batch) -> tf.Tensor:
+    """[batch, 1]. Every term of a row is a sum over tokens, divided by the same number."""
+    return (batch.weight / tf.cast(batch.summaries.lengths, tf.float32))[:, None]
+
+
+def _self_critic(
+    styled: Styled,
+    encoded: Encoded,
+    batch: Batch,
+    rollouts: Rollouts,
+    rewards: tf.Tensor,
+    critic: SelfCritic,
+) -> Measures:
+    """`rewards` is [batch, 1 + samples], the greedy summary's first."""
+    samples, greedy, sampled = critic.samples, rewards[:, :1], rewards[:, 1:]
+    baseline = greedy
+    if critic.baseline == "leave_one_out":
+        baseline = (tf.reduce_sum(sampled, axis=1, keepdims=True) - sampled) / (samples - 1)
+
+    lengths = rollouts.lengths[:, 1:]
+    steps = tf.reduce_max(lengths)
+    ids = tf.ensure_shape(rollouts.ids[:, 1:, :steps], [None, samples, None])
+    advantage = (sampled - baseline) * _per_token(batch) / samples
+    weights = advantage[..., None] * tf.sequence_mask(lengths, steps, tf.float32)
+    return {
+        "self_critic": -styled.force(encoded, ids, weights).likelihood,
+        "sampled_reward": tf.reduce_sum(batch.weight[:, None] * sampled) / samples,
+        "greedy_reward": tf.reduce_sum(batch.weight[:, None] * greedy),
+    }

@@ -1,34 +1,65 @@
-"""Adam and Adagrad through TensorFlow's fused kernels, and a moving average of the weights."""
+"""Adam and Adagrad through TensorFlow's fused kernels, and a moving average of the weights.
 
-from typing import Any
+Keras's optimizers take many small ops for each weight, and have one rate for all of them.
+"""
+
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple, Self
 
 import tensorflow as tf
 
 from tfsumm.config import OptimizerOptions
-from tfsumm.model import offsets
+from tfsumm.model import roles
 
 _BETA1, _BETA2 = 0.9, 0.99
+
+
+@dataclass(frozen=True)
+class UpdateRule:
+    """The options of that name which are fixed when a step is traced."""
+
+    optimizer: str
+    adagrad_init_acc: float
+    weight_decay: float
+    average_decay: float
+
+    @classmethod
+    def of(cls, options: OptimizerOptions) -> Self:
+        return cls(*(getattr(options, field.name) for field in fields(cls)))
+
+
+class Rates(NamedTuple):
+    """A step's learning rates."""
+
+    usual: tf.Tensor
+    under_offset: tf.Tensor  # of a shared weight whose offset learns too
+    style_vector: tf.Tensor
 
 
 class Optimizer:
     """Make it under the strategy's scope. Its state starts afresh in each phase."""
 
-    def __init__(self, variables: dict[str, tf.Variable], options: OptimizerOptions) -> None:
-        self._variables, self._options = variables, options
-        adam = options.optimizer == "adam"
-        starts = {"first": 0.0, "second": 0.0} if adam else {"squares": options.adagrad_init_acc}
+    def __init__(self, variables: dict[str, tf.Variable], rule: UpdateRule) -> None:
+        self._variables, self._rule = variables, rule
         self._slots = {
             name: {
-                slot: tf.Variable(tf.fill(v.shape, x), trainable=False)
-                for slot, x in starts.items()
+                slot: tf.Variable(value, trainable=False)
+                for slot, value in self._starts(variable).items()
             }
-            for name, v in variables.items()
+            for name, variable in variables.items()
         }
-        self.averages: dict[str, tf.Variable] = {}
-        if options.average_decay:
-            for name, variable in variables.items():
-                average = tf.Variable(variable.read_value(), trainable=False)
-                self.averages[name] = self._slots[name]["average"] = average
+        self.averages = {n: s["average"] for n, s in self._slots.items() if "average" in s}
+
+    def _starts(self, variable: tf.Variable) -> dict[str, tf.Tensor]:
+        rule, adam = self._rule, self._rule.optimizer == "adam"
+        values = {"first": 0.0, "second": 0.0} if adam else {"squares": rule.adagrad_init_acc}
+        starts = {slot: tf.fill(variable.shape, value) for slot, value in values.items()}
+        return starts | ({"average": variable.read_value()} if rule.average_decay else {})
+
+    def reset(self) -> None:
+        for name, variable in self._variables.items():
+            for slot, value in self._starts(variable).items():
+                self._slots[name][slot].assign(value)
 
     def named_variables(self) -> dict[str, tf.Variable]:
         return {
@@ -38,30 +69,39 @@ class Optimizer:
         }
 
     def apply(
-        self, strategy: tf.distribute.Strategy, gradients: dict[str, Any], rate: Any, step: Any
+        self, strategy: tf.distribute.Strategy, gradients: dict[str, Any], rates: Rates, step: Any
     ) -> None:
         """Updates every replica's copy, across replicas. `gradients` are summed and clipped."""
+        count = tf.cast(step + 1, tf.float32)
+        # A short memory at first, or the starting weights would linger.
+        averaging = 1 - tf.minimum(self._rule.average_decay, count / (count + 9))
+        schedule = (_BETA1**count, _BETA2**count, averaging)
         for name, variable in self._variables.items():
-            arguments = (name, self._slots[name], gradients[name], rate, step)
+            rate = rates.under_offset if roles.OFFSET + name in self._variables else rates.usual
+            if roles.role_of(name) is roles.Role.STYLE_VECTOR:
+                rate = rates.style_vector
+            arguments = (self._slots[name], gradients[name], rate, *schedule)
             strategy.extended.update(variable, self._update, args=arguments, group=False)
 
     def _update(
-        self, variable: Any, name: str, slots: dict[str, Any], gradient: Any, rate: Any, step: Any
+        self,
+        variable: Any,
+        slots: dict[str, Any],
+        gradient: tf.Tensor,
+        rate: tf.Tensor,
+        beta1_power: tf.Tensor,
+        beta2_power: tf.Tensor,
+        averaging: tf.Tensor,
     ) -> None:
-        options, count = self._options, tf.cast(step + 1, tf.float32)
-        if offsets.PREFIX + name in self._variables:
-            rate *= options.shared_lr_scale
-        if name.startswith("style/"):
-            rate *= options.style_lr_scale
-        elif options.weight_decay and variable.shape.rank > 1:
-            variable.assign(variable * (1 - rate * options.weight_decay))
-        if options.optimizer == "adam":
+        if self._rule.weight_decay and variable.shape.rank > 1:
+            variable.assign(variable * (1 - rate * self._rule.weight_decay))
+        if self._rule.optimizer == "adam":
             tf.raw_ops.ResourceApplyAdam(
                 var=variable.handle,
                 m=slots["first"].handle,
                 v=slots["second"].handle,
-                beta1_power=_BETA1**count,
-                beta2_power=_BETA2**count,
+                beta1_power=beta1_power,
+                beta2_power=beta2_power,
                 lr=rate,
                 beta1=_BETA1,
                 beta2=_BETA2,
@@ -72,7 +112,5 @@ class Optimizer:
             tf.raw_ops.ResourceApplyAdagrad(
                 var=variable.handle, accum=slots["squares"].handle, lr=rate, grad=gradient
             )
-        if options.average_decay:
-            # A short memory at first, or the starting weights would linger.
-            decay = tf.minimum(options.average_decay, count / (count + 9))
-            slots["average"].assign_add((1 - decay) * (variable - slots["average"]))
+        if self._rule.average_decay:
+            slots["average"].assign_add(averaging * (variable - slots["average"]))

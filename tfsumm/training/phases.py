@@ -1,27 +1,30 @@
 """The phases of a run: what each trains on, for how long, and its schedules."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from tfsumm.config import DEFAULT_STEPS, PHASES, ModelOptions, TrainConfig
-from tfsumm.data.batches import BatchStream
+from tfsumm.data.order import BatchOrder
 from tfsumm.data.prepared import PreparedExamples
-from tfsumm.training.objective import Terms
+from tfsumm.model import roles
+from tfsumm.training.objective import Objective, SelfCritic
 
 _MOST_WARMUP_STEPS = 100
+_WIDTHS = 5  # padded article widths; XLA compiles attention once for each
 
 
 @dataclass(frozen=True)
-class Feed:
-    """A stream of batches and the terms that it trains."""
+class Lesson:
+    """One batch of each step: where it comes from, and what it trains."""
 
-    name: str
-    stream: BatchStream
-    terms: Terms
+    order: BatchOrder
+    objective: Objective
     rollout_steps: int
 
 
@@ -29,7 +32,7 @@ class Feed:
 class Phase:
     name: str
     steps: int
-    feeds: tuple[Feed, ...]
+    lessons: tuple[Lesson, ...]
     judged_on: tuple[str, ...]  # the validation sets whose mean score picks the best checkpoint
     watched: tuple[str, ...]  # all the validation sets that are scored
     frozen: tuple[str, ...]
@@ -41,7 +44,7 @@ class Phase:
 
     @property
     def batch_size(self) -> int:
-        return self.feeds[0].stream.batch_size
+        return self.lessons[0].order.batch_size
 
     @property
     def is_pretraining(self) -> bool:
@@ -50,11 +53,16 @@ class Phase:
     @property
     def interleaves(self) -> bool:
         """Whether this is TransferRL, which weighs two corpora and must keep the source."""
-        return len(self.feeds) == 2
+        return len(self.lessons) == 2
 
     @property
     def learns_offsets(self) -> bool:
         return self.interleaves and self.config.optimizer.style_offsets
+
+    def learns(self, weight: str) -> bool:
+        layer = roles.shared_name(weight).split("/")[0]
+        is_offset = roles.role_of(weight) is roles.Role.OFFSET
+        return layer not in self.frozen and (self.learns_offsets or not is_offset)
 
     @property
     def eval_every(self) -> int:
@@ -66,7 +74,7 @@ class Phase:
         return 1.0 if self.name == "coverage" else step / max(self.steps - 1, 1)
 
     def eta(self, step: int) -> float:
-        if not self.feeds[0].terms.self_critic:
+        if not self.lessons[0].objective.self_critic:
             return 0.0
         options = self.config.objective
         return options.eta_start + (options.eta_end - options.eta_start) * self._progress(step)
@@ -84,8 +92,8 @@ class Phase:
         share = (options.zeta_clipping - options.zeta_start) / (1 - options.zeta_start)
         return math.ceil(share * (self.steps - 1))
 
-    def mixes(self, step: int) -> list[list[float]]:
-        """For each feed, the fields of a `Mix`."""
+    def loss_weights(self, step: int) -> list[list[float]]:
+        """For each lesson, the fields of a `LossWeights`."""
         options, eta, zeta = self.config.objective, self.eta(step), self.zeta(step)
         shares = [1 - zeta, zeta] if self.interleaves else [1.0]
         forced = shares if options.ce_corpus == "both" else [1.0, 0.0]
@@ -98,80 +106,88 @@ class Phase:
         options = self.config.optimizer
         rate = options.lr if self.is_pretraining else options.transfer_lr
         if options.lr_schedule == "inverse_epoch":
-            return rate / (1 + step // self.feeds[0].stream.steps_per_epoch)
+            return rate / (1 + step // self.lessons[0].order.steps_per_epoch)
         if options.lr_schedule == "linear":
             warmup = min(_MOST_WARMUP_STEPS, math.ceil(self.steps / 20))
             return rate * min((step + 1) / warmup, 1 - step / self.steps)
         return rate
 
 
+class _Recipe(NamedTuple):
+    objectives: tuple[Objective, ...]
+    judged_on: tuple[str, ...]
+
+
 def plan(
     config: TrainConfig, examples: Mapping[str, PreparedExamples], model: ModelOptions
 ) -> list[Phase]:
     """The phases that have any steps, in order."""
-    run, objective = config.run, config.objective
-    critic = objective.self_critic
-    roles = tuple(role for role in ("source", "target") if role in examples)
+    run = config.run
+    corpora = tuple(role for role in ("source", "target") if role in examples)
 
-    def phase(
-        name: str, feeds: Mapping[tuple[str, ...], Terms], judged_on: tuple[str, ...]
-    ) -> Phase:
+    def phase(name: str, recipe: _Recipe) -> Phase:
         size = config.optimizer.batch_size
         if name not in ("extract", "pretrain"):
             size = config.optimizer.transfer_batch_size or size
-        built = []
-        for index, (names, terms) in enumerate(feeds.items()):
-            corpora = [(examples[n], int(n == "target")) for n in names]
-            seed = (run.seed, PHASES.index(name), index)
-            stream = BatchStream(corpora, size, seed, model.max_enc_steps)
-            # Far longer than the references, a rollout only costs time.
-            usual = np.percentile(stream.summary_lengths, 95)
-            built.append(
-                Feed(
-                    "+".join(names), stream, terms, min(int(1.25 * usual) + 2, model.max_dec_steps)
-                )
+        lessons = []
+        for index, objective in enumerate(recipe.objectives):
+            seed, width_step = (
+                (run.seed, PHASES.index(name), index),
+                -(-model.max_enc_steps // _WIDTHS),
             )
-        adapts = "target" in judged_on
-        frozen = config.optimizer.freeze if adapts and run.method != "joint" else ()
-        epoch = math.ceil(len(examples[roles[0]]) / size)
-        steps = _steps(
-            config, name, built[0].stream.steps_per_epoch if run.method == "joint" else epoch
-        )
-        return Phase(
-            name, steps, tuple(built), judged_on, roles if adapts else judged_on, frozen, config
-        )
+            order = BatchOrder([examples[role] for role in objective.roles], size, seed, width_step)
+            # Far longer than the references, a rollout only costs time.
+            longest = int(1.25 * np.percentile(order.summary_lengths, 95)) + 2
+            lessons.append(Lesson(order, objective, min(longest, model.max_dec_steps)))
+        adapts, joint = "target" in recipe.judged_on, run.method == "joint"
+        frozen = config.optimizer.freeze if adapts and not joint else ()
+        epoch = math.ceil(len(examples[corpora[0]]) / size)
+        steps = _steps(config, name, lessons[0].order.steps_per_epoch if joint else epoch)
+        watched = corpora if adapts else recipe.judged_on
+        return Phase(name, steps, tuple(lessons), recipe.judged_on, watched, frozen, config)
 
-    source, target = ("source",), ("target",)
-    recipes: dict[str, tuple[dict[tuple[str, ...], Terms], tuple[str, ...]]] = {}
-    if "extract" in examples:
-        recipes["extract"] = {("extract",): Terms()}, ("extract",)
-    if run.method == "joint":
-        recipes["pretrain"] = recipes["transfer"] = {roles: Terms()}, roles
-    elif run.source:
-        if not run.init_from:
-            recipes["pretrain"] = {source: Terms()}, source
-        recipes["self_critic"] = {source: Terms(self_critic=critic)}, source
-    if run.method == "finetune":
-        recipes["transfer"] = {target: Terms()}, target
-    elif run.method == "transfer_rl" and run.target:
-        mixed = Terms(self_critic=critic, scheduled_sampling=objective.scheduled_sampling)
-        target_has_ce = objective.ce_corpus == "both"
-        recipes["transfer"] = (
-            {source: mixed, target: dataclasses.replace(mixed, cross_entropy=target_has_ce)},
-            target,
-        )
-
-    phases = [p for p in (phase(name, *recipe) for name, recipe in recipes.items()) if p.steps]
+    recipes = _recipes(config, corpora, "extract" in examples)
+    phases = [p for p in itertools.starmap(phase, recipes.items()) if p.steps]
     if model.coverage:
         # It continues the last objective on real summaries, or else that of pre-training.
         trained = [p.name for p in phases if p.name != "extract"]
-        fallback = ({source: Terms()}, source) if run.source else recipes["transfer"]
-        feeds, judged_on = recipes[trained[-1]] if trained else fallback
-        covered = {
-            names: dataclasses.replace(terms, coverage=True) for names, terms in feeds.items()
-        }
-        phases.append(phase("coverage", covered, judged_on))
+        fallback = _alone("source") if run.source else recipes["transfer"]
+        objectives, judged_on = recipes[trained[-1]] if trained else fallback
+        covered = tuple(dataclasses.replace(each, coverage=True) for each in objectives)
+        phases.append(phase("coverage", _Recipe(covered, judged_on)))
     return [p for p in phases if p.steps]
+
+
+def _alone(*corpora: str, critic: SelfCritic | None = None) -> _Recipe:
+    return _Recipe((Objective(corpora, self_critic=critic),), corpora)
+
+
+def _recipes(config: TrainConfig, corpora: tuple[str, ...], extracts: bool) -> dict[str, _Recipe]:
+    run, options = config.run, config.objective
+    critic = None
+    if options.self_critic:
+        critic = SelfCritic(options.reward, options.rl_samples, options.rl_baseline)
+    recipes = {"extract": _alone("extract")} if extracts else {}
+    if run.method == "joint":
+        recipes["pretrain"] = recipes["transfer"] = _alone(*corpora)
+    elif run.source:
+        if not run.init_from:
+            recipes["pretrain"] = _alone("source")
+        recipes["self_critic"] = _alone("source", critic=critic)
+    if run.method == "finetune":
+        recipes["transfer"] = _alone("target")
+    elif run.method == "transfer_rl" and run.target:
+        mixed = tuple(
+            Objective(
+                (role,),
+                cross_entropy=role == corpora[0] or options.ce_corpus == "both",
+                self_critic=critic,
+                scheduled_sampling=options.scheduled_sampling,
+            )
+            for role in corpora
+        )
+        recipes["transfer"] = _Recipe(mixed, ("target",))
+    return recipes
 
 
 def _steps(config: TrainConfig, name: str, steps_per_epoch: int) -> int:

@@ -10,19 +10,19 @@ from pathlib import Path
 from typing import Any
 
 from tfsumm import files
-from tfsumm.config import DecodeOptions, ModelOptions, TrainConfig
+from tfsumm.config import DecodeOptions, TrainConfig
 from tfsumm.data import prepared
-from tfsumm.data.encoding import TextEncoder
 from tfsumm.data.prepared import PreparedExamples
 from tfsumm.data.rows import Row
-from tfsumm.data.vocabulary import Vocabulary, WordCounts, read_vocab_file
 from tfsumm.errors import UserError
 from tfsumm.evaluation.scoring import warn_of_overlap
-from tfsumm.model import trained
-from tfsumm.model.trained import Style, TrainedModel
-from tfsumm.training import starting_weights
+from tfsumm.model import networks
+from tfsumm.model.blueprint import Blueprint
+from tfsumm.storage import opening, trained
+from tfsumm.storage.run_folder import RunFolder
+from tfsumm.storage.trained import Style, TrainedModel
+from tfsumm.text.vocabulary import Vocabulary, WordCounts, read_vocab_file
 from tfsumm.training.corpora import RunCorpora
-from tfsumm.training.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
 
@@ -71,9 +71,9 @@ def prepare(config: TrainConfig, folder: RunFolder, parent: TrainedModel | None)
     tests = {c.name: list(c.pairs("test")) for c in corpora.corpora.values() if c.has("test")}
     vocabulary = _vocabulary(config, corpora, parent)
     options = dataclasses.replace(config.model, vocab_size=len(vocabulary))
-    weights = _weights(config, options, vocabulary, parent)
+    blueprint = Blueprint(options, vocabulary)
+    weights = networks.starting_weights(blueprint, config.run, parent.weights if parent else None)
 
-    encoder = TextEncoder(vocabulary, options)
     encoding = (vocabulary.digest(), options.tokenizer, options.pointer_gen)
     lengths = (options.max_enc_steps, options.max_dec_steps)
     styles = dict(parent.styles) if parent else {}
@@ -83,7 +83,9 @@ def prepare(config: TrainConfig, folder: RunFolder, parent: TrainedModel | None)
         theirs = Path(config.run.init_from) / "prepared" / role
         reused = bool(parent) and _reuse(theirs, place, origin)
         if not reused:
-            prepared.prepare(corpora.training_rows(role), encoder, place, origin)
+            prepared.prepare(
+                corpora.training_rows(role), networks.codec_for(blueprint), place, origin
+            )
         examples = PreparedExamples(place)
         _describe(role, examples)
         keeps_style = reused and parent and parent.decode == config.decode
@@ -101,7 +103,7 @@ def prepare(config: TrainConfig, folder: RunFolder, parent: TrainedModel | None)
     plain = {role: [dataclasses.astuple(row) for row in rows] for role, rows in validation.items()}
     files.write_json(folder.prepared / "validation.json", plain)
     if parent:
-        trained.save_best(folder.best(trained.INITIAL), parent, tuned=True)
+        trained.save_best(folder.best(opening.INITIAL), parent, tuned=True)
     start = TrainedModel(
         options, config.decode, styles, vocabulary, weights, config.model.vocab_size
     )
@@ -137,22 +139,6 @@ def _vocabulary(
         log.info("Added %d words of the target to the vocabulary", len(extended) - len(vocabulary))
         return extended
     return vocabulary
-
-
-def _weights(
-    config: TrainConfig, options: ModelOptions, vocabulary: Vocabulary, parent: TrainedModel | None
-) -> dict[str, Any]:
-    run = config.run
-    if parent:
-        weights = starting_weights.grown_weights(parent.weights, options)
-    else:
-        weights = starting_weights.random_weights(options, run.initializer, run.seed)
-    if run.embeddings_path:
-        vectors = starting_weights.read_vectors(run.embeddings_path, vocabulary)
-        weights = starting_weights.with_vectors(
-            weights, vectors, len(parent.vocabulary) if parent else 0
-        )
-    return weights
 
 
 def _reuse(theirs: Path, ours: Path, origin: str) -> bool:

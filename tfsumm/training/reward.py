@@ -1,46 +1,22 @@
 """The reward: ROUGE F1 in graph, on ids. It equals rouge-score's, unstemmed, on the same words."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfsumm.data.encoding import PUNCTUATION, Articles
-from tfsumm.data.vocabulary import UNK
+from tfsumm.model.seam import Words
+from tfsumm.text.vocabulary import UNK
 
 
-class _Words(NamedTuple):
-    ids: tf.Tensor  # [..., steps]; the words first, then a filler
-    real: tf.Tensor  # [..., steps]
-
-
-def words_among(ids: tf.Tensor, articles: Articles, vocabulary_is_word: tf.Tensor) -> tf.Tensor:
-    """Which of `ids` [batch, hypotheses, steps] are words, and not marks, STOP or padding."""
-    known = ids < tf.size(vocabulary_is_word)
-    marks = tf.where(articles.shapes // 2 == PUNCTUATION, articles.ids, -1)
-    copied_mark = tf.reduce_any(ids[..., None] == marks[:, None, None, :], axis=-1)
-    return tf.where(known, tf.gather(vocabulary_is_word, tf.where(known, ids, 0)), ~copied_mark)
-
-
-def rouge_reward(
-    ids: tf.Tensor,
-    is_word: tf.Tensor,
-    reference: tf.Tensor,
-    reference_is_word: tf.Tensor,
-    kinds: Sequence[str],
-) -> tf.Tensor:
-    """The mean F1 of `kinds`, [batch, hypotheses].
-
-    `ids` is [batch, hypotheses, steps] and `reference` is [batch, reference steps].
-    """
+def rouge_reward(words: Words, reference: Words, kinds: Sequence[str]) -> tf.Tensor:
+    """The mean F1 of `kinds` against each article's one `reference`, [batch, hypotheses]."""
     # Two unknown words are never the same word.
-    ours = _compact(tf.where(ids == UNK, -1, ids), is_word, -2)
-    theirs = _compact(reference[:, None], reference_is_word[:, None], -3)
-    across = (
-        ours.ids[..., :, None] == theirs.ids[..., None, :]
-    )  # [batch, hypotheses, steps, reference steps]
-    within = ours.ids[..., :, None] == ours.ids[..., None, :]
-    counts = [tf.reduce_sum(tf.cast(words.real, tf.float32), axis=-1) for words in (ours, theirs)]
+    ours = _compact(tf.where(words.keys == UNK, -1, words.keys), words.is_word, -2)
+    theirs = _compact(reference.keys, reference.is_word, -3)
+    # [batch, hypotheses, steps, reference steps]
+    across = ours.keys[..., :, None] == theirs.keys[..., None, :]
+    within = ours.keys[..., :, None] == ours.keys[..., None, :]
+    counts = [tf.reduce_sum(tf.cast(each.is_word, tf.float32), axis=-1) for each in (ours, theirs)]
 
     scores = []
     for kind in kinds:
@@ -55,11 +31,12 @@ def rouge_reward(
     return tf.add_n(scores) / len(scores)
 
 
-def _compact(ids: tf.Tensor, is_word: tf.Tensor, filler: int) -> _Words:
+def _compact(ids: tf.Tensor, is_word: tf.Tensor, padding: int) -> Words:
+    """The words first, then `padding`."""
     steps = tf.shape(ids)[2]
     order = tf.argsort(tf.range(steps) + tf.where(is_word, 0, steps), axis=2)
     real = tf.gather(is_word, order, batch_dims=2)
-    return _Words(tf.where(real, tf.gather(ids, order, batch_dims=2), filler), real)
+    return Words(tf.where(real, tf.gather(ids, order, batch_dims=2), padding), real)
 
 
 def _pairs(equal: tf.Tensor) -> tf.Tensor:

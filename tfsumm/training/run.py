@@ -14,18 +14,20 @@ import tensorflow as tf
 from tfsumm.config import PHASES, RunOptions, TrainConfig
 from tfsumm.decoding.summarizer import SummarizerPool
 from tfsumm.errors import TrainingError, UserError
-from tfsumm.model import trained
-from tfsumm.model.offsets import with_offsets
+from tfsumm.model.roles import with_offsets
+from tfsumm.storage import arrays, opening
+from tfsumm.storage.run_folder import Checkpoint, RunFolder, refuse_changed_lengths
 from tfsumm.training import preparation
 from tfsumm.training.board import Board
-from tfsumm.training.closing import Closing
 from tfsumm.training.cluster import Cluster
+from tfsumm.training.finishing import Finisher
 from tfsumm.training.loop import PhaseLoop
 from tfsumm.training.phases import Phase, plan
 from tfsumm.training.preparation import Prepared
-from tfsumm.training.run_folder import Checkpoint, RunFolder, refuse_changed_lengths
 from tfsumm.training.selection import Selector
-from tfsumm.training.step import Trainer
+from tfsumm.training.train_step import TrainStepPool
+from tfsumm.training.trainer import PhaseTrainer
+from tfsumm.training.validation import Validator
 
 log = logging.getLogger(__name__)
 
@@ -39,9 +41,18 @@ class Outcome:
     report: str
 
 
+@dataclass(frozen=True)
+class Traces:
+    """Traced graphs, for runs in one process to share."""
+
+    summarizers: SummarizerPool = dataclasses.field(default_factory=SummarizerPool)
+    # With None, a phase's variables are dropped when it ends.
+    steps: TrainStepPool | None = dataclasses.field(default_factory=TrainStepPool)
+
+
 def train(
     given: Mapping[str, Any],
-    pool: SummarizerPool | None = None,
+    traces: Traces | None = None,
     report: bool = False,
     export: bool = True,
 ) -> Outcome:
@@ -51,7 +62,7 @@ def train(
     cluster = Cluster(config.operation.cpu_devices)
     with folder.locked() if cluster.is_chief else contextlib.nullcontext():
         try:
-            return _train(given, folder, cluster, pool or SummarizerPool(), report, export)
+            return _train(given, folder, cluster, traces or Traces(steps=None), report, export)
         except OSError as error:
             if error.errno not in _NO_ROOM:
                 raise
@@ -76,13 +87,13 @@ def _train(
     given: Mapping[str, Any],
     folder: RunFolder,
     cluster: Cluster,
-    pool: SummarizerPool,
+    traces: Traces,
     report: bool,
     export: bool,
 ) -> Outcome:
     if cluster.is_chief and not preparation.is_prepared(folder):
         config = folder.config_for(given)
-        parent = trained.load_model(config.run.init_from) if config.run.init_from else None
+        parent = opening.load_model(config.run.init_from) if config.run.init_from else None
         if parent and not folder.has_begun:
             config = preparation.inherit(config, given, parent)
         preparation.prepare(config, folder, parent)
@@ -97,7 +108,7 @@ def _train(
         refuse_changed_lengths(checkpoint, {phase.name: phase.steps for phase in phases})
     cluster.any()  # every worker has read the checkpoint before the chief writes another
     if not cluster.is_chief:
-        _run_phases(phases, checkpoint, prepared, folder, cluster, pool, None)
+        _run_phases(phases, checkpoint, prepared, folder, cluster, traces, None)
         return Outcome(None, "")
 
     folder.record(config.as_dict())
@@ -111,8 +122,10 @@ def _train(
                 for r, e in prepared.examples.items()
             },
         )
-        _run_phases(phases, checkpoint, prepared, folder, cluster, pool, board)
-    return _close(config, phases, Closing(config, folder, prepared, pool), report, export)
+        _run_phases(phases, checkpoint, prepared, folder, cluster, traces, board)
+    return _finish(
+        config, phases, Finisher(config, folder, prepared, traces.summarizers), report, export
+    )
 
 
 def _run_phases(
@@ -121,7 +134,7 @@ def _run_phases(
     prepared: Prepared,
     folder: RunFolder,
     cluster: Cluster,
-    pool: SummarizerPool,
+    traces: Traces,
     board: Board | None,
 ) -> None:
     lengths = {phase.name: phase.steps for phase in phases}
@@ -133,24 +146,31 @@ def _run_phases(
         start = prepared.start
         before: dict[str, Any] = {}
         if previous:
-            weights, before = trained.load_arrays(folder.best(previous.name))
+            weights, before = arrays.load(folder.best(previous.name))
             start = dataclasses.replace(start, weights=weights)
         if phase.learns_offsets:
             start = dataclasses.replace(start, weights=with_offsets(start.weights))
+        if "target" in prepared.examples and "target" not in phase.judged_on:
+            # A run's model has no target style until a phase has learned one.
+            styles = {name: style for name, style in start.styles.items() if name != "target"}
+            start = dataclasses.replace(start, styles=styles)
         selector = None
         if board:
-            summarizer = pool.get(start, with_coverage=phase.name == "coverage")
-            selector = Selector(phase, prepared, folder, summarizer, board, before)
-        trainer = Trainer(start, phase, phase.config, cluster.strategy)
+            board.first_step = sum(each.steps for each in phases if each.number < phase.number)
+            summarizer = traces.summarizers.get(start, with_coverage=phase.name == "coverage")
+            rows = {role: prepared.validation[role] for role in phase.watched}
+            validator = Validator(summarizer, rows, board)
+            selector = Selector(phase, start, folder.best(phase.name), validator, before)
+        trainer = PhaseTrainer(start, phase, cluster.strategy, traces.steps)
         PhaseLoop(phase, trainer, cluster, folder, lengths, selector, board).run(resumed)
 
 
-def _close(
-    config: TrainConfig, phases: list[Phase], closing: Closing, report: bool, export: bool
+def _finish(
+    config: TrainConfig, phases: list[Phase], finisher: Finisher, report: bool, export: bool
 ) -> Outcome:
-    names = [trained.INITIAL] * bool(config.run.init_from) + [phase.name for phase in phases]
-    final = closing.tuned(names[-1])
-    exported = closing.export(final) if export else None
+    names = [opening.INITIAL] * bool(config.run.init_from) + [phase.name for phase in phases]
+    final = finisher.tuned(names[-1])
+    exported = finisher.export(final) if export else None
     if exported:
         log.info("Exported %s", exported)
     if not report or config.run.report_split == "none":
@@ -161,6 +181,6 @@ def _close(
         models = {"source only": final}
     else:
         before = names[: names.index("transfer")]
-        models = {"source only": closing.tuned(before[-1])} if before else {}
+        models = {"source only": finisher.tuned(before[-1])} if before else {}
         models["transferred"] = final
-    return Outcome(exported, closing.report(models))
+    return Outcome(exported, finisher.report(models))

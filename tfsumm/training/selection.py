@@ -1,27 +1,36 @@
-"""Validating a phase's model as it trains, and keeping its best."""
+"""Keeping a phase's best model, and deciding when the phase has stopped gaining."""
 
 import dataclasses
 import logging
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tfsumm.decoding.summarizer import Summarizer
 from tfsumm.errors import TrainingError
-from tfsumm.model import trained
-from tfsumm.model.pointer_generator import Weights
-from tfsumm.model.trained import TrainedModel
-from tfsumm.training.board import Board
+from tfsumm.model.roles import Weights
+from tfsumm.storage import arrays, trained
+from tfsumm.storage.trained import TrainedModel
 from tfsumm.training.phases import Phase
-from tfsumm.training.preparation import Prepared
-from tfsumm.training.run_folder import RunFolder
-from tfsumm.training.validation import style_of, validate, validation_loss
 
 log = logging.getLogger(__name__)
 
+KINDS = ("rouge1", "rouge2", "rougeLsum")
 
-def refuse_non_finite(arrays: Weights) -> None:
-    for name, values in arrays.items():
+# From weights and a step to the measures of each validation set that the phase watches.
+Validate = Callable[[Weights, int], dict[str, dict[str, float]]]
+
+
+def selection_score(measures: dict[str, float], select_by: str) -> float:
+    """Higher is better."""
+    return (
+        -measures["loss"] if select_by == "loss" else float(np.mean([measures[k] for k in KINDS]))
+    )
+
+
+def refuse_non_finite(weights: Weights) -> None:
+    for name, values in weights.items():
         if not np.isfinite(values).all():
             raise TrainingError(f"{name} is no longer finite; the last checkpoint is whole")
 
@@ -32,46 +41,22 @@ class Selector:
     def __init__(
         self,
         phase: Phase,
-        prepared: Prepared,
-        folder: RunFolder,
-        summarizer: Summarizer,
-        board: Board,
+        start: TrainedModel,
+        path: Path,
+        validate: Validate,
         before: dict[str, Any],
     ) -> None:
         """`before` holds the facts of the best file that this phase starts from."""
-        self._phase, self._prepared, self._summarizer, self._board = (
-            phase,
-            prepared,
-            summarizer,
-            board,
-        )
-        self._path = folder.best(phase.name)
-        self._best = trained.load_arrays(self._path)[1] if self._path.is_file() else {}
+        self._phase, self._start, self._path, self._validate = phase, start, path, validate
+        self._best = arrays.load(path)[1] if path.is_file() else {}
         self._source_at_start = (self._best or before).get("source_at_start")
 
-    def validate(self, weights: Weights, step: int, board_step: int) -> bool:
+    def consider(self, weights: Weights, step: int) -> bool:
         """Keeps `weights` if they are the best so far. Returns whether patience has run out."""
         phase, schedule = self._phase, self._phase.config.schedule
         refuse_non_finite(weights)
-        self._summarizer.graph.model.assign_weights(weights)
-        scores, shown = {}, []
-        for role in phase.watched:
-            rows, style = self._prepared.validation[role], style_of(role)
-            result = validate(self._summarizer, rows, style)
-            result.measures["loss"] = validation_loss(self._summarizer, rows, style)
-            scores[role] = result.score(schedule.select_by)
-            self._board.scalars(
-                board_step, {f"validation_{k}/{role}": v for k, v in result.measures.items()}
-            )
-            self._board.samples(board_step, role, rows, result.summaries)
-            self._board.attention(
-                board_step, role, self._summarizer, style, rows[0].article, result.summaries[0]
-            )
-            shown.append(
-                "{role} ROUGE {rouge1:.1f} / {rouge2:.1f} / {rougeLsum:.1f}, loss {loss:.3f}, "
-                "length {length_ratio:.2f}".format(role=role, **result.measures)
-            )
-
+        measures = self._validate(weights, step)
+        scores = {role: selection_score(m, schedule.select_by) for role, m in measures.items()}
         keeps_source = True
         if phase.interleaves:
             if self._source_at_start is None:
@@ -81,15 +66,14 @@ class Selector:
         is_best = not self._best or (keeps_source and score > self._best["score"])
         if is_best:
             self._best = {"score": score, "step": step, "source_at_start": self._source_at_start}
-            trained.save_best(self._path, self._model(weights), **self._best)
+            model = dataclasses.replace(self._start, weights=weights)
+            trained.save_best(self._path, model, **self._best)
         remark = " (best)" if is_best else "" if keeps_source else " (forgets the source)"
-        log.info("%s %d/%d: %s%s", phase.name, step, phase.steps, "; ".join(shown), remark)
+        shown = "; ".join(
+            "{role} ROUGE {rouge1:.1f} / {rouge2:.1f} / {rougeLsum:.1f}, loss {loss:.3f}, "
+            "length {length_ratio:.2f}".format(role=role, **own)
+            for role, own in measures.items()
+        )
+        log.info("%s %d/%d: %s%s", phase.name, step, phase.steps, shown, remark)
         waited = step - max(self._best["step"], phase.patience_starts())
         return bool(schedule.patience) and waited >= schedule.patience * phase.eval_every
-
-    def _model(self, weights: Weights) -> TrainedModel:
-        start = self._prepared.start
-        # A run's model has no target style until a phase has learned one.
-        untrained = "target" in self._prepared.examples and "target" not in self._phase.judged_on
-        styles = {k: v for k, v in start.styles.items() if not (untrained and k == "target")}
-        return dataclasses.replace(start, weights=weights, styles=styles)

@@ -9,9 +9,12 @@ import numpy as np
 from tfsumm.data.rows import Row
 from tfsumm.decoding.summarizer import Decoded, Summarizer
 from tfsumm.evaluation import metrics
-from tfsumm.model.trained import Style
+from tfsumm.model.roles import Weights
+from tfsumm.storage.trained import Style
+from tfsumm.training.board import Board
+from tfsumm.training.objective import style_of
+from tfsumm.training.selection import KINDS, selection_score
 
-_KINDS = ("rouge1", "rouge2", "rougeLsum")
 _LENGTH_RATIOS = (0.8, 1.2)
 _MOST_CUT = 0.03
 
@@ -21,15 +24,30 @@ class Validation:
     measures: dict[str, float]
     summaries: list[Decoded]
 
-    def score(self, select_by: str) -> float:
-        """Higher is better."""
-        if select_by == "loss":
-            return -self.measures["loss"]
-        return float(np.mean([self.measures[kind] for kind in _KINDS]))
 
+@dataclass(frozen=True)
+class Validator:
+    """A `selection.Validate` that also shows its results in TensorBoard."""
 
-def style_of(role: str) -> str:
-    return "target" if role == "target" else "source"
+    summarizer: Summarizer
+    rows: dict[str, list[Row]]  # by role
+    board: Board
+
+    def __call__(self, weights: Weights, step: int) -> dict[str, dict[str, float]]:
+        summarizer, measures = self.summarizer, {}
+        summarizer.graph.network.assign_weights(weights)
+        for role, rows in self.rows.items():
+            style = style_of(role)
+            result = validate(summarizer, rows, style)
+            measures[role] = result.measures | {"loss": _loss(summarizer, rows, style)}
+            self.board.scalars(
+                step, {f"validation_{k}/{role}": v for k, v in measures[role].items()}
+            )
+            self.board.samples(step, role, rows, result.summaries)
+            self.board.attention(
+                step, role, summarizer, style, rows[0].article, result.summaries[0]
+            )
+        return measures
 
 
 def validate(
@@ -37,14 +55,14 @@ def validate(
 ) -> Validation:
     summaries = list(summarizer.summarize((row.article for row in rows), style, settings))
     texts = [summary.text for summary in summaries]
-    by_row = metrics.rouge_by_row(rows, texts, _KINDS)
-    measures = {kind: float(by_row[kind].mean()) for kind in _KINDS}
+    by_row = metrics.rouge_by_row(rows, texts, KINDS)
+    measures = {kind: float(by_row[kind].mean()) for kind in KINDS}
     measures["length_ratio"] = metrics.length_ratio(rows, texts)
     measures["cut_share"] = float(np.mean([summary.cut for summary in summaries]))
     return Validation(measures, summaries)
 
 
-def validation_loss(summarizer: Summarizer, rows: Sequence[Row], style: str) -> float:
+def _loss(summarizer: Summarizer, rows: Sequence[Row], style: str) -> float:
     scored = summarizer.score(((row.article, row.summary) for row in rows), style)
     return -float(np.mean([np.mean(each.log_probs) for each in scored]))
 
@@ -62,7 +80,7 @@ def tune_lengths(
             result = validate(summarizer, rows, style, settings)
             ratio, cut = result.measures["length_ratio"], result.measures["cut_share"]
             excess = max(_LENGTH_RATIOS[0] - ratio, ratio - _LENGTH_RATIOS[1], cut - _MOST_CUT, 0)
-            tried[settings] = result.score("rouge") - 100 * excess
+            tried[settings] = selection_score(result.measures, "rouge") - 100 * excess
         return tried[settings]
 
     tried: dict[Style, float] = {}

@@ -1,0 +1,103 @@
+"""What every network must do behind the seam."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tests import support
+from tfsumm.decoding.beam import Limits, beam_search
+from tfsumm.decoding.graph import Request
+from tfsumm.decoding.summarizer import Summarizer
+from tfsumm.model import roles
+from tfsumm.serving.exporter import export
+from tfsumm.storage.opening import load_model
+from tfsumm.text.vocabulary import START, STOP
+
+NETWORKS = {"pointer_generator": lambda _: support.random_model(support.WORDS, 3, offsets=True)}
+ARTICLES = [*support.random_articles(0, 8), "Zork Ørsted Zork"]
+
+
+@pytest.fixture(scope="module", params=NETWORKS)
+def summarizer(request):
+    """Every weight is random, the coverage weight and the target's own too."""
+    return Summarizer(NETWORKS[request.param](request))
+
+
+@pytest.mark.parametrize("style", ["source", "target"])
+def test_a_beams_score_equals_its_teacher_forced_one(summarizer, style):
+    graph = summarizer.graph
+    articles, _ = graph.codec.articles(tf.constant(ARTICLES[-3:]))
+    styled = graph.network.in_style(style)
+    encoded, limits = styled.encode(articles), Limits([2, 0, 4], [4, 6, 7], [1.0] * 3)
+    limits = Limits(*map(tf.constant, limits))
+    found = beam_search(styled, graph.codec, encoded, limits, summarizer.trained.decode)
+    ids = tf.pad(found.ids, [[0, 0], [0, 0], [0, 1]], constant_values=STOP)
+    ids = tf.where(tf.sequence_mask(found.lengths, ids.shape[2]), ids, STOP)
+    steps = found.lengths.numpy() + ~found.cut.numpy()
+    forced = styled.force(encoded, ids, tf.sequence_mask(steps, ids.shape[2], tf.float32))
+    np.testing.assert_allclose(found.scores, np.sum(forced.log_probs, axis=2) / steps, atol=1e-4)
+    np.testing.assert_allclose(found.p_gen[:, :, 0], forced.p_gen[:, :, 0], atol=1e-4)
+    assert steps.max() > 3
+
+
+def test_samples_follow_the_distribution_whose_best_ids_are_searched(summarizer):
+    articles, _ = summarizer.graph.codec.articles(tf.constant(ARTICLES[-1:]))
+    styled, count = summarizer.graph.network.in_style("target"), 3000
+    encoded = styled.encode(articles)
+    _, following = styled.step(encoded, styled.start(encoded, count), tf.fill([1, count], START))
+    samples = following.sample(tf.random.stateless_uniform([1, count, 3], [1, 2])).numpy()
+    every = tf.range(np.max(articles.ids) + 1)[None, :, None]
+    whole = np.exp(styled.force(encoded, every, tf.ones(every.shape)).log_probs).ravel()
+    assert whole.sum() == pytest.approx(1, abs=1e-4)
+    excess = np.bincount(samples[0], minlength=len(whole)) / count - whole
+    # Kolmogorov and Smirnov's test at 1%, along the ids and along their ranks.
+    for order in (np.arange(len(whole)), np.argsort(whole)):
+        assert np.abs(np.cumsum(excess[order])).max() < 1.63 / count**0.5
+    probs, ids = following.of_first().best(5)
+    assert ids.numpy().ravel().tolist() == np.argsort(-whole)[:5].tolist()
+    np.testing.assert_allclose(probs.numpy().ravel(), np.sort(whole)[::-1][:5], rtol=1e-3)
+
+
+def test_a_row_does_not_depend_on_its_batch(summarizer):
+    articles = [*ARTICLES, " ".join(f"unknown{n}" for n in range(300)), ""]
+    together = list(summarizer.summarize(articles))
+    for article, expected in zip(articles, together, strict=True):
+        (alone,) = summarizer.summarize([article])
+        assert (alone.text, alone.score) == (expected.text, pytest.approx(expected.score, abs=1e-4))
+    assert together[0].text and together[-1].text == ""
+
+
+def test_each_row_of_a_mixed_batch_runs_on_its_own_styles_weights(summarizer):
+    weights, styles = summarizer.trained.weights, ["target", "source", "source", "target"]
+
+    def summarize(weights):
+        summarizer.graph.network.assign_weights(weights)
+        limits = (tf.fill([4], value) for value in (0, 0, 8, 1.0))
+        request = Request(tf.constant(ARTICLES[:4]), tf.constant(styles), *limits)
+        return summarizer.graph.summarize(request, 1)["score"].numpy().ravel()
+
+    offsets = [name for name in weights if roles.role_of(name) is roles.Role.OFFSET]
+    without = weights | {name: 0 * weights[name] for name in offsets}
+    shared = map(roles.shared_name, offsets)
+    summed = without | {name: weights[name] + weights[roles.OFFSET + name] for name in shared}
+    source, target = summarize(without), summarize(summed)
+    assert np.abs(source - target).min() > 1e-3
+    expected = np.where(np.array(styles) == "target", target, source)
+    np.testing.assert_allclose(summarize(weights), expected, atol=1e-4)
+
+
+def test_the_export_equals_the_network_and_opens_as_a_model(summarizer, tmp_path):
+    folder, articles = export(summarizer, tmp_path), [*ARTICLES, ""]
+    expected = [summary.text for summary in summarizer.summarize(articles)]
+    assert support.run_in_c(folder, articles) == expected
+    support.assert_stock_ops(folder)
+    assert load_model(str(folder)).fingerprint() == summarizer.trained.fingerprint()
+
+
+def test_keras_summarizes_the_network_and_every_weight_has_a_name(summarizer):
+    network, lines = summarizer.graph.network, []
+    network.summary(print_fn=lines.append, line_length=100)
+    variables = network.named_variables() | network.named_variables(frozen=True)
+    total = sum(np.prod(variable.shape) for variable in variables.values())
+    assert f"Total params: {total:,} " in "".join(lines) and "unbuilt" not in "".join(lines)
+    assert all(name in "".join(lines) for name in ("encoder", "decoder", "target_offsets"))

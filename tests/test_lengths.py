@@ -1,0 +1,57 @@
+"""Choosing a style's length settings on validation rows."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+from tests import support
+from tfsumm.data.rows import Row
+from tfsumm.decoding.summarizer import Decoded
+from tfsumm.storage import arrays, opening
+from tfsumm.storage.trained import Style
+from tfsumm.training.validation import tune_lengths
+
+WORDS = [f"w{n}" for n in range(30)]
+START = Style("plain", 2, 30, 1.0)
+
+
+@dataclasses.dataclass
+class Copier:
+    """Writes an article's first words: `usual` of them, more if it must or is paid to."""
+
+    usual: int
+    cut_from: int = 99
+
+    def summarize(self, articles, style, settings):
+        count = max(settings.min_length, self.usual) + (settings.length_penalty > 1)
+        blank = dict.fromkeys(field.name for field in dataclasses.fields(Decoded))
+        for article in articles:
+            text = " ".join(article.split()[:count])
+            yield Decoded(**blank | {"text": text, "cut": count >= self.cut_from})
+
+
+@pytest.mark.parametrize(
+    ("copier", "reference", "expected"),
+    [
+        (Copier(3), WORDS[:10], (10, 1.0)),
+        (Copier(10), WORDS[:10], (2, 1.0)),
+        (Copier(3), WORDS[:11], (10, 1.5)),
+        (Copier(3, cut_from=10), WORDS[:10], (7, 1.5)),
+        # ROUGE would gain from 13 words, which is too long.
+        (Copier(3), WORDS[3:13], (10, 1.5)),
+    ],
+)
+def test_the_best_rouge_whose_text_stays_in_shape_wins(copier, reference, expected):
+    rows = [Row(0, " ".join(WORDS), (" ".join(reference),))]
+    lengths = np.arange(21) + 1  # with STOP; the percentiles tried are 4, 7, 10 and 13 words
+    tuned = tune_lengths(copier, rows, "target", START, lengths)
+    assert (tuned.min_length, tuned.length_penalty) == expected
+
+
+def test_a_run_stores_its_tuned_lengths_with_the_model(corpora, tmp_path):
+    # Six steps teach it to stop at once, so only a minimum length can bring it into shape.
+    options = {"source": corpora["source"], "tune_lengths": True, "min_dec_steps": 1}
+    support.train_here(support.TINY | options | {"run_dir": tmp_path})
+    assert opening.load_model(str(tmp_path)).styles["source"].min_length == 4
+    assert arrays.load(opening.locate(str(tmp_path)))[1]["tuned"]

@@ -1,0 +1,56 @@
+"""Which examples each step's batch holds. It depends on the seed and the step alone."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from tfsumm.data.prepared import PreparedExamples
+
+_POOL_BATCHES = 64  # batches whose examples are sorted by length together
+
+
+class BatchOrder:
+    """Endless length-bucketed batches over one corpus, or several merged.
+
+    Articles are padded to a multiple of `width_step`.
+    """
+
+    def __init__(
+        self,
+        corpora: Sequence[PreparedExamples],
+        batch_size: int,
+        seed: Sequence[int],
+        width_step: int,
+    ) -> None:
+        self.corpora, self.batch_size, self.width_step = corpora, batch_size, width_step
+        self._seed, self._starts = seed, np.cumsum([0, *map(len, corpora)])
+        self._article_lengths, self.summary_lengths = (
+            np.concatenate([examples.index[part] for examples in corpora])
+            for part in ("article", "summary")
+        )
+        self.steps_per_epoch = math.ceil(self._starts[-1] / batch_size)
+
+    def examples_in(self, steps: range) -> np.ndarray:
+        """[steps, batch size]: the examples' numbers, which count on from corpus to corpus."""
+        first, skipped = divmod(steps[0], self.steps_per_epoch)
+        epochs = range(first, steps[-1] // self.steps_per_epoch + 1)
+        return np.concatenate(list(map(self._shuffle, epochs)))[skipped : skipped + len(steps)]
+
+    def locate(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each example's corpus, and its number there."""
+        corpus = np.searchsorted(self._starts, numbers, side="right") - 1
+        return corpus, numbers - self._starts[corpus]
+
+    def _shuffle(self, epoch: int) -> np.ndarray:
+        """[steps per epoch, batch size]. The last batch is filled from the epoch's start."""
+        random = np.random.default_rng([*self._seed, epoch])
+        order = random.permutation(np.arange(self._starts[-1], dtype=np.int32))
+        order = np.resize(order, self.steps_per_epoch * self.batch_size)
+        # Several pools even in a small corpus, or its batches would be the same in every epoch.
+        pool_size = self.batch_size * min(_POOL_BATCHES, math.ceil(self.steps_per_epoch / 4))
+        for start in range(0, len(order), pool_size):
+            pool = order[start : start + pool_size]
+            widths = -(-self._article_lengths[pool] // self.width_step)
+            pool[:] = pool[np.lexsort((self.summary_lengths[pool], widths))]
+        return random.permutation(order.reshape(-1, self.batch_size))

@@ -1,0 +1,1 @@
+"""`compare` and `analyze`: what runs many trainings or writes reports."""

@@ -1,0 +1,44 @@
+"""How the arithmetic is run. None of it changes the weights' layout."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import tensorflow as tf
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    """The defaults use plain float32 ops alone, as an export must."""
+
+    jit: bool = False
+    gpu: bool = False
+    bfloat16: bool = False
+
+    def matmul(self, a: tf.Tensor, b: tf.Tensor, **transposes: bool) -> tf.Tensor:
+        """A large matrix product, in the chosen precision, with a float32 result."""
+        if not self.bfloat16:
+            return tf.matmul(a, b, **transposes)
+        product = tf.matmul(tf.cast(a, tf.bfloat16), tf.cast(b, tf.bfloat16), **transposes)
+        return tf.cast(product, tf.float32)
+
+    def dense(
+        self, inputs: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor | None = None
+    ) -> tf.Tensor:
+        """[..., in] -> [..., out] as one matrix product."""
+        outputs = self.matmul(flatten(inputs), kernel)
+        if bias is not None:
+            outputs = tf.nn.bias_add(outputs, bias)
+        if inputs.shape.rank == 2:
+            return outputs
+        outputs = tf.reshape(outputs, tf.concat([tf.shape(inputs)[:-1], [kernel.shape[1]]], 0))
+        return tf.ensure_shape(outputs, [*inputs.shape[:-1], kernel.shape[1]])
+
+
+def flatten(values: tf.Tensor) -> tf.Tensor:
+    """[..., width] -> [rows, width]."""
+    return tf.reshape(values, [-1, values.shape[-1]])
+
+
+def compiled(function: Callable) -> Callable:
+    """`function` through XLA. Around the whole step, MirroredStrategy would drop it."""
+    return tf.function(function, jit_compile=True, autograph=False)

@@ -1,0 +1,117 @@
+"""The next word's distribution over the vocabulary and the article: its best words, and samples.
+
+The two parts are never merged into one [rows, vocabulary + positions] tensor.
+"""
+
+import dataclasses
+from typing import NamedTuple, Self
+
+import tensorflow as tf
+
+from tfsumm.text.encoding import Articles, word_groups
+
+IMPOSSIBLE = -1e4  # a log-probability whose exponential is 0, and which stays finite
+BLOCK = 100  # the vocabulary is searched a block at a time, then within the block
+
+
+class ArticleWords(NamedTuple):
+    """Each [batch, positions]."""
+
+    ids: tf.Tensor
+    first: tf.Tensor  # the first position of the id at each position
+    leads: tf.Tensor  # true at real first positions
+
+    @classmethod
+    def of(cls, articles: Articles) -> Self:
+        first, _ = word_groups(articles.ids)
+        positions = tf.range(tf.shape(first)[1])
+        leads = (first == positions) & (positions < articles.lengths[:, None])
+        return cls(articles.ids, first, leads)
+
+
+@dataclasses.dataclass(frozen=True)
+class Mixture:
+    """A `seam.Next`: p_gen of the vocabulary's distribution, and the rest of attention's."""
+
+    p_gen: tf.Tensor  # [batch, hypotheses]
+    vocabulary: tf.Tensor  # [batch, hypotheses, `searched` up to a whole number of blocks]
+    attention: tf.Tensor  # [batch, hypotheses, positions]
+    beyond: tf.Tensor  # the same; p_vocab of article words past the `searched` ones
+    words: ArticleWords
+    searched: int
+
+    @property
+    def peak(self) -> tf.Tensor:
+        return tf.argmax(self.attention, axis=2, output_type=tf.int32)
+
+    def of_first(self) -> "Mixture":
+        parts = ("p_gen", "vocabulary", "attention", "beyond")
+        return dataclasses.replace(self, **{name: getattr(self, name)[:, :1] for name in parts})
+
+    def best(self, count: int, banned: tf.Tensor | None = None) -> tuple[tf.Tensor, tf.Tensor]:
+        words, p_gen, width = self.words, self.p_gen[..., None], self.vocabulary.shape[2]
+        shape = tf.shape(self.attention)
+        listed = words.ids < self.searched
+        columns = tf.where(listed, words.ids, 0)
+        generated = tf.gather(self.vocabulary, columns, axis=2, batch_dims=1)
+        generated = tf.where(listed[:, None], generated, self.beyond)
+        rows = tf.reshape(tf.range(shape[0] * shape[1]), [shape[0], shape[1], 1])
+        slots = rows * shape[2] + words.first[:, None]
+        copied = tf.math.unsorted_segment_sum(self.attention, slots, tf.size(slots))
+        own = p_gen * generated + (1 - p_gen) * tf.reshape(copied, shape)
+        own = tf.where(words.leads[:, None], own, 0.0)
+
+        vocabulary = self.vocabulary
+        if banned is not None:
+            hits = tf.gather(words.ids, banned[:, 0]) == banned[:, 2:]  # [bans, positions]
+            own *= tf.cast(
+                tf.scatter_nd(banned[:, :2], tf.cast(hits, tf.int32), shape) == 0, own.dtype
+            )
+            banned = tf.boolean_mask(banned, banned[:, 2] < self.searched)
+            with tf.control_dependencies([own]):  # once it has been read, it can change in place
+                vocabulary = tf.tensor_scatter_nd_update(
+                    vocabulary, banned, tf.zeros(tf.shape(banned)[:1])
+                )
+
+        # An article's word stands among `own` with at least its vocabulary share, so dropping it
+        # from the vocabulary's best loses nothing.
+        count = min(count, width)
+        others, ids = _top(vocabulary, count, width)
+        real_ids = tf.where(words.leads, words.ids, -1)
+        in_article = tf.reduce_any(ids[..., None] == real_ids[:, None, None, :], axis=-1)
+        others = tf.where(in_article, 0.0, p_gen * others)
+        probs, places = tf.math.top_k(tf.concat([others, own], axis=2), count)
+        ids = tf.concat([ids, tf.broadcast_to(words.ids[:, None], shape)], axis=2)
+        return probs, tf.gather(ids, places, batch_dims=2)
+
+    def sample(self, uniform: tf.Tensor) -> tf.Tensor:
+        words, width = self.words, self.vocabulary.shape[2]
+        gate, coarse, fine = tf.split(uniform, 3, axis=2)
+        blocks = _blocks(self.vocabulary, width)
+        block = _draw(tf.reduce_sum(blocks, axis=3), coarse)
+        generated = block * BLOCK + _draw(tf.gather(blocks, block, batch_dims=2), fine)
+        copied = tf.gather(words.ids, _draw(self.attention, fine), batch_dims=1)
+        return tf.where(gate[..., 0] < self.p_gen, generated, copied)
+
+
+def _blocks(probs: tf.Tensor, width: int) -> tf.Tensor:
+    return tf.reshape(probs, [tf.shape(probs)[0], -1, width // BLOCK, BLOCK])
+
+
+def _top(probs: tf.Tensor, count: int, width: int) -> tuple[tf.Tensor, tf.Tensor]:
+    """`top_k`, several times faster: the best words lie in the blocks with the best maxima."""
+    if width <= 2 * count * BLOCK:
+        return tf.math.top_k(probs, count)
+    blocks = _blocks(probs, width)
+    _, best = tf.math.top_k(tf.reduce_max(blocks, axis=3), count)
+    within = tf.reshape(
+        tf.gather(blocks, best, batch_dims=2), [tf.shape(probs)[0], -1, count * BLOCK]
+    )
+    values, places = tf.math.top_k(within, count)
+    return values, tf.gather(best, places // BLOCK, batch_dims=2) * BLOCK + places % BLOCK
+
+
+def _draw(masses: tf.Tensor, uniform: tf.Tensor) -> tf.Tensor:
+    """An index along the last axis, in proportion to `masses`."""
+    edges = tf.cumsum(masses, axis=2)
+    return tf.reduce_sum(tf.cast(edges < (1 - uniform) * edges[..., -1:], tf.int32), axis=2)

@@ -1,0 +1,68 @@
+"""The pointer-generator's codec: each token is a lower-cased word or mark."""
+
+import tensorflow as tf
+
+from tfsumm.config import ModelOptions
+from tfsumm.model.seam import Codec, Words, Written
+from tfsumm.text import encoding, rendering, tokenizer
+from tfsumm.text.encoding import PUNCTUATION, Articles, Summaries, padded
+from tfsumm.text.tokenizer import Tokenizer, Tokens
+from tfsumm.text.vocabulary import PAD, STOP, UNK, Vocabulary
+
+
+class WordCodec(Codec):
+    def __init__(self, vocabulary: Vocabulary, options: ModelOptions) -> None:
+        super().__init__()
+        self.size, self._options = len(vocabulary), options
+        self._tokenizer = Tokenizer(options.tokenizer, options.tokenizer_version)
+        words = tf.constant(vocabulary.words)
+        numbers = tf.range(self.size, dtype=tf.int64)
+        entries = tf.lookup.KeyValueTensorInitializer(words, numbers)
+        self._table = tf.lookup.StaticHashTable(entries, default_value=UNK)
+        self._spellings = tf.constant(vocabulary.spellings)
+        self._is_word = tokenizer.is_word(words) & ((numbers == UNK) | (numbers > STOP))
+
+    def articles(self, text: tf.Tensor) -> tuple[Articles, Tokens]:
+        tokens = self._tokenizer.split(text, self._options.max_enc_steps)
+        ids = encoding.with_own_ids(self._lookup(tokens.words), tokens.words, self.size)
+        lengths = tf.maximum(tokens.words.row_lengths(), 1)
+        return Articles(ids, encoding.token_shapes(tokens), lengths), tokens
+
+    def summaries(
+        self, text: tf.Tensor, articles: Articles, tokens: Tokens, casing: tf.Tensor
+    ) -> Summaries:
+        limit = self._options.max_dec_steps
+        words = self._tokenizer.split(self._tokenizer.end_lines(text), limit).words
+        ids = self._lookup(words)
+        if self._options.pointer_gen:
+            ids = encoding.with_copied_ids(ids, words, articles, tokens.words)
+        return encoding.ended(ids, words, limit)
+
+    def write(
+        self,
+        ids: tf.Tensor,
+        lengths: tf.Tensor,
+        peaks: tf.Tensor,
+        articles: Articles,
+        tokens: Tokens,
+        casing: tf.Tensor,
+    ) -> Written:
+        arguments = (articles, tokens, self._spellings, casing, self._options.tokenizer)
+        return Written(*rendering.render(ids, lengths, peaks, *arguments))
+
+    def words(self, ids: tf.Tensor, articles: Articles) -> Words:
+        known = ids < self.size
+        marks = tf.where(articles.shapes // 2 == PUNCTUATION, articles.ids, -1)
+        copied_mark = tf.reduce_any(ids[..., None] == marks[:, None, None, :], axis=-1)
+        listed = tf.gather(self._is_word, tf.where(known, ids, 0))
+        return Words(ids, tf.where(known, listed, ~copied_mark))
+
+    def reference_words(self, summaries: Summaries, articles: Articles) -> Words:
+        # An UNK's id does not tell whether it stood for a word or a mark.
+        return Words(summaries.ids[:, None], summaries.is_word[:, None])
+
+    def word_history(self, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        return ids, ids
+
+    def _lookup(self, words: tf.RaggedTensor) -> tf.Tensor:
+        return padded(words, tf.cast(self._table.lookup(words.values), tf.int32), PAD)

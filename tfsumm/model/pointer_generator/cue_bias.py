@@ -1,0 +1,31 @@
+"""Attention's bias for each copy cue."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tfsumm.model.cues import KINDS, RUNS, biases_of
+from tfsumm.model.layer import NamedLayer, read
+
+_SCALE = 3.0  # a useful bias is several units, far more than other weights need
+
+
+class CueBias(NamedLayer):
+    """The bias of each kind of cue depends on the previous word and the style."""
+
+    def build(self, _: Any = None) -> None:
+        self.kernel = self.weight(
+            "attention/cues/kernel", self.options.emb_dim, KINDS, initializer="zeros"
+        )
+        follow = keras.initializers.Constant([run / _SCALE for run in range(RUNS)] * 2)
+        self.bias = self.weight("attention/cues/bias", KINDS, initializer=follow)
+        if self.options.style_vector:
+            self.style = self.weight("style/cues", KINDS)
+
+    def call(self, cues: tf.Tensor, embedded: tf.Tensor, style: tf.Tensor) -> tf.Tensor:
+        """`cues` [..., rows, positions] and previous words [..., rows, E] -> each cue's bias."""
+        biases = self.arithmetic.dense(embedded, read(self.kernel), read(self.bias))
+        if self.options.style_vector:
+            biases += style * read(self.style)
+        return biases_of(cues, _SCALE * biases)

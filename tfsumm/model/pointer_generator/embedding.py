@@ -1,0 +1,47 @@
+"""The embedding that the encoder and the decoder share."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tfsumm.model.layer import NamedLayer, read
+from tfsumm.text.encoding import SHAPE_COUNT, Articles, word_groups
+from tfsumm.text.vocabulary import UNK
+
+_PLACES, _COUNTS = 24, 6
+
+
+class Embedding(NamedLayer):
+    """Ids [...] -> [..., E]. An id past the vocabulary is read as UNK."""
+
+    def build(self, _: Any = None) -> None:
+        width = self.options.emb_dim
+        start = keras.initializers.RandomNormal(stddev=0.1)
+        self.table = self.weight(
+            "embedding/words", self.options.vocab_size, width, initializer=start
+        )
+        if self.options.word_features:
+            # Zero, so that a feature which training never saw changes nothing.
+            rows = 2 * SHAPE_COUNT + _PLACES + 2 * _COUNTS
+            self.feature_table = self.weight("embedding/features", rows, width, initializer="zeros")
+        if self.options.style_vector:
+            self.style = self.weight("style/article", width)
+
+    def call(self, ids: tf.Tensor) -> tf.Tensor:
+        return tf.gather(read(self.table), tf.where(ids < self.options.vocab_size, ids, UNK))
+
+    def features(self, articles: Articles) -> tf.Tensor:
+        """[batch, positions, E] for each token's case, place, and count in its article.
+
+        These describe a word that the vocabulary lacks as well as one that it has (after
+        Nallapati et al. 2016).
+        """
+        positions = tf.range(tf.shape(articles.ids)[1])
+        first, count = word_groups(articles.ids)
+        place = tf.cast(5 * tf.math.log1p(tf.cast(positions, tf.float32) / 4), tf.int32)
+        repeats = 2 * (tf.minimum(count, _COUNTS) - 1) + tf.cast(first == positions, tf.int32)
+        table = read(self.feature_table)
+        shapes, places, counts = tf.split(table, [2 * SHAPE_COUNT, _PLACES, 2 * _COUNTS])
+        by_place = tf.gather(places, tf.minimum(place, _PLACES - 1))
+        return tf.gather(shapes, articles.shapes) + tf.gather(counts, repeats) + by_place

@@ -1,0 +1,79 @@
+"""The bidirectional LSTM encoder and its bridge to the decoder."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tfsumm.model.arithmetic import flatten
+from tfsumm.model.layer import NamedLayer, read
+from tfsumm.model.pointer_generator import lstm
+
+
+class Encoder(NamedLayer):
+    """One BiLSTM layer, whose final states start the decoder through dense + ReLU."""
+
+    def build(self, _: Any = None) -> None:
+        hidden = self.options.hidden_dim
+        self.forward, self.backward = (
+            keras.layers.LSTM(hidden, return_sequences=True, return_state=True, name=name)
+            for name in ("forward", "backward")
+        )
+        for layer in (self.forward, self.backward):
+            layer.build((None, None, self.options.emb_dim))
+        self.cell_kernel = self.weight("bridge/cell/kernel", 2 * hidden, hidden)
+        self.cell_bias = self.weight("bridge/cell/bias", hidden)
+        self.hidden_kernel = self.weight("bridge/hidden/kernel", 2 * hidden, hidden)
+        self.hidden_bias = self.weight("bridge/hidden/bias", hidden)
+
+    def named_weights(self) -> dict[str, keras.Variable]:
+        named = {n: v for n, v in super().named_weights().items() if n.startswith("bridge/")}
+        for layer in (self.forward, self.backward):
+            named |= {f"encoder/{layer.name}/{w.name}": w for w in layer.weights}
+        return named
+
+    def call(
+        self, embedded: tf.Tensor, lengths: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        """Reads `embedded` [batch, positions, E], of which `lengths` [batch] are real.
+
+        Returns:
+          Outputs [batch, positions, 2H], arbitrary at padding, and the decoder's first cell and
+          hidden state, each [batch, H].
+        """
+        # Padding trails in both directions, so neither needs a mask.
+        run = self._run_keras if self.arithmetic.gpu else self._run_loop
+        onward = run(self.forward, embedded, lengths)
+        back = run(self.backward, _reversed(embedded, lengths), lengths)
+        outputs = tf.concat([onward[0], _reversed(back[0], lengths)], axis=-1)
+        hidden, cell = (tf.concat([onward[part], back[part]], axis=-1) for part in (1, 2))
+        cell = tf.nn.relu(tf.matmul(cell, read(self.cell_kernel)) + read(self.cell_bias))
+        hidden = tf.nn.relu(tf.matmul(hidden, read(self.hidden_kernel)) + read(self.hidden_bias))
+        return outputs, cell, hidden
+
+    def _run_keras(self, layer: keras.layers.LSTM, inputs: tf.Tensor, lengths: tf.Tensor) -> Any:
+        """Keras's own LSTM, which is cuDNN's on a GPU."""
+        return layer(inputs, mask=tf.sequence_mask(lengths, tf.shape(inputs)[1]))
+
+    def _run_loop(self, layer: keras.layers.LSTM, inputs: tf.Tensor, lengths: tf.Tensor) -> Any:
+        weights = lstm.Weights(*map(read, layer.weights))
+        cells, hiddens = lstm.run(tf.transpose(inputs, [1, 0, 2]), weights, self.arithmetic)
+        last = tf.stack([lengths - 1, tf.range(tf.size(lengths))], axis=1)
+        return (
+            tf.transpose(hiddens, [1, 0, 2]),
+            tf.gather_nd(hiddens, last),
+            tf.gather_nd(cells, last),
+        )
+
+
+def _reversed(values: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+    """As `tf.reverse_sequence` on [batch, positions, width], but it moves whole vectors."""
+    batch, count = tf.shape(values)[0], tf.shape(values)[1]
+    places, ends = tf.range(count), lengths[:, None]
+    order = tf.where(places < ends, ends - 1 - places, places) + count * tf.range(batch)[:, None]
+
+    def reorder(values: tf.Tensor) -> tf.Tensor:
+        return tf.ensure_shape(tf.gather(flatten(values), order), values.shape)
+
+    # A reversal undoes itself, so it is its own gradient.
+    return tf.custom_gradient(lambda values: (reorder(values), reorder))(values)

@@ -1,0 +1,109 @@
+"""The LSTM's arithmetic, forward and backward. Gates are ordered as Keras orders them.
+
+The backward pass is written out so that each weight's gradient is one matrix product after the
+loop, where automatic differentiation would add up a small one at every step.
+"""
+
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from tfsumm.model.arithmetic import Arithmetic, compiled, flatten
+from tfsumm.model.loops import scan
+
+
+def cell(gates: tf.Tensor, previous: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Gates [rows, 4H] before activation and the previous cell -> cell and hidden state."""
+    keep_new, keep_old, candidate, show = tf.split(gates, 4, axis=-1)
+    new = tf.sigmoid(keep_old) * previous + tf.sigmoid(keep_new) * tf.tanh(candidate)
+    return new, tf.sigmoid(show) * tf.tanh(new)
+
+
+def cell_backward(
+    gates: tf.Tensor, previous: tf.Tensor, new: tf.Tensor, d_new: tf.Tensor, d_hidden: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """The gradients of `cell`'s two arguments, from those of its results."""
+    keep_new, keep_old, candidate, show = tf.split(gates, 4, axis=-1)
+    keep_new, keep_old, show = map(tf.sigmoid, (keep_new, keep_old, show))
+    candidate, shown = tf.tanh(candidate), tf.tanh(new)
+    d_new += tf.raw_ops.TanhGrad(y=shown, dy=d_hidden * show)
+    d_gates = [
+        tf.raw_ops.SigmoidGrad(y=keep_new, dy=d_new * candidate),
+        tf.raw_ops.SigmoidGrad(y=keep_old, dy=d_new * previous),
+        tf.raw_ops.TanhGrad(y=candidate, dy=d_new * keep_new),
+        tf.raw_ops.SigmoidGrad(y=show, dy=d_hidden * shown),
+    ]
+    return tf.concat(d_gates, axis=-1), d_new * keep_old
+
+
+class Weights(NamedTuple):
+    kernel: tf.Tensor  # [inputs, 4H]
+    recurrent_kernel: tf.Tensor  # [H, 4H]
+    bias: tf.Tensor  # [4H]
+
+
+def _recur(projected: tf.Tensor, recurrent: tf.Tensor) -> list[tf.Tensor]:
+    """Each step's gates, cell and hidden state."""
+    width = recurrent.shape[0]
+    zeros = tf.zeros([tf.shape(projected)[1], width])
+
+    def step(t: tf.Tensor, state: Any) -> Any:
+        gates = tf.matmul(state[1], recurrent) + projected[t]
+        state = cell(gates, state[0])
+        return state, (gates, *state)
+
+    shapes = [[projected.shape[1], n * width] for n in (4, 1, 1)]
+    return scan(step, (zeros, zeros), tf.shape(projected)[0], shapes)[1]
+
+
+def _recur_backward(
+    gates: tf.Tensor,
+    cells: tf.Tensor,
+    d_cells: tf.Tensor,
+    d_hiddens: tf.Tensor,
+    transposed: tf.Tensor,
+) -> tf.Tensor:
+    """The gradient of each step's gates."""
+    zeros = tf.zeros_like(cells[0])
+    previous = shifted(cells, zeros)
+
+    def step_back(t: tf.Tensor, carried: Any) -> Any:
+        d_cell, d_hidden = carried[0] + d_cells[t], carried[1] + d_hiddens[t]
+        d_gates, d_cell = cell_backward(gates[t], previous[t], cells[t], d_cell, d_hidden)
+        return (d_cell, tf.matmul(d_gates, transposed)), [d_gates]
+
+    return scan(step_back, (zeros, zeros), tf.shape(gates)[0], [gates.shape[1:]], reverse=True)[1][
+        0
+    ]
+
+
+_COMPILED = compiled(_recur), compiled(_recur_backward)
+
+
+def run(inputs: tf.Tensor, weights: Weights, arithmetic: Arithmetic) -> tuple[tf.Tensor, tf.Tensor]:
+    """Inputs [steps, batch, width] -> cells and hidden states [steps, batch, H], from zero."""
+    forward, backward = _COMPILED if arithmetic.jit else (_recur, _recur_backward)
+
+    @tf.custom_gradient
+    def differentiable(projected: tf.Tensor, recurrent: tf.Tensor) -> tuple[Any, Any]:
+        gates, cells, hiddens = forward(projected, recurrent)
+
+        def gradient(*upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            d_cells, d_hiddens = map(tf.convert_to_tensor, upstream)
+            d_gates = backward(gates, cells, d_cells, d_hiddens, tf.transpose(recurrent))
+            return d_gates, kernel_gradient(hiddens[:-1], d_gates[1:], arithmetic)
+
+        return (cells, hiddens), gradient
+
+    projected = arithmetic.dense(inputs, weights.kernel, weights.bias)
+    return differentiable(projected, weights.recurrent_kernel)
+
+
+def shifted(values: tf.Tensor, first: tf.Tensor) -> tf.Tensor:
+    """For each step of `values` [steps, ...], the step before."""
+    return tf.concat([first[None], values[:-1]], axis=0)
+
+
+def kernel_gradient(inputs: tf.Tensor, d_outputs: tf.Tensor, arithmetic: Arithmetic) -> tf.Tensor:
+    """The gradient of a kernel that was applied at every step."""
+    return arithmetic.matmul(flatten(inputs), flatten(d_outputs), transpose_a=True)

@@ -1,0 +1,175 @@
+"""The whole network: "Get To The Point" (See, Liu and Manning 2017), with a style vector."""
+
+from typing import Any, NamedTuple, Self
+
+import tensorflow as tf
+
+from tfsumm.config import ModelOptions
+from tfsumm.model import cues
+from tfsumm.model.arithmetic import Arithmetic
+from tfsumm.model.distribution import ArticleWords
+from tfsumm.model.layer import read
+from tfsumm.model.noise import Noise
+from tfsumm.model.pointer_generator.attention import Attention, Memory
+from tfsumm.model.pointer_generator.cue_bias import CueBias
+from tfsumm.model.pointer_generator.decoder import Decoder, State, decoder_step
+from tfsumm.model.pointer_generator.embedding import Embedding
+from tfsumm.model.pointer_generator.encoder import Encoder
+from tfsumm.model.pointer_generator.output import Output
+from tfsumm.model.pointer_generator.unroll import unroll
+from tfsumm.model.pointer_generator.word_choice import Prediction, Unlisted, WordChoice
+from tfsumm.model.seam import Forced, Network, Next
+from tfsumm.text.encoding import Articles
+from tfsumm.text.vocabulary import START
+
+
+class Encoded(NamedTuple):
+    """A batch of articles, ready for any number of hypotheses each."""
+
+    memory: Memory
+    cell: tf.Tensor  # [batch, H]
+    hidden: tf.Tensor  # [batch, H]
+    style: tf.Tensor  # [batch, 1]; 1.0 for the target style
+    words: ArticleWords
+    unlisted: Unlisted
+
+
+def _repeat(values: tf.Tensor, hypotheses: Any) -> tf.Tensor:
+    """[batch, width] -> [rows, width]."""
+    return tf.reshape(tf.tile(values, [1, hypotheses]), [-1, values.shape[-1]])
+
+
+class PointerGenerator(Network):
+    def __init__(
+        self, options: ModelOptions, arithmetic: Arithmetic | None = None, offsets: bool = False
+    ) -> None:
+        super().__init__(options, arithmetic, name="pointer_generator")
+        self.embedding = Embedding(options, arithmetic, name="embedding")
+        self.encoder = Encoder(options, arithmetic, name="encoder")
+        self.attention = Attention(options, arithmetic, name="attention")
+        self.decoder = Decoder(options, arithmetic, name="decoder")
+        self.head = Output(options, arithmetic, name="output")
+        if options.copy_cues:
+            self.cue_bias = CueBias(options, arithmetic, name="cue_bias")
+        self.build_layers(offsets)
+
+    def get_config(self) -> dict[str, Any]:
+        return {"options": self.options.as_dict(), "offsets": self.offsets is not None}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(ModelOptions(**config["options"]), offsets=config["offsets"])
+
+    def in_style(self, style: str | tf.Tensor, shortlist: int = 0) -> "StyledPointerGenerator":
+        return StyledPointerGenerator(self, style, shortlist)
+
+    def call(
+        self, articles: Articles, style: tf.Tensor, noise: Noise | None = None
+    ) -> tuple[Memory, tf.Tensor, tf.Tensor]:
+        """The memory, and the decoder's first cell and hidden state. `style` is [batch, 1]."""
+        ids = noise.drop_words("article words", articles.ids) if noise else articles.ids
+        embedded = self.embedding(ids)
+        if self.options.word_features:
+            embedded += self.embedding.features(articles)
+        if self.options.style_vector:
+            embedded += (style * read(self.embedding.style))[:, None]
+        if noise:
+            embedded = noise.drop("article", embedded)
+        outputs, cell, hidden = self.encoder(embedded, articles.lengths)
+        if noise:
+            outputs = noise.drop("memory", outputs)
+        return self.attention(outputs, articles.lengths), cell, hidden
+
+    def vocabulary_layer(self) -> tuple[tf.Tensor, tf.Tensor]:
+        """The kernel [D, vocabulary] and bias that turn a readout into logits."""
+        tied = self.options.tie_embeddings
+        kernel = tf.transpose(read(self.embedding.table)) if tied else read(self.head.kernel)
+        return kernel, read(self.head.bias)
+
+
+class StyledPointerGenerator:
+    """A `seam.Styled`."""
+
+    def __init__(self, network: PointerGenerator, style: str | tf.Tensor, shortlist: int) -> None:
+        self._network, self._scope = network, network.style_scope(style)
+        self._is_target = tf.cast(style == "target", tf.float32)
+        with self._scope:
+            attention = network.attention.step_weights(network.use_coverage)
+            self._weights = network.decoder.step_weights(attention)
+            self._choice = WordChoice(*network.vocabulary_layer(), shortlist, network.arithmetic)
+
+    def encode(self, articles: Articles, noise: Noise | None = None) -> Encoded:
+        style = (self._is_target + tf.zeros_like(articles.lengths, tf.float32))[:, None]
+        with self._scope:
+            memory, cell, hidden = self._network(articles, style, noise=noise)
+        words = ArticleWords.of(articles)
+        return Encoded(memory, cell, hidden, style, words, self._choice.unlisted(words))
+
+    def start(self, encoded: Encoded, hypotheses: int) -> State:
+        cell, hidden = (_repeat(values, hypotheses) for values in (encoded.cell, encoded.hidden))
+        rows = tf.shape(cell)[0]
+        context = tf.zeros([rows, encoded.memory.values.shape[-1]])
+        nothing = tf.zeros([rows, tf.shape(encoded.words.ids)[1]])
+        return State(cell, hidden, context, nothing, nothing)
+
+    def step(self, encoded: Encoded, state: State, previous: tf.Tensor) -> tuple[State, Next]:
+        network, style = self._network, _repeat(encoded.style, tf.shape(previous)[1])
+        previous = tf.reshape(previous, [-1])
+        with self._scope:
+            embedded, bias = network.embedding(previous), 0.0
+            if network.options.copy_cues:
+                state = state._replace(cues=cues.advance(state.cues, previous, encoded.words.ids))
+                bias = network.cue_bias(state.cues, embedded, style)
+            word_input = network.decoder(embedded, style)
+            state, step, _ = decoder_step(
+                self._weights, encoded.memory, state, word_input, bias, network.arithmetic
+            )
+            prediction = Prediction(*network.head(step, style), step.attention)
+        return state, self._choice.mixture(prediction, encoded.words, encoded.unlisted)
+
+    def force(
+        self,
+        encoded: Encoded,
+        ids: tf.Tensor,
+        weights: tf.Tensor,
+        fed: tf.Tensor | None = None,
+        noise: Noise | None = None,
+    ) -> Forced:
+        shape = tf.shape(ids)
+        fed_rows, rows, weights = (
+            tf.reshape(x, [-1, shape[2]]) for x in (ids if fed is None else fed, ids, weights)
+        )
+        with self._scope:
+            forced = self._unroll(encoded, fed_rows, ids.shape[1] or shape[1], noise)
+        total, log_probs = self._choice.likelihood(forced, encoded.words.ids, rows, weights)
+        attention = tf.transpose(forced.attention, [1, 0, 2])
+        return Forced(
+            total,
+            tf.reshape(log_probs, shape),
+            tf.reshape(tf.transpose(tf.sigmoid(forced.gate)), shape),
+            tf.reshape(attention, tf.concat([shape, [-1]], 0)),
+        )
+
+    def _unroll(
+        self, encoded: Encoded, ids: tf.Tensor, hypotheses: Any, noise: Noise | None
+    ) -> Prediction:
+        """Predicts each of `ids` [rows, steps] from those before it. Results are steps first."""
+        network = self._network
+        previous = tf.pad(ids[:, :-1], [[0, 0], [1, 0]], constant_values=START)
+        seen = noise.drop_words("summary words", previous) if noise else previous
+        embedded = network.embedding(tf.transpose(seen))
+        if noise:
+            embedded = noise.drop("summary", embedded, batch_axis=1)
+        style = _repeat(encoded.style, hypotheses)
+        start, word_inputs = self.start(encoded, hypotheses), network.decoder(embedded, style)
+        biases = tf.zeros(tf.concat([tf.shape(ids)[1:], tf.shape(start.cues)], 0))
+        if network.options.copy_cues:
+            all_cues = cues.advance_all(start.cues, tf.transpose(previous), encoded.words.ids)
+            biases = network.cue_bias(all_cues, embedded, style)
+        steps = unroll(
+            self._weights, encoded.memory, start, word_inputs, biases, network.arithmetic
+        )
+        readout, gate = network.head(steps, style)
+        if noise:
+            readout = noise.drop("readout", readout, batch_axis=1)
+        return Prediction(readout, gate, steps.attention)

@@ -1,0 +1,97 @@
+"""Reading a checkpoint of See et al.'s TensorFlow 1 program (abisee/pointer-generator)."""
+
+import re
+
+import numpy as np
+import tensorflow as tf
+
+from tfsumm.config import ModelOptions
+from tfsumm.errors import UserError
+from tfsumm.model.roles import Weights
+
+_DECODER = "decoder/attention_decoder/"
+_COPIED = {
+    "embedding/words": "embedding/embedding",
+    "bridge/cell/kernel": "reduce_final_st/w_reduce_c",
+    "bridge/cell/bias": "reduce_final_st/bias_reduce_c",
+    "bridge/hidden/kernel": "reduce_final_st/w_reduce_h",
+    "bridge/hidden/bias": "reduce_final_st/bias_reduce_h",
+    "decoder/input/bias": _DECODER + "Linear/Bias",
+    "attention/query/kernel": _DECODER + "Attention/Linear/Matrix",
+    "attention/query/bias": _DECODER + "Attention/Linear/Bias",
+    "attention/v": _DECODER + "v",
+    "readout/kernel": _DECODER + "AttnOutputProjection/Linear/Matrix",
+    "readout/bias": _DECODER + "AttnOutputProjection/Linear/Bias",
+    "output/kernel": "output_projection/w",
+    "output/bias": "output_projection/v",
+}
+
+
+def read_checkpoint(prefix: str) -> tuple[ModelOptions, Weights]:
+    """The checkpoint's sizes, and its weights under this program's names."""
+    prefix = re.sub(r"\.(index|meta|data-\d+-of-\d+)$", "", prefix)
+    try:
+        reader = tf.train.load_checkpoint(prefix)
+        names = [name for name in reader.get_variable_to_shape_map() if "Adagrad" not in name]
+        tensors = {_current_name(name): reader.get_tensor(name) for name in names}
+    except (tf.errors.OpError, ValueError, RuntimeError, IndexError):
+        raise UserError(f"--checkpoint={prefix}: no readable TensorFlow checkpoint there") from None
+    try:
+        weights = _convert(tensors)
+    except KeyError as error:
+        raise UserError(
+            f"{prefix} is not a pointer-generator checkpoint: it lacks {error}"
+        ) from None
+    vocab_size, emb_dim = weights["embedding/words"].shape
+    options = ModelOptions(
+        vocab_size=vocab_size,
+        emb_dim=emb_dim,
+        hidden_dim=len(weights["bridge/cell/bias"]),
+        attention_dim=0,
+        pointer_gen="gate/bias" in weights,
+        coverage="attention/coverage" in weights,
+        tie_embeddings=False,
+        word_features=False,
+        copy_cues=False,
+        style_vector=False,
+    )
+    return options, weights
+
+
+def _current_name(name: str) -> str:
+    """TensorFlow 1.0 called an LSTM's kernel and bias `weights` and `biases`."""
+    name = name.removeprefix("seq2seq/")
+    return name.replace("lstm_cell/weights", "lstm_cell/kernel").replace("cell/biases", "cell/bias")
+
+
+def _convert(tensors: Weights) -> Weights:
+    weights = {ours: tensors[theirs] for ours, theirs in _COPIED.items()}
+    emb_dim = weights["embedding/words"].shape[1]
+    for ours, theirs in (("forward", "fw"), ("backward", "bw")):
+        kernel, weights[f"encoder/{ours}/bias"] = _lstm(
+            tensors, f"encoder/bidirectional_rnn/{theirs}/"
+        )
+        weights[f"encoder/{ours}/kernel"] = kernel[:emb_dim]
+        weights[f"encoder/{ours}/recurrent_kernel"] = kernel[emb_dim:]
+    weights["decoder/lstm/kernel"], weights["decoder/lstm/bias"] = _lstm(tensors, _DECODER)
+    weights["decoder/input/word_kernel"] = tensors[_DECODER + "Linear/Matrix"][:emb_dim]
+    weights["decoder/input/context_kernel"] = tensors[_DECODER + "Linear/Matrix"][emb_dim:]
+    weights["attention/memory/kernel"] = tensors[_DECODER + "W_h"][0, 0]
+    if _DECODER + "coverage/w_c" in tensors:
+        weights["attention/coverage"] = tensors[_DECODER + "coverage/w_c"][0, 0, 0]
+    if _DECODER + "calculate_pgen/Linear/Bias" in tensors:
+        weights["gate/kernel"] = tensors[_DECODER + "calculate_pgen/Linear/Matrix"]
+        weights["gate/bias"] = tensors[_DECODER + "calculate_pgen/Linear/Bias"]
+    return weights
+
+
+def _lstm(tensors: Weights, scope: str) -> tuple[np.ndarray, np.ndarray]:
+    """TensorFlow 1 puts the candidate before the forget gate, and adds 1 to that gate."""
+
+    def reorder(values: np.ndarray, forget_bias: float) -> np.ndarray:
+        keep_new, candidate, keep_old, show = np.split(values, 4, axis=-1)
+        return np.concatenate([keep_new, keep_old + forget_bias, candidate, show], axis=-1)
+
+    return reorder(tensors[scope + "lstm_cell/kernel"], 0), reorder(
+        tensors[scope + "lstm_cell/bias"], 1
+    )

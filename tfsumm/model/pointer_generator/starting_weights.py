@@ -1,0 +1,104 @@
+"""The weights that a run starts from: random, another model's, or word vectors."""
+
+import dataclasses
+import logging
+from pathlib import Path
+
+import numpy as np
+
+from tfsumm.config import ModelOptions, RunOptions
+from tfsumm.data.text_formats import lines
+from tfsumm.errors import UserError
+from tfsumm.model import roles
+from tfsumm.model.blueprint import Blueprint
+from tfsumm.model.layer import own_randomness
+from tfsumm.model.pointer_generator.network import PointerGenerator
+from tfsumm.model.roles import Weights
+from tfsumm.text.vocabulary import UNK, Vocabulary
+
+log = logging.getLogger(__name__)
+
+
+def for_run(blueprint: Blueprint, run: RunOptions, parent: Weights | None) -> Weights:
+    if parent:
+        weights = grown_weights(parent, blueprint.options)
+    else:
+        weights = random_weights(blueprint.options, run.initializer, run.seed)
+    if run.embeddings_path:
+        vectors = read_vectors(run.embeddings_path, blueprint.vocabulary)
+        weights = with_vectors(weights, vectors, len(parent["output/bias"]) if parent else 0)
+    return weights
+
+
+def random_weights(options: ModelOptions, initializer: str, seed: int) -> Weights:
+    with own_randomness(seed):
+        weights = PointerGenerator(options).read_weights()
+    if initializer == "original":
+        random = np.random.default_rng(seed)
+        for name, value in weights.items():
+            if name.startswith(("encoder/", "decoder/lstm")) and value.ndim == 2:
+                value[...] = random.uniform(-0.02, 0.02, value.shape)
+            elif name.startswith(("embedding/words", "bridge/", "output/")):
+                value[...] = np.clip(random.normal(0, 1e-4, value.shape), -2e-4, 2e-4)
+    return weights
+
+
+def grown_weights(old: Weights, options: ModelOptions) -> Weights:
+    """`old`, with room for more words, a style vector or coverage. It summarizes as before."""
+    zeros = {name: np.zeros_like(v) for name, v in random_weights(options, "glorot", 0).items()}
+    weights = zeros | old
+    added = options.vocab_size - len(old["output/bias"])
+    # A new word is read as UNK was, and is far less likely to be written.
+    for name, axis in (("embedding/words", 0), ("output/kernel", 1), ("output/bias", 0)):
+        for grown in {name, roles.OFFSET + name} & set(old):
+            rows = np.take(old[grown], [UNK] * added, axis=axis) - 5 * (grown == "output/bias")
+            weights[grown] = np.concatenate([old[grown], rows], axis=axis)
+    return weights
+
+
+@dataclasses.dataclass(frozen=True)
+class WordVectors:
+    ids: np.ndarray  # [found]
+    vectors: np.ndarray  # [found, width]
+
+
+def read_vectors(path: str, vocabulary: Vocabulary) -> WordVectors:
+    """The vectors of the vocabulary's words, from lines of a word and its numbers."""
+    ids = {word: index for index, word in enumerate(vocabulary.words)}
+    found: dict[int, np.ndarray] = {}
+    width = 0
+    for number, line in enumerate(lines(Path(path).expanduser(), "utf-8"), 1):
+        pieces = line.rstrip().split(" ")
+        if len(pieces) < 2 or (number == 1 and len(pieces) == 2 and pieces[0].isdigit()):
+            continue  # blank, or word2vec's header
+        width = width or len(pieces) - 1
+        index = ids.get(pieces[0].lower())
+        if index is None or index in found or len(pieces) > width + 1:  # some words hold spaces
+            continue
+        try:
+            found[index] = np.array(pieces[1:], np.float32).reshape(width)
+        except ValueError:
+            raise UserError(f"{path}:{number}: expected a word and {width} numbers") from None
+    if not found:
+        raise UserError(f"{path} has no vector for any word of the vocabulary")
+    log.info("%s has vectors for %d of %d words", path, len(found), len(vocabulary))
+    return WordVectors(np.array(list(found)), np.stack(list(found.values())))
+
+
+def with_vectors(weights: Weights, found: WordVectors, trained_words: int) -> Weights:
+    """Starts each word after the first `trained_words` from its vector."""
+    table = weights["embedding/words"].copy()
+    old = found.ids < trained_words
+    if trained_words:
+        # The two spaces are unrelated, so the words that both know give a linear map.
+        inputs = np.pad(found.vectors, [(0, 0), (0, 1)], constant_values=1)
+        mapping = np.linalg.lstsq(inputs[old], table[found.ids[old]], rcond=None)[0]
+        table[found.ids[~old]] = inputs[~old] @ mapping
+    elif found.vectors.shape[1] == table.shape[1]:
+        table[found.ids] = found.vectors
+    else:
+        raise UserError(
+            f"--embeddings_path has vectors of width {found.vectors.shape[1]}, "
+            f"but --emb_dim={table.shape[1]}"
+        )
+    return weights | {"embedding/words": table}

@@ -1,0 +1,73 @@
+"""Finding and opening a model in a run folder or an export. docs/formats.md describes both."""
+
+from pathlib import Path
+from typing import Any
+
+from tfsumm import files
+from tfsumm.config import PHASES
+from tfsumm.errors import UserError
+from tfsumm.storage.trained import FORMAT_VERSION, TrainedModel, load_best
+
+INITIAL = "initial"  # stands before the phases: the model that a run was given
+EXPORT_CARD = "assets.extra/tfsumm.json"
+
+
+def read_versioned(path: Path) -> dict[str, Any]:
+    """A run folder's or an export's JSON file, if this version of tfsumm can read it."""
+    try:
+        contents = files.read_json(path)
+        version = int(contents["format_version"])
+    except (ValueError, KeyError, TypeError):
+        raise UserError(f"{path} is damaged") from None
+    if version > FORMAT_VERSION:
+        raise UserError(
+            f"{path.parent} has format version {version}, and this tfsumm reads up to "
+            f"{FORMAT_VERSION}; upgrade tfsumm"
+        )
+    return contents
+
+
+def best_path(run_dir: Path, phase: str) -> Path:
+    return run_dir / "best" / f"{phase}.npz"
+
+
+def export_versions(folder: Path) -> list[int]:
+    names = (child.name for child in folder.iterdir() if child.is_dir()) if folder.is_dir() else ()
+    return sorted(int(name) for name in names if name.isascii() and name.isdigit())
+
+
+def locate(model: str) -> Path:
+    """The best checkpoint of a run folder, an export, or the newest of a folder of exports."""
+    folder = Path(model).expanduser()
+    if (folder / "run.json").is_file():
+        read_versioned(folder / "run.json")
+        found = [best_path(folder, phase) for phase in (INITIAL, *PHASES)]
+        if not (found := [path for path in found if path.is_file()]):
+            raise UserError(f"{folder} has no checkpoint yet")
+        return found[-1]
+    if versions := export_versions(folder):
+        folder /= str(versions[-1])
+    if not (folder / EXPORT_CARD).is_file():
+        problem = "is not a run folder or an export" if folder.exists() else "does not exist"
+        raise UserError(f"{folder} {problem}")
+    read_versioned(folder / EXPORT_CARD)
+    return folder
+
+
+def load_model(model: str) -> TrainedModel:
+    path = locate(model)
+    if path.is_file():
+        return load_best(path)
+    import tensorflow as tf
+
+    card = read_versioned(path / EXPORT_CARD)
+    try:
+        reader = tf.train.load_checkpoint(str(path / "variables" / "variables"))
+        weights = {
+            key.split("/")[1].replace(".S", "/"): reader.get_tensor(key)
+            for key in reader.get_variable_to_shape_map()
+            if key.startswith("weights/")
+        }
+    except (tf.errors.OpError, ValueError, RuntimeError, IndexError):
+        raise UserError(f"{path} is damaged: its variables cannot be read") from None
+    return TrainedModel.from_card(card, weights)

@@ -1,0 +1,127 @@
+"""A run's folder: its lock, its options and its checkpoints. docs/formats.md describes it."""
+
+import contextlib
+import logging
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+
+from tfsumm import files, flagfiles
+from tfsumm.config import FORMAT_1_VALUES, PHASES, OperationOptions, TrainConfig
+from tfsumm.errors import UserError
+from tfsumm.options import show
+from tfsumm.storage import arrays, opening, trained
+
+log = logging.getLogger(__name__)
+
+_LENGTHS = {f"{phase}_{unit}" for phase in PHASES for unit in ("steps", "epochs")}
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    phase: str
+    step: int
+    stopped_early: bool
+    lengths: dict[str, int]  # the steps of every phase, as planned when this was saved
+    arrays: dict[str, np.ndarray]
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+        self.prepared = self.path / "prepared"
+        self._record = self.path / "run.json"
+
+    @property
+    def has_begun(self) -> bool:
+        return self._record.is_file()
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keeps other processes out. The system frees the lock if this one is killed."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(self.path / ".lock", blocking=False)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise UserError(f"Another process is using {self.path}") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def record(self, options: Mapping[str, Any] | None) -> None:
+        """Writes the run's options, or None for an imported model."""
+        files.write_json(
+            self._record, {"format_version": trained.FORMAT_VERSION, "options": options}
+        )
+
+    def config_for(self, given: Mapping[str, Any]) -> TrainConfig:
+        """The options of a new run, or of the run here with those that may change replaced."""
+        if not self.has_begun:
+            return TrainConfig.from_options(given)
+        stored = opening.read_versioned(self._record)["options"]
+        if stored is None:
+            raise UserError(
+                f"{self.path} holds an imported model; name it with --init_from instead"
+            )
+        before = TrainConfig.from_options(FORMAT_1_VALUES | stored).as_dict()
+        merged = dict(before)
+        for name, value in given.items():
+            flagfiles.give(merged, name, value)
+        free = {"run_dir", "data_dir", *_LENGTHS, *OperationOptions.names()}
+        for group in TrainConfig.groups_of(merged):
+            for name, value in group.as_dict().items():
+                if name not in free and value != before[name]:
+                    raise UserError(
+                        f"{show(name, value)} contradicts the run in {self.path}, which has "
+                        f"{show(name, before[name])}; for a new run, use another --run_dir"
+                    )
+        return TrainConfig.from_options(merged)
+
+    def best(self, phase: str) -> Path:
+        return opening.best_path(self.path, phase)
+
+    def save_checkpoint(self, checkpoint: Checkpoint, keep: int) -> None:
+        facts = {name: value for name, value in vars(checkpoint).items() if name != "arrays"}
+        path = self.path / "checkpoints" / f"{checkpoint.phase}-{checkpoint.step}.npz"
+        arrays.save(path, checkpoint.arrays, facts)
+        known = self._checkpoints()
+        for old in known[: known.index(path) + 1][:-keep]:
+            old.unlink()
+
+    def newest_checkpoint(self) -> Checkpoint | None:
+        paths = self._checkpoints()
+        for path in reversed(paths):
+            try:
+                state, facts = arrays.load(path)
+                return Checkpoint(**facts, arrays=state)
+            except arrays.DamagedFile as error:
+                log.warning("warning: %s; trying the checkpoint before it", error)
+        if paths:
+            raise UserError(f"Every checkpoint in {paths[0].parent} is damaged")
+        return None
+
+    def _checkpoints(self) -> list[Path]:
+        """Oldest first."""
+        order = {}
+        for path in self.path.glob("checkpoints/*.npz"):
+            if (name := re.fullmatch(r"(\w+)-(\d+)", path.stem)) and name[1] in PHASES:
+                order[path] = (PHASES.index(name[1]), int(name[2]))
+        return sorted(order, key=order.__getitem__)
+
+
+def refuse_changed_lengths(checkpoint: Checkpoint, lengths: Mapping[str, int]) -> None:
+    """Phases that are over are fixed, and the one in progress may only grow."""
+    for phase in PHASES[: PHASES.index(checkpoint.phase) + 1]:
+        before, now = checkpoint.lengths.get(phase, 0), lengths.get(phase, 0)
+        if now < before or (now > before and phase != checkpoint.phase):
+            raise UserError(
+                f"--{phase}_steps={now} contradicts the run, which has {before} and is in its "
+                f"{checkpoint.phase} phase; to go further, start a new run with --init_from"
+            )

@@ -1,0 +1,1 @@
+"""Tokens, vocabularies, sentences, and writing ids out as text."""

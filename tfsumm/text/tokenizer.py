@@ -1,0 +1,120 @@
+"""Text -> tokens, in graph. Training and the export share it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import tensorflow as tf
+import tensorflow_text
+
+from tfsumm.text.sentences import ABBREVIATIONS
+
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"  # scripts in which each character is a token
+UNSPACED_SINCE_2 = r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_SPACE = r"\s\p{Z}\p{Cc}\x{200B}\x{FEFF}"
+_LIGATURES = {"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl"}  # text taken from PDFs is full of them
+# Only so much text can matter; the rest is dropped before any work is done on it.
+_BYTES_PER_TOKEN, _SPARE_BYTES = 24, 1024
+SENTENCE_END = r"[.!?。！？]"
+
+
+class Tokens(NamedTuple):
+    """Each is ragged, [batch, (tokens)], except `text`."""
+
+    text: tf.Tensor  # [batch]: what was read, as valid UTF-8
+    surface: tf.RaggedTensor  # as written
+    words: tf.RaggedTensor  # normalized and lower-cased: what a vocabulary holds
+    start: tf.RaggedTensor  # byte offsets into `text`
+    end: tf.RaggedTensor
+
+
+@dataclass(frozen=True)
+class Tokenizer:
+    """Version 1 normalizes to NFKC, for which TF-Serving 2.20 lacks the data; later ones to NFC."""
+
+    mode: str = "words"
+    version: int = 2
+
+    def split(self, text: tf.Tensor, limit: int) -> Tokens:
+        """The first `limit` tokens of each string in `text` [batch]."""
+        text = readable_start(text, limit)
+        spaces = r"\s+" if self.mode == "whitespace" else rf"[{_SPACE}]+"
+        runs, offsets, _ = (part[:, :limit] for part in split_by(text, spaces))
+        # The costly patterns run once for each different run of characters between spaces.
+        distinct, index = tf.unique(runs.values)
+        surface, start, end = split_by(distinct, self._token_pattern(), keep=".+")
+        words = surface.with_values(self.normalize(surface.values))
+
+        # For each token of each text, its place among the tokens of the distinct runs.
+        first = tf.gather(surface.row_starts(), index)
+        pieces = tf.ragged.range(
+            first, tf.gather(surface.row_limits(), index), row_splits_dtype=tf.int32
+        )
+        splits = tf.gather(pieces.row_splits, runs.row_splits)
+        kept = tf.RaggedTensor.from_row_splits(tf.range(splits[-1]), splits, validate=False)[
+            :, :limit
+        ]
+        places = tf.gather(pieces.values, kept.values)
+        origins = tf.gather(offsets.values, tf.gather(pieces.value_rowids(), kept.values))
+        surface, words, start, end = (
+            tf.gather(x.values, places) for x in (surface, words, start, end)
+        )
+        start, end = (tf.cast(origins + offset, tf.int32) for offset in (start, end))
+        return Tokens(text, *map(kept.with_values, (surface, words, start, end)))
+
+    def _token_pattern(self) -> str:
+        if self.mode == "whitespace":
+            return r"\s+"
+        unspaced = UNSPACED + UNSPACED_SINCE_2 * (self.version > 1)
+        letter = rf"(?:[^\P{{L}}{unspaced}]|[\p{{M}}\p{{N}}_\x{{AD}}\x{{200C}}\x{{200D}}])"
+        kinds = [
+            r"(?:[A-Za-z]\.){2,}",  # U.S.
+            rf"(?i:{ABBREVIATIONS})\.",
+            r"\d+(?:[,.:]\d+)+[A-Za-z]*",  # 1,000.5m
+            rf"{letter}+(?:\.{letter}+)*",  # words, tf.data
+            r"['’](?i:s|t|re|ve|ll|d|m)\b",
+            r"\.\.+|--+|``|''",
+            r".\p{M}*",
+        ]
+        return "|".join(kinds)
+
+    def normalize(self, tokens: tf.Tensor) -> tf.Tensor:
+        if self.mode == "words":
+            tokens = tensorflow_text.normalize_utf8(tokens, "NFC" if self.version > 1 else "NFKC")
+            plain = {"[‘’]": "'", "[“”]|``|''": '"'}
+            if self.version > 1:
+                plain |= {**_LIGATURES, "İ": "i"}
+            for pattern, replacement in plain.items():
+                tokens = tf.strings.regex_replace(tokens, pattern, replacement)
+        return tf.strings.lower(tokens, encoding="utf-8")
+
+    def end_lines(self, summaries: tf.Tensor) -> tf.Tensor:
+        """Gives a full stop to each line but the last that has no sentence end."""
+        if self.mode == "whitespace":
+            return summaries
+        unfinished = r"""([^.!?。！？"'”’\s][ \t]*["'”’]?)[ \t]*\n"""
+        return tf.strings.regex_replace(summaries, unfinished, "\\1 .\n")
+
+
+def readable_start(text: tf.Tensor, limit: int) -> tf.Tensor:
+    """As much of each of `text` as `limit` tokens can need, as valid UTF-8."""
+    text = tf.strings.substr(text, 0, limit * _BYTES_PER_TOKEN + _SPARE_BYTES)
+    return tf.strings.unicode_transcode(text, "UTF-8", "UTF-8", errors="replace")
+
+
+def split_by(text: tf.Tensor, pattern: str, keep: str = "") -> list[tf.RaggedTensor]:
+    """The pieces, and their start and end offsets."""
+    parts = tensorflow_text.regex_split_with_offsets(text, pattern, keep)
+    return [part.with_row_splits_dtype(tf.int32) for part in parts]
+
+
+def is_word(tokens: tf.Tensor) -> tf.Tensor:
+    """False for punctuation."""
+    return tf.strings.regex_full_match(tokens, r".*[\p{L}\p{N}].*")
+
+
+def opens_sentence(words: tf.RaggedTensor) -> tf.Tensor:
+    """For each of `words.values`: whether a capital there may be owed to its place alone."""
+    distinct, index = tf.unique(words.values)
+    closes = tf.gather(tf.strings.regex_full_match(distinct, rf'{SENTENCE_END}|[:"]'), index)
+    first = tf.range(tf.size(index)) == tf.gather(words.row_starts(), words.value_rowids())
+    return first | tf.concat([[True], closes], 0)[:-1]

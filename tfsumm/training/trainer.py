@@ -1,0 +1,103 @@
+"""A phase's trainer: it gives the traced step its batches and its schedule."""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfsumm.data.batches import distribute
+from tfsumm.model import roles
+from tfsumm.model.arithmetic import Arithmetic
+from tfsumm.model.roles import Weights
+from tfsumm.storage.trained import TrainedModel
+from tfsumm.training.objective import LossWeights
+from tfsumm.training.optimizer import Rates, UpdateRule
+from tfsumm.training.phases import Phase
+from tfsumm.training.train_step import Controls, StepShape, TrainStepPool
+
+_STRETCH_ROWS = 2**19  # rows whose order is worked out, and held, at a time
+
+
+class PhaseTrainer:
+    """A `loop.Trainer`."""
+
+    def __init__(
+        self,
+        start: TrainedModel,
+        phase: Phase,
+        strategy: tf.distribute.Strategy,
+        pool: TrainStepPool | None = None,
+    ) -> None:
+        self._phase, self._strategy = phase, strategy
+        shape = _step_shape(start, phase, "GPU" in strategy.extended.worker_devices[0])
+        self._step = (pool or TrainStepPool()).get(shape, start.weights, strategy)
+        self._inputs: Any = None
+        self._steps_left = range(0)  # those that `_inputs` still holds
+
+    def weights(self) -> Weights:
+        variables = self._step.network.named_variables() | self._step.optimizer.averages
+        return {name: variable.numpy() for name, variable in variables.items()}
+
+    def state(self) -> Weights:
+        return {name: variable.numpy() for name, variable in self._variables().items()}
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        for name, variable in self._variables().items():
+            variable.assign(state[name])
+
+    def take_step(self, step: int, stop: bool = False) -> dict[str, float]:
+        phase, began = self._phase, time.perf_counter()
+        if step not in self._steps_left[:1]:
+            end = min(step + max(_STRETCH_ROWS // phase.batch_size, 1), phase.steps)
+            self._steps_left = range(step, max(end, step + 1))
+            orders, parts = (
+                [each.order for each in phase.lessons],
+                phase.config.operation.accumulate,
+            )
+            self._inputs = distribute(orders, self._steps_left, self._strategy, parts)
+        batches, self._steps_left = next(self._inputs), self._steps_left[1:]
+        waited = time.perf_counter() - began
+        measures = self._step(batches, self._inputs.element_spec, self._controls(step, stop))
+        return {**measures, "waited": waited}
+
+    def _variables(self) -> dict[str, tf.Variable]:
+        return self._step.network.named_variables() | self._step.optimizer.named_variables()
+
+    def _controls(self, step: int, stop: bool) -> Controls:
+        phase, options = self._phase, self._phase.config.optimizer
+        places = step * 64 + phase.number * 4 + np.arange(len(phase.lessons))
+        rate = np.float32(phase.learning_rate(step))
+        scales = (1, options.shared_lr_scale, options.style_lr_scale)
+        return Controls(
+            np.int64(step),
+            np.array([(phase.config.run.seed, place) for place in places], np.int64),
+            Rates(*(rate * np.float32(scale) for scale in scales)),
+            np.float32(options.max_grad_norm),
+            tuple(LossWeights(*np.float32(each)) for each in phase.loss_weights(step)),
+            np.array([lesson.rollout_steps for lesson in phase.lessons], np.int32),
+            np.float32(stop),
+        )
+
+
+def _step_shape(start: TrainedModel, phase: Phase, on_gpu: bool) -> StepShape:
+    config = phase.config
+    use_coverage = phase.name == "coverage" or roles.has_coverage(start.weights)
+    return StepShape(
+        start.blueprint,
+        Arithmetic(config.operation.jit_compile, on_gpu, config.optimizer.mixed_precision),
+        roles.has_offsets(start.weights),
+        use_coverage,
+        tuple(
+            name
+            for name in sorted(start.weights)
+            if phase.learns(name) and (use_coverage or roles.shared_name(name) != roles.COVERAGE)
+        ),
+        tuple(lesson.objective for lesson in phase.lessons),
+        UpdateRule.of(config.optimizer),
+        phase.batch_size,
+        config.operation.accumulate,
+        config.objective.dropout,
+        config.objective.word_dropout,
+    )
