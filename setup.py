@@ -26,6 +26,7 @@ setup(
         "aiohttp>=3.10",
         "filelock",
         "grpcio",
+        "huggingface_hub>=1",
         "ijson>=3.3",
         "jinja2",
         "matplotlib",
@@ -35,6 +36,7 @@ setup(
         "regex",
         "rouge-score",
         "sacrebleu",
+        "safetensors",
         "tqdm",
     ],
     extras_require={
@@ -48,6 +50,7 @@ setup(
             "pytest",
             "pytest-xdist>=3.8",
             "ruff",
+            "sentencepiece",
             "setuptools>=70.1",
         ],
     },

@@ -64,7 +64,7 @@ def train(scratch: Path, flags: list[str]) -> dict[str, float]:
     """A step of the coverage phase: cross-entropy with --transfer_steps=0, and else TransferRL."""
     config, prepared = paper_sized(scratch, flags)
     phase, strategy = (
-        plan(config, prepared.examples, prepared.start.options)[-1],
+        plan(config, prepared.examples, prepared.start.blueprint)[-1],
         Cluster(1).strategy,
     )
     trainer, steps = PhaseTrainer(prepared.start, phase, strategy), itertools.count()

@@ -42,7 +42,7 @@ def main(export, articles, input_name, output_name):
         return byref(Port(call("TF_GraphOperationByName", graph, operation.encode()), int(index)))
 
     text_ops = Path(find_spec("tensorflow_text").origin).parent / "python" / "ops"
-    for name in ("_regex_split_ops.so", "_normalize_ops.so"):
+    for name in ("_regex_split_ops.so", "_normalize_ops.so", "_sentencepiece_tokenizer.so"):
         checked("TF_LoadLibrary", bytes(text_ops / name))
     graph, options, tags = (
         call("TF_NewGraph"),

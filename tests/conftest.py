@@ -24,6 +24,9 @@ def pytest_collection_modifyitems(items):
 def two_logical_cpus():
     import tensorflow as tf
 
+    tf.debugging.disable_traceback_filtering()
+    # Grappler takes longer than tiny runs do. The commands' own processes, and exports, keep it.
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
     cpu = tf.config.list_physical_devices("CPU")[0]
     tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
 
@@ -72,7 +75,7 @@ def setup(corpora, tmp_path_factory):
     def make(**options):
         config = TrainConfig.from_options(base | options)
         return prepared, {
-            p.name: p for p in plan(config, prepared.examples, prepared.start.options)
+            p.name: p for p in plan(config, prepared.examples, prepared.start.blueprint)
         }
 
     return make

@@ -99,6 +99,29 @@ def train_here(options, report=False):
     return run.train(options, traces(), report, export=False)
 
 
+def prepare(given):
+    """What a run has before its first step, and its phases."""
+    from tfsumm.config import TrainConfig
+    from tfsumm.storage.opening import load_model
+    from tfsumm.storage.run_folder import RunFolder
+    from tfsumm.training import preparation
+    from tfsumm.training.phases import plan
+
+    config, folder = TrainConfig.from_options(given), RunFolder(given["run_dir"])
+    parent = load_model(config.run.init_from) if config.run.init_from else None
+    config = preparation.inherit(config, given, parent) if parent else config
+    preparation.prepare(config, folder, parent)
+    prepared = preparation.load(folder)
+    return prepared, plan(config, prepared.examples, prepared.start.blueprint)
+
+
+def flagfile(name):
+    from tfsumm import flagfiles
+    from tfsumm.config import TRAIN_GROUPS
+
+    return flagfiles.parse([f"--flagfile={name}"], TRAIN_GROUPS)
+
+
 def random_articles(seed, count):
     dice = np.random.default_rng(seed)
     pool = [*WORDS[::50], "Zork", "Blip", "Quux"]
@@ -165,11 +188,13 @@ def assert_stock_ops(export):
     nodes, functions = nodes_of(export), meta_graph(export).graph_def.library.function
     ops = {node.op for node in nodes} - {function.signature.name for function in functions}
     # The server links TensorFlow's own ops, and these through tensorflow_text:ops_lib.
-    assert ops - set(dir(tf.raw_ops)) <= {"RegexSplitWithOffsets", "NormalizeUTF8"}
+    linked = {"RegexSplitWithOffsets", "NormalizeUTF8"}
+    linked |= {"SentencepieceOp", "SentencepieceTokenizeWithOffsetsOp"}
+    assert ops - set(dir(tf.raw_ops)) <= linked
     assert not [op for op in ops if any(part in op for part in ("Xla", "Cudnn", "PyFunc", "Mkl"))]
     assert not any(each.attr["_XlaMustCompile"].b for each in (*functions, *nodes))
     assert not any("GPU" in node.device for node in nodes)
-    assert normalization_forms(export) == {b"NFC"}
+    assert normalization_forms(export) <= {b"NFC"}
 
 
 def normalization_forms(export):

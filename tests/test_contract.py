@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests import support
+from tests import support, tiny_t5
 from tfsumm.decoding.beam import Limits, beam_search
 from tfsumm.decoding.graph import Request
 from tfsumm.decoding.summarizer import Summarizer
@@ -13,14 +13,17 @@ from tfsumm.serving.exporter import export
 from tfsumm.storage.opening import load_model
 from tfsumm.text.vocabulary import START, STOP
 
-NETWORKS = {"pointer_generator": lambda _: support.random_model(support.WORDS, 3, offsets=True)}
+NETWORKS = {
+    "pointer_generator": lambda: support.random_model(support.WORDS, 3, offsets=True),
+    "t5": tiny_t5.random_model,
+}
 ARTICLES = [*support.random_articles(0, 8), "Zork Ørsted Zork"]
 
 
 @pytest.fixture(scope="module", params=NETWORKS)
 def summarizer(request):
     """Every weight is random, the coverage weight and the target's own too."""
-    return Summarizer(NETWORKS[request.param](request))
+    return Summarizer(NETWORKS[request.param]())
 
 
 @pytest.mark.parametrize("style", ["source", "target"])
@@ -74,7 +77,7 @@ def test_each_row_of_a_mixed_batch_runs_on_its_own_styles_weights(summarizer):
         summarizer.graph.network.assign_weights(weights)
         limits = (tf.fill([4], value) for value in (0, 0, 8, 1.0))
         request = Request(tf.constant(ARTICLES[:4]), tf.constant(styles), *limits)
-        return summarizer.graph.summarize(request, 1)["score"].numpy().ravel()
+        return summarizer.graph.summarize(request, tf.constant(1))["score"].numpy().ravel()
 
     offsets = [name for name in weights if roles.role_of(name) is roles.Role.OFFSET]
     without = weights | {name: 0 * weights[name] for name in offsets}

@@ -45,7 +45,7 @@ class Copier:
 def test_the_best_rouge_whose_text_stays_in_shape_wins(copier, reference, expected):
     rows = [Row(0, " ".join(WORDS), (" ".join(reference),))]
     lengths = np.arange(21) + 1  # with STOP; the percentiles tried are 4, 7, 10 and 13 words
-    tuned = tune_lengths(copier, rows, "target", START, lengths)
+    tuned, _ = tune_lengths(copier, rows, "target", START, lengths)
     assert (tuned.min_length, tuned.length_penalty) == expected
 
 

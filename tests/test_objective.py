@@ -102,7 +102,9 @@ def critic(setup, monkeypatch):
         alone = dataclasses.replace(lesson.objective, cross_entropy=False)
         weights = objective.LossWeights(0.0, 1.0, 0.0, 0.0)
         with tf.GradientTape() as tape:
-            loss, measures = alone.loss(network, codec, batch, weights, 6, noise, tape)
+            loss, measures = alone.loss(
+                network, codec, batch, weights, objective.CorpusHabits(6, None), noise, tape
+            )
         return batch, rollouts[-1], measures, tape.gradient(loss, network.named_variables())
 
     return network, take

@@ -32,8 +32,8 @@ def python(tmp_path_factory):
 
 
 @pytest.mark.parametrize("network", NETWORKS)
-def test_a_new_export_runs(network, python, request, tmp_path):
-    summarizer = Summarizer(NETWORKS[network](request))
+def test_a_new_export_runs(network, python, tmp_path):
+    summarizer = Summarizer(NETWORKS[network]())
     expected = [summary.text for summary in summarizer.summarize(ARTICLES)]
     assert support.run_in_c(export(summarizer, tmp_path), ARTICLES, python) == expected
 

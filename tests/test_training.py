@@ -82,7 +82,7 @@ def test_the_papers_model_has_its_size_and_takes_a_step_of_each_phase(corpora, t
     preparation.prepare(config, RunFolder(tmp_path), None)
     prepared, strategy = preparation.load(RunFolder(tmp_path)), Cluster(1).strategy
     assert sum(weight.size for weight in prepared.start.weights.values()) == 21_501_265
-    phases = plan(config, prepared.examples, prepared.start.options)
+    phases = plan(config, prepared.examples, prepared.start.blueprint)
     assert [(p.name, p.steps) for p in phases] == [
         ("pretrain", 1500),
         ("transfer", 1000),

@@ -23,7 +23,7 @@ def main(given: dict[str, Any]) -> None:
     options, read = AnalyzeOptions.pick(given), ReadOptions.pick(given)
     summaries = None
     if options.model:
-        opening.locate(options.model)
+        opening.check(options.model)
         runtime.start_tensorflow()
         summaries = _training_summaries(options, read)
     from tfsumm.experiments import analysis, analysis_report

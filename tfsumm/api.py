@@ -5,7 +5,7 @@ Keyword options have the names and meanings of the commands' flags.
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -37,6 +37,8 @@ _Path = str | os.PathLike[str]
 class Summary:
     text: str
     score: float  # the length-normalized log-probability that ranked it
+    # Its names and numbers that the article lacks; None from a server whose export is of format 1.
+    unsupported: list[str] | None = field(default=None, compare=False)
 
 
 class Model:
@@ -52,7 +54,8 @@ class Model:
     def summarize(self, articles: Iterable[str], style: str | None = None) -> list[Summary]:
         """A summary of each article, in order. The default style is the target, if there is one."""
         return [
-            Summary(d.text, d.score) for d in self._summarizer.summarize(_checked(articles), style)
+            Summary(d.text, d.score, d.unsupported)
+            for d in self._summarizer.summarize(_checked(articles), style)
         ]
 
     def export(self, export_dir: _Path) -> Path:
@@ -63,7 +66,7 @@ class Model:
 
 
 def load(model: _Path, **options: Any) -> Model:
-    """Opens a run folder, an export or a folder of exports. `options` override its search."""
+    """Opens a run folder, an export, hf:NAME or a T5's folder. `options` override its search."""
     refuse_unknown(options, DecodeOptions, ModelOptions)
     trained = load_model(os.fspath(model)).with_overrides(options)
     from tfsumm.decoding.summarizer import Summarizer

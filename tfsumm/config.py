@@ -10,13 +10,50 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from tfsumm.errors import UserError
-from tfsumm.options import Options, option, refuse_unknown
+from tfsumm.options import Options, option, refuse_unknown, show
 
 PHASES = ("extract", "pretrain", "self_critic", "transfer", "coverage")
 LAYERS = ("embedding", "encoder", "bridge", "decoder", "attention", "gate", "readout", "output")
+MODEL_HELP = "A run folder, an export, a folder of exports, hf:NAME or a T5 checkpoint's folder."
 DEFAULT_STEPS = {"pretrain": 1500, "transfer": 150, "coverage": 30}
 # What a run or a model of format 1 has for each option that it does not record.
-FORMAT_1_VALUES: dict[str, Any] = {"tokenizer_version": 1}
+FORMAT_1_VALUES: dict[str, Any] = {
+    "tokenizer_version": 1,
+    "rank": 8,
+    "prefer_supported": False,
+    "filler_share": 0.0,
+}
+# Options that a pre-trained T5 has no use for, and what to say when one is set.
+_NOT_FOR_T5 = {
+    **dict.fromkeys(
+        ("vocab_size", "emb_dim", "hidden_dim", "attention_dim", "tie_embeddings", "initializer"),
+        "its sizes and weights are the checkpoint's",
+    ),
+    **dict.fromkeys(
+        ("tokenizer", "tokenizer_version", "word_features", "shortlist"),
+        "it reads and writes its own pieces",
+    ),
+    **dict.fromkeys(("vocab_path", "extend_vocab", "embeddings_path"), "its vocabulary is fixed"),
+    **dict.fromkeys(("style_vector", "style_lr_scale"), "its styles differ in their factors"),
+    **dict.fromkeys(
+        ("extracts", "extract_steps", "extract_sentences", "pretrain_steps", "pretrain_epochs"),
+        "it is pre-trained already",
+    ),
+    "lr": "it is pre-trained already; use --transfer_lr",
+    "eval_every": "it is pre-trained already; use --transfer_eval_every",
+}
+_NOT_FOR_LSTM = {"rank": "it has no low-rank factors"}
+_T5_LAYERS = ("embedding", "encoder", "decoder", "attention")
+
+
+def refuse_inapplicable(given: Mapping[str, Any], is_t5: bool) -> None:
+    """Refuses an option that the network would ignore."""
+    network, reasons = ("a T5", _NOT_FOR_T5) if is_t5 else ("the LSTM", _NOT_FOR_LSTM)
+    for name, value in given.items():
+        if value and name in reasons:
+            raise UserError(f"{show(name, value)} cannot apply to {network}: {reasons[name]}")
+    if is_t5 and (unknown := set(OptimizerOptions.pick(given).freeze) - set(_T5_LAYERS)):
+        raise UserError(f"--freeze={min(unknown)}: a T5's layers are {', '.join(_T5_LAYERS)}")
 
 
 @dataclass(frozen=True)
@@ -58,6 +95,7 @@ class ModelOptions(Options):
     tokenizer_version: int = option(
         2, "1 is that of format 1, whose exports do not load in TF-Serving 2.20.", low=1, high=2
     )
+    rank: int = option(8, "Rank of the factors that adapt a pre-trained T5.", low=1)
     max_enc_steps: int = option(200, "Tokens read from an article.", low=1)
     max_dec_steps: int = option(64, "Most tokens in a summary.", low=1)
 
@@ -70,7 +108,10 @@ class DecodeOptions(Options):
     n_best: int = option(0, "Summaries in the export's n-best list; 0 is beam_size.", low=0)
     min_dec_steps: int = option(2, "Fewest tokens in a summary.", low=0)
     length_penalty: float = option(1.0, "Rank by log-probability / length ** this.", low=0)
-    block_ngram: int = option(3, "Never repeat this many tokens in a row; 0 allows it.", low=0)
+    block_ngram: int = option(3, "Never repeat this many words in a row; 0 allows it.", low=0)
+    prefer_supported: bool = option(
+        False, "Prefer a summary whose names and numbers are all in the article. On for a T5."
+    )
     shortlist: int = option(
         0, "Search only this many frequent words and the article's own; 0 is exact.", low=0
     )
@@ -93,7 +134,7 @@ class RunOptions(Options):
     method: str = option(
         "transfer_rl", "How the target is learned.", choices=("transfer_rl", "finetune", "joint")
     )
-    init_from: str = option("", "Start from this model's weights, with no pre-training.")
+    init_from: str = option("", "Start from this model, or from hf:NAME, with no pre-training.")
     target_size: int = option(
         0, "Use N training and at most N/4 validation rows of the target; 0 is all.", low=0
     )
@@ -199,6 +240,12 @@ class ObjectiveOptions(Options):
         "The reward is the mean F1 of these.",
         choices=("rouge1", "rouge2", "rougeL"),
     )
+    filler_share: float = option(
+        0.05,
+        "A word in over this share of references is rewarded only in place; 0 is plain ROUGE.",
+        low=0,
+        high=1,
+    )
     rl_samples: int = option(1, "Summaries sampled for each article.", low=1)
     rl_baseline: str = option(
         "greedy",
@@ -238,7 +285,7 @@ class OperationOptions(Options):
 class EvaluateOptions(Options):
     """What is scored, and on what."""
 
-    model: str = option("", "A run folder, an export, or a folder of exports.")
+    model: str = option("", MODEL_HELP)
     predictions: str = option("", "A file of `id` and `summary` rows, such as summarize writes.")
     baseline: str = option("", "leadN for the first N sentences, or firstN for the first N words.")
     data: tuple[str, ...] = option((), "The corpora to score on.")
@@ -297,8 +344,12 @@ class TrainConfig:
             raise UserError("--method=joint trains from scratch, so it takes no --init_from")
         if run.method != "transfer_rl" and not run.target:
             raise UserError(f"--method={run.method} needs --target")
-        if not run.source and not (run.method == "finetune" and run.init_from):
-            raise UserError("--source is needed, except for --method=finetune with --init_from")
+        if not run.source and not (run.target and run.init_from):
+            raise UserError(
+                "--target is needed, or --source"
+                if run.init_from
+                else "--source is needed, unless --init_from or t5_small.cfg gives a model"
+            )
         if 0 < run.target_size < 4:
             raise UserError(
                 f"--target_size={run.target_size} leaves no validation row; use 4 or more"
@@ -306,6 +357,7 @@ class TrainConfig:
         if (
             self.objective.ce_corpus == "source"
             and not self.objective.self_critic
+            and run.source
             and run.target
             and run.method == "transfer_rl"
         ):

@@ -11,7 +11,7 @@ from typing import Any
 from tfsumm import command, runtime
 from tfsumm.config import DecodeOptions, EvaluateOptions, ModelOptions, ReadOptions
 from tfsumm.options import Options, option
-from tfsumm.storage.opening import locate
+from tfsumm.storage import opening
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,8 @@ class OutputOptions(Options):
 def main(given: dict[str, Any]) -> None:
     options = EvaluateOptions.pick(given)
     if options.model:
-        locate(options.model)
-        runtime.start_tensorflow()
+        opening.check(options.model)
+    runtime.start_tensorflow()
     from tfsumm.evaluation import evaluator, tables
 
     results = evaluator.evaluate(given)

@@ -9,23 +9,24 @@ from pathlib import Path
 from typing import Any
 
 from tfsumm import command, runtime
-from tfsumm.config import DecodeOptions, ModelOptions
+from tfsumm.config import MODEL_HELP, DecodeOptions, ModelOptions
 from tfsumm.options import Options, option
-from tfsumm.storage.opening import load_model, locate
+from tfsumm.storage import opening
+from tfsumm.storage.opening import load_model
 
 
 @dataclass(frozen=True)
 class ExportOptions(Options):
     """What is exported, and where."""
 
-    model: str = option("", "A run folder, an export, or a folder of exports.")
+    model: str = option("", MODEL_HELP)
     export_dir: str = option("", "The folder of numbered versions.")
 
 
 def main(given: dict[str, Any]) -> None:
     command.require(given, "model", "export_dir")
     options = ExportOptions.pick(given)
-    locate(options.model)
+    opening.check(options.model)
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     runtime.start_tensorflow()
     from tfsumm.decoding.summarizer import Summarizer

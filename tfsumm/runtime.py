@@ -36,6 +36,7 @@ def start_tensorflow() -> None:
     finally:
         os.dup2(standard_error, 2)
         os.close(standard_error)
+    tensorflow.debugging.disable_traceback_filtering()  # it wraps every op, and slows tracing
     tensorflow.get_logger().setLevel("ERROR")
     logging.getLogger("absl").setLevel("ERROR")  # loading an export warns of unsaved gradients
 

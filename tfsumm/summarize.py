@@ -15,21 +15,22 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from tfsumm import command, files, runtime
-from tfsumm.config import DecodeOptions, ModelOptions, ReadOptions
+from tfsumm.config import MODEL_HELP, DecodeOptions, ModelOptions, ReadOptions
 from tfsumm.data import rows as row_rules
 from tfsumm.data.corpus import PAIRS, Corpus
 from tfsumm.data.rows import Row
 from tfsumm.errors import UserError
 from tfsumm.options import Options, option
 from tfsumm.progress import progress
-from tfsumm.storage.opening import load_model, locate
+from tfsumm.storage import opening
+from tfsumm.storage.opening import load_model
 
 
 @dataclass(frozen=True)
 class SummarizeOptions(Options):
     """What is summarized, and by what."""
 
-    model: str = option("", "A run folder, an export, or a folder of exports.")
+    model: str = option("", MODEL_HELP)
     server: str = option("", "HOST:PORT of tfsumm.serve or TF-Serving, in place of --model.")
     model_name: str = option("tfsumm", "The model's name on the server.")
     timeout: float = option(60.0, "Deadline of each request to the server, in seconds.", low=0)
@@ -53,7 +54,7 @@ class SummarizeOptions(Options):
 def main(given: dict[str, Any]) -> None:
     options, read = SummarizeOptions.pick(given), ReadOptions.pick(given)
     if options.model:
-        locate(options.model)
+        opening.check(options.model)
     elif overrides := DecodeOptions.only(given) | ModelOptions.only(given):
         raise UserError(f"--{next(iter(overrides))} cannot change a server's model; export with it")
     if not options.input:
@@ -94,11 +95,15 @@ def _results(
 
         summarizer = Summarizer(load_model(options.model).with_overrides(given), options.batch_size)
         style = summarizer.trained.style_named(options.style)
-        found = ((each.text, each.score) for each in summarizer.summarize(articles, style))
+        found = (
+            (each.text, each.score, each.unsupported)
+            for each in summarizer.summarize(articles, style)
+        )
     if to_score:
         scores = summarizer.score(((row.article, row.summary) for row in to_score[0]), style)
-    for row, (summary, score) in zip(rows, found, strict=True):
+    for row, (summary, score, unsupported) in zip(rows, found, strict=True):
         result: dict[str, Any] = {"id": row.id, "summary": summary, "score": score}
+        result["unsupported"] = unsupported
         if to_score:
             scored = next(scores)
             result["reference_token_log_probs"] = scored.log_probs

@@ -2,6 +2,7 @@
 
 import array
 import collections
+import functools
 import itertools
 import os
 import shutil
@@ -35,13 +36,18 @@ def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
         yield chunk
 
 
-def _mapped(rows: Iterable[Row], function: Callable) -> Iterator[Any]:
-    """Runs `function(articles, summaries)` on chunks of rows, on several cores, in order."""
-    traced = tf.function(function, [tf.TensorSpec([None], tf.string)] * 2, autograph=False)
-    traced.get_concrete_function()
+def _traced(function: Callable, *more: tf.TensorSpec) -> Callable:
+    texts = tf.TensorSpec([None], tf.string)
+    return tf.function(function, autograph=False).get_concrete_function(texts, texts, *more)
+
+
+def _mapped(rows: Iterable[Row], traced: Callable, *more: tf.Tensor) -> Iterator[Any]:
+    """Runs `traced(articles, summaries, *more)` on chunks of rows, on several cores, in order."""
 
     def run(chunk: list[Row]) -> Any:
-        results = traced([row.article for row in chunk], [row.summary for row in chunk])
+        results = traced(
+            *map(tf.constant, zip(*((r.article, r.summary) for r in chunk), strict=True)), *more
+        )
         return tf.nest.map_structure(lambda tensor: tensor.numpy(), results)
 
     workers = min(os.cpu_count() or 1, 8)
@@ -54,8 +60,8 @@ def _mapped(rows: Iterable[Row], function: Callable) -> Iterator[Any]:
         yield from (each.result() for each in pending)
 
 
-def count_words(rows: Iterable[Row], options: ModelOptions, counts: WordCounts) -> None:
-    """Counts the words that a model would see, and how articles spell them mid-sentence."""
+@functools.lru_cache(maxsize=2)
+def _counter(options: ModelOptions) -> Callable:
     splitter = tokenizer.Tokenizer(options.tokenizer, options.tokenizer_version)
 
     def count(articles: tf.Tensor, summaries: tf.Tensor) -> tuple[tf.Tensor, ...]:
@@ -68,12 +74,27 @@ def count_words(rows: Iterable[Row], options: ModelOptions, counts: WordCounts) 
         owners = splitter.normalize(spelled)
         return words, word_counts, owners, spelled, spelled_counts
 
-    for words, word_counts, owners, spelled, spelled_counts in _mapped(rows, count):
+    return _traced(count)
+
+
+def count_words(rows: Iterable[Row], options: ModelOptions, counts: WordCounts) -> None:
+    """Counts the words that a model would see, and how articles spell them mid-sentence."""
+    for words, word_counts, owners, spelled, spelled_counts in _mapped(rows, _counter(options)):
         pairs = zip(map(bytes.decode, owners), map(bytes.decode, spelled), strict=True)
         counts.add(
             dict(zip(map(bytes.decode, words), word_counts.tolist(), strict=True)),
             dict(zip(pairs, spelled_counts.tolist(), strict=True)),
         )
+
+
+@functools.lru_cache(maxsize=4)
+def _encoder(codec: Any) -> Callable:
+    def encode(article: tf.Tensor, summary: tf.Tensor, casing: tf.Tensor) -> tuple[Any, ...]:
+        articles, tokens = codec.articles(article)
+        casings = tf.fill(tf.shape(summary), casing)
+        return articles, codec.summaries(summary, articles, tokens, casings)
+
+    return _traced(encode, tf.TensorSpec([], tf.int32))
 
 
 def prepare(rows: Iterable[Row], codec: Any, folder: Path, origin: str) -> None:
@@ -84,11 +105,6 @@ def prepare(rows: Iterable[Row], codec: Any, folder: Path, origin: str) -> None:
     rows = iter(rows)
     first = list(itertools.islice(rows, _CASING_SAMPLE))
     casing = casing_habit(row.summary for row in first)
-
-    def encode(article_text: tf.Tensor, summary_text: tf.Tensor) -> tuple[Any, ...]:
-        articles, tokens = codec.articles(article_text)
-        casings = tf.fill(tf.shape(summary_text), CASINGS.index(casing))
-        return articles, codec.summaries(summary_text, articles, tokens, casings)
 
     hashes = array.array("Q")  # to warn later of test articles that were trained on
 
@@ -101,7 +117,9 @@ def prepare(rows: Iterable[Row], codec: Any, folder: Path, origin: str) -> None:
     partial.mkdir(parents=True, exist_ok=True)
     totals: collections.Counter[str] = collections.Counter()
     with files.replacing(partial / "tokens") as tokens, files.replacing(partial / "index") as index:
-        for articles, summaries in _mapped(hashing(), encode):
+        for articles, summaries in _mapped(
+            hashing(), _encoder(codec), tf.constant(CASINGS.index(casing))
+        ):
             ids = np.concatenate([articles.ids, summaries.ids], axis=1)
             tags = np.concatenate([articles.shapes, summaries.is_word], axis=1)
             in_article = np.arange(articles.ids.shape[1]) < articles.lengths[:, None]

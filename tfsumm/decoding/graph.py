@@ -1,16 +1,23 @@
 """Raw strings in, strings out: the graph that both Python and the export run."""
 
-from typing import NamedTuple
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from tfsumm.decoding.beam import Limits
 from tfsumm.decoding.by_style import search
 from tfsumm.model import networks
+from tfsumm.model.roles import Weights, with_offsets
 from tfsumm.storage.trained import Style, TrainedModel
 from tfsumm.text.casing import CASINGS
 from tfsumm.text.encoding import padded
+from tfsumm.text.spelling import unsupported
 from tfsumm.text.tokenizer import Tokens
+
+_TEXTS, _NUMBERS = (tf.TensorSpec([None], kind) for kind in (tf.string, tf.int32))
+_NUMBER = tf.TensorSpec([], tf.int32)
 
 
 class Request(NamedTuple):
@@ -37,11 +44,20 @@ class SummaryGraph:
         self._decode = trained.decode
         self.codec = networks.codec_for(trained.blueprint)
         self.network = networks.network_for(trained.blueprint, trained.weights, None, with_coverage)
-        text, whole, real = (tf.TensorSpec([None], k) for k in (tf.string, tf.int32, tf.float32))
-        name, number = tf.TensorSpec([], tf.string), tf.TensorSpec([], tf.int32)
-        request = Request(text, text, whole, whole, whole, real)
-        self.summarize = tf.function(self._summarize, [request, number], autograph=False)
-        self.score = tf.function(self._score, [text, text, name, number], autograph=False)
+
+    def assign(self, weights: Weights) -> None:
+        """Offsets that `weights` lack are zero, which changes no summary."""
+        self.network.assign_weights(with_offsets(weights) if self.network.offsets else weights)
+
+    # Concrete, as a `tf.function` would be traced again for the export.
+    @functools.cached_property
+    def summarize(self) -> Callable[[Request, tf.Tensor], dict[str, tf.Tensor]]:
+        request = Request(_TEXTS, _TEXTS, _NUMBERS, _NUMBERS, _NUMBERS, tf.TensorSpec([None]))
+        return _traced(self._summarize, request, _NUMBER)
+
+    @functools.cached_property
+    def score(self) -> Callable[..., dict[str, tf.Tensor]]:
+        return _traced(self._score, _TEXTS, _TEXTS, tf.TensorSpec([], tf.string), _NUMBER)
 
     def _summarize(self, request: Request, n_best: tf.Tensor) -> dict[str, tf.Tensor]:
         """The `n_best` summaries: each value is [batch, n_best] or [batch, n_best, steps]."""
@@ -50,10 +66,21 @@ class SummaryGraph:
         max_length = tf.where(empty, 1, request.max_length)
         limits = Limits(request.min_length, max_length, request.length_penalty)
         found = search(self.network, self.codec, articles, request.style, limits, self._decode)
-        ids, peaks, p_gen, lengths, scores, cut = (part[:, :n_best] for part in found)
-        lengths = tf.where(empty[:, None], 0, lengths)
-        written = self.codec.write(ids, lengths, peaks, articles, tokens, request.casing)
+        found = found._replace(lengths=tf.where(empty[:, None], 0, found.lengths))
+        if not self._decode.prefer_supported:  # the others need not be written out
+            found = tf.nest.map_structure(lambda part: part[:, :n_best], found)
+        written = self.codec.write(
+            found.ids, found.lengths, found.peaks, articles, tokens, request.casing
+        )
+        lacking = unsupported(written.spelled, tokens.text, request.casing)
+        if self._decode.prefer_supported:
+            faults = [found.scores == float("-inf"), found.cut, lacking != ""]
+            order = _least_faulty_first(faults)[:, :n_best]
+            found, written, lacking = tf.nest.map_structure(
+                lambda part: tf.gather(part, order, batch_dims=1), (found, written, lacking)
+            )
 
+        ids, peaks, p_gen, lengths, scores, cut = found
         real = tf.sequence_mask(lengths, tf.shape(ids)[2])
         start, end = (
             tf.where(real, tf.gather(offsets, peaks, batch_dims=1), 0)
@@ -62,6 +89,7 @@ class SummaryGraph:
         return {
             "summary": written.text,
             "spelled": written.spelled,
+            "unsupported": tf.strings.strip(lacking),
             # JSON has no infinity, so a missing hypothesis gets the lowest finite score.
             "score": tf.where(empty[:, None], 0.0, tf.maximum(scores, tf.float32.min)),
             "cut": cut & ~empty[:, None],
@@ -91,6 +119,20 @@ class SummaryGraph:
             "positions": tokens.words.row_lengths(),
             "spans": tf.stack(_character_offsets(tokens), axis=2),
         }
+
+
+def _traced(function: Callable, *specs: Any) -> Callable:
+    with tf.init_scope():
+        return tf.function(function, autograph=False).get_concrete_function(*specs)
+
+
+def _least_faulty_first(faults: list[tf.Tensor]) -> tf.Tensor:
+    """The hypotheses' order, from `faults` [batch, hypotheses], gravest first. Ties keep theirs."""
+    demerit = tf.zeros_like(faults[0], tf.int32)
+    for fault in faults:
+        demerit = 2 * demerit + tf.cast(fault, tf.int32)
+    count = tf.shape(demerit)[1]
+    return tf.math.top_k(-(demerit * count + tf.range(count)), count).indices
 
 
 def _character_offsets(tokens: Tokens) -> list[tf.Tensor]:

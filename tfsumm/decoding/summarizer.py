@@ -21,6 +21,7 @@ T = TypeVar("T")
 class Decoded:
     text: str
     spelled: str  # the text before the style's casing, as the network wrote it
+    unsupported: list[str]  # its names and numbers that the article lacks
     score: float
     cut: bool
     tokens: list[str]
@@ -50,14 +51,19 @@ class Summarizer:
         name = style if settings and style else self.trained.style_named(style)
         row = style_settings(name, settings or self.trained.styles[name])
 
+        one = tf.constant(1)
+
         def run(batch: list[str]) -> Iterator[Decoded]:
             request = Request(tf.constant(batch), *(tf.fill([len(batch)], value) for value in row))
-            out = {k: value.numpy()[:, 0] for k, value in self.graph.summarize(request, 1).items()}
+            out = {
+                k: value.numpy()[:, 0] for k, value in self.graph.summarize(request, one).items()
+            }
             for i, n in enumerate(out["length"]):
                 starts, ends = (out[key][i, :n].tolist() for key in ("span_start", "span_end"))
                 yield Decoded(
                     out["summary"][i].decode(),
                     out["spelled"][i].decode(),
+                    out["unsupported"][i].decode().split(),
                     float(out["score"][i]),
                     bool(out["cut"][i]),
                     [token.decode() for token in out["tokens"][i, :n]],
@@ -73,7 +79,7 @@ class Summarizer:
 
         def run(batch: list[tuple[str, str]]) -> Iterator[Scored]:
             articles, summaries = map(tf.constant, zip(*batch, strict=True))
-            scored = self.graph.score(articles, summaries, style, casing)
+            scored = self.graph.score(articles, summaries, tf.constant(style), tf.constant(casing))
             out = {key: value.numpy() for key, value in scored.items()}
             for i, (steps, positions) in enumerate(
                 zip(out["length"], out["positions"], strict=True)
@@ -107,12 +113,23 @@ class SummarizerPool:
     def __init__(self) -> None:
         self._traced: dict[tuple[Any, ...], SummaryGraph] = {}
 
-    def get(self, trained: TrainedModel, with_coverage: bool = False) -> Summarizer:
-        """It serves `trained` until the next call."""
-        with_coverage = with_coverage or has_coverage(trained.weights)
-        key = (trained.blueprint, trained.decode, with_coverage, has_offsets(trained.weights))
-        if key in self._traced:
-            self._traced[key].network.assign_weights(trained.weights)
-        else:
-            self._traced[key] = SummaryGraph(trained, with_coverage)
-        return Summarizer(trained, graph=self._traced[key])
+    def get(
+        self, trained: TrainedModel, with_coverage: bool = False, exact: bool = False
+    ) -> Summarizer:
+        """It serves `trained` until the next call.
+
+        Unless it must be `exact`, its graph may have coverage or offsets that stay at zero.
+        """
+        covers, offsets = (
+            with_coverage or has_coverage(trained.weights),
+            has_offsets(trained.weights),
+        )
+        kind = (trained.blueprint, trained.decode, bool(trained.weights))
+        wanted = (*kind, covers, offsets)
+        larger = [(*kind, True, offsets), (*kind, covers, True), (*kind, True, True)]
+        for key in [wanted] if exact else [wanted, *larger]:
+            if key in self._traced:
+                self._traced[key].assign(trained.weights)
+                return Summarizer(trained, graph=self._traced[key])
+        self._traced[wanted] = SummaryGraph(trained, covers)
+        return Summarizer(trained, graph=self._traced[wanted])

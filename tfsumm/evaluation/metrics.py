@@ -33,11 +33,12 @@ class _StemmingTokenizer:
 
 @dataclass(frozen=True)
 class Output:
-    """A system's summary. Only a model knows the last two."""
+    """A system's summary. Only a model knows all but the text."""
 
     text: str
     cut: bool | None = None
     p_gen: Sequence[float] = ()
+    unsupported: Sequence[str] | None = None
 
 
 def rouge_by_row(

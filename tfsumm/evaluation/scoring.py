@@ -13,6 +13,7 @@ from tfsumm.data.rows import Row, article_hash
 from tfsumm.errors import UserError
 from tfsumm.evaluation import baselines, metrics
 from tfsumm.evaluation.metrics import ROUGES, Output
+from tfsumm.evaluation.support import unsupported_share
 from tfsumm.progress import progress
 
 if TYPE_CHECKING:
@@ -39,7 +40,8 @@ def training_size(corpus: Corpus, count: int) -> int:
 def model_outputs(summarizer: "Summarizer", rows: Sequence[Row], style: str) -> list[Output]:
     decoded = summarizer.summarize((row.article for row in rows), style)
     return [
-        Output(d.text, d.cut, d.p_gen) for d in progress(decoded, "summarizing", total=len(rows))
+        Output(d.text, d.cut, d.p_gen, d.unsupported)
+        for d in progress(decoded, "summarizing", total=len(rows))
     ]
 
 
@@ -69,6 +71,7 @@ def score(rows: Sequence[Row], outputs: Sequence[Output]) -> dict[str, Any]:
         **{name: float(values.mean()) for name, values in by_row.items()},
         "bleu2": metrics.bleu2(rows, texts),
         **metrics.form(rows, outputs),
+        "unsupported_share": unsupported_share(rows, outputs),
         "intervals": {name: metrics.bootstrap_interval(by_row[name]) for name in ROUGES},
     }
 

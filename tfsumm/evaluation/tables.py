@@ -11,6 +11,7 @@ _FORM = {
     "repeated_trigrams": "repeated 3-grams",
     "novel_bigrams": "novel 2-grams",
     "cut_share": "cut off",
+    "unsupported_share": "unsupported",
     "p_gen": "p_gen",
 }
 

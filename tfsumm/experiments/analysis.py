@@ -2,6 +2,7 @@
 
 import bisect
 import collections
+import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -18,25 +19,24 @@ from tfsumm.progress import progress
 from tfsumm.storage.opening import load_model
 
 if TYPE_CHECKING:
-    from tfsumm.decoding.summarizer import Decoded, Summarizer
+    from tfsumm.decoding.summarizer import Decoded, Summarizer, SummarizerPool
 
 COMMON_WORDS = 2000
 _TAGGED_CHARACTERS = 100_000
 
 
 def analyze(
-    options: AnalyzeOptions, read: ReadOptions, training_summaries: Iterable[str] | None
+    options: AnalyzeOptions,
+    read: ReadOptions,
+    training_summaries: Iterable[str] | None,
+    pool: "SummarizerPool | None" = None,
 ) -> dict[str, Any]:
     tagger = Tagger(options.spacy_model, options.lexicon, read.encoding)
     if options.model:
-        from tfsumm.decoding.summarizer import Summarizer
+        from tfsumm.decoding.summarizer import SummarizerPool
 
-        summarizer = Summarizer(load_model(options.model))
-        known = (
-            summarizer.trained.vocabulary.words
-            if training_summaries is None
-            else training_summaries
-        )
+        summarizer = (pool or SummarizerPool()).get(load_model(options.model))
+        known = summarizer.graph.codec.listed if training_summaries is None else training_summaries
         seen = {word for summary in known for word in words(summary)}
 
     results, common = [], []
@@ -149,12 +149,13 @@ def _samples(
 ) -> list[dict[str, Any]]:
     """Each article as pieces with the attention that they got, and its summary as marked tokens."""
     pairs = [(row.article, out.spelled) for row, out in zip(rows, outputs, strict=False)]
-    vocabulary = set(summarizer.trained.vocabulary.words)
+    vocabulary = set(summarizer.graph.codec.listed)
     samples = []
     for row, output, scored in zip(rows, outputs, summarizer.score(pairs, style), strict=False):
         received = np.minimum(scored.attention[: len(output.tokens)].sum(axis=0), 1)
         pieces, place = [], 0
         for (start, end), amount in zip(scored.spans, received.tolist(), strict=True):
+            start = max(start, place)
             pieces.append(
                 {
                     "before": row.article[place:start],
@@ -169,16 +170,19 @@ def _samples(
         ):
             pointed_at = row.article[start:end].lower() == token.lower()
             copied = token.lower() not in vocabulary or (pointed_at and p_gen < 0.5)
-            found = output.text.find(token, place_in_summary)
+            # A piece is as the network wrote it, and the text may be in another case.
+            found = re.compile(re.escape(token), re.I).search(output.text, place_in_summary)
+            if not found:
+                continue
             tokens.append(
                 {
-                    "before": output.text[place_in_summary:found],
-                    "text": token,
+                    "before": output.text[place_in_summary : found.start()],
+                    "text": found[0],
                     "p_gen": p_gen,
                     "copied": copied,
                 }
             )
-            place_in_summary = found + len(token)
+            place_in_summary = found.end()
         unread = bool(row.article[place:].strip())
         samples.append(
             {

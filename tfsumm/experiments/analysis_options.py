@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from tfsumm.config import MODEL_HELP
 from tfsumm.errors import UserError
 from tfsumm.options import Options, option
 
@@ -13,7 +14,7 @@ class AnalyzeOptions(Options):
     data: tuple[str, ...] = option((), "The corpora.")
     split: str = option("test", "The split of each corpus that has splits.")
     max_rows: int = option(500, "Rows drawn from each corpus.", low=1)
-    model: str = option("", "A run folder, an export, or a folder of exports.")
+    model: str = option("", MODEL_HELP)
     style: tuple[str, ...] = option((), "The style for all corpora, or one for each.")
     training_data: tuple[str, ...] = option(
         (), "What the model trained on. Default: its run's corpora, or else its vocabulary."

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from tfsumm.config import ModelOptions
+from tfsumm.model.pretrained import Pretrained
 from tfsumm.text.vocabulary import Vocabulary
 
 
@@ -11,4 +12,5 @@ class Blueprint:
     """Equal blueprints can share a traced graph."""
 
     options: ModelOptions
-    vocabulary: Vocabulary
+    vocabulary: Vocabulary  # a pre-trained network has pieces of its own, and this is empty
+    pretrained: Pretrained | None = None

@@ -43,6 +43,7 @@ class Codec(tf.Module, abc.ABC):
     """Text to ids and back, in graph. `casing` is [batch], each an index into CASINGS."""
 
     size: int
+    listed: frozenset[str]  # the vocabulary's tokens, in lower case
 
     @abc.abstractmethod
     def articles(self, text: tf.Tensor) -> tuple[Articles, Tokens]:
@@ -217,5 +218,6 @@ class Network(keras.Model):
         return {name: variable.numpy() for name, variable in self.named_variables().items()}
 
     def assign_weights(self, weights: Mapping[str, np.ndarray]) -> None:
-        for name, variable in self.named_variables().items():
+        """A checkpoint that has learned nothing has no `weights`, and nothing is assigned."""
+        for name, variable in self.named_variables().items() if weights else ():
             variable.assign(weights[name])

@@ -20,21 +20,15 @@ class Connection:
     def close(self) -> None:
         self._channel.close()
 
-    def summarize(self, articles: Iterable[str], style: str | None) -> Iterator[tuple[str, float]]:
-        """Each article's summary and score, in order."""
+    def summarize(
+        self, articles: Iterable[str], style: str | None
+    ) -> Iterator[tuple[str, float, list[str] | None]]:
+        """Each article's summary, score and unsupported words, in order."""
         for batch in _batches(articles):
-            request = predict_pb2.PredictRequest(output_filter=["summary", "score"])
-            request.model_spec.name = self._model_name
-            inputs: dict[str, list] = {"article": batch}
-            if style:
-                request.model_spec.signature_name = "detailed"
-                request.output_filter.append("style")
-                defaults = [0] * len(batch)
-                inputs |= {
-                    "style": [style] * len(batch),
-                    "min_length": defaults,
-                    "max_length": defaults,
-                }
+            spec = {"name": self._model_name, "signature_name": "detailed"}
+            request, defaults = predict_pb2.PredictRequest(model_spec=spec), [0] * len(batch)
+            inputs: dict[str, list] = {"article": batch, "style": [style or ""] * len(batch)}
+            inputs |= {"min_length": defaults, "max_length": defaults}
             for name, values in inputs.items():
                 request.inputs[name].CopyFrom(tf.make_tensor_proto(values))
             try:
@@ -44,11 +38,15 @@ class Connection:
                 raise ServerError(code, f"{self._address}: {code}: {error.details()}") from None
             if style and outputs["style"].string_val[0].decode() != style:
                 raise UserError(f"--style={style}: the server's model has no such style")
-            texts, scores = (
-                tf.make_ndarray(outputs[k]).reshape(len(batch), -1)[:, 0]
-                for k in ("summary", "score")
-            )
-            yield from zip(map(bytes.decode, texts), scores.tolist(), strict=True)
+            best = {
+                name: tf.make_ndarray(outputs[name])[:, 0].tolist()
+                for name in {"summary", "score", "unsupported"} & set(outputs)
+            }
+            for row, text in enumerate(best["summary"]):
+                lacking = (
+                    best["unsupported"][row].decode().split() if "unsupported" in best else None
+                )
+                yield text.decode(), best["score"][row], lacking
 
 
 def _batches(articles: Iterable[str]) -> Iterator[list[bytes]]:

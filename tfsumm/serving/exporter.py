@@ -10,7 +10,7 @@ from tensorflow_serving.apis import prediction_log_pb2
 from tfsumm import files
 from tfsumm.decoding.graph import Request, style_settings
 from tfsumm.decoding.summarizer import Summarizer
-from tfsumm.storage.opening import EXPORT_CARD, export_versions
+from tfsumm.storage.opening import EXPORT_CARD, EXPORT_PIECES, export_versions
 
 WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
 MOST_REQUESTED_LENGTH = 400  # a row cannot ask for more, unless the model's own limit is higher
@@ -54,7 +54,9 @@ def _write(summarizer: Summarizer, folder: Path) -> None:
 
     @tf.function(input_signature=[strings("article")], autograph=False)
     def serving_default(article: tf.Tensor) -> dict[str, tf.Tensor]:
-        found = graph.summarize(request_for(article, tf.fill(tf.shape(article), len(names) - 1)), 1)
+        found = graph.summarize(
+            request_for(article, tf.fill(tf.shape(article), len(names) - 1)), tf.constant(1)
+        )
         return {"summary": found["summary"][:, 0], "score": found["score"][:, 0]}
 
     options = [strings("style"), numbers("min_length"), numbers("max_length")]
@@ -68,19 +70,25 @@ def _write(summarizer: Summarizer, folder: Path) -> None:
         chosen = tf.where(style == names[0], 0, len(names) - 1)
         request = request_for(article, chosen)
         most = tf.minimum(tf.where(max_length > 0, max_length, request.max_length), longest)
-        least = tf.where(min_length > 0, min_length, tf.minimum(request.min_length, most // 2))
-        found = graph.summarize(request._replace(min_length=least, max_length=most), n_best)
+        # The style's minimum gives way only to a row's own, lower, maximum.
+        usual = tf.where(most < request.max_length, most // 2, request.min_length)
+        least = tf.where(min_length > 0, min_length, tf.minimum(request.min_length, usual))
+        found = graph.summarize(
+            request._replace(min_length=least, max_length=most), tf.constant(n_best)
+        )
         del found["spelled"]
         found = {k: tf.ensure_shape(v, [None, n_best, *v.shape[2:]]) for k, v in found.items()}
         return {**found, "style": tf.gather(names, chosen)}
 
     module = tf.train.Checkpoint()
-    module.weights = graph.network.named_variables()
+    module.weights = graph.network.named_variables() | graph.network.named_variables(frozen=True)
     module.text = graph.codec
     signatures = {"serving_default": serving_default, "detailed": detailed}
     save_options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
     tf.saved_model.save(module, str(folder), signatures, save_options)
     files.write_json(folder / EXPORT_CARD, {"fingerprint": trained.fingerprint(), **trained.card()})
+    if trained.pretrained:
+        (folder / EXPORT_PIECES).write_bytes(trained.pretrained.piece_model)
     _write_warmup(folder / WARMUP_FILE)
 
 

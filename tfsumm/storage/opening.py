@@ -1,15 +1,19 @@
 """Finding and opening a model in a run folder or an export. docs/formats.md describes both."""
 
+import functools
 from pathlib import Path
 from typing import Any
 
 from tfsumm import files
 from tfsumm.config import PHASES
 from tfsumm.errors import UserError
+from tfsumm.model.roles import Role, role_of
+from tfsumm.storage import frozen, hub
 from tfsumm.storage.trained import FORMAT_VERSION, TrainedModel, load_best
 
 INITIAL = "initial"  # stands before the phases: the model that a run was given
 EXPORT_CARD = "assets.extra/tfsumm.json"
+EXPORT_PIECES = "assets.extra/spiece.model"
 
 
 def read_versioned(path: Path) -> dict[str, Any]:
@@ -48,26 +52,49 @@ def locate(model: str) -> Path:
     if versions := export_versions(folder):
         folder /= str(versions[-1])
     if not (folder / EXPORT_CARD).is_file():
-        problem = "is not a run folder or an export" if folder.exists() else "does not exist"
-        raise UserError(f"{folder} {problem}")
+        problem = (
+            "is not a run folder, an export or a checkpoint"
+            if folder.exists()
+            else "does not exist"
+        )
+        hint = "; for a model on the hub, write hf:NAME" if "t5" in model.lower() else ""
+        raise UserError(f"{folder} {problem}{hint}")
     read_versioned(folder / EXPORT_CARD)
     return folder
 
 
+def check(model: str) -> None:
+    """Refuses what is plainly no model, with no download and no TensorFlow."""
+    if not hub.is_checkpoint(model):
+        locate(model)
+
+
 def load_model(model: str) -> TrainedModel:
+    if hub.is_checkpoint(model):
+        return hub.open_checkpoint(model)
     path = locate(model)
-    if path.is_file():
-        return load_best(path)
+    return load_best(path) if path.is_file() else _load_export(path)
+
+
+def _load_export(path: Path) -> TrainedModel:
     import tensorflow as tf
 
     card = read_versioned(path / EXPORT_CARD)
+    weights, lazy = {}, {}
     try:
         reader = tf.train.load_checkpoint(str(path / "variables" / "variables"))
-        weights = {
-            key.split("/")[1].replace(".S", "/"): reader.get_tensor(key)
-            for key in reader.get_variable_to_shape_map()
-            if key.startswith("weights/")
-        }
+        for key in filter(lambda k: k.startswith("weights/"), reader.get_variable_to_shape_map()):
+            name = key.split("/")[1].replace(".S", "/")
+            if role_of(name) is Role.FROZEN:
+                lazy[name.removeprefix(Role.FROZEN.value)] = functools.partial(
+                    reader.get_tensor, key
+                )
+            else:
+                weights[name] = reader.get_tensor(key)
     except (tf.errors.OpError, ValueError, RuntimeError, IndexError):
         raise UserError(f"{path} is damaged: its variables cannot be read") from None
-    return TrainedModel.from_card(card, weights)
+    pretrained = None
+    if lazy:
+        pieces = (path / EXPORT_PIECES).read_bytes()
+        pretrained = frozen.described_by(card["pretrained"], pieces, lazy)
+    return TrainedModel.from_card(card, weights, pretrained)

@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from tfsumm.config import FORMAT_1_VALUES, DecodeOptions, ModelOptions
+from tfsumm.config import FORMAT_1_VALUES, DecodeOptions, ModelOptions, refuse_inapplicable
 from tfsumm.errors import UserError
 from tfsumm.model.blueprint import Blueprint
+from tfsumm.model.pretrained import Pretrained
 from tfsumm.options import show
-from tfsumm.storage import arrays
+from tfsumm.storage import arrays, frozen
 from tfsumm.text.vocabulary import Vocabulary
 
 FORMAT_VERSION = 2
@@ -36,13 +37,14 @@ class TrainedModel:
     decode: DecodeOptions
     styles: dict[str, Style]
     vocabulary: Vocabulary
-    weights: dict[str, np.ndarray]
+    weights: dict[str, np.ndarray]  # the learned ones; none, in a checkpoint as it came
     # The --vocab_size asked for. A small corpus falls short of it, and an extension passes it.
     vocab_limit: int = 0
+    pretrained: Pretrained | None = None
 
     @property
     def blueprint(self) -> Blueprint:
-        return Blueprint(self.options, self.vocabulary)
+        return Blueprint(self.options, self.vocabulary, self.pretrained)
 
     def card(self) -> dict[str, Any]:
         """Everything but the weights, as JSON."""
@@ -53,17 +55,20 @@ class TrainedModel:
             "styles": {name: dataclasses.asdict(style) for name, style in self.styles.items()},
             "vocab_limit": self.vocab_limit,
             "vocabulary": self.vocabulary.to_json(),
+            "pretrained": self.pretrained.card() if self.pretrained else None,
         }
 
     @classmethod
-    def from_card(cls, card: dict[str, Any], weights: dict[str, np.ndarray]) -> "TrainedModel":
+    def from_card(
+        cls, card: dict[str, Any], weights: dict[str, np.ndarray], pretrained: Pretrained | None
+    ) -> "TrainedModel":
         styles = {name: Style(**style) for name, style in card["styles"].items()}
         options, decode = (
             ModelOptions.pick(FORMAT_1_VALUES | card["model"]),
             DecodeOptions.pick(FORMAT_1_VALUES | card["decode"]),
         )
         vocabulary = Vocabulary.from_json(card["vocabulary"])
-        return cls(options, decode, styles, vocabulary, weights, card["vocab_limit"])
+        return cls(options, decode, styles, vocabulary, weights, card["vocab_limit"], pretrained)
 
     def style_named(self, name: str | None) -> str:
         """Checks a style's name. The default is the target, where the model has one."""
@@ -89,6 +94,7 @@ class TrainedModel:
         )
 
     def refuse_contradictions(self, given: Mapping[str, Any], free: tuple[str, ...]) -> None:
+        refuse_inapplicable(given, is_t5=bool(self.pretrained))
         for name, value in ModelOptions.only(given).items():
             actual = getattr(self.options, name)
             agrees = value == actual or (name, value) == ("vocab_size", self.vocab_limit)
@@ -109,5 +115,8 @@ def save_best(path: Path, model: TrainedModel, **facts: Any) -> None:
 
 
 def load_best(path: Path) -> TrainedModel:
+    """`path` lies in a folder of a run folder."""
     weights, facts = arrays.load(path)
-    return TrainedModel.from_card(facts["card"], weights)
+    card = facts["card"].get("pretrained")
+    pretrained = frozen.load(path.parent.parent, card) if card else None
+    return TrainedModel.from_card(facts["card"], weights, pretrained)

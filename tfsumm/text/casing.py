@@ -4,16 +4,19 @@ import collections
 import re
 from collections.abc import Iterable
 
-# "plain" adds no capitals: it is for summaries that are all in lower case, or in a caseless script.
-CASINGS = ("plain", "sentence", "title", "capitals")
+# "plain" adds no capitals: it is for summaries that start in lower case, or in a caseless script.
+CASINGS = ("lower", "plain", "sentence", "title", "capitals")
 MINOR_WORDS = "a|an|and|as|at|but|by|for|from|in|into|nor|of|on|or|per|the|to|via|vs\\.?|with"
 _MINOR = re.compile(MINOR_WORDS)
 _WORD = re.compile(r"[^\W\d_]{2,}")
 
 
 def casing_habit(summaries: Iterable[str]) -> str:
-    votes = collections.Counter(map(_casing, summaries))
-    return max(CASINGS, key=votes.__getitem__)
+    texts = list(summaries)
+    if " ".join(texts).islower():
+        return "lower"
+    votes = collections.Counter(map(_casing, texts))
+    return max(CASINGS[1:], key=votes.__getitem__)
 
 
 def _casing(summary: str) -> str:

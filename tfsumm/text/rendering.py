@@ -7,12 +7,13 @@ import tensorflow as tf
 
 from tfsumm.text.casing import CASINGS, MINOR_WORDS
 from tfsumm.text.encoding import CAPITALIZED, Articles, padded
-from tfsumm.text.tokenizer import SENTENCE_END, UNSPACED, Tokens
+from tfsumm.text.tokenizer import SENTENCE_END, UNSPACED, Tokenizer, Tokens
 
 _WIDE = rf"[{UNSPACED}\x{{3000}}-\x{{303F}}\x{{FF00}}-\x{{FF65}}ー]\p{{M}}*"
 _CLOSING = r"[.,;:!?%)\]}”’]|\.\.+|['’](?i:s|t|re|ve|ll|d|m)"
 _OPENING = r"[(\[{“‘$£€#]"
 _JOINING = r"[-‐/]"
+_MOST_WORDS = 100_000  # more than any summary has
 _QUOTES = ('"', "`", "'")
 
 
@@ -39,7 +40,7 @@ def render(
       mode: The tokenizer's mode.
 
     Returns:
-      What `write_out` returns.
+      What `_write_out` returns.
     """
     real = tf.sequence_mask(lengths, tf.shape(ids)[2])
     matches = (
@@ -54,10 +55,22 @@ def render(
         real &= ~dropped
         # The space before a dropped mark passes to the word after it.
         glued &= ~_previous(dropped & ~glued, False) | _is(words, _CLOSING)
-    return write_out(words, real, glued, casing)
+    return _write_out(words, real, glued, casing)
 
 
-def write_out(
+def restyle(text: tf.Tensor, casing: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """`text` [batch, hypotheses] one sentence a line: in its `casing` [batch], and without it."""
+    tokens = Tokenizer().split(tf.reshape(text, [-1]), _MOST_WORDS)
+    shape = tf.concat([tf.shape(text), [-1]], 0)
+    words, start, end = (
+        tf.ensure_shape(tf.reshape(padded(part, part.values, filler), shape), [None] * 3)
+        for part, filler in ((tokens.surface, ""), (tokens.start, -1), (tokens.end, -2))
+    )
+    cased, _, spelled = _write_out(words, start >= 0, start == _previous(end, -2), casing)
+    return cased, spelled
+
+
+def _write_out(
     words: tf.Tensor, real: tf.Tensor, glued: tf.Tensor, casing: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     """Joins the `real` `words`, with no space before the `glued` ones, one sentence a line.
@@ -90,7 +103,7 @@ def _is(words: tf.Tensor, pattern: str) -> tf.Tensor:
     return tf.strings.regex_full_match(words, pattern)
 
 
-def _previous(values: tf.Tensor, first: bool) -> tf.Tensor:
+def _previous(values: tf.Tensor, first: bool | int) -> tf.Tensor:
     """`values` one step later, along the steps axis."""
     return tf.concat([tf.fill(tf.shape(values[:, :, :1]), first), values[:, :, :-1]], axis=2)
 
@@ -177,4 +190,5 @@ def _apply_casing(
     )
     words = tf.where(raised & lower_case, capitalized, words)
     upper = tf.strings.upper(words, encoding="utf-8")
+    words = tf.where(casing == CASINGS.index("lower"), tf.strings.lower(words, "utf-8"), words)
     return tf.where(casing == CASINGS.index("capitals"), upper, words)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 import tensorflow_text
+from tensorflow_text.python.ops import regex_split_ops
 
 from tfsumm.text.sentences import ABBREVIATIONS
 
@@ -38,7 +39,7 @@ class Tokenizer:
         """The first `limit` tokens of each string in `text` [batch]."""
         text = readable_start(text, limit)
         spaces = r"\s+" if self.mode == "whitespace" else rf"[{_SPACE}]+"
-        runs, offsets, _ = (part[:, :limit] for part in split_by(text, spaces))
+        runs, offsets, _ = first_of_each(limit, *split_by(text, spaces))
         # The costly patterns run once for each different run of characters between spaces.
         distinct, index = tf.unique(runs.values)
         surface, start, end = split_by(distinct, self._token_pattern(), keep=".+")
@@ -50,9 +51,8 @@ class Tokenizer:
             first, tf.gather(surface.row_limits(), index), row_splits_dtype=tf.int32
         )
         splits = tf.gather(pieces.row_splits, runs.row_splits)
-        kept = tf.RaggedTensor.from_row_splits(tf.range(splits[-1]), splits, validate=False)[
-            :, :limit
-        ]
+        every = tf.RaggedTensor.from_row_splits(tf.range(splits[-1]), splits, validate=False)
+        (kept,) = first_of_each(limit, every)
         places = tf.gather(pieces.values, kept.values)
         origins = tf.gather(offsets.values, tf.gather(pieces.value_rowids(), kept.values))
         surface, words, start, end = (
@@ -87,12 +87,12 @@ class Tokenizer:
                 tokens = tf.strings.regex_replace(tokens, pattern, replacement)
         return tf.strings.lower(tokens, encoding="utf-8")
 
-    def end_lines(self, summaries: tf.Tensor) -> tf.Tensor:
+    def end_lines(self, summaries: tf.Tensor, stop: str = " .") -> tf.Tensor:
         """Gives a full stop to each line but the last that has no sentence end."""
         if self.mode == "whitespace":
             return summaries
         unfinished = r"""([^.!?。！？"'”’\s][ \t]*["'”’]?)[ \t]*\n"""
-        return tf.strings.regex_replace(summaries, unfinished, "\\1 .\n")
+        return tf.strings.regex_replace(summaries, unfinished, f"\\1{stop}\n")
 
 
 def readable_start(text: tf.Tensor, limit: int) -> tf.Tensor:
@@ -102,9 +102,21 @@ def readable_start(text: tf.Tensor, limit: int) -> tf.Tensor:
 
 
 def split_by(text: tf.Tensor, pattern: str, keep: str = "") -> list[tf.RaggedTensor]:
-    """The pieces, and their start and end offsets."""
-    parts = tensorflow_text.regex_split_with_offsets(text, pattern, keep)
-    return [part.with_row_splits_dtype(tf.int32) for part in parts]
+    """The pieces of `text` [batch], and their start and end offsets.
+
+    The op's wrapper checks its results in graph, which takes ten times as long to trace.
+    """
+    op = regex_split_ops.gen_regex_split_ops.regex_split_with_offsets
+    *parts, splits = op(text, f"({pattern})", f"({keep})")
+    rows = tf.RaggedTensor.from_row_splits(parts[0], tf.cast(splits, tf.int32), validate=False)
+    return list(map(rows.with_values, parts))
+
+
+def first_of_each(limit: int, *parts: tf.RaggedTensor) -> list[tf.RaggedTensor]:
+    """`part[:, :limit]` for `parts` of one shape, in a tenth of the ops."""
+    starts, ends = (tf.cast(x, tf.int32) for x in (parts[0].row_starts(), parts[0].row_limits()))
+    kept = tf.ragged.range(starts, tf.minimum(ends, starts + limit), row_splits_dtype=tf.int32)
+    return [kept.with_values(tf.gather(part.values, kept.values)) for part in parts]
 
 
 def is_word(tokens: tf.Tensor) -> tf.Tensor:

@@ -4,6 +4,7 @@ import dataclasses
 import logging
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from tfsumm.config import TrainConfig
 from tfsumm.data.rows import Row
@@ -15,7 +16,9 @@ from tfsumm.storage.run_folder import RunFolder
 from tfsumm.storage.trained import TrainedModel
 from tfsumm.training import validation
 from tfsumm.training.corpora import open_corpus
+from tfsumm.training.phases import Phase
 from tfsumm.training.preparation import Prepared
+from tfsumm.training.selection import selection_score
 
 log = logging.getLogger(__name__)
 
@@ -31,8 +34,7 @@ class Finisher:
 
     def tuned(self, phase: str) -> TrainedModel:
         """The phase's best model, with length settings chosen on validation and stored with it."""
-        weights, facts = arrays.load(self.folder.best(phase))
-        model = TrainedModel.from_card(facts["card"], weights)
+        model, facts = trained.load_best(self.folder.best(phase)), self._facts(phase)
         if facts.get("tuned") or not self.config.schedule.tune_lengths:
             return model
         styles = dict(model.styles)
@@ -44,9 +46,10 @@ class Finisher:
                 min_length=self.config.decode.min_dec_steps,
                 length_penalty=self.config.decode.length_penalty,
             )
-            styles[name] = style = validation.tune_lengths(
+            style, rouge = validation.tune_lengths(
                 self.pool.get(model), rows, name, untuned, lengths
             )
+            styles[name], facts["rouge"] = style, {**facts.get("rouge", {}), name: rouge}
             log.info(
                 "%s model, %s style: at least %d tokens, length penalty %.1f",
                 phase,
@@ -57,6 +60,28 @@ class Finisher:
         model = dataclasses.replace(model, styles=styles)
         trained.save_best(self.folder.best(phase), model, **facts, tuned=True)
         return model
+
+    def warn_of_poor_results(self, phases: list[Phase]) -> None:
+        """Says if the target was not learned, or if the model loses to the lead baseline."""
+        adapting = [self._facts(p.name) for p in phases if "target" in p.judged_on]
+        if adapting and not any(facts["step"] for facts in adapting):
+            log.warning(
+                "warning: the target style is the starting model, unchanged: no later checkpoint "
+                "validated better%s. Try more --transfer_steps or another --transfer_lr",
+                " and kept the source within --source_tolerance" * phases[-1].interleaves,
+            )
+        for role, ours in self._facts(phases[-1].name).get("rouge", {}).items():
+            lead = scoring.lead_scores(self.prepared.validation[role])
+            theirs = selection_score(lead, "rouge")
+            shown = f"on the {role}'s validation rows, mean ROUGE is {ours:.1f}"
+            against = f"{theirs:.1f} for the first sentences ({lead['baseline']})"
+            if ours < theirs and role != "extract":
+                log.warning("warning: the model loses to a baseline: %s, and %s", shown, against)
+            else:
+                log.info("In the end, %s, and %s", shown, against)
+
+    def _facts(self, phase: str) -> dict[str, Any]:
+        return arrays.load(self.folder.best(phase))[1]
 
     def _needs_tuning(self, style: str) -> bool:
         """A source style that a transfer took over from its starting model stays as it was."""
@@ -77,7 +102,7 @@ class Finisher:
                 and opening.read_versioned(card)["fingerprint"] == model.fingerprint()
             ):
                 return newest
-        return export(self.pool.get(model), exports)
+        return export(self.pool.get(model, exact=True), exports)
 
     def report(self, models: dict[str, TrainedModel]) -> str:
         """Sample summaries by the last of `models`, and ROUGE of each beside the lead baseline."""

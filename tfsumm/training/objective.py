@@ -30,6 +30,13 @@ class LossWeights(NamedTuple):
     sampling: tf.Tensor
 
 
+class CorpusHabits(NamedTuple):
+    """What the self-critic term takes from a corpus's references."""
+
+    rollout_steps: tf.Tensor
+    common_words: tf.Tensor
+
+
 @dataclass(frozen=True)
 class Objective:
     """The terms that one batch of each step trains."""
@@ -50,7 +57,7 @@ class Objective:
         codec: Codec,
         batch: Batch,
         weights: LossWeights,
-        rollout_steps: tf.Tensor,
+        habits: CorpusHabits,
         noise: Noise,
         tape: tf.GradientTape,
     ) -> tuple[tf.Tensor, Measures]:
@@ -68,12 +75,12 @@ class Objective:
                     fed = mix_in_samples(styled, encoded, ids, uniform, weights.sampling)[:, None]
             measures |= self._teacher_forced(styled, encoded, batch, fed, noise)
         if critic := self.self_critic:
-            uniform = noise.uniform("samples", critic.samples, rollout_steps, 3)
+            uniform = noise.uniform("samples", critic.samples, habits.rollout_steps, 3)
             with tape.stop_recording():
                 rollouts = roll_out(styled, encoded, uniform)
                 words = codec.words(rollouts.ids, batch.articles)
                 reference = codec.reference_words(batch.summaries, batch.articles)
-                rewards = rouge_reward(words, reference, critic.reward)
+                rewards = rouge_reward(words, reference, critic.reward, habits.common_words)
             measures |= _self_critic(styled, encoded, batch, rollouts, rewards, critic)
         terms = [name for name in LossWeights._fields if name in measures]
         return tf.add_n([getattr(weights, name) * measures[name] for name in terms]), measures

@@ -7,16 +7,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
-from tfsumm.config import DEFAULT_STEPS, PHASES, ModelOptions, TrainConfig
+from tfsumm.config import DEFAULT_STEPS, PHASES, TrainConfig
 from tfsumm.data.order import BatchOrder
 from tfsumm.data.prepared import PreparedExamples
 from tfsumm.model import roles
+from tfsumm.model.blueprint import Blueprint
 from tfsumm.training.objective import Objective, SelfCritic
 
 _MOST_WARMUP_STEPS = 100
 _WIDTHS = 5  # padded article widths; XLA compiles attention once for each
+_T5_WIDTH_STEP = 4  # nothing is compiled, so it only lets summaries' lengths break ties
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,6 @@ class Lesson:
 
     order: BatchOrder
     objective: Objective
-    rollout_steps: int
 
 
 @dataclass(frozen=True)
@@ -57,11 +56,15 @@ class Phase:
 
     @property
     def learns_offsets(self) -> bool:
-        return self.interleaves and self.config.optimizer.style_offsets
+        transfers = self.config.run.method == "transfer_rl" and "target" in self.judged_on
+        return transfers and self.config.optimizer.style_offsets
 
     def learns(self, weight: str) -> bool:
         layer = roles.shared_name(weight).split("/")[0]
         is_offset = roles.role_of(weight) is roles.Role.OFFSET
+        if roles.role_of(weight) is roles.Role.SHARED and self.learns_offsets:
+            # With no source to train and validate on, its style is kept by holding these still.
+            return layer not in self.frozen and self.interleaves
         return layer not in self.frozen and (self.learns_offsets or not is_offset)
 
     @property
@@ -119,10 +122,11 @@ class _Recipe(NamedTuple):
 
 
 def plan(
-    config: TrainConfig, examples: Mapping[str, PreparedExamples], model: ModelOptions
+    config: TrainConfig, examples: Mapping[str, PreparedExamples], blueprint: Blueprint
 ) -> list[Phase]:
     """The phases that have any steps, in order."""
-    run = config.run
+    run, model = config.run, blueprint.options
+    width_step = _T5_WIDTH_STEP if blueprint.pretrained else -(-model.max_enc_steps // _WIDTHS)
     corpora = tuple(role for role in ("source", "target") if role in examples)
 
     def phase(name: str, recipe: _Recipe) -> Phase:
@@ -131,14 +135,9 @@ def plan(
             size = config.optimizer.transfer_batch_size or size
         lessons = []
         for index, objective in enumerate(recipe.objectives):
-            seed, width_step = (
-                (run.seed, PHASES.index(name), index),
-                -(-model.max_enc_steps // _WIDTHS),
-            )
+            seed = (run.seed, PHASES.index(name), index)
             order = BatchOrder([examples[role] for role in objective.roles], size, seed, width_step)
-            # Far longer than the references, a rollout only costs time.
-            longest = int(1.25 * np.percentile(order.summary_lengths, 95)) + 2
-            lessons.append(Lesson(order, objective, min(longest, model.max_dec_steps)))
+            lessons.append(Lesson(order, objective))
         adapts, joint = "target" in recipe.judged_on, run.method == "joint"
         frozen = config.optimizer.freeze if adapts and not joint else ()
         epoch = math.ceil(len(examples[corpora[0]]) / size)

@@ -9,8 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from tfsumm import files
-from tfsumm.config import DecodeOptions, TrainConfig
+from tfsumm.config import DecodeOptions, ModelOptions, TrainConfig
 from tfsumm.data import prepared
 from tfsumm.data.prepared import PreparedExamples
 from tfsumm.data.rows import Row
@@ -18,7 +20,7 @@ from tfsumm.errors import UserError
 from tfsumm.evaluation.scoring import warn_of_overlap
 from tfsumm.model import networks
 from tfsumm.model.blueprint import Blueprint
-from tfsumm.storage import opening, trained
+from tfsumm.storage import frozen, opening, trained
 from tfsumm.storage.run_folder import RunFolder
 from tfsumm.storage.trained import Style, TrainedModel
 from tfsumm.text.vocabulary import Vocabulary, WordCounts, read_vocab_file
@@ -53,11 +55,16 @@ def inherit(config: TrainConfig, given: Mapping[str, Any], parent: TrainedModel)
     """`config` with the sizes of the model that it starts from, and that model's search."""
     # Parts that start at zero may be added; nothing trained may be dropped.
     added = [name for name in ("style_vector", "coverage") if not getattr(parent.options, name)]
+    if not parent.weights:
+        added = ["rank", "pointer_gen", "copy_cues", "coverage"]
     free = ("max_enc_steps", "max_dec_steps", *added)
     parent.refuse_contradictions(given, free)
     changes = {name: given[name] for name in free if name in given}
-    changes.setdefault("style_vector", parent.options.style_vector or config.model.style_vector)
-    changes["vocab_size"] = given.get("vocab_size", parent.vocab_limit or len(parent.vocabulary))
+    if not parent.pretrained:
+        has_vector = parent.options.style_vector or config.model.style_vector
+        changes.setdefault("style_vector", has_vector)
+        limit = parent.vocab_limit or len(parent.vocabulary)
+        changes["vocab_size"] = given.get("vocab_size", limit)
     decode = DecodeOptions(**(parent.decode.as_dict() | DecodeOptions.only(given)))
     return dataclasses.replace(
         config, model=dataclasses.replace(parent.options, **changes), decode=decode
@@ -69,12 +76,16 @@ def prepare(config: TrainConfig, folder: RunFolder, parent: TrainedModel | None)
     corpora = RunCorpora(config)
     validation = {role: corpora.validation_rows(role) for role in corpora.roles}
     tests = {c.name: list(c.pairs("test")) for c in corpora.corpora.values() if c.has("test")}
-    vocabulary = _vocabulary(config, corpora, parent)
-    options = dataclasses.replace(config.model, vocab_size=len(vocabulary))
-    blueprint = Blueprint(options, vocabulary)
+    vocabulary, options = _vocabulary(config, corpora, parent), config.model
+    pretrained = parent.pretrained if parent else None
+    if not pretrained:
+        options = dataclasses.replace(options, vocab_size=len(vocabulary))
+    blueprint = Blueprint(options, vocabulary, pretrained)
     weights = networks.starting_weights(blueprint, config.run, parent.weights if parent else None)
 
     encoding = (vocabulary.digest(), options.tokenizer, options.pointer_gen)
+    if pretrained:
+        encoding = (pretrained.digest, "pieces", True)
     lengths = (options.max_enc_steps, options.max_dec_steps)
     styles = dict(parent.styles) if parent else {}
     for role in corpora.roles:
@@ -94,7 +105,7 @@ def prepare(config: TrainConfig, folder: RunFolder, parent: TrainedModel | None)
             styles[role] = Style(
                 examples.facts["casing"],
                 decode.min_dec_steps,
-                options.max_dec_steps,
+                _longest(examples, options) if pretrained else options.max_dec_steps,
                 decode.length_penalty,
             )
     for name, rows in tests.items():
@@ -102,12 +113,19 @@ def prepare(config: TrainConfig, folder: RunFolder, parent: TrainedModel | None)
 
     plain = {role: [dataclasses.astuple(row) for row in rows] for role, rows in validation.items()}
     files.write_json(folder.prepared / "validation.json", plain)
+    if pretrained:
+        frozen.save(folder.path, pretrained)
     if parent:
         trained.save_best(folder.best(opening.INITIAL), parent, tuned=True)
     start = TrainedModel(
-        options, config.decode, styles, vocabulary, weights, config.model.vocab_size
+        options, config.decode, styles, vocabulary, weights, config.model.vocab_size, pretrained
     )
     trained.save_best(folder.prepared / "start.npz", start)
+
+
+def _longest(examples: PreparedExamples, options: ModelOptions) -> int:
+    """A length limit that no summary in this style should meet."""
+    return min(int(1.5 * np.percentile(examples.index["summary"], 99)) + 4, options.max_dec_steps)
 
 
 def _vocabulary(

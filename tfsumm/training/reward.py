@@ -1,21 +1,53 @@
-"""The reward: ROUGE F1 in graph, on ids. It equals rouge-score's, unstemmed, on the same words."""
+"""The reward: ROUGE F1 in graph, on ids. With no common words, it is rouge-score's unstemmed."""
 
+import collections
 from collections.abc import Sequence
 
+import numpy as np
 import tensorflow as tf
 
-from tfsumm.model.seam import Words
+from tfsumm.data.pipelines import without_autotuning
+from tfsumm.data.prepared import PreparedExamples
+from tfsumm.model.seam import Codec, Words
 from tfsumm.text.vocabulary import UNK
 
+_MOST_COMMON, _SAMPLED_ROWS, _FEWEST_ROWS = 256, 2000, 5
+_NO_WORD = -4
 
-def rouge_reward(words: Words, reference: Words, kinds: Sequence[str]) -> tf.Tensor:
-    """The mean F1 of `kinds` against each article's one `reference`, [batch, hypotheses]."""
+
+def common_words(examples: PreparedExamples, codec: Codec, share: float) -> np.ndarray:
+    """The keys of the words that over `share` of the references hold, padded to a fixed size."""
+    counts: collections.Counter[int] = collections.Counter()
+    numbers = np.arange(0, len(examples), -(-len(examples) // _SAMPLED_ROWS))
+    if share:
+        batch = examples.read(numbers).padded_batch(len(numbers))
+        articles, summaries = next(iter(without_autotuning(batch)))
+        keys, is_word = (part.numpy()[:, 0] for part in codec.reference_words(summaries, articles))
+        for row, listed in zip(keys, is_word & (keys < codec.size), strict=True):
+            counts.update(set(row[listed].tolist()))
+    least = max(share * len(numbers), _FEWEST_ROWS)
+    common = [key for key, count in counts.most_common(_MOST_COMMON) if count > least]
+    return np.array(common + [_NO_WORD] * (_MOST_COMMON - len(common)), np.int32)
+
+
+def rouge_reward(
+    words: Words, reference: Words, kinds: Sequence[str], common: tf.Tensor | None = None
+) -> tf.Tensor:
+    """The mean F1 of `kinds` against each article's one `reference`, [batch, hypotheses].
+
+    Most references hold the `common` words, so padding with them would pay. One of those matches
+    only in its place: beside a word that is not common, and that matches too.
+    """
     # Two unknown words are never the same word.
     ours = _compact(tf.where(words.keys == UNK, -1, words.keys), words.is_word, -2)
     theirs = _compact(reference.keys, reference.is_word, -3)
     # [batch, hypotheses, steps, reference steps]
     across = ours.keys[..., :, None] == theirs.keys[..., None, :]
     within = ours.keys[..., :, None] == ours.keys[..., None, :]
+    if common is not None:
+        rare = ~tf.reduce_any(ours.keys[..., None] == common, axis=-1, keepdims=True)
+        anchors = tf.pad(across & rare, [[0, 0], [0, 0], [1, 1], [1, 1]])
+        across &= rare | anchors[..., :-2, :-2] | anchors[..., 2:, 2:]
     counts = [tf.reduce_sum(tf.cast(each.is_word, tf.float32), axis=-1) for each in (ours, theirs)]
 
     scores = []
@@ -47,9 +79,10 @@ def _pairs(equal: tf.Tensor) -> tf.Tensor:
 def _clipped_hits(across: tf.Tensor, within: tf.Tensor) -> tf.Tensor:
     """The k-th use of an n-gram is a hit if the reference has at least k."""
     places = tf.range(tf.shape(within)[-1])
-    use = tf.reduce_sum(tf.cast(within & (places[:, None] >= places), tf.float32), axis=-1)
     available = tf.reduce_sum(tf.cast(across, tf.float32), axis=-1)
-    return tf.reduce_sum(tf.cast(use <= available, tf.float32), axis=-1)
+    earlier = within & (places[:, None] > places) & (available[..., None, :] > 0)
+    used = tf.reduce_sum(tf.cast(earlier, tf.float32), axis=-1)
+    return tf.reduce_sum(tf.cast(used < available, tf.float32), axis=-1)
 
 
 def _longest_common_subsequence(equal: tf.Tensor) -> tf.Tensor:

@@ -11,7 +11,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfsumm.config import PHASES, RunOptions, TrainConfig
+from tfsumm.config import PHASES, RunOptions, TrainConfig, refuse_inapplicable
 from tfsumm.decoding.summarizer import SummarizerPool
 from tfsumm.errors import TrainingError, UserError
 from tfsumm.model.roles import with_offsets
@@ -94,13 +94,14 @@ def _train(
     if cluster.is_chief and not preparation.is_prepared(folder):
         config = folder.config_for(given)
         parent = opening.load_model(config.run.init_from) if config.run.init_from else None
+        refuse_inapplicable(given, is_t5=bool(parent and parent.pretrained))
         if parent and not folder.has_begun:
             config = preparation.inherit(config, given, parent)
         preparation.prepare(config, folder, parent)
         folder.record(config.as_dict())
     cluster.any()
     config, prepared = folder.config_for(given), preparation.load(folder)
-    phases = plan(config, prepared.examples, prepared.start.options)
+    phases = plan(config, prepared.examples, prepared.start.blueprint)
     if not phases and not config.run.init_from:
         raise UserError("Every phase has zero steps, so there is nothing to train")
     checkpoint = folder.newest_checkpoint()
@@ -138,6 +139,9 @@ def _run_phases(
     board: Board | None,
 ) -> None:
     lengths = {phase.name: phase.steps for phase in phases}
+    if board and any(phase.learns_offsets for phase in phases):  # then one trace serves every phase
+        last = dataclasses.replace(prepared.start, weights=with_offsets(prepared.start.weights))
+        traces.summarizers.get(last, with_coverage="coverage" in lengths)
     for previous, phase in zip([None, *phases], phases, strict=False):
         resumed = checkpoint if checkpoint and checkpoint.phase == phase.name else None
         is_past = checkpoint and phase.number < PHASES.index(checkpoint.phase)
@@ -173,6 +177,8 @@ def _finish(
     exported = finisher.export(final) if export else None
     if exported:
         log.info("Exported %s", exported)
+    if phases:
+        finisher.warn_of_poor_results(phases)
     if not report or config.run.report_split == "none":
         return Outcome(exported, "")
     if config.run.method == "joint":
@@ -181,6 +187,6 @@ def _finish(
         models = {"source only": final}
     else:
         before = names[: names.index("transfer")]
-        models = {"source only": finisher.tuned(before[-1])} if before else {}
+        models = {"source only": finisher.tuned(before[-1])} if before and config.run.source else {}
         models["transferred"] = final
     return Outcome(exported, finisher.report(models))

@@ -66,6 +66,7 @@ class Selector:
         is_best = not self._best or (keeps_source and score > self._best["score"])
         if is_best:
             self._best = {"score": score, "step": step, "source_at_start": self._source_at_start}
+            self._best["rouge"] = {r: selection_score(m, "rouge") for r, m in measures.items()}
             model = dataclasses.replace(self._start, weights=weights)
             trained.save_best(self._path, model, **self._best)
         remark = " (best)" if is_best else "" if keeps_source else " (forgets the source)"

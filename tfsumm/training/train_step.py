@@ -12,7 +12,7 @@ from tfsumm.model.arithmetic import Arithmetic
 from tfsumm.model.blueprint import Blueprint
 from tfsumm.model.noise import Noise
 from tfsumm.model.roles import Weights
-from tfsumm.training.objective import LossWeights, Measures, Objective
+from tfsumm.training.objective import CorpusHabits, LossWeights, Measures, Objective
 from tfsumm.training.optimizer import Optimizer, Rates, UpdateRule
 
 
@@ -41,7 +41,7 @@ class Controls(NamedTuple):
     rates: Rates
     max_grad_norm: tf.Tensor
     loss_weights: tuple[LossWeights, ...]
-    rollout_steps: tf.Tensor  # [objectives]
+    habits: tuple[CorpusHabits, ...]
     stop: tf.Tensor  # 1.0 on a worker that was told to stop
 
 
@@ -53,12 +53,12 @@ class TrainStep:
     ) -> None:
         self._shape, self._strategy = shape, strategy
         self._codec = networks.codec_for(shape.blueprint)
+        self.network = networks.network_for(
+            shape.blueprint, weights, shape.arithmetic, shape.use_coverage, strategy
+        )
+        variables = self.network.named_variables()
+        self._learned = {name: variables[name] for name in shape.learned}
         with strategy.scope():
-            self.network = networks.network_for(
-                shape.blueprint, weights, shape.arithmetic, shape.use_coverage
-            )
-            variables = self.network.named_variables()
-            self._learned = {name: variables[name] for name in shape.learned}
             self.optimizer = Optimizer(self._learned, shape.rule)
         self._traced: Any = None
 
@@ -116,7 +116,7 @@ class TrainStep:
             for index, (objective, batch) in enumerate(zip(shape.objectives, batches, strict=True)):
                 rates = (shape.dropout, shape.word_dropout)
                 noise = Noise(controls.seeds[index], batch.row, shape.batch_size, longest, *rates)
-                schedule = (controls.loss_weights[index], controls.rollout_steps[index])
+                schedule = (controls.loss_weights[index], controls.habits[index])
                 loss, own = objective.loss(self.network, self._codec, batch, *schedule, noise, tape)
                 measures["loss"] += loss
                 measures |= {f"{name}/{objective.name}": value for name, value in own.items()}

@@ -8,13 +8,14 @@ import numpy as np
 import tensorflow as tf
 
 from tfsumm.data.batches import distribute
-from tfsumm.model import roles
+from tfsumm.model import networks, roles
 from tfsumm.model.arithmetic import Arithmetic
 from tfsumm.model.roles import Weights
 from tfsumm.storage.trained import TrainedModel
-from tfsumm.training.objective import LossWeights
+from tfsumm.training.objective import CorpusHabits, LossWeights
 from tfsumm.training.optimizer import Rates, UpdateRule
-from tfsumm.training.phases import Phase
+from tfsumm.training.phases import Lesson, Phase
+from tfsumm.training.reward import common_words
 from tfsumm.training.train_step import Controls, StepShape, TrainStepPool
 
 _STRETCH_ROWS = 2**19  # rows whose order is worked out, and held, at a time
@@ -33,6 +34,7 @@ class PhaseTrainer:
         self._phase, self._strategy = phase, strategy
         shape = _step_shape(start, phase, "GPU" in strategy.extended.worker_devices[0])
         self._step = (pool or TrainStepPool()).get(shape, start.weights, strategy)
+        self._habits = tuple(_habits(lesson, start, phase) for lesson in phase.lessons)
         self._inputs: Any = None
         self._steps_left = range(0)  # those that `_inputs` still holds
 
@@ -76,9 +78,17 @@ class PhaseTrainer:
             Rates(*(rate * np.float32(scale) for scale in scales)),
             np.float32(options.max_grad_norm),
             tuple(LossWeights(*np.float32(each)) for each in phase.loss_weights(step)),
-            np.array([lesson.rollout_steps for lesson in phase.lessons], np.int32),
+            self._habits,
             np.float32(stop),
         )
+
+
+def _habits(lesson: Lesson, start: TrainedModel, phase: Phase) -> CorpusHabits:
+    # Far longer than the references, a rollout only costs time.
+    longest = int(1.25 * np.percentile(lesson.order.summary_lengths, 95)) + 2
+    share = phase.config.objective.filler_share if lesson.objective.self_critic else 0
+    common = common_words(lesson.order.corpora[0], networks.codec_for(start.blueprint), share)
+    return CorpusHabits(np.int32(min(longest, start.options.max_dec_steps)), common)
 
 
 def _step_shape(start: TrainedModel, phase: Phase, on_gpu: bool) -> StepShape:

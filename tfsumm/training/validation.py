@@ -35,7 +35,7 @@ class Validator:
 
     def __call__(self, weights: Weights, step: int) -> dict[str, dict[str, float]]:
         summarizer, measures = self.summarizer, {}
-        summarizer.graph.network.assign_weights(weights)
+        summarizer.graph.assign(weights)
         for role, rows in self.rows.items():
             style = style_of(role)
             result = validate(summarizer, rows, style)
@@ -69,8 +69,8 @@ def _loss(summarizer: Summarizer, rows: Sequence[Row], style: str) -> float:
 
 def tune_lengths(
     summarizer: Summarizer, rows: Sequence[Row], style: str, start: Style, lengths: np.ndarray
-) -> Style:
-    """The minimum length and length penalty that score best while the text stays in shape.
+) -> tuple[Style, float]:
+    """The minimum length and length penalty that score best with the text in shape, and that score.
 
     `lengths` are those of the training summaries, in tokens.
     """
@@ -80,12 +80,13 @@ def tune_lengths(
             result = validate(summarizer, rows, style, settings)
             ratio, cut = result.measures["length_ratio"], result.measures["cut_share"]
             excess = max(_LENGTH_RATIOS[0] - ratio, ratio - _LENGTH_RATIOS[1], cut - _MOST_CUT, 0)
-            tried[settings] = selection_score(result.measures, "rouge") - 100 * excess
-        return tried[settings]
+            tried[settings] = selection_score(result.measures, "rouge"), 100 * excess
+        return tried[settings][0] - tried[settings][1]
 
-    tried: dict[Style, float] = {}
+    tried: dict[Style, tuple[float, float]] = {}
     floors = np.minimum(np.percentile(lengths - 1, [20, 35, 50, 65]), start.max_length * 2 // 3)
     longer = [dataclasses.replace(start, min_length=int(n)) for n in floors if n > start.min_length]
     best = max([start, *longer], key=merit)
     favours_long = dataclasses.replace(best, length_penalty=1.5 * start.length_penalty)
-    return max([best, favours_long], key=merit)
+    best = max([best, favours_long], key=merit)
+    return best, tried[best][0]

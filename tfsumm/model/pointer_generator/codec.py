@@ -15,7 +15,7 @@ class WordCodec(Codec):
         super().__init__()
         self.size, self._options = len(vocabulary), options
         self._tokenizer = Tokenizer(options.tokenizer, options.tokenizer_version)
-        words = tf.constant(vocabulary.words)
+        self.listed, words = frozenset(vocabulary.words), tf.constant(vocabulary.words)
         numbers = tf.range(self.size, dtype=tf.int64)
         entries = tf.lookup.KeyValueTensorInitializer(words, numbers)
         self._table = tf.lookup.StaticHashTable(entries, default_value=UNK)

@@ -1,0 +1,116 @@
+"""The peer of the T5 flagfiles: transformers with PEFT's LoRA. It runs in the peers' environment.
+
+python lora_peer.py CHECKPOINT FOLDER SEED
+
+FOLDER holds train, validation and test rows as JSON Lines. The rate and the stopping point are
+tuned on the validation rows. It prints its choice and its summary of each test row, as JSON.
+"""
+
+import itertools
+import json
+import random
+import statistics
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import peft
+import torch
+import transformers
+from rouge_score import rouge_scorer
+
+RATES, STEPS, EVAL_EVERY = (1e-3, 2e-3, 4e-3), 100, 25
+BATCH, RANK, INPUT_LENGTH, BEAM = 8, 8, 400, 4
+Rows = list[dict[str, Any]]
+
+
+class Peer:
+    def __init__(self, checkpoint: str, seed: int) -> None:
+        torch.manual_seed(seed)
+        self._dice = random.Random(seed)
+        self._tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoint)
+        base = transformers.T5ForConditionalGeneration.from_pretrained(checkpoint)
+        lora = peft.LoraConfig(
+            task_type="SEQ_2_SEQ_LM", r=RANK, lora_alpha=RANK, target_modules="all-linear"
+        )
+        self.model = peft.get_peft_model(base, lora)
+
+    def _encode(self, texts: list[str]) -> Any:
+        limit = {"truncation": True, "max_length": INPUT_LENGTH}
+        return self._tokenizer(texts, padding=True, return_tensors="pt", **limit)
+
+    def _articles(self, rows: Rows) -> Any:
+        return self._encode([f"summarize: {row['article']}" for row in rows])
+
+    def _batches(self, rows: Rows) -> Any:
+        """Rows of like length go together, as tfsumm's do."""
+        while True:
+            shuffled, pool = self._dice.sample(rows, len(rows)), 7 * BATCH
+            pools = (shuffled[start : start + pool] for start in range(0, len(rows), pool))
+            ordered = [row for each in pools for row in sorted(each, key=_length)]
+            batches = [ordered[start : start + BATCH] for start in range(0, len(rows), BATCH)]
+            yield from self._dice.sample(batches, len(batches))
+
+    def train(self, rows: Rows, rate: float) -> Any:
+        """Yields the number of each step, after taking it."""
+        learned = [weight for weight in self.model.parameters() if weight.requires_grad]
+        optimizer = torch.optim.AdamW(learned, rate, weight_decay=0)
+        schedule = transformers.get_linear_schedule_with_warmup(optimizer, STEPS // 20, STEPS)
+        for step, batch in enumerate(itertools.islice(self._batches(rows), STEPS), 1):
+            self.model.train()
+            labels = self._encode([row["summary"] for row in batch]).input_ids
+            labels[labels == self._tokenizer.pad_token_id] = -100
+            self.model(**self._articles(batch), labels=labels).loss.backward()
+            torch.nn.utils.clip_grad_norm_(learned, 1.0)
+            optimizer.step()
+            schedule.step()
+            optimizer.zero_grad()
+            yield step
+
+    def summarize(self, rows: Rows) -> list[str]:
+        self.model.eval()
+        order, texts = sorted(range(len(rows)), key=lambda i: _length(rows[i])), {}
+        for start in range(0, len(rows), 16):
+            batch = order[start : start + 16]
+            inputs = self._articles([rows[i] for i in batch])
+            ids = self.model.generate(
+                **inputs, num_beams=BEAM, no_repeat_ngram_size=3, max_new_tokens=80
+            )
+            decoded = self._tokenizer.batch_decode(ids, skip_special_tokens=True)
+            texts |= dict(zip(batch, decoded, strict=True))
+        return [texts[i] for i in range(len(rows))]
+
+
+def _length(row: dict[str, Any]) -> int:
+    return len(row["article"])
+
+
+def mean_rouge(rows: Rows, texts: list[str]) -> float:
+    scorer = rouge_scorer.RougeScorer(["rouge1", "rouge2", "rougeLsum"], use_stemmer=True)
+    scores = (scorer.score_multi(r["references"], t) for r, t in zip(rows, texts, strict=True))
+    return 100 * statistics.mean(each.fmeasure for row in scores for each in row.values())
+
+
+def main(checkpoint: str, folder: Path, seed: int) -> dict[str, Any]:
+    train, validation, test = (
+        [json.loads(line) for line in (folder / f"{split}.jsonl").open()]
+        for split in ("train", "validation", "test")
+    )
+    began, best = time.perf_counter(), {"score": -1.0}
+    for rate in RATES:
+        peer = Peer(checkpoint, seed)
+        for step in (step for step in peer.train(train, rate) if step % EVAL_EVERY == 0):
+            score = mean_rouge(validation, peer.summarize(validation))
+            print(f"rate {rate}, step {step}: {score:.2f}", file=sys.stderr)
+            if score > best["score"]:
+                best = {"score": score, "rate": rate, "step": step}
+                kept = {k: v.clone() for k, v in peft.get_peft_model_state_dict(peer.model).items()}
+    minutes = (time.perf_counter() - began) / 60
+    peft.set_peft_model_state_dict(peer.model, kept)
+    peer.model = peer.model.merge_and_unload()
+    return {**best, "minutes": minutes, "summaries": peer.summarize(test)}
+
+
+if __name__ == "__main__":
+    print(json.dumps(main(sys.argv[1], Path(sys.argv[2]), int(sys.argv[3]))))

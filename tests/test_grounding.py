@@ -1,0 +1,93 @@
+"""Names and numbers that the article lacks, and a reward that does not pay for filler."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tests import support
+from tfsumm import api
+from tfsumm.config import DecodeOptions
+from tfsumm.decoding.graph import Request, SummaryGraph
+from tfsumm.evaluation.support import unsupported_in
+from tfsumm.model import networks
+from tfsumm.model.seam import Words
+from tfsumm.training.reward import common_words, rouge_reward
+
+ARTICLE = "The US firm Ørsted's two CNNs cost 1,200 dlrs, or 3.5 pct, in May. opec agreed."
+
+
+@pytest.mark.parametrize(
+    ("summary", "expected"),
+    [
+        ("Costs at Ørsted were 1200 dlrs for a U.S. CNN. Then OPEC agreed.", []),
+        ("Costs at Ørst rose 3.6 pct in June, to 200.", ["Ørst", "3.6", "June", "200"]),
+        ("IBM said I was wrong.", ["IBM"]),
+        ("FIRM PAYS 1,300 DLRS", ["1,300"]),
+        ("Firm Pays for New LSTMs", ["lSTMs"]),
+        ("", []),
+    ],
+)
+def test_unsupported_words(summary, expected):
+    assert unsupported_in([ARTICLE], [summary]) == [expected]
+
+
+def test_evaluate_counts_summaries_with_any(tmp_path):
+    rows = [{"id": n, "article": ARTICLE, "summary": "x"} for n in range(4)]
+    texts = ["It cost 1,200.", "It cost 5 in June.", "It was in May.", "No."]
+    predictions = [{"id": n, "summary": text} for n, text in enumerate(texts)]
+    data, ours = (
+        support.write_rows(tmp_path / f"{n}.jsonl", r) for n, r in enumerate([rows, predictions])
+    )
+    assert api.evaluate(data, predictions=ours)["corpora"][0]["unsupported_share"] == 0.25
+
+
+def test_search_puts_supported_summaries_first_and_keeps_their_order():
+    decode = DecodeOptions(prefer_supported=True)
+    model = support.random_model(["a", "7", "b", "8"], 1, 0.3, decode)
+    model.weights["output/bias"][[3, 5]] = 2, 3
+    articles = tf.constant(["a b 8", "b a", "a a 7"])
+    request = Request(articles, tf.fill([3], "source"), *(tf.fill([3], x) for x in (1, 1, 6, 1.0)))
+    found = {
+        k: v.numpy() for k, v in SummaryGraph(model).summarize(request, tf.constant(4)).items()
+    }
+    for row, article in enumerate(articles.numpy()):
+        lacks = [
+            set(text.split()) & {b"7", b"8"} - set(article.split())
+            for text in found["summary"][row]
+        ]
+        assert [set(words.split()) for words in found["unsupported"][row]] == lacks
+        ranks = list(zip(found["cut"][row], map(bool, lacks), -found["score"][row], strict=True))
+        assert ranks == sorted(ranks)
+    assert np.any(found["score"][:, 0] < found["score"].max(axis=1))
+
+
+def test_padding_with_common_words_raises_rouge_and_lowers_the_reward():
+    numbers = {
+        w: n for n, w in enumerate(["owl", "hunts", "mice", "at", "night", "of", "the", "in"], 10)
+    }
+
+    def words(*texts):
+        rows = [[numbers[w] for w in text.split()] for text in texts]
+        keys = tf.ragged.constant([rows], ragged_rank=2).to_tensor(1)
+        return Words(keys, keys != 1)
+
+    reference = words("the owl of night hunts in mice")
+    ours = words("owl hunts", "owl hunts at the in of", "the owl hunts", "of the owl hunts")
+    common = tf.constant([numbers[w] for w in ("of", "the", "in")])
+    plain = rouge_reward(ours, reference, ["rouge1"]).numpy()[0]
+    assert plain == pytest.approx([4 / 9, 10 / 13, 6 / 10, 8 / 11])
+    paid = rouge_reward(ours, reference, ["rouge1"], common).numpy()[0]
+    assert paid == pytest.approx([4 / 9, 4 / 13, 6 / 10, 6 / 11])
+
+
+def test_common_words_are_those_in_over_a_share_of_the_references(setup):
+    prepared = setup()[0]
+    codec, listed = networks.codec_for(prepared.start.blueprint), prepared.start.vocabulary.words
+
+    def common(share):
+        return {
+            listed[k] for k in common_words(prepared.examples["source"], codec, share) if k >= 0
+        }
+
+    assert common(0.5) == {"visits", "the"} and common(0) == set()
+    assert common(0.1) == {"visits", "the", "harbour", "orchard", "market", "bridge", "library"}

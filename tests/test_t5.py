@@ -1,0 +1,265 @@
+"""The pre-trained network, on a tiny checkpoint."""
+
+import json
+import shutil
+import socket
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tests import support, tiny_t5
+from tfsumm import api
+from tfsumm.config import ReadOptions
+from tfsumm.decoding.beam import Limits, beam_search
+from tfsumm.experiments import analysis
+from tfsumm.experiments.analysis_options import AnalyzeOptions
+from tfsumm.model import networks, roles
+from tfsumm.storage import arrays
+from tfsumm.storage.opening import load_model
+from tfsumm.text.casing import CASINGS
+from tfsumm.training.cluster import Cluster
+from tfsumm.training.trainer import PhaseTrainer
+
+SHORT = {"transfer_steps": 60, "transfer_eval_every": 30, "transfer_lr": 0.03, "accumulate": 1}
+SHORT |= {"eval_size": 8, "tune_lengths": False, "max_enc_steps": 60, "report_split": "none"}
+
+
+@pytest.fixture(scope="module")
+def bare():
+    return load_model(str(tiny_t5.checkpoint()))
+
+
+@pytest.fixture(scope="module")
+def codec(bare):
+    return networks.codec_for(bare.blueprint)
+
+
+def encode(codec, article, summary, casing="sentence"):
+    articles, tokens = codec.articles(tf.constant([article]))
+    casing = tf.constant([CASINGS.index(casing)])
+    return (
+        articles,
+        tokens,
+        codec.summaries(tf.constant([summary]), articles, tokens, casing),
+        casing,
+    )
+
+
+@pytest.mark.parametrize(
+    ("summary", "casing", "spelled"),
+    [
+        ("OWL ØRSTED CALLED ON MONDAY", "capitals", "owl Ørsted called on Monday"),
+        ("The Owl Called Ørsted on Monday", "title", "the owl called Ørsted on Monday"),
+        ("the owl ørsted went", "lower", "the owl Ørsted went"),
+        ("The Owl went.\nЖук 😀 went.", "sentence", "The Owl went.\nЖук 😀 went."),
+    ],
+)
+def test_a_summary_is_learned_as_its_article_spells_it_and_written_in_its_casing(
+    codec, summary, casing, spelled
+):
+    article = "The owl called Ørsted went to the {x} on Monday. Жук 😀"
+    articles, tokens, (ids, _, lengths), casing = encode(codec, article, summary, casing)
+    ids, lengths = ids[:, None], lengths[:, None] - 1
+    written = codec.write(ids, lengths, ids, articles, tokens, casing)
+    assert written.spelled.numpy()[0, 0].decode() == spelled
+    assert written.text.numpy()[0, 0].decode() == summary
+
+
+@pytest.mark.parametrize("word", ["Ørsted", "{x}", "ЖoЖa", "Zoë"])
+def test_a_word_that_the_pieces_cannot_spell_is_copied_whole_once_begun(bare, codec, word):
+    articles, _, (ids, *_), _ = encode(codec, f"The owl {word} went.", word)
+    ids = ids.numpy()[0, :-1].tolist()
+    begun = min(place for place, piece in enumerate(ids) if piece >= codec.size) + (word != "Zoë")
+    styled = networks.network_for(bare.blueprint, {}).in_style("source")
+    whole = tf.constant([[ids]])
+    log_probs = styled.force(styled.encode(articles), whole, tf.ones(whole.shape)).log_probs
+    assert ids[begun:] and np.all(log_probs[0, 0, begun:] > -1e-3) and log_probs[0, 0, 0] < -1
+
+
+def test_the_encoder_is_told_of_line_breaks(codec):
+    articles, tokens, *_ = encode(codec, "the owl went\nthe fox went\n\ncalled on", "")
+    opening = np.flatnonzero(articles.shapes[0] % 2)
+    assert tokens.start.values.numpy()[opening].tolist() == [13, 27]
+
+
+def test_the_reward_sees_words_in_any_case_and_no_marks(codec):
+    articles, _, first, _ = encode(codec, "x", "Kalomi went, (Zuren) KALOMI.")
+    keys, is_word = (part.numpy()[0, 0].tolist() for part in codec.reference_words(first, articles))
+    assert is_word == [True] * 4 and keys[0] == keys[3] and len(set(keys)) == 3
+
+
+class Reciter:
+    """A `Styled` that would like to write `ids`, and else anything."""
+
+    def __init__(self, ids):
+        self.ids = tf.constant(ids)
+
+    def start(self, encoded, hypotheses):
+        return tf.zeros([hypotheses], tf.int32)
+
+    def step(self, encoded, state, previous):
+        self.wanted = tf.reshape(tf.gather(self.ids, state), tf.shape(previous))
+        self.peak, self.p_gen = 0 * previous, tf.ones(tf.shape(previous))
+        return state + 1, self
+
+    def best(self, count, banned):
+        probs = tf.one_hot(self.wanted, 200, 0.9, 1e-4)
+        return tf.math.top_k(tf.tensor_scatter_nd_update(probs, banned, [0.0] * len(banned)), count)
+
+
+@pytest.mark.parametrize(
+    ("summary", "kept"),
+    [
+        ("Kalomizuvo went and Kalomizuvo left", "Kalomizuvo went and Kalomizuvo left"),
+        ("on the Kalomi went on the Kalomi", "on the Kalomi went on the"),
+    ],
+)
+def test_repeats_are_blocked_by_the_word_and_not_the_piece(bare, codec, summary, kept):
+    ids, wanted = (encode(codec, "x", text)[2].ids.numpy()[0].tolist() for text in (summary, kept))
+    limits = Limits(*map(tf.constant, ([0], [len(ids)], [1.0])))
+    decode = type(bare.decode)(beam_size=1)
+    found = beam_search(Reciter(ids), codec, (), limits, decode).ids.numpy()[0, 0].tolist()
+    same = next(
+        (n for n, pair in enumerate(zip(ids, found, strict=False)) if pair[0] != pair[1]),
+        len(found),
+    )
+    assert same == len(wanted) - 1
+
+
+def test_written_gradients_equal_finite_differences():
+    model = tiny_t5.random_model()
+    network = networks.network_for(model.blueprint, model.weights)
+    article = "The owl called Ørsted\nwent to the market."
+    articles, _, (ids, *_), _ = encode(
+        networks.codec_for(model.blueprint), article, "Ørsted on owl"
+    )
+
+    def loss():
+        styled = network.in_style("source")
+        forced = styled.force(styled.encode(articles), ids[:, None], tf.ones(ids.shape)[:, None])
+        return tf.reduce_sum(forced.coverage_loss()) - forced.likelihood
+
+    variables = network.named_variables()
+    with tf.GradientTape() as tape:
+        value = loss()
+    names = ["encoder/0/feed/in/down", "decoder/0/cross/memory/up", "decoder/0/feed/out/up"]
+    names += ["attention/query", "attention/cues/kernel", roles.COVERAGE, "embedding/line_start"]
+    for name, gradient in tape.gradient(value, {name: variables[name] for name in names}).items():
+        norm, ends = float(tf.norm(gradient)), []
+        for sign in (1, -1):
+            variables[name].assign(model.weights[name] + sign * 1e-3 * gradient / norm)
+            ends.append(float(loss()))
+        variables[name].assign(model.weights[name])
+        assert (ends[0] - ends[1]) / 2e-3 == pytest.approx(norm, rel=0.03, abs=0.01), name
+
+
+def options_for(corpora, run_dir, **options):
+    given = support.flagfile("t5_small.cfg") | SHORT | {"init_from": tiny_t5.checkpoint()}
+    return given | {"target": corpora["target"], "run_dir": run_dir} | options
+
+
+@pytest.fixture(scope="module")
+def adapted(corpora, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("adapted")
+    support.train_here(options_for(corpora, folder, checkpoint_every=20))
+    return folder
+
+
+def test_it_learns_from_a_target_alone_and_stores_the_checkpoint_once(adapted, bare):
+    model, facts = load_model(str(adapted)), arrays.load(adapted / "best" / "transfer.npz")[1]
+    assert facts["step"] > 0 and facts["score"] > 20
+    assert model.styles["target"].casing == "capitals" and model.styles["target"].max_length < 60
+    assert model.styles["source"].casing == "sentence" and model.pretrained == bare.pretrained
+    moved = {name for name, w in model.weights.items() if name.endswith("/up") and w.any()}
+    assert moved and all(roles.role_of(name) is roles.Role.OFFSET for name in moved)
+    holders = [p.name for p in adapted.rglob("*.npz") if any("table" in n for n in np.load(p))]
+    assert holders == ["pretrained.npz"]
+
+
+def test_it_resumes_exactly_with_the_checkpoints_folder_gone(adapted, corpora, tmp_path):
+    folder = shutil.copytree(adapted, tmp_path / "run")
+    (folder / "checkpoints" / "transfer-60.npz").unlink()
+    record = json.loads((folder / "run.json").read_text())
+    record["options"]["init_from"] = "gone"
+    (folder / "run.json").write_text(json.dumps(record))
+    support.train_here({"run_dir": folder})
+    ours, theirs = (support.arrays(f / "checkpoints/transfer-60.npz") for f in (folder, adapted))
+    support.assert_same_arrays(ours, theirs)
+
+
+def test_transfer_rl_with_a_source_and_coverage_on_two_devices(adapted, corpora, tmp_path):
+    every = {"source": corpora["source"], "eta_start": 0.5, "eta_end": 0.5, "cpu_devices": 2}
+    given = options_for(
+        corpora, tmp_path, init_from=adapted, dropout=0.1, coverage_steps=1, **every
+    )
+    prepared, (*_, phase) = support.prepare(given)
+    trainer = PhaseTrainer(prepared.start, phase, Cluster(2).strategy)
+    measures, weights = trainer.take_step(0), trainer.weights()
+    assert all(
+        measures[f"{term}/{role}"] > 0 for term in ("cross_entropy", "coverage") for role in corpora
+    )
+    assert measures["sampled_reward/target"] > 0 and measures["self_critic/target"] != 0
+    for name in (roles.COVERAGE, "decoder/0/self/in/up"):
+        moves = [
+            np.abs(weights[n] - prepared.start.weights[n]).max() for n in (name, f"offset/{name}")
+        ]
+        assert moves[1] == pytest.approx(20 * moves[0], rel=0.01) and moves[0] > 0
+
+
+def test_analyze_reads_it(adapted, corpora):
+    options = AnalyzeOptions(data=[corpora["target"]], model=adapted, samples=1)
+    found = analysis.analyze(options, ReadOptions(), None, support.traces().summarizers)
+    (sample,) = found["corpora"][0]["model"]["samples"]
+    text = "".join(piece["before"] + piece["text"] for piece in sample["article"])
+    assert text in [row["article"] for row in support.stories(12, "target", 2)]
+    assert "".join(t["before"] + t["text"] for t in sample["summary"]).isupper()
+    assert any(token["copied"] for token in sample["summary"])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"hidden_dim": 96}, "--hidden_dim=96 cannot apply to a T5"),
+        ({"lr": 0.1}, "use --transfer_lr"),
+        ({"extend_vocab": 5}, "--extend_vocab=5 cannot apply"),
+        ({"freeze": "bridge"}, "--freeze=bridge: a T5's layers are"),
+        ({"init_from": support.RELEASED / "run"}, "--rank=8 cannot apply to the LSTM"),
+        ({"target": ""}, "--target is needed"),
+    ],
+)
+def test_a_flag_that_cannot_apply_is_refused_by_name(corpora, tmp_path, options, message):
+    with pytest.raises(api.UserError, match=message):
+        support.train_here(options_for(corpora, tmp_path, **options))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("config.json", '{"model_type": "bart"}', "is a model of type bart; tfsumm reads T5"),
+        ("config.json", "[", "config.json is not a T5's"),
+        ("model.safetensors", "cut", "is damaged"),
+        ("spiece.model", "cut", "spiece.model is damaged"),
+        ("spiece.model", None, "has no spiece.model"),
+    ],
+)
+def test_a_wrong_checkpoint_is_named(name, content, message, tmp_path):
+    folder = shutil.copytree(tiny_t5.checkpoint(), tmp_path / "t5")
+    (folder / name).write_text(content) if content else (folder / name).unlink()
+    with pytest.raises(api.UserError, match=message):
+        api.load(folder)
+
+
+def test_a_wrong_name_and_no_network_each_give_one_line(tmp_path, monkeypatch):
+    import huggingface_hub
+
+    with pytest.raises(api.UserError, match="the hub has no such public model"):
+        api.load("hf:not a/valid/name")
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        place = {"endpoint": f"http://127.0.0.1:{unused.getsockname()[1]}", "cache_dir": tmp_path}
+        download = huggingface_hub.hf_hub_download
+        monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *a: download(*a, **place))
+        monkeypatch.setattr("time.sleep", lambda _: None)
+        with pytest.raises(api.UserError, match=r"could not be downloaded.*Connect to the network"):
+            api.load("hf:nobody/t5")

@@ -1,0 +1,138 @@
+"""A pointer for a network that can already copy.
+
+The pieces that an article has are copied, and all others generated. A position's energy starts as
+its piece's own logit, shared among that piece's positions, and p_gen is the other pieces' share of
+the one softmax. So the mixture starts as the checkpoint's distribution, and the pointer learns
+only what to add to each energy.
+"""
+
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from tfsumm.model import cues, roles
+from tfsumm.model.distribution import IMPOSSIBLE, ArticleWords, Mixture
+from tfsumm.model.layer import read
+from tfsumm.model.t5.codec import run_that_binds
+from tfsumm.model.t5.layers import MASKED, Materials, T5Layer, rms_normalized
+from tfsumm.text.encoding import Articles, word_groups
+from tfsumm.text.vocabulary import START, UNK
+
+_WIDTH = 32
+_BIAS_SCALE = 10.0  # a useful bias is a unit or two, far more than other weights need
+_BOND = 20.0  # holds together a word that the pieces cannot spell
+
+
+class Targets(NamedTuple):
+    """What the pointer knows of each article."""
+
+    words: ArticleWords
+    rows: tf.Tensor  # [batch, positions, width]; the output weights of each position's piece
+    keys: tf.Tensor  # [batch, positions, _WIDTH]
+    shares: tf.Tensor  # [batch, 1, positions]; the log of its share of that piece's probability
+    binding_runs: tf.Tensor  # [batch, 1, positions]
+    others: tf.Tensor  # [batch, 1, vocabulary]; a bias that leaves only the generated pieces
+
+
+class Pointer(T5Layer):
+    def __init__(self, materials: Materials) -> None:
+        super().__init__(materials, "pointer")
+        width = self.sizes.width
+        self.table = materials.frozen["embedding/table" if self.sizes.tied else "output/table"]
+        if self.options.pointer_gen:
+            self.key = self.weight("attention/key", width, _WIDTH)
+            self.query = self.weight("attention/query", width, _WIDTH, initializer="zeros")
+        if self.options.copy_cues:
+            self.cue_kernel = self.weight(
+                "attention/cues/kernel", width, cues.KINDS, initializer="zeros"
+            )
+            self.cue_bias = self.weight("attention/cues/bias", cues.KINDS)
+        if self.options.coverage:
+            self.coverage = self.weight(roles.COVERAGE, 1)
+
+    def targets(self, articles: Articles, encoded: tf.Tensor) -> Targets:
+        """`encoded` is the encoder's output at the article's positions."""
+        size, (batch, positions) = self.sizes.rows, tf.unstack(tf.shape(articles.ids))
+        real = tf.sequence_mask(articles.lengths, positions)
+        pieces = tf.where(articles.ids < size, articles.ids, UNK)
+        # UNK's probability is shared by the article's own ids and by UNK itself.
+        counts = word_groups(tf.where(real, pieces, -1))[1] + tf.cast(pieces == UNK, tf.int32)
+        shares = tf.where(real, -tf.math.log(tf.cast(counts, tf.float32)), MASKED)
+        left = tf.where(real, tf.where(pieces == UNK, shares, IMPOSSIBLE), 0.0)
+        slots = pieces + size * tf.range(batch)[:, None]
+        others = tf.minimum(tf.math.unsorted_segment_min(left, slots, batch * size), 0.0)
+        every = tf.range(size)
+        unused = (every == START) | (every > self.sizes.pieces)
+        others = tf.where(unused, IMPOSSIBLE, tf.reshape(others, [batch, 1, size]))
+        keys = tf.zeros([batch, 0, 0])
+        if self.options.pointer_gen:
+            keys = self.arithmetic.dense(self._unit(encoded), read(self.key))
+        runs = tf.cast(run_that_binds(articles), tf.float32)[:, None]
+        rows = tf.gather(read(self.table), pieces)
+        return Targets(ArticleWords.of(articles), rows, keys, shares[:, None], runs, others)
+
+    def call(self, states: tf.Tensor, all_cues: tf.Tensor, targets: Targets) -> tf.Tensor:
+        """`states` [batch, n, width] and their cues -> energies [batch, n, positions].
+
+        Coverage is still to be added.
+        """
+        energies = tf.matmul(self._readout(states), targets.rows, transpose_b=True) + targets.shares
+        bound = (targets.binding_runs > 0) & (all_cues % cues.RUNS >= targets.binding_runs)
+        energies += tf.where(bound, _BOND, 0.0)
+        unit = self._unit(states) * self.sizes.width**-0.5
+        if self.options.pointer_gen:
+            queries = self.arithmetic.dense(unit, read(self.query))
+            energies += tf.matmul(queries, targets.keys, transpose_b=True)
+        if self.options.copy_cues:
+            by_kind = self.arithmetic.dense(unit, read(self.cue_kernel), read(self.cue_bias))
+            energies += cues.biases_of(all_cues, _BIAS_SCALE * by_kind)
+        return energies
+
+    def coverage_weight(self) -> tf.Tensor:
+        return _BIAS_SCALE * read(self.coverage)
+
+    def mixture(self, states: tf.Tensor, energies: tf.Tensor, targets: Targets) -> Mixture:
+        generated, log_total = self._generated(self._readout(states), targets)
+        p_gen = tf.sigmoid(log_total - tf.reduce_logsumexp(energies, axis=2))
+        attention, size = tf.nn.softmax(energies), self.sizes.rows
+        return Mixture(p_gen, generated, attention, tf.zeros_like(attention), targets.words, size)
+
+    def likelihood(
+        self, states: tf.Tensor, energies: tf.Tensor, targets: Targets, ids: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """The log-probabilities of `ids` [batch, n], and p_gen."""
+
+        @tf.custom_gradient
+        def log_total_of(readout: tf.Tensor) -> tuple[tf.Tensor, Any]:
+            # Its gradient is the expected output row, so no [tokens, vocabulary] tensor is kept.
+            probs, log_total = self._generated(readout, targets, table)
+            expected = self.arithmetic.dense(probs, table)
+            return log_total, lambda upstream: upstream[..., None] * expected
+
+        readout, table = self._readout(states), read(self.table)
+        log_generated, log_copied = log_total_of(readout), tf.reduce_logsumexp(energies, axis=2)
+        pieces = tf.where(ids < self.sizes.rows, ids, START)
+        logit = tf.reduce_sum(readout * tf.gather(table, pieces), axis=2)
+        logit += tf.gather(targets.others[:, 0], pieces, batch_dims=1)
+        holding = tf.where(ids[..., None] == targets.words.ids[:, None], energies, MASKED)
+        chosen = tf.reduce_logsumexp(tf.concat([logit[..., None], holding], 2), axis=2)
+        gate = log_generated - log_copied
+        return chosen - log_copied - tf.nn.softplus(gate), tf.sigmoid(gate)
+
+    def _generated(
+        self, readout: tf.Tensor, targets: Targets, table: tf.Tensor | None = None
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """The softmax over the generated pieces, and the log of its denominator."""
+        flat, size = tf.reshape(readout, [-1, self.sizes.width]), self.sizes.rows
+        table = read(self.table) if table is None else table
+        logits = self.arithmetic.matmul(flat, table, transpose_b=True)
+        logits = tf.reshape(logits, [tf.shape(readout)[0], -1, size]) + targets.others
+        probs = tf.nn.softmax(logits)
+        return probs, tf.reduce_max(logits, axis=2) - tf.math.log(tf.reduce_max(probs, axis=2))
+
+    def _readout(self, states: tf.Tensor) -> tf.Tensor:
+        return states * self.sizes.width**-0.5 if self.sizes.tied else states
+
+    def _unit(self, values: tf.Tensor) -> tf.Tensor:
+        """Checkpoints differ in scale by ten times, and the pointer's rate should not."""
+        return rms_normalized(values, self.sizes.epsilon)

@@ -1,0 +1,104 @@
+"""T5's embedding, encoder and decoder."""
+
+import numpy as np
+import tensorflow as tf
+
+from tfsumm.model.layer import read
+from tfsumm.model.t5.layers import (
+    MASKED,
+    Attention,
+    FeedForward,
+    KeyValues,
+    Materials,
+    T5Layer,
+    rms_normalized,
+)
+from tfsumm.text.vocabulary import UNK
+
+_LINE_SCALE = 30.0  # T5's embeddings are tens of times larger than what a short run can learn
+
+
+class Embedding(T5Layer):
+    """Ids [...] -> [..., width]. An article's own id is read as UNK."""
+
+    def __init__(self, materials: Materials) -> None:
+        super().__init__(materials, "embedding")
+        self.table = materials.frozen["embedding/table"]
+        # SentencePiece drops line breaks, which tell paragraphs and speakers apart.
+        self.line_start = self.weight("embedding/line_start", self.sizes.width)
+
+    def call(self, ids: tf.Tensor, opens_line: tf.Tensor | None = None) -> tf.Tensor:
+        embedded = tf.gather(read(self.table), tf.where(ids < self.sizes.rows, ids, UNK))
+        if opens_line is None:
+            return embedded
+        return embedded + opens_line[..., None] * (_LINE_SCALE * read(self.line_start))
+
+
+class _Stack(T5Layer):
+    def __init__(self, materials: Materials, place: str, count: int) -> None:
+        super().__init__(materials, place)
+        self.positions = materials.frozen[f"{place}/positions"]
+        self.scale = materials.frozen[f"{place}/norm"]
+        self.attentions = [Attention(materials, f"{place}/{n}/self") for n in range(count)]
+        self.feeds = [FeedForward(materials, f"{place}/{n}/feed") for n in range(count)]
+
+    def position_bias(self, queries: tf.Tensor, keys: tf.Tensor, both_ways: bool) -> tf.Tensor:
+        """[1, heads, queries, keys], where the queries are the last of the keys."""
+        reach, buckets = self.sizes.max_distance, self.sizes.buckets // (1 + both_ways)
+        offsets, exact = np.arange(-reach, reach + 1), buckets // 2
+        # Near places have a bucket each, and far ones share buckets on a log scale.
+        ratio = np.maximum(abs(offsets), exact).astype(np.float32) / exact
+        far = exact + (np.log(ratio) / np.float32(np.log(reach / exact)) * (buckets - exact))
+        bucket = np.where(abs(offsets) < exact, abs(offsets), np.minimum(far, buckets - 1))
+        bucket = (bucket + buckets * (both_ways & (offsets > 0))).astype(np.int32)
+        by_offset = tf.transpose(tf.gather(read(self.positions), bucket))  # [heads, offsets]
+        if not both_ways:
+            by_offset = tf.where(offsets > 0, MASKED, by_offset)
+        apart = tf.range(keys) - tf.range(keys - queries, keys)[:, None]
+        return tf.gather(by_offset, tf.clip_by_value(apart, -reach, reach) + reach, axis=1)[None]
+
+    def normalized(self, x: tf.Tensor) -> tf.Tensor:
+        return rms_normalized(x, self.sizes.epsilon) * read(self.scale)
+
+
+class Encoder(_Stack):
+    def __init__(self, materials: Materials) -> None:
+        super().__init__(materials, "encoder", materials.sizes.encoder_layers)
+
+    def call(self, embedded: tf.Tensor, padding: tf.Tensor) -> tf.Tensor:
+        """[batch, length, width] -> [tokens, width]. `padding` is [batch, 1, 1, length]."""
+        batch, length, _ = tf.unstack(tf.shape(embedded))
+        bias = self.position_bias(length, length, both_ways=True) + padding
+        x = tf.reshape(embedded, [-1, self.sizes.width])
+        for attention, feed in zip(self.attentions, self.feeds, strict=True):
+            x = feed(attention(x, bias, batch)[0])
+        return self.normalized(x)
+
+
+class Decoder(_Stack):
+    def __init__(self, materials: Materials) -> None:
+        count = materials.sizes.decoder_layers
+        super().__init__(materials, "decoder", count)
+        self.crosses = [Attention(materials, f"decoder/{n}/cross") for n in range(count)]
+
+    def call(
+        self,
+        embedded: tf.Tensor,
+        memories: tuple[KeyValues, ...],
+        padding: tf.Tensor,
+        caches: tuple[KeyValues, ...] | None = None,
+    ) -> tuple[tf.Tensor, tuple[KeyValues, ...]]:
+        """Reads `embedded` [rows, steps, width], after the steps that `caches` hold.
+
+        Returns:
+          The states [batch, hypotheses * steps, width], and each layer's cache with these steps.
+        """
+        (rows, steps, _), batch = tf.unstack(tf.shape(embedded)), tf.shape(padding)[0]
+        seen = steps + (tf.shape(caches[0].keys)[2] if caches else 0)
+        bias = self.position_bias(steps, seen, both_ways=False)
+        x, grown = tf.reshape(embedded, [-1, self.sizes.width]), []
+        for n, memory in enumerate(memories):
+            x, cache = self.attentions[n](x, bias, rows, caches[n] if caches else None)
+            x = self.feeds[n](self.crosses[n](x, padding, batch, memory)[0])
+            grown.append(cache)
+        return tf.reshape(self.normalized(x), [batch, -1, self.sizes.width]), tuple(grown)

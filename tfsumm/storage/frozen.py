@@ -1,0 +1,57 @@
+"""A pre-trained network's frozen weights, which a run folder holds once."""
+
+import contextlib
+import functools
+import os
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tfsumm import files
+from tfsumm.errors import UserError
+from tfsumm.model.pretrained import PIECES_FILE, Pretrained, T5Sizes
+
+_FILE = "pretrained.npz"
+
+
+def save(run_dir: Path, pretrained: Pretrained) -> None:
+    """One weight is in memory at a time. Runs that start from one another share the file."""
+    path = run_dir / _FILE
+    path.unlink(missing_ok=True)  # that of a start which failed
+    if pretrained.file:
+        with contextlib.suppress(OSError):  # another file system, or one with no links
+            return os.link(pretrained.file, path)
+    pieces = {PIECES_FILE: lambda: np.frombuffer(pretrained.piece_model, np.uint8)}
+    with files.replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, load in {**pieces, **pretrained.weights}.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, load())
+    return None
+
+
+def load(run_dir: Path, card: dict[str, Any]) -> Pretrained:
+    path = (run_dir / _FILE).absolute()
+
+    def read(name: str) -> np.ndarray:
+        with _opened(path) as archive:
+            return archive[name]
+
+    with _opened(path) as archive:
+        weights = {name: functools.partial(read, name) for name in archive if name != PIECES_FILE}
+    return described_by(card, read(PIECES_FILE).tobytes(), weights, path)
+
+
+def described_by(card: dict[str, Any], *contents: Any) -> Pretrained:
+    return Pretrained(card["digest"], card["name"], T5Sizes(**card["sizes"]), *contents)
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    try:
+        with np.load(path) as archive:
+            yield archive
+    except (FileNotFoundError, zipfile.BadZipFile, ValueError, EOFError, KeyError) as error:
+        raise UserError(f"{path} is missing or damaged ({error})") from None

@@ -1,0 +1,90 @@
+"""A summary's words beside its article's, in graph: how it spells them, and which it lacks."""
+
+from collections.abc import Callable
+
+import tensorflow as tf
+
+from tfsumm.text.casing import CASINGS
+from tfsumm.text.tokenizer import SENTENCE_END, split_by
+
+_INITIALS = r"(?:\p{L}\.){2,}"
+_WORD = _INITIALS + r"|['’][sS]\b|\p{N}+(?:[.,]\p{N}+)*|[\p{L}\p{M}]+"
+
+
+def _segments(text: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
+    """The words of `text` [batch] and what lies between them, and which open a sentence."""
+    segments = split_by(text, _WORD, keep=_WORD)[0]
+    flat = segments.values
+    first = tf.range(tf.size(flat)) == tf.gather(segments.row_starts(), segments.value_rowids())
+    ends = tf.strings.regex_full_match(flat, rf'(?s).*(?:{SENTENCE_END}|[:\n"“]).*')
+    ends &= ~tf.strings.regex_full_match(flat, _WORD)
+    return segments, first | tf.concat([[False], ends], 0)[:-1]
+
+
+def _best_match(
+    words: tf.Tensor, rows: tf.Tensor, theirs: tf.RaggedTensor, merit: tf.Tensor
+) -> tf.Tensor:
+    """For each of `words`, the highest `merit` of its equals in that row of `theirs`, or < 0."""
+    _, number = tf.unique(tf.concat([theirs.values, words], 0), tf.int64)
+    owner = tf.cast(tf.concat([theirs.value_rowids(), rows], 0), tf.int64)
+    groups, group = tf.unique(owner * 2**32 + number)
+    count = tf.size(theirs.values)
+    best = tf.math.unsorted_segment_max(merit, group[:count], tf.size(groups))
+    return tf.gather(best, group[count:])
+
+
+def _lower(text: tf.Tensor) -> tf.Tensor:
+    return tf.strings.lower(text, encoding="utf-8")
+
+
+def respell(
+    summaries: tf.Tensor,
+    articles: tf.Tensor,
+    casing: tf.Tensor,
+    usual: Callable[[tf.Tensor], tf.Tensor],
+) -> tf.Tensor:
+    """Undoes each summary's `casing`, so that its words can be copied. All are [batch].
+
+    A word is spelled as its article spells it, or else as `usual` spells its lower-cased form.
+    Sentence case is how articles are written, and is left alone.
+    """
+    (ours, _), (theirs, opens) = _segments(summaries), _segments(articles)
+    count, rows, lower = tf.size(theirs.values), ours.value_rowids(), _lower(ours.values)
+    # A capital that opens a sentence says nothing about the word, so other places come first.
+    merit = tf.where(opens, count, 2 * count) - 1 - tf.range(count)
+    best = _best_match(lower, rows, theirs.with_values(_lower(theirs.values)), merit)
+    place = tf.where(best < 0, count, count - 1 - best % tf.maximum(count, 1))
+    casing = tf.gather(casing, rows)
+    own_form = tf.strings.regex_full_match(ours.values, r".+\p{Lu}.*")  # BERT, iPhone
+    own_form &= casing != CASINGS.index("capitals")
+    own_form |= tf.strings.regex_full_match(ours.values, _INITIALS)
+    unseen = tf.where(own_form, ours.values, usual(lower))
+    words = tf.where(best < 0, unseen, tf.gather(tf.concat([theirs.values, [""]], 0), place))
+    words = tf.where(casing == CASINGS.index("sentence"), ours.values, words)
+    return tf.strings.unsorted_segment_join(words, rows, tf.size(summaries))
+
+
+def unsupported(summaries: tf.Tensor, articles: tf.Tensor, casing: tf.Tensor) -> tf.Tensor:
+    """The names and numbers of `summaries` [batch, hypotheses] that their article lacks.
+
+    The summaries have no casing of their own but, where `casing` [batch] is sentence case, a
+    capital at each sentence's start. Any other capital marks a name. Each result is those words
+    with a space after each.
+    """
+
+    def key(words: tf.Tensor) -> tf.Tensor:  # U.S. is US, 1,000 is 1000, and CNNs is CNN
+        words = tf.strings.regex_replace(_lower(words), r"(\p{L})\.|,", r"\1")
+        return tf.strings.regex_replace(words, "(..)s$", r"\1")
+
+    ours, opens = _segments(tf.reshape(summaries, [-1]))
+    rows = ours.value_rowids() // tf.shape(summaries)[1]
+    owed = opens & (tf.gather(casing, rows) == CASINGS.index("sentence"))
+    checked = tf.strings.regex_full_match(ours.values, r"\p{N}.*|\p{L}.*\p{Lu}.*")
+    checked |= tf.strings.regex_full_match(ours.values, r"\p{Lu}.+") & ~owed
+    theirs, _ = _segments(articles)
+    distinct, index = tf.unique(theirs.values)
+    theirs = theirs.with_values(tf.gather(key(distinct), index))
+    lacking = checked & (_best_match(key(ours.values), rows, theirs, tf.zeros_like(index)) < 0)
+    found = tf.where(lacking, ours.values + " ", "")
+    joined = tf.strings.unsorted_segment_join(found, ours.value_rowids(), tf.size(summaries))
+    return tf.reshape(joined, tf.shape(summaries))
