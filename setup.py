@@ -10,7 +10,7 @@ setup(
     description="Small, fast summarizers that learn your style from a few hundred examples",
     long_description=Path("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
-    python_requires=">=3.11",
+    python_requires=">=3.11,<3.15",
     packages=find_packages(include=["tfsumm", "tfsumm.*"]),
     # tfsumm/configs links to configs/, so the flagfiles ship in the wheel.
     package_data={"tfsumm": ["configs/*.cfg", "evaluation/templates/*", "py.typed"]},
@@ -24,6 +24,7 @@ setup(
         "tensorboard",
         "absl-py",
         "aiohttp>=3.10",
+        "beautifulsoup4",  # tensorflow-datasets needs it for cnn_dailymail
         "filelock",
         "grpcio",
         "huggingface_hub>=1",
@@ -34,6 +35,7 @@ setup(
         "numpy",
         "pyarrow",
         "regex",
+        "requests",
         "rouge-score",
         "sacrebleu",
         "safetensors",

@@ -9,8 +9,15 @@ import grpc
 from tensorflow.core.framework import types_pb2
 from tensorflow_serving.apis import predict_pb2, prediction_service_pb2_grpc
 
+MOST_ROWS = 32  # with batching.config, TF-Serving refuses a larger request
+
 
 def summarize(address: str, articles: list[bytes]) -> list[str]:
+    batches = (articles[start : start + MOST_ROWS] for start in range(0, len(articles), MOST_ROWS))
+    return [summary for batch in batches for summary in _request(address, batch)]
+
+
+def _request(address: str, articles: list[bytes]) -> list[str]:
     request = predict_pb2.PredictRequest()
     request.model_spec.name = "tfsumm"
     tensor = request.inputs["article"]

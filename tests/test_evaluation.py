@@ -27,11 +27,15 @@ MARKUP = "<script>alert(1)</script>"
 
 def test_see_et_als_outputs_get_their_known_scores(shared):
     folder = shared / "corpora" / "see_outputs"
-    rows = list(Corpus(str(folder / "references.jsonl.gz"), ReadOptions()).rows("test"))
-    outputs = scoring.predicted_outputs(str(folder / "predictions.jsonl.gz"), rows, "utf-8")
+    corpus, path = (
+        Corpus(str(folder / "references.jsonl.gz"), ReadOptions()),
+        folder / "predictions.jsonl.gz",
+    )
+    rows = list(corpus.rows("test"))
+    (outputs,) = scoring.predicted_outputs(str(path), [corpus], "test", ReadOptions())
     expected = {"rouge1": 39.26, "rouge2": 17.23, "rougeLsum": 36.17}
     scores = metrics.rouge_by_row(rows, [output.text for output in outputs], list(expected))
-    assert {kind: scores[kind].mean() for kind in expected} == pytest.approx(expected, abs=0.05)
+    assert {kind: scores[kind].mean() for kind in expected} == pytest.approx(expected, abs=0.01)
 
 
 def test_english_scores_are_rouge_scores_with_the_best_reference_for_each_metric():

@@ -7,8 +7,10 @@ from tensorflow_serving.config import model_server_config_pb2
 
 from tests import support
 from tfsumm import api
+from tfsumm.decoding.summarizer import Summarizer
 from tfsumm.serving import exporter
 from tfsumm.serving.batching_parameters import read_batching_parameters
+from tfsumm.serving.versions import Version
 
 ARTICLES = [row["article"] for row in support.stories(5, seed=9)] + ["", "Où est Zoë ?"]
 
@@ -43,6 +45,19 @@ def test_each_row_has_its_own_options(detailed, model):
         assert found["summary"][row, 0].decode() == model.summarize(ARTICLES[:1], style)[0].text
     assert found["length"][1].max() <= 2 and found["length"][2].min() >= 8
     assert len(set(found["summary"][0])) == 4 and np.all(np.diff(found["score"][0]) <= 0)
+
+
+def test_naming_a_style_changes_no_summary(model, tmp_path):
+    trained = model._summarizer.trained.with_overrides({"min_dec_steps": 8})
+    summarizer = Summarizer(trained, graph=model._summarizer.graph)
+    served = Version(exporter.export(summarizer, tmp_path))
+    article = {"article": ARTICLES[:1]}
+    named = served.run(
+        "detailed", article | {"style": ["target"], "min_length": [0], "max_length": [0]}
+    )
+    (offline,) = summarizer.summarize(ARTICLES[:1])
+    assert named["length"][0, 0] >= 8
+    assert named["summary"][0, 0].decode() == offline.text
 
 
 def test_spans_count_characters(detailed):

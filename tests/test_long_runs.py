@@ -9,6 +9,7 @@ import sys
 import time
 
 import pytest
+import tensorflow as tf
 
 from tests import support
 from tfsumm.storage.run_folder import RunFolder
@@ -31,6 +32,13 @@ def wait_for(process, folder, phase, step):
     ):
         assert process.poll() is None and time.monotonic() < deadline
         time.sleep(0.005)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def optimized_as_a_command_is():
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
+    yield
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
 
 
 @pytest.fixture(scope="module")

@@ -93,3 +93,15 @@ def test_a_non_finite_loss_stops_the_run_before_the_next_checkpoint(run, folder)
     with pytest.raises(TrainingError, match="not finite at transfer step 3"):
         run(on_step=lambda step: step == 2 and {"loss": np.nan}, checkpoint_every=1)
     assert saved_steps(folder) == [0, 1, 2]
+
+
+def test_the_hosts_own_handler_hears_of_a_signal_once_the_run_is_saved(run, folder):
+    heard = []
+    usual = signal.signal(signal.SIGTERM, lambda *_: heard.append(folder.newest_checkpoint().step))
+    try:
+        with pytest.raises(Interrupted):
+            run(on_step=lambda step: step == 3 and signal.raise_signal(signal.SIGTERM))
+        signal.raise_signal(signal.SIGTERM)
+    finally:
+        signal.signal(signal.SIGTERM, usual)
+    assert heard == [5, 5]

@@ -256,20 +256,45 @@ def tfds_sets():
         def _generate_examples(self):
             yield 0, {"body": "café", "gist": "short"}
 
+    class OddNotes(TinyNotes):
+        def _info(self):
+            text = tfds.features.Text()
+            features = {"body": text, "summaries": tfds.features.Sequence(text)}
+            return tfds.core.DatasetInfo(
+                builder=self,
+                features=tfds.features.FeaturesDict(features),
+                supervised_keys=tuple(features),
+            )
+
+        def _generate_examples(self):
+            yield 0, {"body": b"caf\xe9", "summaries": ["One.", "Another."]}
+
+    class BeamNotes(TinyNotes):
+        def _split_generators(self, manager):
+            return tfds.core.lazy_imports.apache_beam.Create([])
+
     class ManualNotes(TinyNotes):
         MANUAL_DOWNLOAD_INSTRUCTIONS = "Ask for\n notes.zip."
 
         def _split_generators(self, manager):
-            return manager.manual_dir
+            return manager.download(address), manager.manual_dir  # in this order, as xsum has it
 
     class RemoteNotes(TinyNotes):
         def _split_generators(self, manager):
             return manager.download(address)
+
+    return tfds
 
 
 def test_tfds(tfds_sets, tmp_path):
     assert pairs("tfds:tiny_notes", data_dir=tmp_path) == [("café", "short")]
     with pytest.raises(UserError, match=r"needs a manual download into .*: Ask for notes\.zip"):
         read("tfds:manual_notes", data_dir=tmp_path)
+    with pytest.raises(UserError, match="needs the Python package apache_beam"):
+        read("tfds:beam_notes", data_dir=tmp_path)
+    (odd,) = read("tfds:odd_notes", data_dir=tmp_path)
+    assert (odd.article, odd.references) == ("caf\ufffd", ("One.", "Another."))
+    assert read("tfds:odd_notes", data_dir=tmp_path, encoding="cp1252")[0].article == "café"
+    assert tfds_sets.core.lazy_imports.bs4  # cnn_dailymail's download needs it
     with pytest.raises(UserError, match=r"could not be downloaded.*--data_dir"):
         read("tfds:remote_notes", data_dir=tmp_path)

@@ -4,6 +4,7 @@ import concurrent.futures
 import contextlib
 import dataclasses
 import json
+import runpy
 import shutil
 import socket
 import subprocess
@@ -11,6 +12,7 @@ import sys
 import threading
 import time
 import urllib.error
+import urllib.parse
 import urllib.request
 from pathlib import Path
 
@@ -28,6 +30,7 @@ from tensorflow_serving.apis import (
 
 from tests import support
 from tfsumm import api
+from tfsumm.serving.batching_parameters import read_batching_parameters
 
 ROWS = support.stories(6, seed=9)
 ARTICLES = [row["article"] for row in ROWS]
@@ -44,11 +47,12 @@ class Server:
         self.channel = grpc.insecure_channel(self.address)
         self.stub = prediction_service_pb2_grpc.PredictionServiceStub(self.channel)
 
-    def rest(self, path, body=None):
+    def rest(self, path, body=None, headers=()):
         data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         try:
-            with direct.open(self.url + path, data, timeout=60) as response:
+            asked = urllib.request.Request(self.url + path, data, dict(headers))
+            with direct.open(asked, timeout=60) as response:
                 return response.status, json.load(response)
         except urllib.error.HTTPError as error:
             return error.code, json.load(error)
@@ -78,7 +82,7 @@ def wait_until(condition):
 
 @contextlib.contextmanager
 def serving(exported, base, program, **options):
-    shutil.copytree(exported, base / "1")
+    shutil.copytree(exported, base / "00000001")
     with (
         socket.create_server(("127.0.0.1", 0)) as first,
         socket.create_server(("127.0.0.1", 0)) as second,
@@ -221,6 +225,47 @@ def test_rest_status_codes(server, path, body, status):
     assert found == status and reply["error"]
 
 
+def test_our_clients_keep_within_the_rows_that_tf_serving_takes(server, expected):
+    limit = read_batching_parameters(support.ROOT / "export" / "batching.config").max_batch_size
+
+    class Strict(prediction_service_pb2_grpc.PredictionServiceServicer):
+        def Predict(self, asked, context):
+            if len(asked.inputs["article"].string_val) > limit:
+                context.abort(grpc.StatusCode.INVALID_ARGUMENT, "larger than max_batch_size")
+            return server.stub.Predict(asked, timeout=60)
+
+    strict = grpc.server(concurrent.futures.ThreadPoolExecutor(1))
+    prediction_service_pb2_grpc.add_PredictionServiceServicer_to_server(Strict(), strict)
+    address = f"127.0.0.1:{strict.add_insecure_port('127.0.0.1:0')}"
+    strict.start()
+    try:
+        sample = runpy.run_path(support.ROOT / "export" / "client.py")["summarize"]
+        assert sample(address, [article.encode() for article in ARTICLES * 7]) == expected * 7
+        with api.Client(address) as client:
+            found = client.summarize(ARTICLES * 7)
+        assert [(s.text, s.unsupported) for s in found] == [(text, []) for text in expected * 7]
+    finally:
+        strict.stop(None)
+
+
+def test_an_oversized_or_broken_request_is_refused_before_it_is_built(server):
+    if "tfsumm.serve" not in server.process.args:
+        pytest.skip("these are the embedded server's limits")
+    process = psutil.Process(server.process.pid)
+    began = sum(process.cpu_times()[:2])
+    status, reply = server.rest("tfsumm:predict", b'{"instances": [' + b'"",' * 8 * 10**6 + b'""]}')
+    assert status == 400 and "1 to 1024 rows" in reply["error"]
+    for rows, size, code in (
+        (10**6, 2000, "INVALID_ARGUMENT"),
+        (1000, 10**6, "RESOURCE_EXHAUSTED"),
+    ):
+        asked = request(["x" * size])
+        asked.inputs["article"].tensor_shape.dim[0].size = rows
+        assert server.stub.Predict.future(asked, timeout=60).code().name == code
+    assert sum(process.cpu_times()[:2]) - began < 1
+    assert server.rest("tfsumm:predict", b"not gzip", {"Content-Encoding": "gzip"})[0] == 400
+
+
 def test_the_client_has_a_deadline():
     with socket.create_server(("127.0.0.1", 0)) as silent:
         client = api.Client(f"127.0.0.1:{silent.getsockname()[1]}", timeout=0.3)
@@ -269,15 +314,25 @@ def test_the_embedded_servers_limits_version_swap_and_drain(exported, expected, 
                     exported, tmp_path / "new", ignore=shutil.ignore_patterns("*.index")
                 ).rename(server.base / "3")
                 wait_until(lambda: server.states() == {2: "AVAILABLE", 3: "END"})
+                (server.base / "4").mkdir()
+                (server.base / "4" / "saved_model.pb").symlink_to("gone")
+                (server.base / "5").symlink_to("gone")
+                wait_until(lambda: server.states().keys() == {2, 3, 4, 5})
             finally:
                 stop.set()
             asking.result()
         assert versions == {1, 2}
 
+        slow = socket.create_connection(("127.0.0.1", urllib.parse.urlsplit(server.url).port), 20)
+        slow.sendall(
+            b"POST /v1/models/tfsumm:predict HTTP/1.1\r\nHost: x\r\nContent-Length: 99\r\n\r\n{"
+        )
         call = server.stub.Predict.future(request(), timeout=60)
         assert (
             server.stub.Predict.future(request(), timeout=60).code().name == "UNAVAILABLE"
         )  # so `call` is queued
         server.process.terminate()
         assert [text.decode() for text in call.result().outputs["summary"].string_val] == expected
-        assert server.process.wait(60) == 0
+        with slow:
+            assert slow.recv(100).startswith(b"HTTP/1.1 503")
+        assert server.process.wait(15) == 0

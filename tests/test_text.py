@@ -6,6 +6,7 @@ import unicodedata
 import pytest
 import tensorflow as tf
 
+from tests import support
 from tfsumm.config import ModelOptions
 from tfsumm.model.pointer_generator.codec import WordCodec
 from tfsumm.text.casing import CASINGS, casing_habit
@@ -27,6 +28,7 @@ def tokens_of(text, mode="words"):
         ("Mr. Li’s U.S. firm paid $1,000.50.", "words", "mr. li 's u.s. firm paid $ 1,000.50 ."),
         ("“Cross-domain” tf.data (new)", "words", '" cross - domain " tf.data ( new )'),
         ("Cafe\u0301 ПРИВЕТ 你好", "words", "café привет 你 好"),
+        ("İzmir ﬁrm ฝนตั", "words", "izmir firm ฝ น ตั"),
         ("the u.s. did n't -lrb- go", "whitespace", "the u.s. did n't -lrb- go"),
     ],
 )
@@ -120,6 +122,33 @@ def test_summaries_are_written_as_a_person_would(article, summary, casing, expec
     arguments = (articles, tokens, spellings, tf.constant([CASINGS.index(casing)]), "words")
     text, *_ = render(ids, summaries.lengths[:, None] - 1, tf.zeros_like(ids), *arguments)
     assert text.numpy()[0, 0].decode() == expected
+
+
+def copied(texts, vocabulary=()):
+    """Each text, written out by a model that copies it token by token."""
+    codec = WordCodec(Vocabulary.of(vocabulary), ModelOptions())
+    articles, tokens = codec.articles(tf.constant(texts))
+    ids, sentence = articles.ids[:, None], tf.fill([len(texts)], CASINGS.index("sentence"))
+    peaks = tf.broadcast_to(tf.range(ids.shape[2]), ids.shape)
+    written = codec.write(ids, articles.lengths[:, None], peaks, articles, tokens, sentence)
+    return [text.decode() for text in written.text.numpy()[:, 0]]
+
+
+def test_copied_lines_come_back_unchanged():
+    lines = (support.ROOT / "tests" / "cases" / "copied_text.txt").read_text().splitlines()
+    assert copied(lines) == lines
+
+
+@pytest.mark.parametrize("vocabulary", [(), ("the", "no", "way", "us", ".", '"', "nov")])
+def test_any_copied_sentence_comes_back_unchanged(vocabulary):
+    dice = random.Random(2)
+    phrases = """us|US|the|way|"No way"|“so”|„nein“|(a, b)|[1]|27"|2)|.25|$.99|.NET
+        |p < .05|Nov. 10
+        |a/b|x - y|x-y|3. Mai|it's|dogs'|a.org/b?c=1&d|5 %|7%|U.S.|e.g. so|C++|#1
+        |Mr. Li|été|北京|ฝนตก|a ; b|a: B|1,000.5|=|«oui»|a...b"""
+    phrases = [phrase.strip() for phrase in phrases.split("|")]
+    texts = [f"It {' '.join(dice.sample(phrases, dice.randint(1, 8)))} ends." for _ in range(300)]
+    assert copied(texts, vocabulary) == texts
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,11 @@ from tfsumm.storage.run_folder import RunFolder
 def main(given: dict[str, Any]) -> None:
     command.require(given, "data")
     options, read = AnalyzeOptions.pick(given), ReadOptions.pick(given)
+    specs = [s for s in (*options.data, *options.training_data) if not s.startswith("tfds:")]
+    corpora = [path for spec in specs for path in Corpus(spec, read).paths()]
+    command.guard(
+        "html", options.html, *corpora, options.lexicon, *opening.model_files(options.model)
+    )
     summaries = None
     if options.model:
         opening.check(options.model)
@@ -30,7 +35,7 @@ def main(given: dict[str, Any]) -> None:
 
     results = analysis.analyze(options, read, summaries)
     analysis_report.write_page(results, Path(options.html).expanduser())
-    print(json.dumps(results) if options.json else analysis_report.as_text(results))
+    command.show(json.dumps(results) if options.json else analysis_report.as_text(results))
 
 
 def _training_summaries(options: AnalyzeOptions, read: ReadOptions) -> Iterable[str] | None:

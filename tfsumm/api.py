@@ -12,12 +12,14 @@ from typing import Any, Self
 from tfsumm import flagfiles, runtime
 from tfsumm.config import TRAIN_GROUPS, DecodeOptions, EvaluateOptions, ModelOptions, ReadOptions
 from tfsumm.data.rows import make_row
-from tfsumm.errors import ServerError, TrainingError, UserError
+from tfsumm.errors import Interrupted, ServerError, TrainingError, UserError
 from tfsumm.options import refuse_unknown
+from tfsumm.storage import seen
 from tfsumm.storage.opening import load_model
 
 __all__ = [
     "Client",
+    "Interrupted",
     "Model",
     "ServerError",
     "Summary",
@@ -44,8 +46,8 @@ class Summary:
 class Model:
     """A trained summarizer. `load` makes one."""
 
-    def __init__(self, summarizer: Any) -> None:
-        self._summarizer = summarizer
+    def __init__(self, summarizer: Any, trained_on: Any = None) -> None:
+        self._summarizer, self._trained_on = summarizer, trained_on
 
     @property
     def styles(self) -> tuple[str, ...]:
@@ -62,7 +64,7 @@ class Model:
         """Writes a SavedModel as the next numbered folder of `export_dir`, and returns it."""
         from tfsumm.serving.exporter import export
 
-        return export(self._summarizer, Path(export_dir))
+        return export(self._summarizer, Path(export_dir), self._trained_on)
 
 
 def load(model: _Path, **options: Any) -> Model:
@@ -71,7 +73,7 @@ def load(model: _Path, **options: Any) -> Model:
     trained = load_model(os.fspath(model)).with_overrides(options)
     from tfsumm.decoding.summarizer import Summarizer
 
-    return Model(Summarizer(trained))
+    return Model(Summarizer(trained), seen.read(os.fspath(model)))
 
 
 def train(flagfile: _Path | Sequence[_Path] = (), **options: Any) -> Path | None:

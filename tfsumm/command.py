@@ -3,14 +3,17 @@
 import dataclasses
 import logging
 import os
+import re
 import sys
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
-from tfsumm import flagfiles
+from tfsumm import files, flagfiles
 from tfsumm.errors import Interrupted, ServerError, TrainingError, UserError
-from tfsumm.options import Options, show
+from tfsumm.options import Options
+from tfsumm.options import show as as_typed
 
 
 def run(
@@ -25,7 +28,9 @@ def run(
     # Tables quote the user's text, which the terminal's encoding may not hold.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     log = logging.getLogger("tfsumm")
-    log.addHandler(logging.StreamHandler())
+    handler = logging.StreamHandler()
+    handler.setFormatter(_PrintableLines())
+    log.addHandler(handler)
     log.setLevel(logging.INFO)
     log.propagate = False
     try:
@@ -45,6 +50,29 @@ def run(
         _fail("Interrupted.", 130)
 
 
+def guard(flag: str, output: str, *reads: str | Path) -> None:
+    """Refuses an `output` that would take the place of one of `reads`, or of a flagfile."""
+    if output:
+        every = [*reads, *flagfiles.paths(sys.argv[1:])]
+        files.refuse_overwriting(flag, Path(output).expanduser(), every)
+
+
+def show(text: str) -> None:
+    """Prints text that quotes the user's."""
+    print(_printable(text))
+
+
+def _printable(text: str) -> str:
+    """Spells out the control characters that a terminal would obey."""
+    controls = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+    return re.sub(controls, lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+class _PrintableLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return _printable(super().format(record))
+
+
 def require(given: Mapping[str, Any], *names: str) -> None:
     for name in names:
         if not given.get(name):
@@ -52,7 +80,7 @@ def require(given: Mapping[str, Any], *names: str) -> None:
 
 
 def _fail(message: str, status: int) -> None:
-    print(" ".join(message.splitlines()), file=sys.stderr)
+    print(_printable(" ".join(message.splitlines())), file=sys.stderr)
     sys.exit(status)
 
 
@@ -70,6 +98,6 @@ def _help(description: str, groups: Sequence[type[Options]]) -> str:
             if field.metadata["choices"]:
                 text += f" From: {', '.join(field.metadata['choices'])}."
             default = "" if field.default is None else field.default
-            lines.append(f"  {show(field.name, default)}")
+            lines.append(f"  {as_typed(field.name, default)}")
             lines += textwrap.wrap(text, 100, initial_indent=" " * 6, subsequent_indent=" " * 6)
     return "\n".join(lines)

@@ -1,6 +1,6 @@
 """Pre-trains once, runs every method and baseline, and scores each on test splits.
 
-    python -m tfsumm.compare [--flagfile=F] --source=CORPUS --target=CORPUS --run_dir=DIR
+    python -m tfsumm.compare [--flagfile=F] [--source=CORPUS] --target=CORPUS --run_dir=DIR
         [--unseen=CORPUS,...] [--experiments=NAME,...] [--seeds=1,2,3]
 
 It writes results.json, results.md and report.html in DIR. The same command resumes.
@@ -19,7 +19,7 @@ def main(given: dict[str, Any]) -> None:
     from tfsumm.experiments.comparison_report import write_reports
 
     comparison = Comparison(given)
-    print(write_reports(comparison.run(), comparison.folder))
+    command.show(write_reports(comparison.run(), comparison.folder))
 
 
 if __name__ == "__main__":

@@ -15,6 +15,8 @@ from tfsumm.options import Options, option, refuse_unknown, show
 PHASES = ("extract", "pretrain", "self_critic", "transfer", "coverage")
 LAYERS = ("embedding", "encoder", "bridge", "decoder", "attention", "gate", "readout", "output")
 MODEL_HELP = "A run folder, an export, a folder of exports, hf:NAME or a T5 checkpoint's folder."
+# The source and the target each have their own flag for these.
+PER_CORPUS = ("article_field", "summary_field", "encoding", "summary_list")
 DEFAULT_STEPS = {"pretrain": 1500, "transfer": 150, "coverage": 30}
 # What a run or a model of format 1 has for each option that it does not record.
 FORMAT_1_VALUES: dict[str, Any] = {
@@ -22,6 +24,11 @@ FORMAT_1_VALUES: dict[str, Any] = {
     "rank": 8,
     "prefer_supported": False,
     "filler_share": 0.0,
+    "id_field": "",
+    "summary_list": "auto",
+    "quotes": "auto",
+    **dict.fromkeys(("source_encoding", "source_summary_list"), ""),
+    **dict.fromkeys(("target_encoding", "target_summary_list"), ""),
 }
 # Options that a pre-trained T5 has no use for, and what to say when one is set.
 _NOT_FOR_T5 = {
@@ -63,6 +70,15 @@ class ReadOptions(Options):
     encoding: str = option("utf-8", "Encoding of text files.")
     article_field: str = option("", "Field that holds the article, if not a usual name.")
     summary_field: str = option("", "Field that holds the summary, if not a usual name.")
+    id_field: str = option("", "Field that holds a row's id, if not `id`.")
+    summary_list: str = option(
+        "auto",
+        "What a list in the summary's field holds.",
+        choices=("auto", "sentences", "alternatives"),
+    )
+    quotes: str = option(
+        "auto", "Whether a table's quote marks enclose cells.", choices=("auto", "csv", "text")
+    )
     data_dir: str = option("", "TensorFlow Datasets' folder, for tfds: corpora.")
 
     def __post_init__(self) -> None:
@@ -145,6 +161,10 @@ class RunOptions(Options):
     source_summary_field: str = option("", "summary_field for the source alone.")
     target_article_field: str = option("", "article_field for the target alone.")
     target_summary_field: str = option("", "summary_field for the target alone.")
+    source_encoding: str = option("", "encoding for the source alone.")
+    target_encoding: str = option("", "encoding for the target alone.")
+    source_summary_list: str = option("", "summary_list for the source alone.")
+    target_summary_list: str = option("", "summary_list for the target alone.")
     extracts: tuple[str, ...] = option(
         (), "Corpora of articles for the extract phase; by default the source and target."
     )
@@ -374,6 +394,7 @@ class TrainConfig:
         """How the `source` or `target` corpus is read."""
         fields = {
             name: getattr(self.run, f"{role}_{name}") or getattr(self.read, name)
-            for name in ("article_field", "summary_field")
+            for name in PER_CORPUS
         }
-        return dataclasses.replace(self.read, **fields)
+        # Training needs no ids, and one corpus's field need not be in the other.
+        return dataclasses.replace(self.read, **fields, id_field="")

@@ -29,7 +29,7 @@ def main(given: dict[str, Any]) -> None:
     from tfsumm.evaluation import evaluator, tables
 
     results = evaluator.evaluate(given)
-    print(
+    command.show(
         json.dumps(results) if OutputOptions.pick(given).json else tables.evaluation_table(results)
     )
 

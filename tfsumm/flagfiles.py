@@ -16,7 +16,7 @@ _DEFINERS: dict[type, Any] = {
     int: flags.DEFINE_integer,
     float: flags.DEFINE_float,
     str: flags.DEFINE_string,
-    tuple: flags.DEFINE_list,
+    tuple: flags.DEFINE_string,
 }
 
 
@@ -27,7 +27,7 @@ def parse(arguments: Sequence[str], groups: Sequence[type[Options]]) -> dict[str
         for field in dataclasses.fields(group):
             define = _DEFINERS[value_type(field)]
             define(field.name, None, field.metadata["help"], flag_values=values)
-    expanded = list(_expand(arguments, ()))
+    expanded = [each for each in _expand(arguments, ()) if isinstance(each, str)]
     try:
         leftovers = values(["tfsumm", *expanded])[1:]
     except flags.Error as error:
@@ -44,6 +44,11 @@ def parse(arguments: Sequence[str], groups: Sequence[type[Options]]) -> dict[str
     return given
 
 
+def paths(arguments: Sequence[str]) -> list[Path]:
+    """The flagfiles that `arguments` read."""
+    return [each for each in _expand(arguments, ()) if isinstance(each, Path)]
+
+
 def give(given: dict[str, Any], name: str, value: Any) -> None:
     """Sets an option. A phase's length in steps replaces one in epochs, and the reverse."""
     phase, _, unit = name.rpartition("_")
@@ -52,7 +57,8 @@ def give(given: dict[str, Any], name: str, value: Any) -> None:
     given[name] = value
 
 
-def _expand(arguments: Sequence[str], parents: tuple[Path, ...]) -> Iterator[str]:
+def _expand(arguments: Sequence[str], parents: tuple[Path, ...]) -> Iterator[str | Path]:
+    """The arguments, with each flagfile's path and then its own arguments in its place."""
     remaining = iter(arguments)
     for argument in remaining:
         name, equals, value = argument.partition("=")
@@ -62,6 +68,7 @@ def _expand(arguments: Sequence[str], parents: tuple[Path, ...]) -> Iterator[str
         path = _find(value if equals else next(remaining, ""), parents)
         if path in parents:
             raise UserError(f"{path} includes itself")
+        yield path
         yield from _expand(_read(path), (*parents, path))
 
 

@@ -13,7 +13,7 @@ def progress(items: Iterable[Any] | None, label: str, unit: str = "row", **optio
     pause = 0.5 if terminal else 30.0
     return tqdm(
         items,
-        desc=label,
+        desc="".join(filter(str.isprintable, label)),  # it may hold a file's name
         unit=unit,
         delay=2 if terminal else 10,
         mininterval=pause,

@@ -23,7 +23,7 @@ from tfsumm.errors import UserError
 from tfsumm.options import Options, option
 from tfsumm.progress import progress
 from tfsumm.storage import opening
-from tfsumm.storage.opening import load_model
+from tfsumm.storage.opening import load_model, model_files
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,7 @@ def main(given: dict[str, Any]) -> None:
     elif overrides := DecodeOptions.only(given) | ModelOptions.only(given):
         raise UserError(f"--{next(iter(overrides))} cannot change a server's model; export with it")
     if not options.input:
+        command.guard("output", options.output, "/dev/stdin", *model_files(options.model))
         rows = iter([_from_standard_input(read.encoding)])
         runtime.start_tensorflow()
         with _opened(options.output) as output:
@@ -66,9 +67,7 @@ def main(given: dict[str, Any]) -> None:
 
     runtime.start_tensorflow()
     corpus = Corpus(options.input, read)
-    inputs = {path.resolve() for paths in corpus.files.values() for path in paths}
-    if options.output and Path(options.output).expanduser().resolve() in inputs:
-        raise UserError(f"--output={options.output} would overwrite the input")
+    command.guard("output", options.output, *corpus.paths(), *model_files(options.model))
     needs = PAIRS if options.score_references else ("article",)
     count = sum(1 for _ in corpus.rows(options.split, needs))  # a bad row stops it before any work
     if not count:
@@ -125,8 +124,9 @@ def _opened(output: str) -> contextlib.AbstractContextManager[BinaryIO]:
     if not output:
         return contextlib.nullcontext(sys.stdout.buffer)
     path = Path(output).expanduser()
-    is_special = path.is_symlink() or (path.exists() and not path.is_file())
-    return path.open("wb") if is_special else files.replacing(path)
+    is_special = path.parts[:2] in (("/", "dev"), ("/", "proc")) and path.is_symlink()
+    is_special |= path.exists() and not path.is_file()
+    return path.open("ab") if is_special else files.replacing(path)
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ def main(given: dict[str, Any]) -> None:
     from tfsumm.training.run import train
 
     if report := train(given, report=True).report:
-        print(report)
+        command.show(report)
 
 
 if __name__ == "__main__":

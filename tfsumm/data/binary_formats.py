@@ -21,13 +21,26 @@ def read_parquet(path: Path, reading: Reading) -> Iterator[Row]:
     try:
         with pyarrow.parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
             fields = Fields.find(file.schema_arrow.names, reading, str(path))
-            columns = [name for name in vars(fields).values() if name]
-            for batch in file.iter_batches(batch_size=256, columns=columns):
+            _refuse_huge_cells(file.metadata, fields.names(), path)
+            # A few rows at a time: the file may hold a huge document once, for any number of rows.
+            for batch in file.iter_batches(batch_size=16, columns=fields.names()):
                 for record in batch.to_pylist():
                     number += 1
-                    yield fields.row(record, f"{path}, row {number}")
+                    yield fields.row(record, f"{path}, row {number}", reading)
     except pyarrow.ArrowException as error:
         raise UserError(f"{path}: not a whole Parquet file ({error})") from None
+
+
+def _refuse_huge_cells(metadata: Any, names: list[str], path: Path) -> None:
+    """Before a page is unpacked, which may hold a thousand of them."""
+    for group in map(metadata.row_group, range(metadata.num_row_groups)):
+        for column in map(group.column, range(group.num_columns)):
+            most = (rows.MAX_DOCUMENT_CHARACTERS + 100) * max(group.num_rows, 1)
+            if (
+                column.path_in_schema.split(".")[0] in names
+                and column.total_uncompressed_size > most
+            ):
+                raise rows.too_long(str(path))
 
 
 def read_bin(path: Path, reading: Reading) -> Iterator[Row]:
@@ -77,5 +90,5 @@ def _examples(records: Iterable[bytes], path: Path, reading: Reading) -> Iterato
         if fields.summary:
             parts = [part for part in record[fields.summary] if isinstance(part, bytes)]
             if tagged := _TAGGED_SENTENCE.findall(b" ".join(parts)):
-                record[fields.summary] = tagged
-        yield fields.row(record, place)
+                record[fields.summary] = b"\n".join(tagged)
+        yield fields.row(record, place, reading)

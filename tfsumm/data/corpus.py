@@ -1,14 +1,17 @@
 """A CORPUS as the commands take it: a file, a glob, a folder, `tfds:NAME` or `demo:NAME`."""
 
-import dataclasses
+import contextlib
 import heapq
+import itertools
 import logging
+import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from tfsumm.config import ReadOptions
-from tfsumm.data import demo, file_corpus, tfds_corpus
+from tfsumm.config import PER_CORPUS, ReadOptions
+from tfsumm.data import demo, file_corpus, text_formats, tfds_corpus
 from tfsumm.data.file_corpus import WHOLE
+from tfsumm.data.markup import without_tags
 from tfsumm.data.rows import Reading, Row, article_hash
 from tfsumm.errors import UserError
 from tfsumm.progress import progress
@@ -31,9 +34,11 @@ def is_pair(row: Row) -> bool:
 class Corpus:
     """Streams the rows of a corpus, split by split."""
 
-    def __init__(self, spec: str, options: ReadOptions) -> None:
-        self.spec, self._options = spec, options
+    def __init__(self, spec: str, options: ReadOptions, role: str = "") -> None:
+        """With a `role`, errors name that corpus's own flags, such as --target_encoding."""
+        self.spec, self._options, self._role = spec, options, role
         self.files: dict[str, list[Path]] = {}
+        self.has_ids = False  # whether any row read so far came with one
         self._held_out: dict[str, tuple[str, Callable[[int], bool]]] = {}
         kind, _, name = spec.partition(":")
         if kind == "tfds":
@@ -41,9 +46,15 @@ class Corpus:
             self._splits = list(self._builder.info.splits)
         else:
             place = str(demo.demo_folder(name)) if kind == "demo" else spec
-            self.files = file_corpus.find_files(place, options.encoding)
+            with self._naming_own_flags():
+                self.files = file_corpus.find_files(place, Reading(options))
             self._splits = list(self.files)
         self.name = spec if kind in ("tfds", "demo") else Path(spec).name or spec
+
+    def paths(self) -> list[Path]:
+        """Every file that may be read."""
+        own = list(itertools.chain(*self.files.values()))
+        return [*own, *itertools.chain(*map(text_formats.summary_files, own))]
 
     def has(self, split: str) -> bool:
         return self.has_own(split) or split in self._held_out
@@ -98,10 +109,23 @@ class Corpus:
     def _read(self, split: str, needs: tuple[str, ...]) -> Iterator[Row]:
         reading = Reading(self._options, needs)
         if self.files:
-            rows: Iterator[Row] = (
-                row for path in self.files[split] for row in file_corpus.read_file(path, reading)
-            )
+            rows = file_corpus.read_files(self.files[split], reading)
         else:
             rows = tfds_corpus.read_split(self._builder, split, reading)
-        for number, row in enumerate(rows):
-            yield dataclasses.replace(row, id=number) if row.id is None else row
+        with self._naming_own_flags():
+            for number, row in enumerate(rows):
+                self.has_ids |= row.id is not None
+                references = tuple(filter(None, map(without_tags, row.references)))
+                yield Row(
+                    number if row.id is None else row.id, without_tags(row.article), references
+                )
+
+    @contextlib.contextmanager
+    def _naming_own_flags(self) -> Iterator[None]:
+        try:
+            yield
+        except UserError as error:
+            if not self._role:
+                raise
+            flags = f"--({'|'.join(PER_CORPUS)})"
+            raise UserError(re.sub(flags, rf"--{self._role}_\1", str(error))) from None

@@ -1,19 +1,23 @@
 """Finding a corpus's files, their formats and their splits."""
 
+import collections
+import dataclasses
 import glob
 import hashlib
+import itertools
+import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from tfsumm.data import binary_formats, text_formats
-from tfsumm.data.rows import Reading, Row
+from tfsumm.data import binary_formats, json_format, table_format, text_formats, text_lines
+from tfsumm.data.rows import Reading, Row, warn_once
 from tfsumm.errors import UserError
 
 WHOLE = "all"  # the only split of a corpus that names none
 _READERS: dict[str, Callable[[Path, Reading], Iterator[Row]]] = {
-    **dict.fromkeys(["jsonl", "ndjson", "json"], text_formats.read_json),
-    **dict.fromkeys(["csv", "tsv"], text_formats.read_table),
+    **dict.fromkeys(["jsonl", "ndjson", "json"], json_format.read_json),
+    **dict.fromkeys(["csv", "tsv"], table_format.read_table),
     **dict.fromkeys(["tfrecord", "tfrecords"], binary_formats.read_tfrecord),
     **dict.fromkeys(["txt", "md"], text_formats.read_plain),
     "parquet": binary_formats.read_parquet,
@@ -21,65 +25,144 @@ _READERS: dict[str, Callable[[Path, Reading], Iterator[Row]]] = {
     "story": text_formats.read_story,
     "source": text_formats.read_parallel,
 }
-_PREFIXES = {"train": ("train",), "validation": ("val", "dev"), "test": ("test",)}
+_KNOWN = f"tfsumm reads .{', .'.join(_READERS)}"
+_PLAIN = ("txt", "md")
+_SPLIT_WORDS = {"train": "train(ing)?", "validation": "val(id(ation)?)?|dev", "test": "test(ing)?"}
+# What lies beside data as a matter of course, and is no loss.
+_EXPECTED = re.compile(
+    r"(?i)(readme|licen[cs]e|vocab|all_\w+)(\.\w+)?|.*\.(target|ref)[._-]?\d*(\.gz)?"
+)
 
 
-def format_of(path: Path) -> str | None:
+def _named_format(path: Path) -> str | None:
     """The format that a file's name gives, past any `.gz` and shard number."""
     name = re.sub(r"(-\d+-of-\d+)?(\.gz)?$", "", path.name.lower())
     extension = name.rpartition(".")[2]
     return extension if "." in name and extension in _READERS else None
 
 
-def read_file(path: Path, reading: Reading) -> Iterator[Row]:
-    return _READERS[format_of(path) or "txt"](path, reading)
+def _format_of(path: Path, reading: Reading) -> str:
+    """Spreadsheets save tables as `.txt`, so there, and with no extension, the contents decide."""
+    named = _named_format(path) or "txt"
+    if named != "txt":
+        return named
+    if re.match(r'\s*\[?\s*\{\s*"', next(text_lines.pieces(path, reading.options.encoding), "")):
+        return "json"
+    return "tsv" if table_format.is_table(path, reading) else "txt"
 
 
-def find_files(spec: str, encoding: str) -> dict[str, list[Path]]:
+def read_files(paths: list[Path], reading: Reading) -> Iterator[Row]:
+    """A file that is one article gives it its name as an id, with its folders if need be."""
+    names = collections.Counter(path.name for path in paths)
+    root = os.path.commonpath(paths) if len(names) < len(paths) else ""
+    for path in paths:
+        kind = _format_of(path, reading)
+        for row in _READERS[kind](path, reading):
+            if kind in (*_PLAIN, "story") and names[path.name] > 1:
+                row = dataclasses.replace(
+                    row, id=(path.parent.relative_to(root) / str(row.id)).as_posix()
+                )
+            yield row
+
+
+def find_files(spec: str, reading: Reading) -> dict[str, list[Path]]:
     """The files of each split of a file, a glob or a folder."""
     path = Path(spec).expanduser()
     if path.suffix == ".target" or (not path.exists() and Path(f"{path}.source").is_file()):
         path = Path(f"{str(path).removesuffix('.target')}.source")
     if path.is_dir():
-        return _in_folder(path, encoding)
+        return _in_folder(path, reading)
     if path.is_file():
-        if not format_of(path) and path.suffix:
-            raise UserError(f"{path}: unknown format; tfsumm reads .{', .'.join(_READERS)}")
+        if not _named_format(path) and path.suffix:
+            raise UserError(f"{path}: unknown format; {_KNOWN}")
         return {WHOLE: [path]}
-    files = _readable(map(Path, glob.iglob(str(path), recursive=True)))  # noqa: PTH207
-    if not files:
+    found = [p for p in map(Path, glob.iglob(str(path), recursive=True)) if p.is_file()]  # noqa: PTH207
+    root = Path(os.path.commonpath(p.parent for p in found)) if found else path
+    if not (files := _readable(found, root, spec)):
         raise UserError(f"No corpus file or folder matches {spec!r}")
-    splits = _by_name(files, lambda file: file.name)
-    return splits if len(splits) > 1 else {WHOLE: files}
+    splits = _by_name([file for file in files if _format_of(file, reading) not in _PLAIN], root)
+    return _noting_others(splits, files, spec) if len(splits) > 1 else {WHOLE: files}
 
 
-def _readable(paths: Iterator[Path]) -> list[Path]:
-    return sorted(p for p in paths if format_of(p) and not p.name.startswith(".") and p.is_file())
-
-
-def _by_name(files: list[Path], name_of: Callable[[Path], str]) -> dict[str, list[Path]]:
-    splits = {
-        split: [file for file in files if name_of(file).lower().startswith(prefixes)]
-        for split, prefixes in _PREFIXES.items()
-    }
-    return {split: found for split, found in splits.items() if found}
-
-
-def _in_folder(folder: Path, encoding: str) -> dict[str, list[Path]]:
-    files = _readable(folder.rglob("*"))
-    # Notes lie beside data files; they are the corpus only where there is nothing else.
-    data = [file for file in files if format_of(file) not in ("txt", "md")]
+def _in_folder(folder: Path, reading: Reading) -> dict[str, list[Path]]:
+    files = _readable((path for path in folder.rglob("*") if path.is_file()), folder, str(folder))
     if not files:
-        raise UserError(f"{folder} holds no corpus file; tfsumm reads .{', .'.join(_READERS)}")
+        raise UserError(f"{folder} holds no corpus file; {_KNOWN}")
+    # Notes lie beside data files; they are the corpus only where there is nothing else.
+    data = [file for file in files if _is_data(file, reading)]
     if not data:
         return {WHOLE: files}
-    if splits := _by_name(data, lambda file: file.relative_to(folder).parts[0]):
-        return splits
-    if (folder / "chunked").is_dir():
-        return _in_folder(folder / "chunked", encoding)
+    notes = sorted(set(files) - set(data))
+    _pass_over(notes, str(folder), "plain text beside data files is taken for notes")
     if (folder / "url_lists").is_dir():
-        return _by_url(data, folder / "url_lists", encoding) or {WHOLE: data}
-    return {WHOLE: data}
+        return _by_url(data, folder / "url_lists", reading.options.encoding) or {WHOLE: data}
+    if (folder / "chunked").is_dir():  # See et al.'s chunks repeat the files beside them
+        data = [file for file in data if file.parent != folder / "chunked"]
+        if not _by_name([file for file in data if file.parent == folder], folder):
+            return _in_folder(folder / "chunked", reading)
+    splits = _by_name(data, folder)
+    named = set(itertools.chain(*splits.values()))
+    # Among jan.csv and feb.csv, blood_test.csv is one more table.
+    leading = any(_split_of(_words(file.relative_to(folder).parts[0])[:1]) for file in named)
+    if not splits or (len(splits) == 1 and named != set(data) and not leading):
+        return {WHOLE: data}
+    return _noting_others(splits, data, str(folder))
+
+
+def _is_data(file: Path, reading: Reading) -> bool:
+    try:
+        return _format_of(file, reading) not in _PLAIN
+    except UserError:  # notes in another encoding; if they are the corpus, reading them says so
+        return False
+
+
+def _readable(paths: Iterable[Path], root: Path, spec: str) -> list[Path]:
+    """Leaves out hidden files and folders, and what editors and archivers leave behind."""
+    visible = sorted(
+        path
+        for path in paths
+        if not any(
+            part.startswith((".", "~$", "__MACOSX")) for part in path.relative_to(root).parts
+        )
+    )
+    _pass_over([path for path in visible if not _named_format(path)], spec, _KNOWN)
+    return list(filter(_named_format, visible))
+
+
+def _pass_over(files: list[Path], spec: str, reason: str) -> None:
+    if files := [file for file in files if not _EXPECTED.fullmatch(file.name)]:
+        shown = ", ".join(file.name for file in files[:3]) + ", ..." * (len(files) > 3)
+        warn_once(f"{spec}: passed over {len(files)} file(s) ({shown}): {reason}")
+
+
+def _noting_others(
+    splits: dict[str, list[Path]], files: list[Path], spec: str
+) -> dict[str, list[Path]]:
+    others = sorted(set(files).difference(*splits.values()))
+    _pass_over(others, spec, f"their names give no split, and others' do ({', '.join(splits)})")
+    return splits
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def _split_of(words: list[str]) -> list[str]:
+    return [
+        split
+        for split, pattern in _SPLIT_WORDS.items()
+        if any(re.fullmatch(f"({pattern})(set|data)?", word) for word in words)
+    ]
+
+
+def _by_name(files: list[Path], root: Path) -> dict[str, list[Path]]:
+    """The first folder or file name that has a split's name as a whole word decides."""
+    splits: dict[str, list[Path]] = {split: [] for split in _SPLIT_WORDS}
+    for file in files:
+        named = (_split_of(_words(part)) for part in file.relative_to(root).parts)
+        if found := next((each for each in named if len(each) == 1), None):
+            splits[found[0]].append(file)
+    return {split: found for split, found in splits.items() if found}
 
 
 def _by_url(stories: list[Path], lists: Path, encoding: str) -> dict[str, list[Path]]:
@@ -88,7 +171,7 @@ def _by_url(stories: list[Path], lists: Path, encoding: str) -> dict[str, list[P
     splits = {}
     for split, name in (("train", "train"), ("validation", "val"), ("test", "test")):
         if (path := lists / f"all_{name}.txt").is_file():
-            urls = (line.strip().encode() for line in text_formats.lines(path, encoding))
+            urls = (line.strip().encode() for line in text_lines.lines(path, encoding))
             hashes = (hashlib.sha1(url).hexdigest() for url in urls)
             splits[split] = [by_hash[digest] for digest in hashes if digest in by_hash]
     return {split: files for split, files in splits.items() if files}

@@ -1,18 +1,26 @@
 """A corpus row, and how one is found in a record with named fields."""
 
+import functools
 import hashlib
+import logging
 import math
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from tfsumm.config import ReadOptions
 from tfsumm.errors import UserError
+from tfsumm.text.sentences import ends_sentence
+
+log = logging.getLogger(__name__)
 
 MAX_DOCUMENT_CHARACTERS = 10_000_000
 USUAL_NAMES = {
     "article": ("article", "text", "document", "dialogue"),
     "summary": ("summary", "highlights", "abstract", "target"),
+    "references": ("references", "summaries"),
+    "id": ("id",),
 }
 
 
@@ -42,11 +50,21 @@ class Reading:
     options: ReadOptions
     needs: tuple[str, ...] = ("article", "summary")
 
+    def parts(self) -> tuple[str, ...]:
+        """Those that must be found: an id too, if its field was named."""
+        return (*self.needs, "id") if self.options.id_field else self.needs
+
 
 def too_long(place: str) -> UserError:
     return UserError(
         f"{place}: over the limit of {MAX_DOCUMENT_CHARACTERS:,} characters a document"
     )
+
+
+@functools.cache
+def warn_once(message: str) -> None:
+    """A corpus is read several times over, and each row may have the same thing to say."""
+    log.warning("warning: %s", message)
 
 
 def make_row(place: str, row_id: Any, article: Any, summaries: Iterable[Any] = ()) -> Row:
@@ -69,39 +87,87 @@ class Fields:
 
     article: str | None
     summary: str | None
-    references: str | None
+    references: tuple[str, ...]  # each holds one more summary, or a list of them
     id: str | None
 
     @classmethod
-    def find(cls, names: Iterable[str], reading: Reading, place: str) -> "Fields":
+    def find(
+        cls, names: Iterable[str], reading: Reading, place: str, may_lack: bool = False
+    ) -> "Fields":
         names = list(names)
-        article, summary = (_choose(names, part, reading, place) for part in USUAL_NAMES)
-        references, row_id = (next(iter(matching(names, [n])), None) for n in ("references", "id"))
-        for part, found in (("article", article), ("summary", summary or references)):
-            if part in reading.needs and not found:
-                raise UserError(
-                    f"{place}: no {part} among the fields {_listed(names)}; "
-                    f"name it with --{part}_field"
-                )
-        return cls(article, summary, references, row_id)
+        article, summary = (_choose(names, part, reading, place) for part in ("article", "summary"))
+        references = matching(names, USUAL_NAMES["references"])
+        stems = [summary] if summary else wanted_names("summary", reading)
+        references += _numbered(names, [*stems, "reference", "ref"])
+        if summary in references:
+            summary = None
+        row_id = next(iter(matching(names, wanted_names("id", reading))), None)
+        fields = cls(
+            article, summary, tuple(name for name in references if name != article), row_id
+        )
+        if not may_lack and (
+            lacking := [part for part in reading.parts() if part not in fields.parts()]
+        ):
+            raise UserError(
+                f"{place}: no {lacking[0]} among the fields {_listed(names)}; "
+                f"name it with --{lacking[0]}_field"
+            )
+        return fields
 
-    def row(self, record: Mapping[Any, Any], place: str) -> Row:
-        summaries = [record[self.summary]] if self.summary else []
-        if self.references:
-            more = record[self.references]
-            summaries += more if isinstance(more, list) else [more]
+    def parts(self) -> set[str]:
+        found = {"article": self.article, "summary": self.summary or self.references, "id": self.id}
+        return {part for part, name in found.items() if name}
+
+    def names(self) -> list[str]:
+        return [name for name in (self.article, self.summary, *self.references, self.id) if name]
+
+    def row(self, record: Mapping[Any, Any], place: str, reading: Reading) -> Row:
+        summaries = []
+        if self.summary:
+            value = record[self.summary]
+            several = isinstance(value, list) and _are_alternatives(
+                value, self.summary, reading, place
+            )
+            summaries = list(value) if several else [value]
+        for name in self.references:
+            is_list = isinstance(record[name], list) and not name.strip()[-1].isdigit()
+            summaries += record[name] if is_list else [record[name]]
         row_id = record[self.id] if self.id else None
         return make_row(place, row_id, record[self.article] if self.article else "", summaries)
 
 
+def _are_alternatives(items: list[Any], name: str, reading: Reading, place: str) -> bool:
+    """Whether a list in the summary's field holds whole summaries, and not one's sentences."""
+    if reading.options.summary_list != "auto" or len(items) < 2 or "summary" not in reading.needs:
+        return reading.options.summary_list == "alternatives"
+    choice = "--summary_list=sentences or --summary_list=alternatives"
+    # SciTLDR and its kin keep alternatives under this name, and others keep sentences there.
+    if _folded(name) == "target" and all(isinstance(s, str) and ends_sentence(s) for s in items):
+        raise UserError(f"{place}: {name!r} is a list; say how to read it with {choice}")
+    if _folded(name) != "highlights":
+        warn_once(f"lists in {name!r} are read as one summary's sentences; choose with {choice}")
+    return False
+
+
+def _folded(name: str) -> str:
+    return " ".join(name.split()).casefold()
+
+
 def matching(names: Iterable[str], wanted: Iterable[str]) -> list[str]:
-    """The names that are among `wanted`, whatever their letter case or surrounding spaces."""
-    folded = {name.strip().casefold() for name in wanted}
-    return [name for name in names if name.strip().casefold() in folded]
+    """The names that are among `wanted`, whatever their letter case or spacing."""
+    folded = set(map(_folded, wanted))
+    return [name for name in names if _folded(name) in folded]
+
+
+def _numbered(names: list[str], stems: list[str]) -> list[str]:
+    """Names such as summary1 and summary_2, in their numbers' order."""
+    pattern = re.compile(rf"(?:{'|'.join(re.escape(_folded(s)) for s in stems)})[ _.-]?(\d{{1,2}})")
+    numbers = {name: int(m[1]) for name in names if (m := pattern.fullmatch(_folded(name)))}
+    return sorted(numbers, key=numbers.__getitem__)
 
 
 def wanted_names(part: str, reading: Reading) -> tuple[str, ...]:
-    named = getattr(reading.options, f"{part}_field")
+    named = getattr(reading.options, f"{part}_field", "")
     return (named,) if named else USUAL_NAMES[part]
 
 
@@ -121,9 +187,12 @@ def _listed(names: list[str]) -> str:
     return ", ".join(repr(name[:40]) for name in names[:30]) or "(none)"
 
 
-def _text(value: Any, part: str, place: str) -> str:
+def _text(value: Any, part: str, place: str, levels: int = 3) -> str:
+    """`levels` of lists may hold it: sections, paragraphs and sentences."""
     if isinstance(value, list):
-        return _text("\n".join(_text(item, part, place) for item in value), part, place)
+        if not levels:
+            raise UserError(f"{place}: the {part} is nested too deeply; the limit is 3 lists")
+        return _text("\n".join(_text(item, part, place, levels - 1) for item in value), part, place)
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     if not isinstance(value, str | bytes):

@@ -5,15 +5,17 @@ import dataclasses
 import os
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
-from tfsumm.data.rows import Fields, Reading, Row
+from tfsumm.data.rows import Fields, Reading, Row, warn_once
 from tfsumm.errors import UserError
 
 
 def open_builder(name: str, data_dir: str) -> Any:
     """The data set's builder, downloaded and prepared if it was not."""
     os.environ.setdefault("NO_GCE_CHECK", "true")
+    import requests
     import tensorflow_datasets as tfds
     from tensorflow_datasets.core.download import downloader
 
@@ -22,27 +24,50 @@ def open_builder(name: str, data_dir: str) -> Any:
     downloader.MAX_RETRIES = 3
     try:
         builder = tfds.builder(name, data_dir=data_dir or None)
-    except (tfds.core.DatasetNotFoundError, ValueError) as error:
-        raise UserError(f"tfds:{name}: {str(error).splitlines()[0]}") from None
+    except (tfds.core.DatasetNotFoundError, ValueError, ImportError) as error:
+        raise _lacks(name, error) or UserError(f"tfds:{name}: {_first_line(error)}") from None
     if builder.is_prepared():
         return builder
+    # Asked first, as a data set may fetch something else before it looks there.
+    manual = Path(builder.data_dir_root, "downloads", "manual")
+    steps = " ".join((builder.MANUAL_DOWNLOAD_INSTRUCTIONS or "").split())
+    if steps and not any(manual.glob("*")):
+        raise UserError(f"tfds:{name} needs a manual download into {manual}: {steps}")
     try:
         with contextlib.redirect_stdout(sys.stderr):
             builder.download_and_prepare()
     except Exception as error:  # each data set's own code runs here and raises what it likes
-        if builder.MANUAL_DOWNLOAD_INSTRUCTIONS:
-            steps = " ".join(builder.MANUAL_DOWNLOAD_INSTRUCTIONS.split())
-            folder = f"{builder.data_dir_root}/downloads/manual"
-            raise UserError(f"tfds:{name} needs a manual download into {folder}: {steps}") from None
-        raise UserError(
-            f"tfds:{name} could not be downloaded ({type(error).__name__}). Connect to the "
-            "network, or prepare it on another machine and pass that folder as --data_dir"
-        ) from error
+        if isinstance(
+            error, requests.RequestException | ConnectionError | tfds.download.DownloadError
+        ):
+            raise UserError(
+                f"tfds:{name} could not be downloaded ({type(error).__name__}). Connect to the "
+                "network, or prepare it on another machine and pass that folder as --data_dir"
+            ) from error
+        also = f". It needs a manual download into {manual}: {steps}" if steps else ""
+        failed = UserError(f"tfds:{name} could not be prepared: {_first_line(error)}{also}")
+        raise _lacks(name, error) or failed from error
     return builder
 
 
+def _first_line(error: BaseException) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0]
+
+
+def _lacks(name: str, error: BaseException | None) -> UserError | None:
+    """The error for a package that the data set needs, if that is what lies behind `error`."""
+    while error:
+        if isinstance(error, ImportError) and error.name:
+            package = error.name.split(".")[0]
+            return UserError(f"tfds:{name} needs the Python package {package}; install it with pip")
+        error = error.__cause__ or error.__context__
+    return None
+
+
 def read_split(builder: Any, split: str, reading: Reading) -> Iterator[Row]:
-    keys = builder.info.supervised_keys
+    from tfsumm.data.pipelines import without_autotuning
+
+    keys, name = builder.info.supervised_keys, f"tfds:{builder.name}"
     if keys and all(isinstance(key, str) for key in keys):
         options = dataclasses.replace(
             reading.options,
@@ -50,7 +75,21 @@ def read_split(builder: Any, split: str, reading: Reading) -> Iterator[Row]:
             summary_field=reading.options.summary_field or keys[1],
         )
         reading = Reading(options, reading.needs)
-    fields = Fields.find(builder.info.features.keys(), reading, f"tfds:{builder.name}")
-    for number, record in enumerate(builder.as_dataset(split=split).as_numpy_iterator(), 1):
-        plain = {k: v.tolist() if hasattr(v, "tolist") else v for k, v in record.items()}
-        yield fields.row(plain, f"tfds:{builder.name}, {split} row {number}")
+    fields = Fields.find(builder.info.features.keys(), reading, name)
+
+    def decoded(value: Any) -> Any:
+        value = value.tolist() if hasattr(value, "tolist") else value
+        if isinstance(value, list):
+            return list(map(decoded, value))
+        if not isinstance(value, bytes):
+            return value
+        # The user cannot mend a published data set, so a stray byte does not stop the run.
+        text = value.decode(reading.options.encoding, errors="replace")
+        if text.count("\ufffd") > value.count("\ufffd".encode()):
+            warn_once(f"{name} has bytes that are not {reading.options.encoding}; see --encoding")
+        return text
+
+    records = without_autotuning(builder.as_dataset(split=split)).as_numpy_iterator()
+    for number, record in enumerate(records, 1):
+        plain = {key: decoded(record[key]) for key in fields.names()}
+        yield fields.row(plain, f"{name}, {split} row {number}", reading)

@@ -1,12 +1,12 @@
 """What `evaluate` does."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from tfsumm.config import EvaluateOptions, ReadOptions
 from tfsumm.data.corpus import Corpus
 from tfsumm.evaluation import scoring
+from tfsumm.storage import seen
 from tfsumm.storage.opening import load_model
 
 
@@ -21,18 +21,23 @@ def evaluate(given: Mapping[str, Any]) -> dict[str, Any]:
         trained = load_model(options.model).with_overrides(given)
         named = options.style or ("",)
         styles = [trained.style_named(named[index % len(named)]) for index in range(len(corpora))]
-        summarizer = Summarizer(trained)
+        summarizer, trained_on = Summarizer(trained), seen.read(options.model)
+    if options.predictions:
+        predicted = iter(
+            scoring.predicted_outputs(options.predictions, corpora, options.split, read)
+        )
 
     results = []
     for corpus, rows, style in zip(corpora, rows_by_corpus, styles, strict=True):
         beside = {}
         if options.model:
             if options.split != "train":
-                scoring.warn_of_overlap(Path(options.model), corpus.name, rows)
+                advice = "score other rows, or pass --split=train to score these as training rows"
+                rows = seen.unseen(trained_on, corpus.name, rows, advice)
             outputs = scoring.model_outputs(summarizer, rows, style)
             beside = {"lead": scoring.lead_scores(rows)}
         elif options.predictions:
-            outputs = scoring.predicted_outputs(options.predictions, rows, read.encoding)
+            outputs = next(predicted)
         else:
             outputs = scoring.baseline_outputs(options.baseline, rows)
         weight = scoring.training_size(corpus, len(rows))

@@ -12,6 +12,7 @@ from rouge_score import rouge_scorer
 
 from tfsumm.data.rows import Row
 from tfsumm.progress import progress
+from tfsumm.text.sentences import split_sentences
 
 ROUGES = ("rouge1", "rouge2", "rougeL", "rougeLsum")
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
@@ -23,7 +24,17 @@ _stem = functools.lru_cache(maxsize=100_000)(porter.PorterStemmer().stem)
 
 def words(text: str) -> list[str]:
     """rouge-score's tokens for ASCII text. Letters of other scripts count too."""
-    return WORD.findall(unicodedata.normalize("NFC", text).lower())
+    return WORD.findall(_folded(text))
+
+
+def _folded(text: str) -> str:
+    """Turkish pairs dotted and dotless i with their capitals otherwise, so all four are one."""
+    return unicodedata.normalize("NFC", text).replace("İ", "i").lower().replace("ı", "i")
+
+
+def _by_line(text: str) -> str:
+    """ROUGE-Lsum takes lines for sentences. A text that has lines is trusted to mean them."""
+    return text if "\n" in text else "\n".join(split_sentences(text))
 
 
 class _StemmingTokenizer:
@@ -47,7 +58,7 @@ def rouge_by_row(
     """Stemmed F1 times 100 against each metric's best reference; also ROUGE-2 and L recall."""
     scorer = rouge_scorer.RougeScorer(list(kinds), tokenizer=_StemmingTokenizer())
     scores = [
-        [scorer.score(reference, text) for reference in row.references]
+        [scorer.score(_by_line(reference), _by_line(text)) for reference in row.references]
         for row, text in zip(progress(rows, "scoring"), texts, strict=True)
     ]
 
@@ -72,7 +83,8 @@ def bleu2(rows: Sequence[Row], texts: Sequence[str]) -> float:
 
 
 def _one_line(text: str) -> str:
-    return " ".join(text.split())
+    """Each character of a script that is written without spaces is a word, as for ROUGE."""
+    return " ".join(regex.sub(rf"{_UNSPACED}\p{{M}}*", r" \g<0> ", _folded(text)).split())
 
 
 def length_ratio(rows: Sequence[Row], texts: Sequence[str]) -> float:

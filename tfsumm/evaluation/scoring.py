@@ -1,15 +1,16 @@
 """Scoring a model, a file of predictions or a baseline on corpora."""
 
+import collections
+import itertools
 import logging
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tfsumm.config import ReadOptions
 from tfsumm.data.corpus import Corpus
-from tfsumm.data.rows import Row, article_hash
+from tfsumm.data.rows import Row
 from tfsumm.errors import UserError
 from tfsumm.evaluation import baselines, metrics
 from tfsumm.evaluation.metrics import ROUGES, Output
@@ -50,17 +51,48 @@ def baseline_outputs(name: str, rows: Sequence[Row]) -> list[Output]:
     return [Output(summarize(row.article)) for row in rows]
 
 
-def predicted_outputs(path: str, rows: Sequence[Row], encoding: str) -> list[Output]:
-    """The summaries in the file at `path`, joined to `rows` by id."""
-    predictions = Corpus(path, ReadOptions(encoding=encoding))
-    by_id: dict[str, str] = {}
-    for prediction in predictions.rows("test", needs=("summary",)):
-        if str(prediction.id) in by_id:
-            raise UserError(f"{path}: id {prediction.id!r} has two predictions")
-        by_id[str(prediction.id)] = prediction.summary
-    if missing := [row.id for row in rows if str(row.id) not in by_id]:
-        raise UserError(f"{path}: no prediction for {len(missing)} rows, such as id {missing[0]!r}")
-    return [Output(by_id[str(row.id)]) for row in rows]
+def predicted_outputs(
+    path: str, corpora: Sequence[Corpus], split: str, read: ReadOptions
+) -> list[list[Output]]:
+    """The summaries at `path` for each corpus's scorable rows: joined by id, or else in order."""
+    source = Corpus(path, ReadOptions(encoding=read.encoding, summary_list="sentences"))
+    predictions = list(source.rows("test", needs=("summary",)))
+    by_corpus = [list(corpus.rows(split)) for corpus in corpora]
+    rows = list(itertools.chain(*by_corpus))
+    ids, their_ids = ([str(row.id) for row in each] for each in (rows, predictions))
+    scorable = [row for row in rows if row.references]
+    numbered = not all(corpus.has_ids for corpus in corpora)
+    if not source.has_ids or ids == their_ids:
+        if len(predictions) not in (len(rows), len(scorable)):
+            raise UserError(
+                f"{path} has no ids, and {len(predictions)} summaries for {len(rows)} rows; "
+                "give one for each row, in order, or give both files an `id`"
+            )
+        owners = rows if len(predictions) == len(rows) else scorable
+        found = [p for row, p in zip(owners, predictions, strict=True) if row.references]
+    else:
+        counts = collections.Counter(str(row.id) for row in scorable)
+        if shared := [key for key, count in counts.items() if count > 1]:
+            raise UserError(
+                f"Several rows of --data have id {shared[0]!r}, so {path} cannot be joined by id; "
+                "score one corpus at a time, or give a summary for each row, in order"
+            )
+        by_id = dict(zip(their_ids, predictions, strict=True))
+        if len(by_id) < len(predictions):
+            twice = collections.Counter(their_ids).most_common(1)[0][0]
+            raise UserError(f"{path}: id {twice!r} has two predictions")
+        if missing := [row.id for row in scorable if str(row.id) not in by_id]:
+            raise UserError(
+                f"{path}: no prediction for {len(missing)} rows, such as id {missing[0]!r}"
+            )
+        if numbered and by_id.keys() - set(ids):
+            raise UserError(
+                f"{path} has {len(predictions)} summaries, and --data has {len(rows)} rows with no "
+                "ids; give one for each row"
+            )
+        found = [by_id[str(row.id)] for row in scorable]
+    outputs = (Output(prediction.summary) for prediction in found)
+    return [[next(outputs) for row in own if row.references] for own in by_corpus]
 
 
 def score(rows: Sequence[Row], outputs: Sequence[Output]) -> dict[str, Any]:
@@ -90,18 +122,3 @@ def with_averages(corpora: list[dict[str, Any]]) -> dict[str, Any]:
 
     weights = [corpus["weight"] for corpus in corpora]
     return {"corpora": corpora, "average": average(None), "weighted_average": average(weights)}
-
-
-def warn_of_overlap(run_dir: Path, name: str, rows: Sequence[Row]) -> None:
-    """Warns if the run in `run_dir` trained on any of these articles."""
-    hashes = np.array([article_hash(row.article) for row in rows], np.uint64)
-    seen = np.zeros(len(rows), bool)
-    for path in run_dir.glob("prepared/*/hashes"):
-        seen |= np.isin(hashes, np.fromfile(path, "<u8"))
-    if seen.any():
-        log.warning(
-            "warning: %d of %d test articles of %s are also in the training data",
-            seen.sum(),
-            len(rows),
-            name,
-        )

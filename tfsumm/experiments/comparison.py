@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from tfsumm import files, flagfiles
-from tfsumm.config import FORMAT_1_VALUES, TrainConfig
+from tfsumm.config import FORMAT_1_VALUES, PER_CORPUS, TrainConfig
 from tfsumm.data.corpus import Corpus
 from tfsumm.errors import UserError
 from tfsumm.evaluation import baselines, scoring
-from tfsumm.experiments.systems import CompareOptions, System, systems
-from tfsumm.storage import arrays, opening
+from tfsumm.experiments.comparison_report import REPORTS
+from tfsumm.experiments.systems import CompareOptions, System, applicable, systems
+from tfsumm.storage import arrays, opening, seen
 from tfsumm.training import run
 from tfsumm.training.corpora import RunCorpora, open_corpus
 
@@ -25,22 +26,35 @@ _FINETUNE_EVAL_EVERY = 20  # on a few hundred rows, fine-tuning is at its best e
 
 class Comparison:
     def __init__(self, given: Mapping[str, Any], traces: run.Traces | None = None) -> None:
-        self._options = CompareOptions.pick(given)
         own = {k: v for k, v in given.items() if k not in CompareOptions.names()}
         # Every run holds out the same test rows from a corpus that has none.
         self._config = config = TrainConfig.from_options(
             {"run_dir": "runs/compare", **own, "report_split": "test"}
         )
-        if not (config.run.source and config.run.target):
-            raise UserError("compare needs both --source and --target")
+        if not config.run.target:
+            raise UserError("compare needs --target")
+        self._roles = [role for role in _ROLES if getattr(config.run, role)]
         corpora = {role: getattr(config.run, role) for role in _ROLES}
         self._given = {**own, **corpora, "report_split": "test"}
+        base = config.run.init_from
+        is_t5 = bool(base and opening.load_model(base).pretrained)
+        self._options = applicable(given, config, is_t5)
+        self._from_scratch = bool(config.run.source) and not is_t5
         self.folder = Path(config.run.run_dir).expanduser()
         self._traces = traces or run.Traces()
 
-        opened = [(role, open_corpus(config, role)) for role in _ROLES]
+        opened = [(role, open_corpus(config, role)) for role in self._roles]
         opened += [("unseen", Corpus(spec, config.read)) for spec in self._options.unseen]
         self._rows = [scoring.scorable_rows(corpus, "test") for _, corpus in opened]
+        if base:
+            advice = "train --init_from again with --report_split=test, which holds these rows out"
+            self._rows = [
+                seen.unseen(seen.read(base), corpus.name, rows, advice)
+                for (_, corpus), rows in zip(opened, self._rows, strict=True)
+            ]
+        read = [path for _, corpus in opened for path in corpus.paths()]
+        for name in REPORTS:
+            files.refuse_overwriting("run_dir", self.folder / name, read)
         self._corpora: list[dict[str, Any]] = [
             {
                 "name": c.name,
@@ -62,7 +76,10 @@ class Comparison:
                 for rows in self._rows
             ]
             results.append({"experiment": "transfer", "name": name, **self._named(scores)})
-        for system in systems(self._config, self._options, self._corpora[1]["weight"]):
+        target_rows = self._corpora[self._roles.index("target")]["weight"]
+        for system in systems(self._config, self._options, target_rows):
+            if system.recipe == "in_domain" and not self._from_scratch:
+                continue
             log.info("== %s: %s %s", system.experiment, system.name, system.changes or "")
             model = self._train(system)
             settings = self._config.as_dict() | system.changes
@@ -139,6 +156,7 @@ class Comparison:
             "method": "transfer_rl",
             "report_split": "none",
             "encoding": "utf-8",
+            "source_encoding": "",
             "source_article_field": "article",
             "source_summary_field": "summary",
             "article_field": config.read_options("source").article_field,
@@ -168,7 +186,7 @@ class Comparison:
     def _score(self, path: Path, system: System) -> list[dict[str, Any]]:
         model = opening.load_model(str(path))
         roles = [
-            *(_ROLES[::-1] if system.reverse else _ROLES),
+            *(_ROLES[::-1] if system.reverse else self._roles),
             *[self._options.unseen_style] * len(self._options.unseen),
         ]
         scores = []
@@ -190,7 +208,7 @@ def _reversed(given: Mapping[str, Any]) -> dict[str, Any]:
     swapped = {
         ours + rest: given.get(theirs + rest, "")
         for ours, theirs in (_ROLES, _ROLES[::-1])
-        for rest in ("", "_article_field", "_summary_field")
+        for rest in ("", *(f"_{name}" for name in PER_CORPUS))
     }
     return {**given, **swapped, "init_from": ""}
 

@@ -25,7 +25,7 @@ _TITLES = {
     "reverse": "The reverse direction: pre-trained on the target",
 }
 _KINDS = ("rouge1", "rouge2", "rougeLsum")
-_TARGET = 1  # the source, the target, then unseen corpora
+REPORTS = ("results.json", "results.md", "report.html")
 
 
 def write_reports(results: dict[str, Any], folder: Path) -> str:
@@ -37,7 +37,7 @@ def write_reports(results: dict[str, Any], folder: Path) -> str:
     markdown = "\n".join(section.as_markdown() for section in sections)
     files.write_json(folder / "results.json", results)
     files.write_text(folder / "results.md", markdown)
-    title = "tfsumm: {} to {}".format(*(corpus["name"] for corpus in results["corpora"]))
+    title = "tfsumm: " + " to ".join(c["name"] for c in results["corpora"] if c["role"] != "unseen")
     pages.write_page(folder / "report.html", "tables.html", title=title, sections=sections)
     return markdown
 
@@ -66,7 +66,7 @@ def _interval(runs: Runs, corpus: int) -> np.ndarray:
 
 def _sections(results: dict[str, Any]) -> Iterator[Section]:
     names = [f"{corpus['name']} ({corpus['role']})" for corpus in results["corpora"]]
-    places = range(len(names))
+    places, target = range(len(names)), [c["role"] for c in results["corpora"]].index("target")
     for experiment, title in _TITLES.items():
         if groups := _grouped(results, experiment):
             rows = [
@@ -76,7 +76,7 @@ def _sections(results: dict[str, Any]) -> Iterator[Section]:
                 for name, runs in groups.items()
             ]
             note = "ROUGE-1 / 2 / Lsum on test splits; the mean, where there are several seeds."
-            plot = _trade_off_plot(groups, names) if experiment == "transfer" else ""
+            plot = _trade_off_plot(groups, names) if experiment == "transfer" and target else ""
             yield Section(title, note, ["", *names, "average", "weighted average"], rows, plot)
 
     groups = _grouped(results, "transfer", "scratch", "zeta", "coverage")
@@ -95,7 +95,7 @@ def _sections(results: dict[str, Any]) -> Iterator[Section]:
         "cut_share": "share cut off",
     }
     rows = [
-        [name, *(_mean(_values(runs, _TARGET, key)) for key in measures)]
+        [name, *(_mean(_values(runs, target, key)) for key in measures)]
         for name, runs in groups.items()
     ]
     yield Section(
@@ -108,12 +108,12 @@ def _sections(results: dict[str, Any]) -> Iterator[Section]:
     if groups := _grouped(results, "curve"):
         sizes = [run["target_size"] for run in next(iter(groups.values()))]
         rows = [
-            [name, *(f"{v:.1f}" for v in _values(runs, _TARGET, "rouge1"))]
+            [name, *(f"{v:.1f}" for v in _values(runs, target, "rouge1"))]
             for name, runs in groups.items()
         ]
         note = "Target ROUGE-1 by the number of target training rows."
         yield Section(
-            "Learning curve", note, ["", *map(str, sizes)], rows, _curve_plot(groups, sizes)
+            "Learning curve", note, ["", *map(str, sizes)], rows, _curve_plot(groups, sizes, target)
         )
 
 
@@ -132,22 +132,20 @@ def _trade_off_plot(groups: dict[str, Runs], names: list[str]) -> str:
     figure = Figure(figsize=(8, 4), layout="constrained")
     axes = figure.subplots()
     for name, runs in groups.items():
-        x, y = (np.mean(_values(runs, corpus, "rouge1")) for corpus in (0, _TARGET))
-        x_error, y_error = (
-            np.abs(_interval(runs, i) - at)[:, None] for i, at in ((0, x), (_TARGET, y))
-        )
+        x, y = (np.mean(_values(runs, corpus, "rouge1")) for corpus in (0, 1))
+        x_error, y_error = (np.abs(_interval(runs, i) - at)[:, None] for i, at in ((0, x), (1, y)))
         axes.errorbar(x, y, xerr=x_error, yerr=y_error, fmt="o", label=name)
-    axes.set(xlabel=f"ROUGE-1 on {names[0]}", ylabel=f"ROUGE-1 on {names[_TARGET]}")
+    axes.set(xlabel=f"ROUGE-1 on {names[0]}", ylabel=f"ROUGE-1 on {names[1]}")
     return _encoded(figure)
 
 
-def _curve_plot(groups: dict[str, Runs], sizes: list[int]) -> str:
+def _curve_plot(groups: dict[str, Runs], sizes: list[int], target: int) -> str:
     figure = Figure(figsize=(8, 4), layout="constrained")
     axes = figure.subplots()
     for name, runs in groups.items():
-        axes.plot(sizes, _values(runs, _TARGET, "rouge1"), marker="o", label=name)
+        axes.plot(sizes, _values(runs, target, "rouge1"), marker="o", label=name)
         axes.fill_between(
-            sizes, *np.transpose([_interval([run], _TARGET) for run in runs]), alpha=0.15
+            sizes, *np.transpose([_interval([run], target) for run in runs]), alpha=0.15
         )
     axes.set(xscale="log", xlabel="target training rows", ylabel="target ROUGE-1")
     axes.set_xticks(sizes, list(map(str, sizes)))

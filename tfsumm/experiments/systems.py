@@ -1,7 +1,7 @@
 """The runs that `compare` makes: both papers' experiments, as changes to one set of options."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tfsumm.config import TrainConfig
@@ -89,3 +89,16 @@ def systems(config: TrainConfig, options: CompareOptions, target_rows: int) -> I
                     {"extract_steps": 0} if recipe == "in_domain" else {}
                 )
                 yield System("curve", name, recipe, changes)
+
+
+def applicable(given: Mapping[str, Any], config: TrainConfig, is_t5: bool) -> CompareOptions:
+    """Leaves out the experiments that cannot run, and refuses one that was asked for."""
+    reasons = (
+        {} if config.run.source else dict.fromkeys(("scratch", "reverse", "zeta"), "needs --source")
+    )
+    if is_t5:
+        reasons |= dict.fromkeys(("scratch", "reverse"), "trains from nothing, which a T5 cannot")
+    options = CompareOptions.pick(given)
+    if "experiments" in given and (refused := reasons.keys() & set(options.experiments)):
+        raise UserError(f"--experiments={min(refused)} {reasons[min(refused)]}")
+    return replace(options, experiments=tuple(e for e in options.experiments if e not in reasons))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tfsumm.data.text_formats import lines
+from tfsumm.data.text_lines import lines
 from tfsumm.errors import UserError
 from tfsumm.evaluation.metrics import WORD
 

@@ -45,3 +45,9 @@ def with_offsets(weights: Mapping[str, np.ndarray]) -> Weights:
 def has_coverage(weights: Mapping[str, np.ndarray]) -> bool:
     """Whether the coverage weight has been trained."""
     return any(np.any(weights.get(name, 0)) for name in (COVERAGE, OFFSET + COVERAGE))
+
+
+def keeping_target(weights: Weights, before: Weights) -> Weights:
+    """`weights`, with offsets that undo for the target style how the shared ones have moved."""
+    shared = [name for name in weights if role_of(name) is Role.SHARED]
+    return weights | {OFFSET + n: before[OFFSET + n] + (before[n] - weights[n]) for n in shared}

@@ -28,19 +28,22 @@ class Batcher:
     def __init__(self, options: ServeOptions) -> None:
         path = options.batching_parameters_file
         parameters = read_batching_parameters(path) if path else BatchingParameters()
-        self._capacity = parameters.max_batch_size * parameters.max_enqueued_batches
+        self.capacity = parameters.max_batch_size * parameters.max_enqueued_batches
         self._size = parameters.max_batch_size if options.enable_batching else 1
         self._timeout = parameters.batch_timeout_micros / 1e6
         self._queue: collections.deque[_Row] = collections.deque()
         self._arrived = asyncio.Event()
 
+    def check_count(self, count: int) -> None:
+        if not 0 < count <= self.capacity:
+            raise ServerError(
+                "INVALID_ARGUMENT", f"A request takes 1 to {self.capacity} rows, not {count}"
+            )
+
     async def submit(self, version: Version, signature: str, inputs: Columns) -> Columns:
         count = len(inputs["article"])
-        if not 0 < count <= self._capacity:
-            raise ServerError(
-                "INVALID_ARGUMENT", f"A request takes 1 to {self._capacity} rows, not {count}"
-            )
-        if len(self._queue) + count > self._capacity:
+        self.check_count(count)
+        if len(self._queue) + count > self.capacity:
             raise ServerError("UNAVAILABLE", "The batch queue is full; try again shortly")
         loop = asyncio.get_running_loop()
         rows = [

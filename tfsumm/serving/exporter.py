@@ -4,12 +4,14 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
 from tfsumm import files
 from tfsumm.decoding.graph import Request, style_settings
 from tfsumm.decoding.summarizer import Summarizer
+from tfsumm.storage import seen
 from tfsumm.storage.opening import EXPORT_CARD, EXPORT_PIECES, export_versions
 
 WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
@@ -17,7 +19,7 @@ MOST_REQUESTED_LENGTH = 400  # a row cannot ask for more, unless the model's own
 _WARMUP_ARTICLE = "The council met on Monday to discuss the new bridge. Work will begin in May."
 
 
-def export(summarizer: Summarizer, export_dir: Path) -> Path:
+def export(summarizer: Summarizer, export_dir: Path, trained_on: np.ndarray | None = None) -> Path:
     """Publishes the next version in `export_dir`. A server never sees it half written."""
     export_dir.mkdir(parents=True, exist_ok=True)
     partial = Path(tempfile.mkdtemp(prefix=".partial-", dir=export_dir))
@@ -25,6 +27,8 @@ def export(summarizer: Summarizer, export_dir: Path) -> Path:
         staged = partial / "model"  # unlike `partial`, it is readable by a server's user
         with tf.device("CPU"):
             _write(summarizer, staged)
+        if trained_on is not None:
+            seen.write(staged / seen.IN_EXPORT, trained_on)
         while True:
             published = export_dir / str(max(export_versions(export_dir), default=0) + 1)
             try:

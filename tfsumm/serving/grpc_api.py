@@ -10,9 +10,8 @@ import tensorflow as tf
 from tensorflow_serving.apis import model_service_pb2_grpc, predict_pb2, prediction_service_pb2_grpc
 
 from tfsumm.errors import ServerError
+from tfsumm.serving.batching import Batcher
 from tfsumm.serving.service import DEFAULT_SIGNATURE, Service, check_names
-
-_MOST_ELEMENTS = 1 << 20  # a tensor's stated shape is expanded before the queue sees it
 
 
 @contextlib.asynccontextmanager
@@ -27,8 +26,8 @@ class Servicer(
     prediction_service_pb2_grpc.PredictionServiceServicer,
     model_service_pb2_grpc.ModelServiceServicer,
 ):
-    def __init__(self, service: Service) -> None:
-        self._service = service
+    def __init__(self, service: Service, max_request_bytes: int) -> None:
+        self._service, self._limits = service, (service.batcher, max_request_bytes)
 
     def add_to(self, server: grpc.aio.Server) -> None:
         prediction_service_pb2_grpc.add_PredictionServiceServicer_to_server(self, server)
@@ -44,7 +43,8 @@ class Servicer(
             if unknown := set(request.output_filter) - set(known):
                 raise ServerError("INVALID_ARGUMENT", f"No output named {min(unknown)!r}")
             inputs = {
-                name: _array(name, request.inputs[name], dtype) for name, dtype in types.items()
+                name: _array(name, request.inputs[name], dtype, *self._limits)
+                for name, dtype in types.items()
             }
             outputs = await self._service.predict(version, signature, inputs)
 
@@ -67,20 +67,22 @@ class Servicer(
             return self._service.status(request.model_spec)
 
 
-def _array(name: str, tensor: Any, dtype: tf.DType) -> np.ndarray:
+def _array(
+    name: str, tensor: Any, dtype: tf.DType, batcher: Batcher, most_bytes: int
+) -> np.ndarray:
+    """A tensor's last value repeats to fill its stated shape, so its size is checked first."""
     shape = [dimension.size for dimension in tensor.tensor_shape.dim]
-    if (
-        tensor.dtype != dtype.as_datatype_enum
-        or len(shape) != 1
-        or not 0 <= shape[0] <= _MOST_ELEMENTS
-    ):
+    if tensor.dtype != dtype.as_datatype_enum or len(shape) != 1:
         raise ServerError("INVALID_ARGUMENT", f"Input {name} must be {dtype.name} of shape [batch]")
+    batcher.check_count(shape[0])
     if dtype == tf.string and len(tensor.string_val) == shape[0]:
         return np.array(list(tensor.string_val), object)
-    try:
-        return tf.io.parse_tensor(tensor.SerializeToString(), dtype).numpy()
-    except tf.errors.OpError:
-        raise ServerError("INVALID_ARGUMENT", f"Input {name} is not a valid tensor") from None
+    if tensor.string_val and len(tensor.string_val[-1]) * shape[0] > most_bytes:
+        raise ServerError("RESOURCE_EXHAUSTED", f"Input {name} expands past {most_bytes} bytes")
+    if len(tensor.string_val) + len(tensor.int_val) <= shape[0]:
+        with contextlib.suppress(tf.errors.OpError):
+            return tf.io.parse_tensor(tensor.SerializeToString(), dtype).numpy()
+    raise ServerError("INVALID_ARGUMENT", f"Input {name} is not a valid tensor")
 
 
 def _fill(tensor: Any, values: np.ndarray, dtype: int) -> None:

@@ -1,9 +1,14 @@
 """The REST side of the server: TF-Serving's predict, status and metadata routes."""
 
+import asyncio
 import base64
+import codecs
+import io
+import itertools
 import json
 from typing import Any
 
+import ijson
 import numpy as np
 import tensorflow as tf
 from aiohttp import web
@@ -19,16 +24,48 @@ _HTTP_STATUS = {
     "NOT_FOUND": 404,
     "UNAVAILABLE": 503,
 }
+_UPLOAD_GRACE_SECONDS = 2
+_VALUES_A_ROW = 16  # more JSON keys, values and brackets than a row of any signature has
 
 
-def application(service: Service, max_request_bytes: int) -> web.Application:
+class Drain:
+    """The predictions under way, which a server that is stopping waits for."""
+
+    def __init__(self) -> None:
+        self.handlers: set[asyncio.Task] = set()
+        self.uploads: set[asyncio.Timeout] = set()
+        self.deadline: float | None = None
+
+    async def finish(self, seconds: float) -> None:
+        """A body that has not arrived after a short grace is answered as unavailable."""
+        self.deadline = asyncio.get_running_loop().time() + _UPLOAD_GRACE_SECONDS
+        for upload in self.uploads:
+            upload.reschedule(self.deadline)
+        if self.handlers:
+            await asyncio.wait(self.handlers, timeout=seconds)
+
+    async def read(self, request: web.Request) -> bytes:
+        try:
+            async with asyncio.timeout_at(self.deadline) as upload:
+                self.uploads.add(upload)
+                try:
+                    return await request.read()
+                finally:
+                    self.uploads.discard(upload)
+        except TimeoutError:
+            raise ServerError("UNAVAILABLE", "The server is stopping") from None
+        except web.RequestPayloadError as error:
+            raise _invalid(f"The body cannot be read: {' '.join(str(error).split())}") from None
+
+
+def application(service: Service, max_request_bytes: int, drain: Drain) -> web.Application:
     async def predict(request: web.Request) -> web.Response:
         if (request.content_length or 0) > max_request_bytes:  # refused before it is read
             raise web.HTTPRequestEntityTooLarge(max_request_bytes, request.content_length or 0)
-        try:
-            body = json.loads(await request.read())
-        except (ValueError, RecursionError) as error:
-            raise _invalid(f"The body is not JSON: {error}") from None
+        if task := asyncio.current_task():
+            drain.handlers.add(task)
+            task.add_done_callback(drain.handlers.discard)
+        body = _parsed(await drain.read(request), service.batcher.capacity)
         return web.json_response(await _predict(service, _spec(request), body))
 
     async def status(request: web.Request) -> web.Response:
@@ -58,6 +95,23 @@ async def _errors_as_json(request: web.Request, handler: Any) -> web.StreamRespo
         return web.json_response({"error": str(error)}, status=_HTTP_STATUS.get(error.code, 500))
     except web.HTTPException as error:
         return web.json_response({"error": error.text}, status=error.status)
+
+
+def _parsed(body: bytes, most_rows: int) -> Any:
+    """Millions of values would stall every client while they were built, so they are counted."""
+    most = _VALUES_A_ROW * (most_rows + 1)
+    if body.count(b",") > most:
+        try:
+            events = ijson.basic_parse(io.BytesIO(body.removeprefix(codecs.BOM_UTF8)))
+            too_many = next(itertools.islice(events, most, None), None)
+        except (ijson.JSONError, UnicodeError):
+            raise _invalid("The body is not JSON") from None
+        if too_many:
+            raise _invalid(f"A request takes 1 to {most_rows} rows, and this has more")
+    try:
+        return json.loads(body)
+    except (ValueError, RecursionError) as error:
+        raise _invalid(f"The body is not JSON: {error}") from None
 
 
 def _invalid(message: str) -> ServerError:

@@ -40,16 +40,15 @@ async def serve(options: ServeOptions) -> None:
         ("grpc.so_reuseport", 0),
     ]
     server = grpc.aio.server(options=limits)
-    Servicer(service).add_to(server)
+    Servicer(service, options.max_request_bytes).add_to(server)
     host = f"[{options.host}]" if ":" in options.host else options.host
     try:
         port = server.add_insecure_port(f"{host}:{options.port}")
     except RuntimeError:
         raise UserError(f"Cannot listen on {host}:{options.port}; is the port in use?") from None
-    app = rest_api.application(service, options.max_request_bytes)
-    runner = web.AppRunner(
-        app, access_log=None, shutdown_timeout=_DRAIN_SECONDS, handler_cancellation=True
-    )
+    drain = rest_api.Drain()
+    app = rest_api.application(service, options.max_request_bytes, drain)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1, handler_cancellation=True)
     await runner.setup()
     if options.rest_api_port:
         await web.TCPSite(runner, options.host, options.rest_api_port).start()
@@ -64,7 +63,11 @@ async def serve(options: ServeOptions) -> None:
         tasks.append(asyncio.create_task(_watch(versions, options.file_system_poll_wait_seconds)))
     await stopping.wait()
     log.info("Finishing the requests in flight")
-    await asyncio.gather(server.stop(_DRAIN_SECONDS), runner.cleanup())
+    for site in runner.sites:
+        await site.stop()
+    # aiohttp's own shutdown stops reading, so a request that is still uploading would hang.
+    await asyncio.gather(server.stop(_DRAIN_SECONDS), drain.finish(_DRAIN_SECONDS))
+    await runner.cleanup()
     for task in tasks:
         task.cancel()
 

@@ -15,7 +15,7 @@ _STATE = get_model_status_pb2.ModelVersionStatus
 
 class Service:
     def __init__(self, name: str, versions: Versions, batcher: Batcher) -> None:
-        self._name, self._versions, self._batcher = name, versions, batcher
+        self._name, self._versions, self.batcher = name, versions, batcher
 
     def find(self, spec: model_pb2.ModelSpec) -> Version:
         if not spec.name:
@@ -45,7 +45,7 @@ class Service:
     async def predict(self, version: Version, signature: str, inputs: Columns) -> Columns:
         if len({values.shape for values in inputs.values()}) != 1 or inputs["article"].ndim != 1:
             raise ServerError("INVALID_ARGUMENT", "Every input must have the same shape, [batch]")
-        return await self._batcher.submit(version, signature, inputs)
+        return await self.batcher.submit(version, signature, inputs)
 
     def metadata(self, spec: model_pb2.ModelSpec) -> Any:
         version = self.find(spec)

@@ -56,12 +56,12 @@ class Versions:
         """Switches to the highest version that loads. A broken one is tried again if it changes."""
         numbers = opening.export_versions(self.base)
         self.failures = {n: message for n, message in self.failures.items() if n in numbers}
-        for number in reversed(numbers):
+        for number, folder in reversed(numbers.items()):
             if self.current and number == self.current.number:
                 return
-            folder = self.base / str(number)
             contents = sorted(
-                (path, path.stat().st_size, path.stat().st_mtime_ns) for path in folder.rglob("*")
+                (path, path.lstat().st_size, path.lstat().st_mtime_ns, path.exists())
+                for path in folder.rglob("*")
             )
             if self._failed_as.get(number) == contents:
                 continue

@@ -7,6 +7,7 @@ from typing import Any
 from tfsumm import files
 from tfsumm.config import PHASES
 from tfsumm.errors import UserError
+from tfsumm.model.pretrained import CONFIG_FILE, PIECES_FILE, WEIGHTS_FILE
 from tfsumm.model.roles import Role, role_of
 from tfsumm.storage import frozen, hub
 from tfsumm.storage.trained import FORMAT_VERSION, TrainedModel, load_best
@@ -14,6 +15,11 @@ from tfsumm.storage.trained import FORMAT_VERSION, TrainedModel, load_best
 INITIAL = "initial"  # stands before the phases: the model that a run was given
 EXPORT_CARD = "assets.extra/tfsumm.json"
 EXPORT_PIECES = "assets.extra/spiece.model"
+_MODEL_NAMES = (
+    *("run.json", "best", "checkpoints", "prepared", "export", "pretrained.npz"),
+    *("saved_model.pb", "variables", "assets.extra"),
+    *(CONFIG_FILE, PIECES_FILE, WEIGHTS_FILE),
+)
 
 
 def read_versioned(path: Path) -> dict[str, Any]:
@@ -35,9 +41,11 @@ def best_path(run_dir: Path, phase: str) -> Path:
     return run_dir / "best" / f"{phase}.npz"
 
 
-def export_versions(folder: Path) -> list[int]:
-    names = (child.name for child in folder.iterdir() if child.is_dir()) if folder.is_dir() else ()
-    return sorted(int(name) for name in names if name.isascii() and name.isdigit())
+def export_versions(folder: Path) -> dict[int, Path]:
+    """Each version's folder, in order. A name may have leading zeros, and a link may dangle."""
+    children = sorted(folder.iterdir()) if folder.is_dir() else []
+    numbered = (c for c in children if c.name.isascii() and c.name.isdigit() and not c.is_file())
+    return dict(sorted((int(child.name), child) for child in numbered))
 
 
 def locate(model: str) -> Path:
@@ -50,7 +58,7 @@ def locate(model: str) -> Path:
             raise UserError(f"{folder} has no checkpoint yet")
         return found[-1]
     if versions := export_versions(folder):
-        folder /= str(versions[-1])
+        folder = versions[max(versions)]
     if not (folder / EXPORT_CARD).is_file():
         problem = (
             "is not a run folder, an export or a checkpoint"
@@ -67,6 +75,15 @@ def check(model: str) -> None:
     """Refuses what is plainly no model, with no download and no TensorFlow."""
     if not hub.is_checkpoint(model):
         locate(model)
+
+
+def model_files(model: str) -> list[Path]:
+    """The files and folders that are a model's own. A user's files may lie beside them."""
+    folder = Path(model).expanduser()
+    if not model or not folder.is_dir():
+        return []
+    own = [folder / name for name in _MODEL_NAMES]
+    return [*filter(Path.exists, own), *export_versions(folder).values()]
 
 
 def load_model(model: str) -> TrainedModel:

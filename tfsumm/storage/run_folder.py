@@ -19,6 +19,7 @@ from tfsumm.storage import arrays, opening, trained
 
 log = logging.getLogger(__name__)
 
+_OWN_NAMES = ("prepared", "best", "checkpoints", "tensorboard", "pretrained.npz")
 _LENGTHS = {f"{phase}_{unit}" for phase in PHASES for unit in ("steps", "epochs")}
 
 
@@ -44,7 +45,7 @@ class RunFolder:
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """Keeps other processes out. The system frees the lock if this one is killed."""
-        self.path.mkdir(parents=True, exist_ok=True)
+        self._claim()
         lock = filelock.FileLock(self.path / ".lock", blocking=False)
         try:
             lock.acquire()
@@ -54,6 +55,18 @@ class RunFolder:
             yield
         finally:
             lock.release()
+
+    def _claim(self) -> None:
+        """Refuses a folder in which a run would write over someone else's files."""
+        claim = self.path / ".tfsumm"  # it tells a start that failed from an unrelated folder
+        taken = [name for name in _OWN_NAMES if (self.path / name).exists()]
+        if taken and not self.has_begun and not claim.exists():
+            raise UserError(
+                f"{self.path} is no run folder, and a run would write over its {taken[0]}; "
+                "use another --run_dir"
+            )
+        self.path.mkdir(parents=True, exist_ok=True)
+        claim.touch()
 
     def record(self, options: Mapping[str, Any] | None) -> None:
         """Writes the run's options, or None for an imported model."""

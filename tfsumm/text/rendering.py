@@ -7,13 +7,16 @@ import tensorflow as tf
 
 from tfsumm.text.casing import CASINGS, MINOR_WORDS
 from tfsumm.text.encoding import CAPITALIZED, Articles, padded
-from tfsumm.text.tokenizer import SENTENCE_END, UNSPACED, Tokenizer, Tokens
+from tfsumm.text.sentences import AFTER_AN_ORDINAL, BEFORE_A_NUMBER, NEVER_LAST, OTHER_STOPS
+from tfsumm.text.tokenizer import UNSPACED, UNSPACED_SINCE_2, Tokenizer, Tokens
 
-_WIDE = rf"[{UNSPACED}\x{{3000}}-\x{{303F}}\x{{FF00}}-\x{{FF65}}ー]\p{{M}}*"
+_WIDE = rf"[{UNSPACED}{UNSPACED_SINCE_2}\x{{3000}}-\x{{303F}}\x{{FF00}}-\x{{FF65}}ー]\p{{M}}*"
 _CLOSING = r"[.,;:!?%)\]}”’]|\.\.+|['’](?i:s|t|re|ve|ll|d|m)"
-_OPENING = r"[(\[{“‘$£€#]"
+_OPENING = r"[(\[{“‘„$£€#]"
 _JOINING = r"[-‐/]"
 _MOST_WORDS = 100_000  # more than any summary has
+_ANY_END = f"[.!?{OTHER_STOPS}]"
+_LOWER_CASE = r"[\p{Ll}\p{M}]+\.?"
 _QUOTES = ('"', "`", "'")
 
 
@@ -47,15 +50,18 @@ def render(
         ids[..., None] == articles.ids[:, None, None, :]
     )  # [batch, hypotheses, steps, positions]
     words = _spell(ids, matches, peaks, articles, tokens, spellings)
-    if mode == "whitespace":
-        glued = tf.zeros_like(real)
-    else:
+    glued = goes_on = tf.zeros_like(real)
+    if mode != "whitespace":
         words = tf.where(_is(words, "``|''"), '"', words)
-        dropped, glued = _unpaired(words, real), _glued(words, matches, tokens)
+        # A mark that has no partner in the article either, as in 27" or 1), is as it should be.
+        surface = padded(tokens.surface, tokens.surface.values, "")[:, None]
+        alone_there = _unpaired(tf.where(_is(surface, "``|''"), '"', surface), surface != "")
+        dropped = _unpaired(words, real) & ~tf.reduce_any(matches & alone_there[:, None], axis=-1)
+        glued, goes_on = _spacing(words, matches, peaks, tokens, surface[:, 0])
         real &= ~dropped
         # The space before a dropped mark passes to the word after it.
         glued &= ~_previous(dropped & ~glued, False) | _is(words, _CLOSING)
-    return _write_out(words, real, glued, casing)
+    return _write_out(words, real, glued, goes_on, casing)
 
 
 def restyle(text: tf.Tensor, casing: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -66,14 +72,18 @@ def restyle(text: tf.Tensor, casing: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         tf.ensure_shape(tf.reshape(padded(part, part.values, filler), shape), [None] * 3)
         for part, filler in ((tokens.surface, ""), (tokens.start, -1), (tokens.end, -2))
     )
-    cased, _, spelled = _write_out(words, start >= 0, start == _previous(end, -2), casing)
+    glued = start == _previous(end, -2)
+    goes_on = (casing == CASINGS.index("sentence"))[:, None, None] & _is(words, _LOWER_CASE)
+    cased, _, spelled = _write_out(words, start >= 0, glued, goes_on, casing)
     return cased, spelled
 
 
 def _write_out(
-    words: tf.Tensor, real: tf.Tensor, glued: tf.Tensor, casing: tf.Tensor
+    words: tf.Tensor, real: tf.Tensor, glued: tf.Tensor, goes_on: tf.Tensor, casing: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     """Joins the `real` `words`, with no space before the `glued` ones, one sentence a line.
+
+    No sentence starts at a word that `goes_on`.
 
     Returns:
       The summaries [batch, hypotheses] in their `casing` [batch], their words as written, and the
@@ -82,11 +92,15 @@ def _write_out(
     casing = casing[:, None, None]
     # A sentence ends at its last mark, or at the quote or bracket that is glued to that mark.
     headline = casing >= CASINGS.index("title")
-    ends = _is(words, SENTENCE_END) & ~(headline & _is(words, "[!?]"))
-    ends &= ~_previous(_is(words, r"\p{Lu}"), False) | ~glued  # an initial
-    closers = _is(words, rf"""{SENTENCE_END}|[)\]"'”’」]""") & glued
+    ends = _is(words, _ANY_END) & ~(headline & _is(words, "[!?]"))
+    abbreviated = _previous(_is(words, rf"\p{{Lu}}|{NEVER_LAST}"), False)  # or an initial
+    for before, after in ((BEFORE_A_NUMBER, r"\d.*"), (r"\d\d?", AFTER_AN_ORDINAL)):
+        abbreviated |= _previous(_is(words, before), False) & _following(_is(words, after))
+    ends &= ~(abbreviated & glued & (words == "."))
+    ends &= ~(_is(words, "[.!?]") & _following(glued & _is(words, r"[\p{L}\p{N}].*")))  # .25
+    closers = _is(words, rf"""{_ANY_END}|[)\]"'”’」]""") & glued
     ends |= _previous(ends, False) & closers
-    new_line = _previous(ends, False) & ~closers & ~_is(words, _CLOSING)
+    new_line = _previous(ends, False) & ~closers & ~_is(words, _CLOSING) & ~goes_on
     opens = _previous(tf.zeros_like(real), True) | new_line
     opens |= _previous(opens & _is(words, rf"""{_OPENING}|["']"""), False)
 
@@ -108,6 +122,16 @@ def _previous(values: tf.Tensor, first: bool | int) -> tf.Tensor:
     return tf.concat([tf.fill(tf.shape(values[:, :, :1]), first), values[:, :, :-1]], axis=2)
 
 
+def _following(marks: tf.Tensor) -> tf.Tensor:
+    """`marks` one step earlier."""
+    return tf.concat([marks[:, :, 1:], tf.zeros_like(marks[:, :, :1])], axis=2)
+
+
+def _after_its_neighbour(matches: tf.Tensor) -> tf.Tensor:
+    """Of `matches`, those where the token before matches the position before too."""
+    return matches & tf.pad(_previous(matches, False)[..., :-1], [[0, 0]] * 3 + [[1, 0]])
+
+
 def _spell(
     ids: tf.Tensor,
     matches: tf.Tensor,
@@ -120,14 +144,19 @@ def _spell(
     known = ids < tf.size(spellings)
     usual = tf.gather(spellings, tf.where(known, ids, 0))
     # A capital that opens a sentence says nothing about the word, so other places come first.
-    doubtful = articles.shapes == 2 * CAPITALIZED + 1  # [batch, positions]
-    attended = peaks[..., None] == tf.range(tf.shape(doubtful)[1])
-    merit = tf.where(doubtful, 1, 3)[:, None, None, :] + tf.cast(attended, tf.int32)
-    position = tf.argmax(tf.where(matches, merit, 0), axis=-1, output_type=tf.int32)
+    doubtful = (articles.shapes == 2 * CAPITALIZED + 1)[:, None, None]
     surface = padded(tokens.surface, tokens.surface.values, "")
-    written = tf.gather(surface, position, batch_dims=1)
-    trusted = ~known | ~tf.gather(doubtful, position, batch_dims=1)
-    return tf.where(tf.reduce_any(matches, axis=-1) & trusted, written, usual)
+    # Within a copied phrase, as after a quote mark, the capital is copied too.
+    in_phrase = _after_its_neighbour(matches)
+    starts = tf.pad(_is(surface, _ANY_END)[:, :-1], [[0, 0], [1, 0]])[:, None, None]
+    sure = matches & (~doubtful | (in_phrase & ~starts))
+    attended = peaks[..., None] == tf.range(tf.shape(surface)[1])
+    merit = tf.add_n(
+        [n * tf.cast(x, tf.int32) for n, x in ((4, sure), (2, in_phrase), (1, attended))]
+    )
+    position = tf.argmax(tf.where(matches, 1 + merit, 0), axis=-1, output_type=tf.int32)
+    trusted = tf.reduce_any(sure | (matches & ~known[..., None]), axis=-1)
+    return tf.where(trusted, tf.gather(surface, position, batch_dims=1), usual)
 
 
 def _count(marks: tf.Tensor, reverse: bool = False) -> tf.Tensor:
@@ -136,7 +165,7 @@ def _count(marks: tf.Tensor, reverse: bool = False) -> tf.Tensor:
 
 def _unpaired(words: tf.Tensor, real: tf.Tensor) -> tf.Tensor:
     """Quote marks and brackets whose partner the summary left behind in the article."""
-    quote = _is(words, '["“”]') & real
+    quote = _is(words, '["“”„]') & real
     odd_one = quote & (_count(quote) % 2 == 1) & (_count(quote, reverse=True) == 1)
     opening, closing = (words == "(") & real, (words == ")") & real
     never_opened = closing & (_count(opening) == 0)
@@ -144,8 +173,10 @@ def _unpaired(words: tf.Tensor, real: tf.Tensor) -> tf.Tensor:
     return odd_one | never_opened | never_closed
 
 
-def _glued(words: tf.Tensor, matches: tf.Tensor, tokens: Tokens) -> tf.Tensor:
-    """Whether a token follows the one before with no space."""
+def _spacing(
+    words: tf.Tensor, matches: tf.Tensor, peaks: tf.Tensor, tokens: Tokens, surface: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Whether a token has no space before it, and whether its article starts no sentence there."""
     joins_left, joins_right = _is(words, _CLOSING), _is(words, _OPENING)
     for mark in _QUOTES:
         quote = words == mark
@@ -160,19 +191,30 @@ def _glued(words: tf.Tensor, matches: tf.Tensor, tokens: Tokens) -> tf.Tensor:
     # Where the article has the same two tokens side by side, its spacing wins. Pre-tokenized
     # articles space every mark, so theirs says nothing, unless it tells a hyphen from a dash.
     start, end = (padded(part, part.values, -1) for part in (tokens.start, tokens.end))
-    touches = (start[:, 1:] == end[:, :-1]) & (start[:, 1:] > 0)  # [batch, positions - 1]
-    marks = padded(tokens.words, _is(tokens.words.values, "[.,]"), False)[:, 1:]
+    touches = tf.pad((start[:, 1:] == end[:, :-1]) & (start[:, 1:] > 0), [[0, 0], [1, 0]])
+    leads = ~touches & tf.pad(touches[:, 1:], [[0, 0], [0, 1]])  # as the stop in .25 does
+    marks = _is(surface, "[.,]") & ~leads
     spaced, tight = (tf.reduce_sum(tf.cast(marks & t, tf.int32), 1) for t in (~touches, touches))
     pretokenized = (spaced > tight)[:, None, None]
-    hyphens = padded(tokens.words, tokens.words.values == "-", False)[:, 1:]
-    keeps_hyphens = tf.reduce_any(hyphens & touches, axis=1)[:, None, None]
+    keeps_hyphens = tf.reduce_any((surface == "-") & touches, axis=1)[:, None, None]
     at_dash = (words == "-") | _previous(words == "-", False)
     reliable = ~pretokenized | (keeps_hyphens & at_dash)
-    pair = _previous(matches, False)[..., :-1] & matches[..., 1:]
-    glued_there = tf.reduce_any(pair & touches[:, None, None, :], axis=-1)
-    follows_article = tf.reduce_any(pair, axis=-1) & reliable & ~_is(words, "[.,;:!?]")
-    negation = _is(words, "n") & tf.roll(_is(words, "['’]t"), -1, axis=2)  # ca n't
-    return tf.where(follows_article, glued_there, by_rule | glued_there | negation)
+
+    pair = _after_its_neighbour(matches)
+    # A stop that leads a word there is the same stop only if that word follows here.
+    word_follows = tf.pad(_following(pair)[..., 1:], [[0, 0]] * 3 + [[0, 1]])
+    pair &= word_follows | ~(leads & _is(surface, "[.,;:!?]"))[:, None, None]
+    attended = pair & (peaks[..., None] == tf.range(tf.shape(surface)[1]))
+    pair = tf.where(tf.reduce_any(attended, axis=-1, keepdims=True), attended, pair)
+
+    def there(positions: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_any(pair & positions[:, None, None], axis=-1)
+
+    follows_article = tf.reduce_any(pair, axis=-1) & reliable
+    negation = _is(words, "n") & _following(_is(words, "['’]t"))  # ca n't
+    glued = there(touches) | (~follows_article & (by_rule | negation))
+    is_cased = tf.reduce_any(_is(surface, r"\p{Lu}.*"), axis=1, keepdims=True)
+    return glued, follows_article & there(is_cased & _is(surface, _LOWER_CASE))
 
 
 def _apply_casing(
@@ -181,7 +223,7 @@ def _apply_casing(
     head = tf.strings.upper(tf.strings.regex_replace(words, "^(.).*", r"\1"), encoding="utf-8")
     capitalized = head + tf.strings.regex_replace(words, "^.(.*)", r"\1")
     # Names such as mBERT, tf.data and max_size keep their form.
-    lower_case = _is(words, r"[\p{Ll}\p{M}]+\.?")
+    lower_case = _is(words, _LOWER_CASE)
     inside_word = glued & _previous(_is(words, r".*[\p{L}'’]"), False)
     after_colon = _previous(_is(words, "[:?!]"), False)
     in_title = (after_colon | ~_is(words, MINOR_WORDS)) & ~inside_word

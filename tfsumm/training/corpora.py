@@ -1,11 +1,13 @@
 """The rows that a run trains and validates on."""
 
+import contextlib
+import hashlib
 import itertools
 import json
 import logging
 from collections.abc import Iterable, Iterator
 
-from tfsumm.config import TrainConfig
+from tfsumm.config import FORMAT_1_VALUES, TrainConfig
 from tfsumm.data.corpus import Corpus, draw, is_pair
 from tfsumm.data.rows import Row
 from tfsumm.errors import UserError
@@ -17,9 +19,23 @@ log = logging.getLogger(__name__)
 
 def open_corpus(config: TrainConfig, role: str) -> Corpus:
     """The `source` or `target`, with the splits that it lacks held out of its training rows."""
-    corpus = Corpus(getattr(config.run, role), config.read_options(role))
+    corpus = Corpus(getattr(config.run, role), config.read_options(role), role)
     corpus.hold_out("validation", *(["test"] if config.run.report_split == "test" else []))
     return corpus
+
+
+def file_digests(config: TrainConfig) -> dict[str, str]:
+    """For each corpus that is files, and is still there: a digest of their contents."""
+    digests = {}
+    for role in ("source", "target"):
+        spec, digest = getattr(config.run, role), hashlib.sha256()
+        if spec and not spec.startswith(("tfds:", "demo:")):
+            with contextlib.suppress(UserError):
+                for path in Corpus(spec, config.read_options(role)).paths():
+                    with path.open("rb") as file:
+                        digest.update(hashlib.file_digest(file, "sha256").digest())
+                digests[role] = digest.hexdigest()
+    return digests
 
 
 class RunCorpora:
@@ -68,8 +84,10 @@ class RunCorpora:
             (str(p.resolve()), p.stat().st_size, p.stat().st_mtime_ns)
             for p in corpus.files["train"]
         ]
+        read = self._config.read_options(role).as_dict()
+        read = {k: v for k, v in read.items() if v != FORMAT_1_VALUES.get(k)}  # as format 1 had it
         held = self._config.run.report_split == "test" and not corpus.has_own("test")
-        return json.dumps([stats, self._config.read_options(role).as_dict(), held])
+        return json.dumps([stats, read, held])
 
     def _pairs(self, role: str, split: str) -> Iterator[Row]:
         corpus, kept, skipped = self.corpora[role], 0, 0

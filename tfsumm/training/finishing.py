@@ -11,7 +11,7 @@ from tfsumm.data.rows import Row
 from tfsumm.decoding.summarizer import SummarizerPool
 from tfsumm.evaluation import baselines, metrics, scoring, tables
 from tfsumm.serving.exporter import export
-from tfsumm.storage import arrays, opening, trained
+from tfsumm.storage import arrays, opening, seen, trained
 from tfsumm.storage.run_folder import RunFolder
 from tfsumm.storage.trained import TrainedModel
 from tfsumm.training import validation
@@ -95,14 +95,14 @@ class Finisher:
         """Exports `model`, unless the run's newest export already holds it."""
         exports = self.folder.path / "export"
         if versions := opening.export_versions(exports):
-            newest = exports / str(versions[-1])
+            newest = versions[max(versions)]
             card = newest / opening.EXPORT_CARD
             if (
                 card.is_file()
                 and opening.read_versioned(card)["fingerprint"] == model.fingerprint()
             ):
                 return newest
-        return export(self.pool.get(model, exact=True), exports)
+        return export(self.pool.get(model, exact=True), exports, seen.read(self.folder.path))
 
     def report(self, models: dict[str, TrainedModel]) -> str:
         """Sample summaries by the last of `models`, and ROUGE of each beside the lead baseline."""
@@ -115,6 +115,12 @@ class Finisher:
             rows = self.prepared.validation[role]
             if split == "test":
                 rows = scoring.scorable_rows(open_corpus(self.config, role), split)
+                was_seen = seen.among(seen.read(self.folder.path), rows)
+                rows = [row for row, was in zip(rows, was_seen, strict=True) if not was]
+            if not rows:  # the model that the run started from was trained on them all
+                for cells in scores.values():
+                    cells.append("trained on")
+                continue
             outputs = {"lead": scoring.baseline_outputs(baselines.fitting_lead(rows), rows)}
             for system, model in models.items():
                 style = role if role in model.styles and system != "source only" else "source"

@@ -24,6 +24,8 @@ from tfsumm.training.selection import Selector, refuse_non_finite
 
 log = logging.getLogger(__name__)
 
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
 
 class Trainer(Protocol):
     def take_step(self, step: int, stop: bool) -> dict[str, float]:
@@ -49,12 +51,17 @@ def _catching_signals() -> Iterator[list[int]]:
         signal.signal(number, usual[number])
 
     if threading.current_thread() is threading.main_thread():
-        usual.update({n: signal.signal(n, note) for n in (signal.SIGINT, signal.SIGTERM)})
+        # A handler that was set outside Python could not be put back.
+        ours = [n for n in _SIGNALS if signal.getsignal(n) is not None]
+        usual.update({number: signal.signal(number, note) for number in ours})
     try:
         yield caught
     finally:
         for number, handler in usual.items():
             signal.signal(number, handler)
+        for number in caught:  # the host program's own handler hears of it, now that all is saved
+            if callable(usual[number]) and usual[number] is not signal.default_int_handler:
+                usual[number](number, None)
 
 
 @dataclass(frozen=True)

@@ -17,18 +17,18 @@ from tfsumm.data import prepared
 from tfsumm.data.prepared import PreparedExamples
 from tfsumm.data.rows import Row
 from tfsumm.errors import UserError
-from tfsumm.evaluation.scoring import warn_of_overlap
 from tfsumm.model import networks
 from tfsumm.model.blueprint import Blueprint
-from tfsumm.storage import frozen, opening, trained
+from tfsumm.storage import frozen, opening, seen, trained
 from tfsumm.storage.run_folder import RunFolder
 from tfsumm.storage.trained import Style, TrainedModel
 from tfsumm.text.vocabulary import Vocabulary, WordCounts, read_vocab_file
-from tfsumm.training.corpora import RunCorpora
+from tfsumm.training.corpora import RunCorpora, file_digests
 
 log = logging.getLogger(__name__)
 
 _HIGH_UNKNOWN_RATE = 0.3
+_DIGESTS = "files.json"
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,19 @@ class Prepared:
 
 def is_prepared(folder: RunFolder) -> bool:
     return folder.has_begun and (folder.prepared / "start.npz").is_file()
+
+
+def refuse_changed_corpora(config: TrainConfig, folder: RunFolder) -> None:
+    """A run trains on the rows that it prepared, so it would ignore new ones with no word."""
+    path = folder.prepared / _DIGESTS
+    before = files.read_json(path) if path.is_file() else {}  # format 1 kept none
+    for role, digest in file_digests(config).items() if before else ():
+        if digest != before.get(role, digest):
+            raise UserError(
+                f"{getattr(config.run, role)} has changed since the run in {folder.path} read it. "
+                "To train on the new rows, use another --run_dir, with "
+                f"--init_from={folder.path} to keep what was learned"
+            )
 
 
 def load(folder: RunFolder) -> Prepared:
@@ -108,8 +121,13 @@ def prepare(config: TrainConfig, folder: RunFolder, parent: TrainedModel | None)
                 _longest(examples, options) if pretrained else options.max_dec_steps,
                 decode.length_penalty,
             )
+    if parent:
+        seen.write(folder.path / seen.INHERITED, seen.read(config.run.init_from))
     for name, rows in tests.items():
-        warn_of_overlap(folder.path, name, rows)
+        if count := seen.among(seen.read(folder.path), rows).sum():
+            message = "warning: %d of %d test articles of %s are also in the training data"
+            log.warning(message, count, len(rows), name)
+    files.write_json(folder.prepared / _DIGESTS, file_digests(config))
 
     plain = {role: [dataclasses.astuple(row) for row in rows] for role, rows in validation.items()}
     files.write_json(folder.prepared / "validation.json", plain)

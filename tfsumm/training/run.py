@@ -91,7 +91,9 @@ def _train(
     report: bool,
     export: bool,
 ) -> Outcome:
-    if cluster.is_chief and not preparation.is_prepared(folder):
+    if cluster.is_chief and preparation.is_prepared(folder):
+        preparation.refuse_changed_corpora(folder.config_for(given), folder)
+    elif cluster.is_chief:
         config = folder.config_for(given)
         parent = opening.load_model(config.run.init_from) if config.run.init_from else None
         refuse_inapplicable(given, is_t5=bool(parent and parent.pretrained))
@@ -152,7 +154,7 @@ def _run_phases(
         if previous:
             weights, before = arrays.load(folder.best(previous.name))
             start = dataclasses.replace(start, weights=weights)
-        if phase.learns_offsets:
+        if phase.learns_offsets or ("target" in start.styles and "target" not in prepared.examples):
             start = dataclasses.replace(start, weights=with_offsets(start.weights))
         if "target" in prepared.examples and "target" not in phase.judged_on:
             # A run's model has no target style until a phase has learned one.

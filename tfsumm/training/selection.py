@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tfsumm.errors import TrainingError
-from tfsumm.model.roles import Weights
+from tfsumm.model.roles import Weights, keeping_target
 from tfsumm.storage import arrays, trained
 from tfsumm.storage.trained import TrainedModel
 from tfsumm.training.phases import Phase
@@ -67,6 +67,8 @@ class Selector:
         if is_best:
             self._best = {"score": score, "step": step, "source_at_start": self._source_at_start}
             self._best["rouge"] = {r: selection_score(m, "rouge") for r, m in measures.items()}
+            if "target" in self._start.styles and "target" not in phase.judged_on:
+                weights = keeping_target(weights, self._start.weights)  # nothing validates it
             model = dataclasses.replace(self._start, weights=weights)
             trained.save_best(self._path, model, **self._best)
         remark = " (best)" if is_best else "" if keeps_source else " (forgets the source)"

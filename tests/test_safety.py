@@ -1,0 +1,146 @@
+"""Nothing of the user's is lost, no score is on training rows, and a host program is left alone."""
+
+import os
+import random
+import shutil
+import sys
+
+import numpy as np
+import pytest
+
+from tests import support
+from tfsumm import analyze, api, command, files, summarize
+from tfsumm.experiments.comparison import Comparison
+from tfsumm.storage import seen
+from tfsumm.storage.opening import load_model
+
+PARENT = support.RELEASED / "run"
+ROWS = support.stories(3, seed=9)
+
+
+@pytest.fixture(autouse=True)
+def no_command_line(monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["tfsumm"])
+    monkeypatch.setattr("tfsumm.runtime.start_tensorflow", lambda: None)
+
+
+@pytest.mark.parametrize(
+    "output", ["p.source", "p.target", "link", "hard", "run/run.json", "a.cfg"]
+)
+def test_summarize_writes_over_nothing_that_it_reads(output, tmp_path):
+    for name in ("p.source", "p.target", "a.cfg"):
+        (tmp_path / name).write_text("# text\n")
+    (tmp_path / "link").symlink_to("p.target")
+    os.link(tmp_path / "p.source", tmp_path / "hard")
+    sys.argv.append(f"--flagfile={tmp_path / 'a.cfg'}")
+    model = shutil.copytree(PARENT, tmp_path / "run")
+    before = (tmp_path / output).read_bytes()
+    with pytest.raises(api.UserError, match="would overwrite an input"):
+        summarize.main(
+            {"model": model, "input": tmp_path / "p.source", "output": tmp_path / output}
+        )
+    assert (tmp_path / output).read_bytes() == before
+
+
+def test_analyze_and_compare_do_not_either(corpora, tmp_path):
+    data = support.write_rows(tmp_path / "results.json", support.stories(30))
+    with pytest.raises(api.UserError, match=r"--html: .* would overwrite an input"):
+        analyze.main({"data": [data], "html": data})
+    with pytest.raises(api.UserError, match=r"--run_dir: .* would overwrite an input"):
+        Comparison(corpora | {"target": data, "run_dir": tmp_path})
+
+
+def test_an_output_behind_a_link_survives_a_failure_and_keeps_its_mode(tmp_path):
+    kept, link = tmp_path / "kept", tmp_path / "out.jsonl"
+    kept.write_text("mine")
+    kept.chmod(0o600)
+    link.symlink_to(kept)
+    data = support.write_rows(tmp_path / "in.jsonl", ROWS)
+    with pytest.raises(api.UserError, match="--style=taget"):
+        summarize.main({"model": PARENT, "input": data, "output": link, "style": "taget"})
+    assert kept.read_text() == "mine"
+    files.write_text(link, "new")
+    assert link.is_symlink() and kept.read_text() == "new" and kept.stat().st_mode & 0o777 == 0o600
+
+
+def test_train_leaves_an_unrelated_folder_alone(corpora, tmp_path):
+    mine = support.write_rows(tmp_path / "prepared" / "validation.json", ROWS)
+    with pytest.raises(api.UserError, match="is no run folder"):
+        support.train_here(support.TINY | corpora | {"run_dir": tmp_path})
+    assert support.json_lines(mine.read_text()) == ROWS
+
+
+@pytest.fixture(scope="module")
+def on_one_file(corpora, tmp_path_factory):
+    """A run on a corpus with no splits, made while the host's generators were in known states."""
+    folder = tmp_path_factory.mktemp("one_file")
+    data = support.write_rows(folder / "all.jsonl", support.stories(200))
+    random.seed(5), np.random.seed(5)
+    support.train_here(support.TINY | {"source": data, "run_dir": folder / "run"})
+    return data, folder / "run", (random.random(), np.random.random())
+
+
+def test_training_leaves_the_hosts_generators_alone(on_one_file):
+    assert on_one_file[2] == (random.Random(5).random(), np.random.RandomState(5).random())
+
+
+def test_rows_that_a_model_trained_on_are_no_test(on_one_file, corpora, tmp_path, caplog):
+    data, run, _ = on_one_file
+    with pytest.raises(api.UserError, match=r"trained on all 40 test rows .*--report_split=test"):
+        Comparison(corpora | {"source": data, "init_from": run, "run_dir": tmp_path})
+
+    # A model also knows the rows of the one that it started from.
+    child = {"init_from": run, "target": corpora["target"], "run_dir": tmp_path / "child"}
+    support.prepare(support.TINY | child)
+    assert len(seen.read(tmp_path / "child")) == len(seen.read(run)) + 40
+
+
+def test_evaluate_leaves_them_out_for_an_export_too(exported, tmp_path, caplog):
+    trained_on = support.stories(2, "target")
+    data = support.write_rows(tmp_path / "a.jsonl", trained_on + ROWS)
+    assert api.evaluate(data, model=exported)["corpora"][0]["count"] == 3
+    assert "2 of 5 test articles of a.jsonl are also in the training data" in caplog.text
+    with pytest.raises(api.UserError, match="--split=train"):
+        api.evaluate(support.write_rows(data, trained_on), model=exported)
+
+
+def test_a_changed_corpus_is_noticed(on_one_file):
+    data, run, _ = on_one_file
+    text = data.read_text()
+    data.write_text(text)  # the same rows, saved again
+    support.train_here({"run_dir": run})
+    data.write_text(text.replace("fox", "cat"))
+    with pytest.raises(api.UserError, match=r"all\.jsonl has changed .* another --run_dir"):
+        support.train_here({"run_dir": run})
+    data.write_text(text)
+
+
+def test_training_on_the_source_alone_leaves_the_target_style_as_it_was(corpora, tmp_path):
+    more = {"self_critic_steps": 6, "eta_start": 0, "eta_end": 0, "select_by": "loss"}
+    more |= {"init_from": PARENT, "source": corpora["target"], "transfer_lr": 0.02}
+    support.train_here(support.TINY | more | {"run_dir": tmp_path})
+    before, after = (load_model(str(path)).weights for path in (PARENT, tmp_path))
+    assert np.abs(after["readout/kernel"] - before["readout/kernel"]).max() > 0.01
+    for name in before:
+        own = [w[name] + w.get(f"offset/{name}", 0) for w in (before, after)]
+        assert name.startswith("offset/") or np.allclose(*own, atol=1e-6), name
+
+
+def test_a_transfer_that_keeps_step_0_and_loses_to_the_lead_says_so(corpora, tmp_path, caplog):
+    rows = [row | {"summary": row["article"].split(".")[0]} for row in support.stories(20, seed=7)]
+    still = {"transfer_steps": 1, "transfer_lr": 0, "eta_start": 0, "eta_end": 0}
+    target = support.write_rows(tmp_path / "leads.jsonl", rows)
+    data = corpora | {"target": target, "init_from": PARENT, "run_dir": tmp_path / "run"}
+    support.train_here(support.TINY | still | data)
+    assert "the target style is the starting model" in caplog.text
+    assert "loses to a baseline: on the target's" in caplog.text
+    assert "loses to a baseline: on the source's" not in caplog.text
+
+
+def test_the_api_has_interrupted():
+    assert "Interrupted" in api.__all__ and issubclass(api.Interrupted, KeyboardInterrupt)
+
+
+def test_terminal_escapes_are_spelled_out(capsys):
+    command.show("a\x1b]0;title\x07\x9b2J\r\u202eb\né")
+    assert capsys.readouterr().out == "a\\u001b]0;title\\u0007\\u009b2J\\u000d\\u202eb\né\n"
