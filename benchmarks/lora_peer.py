@@ -70,7 +70,8 @@ class Peer:
 
     def summarize(self, rows: Rows) -> list[str]:
         self.model.eval()
-        order, texts = sorted(range(len(rows)), key=lambda i: _length(rows[i])), {}
+        order = sorted(range(len(rows)), key=lambda i: _length(rows[i]))
+        texts: dict[int, str] = {}
         for start in range(0, len(rows), 16):
             batch = order[start : start + 16]
             inputs = self._articles([rows[i] for i in batch])

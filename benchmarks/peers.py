@@ -1,4 +1,4 @@
-"""OpenNMT-py and t5-small, in an environment of their own. They are never dependencies."""
+"""The peers, in an environment of their own. They are never dependencies."""
 
 import datetime
 import json
@@ -14,6 +14,8 @@ _INSTALLS = (
     ["torch==2.13.0"],
     [
         "transformers",
+        "peft",
+        "rouge-score",
         "configargparse",
         "pyyaml",
         "pyonmttok",

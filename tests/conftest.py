@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from tests import support
+from tests import shortcuts, support
 from tfsumm import runtime
 
 os.environ["NO_GCE_CHECK"] = "true"
@@ -12,7 +12,7 @@ runtime.configure()
 runtime.collect_garbage_seldom()
 logging.getLogger("tfsumm").setLevel(logging.INFO)
 
-SLOW_FILES = ("test_training", "test_long_runs", "test_evaluation", "test_objective")
+SLOW_FILES = ("test_long_runs", "test_training", "test_objective", "test_evaluation", "test_t5")
 
 
 def pytest_collection_modifyitems(items):
@@ -24,11 +24,9 @@ def pytest_collection_modifyitems(items):
 def two_logical_cpus():
     import tensorflow as tf
 
-    tf.debugging.disable_traceback_filtering()
-    # Grappler takes longer than tiny runs do. The commands' own processes, and exports, keep it.
-    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
     cpu = tf.config.list_physical_devices("CPU")[0]
     tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+    shortcuts.take()
 
 
 @pytest.fixture(scope="session")

@@ -1,14 +1,19 @@
 """Made-up corpora, tiny models, and running the commands."""
 
 import functools
+import io
 import json
+import logging
 import os
 import random
+import runpy
 import shutil
 import subprocess
 import sys
 import tempfile
+import warnings
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -16,6 +21,7 @@ import pytest
 ROOT = Path(__file__).parent.parent
 RELEASED = ROOT / "tests" / "released" / "format-1"
 WORDS = [f"w{number}" for number in range(1500)]
+SYLLABLES = ("ka", "lo", "mi", "zu", "ren", "tha", "vo", "pi")
 
 TINY = {
     "vocab_size": 50,
@@ -42,9 +48,7 @@ def stories(count, style="source", seed=0):
     dice = random.Random(f"{style}{seed}")
     rows = []
     for number in range(count):
-        name = "".join(
-            dice.choices(["ka", "lo", "mi", "zu", "ren", "tha", "vo", "pi"], k=4)
-        ).title()
+        name = "".join(dice.choices(SYLLABLES, k=4)).title()
         animal = dice.choice(["fox", "owl", "goat", "heron", "otter"])
         place = dice.choice(["harbour", "orchard", "market", "bridge", "library"])
         day = dice.choice(["Monday", "Friday", "Sunday"])
@@ -76,6 +80,35 @@ def flags(**options):
 
 def command_line(name, *arguments, **options):
     return [sys.executable, "-m", f"tfsumm.{name}", *map(str, arguments), *flags(**options)]
+
+
+def quick_command_line(name, **options):
+    return [sys.executable, "-m", "tests.quick_command", name, *flags(**options)]
+
+
+def run_here(name, *arguments, stdin="", status=0, **options):
+    """As `run`, but in this process, which has imported TensorFlow already."""
+    out, errors = io.TextIOWrapper(io.BytesIO(), write_through=True), io.StringIO()
+    streams = {
+        "stdin": io.TextIOWrapper(io.BytesIO(stdin.encode())),
+        "stdout": out,
+        "stderr": errors,
+    }
+    argv, log, code = [name, *arguments, *flags(**options)], logging.getLogger("tfsumm"), 0
+    with (
+        mock.patch.multiple(sys, argv=argv, **streams),
+        mock.patch.multiple(log, handlers=[], propagate=True),
+        mock.patch("tfsumm.runtime.start_tensorflow"),
+        warnings.catch_warnings(action="ignore", category=RuntimeWarning),
+    ):
+        try:
+            runpy.run_module(f"tfsumm.{name}", run_name="__main__")
+        except SystemExit as stop:
+            code = stop.code
+    assert code == status, errors.getvalue()
+    return subprocess.CompletedProcess(
+        argv, code, out.buffer.getvalue().decode(), errors.getvalue()
+    )
 
 
 def run(name, *arguments, stdin=None, status=0, **options):

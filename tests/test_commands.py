@@ -50,7 +50,9 @@ def test_help_and_flag_errors_come_before_tensorflow(name, flag, status):
     ],
 )
 def test_a_mistake_is_one_line(name, options, message):
-    done = support.run(name, status=2, stdin="text", **options)
+    # One case starts TensorFlow in a process of its own, to show that its notices stay quiet.
+    run = support.run_here if "coverage" in options else support.run
+    done = run(name, status=2, stdin="text", **options)
     assert message in done.stderr and len(done.stderr.splitlines()) == 1 and not done.stdout
 
 
@@ -60,7 +62,7 @@ def test_summarize_keeps_one_row_for_each_input_row(model, tmp_path):
     data = support.write_rows(
         tmp_path / "in.jsonl", [{"text": article, "id": "x"}, {"text": ""}, {"text": article}]
     )
-    support.run("summarize", model=MODEL, input=data, output=tmp_path / "out.jsonl")
+    support.run_here("summarize", model=MODEL, input=data, output=tmp_path / "out.jsonl")
     rows = support.json_lines((tmp_path / "out.jsonl").read_text())
     assert [(row["id"], row["summary"]) for row in rows] == [
         ("x", expected.text),
@@ -72,7 +74,7 @@ def test_summarize_keeps_one_row_for_each_input_row(model, tmp_path):
 
 
 def test_evaluate_shows_the_lead_baseline_novelty_and_p_gen(corpora):
-    done = support.run(
+    done = support.run_here(
         "evaluate", "--json", model=MODEL, data=",".join(corpora.values()), style="source,target"
     )
     for corpus, style in zip(json.loads(done.stdout)["corpora"], corpora, strict=True):

@@ -179,6 +179,15 @@ def test_compare_runs_every_method_once_and_resumes(corpora, tmp_path, monkeypat
         "eta_end": 0,
         "target_size": 8,
     }
+    # With one vocabulary, the runs share their traces.
+    common = {word for row in support.stories(99) for word in metrics.words(row["article"])}
+    words = [
+        ".",
+        "visits",
+        *sorted(word for word in common if not word.startswith(support.SYLLABLES)),
+    ]
+    (tmp_path / "vocab").write_text("".join(f"{word} 1\n" for word in words))
+    short["vocab_path"] = str(tmp_path / "vocab")
     own = {"unseen": [unseen], "finetune_lrs": "1", "curve_sizes": "8", "run_dir": tmp_path}
     given = support.TINY | corpora | short | own | {"experiments": "transfer,scratch,reverse,curve"}
     results = Comparison(given, support.traces()).run()

@@ -39,7 +39,7 @@ class Copier:
         (Copier(3), WORDS[:11], (10, 1.5)),
         (Copier(3, cut_from=10), WORDS[:10], (7, 1.5)),
         # ROUGE would gain from 13 words, which is too long.
-        (Copier(3), WORDS[3:13], (10, 1.5)),
+        (Copier(3), WORDS[4:13], (10, 1.0)),
     ],
 )
 def test_the_best_rouge_whose_text_stays_in_shape_wins(copier, reference, expected):
@@ -49,9 +49,13 @@ def test_the_best_rouge_whose_text_stays_in_shape_wins(copier, reference, expect
     assert (tuned.min_length, tuned.length_penalty) == expected
 
 
-def test_a_run_stores_its_tuned_lengths_with_the_model(corpora, tmp_path):
-    # Six steps teach it to stop at once, so only a minimum length can bring it into shape.
-    options = {"source": corpora["source"], "tune_lengths": True, "min_dec_steps": 1}
-    support.train_here(support.TINY | options | {"run_dir": tmp_path})
-    assert opening.load_model(str(tmp_path)).styles["source"].min_length == 4
-    assert arrays.load(opening.locate(str(tmp_path)))[1]["tuned"]
+def test_a_run_stores_its_tuned_lengths_with_the_model(tmp_path):
+    # The model writes five words, and these references have seven; two thirds of its limit is six.
+    rows = [r | {"summary": f"{r['summary']} AT NOON"} for r in support.stories(20, "target", 5)]
+    target = support.write_rows(tmp_path / "longer.jsonl", rows)
+    still = {"transfer_steps": 1, "transfer_lr": 0, "eta_start": 0, "eta_end": 0}
+    data = {"init_from": support.RELEASED / "run", "target": target, "run_dir": tmp_path / "run"}
+    support.train_here(support.TINY | data | {"tune_lengths": True, **still})
+    styles = opening.load_model(str(tmp_path / "run")).styles
+    assert (styles["source"].min_length, styles["target"].min_length) == (2, 6)
+    assert arrays.load(opening.locate(str(tmp_path / "run")))[1]["tuned"]

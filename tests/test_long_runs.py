@@ -9,7 +9,6 @@ import sys
 import time
 
 import pytest
-import tensorflow as tf
 
 from tests import support
 from tfsumm.storage.run_folder import RunFolder
@@ -34,13 +33,6 @@ def wait_for(process, folder, phase, step):
         time.sleep(0.005)
 
 
-@pytest.fixture(scope="module", autouse=True)
-def optimized_as_a_command_is():
-    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
-    yield
-    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
-
-
 @pytest.fixture(scope="module")
 def unbroken(corpora, tmp_path_factory):
     folder = tmp_path_factory.mktemp("unbroken")
@@ -55,10 +47,8 @@ def test_a_run_stopped_by_any_signal_ends_in_the_same_weights(unbroken, corpora,
         ("transfer", 8, signal.SIGTERM),
     ]
     for phase, step, number in stops:
-        line = support.command_line("train", **OPTIONS, **corpora, run_dir=tmp_path)
-        with subprocess.Popen(
-            line, stderr=subprocess.PIPE, text=True, restore_signals=True
-        ) as process:
+        line = support.quick_command_line("train", **OPTIONS, **corpora, run_dir=tmp_path)
+        with subprocess.Popen(line, stderr=subprocess.PIPE, text=True, cwd=support.ROOT) as process:
             wait_for(process, tmp_path, phase, step)
             process.send_signal(number)
             errors = process.communicate(timeout=120)[1]
@@ -136,7 +126,8 @@ def run_workers(arguments):
             task = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})
             started.append(
                 subprocess.Popen(
-                    support.command_line("train", **options), env=os.environ | {"TF_CONFIG": task}
+                    support.quick_command_line("train", **options),
+                    env=os.environ | {"TF_CONFIG": task},
                 )
             )
         return started[-2:]

@@ -24,8 +24,8 @@ def test_matches_the_original_program(shared, tmp_path):
     folder = shared / "original_checkpoint"
     lengths = {"max_enc_steps": 60, "max_dec_steps": 14}
     files = {"checkpoint": folder / "model.ckpt", "vocab_path": folder / "vocab"}
-    support.run("import_checkpoint", run_dir=tmp_path / "run", **files, **lengths)
-    done = support.run(
+    support.run_here("import_checkpoint", run_dir=tmp_path / "run", **files, **lengths)
+    done = support.run_here(
         "summarize", "--score_references", model=tmp_path / "run", input=folder / "expected.jsonl"
     )
     expected = support.json_lines((folder / "expected.jsonl").read_text())

@@ -144,7 +144,9 @@ def test_leave_one_out_equals_a_hand_computation(critic, monkeypatch):
         expected -= gain / int(batch.summaries.lengths[row]) / 3 / 2
     assert abs(expected) > 0.01
     assert float(measures["self_critic"]) == pytest.approx(expected, abs=1e-5)
-    assert [measures["sampled_reward"], measures["greedy_reward"]] == pytest.approx([0.4, 0.45])
+    assert [float(measures[f"{kind}_reward"]) for kind in ("sampled", "greedy")] == pytest.approx(
+        [0.4, 0.45]
+    )
 
 
 def test_the_reference_changes_the_reward_and_not_the_rollout(critic):

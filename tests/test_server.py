@@ -137,7 +137,7 @@ def test_every_client_gets_what_summarize_gives(server, expected, model, tmp_pat
         ] * 7
         with pytest.raises(api.UserError, match="no such style"):
             client.summarize(ARTICLES, "other")
-    done = support.run(
+    done = support.run_here(
         "summarize", server=server.address, input=support.write_rows(tmp_path / "a.jsonl", ROWS)
     )
     assert [row["summary"] for row in support.json_lines(done.stdout)] == expected

@@ -121,7 +121,13 @@ def test_with_the_shared_weights_held_only_the_targets_own_weights_move(train):
 
 
 def test_the_self_critic_phase_raises_the_reward_with_no_cross_entropy(train, tmp_path):
-    critic = {"self_critic_steps": 60, "eta_start": 1, "eta_end": 1, "transfer_lr": 0.02}
+    critic = {
+        "self_critic_steps": 60,
+        "eta_start": 1,
+        "eta_end": 1,
+        "transfer_lr": 0.02,
+        "filler_share": 0,
+    }
     train(pretrain_steps=6, **critic, rl_samples=4, rl_baseline="leave_one_out")
     events = EventAccumulator(str(tmp_path / "run" / "tensorboard"), {"tensors": 0}).Reload()
     rewards = [tf.make_ndarray(e.tensor_proto) for e in events.Tensors("sampled_reward/source")]
@@ -156,6 +162,14 @@ def test_extending_the_vocabulary_keeps_old_rows_and_frozen_layers_stay(train, t
     assert np.array_equal(model.weights["embedding/words"][:50], parent.weights["embedding/words"])
     for name, is_frozen in (("encoder/forward/kernel", True), ("decoder/lstm/kernel", False)):
         assert np.array_equal(model.weights[name], parent.weights[name]) == is_frozen
+
+
+def test_joint_training_has_a_vocabulary_of_both_corpora(corpora, tmp_path):
+    rows = [row | {"summary": "A QUOKKA"} for row in support.stories(50, "target")]
+    data = {"target": support.write_rows(tmp_path / "few.jsonl", rows), "run_dir": tmp_path}
+    prepared, (phase,) = support.prepare(support.TINY | corpora | data | {"method": "joint"})
+    assert {"quokka", "visits"} <= set(prepared.start.vocabulary.words)
+    assert phase.lessons[0].objective.roles == ("source", "target")
 
 
 def test_word_vectors(tmp_path):

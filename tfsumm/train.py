@@ -1,8 +1,9 @@
-"""Pre-trains on a source corpus, adapts to a target, and exports. The same command resumes.
+"""Trains a summarizer and exports it. The same command resumes.
 
+    python -m tfsumm.train --flagfile=t5_small.cfg --target=CORPUS --run_dir=DIR
     python -m tfsumm.train [--flagfile=F] --source=CORPUS [--target=CORPUS] --run_dir=DIR
 
-A CORPUS is a file, a glob, a folder of train* / validation* / test* files, tfds:NAME, or
+A CORPUS is a file, a glob, a folder of train, validation and test files, tfds:NAME, or
 demo:tensorflow|stdlib|numpy. With no corpus, it trains on the demo corpora.
 """
 

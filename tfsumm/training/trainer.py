@@ -77,7 +77,7 @@ class PhaseTrainer:
             np.array([(phase.config.run.seed, place) for place in places], np.int64),
             Rates(*(rate * np.float32(scale) for scale in scales)),
             np.float32(options.max_grad_norm),
-            tuple(LossWeights(*np.float32(each)) for each in phase.loss_weights(step)),
+            tuple(LossWeights(*map(np.float32, each)) for each in phase.loss_weights(step)),
             self._habits,
             np.float32(stop),
         )

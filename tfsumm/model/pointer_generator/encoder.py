@@ -21,6 +21,7 @@ class Encoder(NamedLayer):
         )
         for layer in (self.forward, self.backward):
             layer.build((None, None, self.options.emb_dim))
+            layer.supports_masking = True  # or it warns that the mask goes no further, as intended
         self.cell_kernel = self.weight("bridge/cell/kernel", 2 * hidden, hidden)
         self.cell_bias = self.weight("bridge/cell/bias", hidden)
         self.hidden_kernel = self.weight("bridge/hidden/kernel", 2 * hidden, hidden)

@@ -124,7 +124,8 @@ class StyledPointerGenerator:
             state, step, _ = decoder_step(
                 self._weights, encoded.memory, state, word_input, bias, network.arithmetic
             )
-            prediction = Prediction(*network.head(step, style), step.attention)
+            readout, gate = network.head(step, style)
+        prediction = Prediction(readout, gate, step.attention)
         return state, self._choice.mixture(prediction, encoded.words, encoded.unlisted)
 
     def force(

@@ -1,0 +1,35 @@
+"""The share of summaries that their article entails, by a model that nothing here trains on.
+
+python judge.py FILE
+
+It runs in the peers' environment. FILE maps each system to its [article, summary] pairs.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import torch
+import transformers
+
+JUDGE, MOST_TOKENS = "facebook/bart-large-mnli", 512
+
+
+def main(systems: dict[str, list[list[str]]]) -> dict[str, float]:
+    tokenizer = transformers.AutoTokenizer.from_pretrained(JUDGE)
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(JUDGE).eval()
+
+    def entails(article: str, summary: str) -> bool:
+        limit = {"truncation": "only_first", "max_length": MOST_TOKENS}
+        with torch.no_grad():
+            logits = model(**tokenizer(article, summary, return_tensors="pt", **limit)).logits
+        return model.config.id2label[int(logits.argmax())] == "entailment"
+
+    verdicts = {
+        pair: entails(*pair) for pair in {(a, s) for own in systems.values() for a, s in own}
+    }
+    return {name: sum(verdicts[a, s] for a, s in own) / len(own) for name, own in systems.items()}
+
+
+if __name__ == "__main__":
+    print(json.dumps(main(json.loads(Path(sys.argv[1]).read_text()))))

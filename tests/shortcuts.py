@@ -1,0 +1,34 @@
+"""Work that takes longer than the tiny runs of the tests do, and that is not done again and again.
+
+Commands started by `support.run`, and exports in a server or the C++ loader, take no shortcut.
+"""
+
+
+def take():
+    import tensorflow as tf
+
+    from tfsumm.decoding import summarizer
+    from tfsumm.training import board
+
+    tf.debugging.disable_traceback_filtering()
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+
+    draw, drawn = board._heat_map, []
+
+    def draw_once(*arguments):
+        drawn[:] = drawn or [draw(*arguments)]
+        return drawn[0]
+
+    trace, traced = summarizer.SummaryGraph, {}
+
+    def trace_each_model_once(trained, *for_a_pool):
+        if for_a_pool:
+            return trace(trained, *for_a_pool)
+        key = (
+            trained.blueprint,
+            trained.decode,
+            *(w.tobytes() for _, w in sorted(trained.weights.items())),
+        )
+        return traced.get(key) or traced.setdefault(key, trace(trained))
+
+    board._heat_map, summarizer.SummaryGraph = draw_once, trace_each_model_once
