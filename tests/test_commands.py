@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import zipfile
 import pytest
 
 from tests import support
+from tfsumm import __main__ as listing
 from tfsumm import flagfiles
 from tfsumm.config import TRAIN_GROUPS, TrainConfig
 from tfsumm.errors import UserError
@@ -54,6 +56,22 @@ def test_a_mistake_is_one_line(name, options, message):
     run = support.run_here if "coverage" in options else support.run
     done = run(name, status=2, stdin="text", **options)
     assert message in done.stderr and len(done.stderr.splitlines()) == 1 and not done.stdout
+
+
+def test_the_package_lists_every_command_and_has_a_version(capsys):
+    assert listing.main([]) == listing.main(["--version"]) == 0 and listing.main(["train"]) == 2
+    out, errors = capsys.readouterr()
+    modules = (support.ROOT / "tfsumm").glob("[a-z]*.py")
+    commands = {path.stem for path in modules if "command.run(" in path.read_text()}
+    assert set(re.findall(r"tfsumm\.(\w+)", out)) == commands == set(COMMANDS)
+    assert re.search(r"^tfsumm \d+\.\d+", out, re.M) and "python -m tfsumm.train" in errors
+
+
+def test_help_leads_with_what_matters_and_reads_the_right_way_round():
+    text = support.run_here("summarize", "--help").stdout
+    flags = re.findall(r"^  --(\S+?)(?:=|$)", text, re.M)
+    assert flags[:3] == ["model", "input", "output"] and len(flags) == len(set(flags))
+    assert "hidden_dim" not in flags and {"max_enc_steps", "[no]score_references"} <= set(flags)
 
 
 def test_summarize_keeps_one_row_for_each_input_row(model, tmp_path):

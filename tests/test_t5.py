@@ -14,6 +14,8 @@ from tfsumm.config import ReadOptions
 from tfsumm.decoding.beam import Limits, beam_search
 from tfsumm.experiments import analysis
 from tfsumm.experiments.analysis_options import AnalyzeOptions
+from tfsumm.experiments.comparison import Comparison
+from tfsumm.experiments.comparison_report import write_reports
 from tfsumm.model import networks, roles
 from tfsumm.storage import arrays
 from tfsumm.storage.opening import load_model
@@ -205,6 +207,17 @@ def test_transfer_rl_with_a_source_and_coverage_on_two_devices(adapted, corpora,
             np.abs(weights[n] - prepared.start.weights[n]).max() for n in (name, f"offset/{name}")
         ]
         assert moves[1] == pytest.approx(20 * moves[0], rel=0.01) and moves[0] > 0
+
+
+def test_compare_needs_no_source_and_trains_no_t5_from_nothing(corpora, tmp_path):
+    given = options_for(corpora, tmp_path, finetune_lrs="1", transfer_steps=20)
+    with pytest.raises(api.UserError, match="--experiments=scratch trains from nothing"):
+        Comparison(given | {"experiments": "scratch"})
+    results = Comparison(given | {"experiments": "transfer"}, support.traces()).run()
+    rouge = {system["name"]: system["corpora"][0]["rouge1"] for system in results["systems"]}
+    untrained = rouge["source only (out-of-domain)"]
+    assert min(rouge["TransferRL"], rouge["fine-tune (mix-domain)"]) > untrained + 5
+    assert "target (target)" in write_reports(results, tmp_path)
 
 
 def test_analyze_reads_it(adapted, corpora):

@@ -172,6 +172,31 @@ def test_joint_training_has_a_vocabulary_of_both_corpora(corpora, tmp_path):
     assert phase.lessons[0].objective.roles == ("source", "target")
 
 
+@pytest.mark.parametrize(
+    ("cause", "message"),
+    [
+        ("failed to allocate memory", "Out of memory; raise --accumulate"),
+        ("events.out; No space left on device", "No space left for"),
+    ],
+)
+def test_memory_and_disk_are_told_apart(cause, message, train, monkeypatch):
+    def fail(*_):
+        raise tf.errors.ResourceExhaustedError(None, None, cause)
+
+    monkeypatch.setattr(preparation, "prepare", fail)
+    with pytest.raises(api.TrainingError, match=message):
+        train()
+
+
+def test_a_gpu_that_tensorflow_cannot_use_is_pointed_out(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("tfsumm.training.cluster._NVIDIA_GPUS", tmp_path)
+    (tmp_path / "0000:01:00.0").mkdir()
+    assert Cluster(2).devices() == "CPU:0, CPU:1" and not caplog.text
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+    Cluster(1)
+    assert "NVIDIA GPU that TensorFlow cannot use" in caplog.text
+
+
 def test_word_vectors(tmp_path):
     model = support.random_model([f"w{n}" for n in range(20)], emb_dim=3)
     table = model.weights["embedding/words"]

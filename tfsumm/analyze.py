@@ -56,4 +56,4 @@ def _training_summaries(options: AnalyzeOptions, read: ReadOptions) -> Iterable[
 
 
 if __name__ == "__main__":
-    command.run(__doc__, (AnalyzeOptions, ReadOptions), main)
+    command.run(__doc__, (AnalyzeOptions, ReadOptions), main, "data model html")

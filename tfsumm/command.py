@@ -6,7 +6,7 @@ import os
 import re
 import sys
 import textwrap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +20,16 @@ def run(
     description: str | None,
     groups: Sequence[type[Options]],
     main: Callable[[dict[str, Any]], None],
+    first: str = "",
+    unlisted: Collection[str] = (),
 ) -> None:
-    """Parses the command line and calls `main` with the options that were given."""
+    """Parses the command line and calls `main` with the options that were given.
+
+    The help leads with the flags named in `first`. It leaves out the `unlisted` ones, which are
+    taken so that one flagfile can serve several commands.
+    """
     if {"-h", "--help", "--helpfull", "--helpshort"} & set(sys.argv[1:]):
-        print(_help(description or "", groups))
+        print(_help(description or "", groups, first.split(), unlisted))
         return
     # Tables quote the user's text, which the terminal's encoding may not hold.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
@@ -84,20 +90,32 @@ def _fail(message: str, status: int) -> None:
     sys.exit(status)
 
 
-def _help(description: str, groups: Sequence[type[Options]]) -> str:
-    lines = [
-        description.strip(),
-        "",
-        "  --flagfile=FILE",
-        "      Read flags, one a line. Later flags win.",
-    ]
+def _help(
+    description: str, groups: Sequence[type[Options]], first: list[str], unlisted: Collection[str]
+) -> str:
+    fields = {field.name: field for group in groups for field in dataclasses.fields(group)}
+    lines = [description.strip(), ""]
+    for name in first:
+        lines += _described(fields[name])
+    lines += ["  --flagfile=FILE", "      Read flags, one a line. Later flags win."]
     for group in groups:
-        lines += ["", (group.__doc__ or "").splitlines()[0]]
-        for field in dataclasses.fields(group):
-            text = field.metadata["help"]
-            if field.metadata["choices"]:
-                text += f" From: {', '.join(field.metadata['choices'])}."
-            default = "" if field.default is None else field.default
-            lines.append(f"  {as_typed(field.name, default)}")
-            lines += textwrap.wrap(text, 100, initial_indent=" " * 6, subsequent_indent=" " * 6)
+        if names := [name for name in group.names() if name not in (*first, *unlisted)]:
+            lines += ["", (group.__doc__ or "").splitlines()[0]]
+            lines += [line for name in names for line in _described(fields[name])]
     return "\n".join(lines)
+
+
+def _described(field: dataclasses.Field) -> list[str]:
+    text, flag = (
+        field.metadata["help"],
+        as_typed(field.name, "" if field.default is None else field.default),
+    )
+    if field.metadata["choices"]:
+        text += f" From: {', '.join(field.metadata['choices'])}."
+    if isinstance(field.default, bool):  # its help says what it does when on
+        flag = f"--[no]{field.name}"
+        text += f" Default: {'on' if field.default else 'off'}."
+    return [
+        f"  {flag}",
+        *textwrap.wrap(text, 100, initial_indent=" " * 6, subsequent_indent=" " * 6),
+    ]

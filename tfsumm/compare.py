@@ -23,4 +23,10 @@ def main(given: dict[str, Any]) -> None:
 
 
 if __name__ == "__main__":
-    command.run(__doc__, (CompareOptions, *TRAIN_GROUPS), main)
+    command.run(
+        __doc__,
+        (CompareOptions, *TRAIN_GROUPS),
+        main,
+        "target source run_dir init_from experiments",
+        ["id_field", "report_split"],
+    )

@@ -116,6 +116,10 @@ class ModelOptions(Options):
     max_dec_steps: int = option(64, "Most tokens in a summary.", low=1)
 
 
+# What a trained model has settled: given again, one of these can only agree or be refused.
+SETTLED = frozenset(ModelOptions.names()) - {"max_enc_steps", "max_dec_steps"}
+
+
 @dataclass(frozen=True)
 class DecodeOptions(Options):
     """Beam search. A trained model carries these, and a flag overrides them."""
@@ -126,7 +130,7 @@ class DecodeOptions(Options):
     length_penalty: float = option(1.0, "Rank by log-probability / length ** this.", low=0)
     block_ngram: int = option(3, "Never repeat this many words in a row; 0 allows it.", low=0)
     prefer_supported: bool = option(
-        False, "Prefer a summary whose names and numbers are all in the article. On for a T5."
+        False, "Prefer a summary whose names and numbers are in the article. A T5 turns it on."
     )
     shortlist: int = option(
         0, "Search only this many frequent words and the article's own; 0 is exact.", low=0

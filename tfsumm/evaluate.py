@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tfsumm import command, runtime
-from tfsumm.config import DecodeOptions, EvaluateOptions, ModelOptions, ReadOptions
+from tfsumm.config import SETTLED, DecodeOptions, EvaluateOptions, ModelOptions, ReadOptions
 from tfsumm.options import Options, option
 from tfsumm.storage import opening
 
@@ -36,5 +36,9 @@ def main(given: dict[str, Any]) -> None:
 
 if __name__ == "__main__":
     command.run(
-        __doc__, (EvaluateOptions, OutputOptions, ReadOptions, DecodeOptions, ModelOptions), main
+        __doc__,
+        (EvaluateOptions, OutputOptions, ReadOptions, DecodeOptions, ModelOptions),
+        main,
+        "model data json",
+        {*SETTLED, "n_best"},
     )

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tfsumm import command, runtime
-from tfsumm.config import MODEL_HELP, DecodeOptions, ModelOptions
+from tfsumm.config import MODEL_HELP, SETTLED, DecodeOptions, ModelOptions
 from tfsumm.options import Options, option
 from tfsumm.storage import opening, seen
 from tfsumm.storage.opening import load_model
@@ -37,4 +37,6 @@ def main(given: dict[str, Any]) -> None:
 
 
 if __name__ == "__main__":
-    command.run(__doc__, (ExportOptions, DecodeOptions, ModelOptions), main)
+    command.run(
+        __doc__, (ExportOptions, DecodeOptions, ModelOptions), main, "model export_dir", SETTLED
+    )

@@ -19,4 +19,4 @@ def main(given: dict[str, Any]) -> None:
 
 
 if __name__ == "__main__":
-    command.run(__doc__, (ServeOptions,), main)
+    command.run(__doc__, (ServeOptions,), main, "model_base_path port rest_api_port")

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from tfsumm import command, files, runtime
-from tfsumm.config import MODEL_HELP, DecodeOptions, ModelOptions, ReadOptions
+from tfsumm.config import MODEL_HELP, SETTLED, DecodeOptions, ModelOptions, ReadOptions
 from tfsumm.data import rows as row_rules
 from tfsumm.data.corpus import PAIRS, Corpus
 from tfsumm.data.rows import Row
@@ -41,7 +41,9 @@ class SummarizeOptions(Options):
     score_references: bool = option(
         False, "Add each reference's log-probabilities and coverage loss."
     )
-    batch_size: int = option(32, "Articles decoded together. It does not change the result.", low=1)
+    batch_size: int = option(
+        0, "Articles decoded together; 0 suits the network. It changes no result.", low=0
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -130,4 +132,10 @@ def _opened(output: str) -> contextlib.AbstractContextManager[BinaryIO]:
 
 
 if __name__ == "__main__":
-    command.run(__doc__, (SummarizeOptions, ReadOptions, DecodeOptions, ModelOptions), main)
+    command.run(
+        __doc__,
+        (SummarizeOptions, ReadOptions, DecodeOptions, ModelOptions),
+        main,
+        "model input output style",
+        {*SETTLED, "n_best"},
+    )

@@ -24,4 +24,4 @@ def main(given: dict[str, Any]) -> None:
 
 
 if __name__ == "__main__":
-    command.run(__doc__, TRAIN_GROUPS, main)
+    command.run(__doc__, TRAIN_GROUPS, main, "target source run_dir init_from", ["id_field"])

@@ -14,6 +14,7 @@ from tfsumm.storage.trained import Style, TrainedModel
 from tfsumm.text.casing import CASINGS
 
 _SORTED_BATCHES = 16
+_LSTM_BATCH, _T5_BATCH = 32, 16  # a T5's batch sets the peak memory of its whole run
 T = TypeVar("T")
 
 
@@ -39,9 +40,10 @@ class Scored:
 
 class Summarizer:
     def __init__(
-        self, trained: TrainedModel, batch_size: int = 32, graph: SummaryGraph | None = None
+        self, trained: TrainedModel, batch_size: int = 0, graph: SummaryGraph | None = None
     ) -> None:
-        self.trained, self._batch_size = trained, batch_size
+        self.trained = trained
+        self._batch_size = batch_size or (_T5_BATCH if trained.pretrained else _LSTM_BATCH)
         self.graph = graph or SummaryGraph(trained)
 
     def summarize(

@@ -3,12 +3,17 @@
 import contextlib
 import functools
 import json
+import logging
 import os
+from pathlib import Path
 
 import tensorflow as tf
 
 from tfsumm.errors import UserError
 
+log = logging.getLogger(__name__)
+
+_NVIDIA_GPUS = Path("/proc/driver/nvidia/gpus")
 # A process keeps its strategy for all its runs. A second one on the same devices would number its
 # collective ops from the start again, and they would clash with the first one's.
 _across_devices = functools.cache(tf.distribute.MirroredStrategy)
@@ -21,11 +26,19 @@ class Cluster:
     def __init__(self, cpu_devices: int) -> None:
         gpus = tf.config.list_physical_devices("GPU")
         with contextlib.suppress(RuntimeError):  # TensorFlow has started; checked below
+            for gpu in gpus:  # or the first process takes all of a GPU's memory
+                tf.config.experimental.set_memory_growth(gpu, True)
             if cpu_devices > 1 and not gpus:
                 copies = [tf.config.LogicalDeviceConfiguration()] * cpu_devices
                 tf.config.set_logical_device_configuration(
                     tf.config.list_physical_devices("CPU")[0], copies
                 )
+        hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+        if not gpus and not hidden and any(_NVIDIA_GPUS.glob("*")):
+            log.warning(
+                "warning: this machine has an NVIDIA GPU that TensorFlow cannot use, so training "
+                "is on the CPU; install tfsumm's `gpu` extra"
+            )
         self.workers = _worker_count()
         if self.workers > 1:
             self.strategy = _across_workers()
@@ -39,6 +52,14 @@ class Cluster:
             self.strategy = _across_devices(tuple(devices if gpus else devices[:cpu_devices]))
             self.is_chief = True
         self._sum = tf.function(self._sum_over_replicas, autograph=False)
+
+    def devices(self) -> str:
+        own = ", ".join(d.partition("device:")[2] for d in self.strategy.extended.worker_devices)
+        return (
+            own
+            if self.workers == 1
+            else f"{own} and the devices of {self.workers - 1} more worker(s)"
+        )
 
     def any(self, value: bool = False) -> bool:
         """Waits for every worker, and tells whether any passed True."""

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import errno
 import logging
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -67,8 +68,8 @@ def train(
             if error.errno not in _NO_ROOM:
                 raise
             raise _disk_is_full(folder) from None
-        except tf.errors.ResourceExhaustedError as error:
-            if "OOM" not in error.message:
+        except (tf.errors.ResourceExhaustedError, MemoryError) as error:
+            if any(os.strerror(number) in str(error) for number in _NO_ROOM):
                 raise _disk_is_full(folder) from None
             raise TrainingError("Out of memory; raise --accumulate to split each batch") from None
         except _LOST_WORKER:
@@ -115,7 +116,7 @@ def _train(
         return Outcome(None, "")
 
     folder.record(config.as_dict())
-    log.info("Training in %s on %d device(s)", folder.path, cluster.strategy.num_replicas_in_sync)
+    log.info("Training in %s on %s", folder.path, cluster.devices())
     with contextlib.closing(Board(folder.path / "tensorboard")) as board:
         board.options(config.as_dict())
         board.scalars(
