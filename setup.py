@@ -33,6 +33,7 @@ setup(
         "matplotlib",
         "nltk",
         "numpy",
+        "openpyxl>=3.1",
         "pyarrow",
         "regex",
         "requests",
@@ -40,6 +41,7 @@ setup(
         "sacrebleu",
         "safetensors",
         "tqdm",
+        "xlsxwriter",
     ],
     extras_require={
         "analyze": ["spacy>=3.8"],
@@ -48,6 +50,7 @@ setup(
             "build",
             "import-linter>=2.5",
             "mypy",
+            "prometheus_client",
             "psutil",
             "pytest",
             "pytest-xdist>=3.8",

@@ -16,7 +16,7 @@ from typing import Any
 from benchmarks import workload
 from benchmarks.workload import BATCH, SUMMARY, VOCABULARY
 from tfsumm import flagfiles, runtime
-from tfsumm.config import TRAIN_GROUPS, TrainConfig
+from tfsumm.train_config import TRAIN_GROUPS, TrainConfig
 
 runtime.start_tensorflow()
 

@@ -16,7 +16,7 @@ from typing import Any
 
 from benchmarks import peers, workload
 from tfsumm import files, flagfiles, runtime
-from tfsumm.config import TRAIN_GROUPS, TrainConfig
+from tfsumm.train_config import TRAIN_GROUPS, TrainConfig
 
 runtime.start_tensorflow()
 

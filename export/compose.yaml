@@ -10,6 +10,7 @@ services:
       - --model_config_file=/config/models.config
       - --enable_batching=true
       - --batching_parameters_file=/config/batching.config
+      - --monitoring_config_file=/config/monitoring.config
     ports:
       - 127.0.0.1:8500:8500
       - 127.0.0.1:8501:8501
@@ -17,3 +18,4 @@ services:
       - ${EXPORT_DIR:?set EXPORT_DIR to the absolute path of a folder of numbered exports}:/models/tfsumm:ro
       - ./models.config:/config/models.config:ro
       - ./batching.config:/config/batching.config:ro
+      - ./monitoring.config:/config/monitoring.config:ro

@@ -134,15 +134,15 @@ def train_here(options, report=False):
 
 def prepare(given):
     """What a run has before its first step, and its phases."""
-    from tfsumm.config import TrainConfig
     from tfsumm.storage.opening import load_model
     from tfsumm.storage.run_folder import RunFolder
-    from tfsumm.training import preparation
+    from tfsumm.train_config import TrainConfig
+    from tfsumm.training import inheritance, preparation
     from tfsumm.training.phases import plan
 
     config, folder = TrainConfig.from_options(given), RunFolder(given["run_dir"])
     parent = load_model(config.run.init_from) if config.run.init_from else None
-    config = preparation.inherit(config, given, parent) if parent else config
+    config = inheritance.inherit(config, given, parent) if parent else config
     preparation.prepare(config, folder, parent)
     prepared = preparation.load(folder)
     return prepared, plan(config, prepared.examples, prepared.start.blueprint)
@@ -150,7 +150,7 @@ def prepare(given):
 
 def flagfile(name):
     from tfsumm import flagfiles
-    from tfsumm.config import TRAIN_GROUPS
+    from tfsumm.train_config import TRAIN_GROUPS
 
     return flagfiles.parse([f"--flagfile={name}"], TRAIN_GROUPS)
 
@@ -214,7 +214,7 @@ def nodes_of(export):
     return [*graph.node, *(node for each in graph.library.function for node in each.node_def)]
 
 
-def assert_stock_ops(export):
+def assert_stock_ops(export, form=b"NFC"):
     """Every op is one that TF-Serving links, and can run."""
     import tensorflow as tf
 
@@ -227,7 +227,7 @@ def assert_stock_ops(export):
     assert not [op for op in ops if any(part in op for part in ("Xla", "Cudnn", "PyFunc", "Mkl"))]
     assert not any(each.attr["_XlaMustCompile"].b for each in (*functions, *nodes))
     assert not any("GPU" in node.device for node in nodes)
-    assert normalization_forms(export) <= {b"NFC"}
+    assert normalization_forms(export) <= {form}
 
 
 def normalization_forms(export):

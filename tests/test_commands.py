@@ -13,8 +13,8 @@ import pytest
 from tests import support
 from tfsumm import __main__ as listing
 from tfsumm import flagfiles
-from tfsumm.config import TRAIN_GROUPS, TrainConfig
 from tfsumm.errors import UserError
+from tfsumm.train_config import TRAIN_GROUPS, TrainConfig
 
 MODEL = support.RELEASED / "run"
 COMMANDS = [

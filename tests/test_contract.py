@@ -1,16 +1,19 @@
 """What every network must do behind the seam."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from tests import support, tiny_t5
 from tfsumm.decoding.beam import Limits, beam_search
-from tfsumm.decoding.graph import Request
+from tfsumm.decoding.graph import request_for, style_settings
 from tfsumm.decoding.summarizer import Summarizer
 from tfsumm.model import roles
 from tfsumm.serving.exporter import export
 from tfsumm.storage.opening import load_model
+from tfsumm.storage.trained import Style
 from tfsumm.text.vocabulary import START, STOP
 
 NETWORKS = {
@@ -32,7 +35,7 @@ def test_a_beams_score_equals_its_teacher_forced_one(summarizer, style):
     articles, _ = graph.codec.articles(tf.constant(ARTICLES[-3:]))
     styled = graph.network.in_style(style)
     encoded, limits = styled.encode(articles), Limits([2, 0, 4], [4, 6, 7], [1.0] * 3)
-    limits = Limits(*map(tf.constant, limits))
+    limits = Limits(*map(tf.constant, limits[:3]))
     found = beam_search(styled, graph.codec, encoded, limits, summarizer.trained.decode)
     ids = tf.pad(found.ids, [[0, 0], [0, 0], [0, 1]], constant_values=STOP)
     ids = tf.where(tf.sequence_mask(found.lengths, ids.shape[2]), ids, STOP)
@@ -75,9 +78,9 @@ def test_each_row_of_a_mixed_batch_runs_on_its_own_styles_weights(summarizer):
 
     def summarize(weights):
         summarizer.graph.network.assign_weights(weights)
-        limits = (tf.fill([4], value) for value in (0, 0, 8, 1.0))
-        request = Request(tf.constant(ARTICLES[:4]), tf.constant(styles), *limits)
-        return summarizer.graph.summarize(request, tf.constant(1))["score"].numpy().ravel()
+        rows = [style_settings(name, Style("lower", 0, 8, 1.0)) for name in styles]
+        request = request_for(tf.constant(ARTICLES[:4]), rows, tf.range(4))
+        return summarizer.graph.summarize(request, 1, [])["score"].numpy().ravel()
 
     offsets = [name for name in weights if roles.role_of(name) is roles.Role.OFFSET]
     without = weights | {name: 0 * weights[name] for name in offsets}
@@ -104,3 +107,32 @@ def test_keras_summarizes_the_network_and_every_weight_has_a_name(summarizer):
     total = sum(np.prod(variable.shape) for variable in variables.values())
     assert f"Total params: {total:,} " in "".join(lines) and "unbuilt" not in "".join(lines)
     assert all(name in "".join(lines) for name in ("encoder", "decoder", "target_offsets"))
+
+
+def test_a_limit_in_characters_holds_and_leaves_other_rows_alone(summarizer):
+    style = dataclasses.replace(summarizer.trained.styles["target"], min_length=6)
+    limits = [1, 9, 16, 0]
+    rows = [style_settings("target", dataclasses.replace(style, max_chars=n)) for n in limits]
+    free = [each.text for each in summarizer.summarize(ARTICLES, "target", style)]
+    assert max(map(len, free)) > 16
+    for index, limit in enumerate(limits):
+        request = request_for(tf.constant(ARTICLES), rows, [index] * len(ARTICLES))
+        found = summarizer.graph.summarize(request, 1, [dataclasses.replace(style, max_chars=1)])
+        texts = [text.decode() for text in found["summary"].numpy()[:, 0]]
+        assert max(map(len, texts)) <= limit if limit else texts == free
+        if limit == 16:  # search ended them, and nothing had to cut them
+            assert any(texts) and not found["cut"].numpy().any()
+
+
+def test_earlier_styles_run_on_their_own_weights(summarizer):
+    model = summarizer.trained
+    styles = model.styles | {"legal": model.styles["target"]}
+    three = dataclasses.replace(model.ready_to_learn("legal"), styles=styles)
+    scores = {
+        style: [each.score for each in summarizer.summarize(ARTICLES, style)]
+        for style in model.styles
+    }
+    later = Summarizer(three)
+    for style, same_as in (("source", "source"), ("target", "target"), ("legal", "source")):
+        assert [each.score for each in later.summarize(ARTICLES, style)] == scores[same_as]
+    assert scores["source"] != scores["target"]

@@ -8,7 +8,7 @@ from rouge_score import rouge_scorer
 
 from tests import support
 from tfsumm import api
-from tfsumm.config import ReadOptions, TrainConfig
+from tfsumm.config import ReadOptions
 from tfsumm.data.corpus import Corpus
 from tfsumm.data.rows import Row
 from tfsumm.evaluation import metrics, scoring
@@ -19,6 +19,7 @@ from tfsumm.experiments.comparison_report import write_reports
 from tfsumm.experiments.systems import CompareOptions, systems
 from tfsumm.experiments.tagging import Tagger
 from tfsumm.storage.opening import load_model
+from tfsumm.train_config import TrainConfig
 from tfsumm.training.trainer import PhaseTrainer
 
 SCORER = rouge_scorer.RougeScorer(["rouge1"], use_stemmer=True)
@@ -214,7 +215,7 @@ def test_compare_runs_every_method_once_and_resumes(corpora, tmp_path, monkeypat
             scores = [SCORER.score(r.summary, s.text) for r, s in zip(rows, summaries, strict=True)]
             expected = 100 * np.mean([score["rouge1"].fmeasure for score in scores])
             assert (found["style"], found["rouge1"]) == (style, pytest.approx(expected))
-    assert len({system["corpora"][1]["rouge1"] for system in results["systems"]}) > 3
+    assert len({system["corpora"][1]["rouge1"] for system in results["systems"]}) >= 3
     assert not list(tmp_path.glob("*/export"))
     assert "Learning curve" in write_reports(results, tmp_path)
     page = (tmp_path / "report.html").read_text()

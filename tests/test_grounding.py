@@ -7,10 +7,11 @@ import tensorflow as tf
 from tests import support
 from tfsumm import api
 from tfsumm.config import DecodeOptions
-from tfsumm.decoding.graph import Request, SummaryGraph
+from tfsumm.decoding.graph import SummaryGraph, request_for, style_settings
 from tfsumm.evaluation.support import unsupported_in
 from tfsumm.model import networks
 from tfsumm.model.seam import Words
+from tfsumm.storage.trained import Style
 from tfsumm.training.reward import common_words, rouge_reward
 
 ARTICLE = "The US firm Ørsted's two CNNs cost 1,200 dlrs, or 3.5 pct, in May. opec agreed."
@@ -46,10 +47,8 @@ def test_search_puts_supported_summaries_first_and_keeps_their_order():
     model = support.random_model(["a", "7", "b", "8"], 1, 0.3, decode)
     model.weights["output/bias"][[3, 5]] = 2, 3
     articles = tf.constant(["a b 8", "b a", "a a 7"])
-    request = Request(articles, tf.fill([3], "source"), *(tf.fill([3], x) for x in (1, 1, 6, 1.0)))
-    found = {
-        k: v.numpy() for k, v in SummaryGraph(model).summarize(request, tf.constant(4)).items()
-    }
+    request = request_for(articles, [style_settings("source", Style("plain", 1, 6, 1.0))], [0] * 3)
+    found = {k: v.numpy() for k, v in SummaryGraph(model).summarize(request, 4, []).items()}
     for row, article in enumerate(articles.numpy()):
         lacks = [
             set(text.split()) & {b"7", b"8"} - set(article.split())

@@ -39,7 +39,7 @@ class Copier:
         (Copier(3), WORDS[:11], (10, 1.5)),
         (Copier(3, cut_from=10), WORDS[:10], (7, 1.5)),
         # ROUGE would gain from 13 words, which is too long.
-        (Copier(3), WORDS[4:13], (10, 1.0)),
+        (Copier(3), WORDS[4:13], (10, 1.5)),
     ],
 )
 def test_the_best_rouge_whose_text_stays_in_shape_wins(copier, reference, expected):

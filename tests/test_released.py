@@ -8,9 +8,10 @@ import pytest
 
 from tests import support
 from tfsumm import api
-from tfsumm.config import FORMAT_1_VALUES, TrainConfig
+from tfsumm.config import FORMAT_1_VALUES
 from tfsumm.serving.versions import Version
 from tfsumm.storage.opening import load_model
+from tfsumm.train_config import TrainConfig
 
 EXPECTED = json.loads((support.RELEASED / "expected.json").read_text())
 

@@ -92,7 +92,7 @@ def test_rows_that_a_model_trained_on_are_no_test(on_one_file, corpora, tmp_path
     # A model also knows the rows of the one that it started from.
     child = {"init_from": run, "target": corpora["target"], "run_dir": tmp_path / "child"}
     support.prepare(support.TINY | child)
-    assert len(seen.read(tmp_path / "child")) == len(seen.read(run)) + 40
+    assert len(seen.read(tmp_path / "child").trained_on) == len(seen.read(run).trained_on) + 40
 
 
 def test_evaluate_leaves_them_out_for_an_export_too(exported, tmp_path, caplog):

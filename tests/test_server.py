@@ -1,5 +1,6 @@
 """Real clients against the embedded server, and tensorflow_model_server if it is on PATH."""
 
+import collections
 import concurrent.futures
 import contextlib
 import dataclasses
@@ -20,6 +21,7 @@ import grpc
 import psutil
 import pytest
 import tensorflow as tf
+from prometheus_client.parser import text_string_to_metric_families
 from tensorflow_serving.apis import (
     get_model_metadata_pb2,
     get_model_status_pb2,
@@ -115,6 +117,7 @@ def server(request, exported, tmp_path_factory):
     batching = {
         "enable_batching": "true",
         "batching_parameters_file": support.ROOT / "export" / "batching.config",
+        "monitoring_config_file": support.ROOT / "export" / "monitoring.config",
     }
     with serving(exported, tmp_path_factory.mktemp("models"), program, **batching) as server:
         yield server
@@ -336,3 +339,38 @@ def test_the_embedded_servers_limits_version_swap_and_drain(exported, expected, 
         with slow:
             assert slow.recv(100).startswith(b"HTTP/1.1 503")
         assert server.process.wait(15) == 0
+
+
+def test_metrics_count_requests_errors_and_latency_and_hold_no_text(server):
+    def scraped():
+        url = server.url.replace("v1/models/", "monitoring/prometheus/metrics")
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as response:
+            text = response.read().decode()
+        totals = collections.Counter()
+        for sample in (
+            s for family in text_string_to_metric_families(text) for s in family.samples
+        ):
+            name = sample.name.removeprefix(":tensorflow:serving:request_").removesuffix("_total")
+            totals[name, sample.labels.get("status") or sample.labels.get("entrypoint")] += (
+                sample.value
+            )
+        return totals, text
+
+    before, _ = scraped()
+    server.stub.Predict(request(["A secret went to the market."]))
+    assert server.rest("tfsumm:predict", {"instances": ["A secret."]})[0] == 200
+    with pytest.raises(grpc.RpcError):
+        server.stub.Predict(request(key="secret"))
+    after, text = scraped()
+    after.subtract(before)
+    assert (after["count", "OK"], after["count", "INVALID_ARGUMENT"]) == (2, 1)
+    assert after["latency_count", "GRPC"] == after["latency_count", "REST"] == 1
+    assert 100 < after["latency_sum", "GRPC"] < 60e6 and "secret" not in text
+
+
+def test_a_wrong_style_gets_the_servers_styles(server):
+    with (
+        api.Client(server.address) as client,
+        pytest.raises(api.UserError, match="are source, target"),
+    ):
+        client.summarize(ARTICLES, "legal")

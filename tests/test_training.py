@@ -10,10 +10,10 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from tests import support
 from tfsumm import api, flagfiles
-from tfsumm.config import TRAIN_GROUPS, TrainConfig
 from tfsumm.model.pointer_generator import starting_weights
 from tfsumm.storage import arrays, opening
 from tfsumm.storage.run_folder import RunFolder
+from tfsumm.train_config import TRAIN_GROUPS, TrainConfig
 from tfsumm.training import preparation
 from tfsumm.training.cluster import Cluster
 from tfsumm.training.phases import plan

@@ -7,6 +7,7 @@ COMMANDS = {
     "train": "Train a summarizer on your pairs, and export it",
     "summarize": "Summarize files, or standard input",
     "evaluate": "Score a model, predictions or a baseline with ROUGE",
+    "describe": "Say what a model is, and what each of its styles was trained on",
     "export": "Write a model as a SavedModel for TF-Serving",
     "serve": "Serve an export over gRPC and REST",
     "compare": "Train and score every method on one pair of corpora",

@@ -5,17 +5,20 @@ Keyword options have the names and meanings of the commands' flags.
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Self
 
 from tfsumm import flagfiles, runtime
-from tfsumm.config import TRAIN_GROUPS, DecodeOptions, EvaluateOptions, ModelOptions, ReadOptions
+from tfsumm.config import OVERRIDES, ReadOptions
 from tfsumm.data.rows import make_row
 from tfsumm.errors import Interrupted, ServerError, TrainingError, UserError
+from tfsumm.evaluation.settings import EvaluateOptions
 from tfsumm.options import refuse_unknown
 from tfsumm.storage import seen
+from tfsumm.storage.description import describe
 from tfsumm.storage.opening import load_model
+from tfsumm.train_config import TRAIN_GROUPS
 
 __all__ = [
     "Client",
@@ -39,8 +42,16 @@ _Path = str | os.PathLike[str]
 class Summary:
     text: str
     score: float  # the length-normalized log-probability that ranked it
-    # Its names and numbers that the article lacks; None from a server whose export is of format 1.
+    # Each of these may be None from a server whose export is of format 1.
+    # Its names and numbers that the article lacks.
     unsupported: list[str] | None = field(default=None, compare=False)
+    cut: bool | None = field(default=None, compare=False)  # it met a length limit before its end
+    read_share: float | None = field(default=None, compare=False)  # of the article, 0 to 1
+    risk: float | None = field(default=None, compare=False)  # 0 to 1; check the highest first
+
+
+def _summary(found: Any) -> Summary:
+    return Summary(*(getattr(found, each.name) for each in fields(Summary)))
 
 
 class Model:
@@ -54,11 +65,12 @@ class Model:
         return tuple(self._summarizer.trained.styles)
 
     def summarize(self, articles: Iterable[str], style: str | None = None) -> list[Summary]:
-        """A summary of each article, in order. The default style is the target, if there is one."""
-        return [
-            Summary(d.text, d.score, d.unsupported)
-            for d in self._summarizer.summarize(_checked(articles), style)
-        ]
+        """A summary of each article, in order. The default style is the first adapted one."""
+        return list(map(_summary, self._summarizer.summarize(_checked(articles), style)))
+
+    def describe(self) -> dict[str, Any]:
+        """What `describe --json` prints."""
+        return describe(self._summarizer.trained)
 
     def export(self, export_dir: _Path) -> Path:
         """Writes a SavedModel as the next numbered folder of `export_dir`, and returns it."""
@@ -69,7 +81,7 @@ class Model:
 
 def load(model: _Path, **options: Any) -> Model:
     """Opens a run folder, an export, hf:NAME or a T5's folder. `options` override its search."""
-    refuse_unknown(options, DecodeOptions, ModelOptions)
+    refuse_unknown(options, *OVERRIDES)
     trained = load_model(os.fspath(model)).with_overrides(options)
     from tfsumm.decoding.summarizer import Summarizer
 
@@ -93,7 +105,7 @@ def train(flagfile: _Path | Sequence[_Path] = (), **options: Any) -> Path | None
 
 def evaluate(data: _Path | Sequence[_Path], **options: Any) -> dict[str, Any]:
     """Scores a `model`, `predictions` or a `baseline`, as `evaluate --json` does."""
-    refuse_unknown(options, EvaluateOptions, ReadOptions, DecodeOptions, ModelOptions)
+    refuse_unknown(options, EvaluateOptions, ReadOptions, *OVERRIDES)
     from tfsumm.evaluation.evaluator import evaluate
 
     corpora = [data] if isinstance(data, str | os.PathLike) else data
@@ -113,7 +125,7 @@ class Client:
 
     def summarize(self, articles: Iterable[str], style: str | None = None) -> list[Summary]:
         """As `Model.summarize`. Raises `ServerError` if the server fails or is late."""
-        return [Summary(*found) for found in self._connection.summarize(_checked(articles), style)]
+        return list(map(_summary, self._connection.summarize(_checked(articles), style)))
 
     def close(self) -> None:
         self._connection.close()

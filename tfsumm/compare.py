@@ -9,8 +9,8 @@ It writes results.json, results.md and report.html in DIR. The same command resu
 from typing import Any
 
 from tfsumm import command, runtime
-from tfsumm.config import TRAIN_GROUPS
 from tfsumm.experiments.systems import CompareOptions
+from tfsumm.train_config import TRAIN_GROUPS
 
 
 def main(given: dict[str, Any]) -> None:
@@ -28,5 +28,13 @@ if __name__ == "__main__":
         (CompareOptions, *TRAIN_GROUPS),
         main,
         "target source run_dir init_from experiments",
-        ["id_field", "report_split"],
+        [
+            "id_field",
+            "report_split",
+            "teacher",
+            "teacher_input",
+            "decoder_layers",
+            "distill_steps",
+            "distill_epochs",
+        ],
     )

@@ -4,15 +4,14 @@ The defaults are those of a small model for a CPU. Each field is also a flag of 
 """
 
 import codecs
-import dataclasses
-from collections.abc import Mapping
+import re
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 from tfsumm.errors import UserError
-from tfsumm.options import Options, option, refuse_unknown, show
+from tfsumm.options import Options, option
 
-PHASES = ("extract", "pretrain", "self_critic", "transfer", "coverage")
+PHASES = ("extract", "pretrain", "self_critic", "distill", "transfer", "coverage")
 LAYERS = ("embedding", "encoder", "bridge", "decoder", "attention", "gate", "readout", "output")
 MODEL_HELP = "A run folder, an export, a folder of exports, hf:NAME or a T5 checkpoint's folder."
 # The source and the target each have their own flag for these.
@@ -27,40 +26,17 @@ FORMAT_1_VALUES: dict[str, Any] = {
     "id_field": "",
     "summary_list": "auto",
     "quotes": "auto",
+    "target_style": "target",
+    "teacher": "",
+    "teacher_input": (),
+    "decoder_layers": 0,
+    "distill_steps": None,
+    "distill_epochs": None,
+    "max_chars": 0,
+    "long_documents": "truncate",
     **dict.fromkeys(("source_encoding", "source_summary_list"), ""),
     **dict.fromkeys(("target_encoding", "target_summary_list"), ""),
 }
-# Options that a pre-trained T5 has no use for, and what to say when one is set.
-_NOT_FOR_T5 = {
-    **dict.fromkeys(
-        ("vocab_size", "emb_dim", "hidden_dim", "attention_dim", "tie_embeddings", "initializer"),
-        "its sizes and weights are the checkpoint's",
-    ),
-    **dict.fromkeys(
-        ("tokenizer", "tokenizer_version", "word_features", "shortlist"),
-        "it reads and writes its own pieces",
-    ),
-    **dict.fromkeys(("vocab_path", "extend_vocab", "embeddings_path"), "its vocabulary is fixed"),
-    **dict.fromkeys(("style_vector", "style_lr_scale"), "its styles differ in their factors"),
-    **dict.fromkeys(
-        ("extracts", "extract_steps", "extract_sentences", "pretrain_steps", "pretrain_epochs"),
-        "it is pre-trained already",
-    ),
-    "lr": "it is pre-trained already; use --transfer_lr",
-    "eval_every": "it is pre-trained already; use --transfer_eval_every",
-}
-_NOT_FOR_LSTM = {"rank": "it has no low-rank factors"}
-_T5_LAYERS = ("embedding", "encoder", "decoder", "attention")
-
-
-def refuse_inapplicable(given: Mapping[str, Any], is_t5: bool) -> None:
-    """Refuses an option that the network would ignore."""
-    network, reasons = ("a T5", _NOT_FOR_T5) if is_t5 else ("the LSTM", _NOT_FOR_LSTM)
-    for name, value in given.items():
-        if value and name in reasons:
-            raise UserError(f"{show(name, value)} cannot apply to {network}: {reasons[name]}")
-    if is_t5 and (unknown := set(OptimizerOptions.pick(given).freeze) - set(_T5_LAYERS)):
-        raise UserError(f"--freeze={min(unknown)}: a T5's layers are {', '.join(_T5_LAYERS)}")
 
 
 @dataclass(frozen=True)
@@ -145,6 +121,22 @@ class DecodeOptions(Options):
 
 
 @dataclass(frozen=True)
+class LimitOptions(Options):
+    """Long summaries and long documents. Each style carries these, and a flag overrides them."""
+
+    max_chars: int = option(0, "Most characters in a summary; 0 is no limit.", low=0, high=10**6)
+    long_documents: str = option(
+        "auto",
+        "Read a long document's best sentences, or its start. `auto` is what validated better.",
+        choices=("auto", "select", "truncate"),
+    )
+
+
+# What `summarize`, `evaluate`, `export` and `api.load` may say about a trained model.
+OVERRIDES = (LimitOptions, DecodeOptions, ModelOptions)
+
+
+@dataclass(frozen=True)
 class RunOptions(Options):
     """What a run trains on and starts from."""
 
@@ -155,6 +147,12 @@ class RunOptions(Options):
         "transfer_rl", "How the target is learned.", choices=("transfer_rl", "finetune", "joint")
     )
     init_from: str = option("", "Start from this model, or from hf:NAME, with no pre-training.")
+    target_style: str = option(
+        "target", "The target's style. A new name adds one to --init_from; an old one continues it."
+    )
+    teacher: str = option("", "A model whose summaries of --teacher_input are learned first.")
+    teacher_input: tuple[str, ...] = option((), "Corpora of articles, which need no summaries.")
+    decoder_layers: int = option(0, "Keep only this many of a T5's decoder layers.", low=0)
     target_size: int = option(
         0, "Use N training and at most N/4 validation rows of the target; 0 is all.", low=0
     )
@@ -183,6 +181,24 @@ class RunOptions(Options):
         "glorot", "`original` is See et al.'s small random start.", choices=("glorot", "original")
     )
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not re.fullmatch(r"[A-Za-z0-9][\w-]{0,39}", self.target_style, re.ASCII):
+            raise UserError(
+                f"--target_style={self.target_style}: use up to 40 letters, digits, - and _"
+            )
+        if self.target_style == "source":
+            raise UserError("--target_style=source: that is the starting model's own style")
+
+    def style_name(self, role: str) -> str:
+        """The style that the rows of a role are written in."""
+        return self.target_style if role in ("target", "taught") else "source"
+
+    @property
+    def starts_afresh(self) -> bool:
+        """Whether the run is given no source style to keep."""
+        return not self.source and (not self.init_from or bool(self.decoder_layers))
+
 
 def _steps(phase: str, what: str) -> Any:
     return option(None, f"Steps of {what}; 0 skips it. [{DEFAULT_STEPS[phase]}]", low=0)
@@ -195,9 +211,13 @@ class ScheduleOptions(Options):
     extract_steps: int = option(0, "Steps of pre-training on lead sentences.", low=0)
     pretrain_steps: int | None = _steps("pretrain", "cross-entropy on the source")
     self_critic_steps: int = option(0, "Steps of self-critic training on the source alone.", low=0)
+    distill_steps: int | None = option(
+        None, "Steps on the teacher's summaries. [1 pass for a T5, 8 for the LSTM]", low=1
+    )
     transfer_steps: int | None = _steps("transfer", "learning the target")
     coverage_steps: int | None = _steps("coverage", "training with the coverage loss")
     pretrain_epochs: float | None = option(None, "pretrain_steps as passes over the source.", low=0)
+    distill_epochs: float | None = option(None, "distill_steps as passes over them.", low=0.001)
     transfer_epochs: float | None = option(None, "transfer_steps as passes over the source.", low=0)
     coverage_epochs: float | None = option(None, "coverage_steps as passes over the source.", low=0)
     eval_every: int = option(500, "Steps between validations in extract and pretrain.", low=1)
@@ -303,102 +323,3 @@ class OperationOptions(Options):
     accumulate: int = option(1, "Split each device's batch into this many parts, to fit.", low=1)
     cpu_devices: int = option(1, "Logical devices to mirror across when there is no GPU.", low=1)
     jit_compile: bool = option(True, "Compile training's attention kernels with XLA.")
-
-
-@dataclass(frozen=True)
-class EvaluateOptions(Options):
-    """What is scored, and on what."""
-
-    model: str = option("", MODEL_HELP)
-    predictions: str = option("", "A file of `id` and `summary` rows, such as summarize writes.")
-    baseline: str = option("", "leadN for the first N sentences, or firstN for the first N words.")
-    data: tuple[str, ...] = option((), "The corpora to score on.")
-    split: str = option("test", "The split of each corpus that has splits.")
-    style: tuple[str, ...] = option((), "The style for all corpora, or one for each.")
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if sum(map(bool, (self.model, self.predictions, self.baseline))) != 1:
-            raise UserError("Give exactly one of --model, --predictions and --baseline")
-        if not self.data:
-            raise UserError("--data is required; see --help")
-        if len(self.style) not in (0, 1, len(self.data)):
-            raise UserError(f"--style names {len(self.style)} styles for {len(self.data)} corpora")
-
-
-TRAIN_GROUPS: tuple[type[Options], ...] = (
-    RunOptions,
-    ReadOptions,
-    ModelOptions,
-    ScheduleOptions,
-    OptimizerOptions,
-    ObjectiveOptions,
-    DecodeOptions,
-    OperationOptions,
-)
-
-
-@dataclass(frozen=True)
-class TrainConfig:
-    """All the options of a run."""
-
-    run: RunOptions
-    read: ReadOptions
-    model: ModelOptions
-    schedule: ScheduleOptions
-    optimizer: OptimizerOptions
-    objective: ObjectiveOptions
-    decode: DecodeOptions
-    operation: OperationOptions
-
-    @classmethod
-    def from_options(cls, values: Mapping[str, Any]) -> Self:
-        if not any(values.get(name) for name in ("source", "target", "init_from")):
-            values = {**values, "source": "demo:tensorflow", "target": "demo:stdlib"}
-        return cls(*cls.groups_of(values))
-
-    @staticmethod
-    def groups_of(values: Mapping[str, Any]) -> list[Any]:
-        refuse_unknown(values, *TRAIN_GROUPS)
-        return [group.pick(values) for group in TRAIN_GROUPS]
-
-    def __post_init__(self) -> None:
-        run = self.run
-        if run.method == "joint" and run.init_from:
-            raise UserError("--method=joint trains from scratch, so it takes no --init_from")
-        if run.method != "transfer_rl" and not run.target:
-            raise UserError(f"--method={run.method} needs --target")
-        if not run.source and not (run.target and run.init_from):
-            raise UserError(
-                "--target is needed, or --source"
-                if run.init_from
-                else "--source is needed, unless --init_from or t5_small.cfg gives a model"
-            )
-        if 0 < run.target_size < 4:
-            raise UserError(
-                f"--target_size={run.target_size} leaves no validation row; use 4 or more"
-            )
-        if (
-            self.objective.ce_corpus == "source"
-            and not self.objective.self_critic
-            and run.source
-            and run.target
-            and run.method == "transfer_rl"
-        ):
-            raise UserError("With eta 0 and --ce_corpus=source, nothing would learn the target")
-        for name in ("target_size", "extend_vocab"):
-            if getattr(run, name) and not run.target:
-                raise UserError(f"--{name} needs --target")
-
-    def as_dict(self) -> dict[str, Any]:
-        groups = dataclasses.asdict(self).values()
-        return {name: value for group in groups for name, value in group.items()}
-
-    def read_options(self, role: str) -> ReadOptions:
-        """How the `source` or `target` corpus is read."""
-        fields = {
-            name: getattr(self.run, f"{role}_{name}") or getattr(self.read, name)
-            for name in PER_CORPUS
-        }
-        # Training needs no ids, and one corpus's field need not be in the other.
-        return dataclasses.replace(self.read, **fields, id_field="")

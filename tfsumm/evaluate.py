@@ -1,7 +1,7 @@
 """Scores a model, a file of predictions or a baseline with ROUGE.
 
 python -m tfsumm.evaluate (--model=DIR | --predictions=FILE | --baseline=lead3)
-    --data=CORPUS[,CORPUS...] [--split=test] [--style=NAME[,NAME...]] [--json]
+    --data=CORPUS[,CORPUS...] [--split=test] [--style=NAME[,NAME...]] [--json] [--report=FILE.html]
 """
 
 import json
@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from tfsumm import command, runtime
-from tfsumm.config import SETTLED, DecodeOptions, EvaluateOptions, ModelOptions, ReadOptions
+from tfsumm.config import OVERRIDES, SETTLED, ReadOptions
+from tfsumm.evaluation.settings import EvaluateOptions
 from tfsumm.options import Options, option
 from tfsumm.storage import opening
 
@@ -25,6 +26,7 @@ def main(given: dict[str, Any]) -> None:
     options = EvaluateOptions.pick(given)
     if options.model:
         opening.check(options.model)
+    command.guard("report", options.report)
     runtime.start_tensorflow()
     from tfsumm.evaluation import evaluator, tables
 
@@ -37,8 +39,8 @@ def main(given: dict[str, Any]) -> None:
 if __name__ == "__main__":
     command.run(
         __doc__,
-        (EvaluateOptions, OutputOptions, ReadOptions, DecodeOptions, ModelOptions),
+        (EvaluateOptions, OutputOptions, ReadOptions, *OVERRIDES),
         main,
-        "model data json",
+        "model data report json",
         {*SETTLED, "n_best"},
     )

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tfsumm import command, runtime
-from tfsumm.config import MODEL_HELP, SETTLED, DecodeOptions, ModelOptions
+from tfsumm.config import MODEL_HELP, OVERRIDES, SETTLED
 from tfsumm.options import Options, option
 from tfsumm.storage import opening, seen
 from tfsumm.storage.opening import load_model
@@ -37,6 +37,4 @@ def main(given: dict[str, Any]) -> None:
 
 
 if __name__ == "__main__":
-    command.run(
-        __doc__, (ExportOptions, DecodeOptions, ModelOptions), main, "model export_dir", SETTLED
-    )
+    command.run(__doc__, (ExportOptions, *OVERRIDES), main, "model export_dir", SETTLED)

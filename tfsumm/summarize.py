@@ -1,29 +1,38 @@
-"""Summarizes a corpus to JSON Lines, or one article from standard input to plain text.
+"""Summarizes a corpus to JSON Lines or a table, or one article from standard input to plain text.
 
 python -m tfsumm.summarize (--model=DIR | --server=HOST:PORT)
-    [--input=CORPUS] [--output=FILE.jsonl] [--style=NAME]
+    [--input=CORPUS] [--output=FILE] [--style=NAME]
 """
 
 import contextlib
 import io
 import itertools
 import json
+import logging
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from tfsumm import command, files, runtime
-from tfsumm.config import MODEL_HELP, SETTLED, DecodeOptions, ModelOptions, ReadOptions
+from tfsumm.config import MODEL_HELP, OVERRIDES, SETTLED, ReadOptions
 from tfsumm.data import rows as row_rules
 from tfsumm.data.corpus import PAIRS, Corpus
 from tfsumm.data.rows import Row
+from tfsumm.data.table_output import KINDS, Table
 from tfsumm.errors import UserError
 from tfsumm.options import Options, option
 from tfsumm.progress import progress
 from tfsumm.storage import opening
 from tfsumm.storage.opening import load_model, model_files
+
+log = logging.getLogger("tfsumm")
+
+_COLUMNS = {"model_summary": str, "model_score": float, "unsupported": str, "cut": bool}
+_COLUMNS |= {"read_share": float, "risk": float}
+_REFERENCE_COLUMNS = {"reference_token_log_probs": str, "reference_coverage_loss": float}
+_Result = tuple[Row, dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -36,8 +45,10 @@ class SummarizeOptions(Options):
     timeout: float = option(60.0, "Deadline of each request to the server, in seconds.", low=0)
     input: str = option("", "A corpus, a text file or a folder of them. Default: standard input.")
     split: str = option("test", "The split to read, if the input has splits.")
-    output: str = option("", "The file to write. Default: standard output.")
-    style: str = option("", "source or target. Default: target, where the model has one.")
+    output: str = option(
+        "", "A table (.csv, .tsv, .xlsx, .parquet) or JSON Lines. Default: standard output."
+    )
+    style: str = option("", "A style's name. Default: the first that the model was adapted to.")
     score_references: bool = option(
         False, "Add each reference's log-probabilities and coverage loss."
     )
@@ -57,59 +68,98 @@ def main(given: dict[str, Any]) -> None:
     options, read = SummarizeOptions.pick(given), ReadOptions.pick(given)
     if options.model:
         opening.check(options.model)
-    elif overrides := DecodeOptions.only(given) | ModelOptions.only(given):
-        raise UserError(f"--{next(iter(overrides))} cannot change a server's model; export with it")
+    elif overrides := [name for group in OVERRIDES for name in group.only(given)]:
+        raise UserError(f"--{overrides[0]} cannot change a server's model; export with it")
     if not options.input:
         command.guard("output", options.output, "/dev/stdin", *model_files(options.model))
-        rows = iter([_from_standard_input(read.encoding)])
+        row = _from_standard_input(read.encoding)
         runtime.start_tensorflow()
+        (result,) = _results(iter([row]), options, given)
+        if table := _table(options, []):
+            table.note(row)
+            _write([result], options.output, table)
+            return
         with _opened(options.output) as output:
-            output.write(next(_results(rows, options, given))["summary"].encode() + b"\n")
+            output.write(result[1]["summary"].encode() + b"\n")
         return
 
     runtime.start_tensorflow()
     corpus = Corpus(options.input, read)
     command.guard("output", options.output, *corpus.paths(), *model_files(options.model))
     needs = PAIRS if options.score_references else ("article",)
-    count = sum(1 for _ in corpus.rows(options.split, needs))  # a bad row stops it before any work
+    table = _table(options, corpus.paths())
+    count = 0
+    for row in corpus.rows(options.split, needs, bool(table)):  # a bad one stops it before any work
+        count += 1
+        if table:
+            table.note(row)
     if not count:
         raise UserError(f"{options.input} has no rows")
-    results = _results(corpus.rows(options.split, needs), options, given)
-    with _opened(options.output) as output:
-        for result in progress(results, "summarizing", total=count):
-            output.write(json.dumps(result, ensure_ascii=False).encode() + b"\n")
+    results = _results(corpus.rows(options.split, needs, bool(table)), options, given)
+    _write(progress(results, "summarizing", total=count), options.output, table)
+
+
+def _table(options: SummarizeOptions, inputs: list[Path]) -> Table | None:
+    if Path(options.output).suffix.lower() not in KINDS:
+        return None
+    added = _COLUMNS | (_REFERENCE_COLUMNS if options.score_references else {})
+    return Table(Path(options.output), added, inputs)
+
+
+def _write(results: Iterable[_Result], path: str, table: Table | None) -> None:
+    with _opened(path) as output:
+        if table:
+            table.write(output, ((row, _as_cells(result)) for row, result in results))
+            return
+        for row, result in results:
+            output.write(json.dumps({"id": row.id, **result}, ensure_ascii=False).encode() + b"\n")
+
+
+def _as_cells(result: dict[str, Any]) -> list[Any]:
+    words = result["unsupported"]
+    return list((result | {"unsupported": None if words is None else " ".join(words)}).values())
 
 
 def _results(
     rows: Iterator[Row], options: SummarizeOptions, given: dict[str, Any]
-) -> Iterator[dict[str, Any]]:
+) -> Iterator[_Result]:
     rows, to_summarize, *to_score = itertools.tee(rows, 2 + options.score_references)
     articles = (row.article for row in to_summarize)
+    found: Iterable[Any]
     if options.server:
         from tfsumm.serving.client import Connection
 
-        found = Connection(options.server, options.model_name, options.timeout).summarize(
-            articles, options.style
-        )
+        connection = Connection(options.server, options.model_name, options.timeout)
+        found = connection.summarize(articles, options.style)
     else:
         from tfsumm.decoding.summarizer import Summarizer
 
         summarizer = Summarizer(load_model(options.model).with_overrides(given), options.batch_size)
         style = summarizer.trained.style_named(options.style)
-        found = (
-            (each.text, each.score, each.unsupported)
-            for each in summarizer.summarize(articles, style)
-        )
+        found = summarizer.summarize(articles, style)
     if to_score:
         scores = summarizer.score(((row.article, row.summary) for row in to_score[0]), style)
-    for row, (summary, score, unsupported) in zip(rows, found, strict=True):
-        result: dict[str, Any] = {"id": row.id, "summary": summary, "score": score}
-        result["unsupported"] = unsupported
+    count = too_long = 0
+    for row, each in zip(rows, found, strict=True):
+        result = {"summary": each.text, "score": each.score}
+        result |= {key: getattr(each, key) for key in list(_COLUMNS)[2:]}
         if to_score:
             scored = next(scores)
-            result["reference_token_log_probs"] = scored.log_probs
-            result["reference_coverage_loss"] = scored.coverage_loss
-        yield result
+            result |= zip(_REFERENCE_COLUMNS, (scored.log_probs, scored.coverage_loss), strict=True)
+        count, too_long = (
+            count + 1,
+            too_long + (each.read_share is not None and each.read_share < 1),
+        )
+        yield row, result
+    if too_long:
+        selects = options.model and summarizer.trained.styles[style].selects
+        part = "a part" if options.server else "the best sentences" if selects else "the start"
+        log.warning(
+            "warning: %d of %d documents did not fit; only %s of each was read",
+            too_long,
+            count,
+            part,
+        )
 
 
 def _from_standard_input(encoding: str) -> Row:
@@ -134,8 +184,8 @@ def _opened(output: str) -> contextlib.AbstractContextManager[BinaryIO]:
 if __name__ == "__main__":
     command.run(
         __doc__,
-        (SummarizeOptions, ReadOptions, DecodeOptions, ModelOptions),
+        (SummarizeOptions, ReadOptions, *OVERRIDES),
         main,
-        "model input output style",
+        "model input output style max_chars",
         {*SETTLED, "n_best"},
     )

@@ -10,8 +10,9 @@ demo:tensorflow|stdlib|numpy. With no corpus, it trains on the demo corpora.
 from typing import Any
 
 from tfsumm import command, runtime
-from tfsumm.config import TRAIN_GROUPS, RunOptions
+from tfsumm.config import RunOptions
 from tfsumm.storage.run_folder import RunFolder
+from tfsumm.train_config import TRAIN_GROUPS
 
 
 def main(given: dict[str, Any]) -> None:
@@ -24,4 +25,10 @@ def main(given: dict[str, Any]) -> None:
 
 
 if __name__ == "__main__":
-    command.run(__doc__, TRAIN_GROUPS, main, "target source run_dir init_from", ["id_field"])
+    command.run(
+        __doc__,
+        TRAIN_GROUPS,
+        main,
+        "target run_dir init_from target_style source teacher teacher_input",
+        ["id_field"],
+    )

@@ -1,5 +1,6 @@
 """Readers of binary corpora: Parquet, TFRecord, and See et al.'s `.bin` chunks."""
 
+import dataclasses
 import re
 import struct
 from collections.abc import Iterable, Iterator
@@ -21,9 +22,10 @@ def read_parquet(path: Path, reading: Reading) -> Iterator[Row]:
     try:
         with pyarrow.parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
             fields = Fields.find(file.schema_arrow.names, reading, str(path))
-            _refuse_huge_cells(file.metadata, fields.names(), path)
+            columns = file.schema_arrow.names if reading.keeps_cells else fields.names()
+            _refuse_huge_cells(file.metadata, columns, path)
             # A few rows at a time: the file may hold a huge document once, for any number of rows.
-            for batch in file.iter_batches(batch_size=16, columns=fields.names()):
+            for batch in file.iter_batches(batch_size=16, columns=columns):
                 for record in batch.to_pylist():
                     number += 1
                     yield fields.row(record, f"{path}, row {number}", reading)
@@ -91,4 +93,4 @@ def _examples(records: Iterable[bytes], path: Path, reading: Reading) -> Iterato
             parts = [part for part in record[fields.summary] if isinstance(part, bytes)]
             if tagged := _TAGGED_SENTENCE.findall(b" ".join(parts)):
                 record[fields.summary] = b"\n".join(tagged)
-        yield fields.row(record, place, reading)
+        yield fields.row(record, place, dataclasses.replace(reading, keeps_cells=False))

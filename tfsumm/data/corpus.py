@@ -5,7 +5,7 @@ import heapq
 import itertools
 import logging
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from pathlib import Path
 
 from tfsumm.config import PER_CORPUS, ReadOptions
@@ -67,14 +67,16 @@ class Corpus:
         """Whether the corpus names no splits."""
         return self._splits == [WHOLE]
 
-    def rows(self, split: str, needs: tuple[str, ...] = PAIRS) -> Iterator[Row]:
+    def rows(
+        self, split: str, needs: tuple[str, ...] = PAIRS, cells: bool = False
+    ) -> Iterator[Row]:
         """A split's rows. A corpus that names no splits is read whole, unless some is held out."""
         if split in self._held_out:
             parent, belongs = self._held_out[split]
             return (r for r in self._read(parent, needs) if belongs(article_hash(r.article)))
         if not self.has(split) and not self.is_whole:
             raise UserError(f"{self.spec} has no {split} split, only {', '.join(self._splits)}")
-        return self._read(WHOLE if self.is_whole else split, needs)
+        return self._read(WHOLE if self.is_whole else split, needs, cells)
 
     def pairs(self, split: str) -> Iterator[Row]:
         """The rows that have both an article and a summary."""
@@ -106,8 +108,33 @@ class Corpus:
             log.info("%s has no %s split: holding out %d articles by hash", self.name, split, count)
         self._held_out["train"] = (parent, edges[-1].__le__)
 
-    def _read(self, split: str, needs: tuple[str, ...]) -> Iterator[Row]:
-        reading = Reading(self._options, needs)
+    def keep_apart(self, held_before: Container[int], trained_on: Container[int]) -> None:
+        """Mends a validation split made by `hold_out`, for a model that has met these rows.
+
+        What it held out stays out of training, and what it was trained on is not validated on.
+        """
+        if "validation" not in self._held_out:
+            return
+        parent, drawn = self._held_out["validation"]
+        is_test = self._held_out["test"][1] if "test" in self._held_out else ().__contains__
+
+        def validates(key: int) -> bool:
+            return not is_test(key) and (
+                key in held_before or (drawn(key) and key not in trained_on)
+            )
+
+        if any(validates(article_hash(r.article)) for r in self._read(parent, PAIRS) if is_pair(r)):
+            self._held_out["validation"] = (parent, validates)
+            self._held_out["train"] = (parent, lambda key: not (is_test(key) or validates(key)))
+
+    def held_out_hashes(self, own_too: bool = False) -> Iterator[int]:
+        """Those of the articles that `hold_out` took, and with `own_too` the corpus's own."""
+        for split in ("validation", "test"):
+            if split in self._held_out or (own_too and self.has(split)):
+                yield from (article_hash(row.article) for row in self.rows(split))
+
+    def _read(self, split: str, needs: tuple[str, ...], cells: bool = False) -> Iterator[Row]:
+        reading = Reading(self._options, needs, cells)
         if self.files:
             rows = file_corpus.read_files(self.files[split], reading)
         else:
@@ -116,9 +143,8 @@ class Corpus:
             for number, row in enumerate(rows):
                 self.has_ids |= row.id is not None
                 references = tuple(filter(None, map(without_tags, row.references)))
-                yield Row(
-                    number if row.id is None else row.id, without_tags(row.article), references
-                )
+                row_id = number if row.id is None else row.id
+                yield Row(row_id, without_tags(row.article), references, cells=row.cells)
 
     @contextlib.contextmanager
     def _naming_own_flags(self) -> Iterator[None]:

@@ -10,7 +10,14 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from tfsumm.data import binary_formats, json_format, table_format, text_formats, text_lines
+from tfsumm.data import (
+    binary_formats,
+    json_format,
+    table_format,
+    text_formats,
+    text_lines,
+    workbook_format,
+)
 from tfsumm.data.rows import Reading, Row, warn_once
 from tfsumm.errors import UserError
 
@@ -20,6 +27,7 @@ _READERS: dict[str, Callable[[Path, Reading], Iterator[Row]]] = {
     **dict.fromkeys(["csv", "tsv"], table_format.read_table),
     **dict.fromkeys(["tfrecord", "tfrecords"], binary_formats.read_tfrecord),
     **dict.fromkeys(["txt", "md"], text_formats.read_plain),
+    "xlsx": workbook_format.read_workbook,
     "parquet": binary_formats.read_parquet,
     "bin": binary_formats.read_bin,
     "story": text_formats.read_story,

@@ -45,9 +45,8 @@ def _mapped(rows: Iterable[Row], traced: Callable, *more: tf.Tensor) -> Iterator
     """Runs `traced(articles, summaries, *more)` on chunks of rows, on several cores, in order."""
 
     def run(chunk: list[Row]) -> Any:
-        results = traced(
-            *map(tf.constant, zip(*((r.article, r.summary) for r in chunk), strict=True)), *more
-        )
+        pairs = ((row.passage or row.article, row.summary) for row in chunk)
+        results = traced(*map(tf.constant, zip(*pairs, strict=True)), *more)
         return tf.nest.map_structure(lambda tensor: tensor.numpy(), results)
 
     workers = min(os.cpu_count() or 1, 8)
@@ -92,7 +91,8 @@ def _encoder(codec: Any) -> Callable:
     def encode(article: tf.Tensor, summary: tf.Tensor, casing: tf.Tensor) -> tuple[Any, ...]:
         articles, tokens = codec.articles(article)
         casings = tf.fill(tf.shape(summary), casing)
-        return articles, codec.summaries(summary, articles, tokens, casings)
+        is_long = tokenizer.bytes_read(article, tokens)[1]
+        return articles, codec.summaries(summary, articles, tokens, casings), is_long
 
     return _traced(encode, tf.TensorSpec([], tf.int32))
 
@@ -108,16 +108,19 @@ def prepare(rows: Iterable[Row], codec: Any, folder: Path, origin: str) -> None:
 
     hashes = array.array("Q")  # to warn later of test articles that were trained on
 
+    selected = array.array("b")
+
     def hashing() -> Iterator[Row]:
         for row in itertools.chain(first, rows):
             hashes.append(article_hash(row.article))
+            selected.append(row.passage not in (None, row.article))
             yield row
 
     partial = folder.with_name(f".{folder.name}.partial")
     partial.mkdir(parents=True, exist_ok=True)
     totals: collections.Counter[str] = collections.Counter()
     with files.replacing(partial / "tokens") as tokens, files.replacing(partial / "index") as index:
-        for articles, summaries in _mapped(
+        for articles, summaries, is_long in _mapped(
             hashing(), _encoder(codec), tf.constant(CASINGS.index(casing))
         ):
             ids = np.concatenate([articles.ids, summaries.ids], axis=1)
@@ -131,7 +134,10 @@ def prepare(rows: Iterable[Row], codec: Any, folder: Path, origin: str) -> None:
             packed = (ids << _TAG_BITS | tags).astype("<i4")
             tokens.write(packed[np.concatenate([in_article, in_summary], axis=1)].tobytes())
             index.write(entries.tobytes())
+            done = totals["rows"]
             totals.update(
+                rows=len(ids),
+                too_long=int((is_long | np.array(selected[done : done + len(ids)], bool)).sum()),
                 article_tokens=int(in_article.sum()),
                 article_unknown=int((articles.ids >= codec.size).sum()),
                 summary_tokens=int(in_summary.sum()),

@@ -6,7 +6,7 @@ import logging
 import math
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tfsumm.config import ReadOptions
@@ -15,6 +15,7 @@ from tfsumm.text.sentences import ends_sentence
 
 log = logging.getLogger(__name__)
 
+Cells = tuple[tuple[str, Any], ...]
 MAX_DOCUMENT_CHARACTERS = 10_000_000
 USUAL_NAMES = {
     "article": ("article", "text", "document", "dialogue"),
@@ -31,6 +32,10 @@ class Row:
     id: str | int | None
     article: str
     references: tuple[str, ...] = ()
+    # What training reads of an article that is too long, if that is not its start.
+    passage: str | None = field(default=None, compare=False, repr=False)
+    # Every column of its record, in order, where the reader was asked to keep them.
+    cells: Cells = field(default=(), compare=False, repr=False)
 
     @property
     def summary(self) -> str:
@@ -49,6 +54,7 @@ class Reading:
 
     options: ReadOptions
     needs: tuple[str, ...] = ("article", "summary")
+    keeps_cells: bool = False
 
     def parts(self) -> tuple[str, ...]:
         """Those that must be found: an id too, if its field was named."""
@@ -121,7 +127,10 @@ class Fields:
     def names(self) -> list[str]:
         return [name for name in (self.article, self.summary, *self.references, self.id) if name]
 
-    def row(self, record: Mapping[Any, Any], place: str, reading: Reading) -> Row:
+    def row(
+        self, record: Mapping[Any, Any], place: str, reading: Reading, cells: Cells = ()
+    ) -> Row:
+        """`cells` are the record's, where a mapping cannot hold them: names may repeat."""
         summaries = []
         if self.summary:
             value = record[self.summary]
@@ -133,7 +142,8 @@ class Fields:
             is_list = isinstance(record[name], list) and not name.strip()[-1].isdigit()
             summaries += record[name] if is_list else [record[name]]
         row_id = record[self.id] if self.id else None
-        return make_row(place, row_id, record[self.article] if self.article else "", summaries)
+        row = make_row(place, row_id, record[self.article] if self.article else "", summaries)
+        return replace(row, cells=cells or tuple(record.items())) if reading.keeps_cells else row
 
 
 def _are_alternatives(items: list[Any], name: str, reading: Reading, place: str) -> bool:

@@ -30,7 +30,8 @@ def read_table(path: Path, reading: Reading) -> Iterator[Row]:
     fields = Fields.find(header.names, reading, f"{path}:{header.first_line}")
     quoted = _is_quoted(path, reading, header)
     for place, cells in _cells(path, reading, header, quoted):
-        yield fields.row(dict(zip(header.names, cells, strict=False)), place, reading)
+        named = tuple(zip(header.names, cells, strict=False))
+        yield fields.row(dict(named), place, reading, named)
 
 
 def is_table(path: Path, reading: Reading) -> bool:

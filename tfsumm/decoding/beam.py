@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tfsumm.config import DecodeOptions
+from tfsumm.decoding.budget import CharacterBudget
 from tfsumm.model.seam import Codec, Encoded, State, Styled
 from tfsumm.text.vocabulary import PAD, START, STOP, UNK
 
@@ -18,6 +19,9 @@ class Limits(NamedTuple):
     min_length: tf.Tensor
     max_length: tf.Tensor  # most steps, that of STOP included
     length_penalty: tf.Tensor
+    # Both are empty tuples where no row has a limit in characters.
+    max_chars: Any = ()
+    widths: Any = ()  # [batch, ids], as `Codec.widths` gives them
 
 
 class Hypotheses(NamedTuple):
@@ -130,12 +134,21 @@ class _Search:
         history = tf.cast(beams.trails[:, :, :t, 0], tf.int32)  # [batch, beam, t]
         previous = tf.pad(history, [[0, 0], [0, 0], [1, 0]], constant_values=START)[:, :, -1]
         state, following = self._styled.step(articles.encoded, beams.state, previous)
-        probs, ids = following.best(size + 1, self._banned(history, t < limits.min_length))
+        too_short, budget = t < limits.min_length, None
+        if tf.is_tensor(limits.max_chars):
+            budget = CharacterBudget(limits.max_chars, limits.widths, history)
+            too_short &= ~budget.mostly_spent
+        probs, ids = following.best(size + 1, self._banned(history, too_short))
+        if budget:
+            probs, ids = budget.candidates(following, probs, ids, self._codec.full_stop, too_short)
 
         # Twice the beam, so that a whole beam goes on even if every hypothesis may also stop.
         flat = [tf.shape(probs)[0], -1]
         totals = tf.reshape(beams.log_probs[..., None] + tf.math.log(probs), flat)
-        totals, places = tf.math.top_k(totals, 2 * size)
+        if budget:
+            totals, places = budget.ranked(totals, 2 * size)
+        else:
+            totals, places = tf.math.top_k(totals, 2 * size)
         parents = places // tf.shape(probs)[2]
         ids = _pick(tf.reshape(ids, flat), places)
         marks = [ids, _pick(following.peak, parents), _pick(following.p_gen, parents)]
@@ -147,14 +160,16 @@ class _Search:
         scores = tf.cast(totals / normalizer, tf.float64)
         stops, last = ids == STOP, t + 1 >= limits.max_length
         void = tf.constant(_VOID, tf.float64)
-        ranks = tf.where(stops & ((tf.range(2 * size) < size) | last[:, None]), scores, void)
+        counts = (tf.range(2 * size) < size) | last[:, None]
+        ranks = tf.where(stops & (counts | budget.may_close if budget else counts), scores, void)
         ranks = tf.where(~stops & last[:, None], scores - _CUT_PENALTY, ranks)
         ended_ranks, kept = tf.math.top_k(tf.concat([beams.ended_ranks, ranks], axis=1), size)
         ended_trails = _pick(tf.concat([beams.ended_trails, trails], axis=1), kept)
 
-        log_probs, going = tf.math.top_k(tf.where(stops, _VOID, totals), size)
+        living = tf.where(stops, _VOID, totals)
+        log_probs, going = budget.going(living, size) if budget else tf.math.top_k(living, size)
         state = _rows_of(state, _pick(parents, going) + size * tf.range(flat[0])[:, None])
-        promise = tf.cast(log_probs[:, 0] / normalizer[:, 0], tf.float64)
+        promise = tf.cast(tf.reduce_max(log_probs, axis=1) / normalizer[:, 0], tf.float64)
         # Done once the best living hypothesis, as it stands, would not make the list.
         done = last | (ended_ranks[:, -1] >= promise)
         return _Beams(state, log_probs, _pick(trails, going), ended_ranks, ended_trails, done)

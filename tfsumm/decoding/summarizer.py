@@ -8,8 +8,9 @@ import numpy as np
 import tensorflow as tf
 
 from tfsumm.data.prepared import chunks
-from tfsumm.decoding.graph import Request, SummaryGraph, style_settings
-from tfsumm.model.roles import has_coverage, has_offsets
+from tfsumm.decoding import reading
+from tfsumm.decoding.graph import SummaryGraph, request_for, style_settings
+from tfsumm.model.roles import earlier_styles, has_coverage, has_offsets
 from tfsumm.storage.trained import Style, TrainedModel
 from tfsumm.text.casing import CASINGS
 
@@ -25,6 +26,9 @@ class Decoded:
     unsupported: list[str]  # its names and numbers that the article lacks
     score: float
     cut: bool
+    read_share: float
+    risk: float
+    signs: list[float]  # what `risk` was made from
     tokens: list[str]
     p_gen: list[float]
     spans: list[tuple[int, int]]  # for each token, the characters that it attended to most
@@ -51,15 +55,18 @@ class Summarizer:
     ) -> Iterator[Decoded]:
         """A summary for each article, in order. `settings` stands in for the style's own."""
         name = style if settings and style else self.trained.style_named(style)
-        row = style_settings(name, settings or self.trained.styles[name])
-
-        one = tf.constant(1)
+        settings = settings or self.trained.styles[name]
+        row = style_settings(self.trained.known_as(name), settings)
+        # As in the export, so that the two share a trace.
+        styles = [
+            settings,
+            *(s for n, s in self.trained.styles.items() if n != name and s.max_chars),
+        ]
 
         def run(batch: list[str]) -> Iterator[Decoded]:
-            request = Request(tf.constant(batch), *(tf.fill([len(batch)], value) for value in row))
-            out = {
-                k: value.numpy()[:, 0] for k, value in self.graph.summarize(request, one).items()
-            }
+            request = request_for(tf.constant(batch), [row], tf.zeros(len(batch), tf.int32))
+            found = self.graph.summarize(request, 1, styles)
+            out = {key: value.numpy()[:, 0] for key, value in found.items()}
             for i, n in enumerate(out["length"]):
                 starts, ends = (out[key][i, :n].tolist() for key in ("span_start", "span_end"))
                 yield Decoded(
@@ -68,6 +75,9 @@ class Summarizer:
                     out["unsupported"][i].decode().split(),
                     float(out["score"][i]),
                     bool(out["cut"][i]),
+                    float(out["read_share"][i]),
+                    float(out["risk"][i]),
+                    out["signs"][i].tolist(),
                     [token.decode() for token in out["tokens"][i, :n]],
                     out["p_gen"][i, :n].tolist(),
                     list(zip(starts, ends, strict=True)),
@@ -77,11 +87,19 @@ class Summarizer:
 
     def score(self, pairs: Iterable[tuple[str, str]], style: str) -> Iterator[Scored]:
         """Teacher-forces the summary of each (article, summary)."""
-        casing = CASINGS.index(self.trained.styles[style].casing)
+        settings, name = self.trained.styles[style], tf.constant(self.trained.known_as(style))
+        casing = tf.constant(CASINGS.index(settings.casing))
 
         def run(batch: list[tuple[str, str]]) -> Iterator[Scored]:
             articles, summaries = map(tf.constant, zip(*batch, strict=True))
-            scored = self.graph.score(articles, summaries, tf.constant(style), tf.constant(casing))
+            if settings.selects:
+                scorers = tf.tile([settings.scorer], [len(batch), 1])
+                chosen = reading.chooser(self.trained.blueprint)(articles, scorers)
+                scored = self.graph.score(chosen.text, summaries, name, casing)
+                spans = scored["spans"]
+                scored["spans"] = chosen.in_document(spans, spans[..., :1])
+            else:
+                scored = self.graph.score(articles, summaries, name, casing)
             out = {key: value.numpy() for key, value in scored.items()}
             for i, (steps, positions) in enumerate(
                 zip(out["length"], out["positions"], strict=True)
@@ -126,7 +144,12 @@ class SummarizerPool:
             with_coverage or has_coverage(trained.weights),
             has_offsets(trained.weights),
         )
-        kind = (trained.blueprint, trained.decode, bool(trained.weights))
+        kind = (
+            trained.blueprint,
+            trained.decode,
+            bool(trained.weights),
+            earlier_styles(trained.weights),
+        )
         wanted = (*kind, covers, offsets)
         larger = [(*kind, True, offsets), (*kind, covers, True), (*kind, True, True)]
         for key in [wanted] if exact else [wanted, *larger]:

@@ -1,18 +1,30 @@
 """What `evaluate` does."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
-from tfsumm.config import EvaluateOptions, ReadOptions
+from tfsumm import files
+from tfsumm.config import ReadOptions
 from tfsumm.data.corpus import Corpus
-from tfsumm.evaluation import scoring
+from tfsumm.evaluation import review, scoring
+from tfsumm.evaluation.settings import EvaluateOptions
 from tfsumm.storage import seen
-from tfsumm.storage.opening import load_model
+from tfsumm.storage.opening import load_model, model_files
 
 
 def evaluate(given: Mapping[str, Any]) -> dict[str, Any]:
     options, read = EvaluateOptions.pick(given), ReadOptions.pick(given)
     corpora = [Corpus(spec, read) for spec in options.data]
+    page = Path(options.report).expanduser()
+    if options.report:
+        predictions = Corpus(options.predictions, read).paths() if options.predictions else []
+        reads = [
+            *predictions,
+            *model_files(options.model),
+            *(p for c in corpora for p in c.paths()),
+        ]
+        files.refuse_overwriting("report", page, reads)
     rows_by_corpus = [scoring.scorable_rows(corpus, options.split) for corpus in corpora]
     styles: list[Any] = [None] * len(corpora)
     if options.model:
@@ -27,7 +39,7 @@ def evaluate(given: Mapping[str, Any]) -> dict[str, Any]:
             scoring.predicted_outputs(options.predictions, corpora, options.split, read)
         )
 
-    results = []
+    results, reviewed = [], []
     for corpus, rows, style in zip(corpora, rows_by_corpus, styles, strict=True):
         beside = {}
         if options.model:
@@ -43,4 +55,7 @@ def evaluate(given: Mapping[str, Any]) -> dict[str, Any]:
         weight = scoring.training_size(corpus, len(rows))
         scores = scoring.score(rows, outputs)
         results.append({"name": corpus.name, "style": style, "weight": weight, **scores, **beside})
+        reviewed.append(review.Reviewed(results[-1], rows, outputs))
+    if options.report:
+        review.write(page, reviewed)
     return scoring.with_averages(results)

@@ -37,9 +37,12 @@ def _by_line(text: str) -> str:
     return text if "\n" in text else "\n".join(split_sentences(text))
 
 
+def stems(text: str) -> list[str]:
+    return [_stem(w) if len(w) > 3 and w.isascii() else w for w in words(text)]
+
+
 class _StemmingTokenizer:
-    def tokenize(self, text: str) -> list[str]:
-        return [_stem(w) if len(w) > 3 and w.isascii() else w for w in words(text)]
+    tokenize = staticmethod(stems)
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,8 @@ class Output:
     cut: bool | None = None
     p_gen: Sequence[float] = ()
     unsupported: Sequence[str] | None = None
+    read_share: float | None = None
+    risk: float | None = None
 
 
 def rouge_by_row(

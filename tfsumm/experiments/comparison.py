@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from tfsumm import files, flagfiles
-from tfsumm.config import FORMAT_1_VALUES, PER_CORPUS, TrainConfig
+from tfsumm.config import FORMAT_1_VALUES, PER_CORPUS
 from tfsumm.data.corpus import Corpus
 from tfsumm.errors import UserError
 from tfsumm.evaluation import baselines, scoring
 from tfsumm.experiments.comparison_report import REPORTS
 from tfsumm.experiments.systems import CompareOptions, System, applicable, systems
 from tfsumm.storage import arrays, opening, seen
+from tfsumm.train_config import TrainConfig
 from tfsumm.training import run
 from tfsumm.training.corpora import RunCorpora, open_corpus
 
@@ -33,6 +34,8 @@ class Comparison:
         )
         if not config.run.target:
             raise UserError("compare needs --target")
+        if config.run.teacher or config.run.decoder_layers:
+            raise UserError("--teacher and --decoder_layers cannot apply to compare; use train")
         self._roles = [role for role in _ROLES if getattr(config.run, role)]
         corpora = {role: getattr(config.run, role) for role in _ROLES}
         self._given = {**own, **corpora, "report_split": "test"}
@@ -154,6 +157,7 @@ class Comparison:
             **dict.fromkeys(("target_size", "extend_vocab", "self_critic_steps"), 0),
             "source": str(folder),
             "method": "transfer_rl",
+            "target_style": "target",
             "report_split": "none",
             "encoding": "utf-8",
             "source_encoding": "",
@@ -180,6 +184,8 @@ class Comparison:
         folder = named_without(*ignored, *FORMAT_1_VALUES)
         if not folder.is_dir() or any(given.get(k, v) != v for k, v in FORMAT_1_VALUES.items()):
             folder = named_without(*ignored)
+        if given.get("init_from"):  # they are for the runs that start from nothing
+            given = {name: value for name, value in given.items() if name != "extracts"}
         run.train(given | {"run_dir": str(folder)}, self._traces, export=False)
         return folder
 
@@ -191,7 +197,8 @@ class Comparison:
         ]
         scores = []
         for role, rows in zip(roles, self._rows, strict=True):
-            style = role if role in model.styles else "source"
+            style = self._config.run.style_name(role)
+            style = style if style in model.styles else "source"
             key = _digest(
                 [model.fingerprint(), style, [(row.article, row.references) for row in rows]]
             )

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from tfsumm.config import TrainConfig
 from tfsumm.errors import UserError
 from tfsumm.options import Options, option
+from tfsumm.train_config import TrainConfig
 
 EXPERIMENTS = ("transfer", "self_critic", "scratch", "zeta", "coverage", "reverse", "curve")
 

@@ -84,6 +84,11 @@ class Mixture:
         ids = tf.concat([ids, tf.broadcast_to(words.ids[:, None], shape)], axis=2)
         return probs, tf.gather(ids, places, batch_dims=2)
 
+    def probability(self, listed: int) -> tf.Tensor:
+        held = tf.where((self.words.ids == listed)[:, None], self.attention, 0.0)
+        generated = self.vocabulary[:, :, listed] if listed < self.searched else 0.0
+        return self.p_gen * generated + (1 - self.p_gen) * tf.reduce_sum(held, axis=2)
+
     def sample(self, uniform: tf.Tensor) -> tf.Tensor:
         words, width = self.words, self.vocabulary.shape[2]
         gate, coarse, fine = tf.split(uniform, 3, axis=2)

@@ -42,7 +42,12 @@ def network_for(
     With no weights it starts from `seed`. `with_coverage` turns on a coverage weight still at 0.
     """
     scope = strategy.scope if strategy else contextlib.nullcontext
-    common = (blueprint.options, arithmetic, roles.has_offsets(weights))
+    common = (
+        blueprint.options,
+        arithmetic,
+        roles.has_offsets(weights),
+        roles.earlier_styles(weights),
+    )
     if pretrained := blueprint.pretrained:
         mirrored = strategy and strategy.num_replicas_in_sync > 1
         with scope() if mirrored else contextlib.nullcontext():

@@ -7,10 +7,11 @@ import dataclasses
 import functools
 import hashlib
 import json
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -20,6 +21,7 @@ CONFIG_FILE, PIECES_FILE, WEIGHTS_FILE = "config.json", "spiece.model", "model.s
 # The checkpoint's ids for UNK, PAD, START and STOP. Each other piece's id is one higher here.
 SPECIAL_PIECES = (2, 0, 0, 1)
 _ROW_MULTIPLE = 100  # search takes the vocabulary in blocks
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -141,3 +143,31 @@ def _origins(sizes: T5Sizes) -> dict[str, list[str]]:
                 for kernel, keys in kernels.items():
                     origins[f"{place}/{kernel}/kernel"] = [f"{layer}.{theirs}.{k}" for k in keys]
     return origins
+
+
+def kept_layers(whole: Pretrained, count: int) -> list[int]:
+    """Evenly spaced decoder layers, the first and the last among them (Shleifer and Rush 2020)."""
+    if count > (layers := whole.sizes.decoder_layers):
+        raise UserError(f"--decoder_layers={count}: {whole.name} has only {layers}")
+    return np.linspace(0, layers - 1, count).round().astype(int).tolist()
+
+
+def with_layers(weights: Mapping[str, T], kept: list[int]) -> dict[str, T]:
+    """Frozen or learned `weights` with only the `kept` decoder layers, numbered from 0."""
+    result = {}
+    for name, value in weights.items():
+        if not (layer := re.search(r"(?<=decoder/)\d+(?=/(self|cross|feed)/)", name)):
+            result[name] = value
+        elif int(layer[0]) in kept:
+            result[f"{name[: layer.start()]}{kept.index(int(layer[0]))}{name[layer.end() :]}"] = (
+                value
+            )
+    return result
+
+
+def shallower(whole: Pretrained, kept: list[int]) -> Pretrained:
+    digest = hashlib.sha256(f"{whole.digest}{kept}".encode()).hexdigest()
+    sizes = dataclasses.replace(whole.sizes, decoder_layers=len(kept))
+    return Pretrained(
+        digest, whole.name, sizes, whole.piece_model, with_layers(whole.weights, kept)
+    )

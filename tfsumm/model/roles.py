@@ -1,12 +1,15 @@
 """A network's learned weights as plain arrays, and the role that each one's name gives it.
 
-The target style may have an offset for every shared weight (after Daumé 2007). Target rows run on
-weight + offset, and source rows on the weight alone. The target can then move as far as
-fine-tuning would take it, while the shared weights hardly move.
+A style may have an offset for every shared weight (after Daumé 2007). Its rows run on
+weight + offset, and source rows on the weight alone. It can then move as far as fine-tuning would
+take it, while the shared weights hardly move.
+
+To a network, the style that was trained last is `target`. Each earlier one keeps its own weights
+under a prefix, and that prefix is its name there.
 """
 
 import enum
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -20,6 +23,7 @@ class Role(enum.Enum):
     FROZEN = "pretrained/"
     OFFSET = OFFSET  # the target style's own
     STYLE_VECTOR = "style/"  # the target style's own too
+    EARLIER = "earlier/"  # then a style's name, and one of the two above
     SHARED = ""
 
 
@@ -43,11 +47,35 @@ def with_offsets(weights: Mapping[str, np.ndarray]) -> Weights:
 
 
 def has_coverage(weights: Mapping[str, np.ndarray]) -> bool:
-    """Whether the coverage weight has been trained."""
-    return any(np.any(weights.get(name, 0)) for name in (COVERAGE, OFFSET + COVERAGE))
+    """Whether the coverage weight has been trained, in any style."""
+    return any(np.any(values) for name, values in weights.items() if name.endswith(COVERAGE))
 
 
-def keeping_target(weights: Weights, before: Weights) -> Weights:
-    """`weights`, with offsets that undo for the target style how the shared ones have moved."""
+def earlier(style: str) -> str:
+    return f"{Role.EARLIER.value}{style}/"
+
+
+def earlier_styles(names: Iterable[str]) -> tuple[str, ...]:
+    """The prefix of each earlier style that has weights among `names`."""
+    own = (name for name in names if role_of(name) is Role.EARLIER)
+    return tuple(sorted({earlier(name.split("/")[1]) for name in own}))
+
+
+def exchanged(weights: Weights, leaving: str | None, coming: str) -> Weights:
+    """`weights`, with the style `coming` in the target's place. A new one starts as the source."""
+    result = with_offsets(weights)
+    for name in [n for n in result if role_of(n) in (Role.OFFSET, Role.STYLE_VECTOR)]:
+        if leaving:
+            result[earlier(leaving) + name] = result[name]
+        result[name] = result.pop(earlier(coming) + name, np.zeros_like(result[name]))
+    return result
+
+
+def keeping(weights: Weights, before: Weights, prefixes: Iterable[str]) -> Weights:
+    """`weights`, with offsets under `prefixes` that undo how the shared weights have moved."""
     shared = [name for name in weights if role_of(name) is Role.SHARED]
-    return weights | {OFFSET + n: before[OFFSET + n] + (before[n] - weights[n]) for n in shared}
+    return weights | {
+        prefix + OFFSET + n: before[prefix + OFFSET + n] + (before[n] - weights[n])
+        for prefix in prefixes
+        for n in shared
+    }

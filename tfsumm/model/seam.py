@@ -43,6 +43,7 @@ class Codec(tf.Module, abc.ABC):
     """Text to ids and back, in graph. `casing` is [batch], each an index into CASINGS."""
 
     size: int
+    full_stop: int  # its id, or UNK
     listed: frozenset[str]  # the vocabulary's tokens, in lower case
 
     @abc.abstractmethod
@@ -79,6 +80,13 @@ class Codec(tf.Module, abc.ABC):
         return self.words(summaries.ids[:, None], articles)
 
     @abc.abstractmethod
+    def widths(self, articles: Articles, tokens: Tokens) -> tf.Tensor:
+        """[batch, size + positions]: the characters that each id adds, a space before it included.
+
+        Spacing depends on the neighbours too, so this is close and not exact.
+        """
+
+    @abc.abstractmethod
     def word_history(self, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """For blocking repeats: each word of `ids` as a key, and as the id that starts it.
 
@@ -105,6 +113,9 @@ class Next(Protocol):
 
         `banned` [bans, 3] lists (article, hypothesis, id). A result with probability 0 is void.
         """
+
+    def probability(self, listed: int) -> tf.Tensor:
+        """[batch, hypotheses]: that of one of the vocabulary's ids."""
 
     def sample(self, uniform: tf.Tensor) -> tf.Tensor:
         """Draws ids [batch, hypotheses], using `uniform` [batch, hypotheses, 3]."""
@@ -148,13 +159,13 @@ class Styled(Protocol):
         """One step from the `previous` ids [batch, hypotheses]."""
 
 
-class Offsets(NamedLayer):
-    """Holds the target style's offsets. `Network.style_scope` applies them."""
+class StyleWeights(NamedLayer):
+    """The styles' own weights that no other layer holds. `Network.style_scope` applies them."""
 
     def build(self, shapes: Any) -> None:
-        """`shapes` maps each shared weight's name to its shape."""
+        """`shapes` maps each weight's name to its shape."""
         for name, shape in shapes.items():
-            self.weight(roles.OFFSET + name, *shape, initializer="zeros")
+            self.weight(name, *shape, initializer="zeros")
 
 
 class Network(keras.Model):
@@ -162,7 +173,7 @@ class Network(keras.Model):
 
     # Until its phase, the coverage weight is zero and its arithmetic is skipped.
     use_coverage = False
-    offsets: Offsets | None = None
+    offsets: StyleWeights | None = None
 
     def __init__(
         self, options: ModelOptions, arithmetic: Arithmetic | None = None, **kwargs: Any
@@ -178,26 +189,43 @@ class Network(keras.Model):
         """
         raise NotImplementedError
 
-    def build_layers(self, offsets: bool) -> None:
-        """Makes every weight, as a constructor's last act. No size depends on the input."""
+    def build_layers(self, offsets: bool, earlier: tuple[str, ...]) -> None:
+        """Makes every weight, as a constructor's last act. No size depends on the input.
+
+        `earlier` are the earlier styles, as `roles.earlier_styles` gives them.
+        """
         for layer in self.layers:
             layer.build(None)
+        self._earlier = earlier
         if offsets:
-            weights = self._named_weights()
-            shapes = {n: w.shape for n, w in weights.items() if roles.role_of(n) is Role.SHARED}
-            self.offsets = Offsets(self.options, name="target_offsets")
-            self.offsets.build(shapes)
+            own = {roles.OFFSET + n: w.shape for n, w in self._in_role(Role.SHARED).items()}
+            vectors = {n: w.shape for n, w in self._in_role(Role.STYLE_VECTOR).items()}
+            others = {p + name: shape for p in earlier for name, shape in (own | vectors).items()}
+            self.offsets = StyleWeights(self.options, name="target_offsets")
+            self.offsets.build(own | others)
         self.built = True
 
     def style_scope(self, style: str | tf.Tensor) -> keras.StatelessScope:
-        """Within it, each shared weight reads as that style has it."""
+        """Within it, each shared weight and style vector reads as that style has it."""
         named, mapping = self._named_weights(), []
-        if self.offsets is not None and (tf.is_tensor(style) or style == "target"):
-            gain = tf.cast(style == "target", tf.float32)
-            for name, offset in self.offsets.named_weights().items():
-                weight = named[roles.shared_name(name)]
-                mapping.append((weight, read(weight) + gain * read(offset)))
+        prefixes = {"target": ""} | {prefix: prefix for prefix in self._earlier}
+        gains = {
+            prefix: tf.cast(style == name, tf.float32)
+            for name, prefix in prefixes.items()
+            if tf.is_tensor(style) or style == name
+        }
+
+        def own(name: str) -> tf.Tensor:
+            return tf.add_n([gain * read(named[prefix + name]) for prefix, gain in gains.items()])
+
+        if self.offsets is not None and gains:
+            shared, vectors = self._in_role(Role.SHARED), self._in_role(Role.STYLE_VECTOR)
+            mapping += [(w, read(w) + own(roles.OFFSET + name)) for name, w in shared.items()]
+            mapping += [(w, own(name)) for name, w in vectors.items() if self._earlier]
         return keras.StatelessScope(mapping, initialize_variables=False)
+
+    def _in_role(self, role: Role) -> dict[str, keras.Variable]:
+        return {n: w for n, w in self._named_weights().items() if roles.role_of(n) is role}
 
     def _named_weights(self) -> dict[str, keras.Variable]:
         named = (item for layer in self.layers for item in layer.named_weights().items())

@@ -1,13 +1,12 @@
-"""Reading TF-Serving's batching file, whose message `tensorflow-serving-api` does not ship."""
+"""Reading TF-Serving's batching file."""
 
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
 from google.protobuf import wrappers_pb2 as wrappers
 
 from tfsumm.errors import UserError
+from tfsumm.serving.config_files import read_message
 
 # The fields of BatchingParameters in TF-Serving's session_bundle_config.proto.
 _WRAPPED = {
@@ -35,25 +34,10 @@ class BatchingParameters:
 
 
 def read_batching_parameters(path: str | Path) -> BatchingParameters:
-    try:
-        message = text_format.Parse(Path(path).read_text(encoding="utf-8-sig"), _empty_message())
-    except (text_format.ParseError, UnicodeError) as error:
-        raise UserError(f"{path}: {error}") from None
+    kinds = {name: {"type_name": f".{k.DESCRIPTOR.full_name}"} for name, k in _WRAPPED.items()}
+    message = read_message(path, {"BatchingParameters": kinds | _PLAIN})
     names = [field.name for field in fields(BatchingParameters) if message.HasField(field.name)]
     found = BatchingParameters(**{name: getattr(message, name).value for name in names})
     if min(found.max_batch_size, found.max_enqueued_batches) < 1:
         raise UserError(f"{path}: max_batch_size and max_enqueued_batches must be at least 1")
     return found
-
-
-def _empty_message() -> Any:
-    kinds = {name: {"type_name": f".{k.DESCRIPTOR.full_name}"} for name, k in _WRAPPED.items()}
-    file = descriptor_pb2.FileDescriptorProto(name="batching.proto")
-    file.dependency.append(wrappers.DESCRIPTOR.name)
-    message = file.message_type.add(name="BatchingParameters")
-    for number, (name, kind) in enumerate((kinds | _PLAIN).items(), 1):
-        message.field.add(name=name, number=number, **kind)
-    pool = descriptor_pool.DescriptorPool()
-    pool.AddSerializedFile(wrappers.DESCRIPTOR.serialized_pb)
-    pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName(message.name))()

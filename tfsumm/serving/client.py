@@ -1,6 +1,7 @@
 """A gRPC client for the embedded server and for TF-Serving."""
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import grpc
 import tensorflow as tf
@@ -9,6 +10,17 @@ from tensorflow_serving.apis import predict_pb2, prediction_service_pb2_grpc
 from tfsumm.errors import ServerError, UserError
 
 _BATCH_ROWS, _BATCH_BYTES = 32, 2**21
+
+
+class Served(NamedTuple):
+    """What an export of format 1 does not give is None."""
+
+    text: str
+    score: float
+    unsupported: list[str] | None
+    cut: bool | None
+    read_share: float | None
+    risk: float | None
 
 
 class Connection:
@@ -20,10 +32,8 @@ class Connection:
     def close(self) -> None:
         self._channel.close()
 
-    def summarize(
-        self, articles: Iterable[str], style: str | None
-    ) -> Iterator[tuple[str, float, list[str] | None]]:
-        """Each article's summary, score and unsupported words, in order."""
+    def summarize(self, articles: Iterable[str], style: str | None) -> Iterator[Served]:
+        """Each article's summary, in order."""
         for batch in _batches(articles):
             spec = {"name": self._model_name, "signature_name": "detailed"}
             request, defaults = predict_pb2.PredictRequest(model_spec=spec), [0] * len(batch)
@@ -37,16 +47,18 @@ class Connection:
                 code = error.code().name
                 raise ServerError(code, f"{self._address}: {code}: {error.details()}") from None
             if style and outputs["style"].string_val[0].decode() != style:
-                raise UserError(f"--style={style}: the server's model has no such style")
-            best = {
-                name: tf.make_ndarray(outputs[name])[:, 0].tolist()
-                for name in {"summary", "score", "unsupported"} & set(outputs)
-            }
-            for row, text in enumerate(best["summary"]):
-                lacking = (
-                    best["unsupported"][row].decode().split() if "unsupported" in best else None
-                )
-                yield text.decode(), best["score"][row], lacking
+                known = outputs["styles"].string_val[0].decode() if "styles" in outputs else ""
+                listed = f"; its styles are {known}" if known else ""
+                raise UserError(f"--style={style}: the server's model has no such style{listed}")
+            columns = [
+                tf.make_ndarray(outputs[name])[:, 0].tolist()
+                if name in outputs
+                else [None] * len(batch)
+                for name in ("summary", *Served._fields[1:])
+            ]
+            for text, score, lacking, *rest in zip(*columns, strict=True):
+                words = None if lacking is None else lacking.decode().split()
+                yield Served(text.decode(), score, words, *rest)
 
 
 def _batches(articles: Iterable[str]) -> Iterator[list[bytes]]:

@@ -4,12 +4,11 @@ import shutil
 import tempfile
 from pathlib import Path
 
-import numpy as np
 import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
 from tfsumm import files
-from tfsumm.decoding.graph import Request, style_settings
+from tfsumm.decoding.graph import request_for, style_settings
 from tfsumm.decoding.summarizer import Summarizer
 from tfsumm.storage import seen
 from tfsumm.storage.opening import EXPORT_CARD, EXPORT_PIECES, export_versions
@@ -19,7 +18,7 @@ MOST_REQUESTED_LENGTH = 400  # a row cannot ask for more, unless the model's own
 _WARMUP_ARTICLE = "The council met on Monday to discuss the new bridge. Work will begin in May."
 
 
-def export(summarizer: Summarizer, export_dir: Path, trained_on: np.ndarray | None = None) -> Path:
+def export(summarizer: Summarizer, export_dir: Path, known: seen.Seen | None = None) -> Path:
     """Publishes the next version in `export_dir`. A server never sees it half written."""
     export_dir.mkdir(parents=True, exist_ok=True)
     partial = Path(tempfile.mkdtemp(prefix=".partial-", dir=export_dir))
@@ -27,8 +26,8 @@ def export(summarizer: Summarizer, export_dir: Path, trained_on: np.ndarray | No
         staged = partial / "model"  # unlike `partial`, it is readable by a server's user
         with tf.device("CPU"):
             _write(summarizer, staged)
-        if trained_on is not None:
-            seen.write(staged / seen.IN_EXPORT, trained_on)
+        if known is not None:
+            seen.write(staged, known, is_export=True)
         while True:
             published = export_dir / str(max(export_versions(export_dir), default=0) + 1)
             try:
@@ -42,8 +41,9 @@ def export(summarizer: Summarizer, export_dir: Path, trained_on: np.ndarray | No
 
 def _write(summarizer: Summarizer, folder: Path) -> None:
     trained, graph = summarizer.trained, summarizer.graph
-    names = list(trained.styles)
-    settings = [style_settings(name, style) for name, style in trained.styles.items()]
+    names, styles = list(trained.styles), trained.styles.values()
+    settings = [style_settings(trained.known_as(n), style) for n, style in trained.styles.items()]
+    default = names.index(trained.style_named(None))
     longest = max(MOST_REQUESTED_LENGTH, trained.options.max_dec_steps)
     n_best = trained.decode.n_best or trained.decode.beam_size
 
@@ -53,14 +53,10 @@ def _write(summarizer: Summarizer, folder: Path) -> None:
     def numbers(name: str) -> tf.TensorSpec:
         return tf.TensorSpec([None], tf.int32, name)
 
-    def request_for(article: tf.Tensor, chosen: tf.Tensor) -> Request:
-        return Request(article, *(tf.gather(list(c), chosen) for c in zip(*settings, strict=True)))
-
     @tf.function(input_signature=[strings("article")], autograph=False)
     def serving_default(article: tf.Tensor) -> dict[str, tf.Tensor]:
-        found = graph.summarize(
-            request_for(article, tf.fill(tf.shape(article), len(names) - 1)), tf.constant(1)
-        )
+        request = request_for(article, settings, tf.fill(tf.shape(article), default))
+        found = graph.summarize(request, 1, styles)
         return {"summary": found["summary"][:, 0], "score": found["score"][:, 0]}
 
     options = [strings("style"), numbers("min_length"), numbers("max_length")]
@@ -71,18 +67,18 @@ def _write(summarizer: Summarizer, folder: Path) -> None:
     ) -> dict[str, tf.Tensor]:
         # An assertion would fail every row that a server batched with a bad one. So an unknown
         # style gets the default, lengths are clamped, and the reply names the style used.
-        chosen = tf.where(style == names[0], 0, len(names) - 1)
-        request = request_for(article, chosen)
+        named = tf.reduce_max(tf.where(style[:, None] == names, tf.range(len(names)), -1), axis=1)
+        chosen = tf.where(named < 0, default, named)
+        request = request_for(article, settings, chosen)
         most = tf.minimum(tf.where(max_length > 0, max_length, request.max_length), longest)
         # The style's minimum gives way only to a row's own, lower, maximum.
         usual = tf.where(most < request.max_length, most // 2, request.min_length)
         least = tf.where(min_length > 0, min_length, tf.minimum(request.min_length, usual))
-        found = graph.summarize(
-            request._replace(min_length=least, max_length=most), tf.constant(n_best)
-        )
-        del found["spelled"]
+        found = graph.summarize(request._replace(min_length=least, max_length=most), n_best, styles)
+        del found["spelled"], found["signs"]
         found = {k: tf.ensure_shape(v, [None, n_best, *v.shape[2:]]) for k, v in found.items()}
-        return {**found, "style": tf.gather(names, chosen)}
+        every = tf.fill(tf.shape(article), ", ".join(names))
+        return {**found, "style": tf.gather(names, chosen), "styles": every}
 
     module = tf.train.Checkpoint()
     module.weights = graph.network.named_variables() | graph.network.named_variables(frozen=True)

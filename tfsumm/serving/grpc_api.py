@@ -35,6 +35,10 @@ class Servicer(
 
     async def Predict(self, request: Any, context: Any) -> Any:
         async with _as_status(context):
+            return await self._predict(request)
+
+    async def _predict(self, request: Any) -> Any:
+        with self._service.metrics.measuring("GRPC"):
             version = self._service.find(request.model_spec)
             signature = request.model_spec.signature_name or DEFAULT_SIGNATURE
             types = self._service.input_types(version, signature)

@@ -58,8 +58,17 @@ class Drain:
             raise _invalid(f"The body cannot be read: {' '.join(str(error).split())}") from None
 
 
-def application(service: Service, max_request_bytes: int, drain: Drain) -> web.Application:
+def application(
+    service: Service, max_request_bytes: int, drain: Drain, metrics_path: str | None
+) -> web.Application:
     async def predict(request: web.Request) -> web.Response:
+        with service.metrics.measuring("REST"):
+            return await answer(request)
+
+    async def metrics(_: web.Request) -> web.Response:
+        return web.Response(text=service.metrics.text())
+
+    async def answer(request: web.Request) -> web.Response:
         if (request.content_length or 0) > max_request_bytes:  # refused before it is read
             raise web.HTTPRequestEntityTooLarge(max_request_bytes, request.content_length or 0)
         if task := asyncio.current_task():
@@ -79,6 +88,8 @@ def application(service: Service, max_request_bytes: int, drain: Drain) -> web.A
         return web.json_response({"model_spec": spec, "metadata": found})
 
     app = web.Application(client_max_size=max_request_bytes, middlewares=[_errors_as_json])
+    if metrics_path:
+        app.router.add_get(metrics_path, metrics)
     for choice in ("", r"/versions/{version:[0-9]{1,18}}", "/labels/{label:[^/:]+}"):
         model = "/v1/models/{name:[^/:]+}" + choice
         app.router.add_post(model + ":predict", predict)

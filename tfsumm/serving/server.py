@@ -11,7 +11,7 @@ import grpc
 from aiohttp import web
 
 from tfsumm.errors import UserError
-from tfsumm.serving import rest_api
+from tfsumm.serving import monitoring, rest_api
 from tfsumm.serving.batching import Batcher
 from tfsumm.serving.grpc_api import Servicer
 from tfsumm.serving.service import Service
@@ -26,6 +26,9 @@ _DRAIN_SECONDS = 30
 async def serve(options: ServeOptions) -> None:
     """Runs until SIGTERM or SIGINT, and then finishes the requests that it has accepted."""
     versions, batcher = Versions(Path(options.model_base_path).expanduser()), Batcher(options)
+    metrics_path = monitoring.metrics_path(options.monitoring_config_file)
+    if metrics_path and not options.rest_api_port:
+        raise UserError("--monitoring_config_file needs --rest_api_port, where the metrics are")
     versions.refresh()
     if versions.current is None:
         raise UserError(f"{versions.base} holds no numbered export that loads")
@@ -47,7 +50,7 @@ async def serve(options: ServeOptions) -> None:
     except RuntimeError:
         raise UserError(f"Cannot listen on {host}:{options.port}; is the port in use?") from None
     drain = rest_api.Drain()
-    app = rest_api.application(service, options.max_request_bytes, drain)
+    app = rest_api.application(service, options.max_request_bytes, drain, metrics_path)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1, handler_cancellation=True)
     await runner.setup()
     if options.rest_api_port:

@@ -7,6 +7,7 @@ from tensorflow_serving.apis import get_model_metadata_pb2, get_model_status_pb2
 
 from tfsumm.errors import ServerError
 from tfsumm.serving.batching import Batcher
+from tfsumm.serving.monitoring import Metrics
 from tfsumm.serving.versions import Columns, Version, Versions
 
 DEFAULT_SIGNATURE = "serving_default"
@@ -16,6 +17,7 @@ _STATE = get_model_status_pb2.ModelVersionStatus
 class Service:
     def __init__(self, name: str, versions: Versions, batcher: Batcher) -> None:
         self._name, self._versions, self.batcher = name, versions, batcher
+        self.metrics = Metrics(name)
 
     def find(self, spec: model_pb2.ModelSpec) -> Version:
         if not spec.name:

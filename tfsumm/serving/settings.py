@@ -22,5 +22,8 @@ class ServeOptions(Options):
         "TF-Serving's file: max_batch_size [32], batch_timeout_micros [2000], "
         "max_enqueued_batches [32].",
     )
+    monitoring_config_file: str = option(
+        "", "TF-Serving's file, which turns Prometheus metrics on."
+    )
     host: str = option("127.0.0.1", "The address to listen on. There is no authentication.")
     max_request_bytes: int = option(32 * 2**20, "Refuse a larger request.", low=1, high=2**31 - 1)

@@ -13,6 +13,7 @@ from tfsumm.storage import frozen, hub
 from tfsumm.storage.trained import FORMAT_VERSION, TrainedModel, load_best
 
 INITIAL = "initial"  # stands before the phases: the model that a run was given
+FINAL = "final"  # stands after them: the model that a run ended with
 EXPORT_CARD = "assets.extra/tfsumm.json"
 EXPORT_PIECES = "assets.extra/spiece.model"
 _MODEL_NAMES = (
@@ -53,7 +54,7 @@ def locate(model: str) -> Path:
     folder = Path(model).expanduser()
     if (folder / "run.json").is_file():
         read_versioned(folder / "run.json")
-        found = [best_path(folder, phase) for phase in (INITIAL, *PHASES)]
+        found = [best_path(folder, phase) for phase in (INITIAL, *PHASES, FINAL)]
         if not (found := [path for path in found if path.is_file()]):
             raise UserError(f"{folder} has no checkpoint yet")
         return found[-1]

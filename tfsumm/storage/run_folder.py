@@ -12,10 +12,11 @@ import filelock
 import numpy as np
 
 from tfsumm import files, flagfiles
-from tfsumm.config import FORMAT_1_VALUES, PHASES, OperationOptions, TrainConfig
+from tfsumm.config import FORMAT_1_VALUES, PHASES, OperationOptions
 from tfsumm.errors import UserError
 from tfsumm.options import show
 from tfsumm.storage import arrays, opening, trained
+from tfsumm.train_config import TrainConfig
 
 log = logging.getLogger(__name__)
 

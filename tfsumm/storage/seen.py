@@ -1,8 +1,12 @@
-"""Which articles a model was trained on, as hashes, so that no test score includes them."""
+"""Which articles a model was trained on and which were held out, as hashes.
+
+No test score includes the first, and no later training of the model includes the second.
+"""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,34 +17,56 @@ from tfsumm.storage import hub, opening
 
 log = logging.getLogger(__name__)
 
-INHERITED = "prepared/inherited/hashes"  # in a run folder: those of the model it started from
-IN_EXPORT = "assets.extra/trained_on"
+# The places of each field of `Seen`.
+_IN_RUN = ("prepared/inherited/hashes", "prepared/held_out")
+_IN_EXPORT = ("assets.extra/trained_on", "assets.extra/held_out")
 
 
-def read(model: str | Path) -> np.ndarray:
+class Seen(NamedTuple):
+    trained_on: np.ndarray = np.zeros(0, "<u8")
+    held_out: np.ndarray = np.zeros(0, "<u8")
+
+    def with_trained(self, hashes: np.ndarray) -> "Seen":
+        return self._replace(trained_on=np.union1d(self.trained_on, hashes))
+
+    def with_held_out(self, hashes: Iterable[int]) -> "Seen":
+        return self._replace(held_out=np.union1d(self.held_out, np.fromiter(hashes, "<u8")))
+
+
+def read(model: str | Path) -> Seen:
     folder = Path(model).expanduser()
-    paths = list(folder.glob("prepared/*/hashes"))
-    if not paths and not hub.is_checkpoint(str(model)):
+    if not any(folder.glob("prepared/*/hashes")) and not hub.is_checkpoint(str(model)):
         export = opening.locate(str(model))
         # An export of format 1 has none, and its run folder may lie round it.
-        paths = list(export.glob(IN_EXPORT))
-        if not paths and export.parent.name == "export":
-            paths = list(export.parent.parent.glob("prepared/*/hashes"))
-    return np.unique(np.concatenate([np.zeros(0, "<u8"), *(np.fromfile(p, "<u8") for p in paths)]))
+        if (export / _IN_EXPORT[0]).is_file() or export.parent.name != "export":
+            return Seen(*(_hashes(export, place) for place in _IN_EXPORT))
+        folder = export.parent.parent
+    found = Seen(_hashes(folder, "prepared/*/hashes"), _hashes(folder, _IN_RUN[1]))
+    validation = folder / "prepared" / "validation.json"  # all that format 1 recorded
+    rows = files.read_json(validation).get("target", []) if validation.is_file() else []
+    return found.with_held_out(article_hash(article) for _, article, _ in rows)
 
 
-def write(path: Path, hashes: np.ndarray) -> None:
-    with files.replacing(path) as file:
-        file.write(hashes.astype("<u8").tobytes())
+def _hashes(folder: Path, pattern: str) -> np.ndarray:
+    parts = (np.fromfile(path, "<u8") for path in folder.glob(pattern))
+    return np.unique(np.concatenate([np.zeros(0, "<u8"), *parts]))
 
 
-def among(hashes: np.ndarray, rows: Sequence[Row]) -> np.ndarray:
-    return np.isin(np.array([article_hash(row.article) for row in rows], np.uint64), hashes)
+def write(folder: Path, seen: Seen, is_export: bool = False) -> None:
+    """A run's own training rows are recorded with its examples, and not here."""
+    for place, hashes in zip(_IN_EXPORT if is_export else _IN_RUN, seen, strict=True):
+        with files.replacing(folder / place) as file:
+            file.write(hashes.astype("<u8").tobytes())
 
 
-def unseen(hashes: np.ndarray, name: str, rows: Sequence[Row], advice: str) -> list[Row]:
+def among(known: Seen, rows: Sequence[Row]) -> np.ndarray:
+    """Which of `rows` were trained on."""
+    return np.isin(np.array([article_hash(r.article) for r in rows], np.uint64), known.trained_on)
+
+
+def unseen(known: Seen, name: str, rows: Sequence[Row], advice: str) -> list[Row]:
     """The `rows` of corpus `name` that can be a test. If there is none, `advice` ends the error."""
-    seen = among(hashes, rows)
+    seen = among(known, rows)
     if seen.all():
         raise UserError(f"The model was trained on all {len(rows)} test rows of {name}; {advice}")
     if seen.any():

@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,13 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from tfsumm.config import FORMAT_1_VALUES, DecodeOptions, ModelOptions, refuse_inapplicable
+from tfsumm.applicability import refuse_inapplicable
+from tfsumm.config import FORMAT_1_VALUES, DecodeOptions, LimitOptions, ModelOptions
 from tfsumm.errors import UserError
+from tfsumm.model import roles
 from tfsumm.model.blueprint import Blueprint
 from tfsumm.model.pretrained import Pretrained
 from tfsumm.options import show
 from tfsumm.storage import arrays, frozen
 from tfsumm.text.vocabulary import Vocabulary
+
+log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 2
 
@@ -29,6 +34,20 @@ class Style:
     min_length: int
     max_length: int
     length_penalty: float
+    max_chars: int = 0
+    selects: bool = False  # whether a long document is read by its best sentences
+    scorer: tuple[float, ...] = ()  # the weights that rank them; see text/passages.py
+    risk: tuple[float, ...] = ()  # see decoding/risk.py
+
+    def limited(self, given: Mapping[str, Any]) -> "Style":
+        """With those of the `LimitOptions` that are `given`."""
+        options, style = LimitOptions.pick(given), self
+        if "max_chars" in given:
+            style = dataclasses.replace(style, max_chars=options.max_chars)
+        if options.long_documents != "auto":
+            selects = options.long_documents == "select" and bool(self.scorer)
+            style = dataclasses.replace(style, selects=selects)
+        return style
 
 
 @dataclass(frozen=True)
@@ -41,6 +60,9 @@ class TrainedModel:
     # The --vocab_size asked for. A small corpus falls short of it, and an extension passes it.
     vocab_limit: int = 0
     pretrained: Pretrained | None = None
+    latest: str = "target"  # the style that was trained last
+    history: tuple[dict[str, Any], ...] = ()  # what `describe` shows of each run, oldest first
+    format_version: int = FORMAT_VERSION  # that of the file which it was read from
 
     @property
     def blueprint(self) -> Blueprint:
@@ -56,25 +78,58 @@ class TrainedModel:
             "vocab_limit": self.vocab_limit,
             "vocabulary": self.vocabulary.to_json(),
             "pretrained": self.pretrained.card() if self.pretrained else None,
+            "latest": self.latest,
+            "history": self.history,
         }
 
     @classmethod
     def from_card(
         cls, card: dict[str, Any], weights: dict[str, np.ndarray], pretrained: Pretrained | None
     ) -> "TrainedModel":
-        styles = {name: Style(**style) for name, style in card["styles"].items()}
+        styles = {
+            name: Style(**{k: tuple(v) if isinstance(v, list) else v for k, v in style.items()})
+            for name, style in card["styles"].items()
+        }
         options, decode = (
             ModelOptions.pick(FORMAT_1_VALUES | card["model"]),
             DecodeOptions.pick(FORMAT_1_VALUES | card["decode"]),
         )
         vocabulary = Vocabulary.from_json(card["vocabulary"])
-        return cls(options, decode, styles, vocabulary, weights, card["vocab_limit"], pretrained)
+        later = (pretrained, card.get("latest", "target"), tuple(card.get("history", ())))
+        return cls(
+            options,
+            decode,
+            styles,
+            vocabulary,
+            weights,
+            card["vocab_limit"],
+            *later,
+            card["format_version"],
+        )
 
     def style_named(self, name: str | None) -> str:
-        """Checks a style's name. The default is the target, where the model has one."""
+        """Checks a style's name. The default is the first that the model was adapted to."""
         if name and name not in self.styles:
             raise UserError(f"--style={name}: this model's styles are {', '.join(self.styles)}")
-        return name or list(self.styles)[-1]
+        return name or next((each for each in self.styles if each != "source"), "source")
+
+    def known_as(self, style: str) -> str:
+        """The name that the network has for a style."""
+        if style == self.latest:
+            return "target"
+        return style if style == "source" else roles.earlier(style)
+
+    def ready_to_learn(self, style: str) -> "TrainedModel":
+        """The same model, with `style`, new or not, as the one whose weights can learn."""
+        leaving = self.latest if self.latest in self.styles else None
+        if style == self.latest or not leaving:
+            return dataclasses.replace(self, latest=style)
+        weights = roles.exchanged(self.weights, leaving, style)
+        return dataclasses.replace(self, weights=weights, latest=style)
+
+    def parameter_count(self) -> int:
+        fixed = self.pretrained.weights.values() if self.pretrained else ()
+        return sum(w.size for w in self.weights.values()) + sum(load().size for load in fixed)
 
     def with_overrides(self, given: Mapping[str, Any]) -> "TrainedModel":
         """Applies decoding options. One that contradicts the network is an error."""
@@ -86,12 +141,27 @@ class TrainedModel:
         sources = {"min_length": "min_dec_steps", "max_length": "max_dec_steps"}
         sources["length_penalty"] = "length_penalty"
         lengths = {field: given[flag] for field, flag in sources.items() if flag in given}
+        if given.get("long_documents") == "select":
+            self._check_scorers()
+        styles = {
+            n: dataclasses.replace(s.limited(given), **lengths) for n, s in self.styles.items()
+        }
         return dataclasses.replace(
             self,
             options=dataclasses.replace(self.options, **free),
             decode=dataclasses.replace(self.decode, **decode),
-            styles={name: dataclasses.replace(s, **lengths) for name, s in self.styles.items()},
+            styles=styles,
         )
+
+    def _check_scorers(self) -> None:
+        lacking = [name for name, style in self.styles.items() if not style.scorer]
+        if len(lacking) == len(self.styles):
+            raise UserError(
+                "--long_documents=select: this model has not learned which sentences to read; "
+                "train with that flag, and this model as --init_from"
+            )
+        if lacking := [name for name in lacking if name != "source"]:
+            log.warning("warning: style %s has not learned to select, and truncates", lacking[0])
 
     def refuse_contradictions(self, given: Mapping[str, Any], free: tuple[str, ...]) -> None:
         refuse_inapplicable(given, is_t5=bool(self.pretrained))

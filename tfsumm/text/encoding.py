@@ -92,3 +92,16 @@ def padded(rows: tf.RaggedTensor, values: tf.Tensor, filler: object) -> tf.Tenso
     steps = tf.range(tf.reduce_max(tf.concat([lengths, [1]], 0)))
     index = tf.where(steps < lengths[:, None], rows.row_starts()[:, None] + steps, tf.size(values))
     return tf.gather(tf.concat([values, tf.constant([filler], values.dtype)], 0), index)
+
+
+def characters(text: tf.Tensor) -> tf.Tensor:
+    return tf.strings.length(text, unit="UTF8_CHAR")
+
+
+def by_id(listed: tf.Tensor, by_position: tf.Tensor, articles: Articles) -> tf.Tensor:
+    """[batch, size + positions]: each id's greatest value in `listed` [size] and `by_position`."""
+    batch, positions = tf.unstack(tf.shape(articles.ids))
+    table = tf.pad(listed, [[0, positions]])
+    slots = articles.ids + tf.size(table) * tf.range(batch)[:, None]
+    own = tf.math.unsorted_segment_max(by_position, slots, batch * tf.size(table))
+    return tf.maximum(table, tf.reshape(own, [batch, -1]))

@@ -6,7 +6,7 @@ Tensors here are [batch, hypotheses, steps] unless a comment says otherwise.
 import tensorflow as tf
 
 from tfsumm.text.casing import CASINGS, MINOR_WORDS
-from tfsumm.text.encoding import CAPITALIZED, Articles, padded
+from tfsumm.text.encoding import CAPITALIZED, Articles, characters, padded
 from tfsumm.text.sentences import AFTER_AN_ORDINAL, BEFORE_A_NUMBER, NEVER_LAST, OTHER_STOPS
 from tfsumm.text.tokenizer import UNSPACED, UNSPACED_SINCE_2, Tokenizer, Tokens
 
@@ -76,6 +76,15 @@ def restyle(text: tf.Tensor, casing: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     goes_on = (casing == CASINGS.index("sentence"))[:, None, None] & _is(words, _LOWER_CASE)
     cased, _, spelled = _write_out(words, start >= 0, glued, goes_on, casing)
     return cased, spelled
+
+
+def widths(tokens: tf.Tensor, mode: str) -> tf.Tensor:
+    """The characters that each token adds, with the space that it usually has before it."""
+    spaces = tf.ones_like(tokens, tf.int32)
+    if mode != "whitespace":
+        spaces -= tf.cast(_is(tokens, f"{_CLOSING}|{_OPENING}|{_WIDE}"), tf.int32)
+        spaces -= 2 * tf.cast(_is(tokens, _JOINING), tf.int32)  # it takes the next one's too
+    return characters(tokens) + spaces
 
 
 def _write_out(

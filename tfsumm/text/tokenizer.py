@@ -130,3 +130,12 @@ def opens_sentence(words: tf.RaggedTensor) -> tf.Tensor:
     closes = tf.gather(tf.strings.regex_full_match(distinct, rf'{SENTENCE_END}|[:"]'), index)
     first = tf.range(tf.size(index)) == tf.gather(words.row_starts(), words.value_rowids())
     return first | tf.concat([[True], closes], 0)[:-1]
+
+
+def bytes_read(text: tf.Tensor, tokens: Tokens) -> tuple[tf.Tensor, tf.Tensor]:
+    """Where the last of `tokens` ends, and whether anything of `text` [batch] comes after it."""
+    size = tf.strings.length(text)
+    ends = tf.math.unsorted_segment_max(tokens.end.values, tokens.end.value_rowids(), tf.size(text))
+    ends = tf.clip_by_value(ends, 0, size)
+    rest = tf.strings.substr(text, ends, size - ends)
+    return ends, ~tf.strings.regex_full_match(rest, r"[\s\p{Z}\p{C}]*")

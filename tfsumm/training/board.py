@@ -21,10 +21,13 @@ _HEAT_MAP_POSITIONS = 80
 class Board:
     def __init__(self, folder: Path) -> None:
         self._writer = tf.summary.create_file_writer(str(folder))
+        # TensorBoard draws the same tag of another folder in the same chart.
+        self._baseline = tf.summary.create_file_writer(str(folder / "lead_baseline"))
         self.first_step = 0  # that of the phase in progress
 
     def close(self) -> None:
         self._writer.close()
+        self._baseline.close()
 
     def options(self, values: Mapping[str, Any]) -> None:
         plain = {
@@ -39,6 +42,12 @@ class Board:
         with self._writer.as_default(self.first_step + step):
             for name, value in values.items():
                 tf.summary.scalar(name, value)
+
+    def baseline(self, step: int, values: Mapping[str, float]) -> None:
+        with self._baseline.as_default(self.first_step + step):
+            for name, value in values.items():
+                tf.summary.scalar(name, value)
+        self._baseline.flush()
 
     def samples(
         self, step: int, role: str, rows: Sequence[Row], summaries: Sequence[Decoded]

@@ -72,6 +72,6 @@ class Cluster:
 def _worker_count() -> int:
     try:
         jobs = json.loads(os.environ.get("TF_CONFIG") or "{}").get("cluster", {})
-        return len(jobs.get("chief", ())) + len(jobs.get("worker", ()))
+        return max(len(jobs.get("chief", ())) + len(jobs.get("worker", ())), 1)
     except (ValueError, AttributeError, TypeError) as error:
         raise UserError(f"TF_CONFIG is not a JSON description of a cluster ({error})") from None

@@ -6,13 +6,18 @@ import itertools
 import json
 import logging
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
-from tfsumm.config import FORMAT_1_VALUES, TrainConfig
+from tfsumm.config import FORMAT_1_VALUES
 from tfsumm.data.corpus import Corpus, draw, is_pair
-from tfsumm.data.rows import Row
+from tfsumm.data.rows import Row, article_hash
 from tfsumm.errors import UserError
 from tfsumm.progress import progress
+from tfsumm.storage.seen import Seen
+from tfsumm.storage.trained import TrainedModel
 from tfsumm.text.sentences import split_sentences
+from tfsumm.train_config import TrainConfig
+from tfsumm.training.teacher import TaughtRows
 
 log = logging.getLogger(__name__)
 
@@ -39,13 +44,22 @@ def file_digests(config: TrainConfig) -> dict[str, str]:
 
 
 class RunCorpora:
-    """A role is `source`, `target`, or `extract`: articles paired with their lead sentences."""
+    """A role is `source`, `target`, `extract` or `taught`.
 
-    def __init__(self, config: TrainConfig) -> None:
+    The last two are articles paired with their lead sentences, and with a teacher's summaries.
+    """
+
+    def __init__(self, config: TrainConfig, known: Seen | None = None) -> None:
+        """`known` are the rows that the starting model and the teacher have met."""
         self._config = config
         run = config.run
         self.corpora = {r: open_corpus(config, r) for r in ("source", "target") if getattr(run, r)}
+        if known and run.target and known.held_out.size:
+            self.corpora["target"].keep_apart(
+                *(set(x.tolist()) for x in (known.held_out, known.trained_on))
+            )
         self._reported: set[str] = set()
+        self._taught: Iterable[Row] = ()
         self._few: list[Row] = []
         if run.target_size:
             self._few = draw(self._pairs("target", "train"), run.target_size, run.seed)
@@ -57,7 +71,26 @@ class RunCorpora:
         extracts = ["extract"] if config.schedule.extract_steps and not run.init_from else []
         self.roles = [*self.corpora, *extracts]
 
+    def add_taught(self, teacher: TrainedModel, folder: Path) -> None:
+        """Has the teacher summarize each article of its input that is not one of the target's."""
+        run, read = self._config.run, self._config.read
+        inputs = [Corpus(spec, read) for spec in run.teacher_input]
+        own = {article_hash(row.article) for row in self.training_rows("target")}
+        own.update(self.corpora["target"].held_out_hashes(own_too=True))
+
+        def articles() -> Iterator[Row]:
+            met = set(own)
+            for row in itertools.chain(*(each.rows("train", ("article",)) for each in inputs)):
+                if row.article.strip() and (key := article_hash(row.article)) not in met:
+                    met.add(key)
+                    yield row
+
+        self._taught = TaughtRows(teacher, run.target_style, articles, folder)
+        self.roles.append("taught")
+
     def training_rows(self, role: str) -> Iterable[Row]:
+        if role == "taught":
+            return progress(iter(self._taught), "reading the teacher's summaries")
         if role == "extract":
             return progress(self._extracts(self._articles()), "reading extracts")
         return self._few if role == "target" and self._few else self._pairs(role, "train")

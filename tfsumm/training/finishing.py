@@ -1,28 +1,26 @@
-"""What follows the last phase: length settings, the export, and a table of results."""
+"""What follows the last phase: each style's last settings, the model's history, the export."""
 
 import dataclasses
+import datetime
 import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tfsumm.config import TrainConfig
-from tfsumm.data.rows import Row
+from tfsumm.decoding import risk
 from tfsumm.decoding.summarizer import SummarizerPool
-from tfsumm.evaluation import baselines, metrics, scoring, tables
+from tfsumm.evaluation import metrics, scoring
 from tfsumm.serving.exporter import export
 from tfsumm.storage import arrays, opening, seen, trained
 from tfsumm.storage.run_folder import RunFolder
 from tfsumm.storage.trained import TrainedModel
+from tfsumm.train_config import TrainConfig
 from tfsumm.training import validation
-from tfsumm.training.corpora import open_corpus
 from tfsumm.training.phases import Phase
 from tfsumm.training.preparation import Prepared
-from tfsumm.training.selection import selection_score
+from tfsumm.training.selection import KINDS, selection_score
 
 log = logging.getLogger(__name__)
-
-_SAMPLES = 3
 
 
 @dataclass(frozen=True)
@@ -32,15 +30,92 @@ class Finisher:
     prepared: Prepared
     pool: SummarizerPool
 
+    def final(self, phases: list[str]) -> TrainedModel:
+        """The model that the run ends with. It is settled once, and kept."""
+        if not phases:
+            return self.tuned(opening.INITIAL)
+        if self.folder.best(opening.FINAL).is_file():
+            return trained.load_best(self.folder.best(opening.FINAL))
+        model = self.tuned(phases[-1])
+        facts = self._facts(phases[-1])
+        for role in self._taught_roles(model):
+            model, measures = self._settled(model, role)
+            if role == "target" and (before := self._better_before(measures)):
+                model, measures = before
+            else:
+                entry = self._history_entry(role, measures, phases)
+                model = dataclasses.replace(model, history=(*model.history, entry))
+            facts["rouge"] = {**facts.get("rouge", {}), role: selection_score(measures, "rouge")}
+        trained.save_best(self.folder.best(opening.FINAL), model, **facts)
+        return model
+
+    def _settled(self, model: TrainedModel, role: str) -> tuple[TrainedModel, dict[str, float]]:
+        """`model` with a style's reading and its risk chosen on validation, and its scores."""
+        name, rows = self.config.run.style_name(role), self.prepared.validation[role]
+        ways = [model.styles[name]]
+        if ways[0].selects and self.config.limits.long_documents == "auto":
+            ways.insert(0, dataclasses.replace(ways[0], selects=False))
+        results = [validation.validate(self.pool.get(model), rows, name, way) for way in ways]
+        scores = [selection_score(result.measures, "rouge") for result in results]
+        if len(ways) > 1:
+            message = "%s style: mean ROUGE is %.1f reading the start, and %.1f the best sentences"
+            log.info(message, name, *scores)
+        best = scores.index(max(scores))
+        summaries = results[best].summaries
+        rouge = metrics.rouge_by_row(rows, [each.text for each in summaries], ["rougeL"])["rougeL"]
+        style = dataclasses.replace(ways[best], risk=risk.fit([s.signs for s in summaries], rouge))
+        return dataclasses.replace(model, styles=model.styles | {name: style}), results[
+            best
+        ].measures
+
+    def _better_before(self, now: dict[str, float]) -> tuple[TrainedModel, dict[str, float]] | None:
+        """The starting model and its scores, if it had the target's style and validates better."""
+        run, path = self.config.run, self.folder.best(opening.INITIAL)
+        if not run.init_from or run.decoder_layers:
+            return None
+        parent = trained.load_best(path)
+        if run.target_style not in parent.styles:
+            return None
+        limit = {"max_chars": self.prepared.start.styles[run.target_style].max_chars}
+        styles = parent.styles | {run.target_style: parent.styles[run.target_style].limited(limit)}
+        parent = dataclasses.replace(parent, styles=styles)
+        rows = self.prepared.validation["target"]
+        before = validation.validate(self.pool.get(parent), rows, run.target_style).measures
+        old, new = (selection_score(each, "rouge") for each in (before, now))
+        if old <= new:
+            return None
+        message = "warning: keeping the model of --init_from: its mean ROUGE is %.1f, against %.1f"
+        log.warning(message, old, new)
+        return parent, before
+
+    def _history_entry(
+        self, role: str, measures: dict[str, float], phases: list[str]
+    ) -> dict[str, Any]:
+        """It goes into exports, so it has no path and no text of the user's."""
+        run, examples = self.config.run, self.prepared.examples
+        entry = {
+            "style": run.style_name(role),
+            "corpus": _last_name(getattr(run, role)),
+            "rows": len(examples[role]),
+            "date": datetime.date.today().isoformat(),
+            "method": run.method if role == "target" or run.method == "joint" else "pretrain",
+            "started_from": _last_name(run.init_from) or None,
+            "validation_rows": len(self.prepared.validation[role]),
+            "validation": {kind: round(measures[kind], 2) for kind in KINDS},
+        }
+        if role == "target" and "distill" in phases:
+            entry |= {"teacher": _last_name(run.teacher), "taught_rows": len(examples["taught"])}
+        return entry
+
     def tuned(self, phase: str) -> TrainedModel:
         """The phase's best model, with length settings chosen on validation and stored with it."""
         model, facts = trained.load_best(self.folder.best(phase)), self._facts(phase)
         if facts.get("tuned") or not self.config.schedule.tune_lengths:
             return model
         styles = dict(model.styles)
-        for name in filter(self._needs_tuning, model.styles):
-            rows = self.prepared.validation[name]
-            lengths = self.prepared.examples[name].index["summary"]
+        for role in self._taught_roles(model):
+            name, rows = self.config.run.style_name(role), self.prepared.validation[role]
+            lengths = self.prepared.examples[role].index["summary"]
             untuned = dataclasses.replace(
                 styles[name],
                 min_length=self.config.decode.min_dec_steps,
@@ -49,13 +124,10 @@ class Finisher:
             style, rouge = validation.tune_lengths(
                 self.pool.get(model), rows, name, untuned, lengths
             )
-            styles[name], facts["rouge"] = style, {**facts.get("rouge", {}), name: rouge}
+            styles[name], facts["rouge"] = style, {**facts.get("rouge", {}), role: rouge}
             log.info(
                 "%s model, %s style: at least %d tokens, length penalty %.1f",
-                phase,
-                name,
-                style.min_length,
-                style.length_penalty,
+                *(phase, name, style.min_length, style.length_penalty),
             )
         model = dataclasses.replace(model, styles=styles)
         trained.save_best(self.folder.best(phase), model, **facts, tuned=True)
@@ -70,7 +142,7 @@ class Finisher:
                 "validated better%s. Try more --transfer_steps or another --transfer_lr",
                 " and kept the source within --source_tolerance" * phases[-1].interleaves,
             )
-        for role, ours in self._facts(phases[-1].name).get("rouge", {}).items():
+        for role, ours in self._facts(opening.FINAL).get("rouge", {}).items():
             lead = scoring.lead_scores(self.prepared.validation[role])
             theirs = selection_score(lead, "rouge")
             shown = f"on the {role}'s validation rows, mean ROUGE is {ours:.1f}"
@@ -83,13 +155,15 @@ class Finisher:
     def _facts(self, phase: str) -> dict[str, Any]:
         return arrays.load(self.folder.best(phase))[1]
 
-    def _needs_tuning(self, style: str) -> bool:
+    def _taught_roles(self, model: TrainedModel) -> list[str]:
         """A source style that a transfer took over from its starting model stays as it was."""
-        if style == "source" and self.config.run.init_from and self.config.run.target:
+        run = self.config.run
+        roles = [r for r in ("source", "target") if r in self.prepared.examples]
+        if run.source and run.init_from and run.target:
             parent = trained.load_best(self.folder.best(opening.INITIAL))
-            if parent.styles["source"] == self.prepared.start.styles["source"]:
-                return False
-        return style in self.prepared.examples
+            if parent.styles.get("source") == self.prepared.start.styles["source"]:
+                roles.remove("source")
+        return [role for role in roles if run.style_name(role) in model.styles]
 
     def export(self, model: TrainedModel) -> Path:
         """Exports `model`, unless the run's newest export already holds it."""
@@ -104,46 +178,7 @@ class Finisher:
                 return newest
         return export(self.pool.get(model, exact=True), exports, seen.read(self.folder.path))
 
-    def report(self, models: dict[str, TrainedModel]) -> str:
-        """Sample summaries by the last of `models`, and ROUGE of each beside the lead baseline."""
-        split = self.config.run.report_split
-        roles = [role for role in ("source", "target") if role in self.prepared.examples]
-        names = [Path(getattr(self.config.run, role)).name for role in roles]
-        scores: dict[str, list[str]] = {name: [] for name in ("lead", *models)}
-        lines = []
-        for role, name in zip(roles, names, strict=True):
-            rows = self.prepared.validation[role]
-            if split == "test":
-                rows = scoring.scorable_rows(open_corpus(self.config, role), split)
-                was_seen = seen.among(seen.read(self.folder.path), rows)
-                rows = [row for row, was in zip(rows, was_seen, strict=True) if not was]
-            if not rows:  # the model that the run started from was trained on them all
-                for cells in scores.values():
-                    cells.append("trained on")
-                continue
-            outputs = {"lead": scoring.baseline_outputs(baselines.fitting_lead(rows), rows)}
-            for system, model in models.items():
-                style = role if role in model.styles and system != "source only" else "source"
-                outputs[system] = scoring.model_outputs(self.pool.get(model), rows, style)
-            for system, found in outputs.items():
-                by_row = metrics.rouge_by_row(rows, [output.text for output in found])
-                scores[system].append(tables.rouge_triple({k: v.mean() for k, v in by_row.items()}))
-            lines += _samples(name, rows, outputs)
-        header = [
-            f"ROUGE-1 / 2 / Lsum, {split}",
-            *(f"{r}: {n}" for r, n in zip(roles, names, strict=True)),
-        ]
-        return "\n".join([*lines, tables.table(header, [[k, *v] for k, v in scores.items()])])
 
-
-def _samples(name: str, rows: list[Row], outputs: dict[str, list[metrics.Output]]) -> list[str]:
-    lines = []
-    for index in range(0, len(rows), -(-len(rows) // _SAMPLES)):
-        texts = {"article": rows[index].article[:150] + " ...", "reference": rows[index].summary}
-        texts |= {
-            system: found[index].text for system, found in outputs.items() if system != "lead"
-        }
-        lines += [f"{name}, id {rows[index].id}"]
-        lines += [f"  {label + ':':13}{' '.join(text.split())}" for label, text in texts.items()]
-        lines.append("")
-    return lines
+def _last_name(spec: str) -> str:
+    is_named = spec.startswith(("hf:", "tfds:", "demo:"))
+    return spec if is_named or not spec else Path(spec).expanduser().resolve().name

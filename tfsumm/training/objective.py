@@ -102,7 +102,8 @@ class Objective:
 
 
 def style_of(role: str) -> str:
-    return "target" if role == "target" else "source"
+    """The name that the network has for the style of a role's rows."""
+    return "target" if role in ("target", "taught") else "source"
 
 
 def _per_token(batch: Batch) -> tf.Tensor:

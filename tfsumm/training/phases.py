@@ -7,13 +7,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tfsumm.config import DEFAULT_STEPS, PHASES, TrainConfig
+from tfsumm.config import DEFAULT_STEPS, PHASES
 from tfsumm.data.order import BatchOrder
 from tfsumm.data.prepared import PreparedExamples
 from tfsumm.model import roles
 from tfsumm.model.blueprint import Blueprint
+from tfsumm.train_config import TrainConfig
 from tfsumm.training.objective import Objective, SelfCritic
 
+# A phase's place here seeds its batches and its noise, so a new phase goes last.
+_SEEDS = ("extract", "pretrain", "self_critic", "transfer", "coverage", "distill")
 _MOST_WARMUP_STEPS = 100
 _WIDTHS = 5  # padded article widths; XLA compiles attention once for each
 _T5_WIDTH_STEP = 4  # nothing is compiled, so it only lets summaries' lengths break ties
@@ -36,18 +39,19 @@ class Phase:
     watched: tuple[str, ...]  # all the validation sets that are scored
     frozen: tuple[str, ...]
     config: TrainConfig
+    is_pretraining: bool  # it takes --lr, --batch_size and --eval_every
 
     @property
     def number(self) -> int:
         return PHASES.index(self.name)
 
     @property
-    def batch_size(self) -> int:
-        return self.lessons[0].order.batch_size
+    def seed(self) -> int:
+        return _SEEDS.index(self.name)
 
     @property
-    def is_pretraining(self) -> bool:
-        return self.name in ("extract", "pretrain")
+    def batch_size(self) -> int:
+        return self.lessons[0].order.batch_size
 
     @property
     def interleaves(self) -> bool:
@@ -57,9 +61,13 @@ class Phase:
     @property
     def learns_offsets(self) -> bool:
         transfers = self.config.run.method == "transfer_rl" and "target" in self.judged_on
-        return transfers and self.config.optimizer.style_offsets
+        return (
+            transfers and self.config.optimizer.style_offsets and not self.config.run.starts_afresh
+        )
 
     def learns(self, weight: str) -> bool:
+        if roles.role_of(weight) is roles.Role.EARLIER:
+            return False
         layer = roles.shared_name(weight).split("/")[0]
         is_offset = roles.role_of(weight) is roles.Role.OFFSET
         if roles.role_of(weight) is roles.Role.SHARED and self.learns_offsets:
@@ -70,6 +78,8 @@ class Phase:
     @property
     def eval_every(self) -> int:
         schedule = self.config.schedule
+        if self.name == "distill" and not self.is_pretraining:  # it may be many transfers long
+            return max(schedule.transfer_eval_every, -(-self.steps // 3))
         return schedule.eval_every if self.is_pretraining else schedule.transfer_eval_every
 
     def _progress(self, step: int) -> float:
@@ -131,26 +141,33 @@ def plan(
 
     def phase(name: str, recipe: _Recipe) -> Phase:
         size = config.optimizer.batch_size
-        if name not in ("extract", "pretrain"):
+        is_pretraining = name in ("extract", "pretrain") or (
+            name == "distill" and not blueprint.pretrained
+        )
+        if not is_pretraining:
             size = config.optimizer.transfer_batch_size or size
         lessons = []
         for index, objective in enumerate(recipe.objectives):
-            seed = (run.seed, PHASES.index(name), index)
+            seed = (run.seed, _SEEDS.index(name), index)
             order = BatchOrder([examples[role] for role in objective.roles], size, seed, width_step)
             lessons.append(Lesson(order, objective))
         adapts, joint = "target" in recipe.judged_on, run.method == "joint"
         frozen = config.optimizer.freeze if adapts and not joint else ()
         epoch = math.ceil(len(examples[corpora[0]]) / size)
-        steps = _steps(config, name, lessons[0].order.steps_per_epoch if joint else epoch)
+        if joint or name == "distill":
+            epoch = lessons[0].order.steps_per_epoch
+        steps = _steps(config, name, epoch, blueprint)
         watched = corpora if adapts else recipe.judged_on
-        return Phase(name, steps, tuple(lessons), recipe.judged_on, watched, frozen, config)
+        return Phase(
+            name, steps, tuple(lessons), recipe.judged_on, watched, frozen, config, is_pretraining
+        )
 
     recipes = _recipes(config, corpora, "extract" in examples)
     phases = [p for p in itertools.starmap(phase, recipes.items()) if p.steps]
     if model.coverage:
         # It continues the last objective on real summaries, or else that of pre-training.
-        trained = [p.name for p in phases if p.name != "extract"]
-        fallback = _alone("source") if run.source else recipes["transfer"]
+        trained = [p.name for p in phases if p.name not in ("extract", "distill")]
+        fallback = _alone("source") if run.source and not run.teacher else recipes["transfer"]
         objectives, judged_on = recipes[trained[-1]] if trained else fallback
         covered = tuple(dataclasses.replace(each, coverage=True) for each in objectives)
         phases.append(phase("coverage", _Recipe(covered, judged_on)))
@@ -173,6 +190,8 @@ def _recipes(config: TrainConfig, corpora: tuple[str, ...], extracts: bool) -> d
         if not run.init_from:
             recipes["pretrain"] = _alone("source")
         recipes["self_critic"] = _alone("source", critic=critic)
+    if run.teacher:
+        recipes["distill"] = _Recipe((Objective(("taught",)),), ("target",))
     if run.method == "finetune":
         recipes["transfer"] = _alone("target")
     elif run.method == "transfer_rl" and run.target:
@@ -189,9 +208,11 @@ def _recipes(config: TrainConfig, corpora: tuple[str, ...], extracts: bool) -> d
     return recipes
 
 
-def _steps(config: TrainConfig, name: str, steps_per_epoch: int) -> int:
+def _steps(config: TrainConfig, name: str, steps_per_epoch: int, blueprint: Blueprint) -> int:
     steps = getattr(config.schedule, f"{name}_steps")
     epochs = getattr(config.schedule, f"{name}_epochs", None)
+    if name == "distill" and epochs is None:
+        epochs = 1 if blueprint.pretrained else 8
     if steps is None:
         return DEFAULT_STEPS[name] if epochs is None else math.ceil(epochs * steps_per_epoch)
     return steps

@@ -2,17 +2,16 @@
 
 import dataclasses
 import hashlib
+import itertools
 import logging
 import shutil
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from tfsumm import files
-from tfsumm.config import DecodeOptions, ModelOptions, TrainConfig
+from tfsumm.config import ModelOptions
 from tfsumm.data import prepared
 from tfsumm.data.prepared import PreparedExamples
 from tfsumm.data.rows import Row
@@ -23,6 +22,8 @@ from tfsumm.storage import frozen, opening, seen, trained
 from tfsumm.storage.run_folder import RunFolder
 from tfsumm.storage.trained import Style, TrainedModel
 from tfsumm.text.vocabulary import Vocabulary, WordCounts, read_vocab_file
+from tfsumm.train_config import TrainConfig
+from tfsumm.training import sentence_scorer
 from tfsumm.training.corpora import RunCorpora, file_digests
 
 log = logging.getLogger(__name__)
@@ -64,81 +65,147 @@ def load(folder: RunFolder) -> Prepared:
     return Prepared(trained.load_best(folder.prepared / "start.npz"), examples, validation)
 
 
-def inherit(config: TrainConfig, given: Mapping[str, Any], parent: TrainedModel) -> TrainConfig:
-    """`config` with the sizes of the model that it starts from, and that model's search."""
-    # Parts that start at zero may be added; nothing trained may be dropped.
-    added = [name for name in ("style_vector", "coverage") if not getattr(parent.options, name)]
-    if not parent.weights:
-        added = ["rank", "pointer_gen", "copy_cues", "coverage"]
-    free = ("max_enc_steps", "max_dec_steps", *added)
-    parent.refuse_contradictions(given, free)
-    changes = {name: given[name] for name in free if name in given}
-    if not parent.pretrained:
-        has_vector = parent.options.style_vector or config.model.style_vector
-        changes.setdefault("style_vector", has_vector)
-        limit = parent.vocab_limit or len(parent.vocabulary)
-        changes["vocab_size"] = given.get("vocab_size", limit)
-    decode = DecodeOptions(**(parent.decode.as_dict() | DecodeOptions.only(given)))
-    return dataclasses.replace(
-        config, model=dataclasses.replace(parent.options, **changes), decode=decode
-    )
-
-
 def prepare(config: TrainConfig, folder: RunFolder, parent: TrainedModel | None) -> None:
     """Reads every row, so that a bad one stops the run now and not hours in."""
-    corpora = RunCorpora(config)
+    run = config.run
+    known = seen.read(run.init_from) if parent else seen.Seen()
+    if run.teacher:  # what the teacher was trained on is no test of its student
+        theirs = seen.read(run.teacher)
+        known = known.with_trained(theirs.trained_on).with_held_out(theirs.held_out)
+    corpora = RunCorpora(config, known)
     validation = {role: corpora.validation_rows(role) for role in corpora.roles}
     tests = {c.name: list(c.pairs("test")) for c in corpora.corpora.values() if c.has("test")}
-    vocabulary, options = _vocabulary(config, corpora, parent), config.model
-    pretrained = parent.pretrained if parent else None
-    if not pretrained:
-        options = dataclasses.replace(options, vocab_size=len(vocabulary))
-    blueprint = Blueprint(options, vocabulary, pretrained)
-    weights = networks.starting_weights(blueprint, config.run, parent.weights if parent else None)
+    if run.teacher:
+        corpora.add_taught(opening.load_model(run.teacher), folder.path)
+        validation["taught"] = []
 
-    encoding = (vocabulary.digest(), options.tokenizer, options.pointer_gen)
-    if pretrained:
-        encoding = (pretrained.digest, "pieces", True)
-    lengths = (options.max_enc_steps, options.max_dec_steps)
-    styles = dict(parent.styles) if parent else {}
+    start = _starting_model(config, corpora, parent)
+    styles = dict(start.styles)
     for role in corpora.roles:
-        place, origin = folder.prepared / role, corpora.origin(role)
-        origin = origin and hashlib.sha256(repr((origin, encoding, lengths)).encode()).hexdigest()
-        theirs = Path(config.run.init_from) / "prepared" / role
-        reused = bool(parent) and _reuse(theirs, place, origin)
-        if not reused:
-            prepared.prepare(
-                corpora.training_rows(role), networks.codec_for(blueprint), place, origin
+        name = run.style_name(role)
+        if role in corpora.corpora:
+            before = styles.get(name)
+            if before and parent and parent.decode != config.decode:  # new flags replace its own
+                before = dataclasses.replace(
+                    before,
+                    min_length=config.decode.min_dec_steps,
+                    length_penalty=config.decode.length_penalty,
+                )
+            styles[name] = _prepare_style(
+                config, corpora, role, validation[role], start, before, folder
             )
-        examples = PreparedExamples(place)
-        _describe(role, examples)
-        keeps_style = reused and parent and parent.decode == config.decode
-        if role != "extract" and not keeps_style:
-            decode = config.decode
-            styles[role] = Style(
-                examples.facts["casing"],
-                decode.min_dec_steps,
-                _longest(examples, options) if pretrained else options.max_dec_steps,
-                decode.length_penalty,
-            )
-    if parent:
-        seen.write(folder.path / seen.INHERITED, seen.read(config.run.init_from))
+        else:
+            scorer = styles[name].scorer if role == "taught" and styles[name].selects else ()
+            _prepare_examples(config, corpora, role, start.blueprint, scorer, folder)
+
+    if run.target:
+        known = known.with_held_out(corpora.corpora["target"].held_out_hashes())
+    seen.write(folder.path, known)
     for name, rows in tests.items():
         if count := seen.among(seen.read(folder.path), rows).sum():
             message = "warning: %d of %d test articles of %s are also in the training data"
             log.warning(message, count, len(rows), name)
     files.write_json(folder.prepared / _DIGESTS, file_digests(config))
-
-    plain = {role: [dataclasses.astuple(row) for row in rows] for role, rows in validation.items()}
+    plain = {
+        role: [(r.id, r.article, r.references) for r in rows] for role, rows in validation.items()
+    }
     files.write_json(folder.prepared / "validation.json", plain)
-    if pretrained:
-        frozen.save(folder.path, pretrained)
+    if start.pretrained:
+        frozen.save(folder.path, start.pretrained)
     if parent:
         trained.save_best(folder.best(opening.INITIAL), parent, tuned=True)
-    start = TrainedModel(
-        options, config.decode, styles, vocabulary, weights, config.model.vocab_size, pretrained
+    trained.save_best(folder.prepared / "start.npz", dataclasses.replace(start, styles=styles))
+
+
+def _starting_model(
+    config: TrainConfig, corpora: RunCorpora, parent: TrainedModel | None
+) -> TrainedModel:
+    """Its styles are those that it takes over."""
+    run, options, vocabulary = config.run, config.model, _vocabulary(config, corpora, parent)
+    pretrained = parent.pretrained if parent else None
+    if not pretrained:
+        options = dataclasses.replace(options, vocab_size=len(vocabulary))
+    if parent and run.target:
+        if run.target_style in parent.styles:
+            log.info("Continuing the style %s; another --target_style adds one", run.target_style)
+        parent = parent.ready_to_learn(run.target_style)
+    blueprint = Blueprint(options, vocabulary, pretrained)
+    weights = networks.starting_weights(blueprint, run, parent.weights if parent else None)
+    styles = dict(parent.styles) if parent else {}
+    if run.starts_afresh:
+        styles.pop("source", None)
+    past = (parent.latest, parent.history) if parent else (run.target_style, ())
+    limit = config.model.vocab_size
+    return TrainedModel(
+        options, config.decode, styles, vocabulary, weights, limit, pretrained, *past
     )
-    trained.save_best(folder.prepared / "start.npz", start)
+
+
+def _prepare_style(
+    config: TrainConfig,
+    corpora: RunCorpora,
+    role: str,
+    validation: list[Row],
+    start: TrainedModel,
+    before: Style | None,
+    folder: RunFolder,
+) -> Style:
+    """Prepares the source's or the target's examples, and returns their style, not yet tuned."""
+    limits, decode, blueprint = config.limits, config.decode, start.blueprint
+    is_taught = role == "target" or not config.run.target  # else the source is only to be kept
+    scorer, selects = (before.scorer, before.selects) if before else ((), False)
+    if is_taught or not before:
+        scorer, selects = (), False
+        if limits.long_documents != "truncate":
+            rows = itertools.islice(corpora.training_rows(role), sentence_scorer.MOST_PAIRS)
+            scorer = sentence_scorer.fit(rows)
+        if scorer:
+            selects = limits.long_documents == "select"
+            selects = selects or sentence_scorer.finds_more(validation, blueprint, scorer)
+    reused = _prepare_examples(config, corpora, role, blueprint, scorer if selects else (), folder)
+    if before and reused:
+        style = before
+    else:
+        examples = PreparedExamples(folder.prepared / role)
+        most = (
+            _longest(examples, start.options) if start.pretrained else start.options.max_dec_steps
+        )
+        style = Style(examples.facts["casing"], decode.min_dec_steps, most, decode.length_penalty)
+    max_chars = (limits.max_chars if is_taught else 0) or (before.max_chars if before else 0)
+    return dataclasses.replace(style, max_chars=max_chars, selects=selects, scorer=scorer)
+
+
+def _prepare_examples(
+    config: TrainConfig,
+    corpora: RunCorpora,
+    role: str,
+    blueprint: Blueprint,
+    scorer: tuple[float, ...],
+    folder: RunFolder,
+) -> bool:
+    """Returns whether they are those of the run that this one starts from."""
+    options, place = blueprint.options, folder.prepared / role
+    encoding = (blueprint.vocabulary.digest(), options.tokenizer, options.pointer_gen)
+    if blueprint.pretrained:
+        encoding = (blueprint.pretrained.digest, "pieces", True)
+    lengths = (options.max_enc_steps, options.max_dec_steps, *scorer)
+    origin = corpora.origin(role)
+    origin = origin and hashlib.sha256(repr((origin, encoding, lengths)).encode()).hexdigest()
+    theirs = Path(config.run.init_from) / "prepared" / role
+    reused = bool(config.run.init_from) and _reuse(theirs, place, origin)
+    if not reused:
+        rows = corpora.training_rows(role)
+        rows = sentence_scorer.as_read(rows, blueprint, scorer) if scorer else rows
+        prepared.prepare(rows, networks.codec_for(blueprint), place, origin)
+    examples = PreparedExamples(place)
+    _describe(role, examples)
+    if count := examples.facts.get("too_long"):
+        log.info(
+            "%s: %d of %d documents do not fit in --max_enc_steps=%d; their %s read",
+            *(role, count, len(examples), options.max_enc_steps),
+            "best sentences are" if scorer else "start is",
+        )
+    return reused
 
 
 def _longest(examples: PreparedExamples, options: ModelOptions) -> int:
@@ -167,7 +234,9 @@ def _vocabulary(
     if parent:
         vocabulary = parent.vocabulary
     elif not run.vocab_path:
-        roles = ("source", "target") if run.method == "joint" else ("source",)
+        roles = ["source", "target"] if run.method == "joint" else ["source"]
+        if run.teacher:
+            roles = [role for role in corpora.roles if role != "extract"]
         empty = Vocabulary.of(())
         vocabulary = counted(*roles).extend(empty, options.vocab_size - len(empty))
     if run.extend_vocab:

@@ -12,14 +12,16 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfsumm.config import PHASES, RunOptions, TrainConfig, refuse_inapplicable
+from tfsumm.config import PHASES, RunOptions
 from tfsumm.decoding.summarizer import SummarizerPool
 from tfsumm.errors import TrainingError, UserError
 from tfsumm.model.roles import with_offsets
 from tfsumm.storage import arrays, opening
 from tfsumm.storage.run_folder import Checkpoint, RunFolder, refuse_changed_lengths
-from tfsumm.training import preparation
+from tfsumm.train_config import TrainConfig
+from tfsumm.training import inheritance, preparation
 from tfsumm.training.board import Board
+from tfsumm.training.closing_report import closing_report
 from tfsumm.training.cluster import Cluster
 from tfsumm.training.finishing import Finisher
 from tfsumm.training.loop import PhaseLoop
@@ -96,10 +98,10 @@ def _train(
         preparation.refuse_changed_corpora(folder.config_for(given), folder)
     elif cluster.is_chief:
         config = folder.config_for(given)
-        parent = opening.load_model(config.run.init_from) if config.run.init_from else None
-        refuse_inapplicable(given, is_t5=bool(parent and parent.pretrained))
+        parent = inheritance.open_parent({**given, "init_from": config.run.init_from})
         if parent and not folder.has_begun:
-            config = preparation.inherit(config, given, parent)
+            config = folder.config_for(inheritance.with_recipe(given, parent))
+            config = inheritance.inherit(config, given, parent)
         preparation.prepare(config, folder, parent)
         folder.record(config.as_dict())
     cluster.any()
@@ -155,18 +157,20 @@ def _run_phases(
         if previous:
             weights, before = arrays.load(folder.best(previous.name))
             start = dataclasses.replace(start, weights=weights)
-        if phase.learns_offsets or ("target" in start.styles and "target" not in prepared.examples):
+        is_kept = start.latest in start.styles and "target" not in prepared.examples
+        if phase.learns_offsets or is_kept:
             start = dataclasses.replace(start, weights=with_offsets(start.weights))
         if "target" in prepared.examples and "target" not in phase.judged_on:
             # A run's model has no target style until a phase has learned one.
-            styles = {name: style for name, style in start.styles.items() if name != "target"}
+            styles = {name: style for name, style in start.styles.items() if name != start.latest}
             start = dataclasses.replace(start, styles=styles)
         selector = None
         if board:
+            folder.best(opening.FINAL).unlink(missing_ok=True)  # the run has been made longer
             board.first_step = sum(each.steps for each in phases if each.number < phase.number)
             summarizer = traces.summarizers.get(start, with_coverage=phase.name == "coverage")
             rows = {role: prepared.validation[role] for role in phase.watched}
-            validator = Validator(summarizer, rows, board)
+            validator = Validator(summarizer, rows, board, phase.config.run)
             selector = Selector(phase, start, folder.best(phase.name), validator, before)
         trainer = PhaseTrainer(start, phase, cluster.strategy, traces.steps)
         PhaseLoop(phase, trainer, cluster, folder, lengths, selector, board).run(resumed)
@@ -175,8 +179,7 @@ def _run_phases(
 def _finish(
     config: TrainConfig, phases: list[Phase], finisher: Finisher, report: bool, export: bool
 ) -> Outcome:
-    names = [opening.INITIAL] * bool(config.run.init_from) + [phase.name for phase in phases]
-    final = finisher.tuned(names[-1])
+    final = finisher.final([phase.name for phase in phases])
     exported = finisher.export(final) if export else None
     if exported:
         log.info("Exported %s", exported)
@@ -184,12 +187,4 @@ def _finish(
         finisher.warn_of_poor_results(phases)
     if not report or config.run.report_split == "none":
         return Outcome(exported, "")
-    if config.run.method == "joint":
-        models = {"joint": final}
-    elif "transfer" not in names:
-        models = {"source only": final}
-    else:
-        before = names[: names.index("transfer")]
-        models = {"source only": finisher.tuned(before[-1])} if before and config.run.source else {}
-        models["transferred"] = final
-    return Outcome(exported, finisher.report(models))
+    return Outcome(exported, closing_report(finisher, [phase.name for phase in phases], final))

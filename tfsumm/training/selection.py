@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from tfsumm.errors import TrainingError
-from tfsumm.model.roles import Weights, keeping_target
+from tfsumm.model import roles
+from tfsumm.model.roles import Weights
 from tfsumm.storage import arrays, trained
 from tfsumm.storage.trained import TrainedModel
 from tfsumm.training.phases import Phase
@@ -67,8 +68,11 @@ class Selector:
         if is_best:
             self._best = {"score": score, "step": step, "source_at_start": self._source_at_start}
             self._best["rouge"] = {r: selection_score(m, "rouge") for r, m in measures.items()}
-            if "target" in self._start.styles and "target" not in phase.judged_on:
-                weights = keeping_target(weights, self._start.weights)  # nothing validates it
+            # Styles that nothing here validates stay as they were.
+            kept = roles.earlier_styles(weights)
+            if self._start.latest in self._start.styles and "target" not in phase.judged_on:
+                kept += ("",)
+            weights = roles.keeping(weights, self._start.weights, kept)
             model = dataclasses.replace(self._start, weights=weights)
             trained.save_best(self._path, model, **self._best)
         remark = " (best)" if is_best else "" if keeps_source else " (forgets the source)"

@@ -22,9 +22,9 @@ class StepShape:
 
     blueprint: Blueprint
     arithmetic: Arithmetic
-    has_offsets: bool
+    weights: tuple[str, ...]  # their names
     use_coverage: bool
-    learned: tuple[str, ...]  # the weights' names
+    learned: tuple[str, ...]
     objectives: tuple[Objective, ...]  # one for each batch of a step
     rule: UpdateRule
     batch_size: int

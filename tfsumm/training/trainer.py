@@ -69,7 +69,7 @@ class PhaseTrainer:
 
     def _controls(self, step: int, stop: bool) -> Controls:
         phase, options = self._phase, self._phase.config.optimizer
-        places = step * 64 + phase.number * 4 + np.arange(len(phase.lessons))
+        places = step * 64 + phase.seed * 4 + np.arange(len(phase.lessons))
         rate = np.float32(phase.learning_rate(step))
         scales = (1, options.shared_lr_scale, options.style_lr_scale)
         return Controls(
@@ -97,7 +97,7 @@ def _step_shape(start: TrainedModel, phase: Phase, on_gpu: bool) -> StepShape:
     return StepShape(
         start.blueprint,
         Arithmetic(config.operation.jit_compile, on_gpu, config.optimizer.mixed_precision),
-        roles.has_offsets(start.weights),
+        tuple(sorted(start.weights)),
         use_coverage,
         tuple(
             name

@@ -1,18 +1,20 @@
 """Scoring a model on validation rows, and choosing its length settings there."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from tfsumm.config import RunOptions
 from tfsumm.data.rows import Row
 from tfsumm.decoding.summarizer import Decoded, Summarizer
-from tfsumm.evaluation import metrics
+from tfsumm.evaluation import metrics, scoring
 from tfsumm.model.roles import Weights
 from tfsumm.storage.trained import Style
 from tfsumm.training.board import Board
-from tfsumm.training.objective import style_of
 from tfsumm.training.selection import KINDS, selection_score
 
 _LENGTH_RATIOS = (0.8, 1.2)
@@ -32,17 +34,24 @@ class Validator:
     summarizer: Summarizer
     rows: dict[str, list[Row]]  # by role
     board: Board
+    run: RunOptions
+
+    @functools.cached_property
+    def _leads(self) -> dict[str, dict[str, Any]]:
+        return {role: scoring.lead_scores(rows) for role, rows in self.rows.items()}
 
     def __call__(self, weights: Weights, step: int) -> dict[str, dict[str, float]]:
         summarizer, measures = self.summarizer, {}
         summarizer.graph.assign(weights)
         for role, rows in self.rows.items():
-            style = style_of(role)
+            style = self.run.style_name(role)
             result = validate(summarizer, rows, style)
             measures[role] = result.measures | {"loss": _loss(summarizer, rows, style)}
             self.board.scalars(
                 step, {f"validation_{k}/{role}": v for k, v in measures[role].items()}
             )
+            leads = {f"validation_{kind}/{role}": self._leads[role][kind] for kind in KINDS}
+            self.board.baseline(step, leads)
             self.board.samples(step, role, rows, result.summaries)
             self.board.attention(
                 step, role, summarizer, style, rows[0].article, result.summaries[0]

@@ -19,6 +19,7 @@ class WordCodec(Codec):
         numbers = tf.range(self.size, dtype=tf.int64)
         entries = tf.lookup.KeyValueTensorInitializer(words, numbers)
         self._table = tf.lookup.StaticHashTable(entries, default_value=UNK)
+        self.full_stop = vocabulary.words.index(".") if "." in self.listed else UNK
         self._spellings = tf.constant(vocabulary.spellings)
         self._is_word = tokenizer.is_word(words) & ((numbers == UNK) | (numbers > STOP))
 
@@ -60,6 +61,11 @@ class WordCodec(Codec):
     def reference_words(self, summaries: Summaries, articles: Articles) -> Words:
         # An UNK's id does not tell whether it stood for a word or a mark.
         return Words(summaries.ids[:, None], summaries.is_word[:, None])
+
+    def widths(self, articles: Articles, tokens: Tokens) -> tf.Tensor:
+        mode = self._options.tokenizer
+        own = padded(tokens.surface, rendering.widths(tokens.surface.values, mode), 0)
+        return encoding.by_id(rendering.widths(self._spellings, mode), own, articles)
 
     def word_history(self, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         return ids, ids

@@ -29,7 +29,7 @@ class Encoded(NamedTuple):
     memory: Memory
     cell: tf.Tensor  # [batch, H]
     hidden: tf.Tensor  # [batch, H]
-    style: tf.Tensor  # [batch, 1]; 1.0 for the target style
+    style: tf.Tensor  # [batch, 1]; 1.0 for any style but the source's
     words: ArticleWords
     unlisted: Unlisted
 
@@ -41,7 +41,11 @@ def _repeat(values: tf.Tensor, hypotheses: Any) -> tf.Tensor:
 
 class PointerGenerator(Network):
     def __init__(
-        self, options: ModelOptions, arithmetic: Arithmetic | None = None, offsets: bool = False
+        self,
+        options: ModelOptions,
+        arithmetic: Arithmetic | None = None,
+        offsets: bool = False,
+        earlier: tuple[str, ...] = (),
     ) -> None:
         super().__init__(options, arithmetic, name="pointer_generator")
         self.embedding = Embedding(options, arithmetic, name="embedding")
@@ -51,14 +55,17 @@ class PointerGenerator(Network):
         self.head = Output(options, arithmetic, name="output")
         if options.copy_cues:
             self.cue_bias = CueBias(options, arithmetic, name="cue_bias")
-        self.build_layers(offsets)
+        self.build_layers(offsets, earlier)
 
     def get_config(self) -> dict[str, Any]:
-        return {"options": self.options.as_dict(), "offsets": self.offsets is not None}
+        styles = {"offsets": self.offsets is not None, "earlier": self._earlier}
+        return {"options": self.options.as_dict(), **styles}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        return cls(ModelOptions(**config["options"]), offsets=config["offsets"])
+        return cls(
+            ModelOptions(**config["options"]), None, config["offsets"], tuple(config["earlier"])
+        )
 
     def in_style(self, style: str | tf.Tensor, shortlist: int = 0) -> "StyledPointerGenerator":
         return StyledPointerGenerator(self, style, shortlist)
@@ -92,14 +99,14 @@ class StyledPointerGenerator:
 
     def __init__(self, network: PointerGenerator, style: str | tf.Tensor, shortlist: int) -> None:
         self._network, self._scope = network, network.style_scope(style)
-        self._is_target = tf.cast(style == "target", tf.float32)
+        self._is_adapted = tf.cast(style != "source", tf.float32)
         with self._scope:
             attention = network.attention.step_weights(network.use_coverage)
             self._weights = network.decoder.step_weights(attention)
             self._choice = WordChoice(*network.vocabulary_layer(), shortlist, network.arithmetic)
 
     def encode(self, articles: Articles, noise: Noise | None = None) -> Encoded:
-        style = (self._is_target + tf.zeros_like(articles.lengths, tf.float32))[:, None]
+        style = (self._is_adapted + tf.zeros_like(articles.lengths, tf.float32))[:, None]
         with self._scope:
             memory, cell, hidden = self._network(articles, style, noise=noise)
         words = ArticleWords.of(articles)

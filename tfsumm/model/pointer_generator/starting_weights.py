@@ -46,11 +46,15 @@ def random_weights(options: ModelOptions, initializer: str, seed: int) -> Weight
 def grown_weights(old: Weights, options: ModelOptions) -> Weights:
     """`old`, with room for more words, a style vector or coverage. It summarizes as before."""
     zeros = {name: np.zeros_like(v) for name, v in random_weights(options, "glorot", 0).items()}
-    weights = zeros | old
+    weights, earlier = zeros | old, roles.earlier_styles(old)
+    if roles.has_offsets(old):  # each style needs its own of every part that is new
+        weights = roles.with_offsets(weights)
+        own = [n for n in weights if n.startswith((roles.OFFSET, roles.Role.STYLE_VECTOR.value))]
+        weights = {p + n: np.zeros_like(weights[n]) for p in earlier for n in own} | weights
     added = options.vocab_size - len(old["output/bias"])
     # A new word is read as UNK was, and is far less likely to be written.
     for name, axis in (("embedding/words", 0), ("output/kernel", 1), ("output/bias", 0)):
-        for grown in {name, roles.OFFSET + name} & set(old):
+        for grown in {name, *(p + roles.OFFSET + name for p in ("", *earlier))} & set(old):
             rows = np.take(old[grown], [UNK] * added, axis=axis) - 5 * (grown == "output/bias")
             weights[grown] = np.concatenate([old[grown], rows], axis=axis)
     return weights

@@ -37,6 +37,7 @@ class PieceCodec(Codec):
             raise UserError(f"{pretrained.name}: {PIECES_FILE} is damaged") from None
         pieces = [piece.decode().replace("▁", " ") for piece in listed.numpy()]
         self.listed = frozenset(piece.strip().lower() for piece in pieces)
+        self.full_stop = len(SPECIAL_PIECES) + pieces.index(".") if "." in pieces else UNK
         spare = self.size - len(SPECIAL_PIECES) - len(pieces)
         # The last entry stands for any own id.
         self._pieces = tf.constant([""] * len(SPECIAL_PIECES) + pieces + [""] * (spare + 1))
@@ -97,6 +98,10 @@ class PieceCodec(Codec):
         keys = tf.reshape(padded(words, keys, PAD), tf.concat([tf.shape(ids)[:2], [-1]], 0))
         keys = tf.ensure_shape(keys, [None] * 3)
         return Words(keys, keys != PAD)
+
+    def widths(self, articles: Articles, tokens: Tokens) -> tf.Tensor:
+        own = padded(tokens.surface, encoding.characters(tokens.surface.values), 0)
+        return encoding.by_id(encoding.characters(self._pieces[:-1]), own, articles)
 
     def word_history(self, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         shape, steps = tf.shape(ids), tf.range(tf.shape(ids)[2])

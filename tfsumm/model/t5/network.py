@@ -53,6 +53,7 @@ class PointerT5(Network):
         options: ModelOptions,
         arithmetic: Arithmetic | None,
         offsets: bool,
+        earlier: tuple[str, ...],
         sizes: T5Sizes,
         frozen: dict[str, keras.Variable],
         prefix: tuple[int, ...],
@@ -65,7 +66,7 @@ class PointerT5(Network):
         self.encoder = Encoder(materials)
         self.decoder = Decoder(materials)
         self.pointer = Pointer(materials)
-        self.build_layers(offsets)
+        self.build_layers(offsets, earlier)
 
     def in_style(self, style: str | tf.Tensor, shortlist: int = 0) -> "StyledT5":
         return StyledT5(self, style)

@@ -1,0 +1,54 @@
+"""Risk, the page that is ordered by it, and choosing sentences."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tests import support
+from tfsumm import api
+from tfsumm.decoding import risk
+from tfsumm.text import passages
+
+
+def test_risk_follows_the_sign_that_tells_on_validation_rows():
+    dice, count = np.random.default_rng(0), len(risk.usual_weights()) - 1
+    signs = dice.normal(size=(2000, count)).astype(np.float32)
+    rouge = -signs[:, 2] + 0.3 * dice.normal(size=2000)  # the usual weights ignore this sign
+    weights = tf.constant([risk.fit(signs[:1000].tolist(), rouge[:1000])])
+    sound, flawed = (
+        risk.risk(signs[None, 1000:], tf.fill([1, 1000], flaw), weights).numpy()[0]
+        for flaw in (False, True)
+    )
+    worst = rouge[1000:] < np.quantile(rouge, 0.2)
+    assert (sound[worst, None] > sound[~worst]).mean() > 0.9 and (flawed > sound).all()
+    assert risk.fit(signs[:19].tolist(), rouge[:19]) == ()
+
+
+def test_the_page_marks_unsupported_words_and_is_not_written_over_an_input(tmp_path):
+    data = support.write_rows(
+        tmp_path / "d.jsonl", [{"article": "It cost 15 in May.", "summary": "x"}]
+    )
+    ours = support.write_rows(
+        tmp_path / "p.jsonl", [{"summary": "It cost 5, not 15, in June & May."}]
+    )
+    api.evaluate(data, predictions=ours, report=tmp_path / "page.html")
+    marked = "It cost <mark>5</mark>, not 15, in <mark>June</mark> &amp; May."
+    assert marked in (tmp_path / "page.html").read_text()
+    for read in (data, ours):
+        with pytest.raises(api.UserError, match="would overwrite an input"):
+            api.evaluate(data, predictions=ours, report=read)
+
+
+@pytest.mark.parametrize(
+    "expected",
+    [
+        ["Dr. J. Smith came, e.g. by car. ", "“Why?” ", "Nobody\nknows.\n\n", "A heading\n", "End"],
+        ["今日は晴れ。", "明日は雨。"],
+        [" ... "],
+        [""],
+    ],
+)
+def test_a_documents_sentences_join_to_the_document(expected):
+    found = passages.sentences(tf.constant("".join(expected)))
+    assert [text.decode() for text in found.text.numpy()] == expected
+    assert np.isfinite(found.traits).all()

@@ -1,0 +1,77 @@
+"""The teacher's pass, and the flags of distillation."""
+
+import dataclasses
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from tests import support
+from tfsumm import api
+from tfsumm.data.rows import Row
+from tfsumm.model import pretrained
+from tfsumm.storage import opening
+from tfsumm.training import teacher
+
+ROWS = [Row(n, f"article {n}") for n in range(300)]
+
+
+def test_the_pass_resumes_is_not_repeated_and_teaches_only_sound_summaries(tmp_path, monkeypatch):
+    asked, killed_at = [], [200]
+
+    def summarize(articles, style):
+        for article in articles:
+            number = int(article.split()[1])
+            if number in killed_at:
+                raise KeyboardInterrupt
+            asked.append(number)
+            yield SimpleNamespace(
+                text=f"s{number}", unsupported=["X"] * (number == 7), cut=number == 9
+            )
+
+    monkeypatch.setattr(teacher, "Summarizer", lambda _: SimpleNamespace(summarize=summarize))
+    model = opening.load_model(str(support.RELEASED / "run"))
+    with pytest.raises(KeyboardInterrupt):
+        teacher.TaughtRows(model, "target", lambda: ROWS, tmp_path)
+    (kept,) = tmp_path.iterdir()
+    kept.write_bytes(kept.read_bytes()[:-9])  # the kill came within a line
+    asked[:], killed_at[:] = [], []
+    for _ in range(2):
+        rows = list(teacher.TaughtRows(model, "target", lambda: ROWS, tmp_path))
+        assert asked == list(range(199, 300))
+        assert [(r.id, r.summary) for r in rows] == [
+            (n, f"s{n}") for n in range(300) if n not in (7, 9)
+        ]
+    other = dataclasses.replace(model, weights={n: w + 1 for n, w in model.weights.items()})
+    teacher.TaughtRows(other, "target", lambda: ROWS, tmp_path)
+    assert len(asked) == 101 + 300
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"teacher": "t"}, "need each other"),
+        ({"teacher": "t", "teacher_input": "a", "target": ""}, "--teacher needs --target"),
+        ({"distill_steps": 5}, "need --teacher"),
+        ({"extracts": "a", "init_from": support.RELEASED / "run"}, "--extracts cannot apply"),
+        ({"decoder_layers": 1}, "cannot apply to the LSTM"),
+        ({"target_style": "a/b"}, "letters, digits"),
+    ],
+)
+def test_a_flag_that_cannot_apply_is_refused(options, message, corpora, tmp_path):
+    with pytest.raises(api.UserError, match=message):
+        api.train(**corpora | options, run_dir=tmp_path)
+
+
+@pytest.mark.parametrize(("count", "layers"), [(1, [0]), (2, [0, 7]), (4, [0, 2, 5, 7])])
+def test_a_shallower_decoder_keeps_evenly_spaced_layers(count, layers):
+    whole = SimpleNamespace(name="t5", sizes=SimpleNamespace(decoder_layers=8))
+    kept = pretrained.kept_layers(whole, count)
+    weights = {
+        f"offset/{stack}/{n}/feed/in/up": n for stack in ("encoder", "decoder") for n in range(8)
+    }
+    found = pretrained.with_layers(weights | {"decoder/positions": np.pi}, kept)
+    assert [found[f"offset/decoder/{n}/feed/in/up"] for n in range(count)] == layers
+    assert len(found) == 8 + count + 1
+    with pytest.raises(api.UserError, match="has only 8"):
+        pretrained.kept_layers(whole, 9)

@@ -1,0 +1,79 @@
+"""Keeping beam search within a number of characters, so that summaries end and are not cut.
+
+A word that would pass the limit is void. That alone would end summaries mid-phrase, as the better
+places to end have been passed by then. So from half of the limit on, the likeliest STOP is always
+noted, and the likeliest full stop always goes on, to offer its own STOP a step later.
+"""
+
+import tensorflow as tf
+
+from tfsumm.model.seam import Next
+from tfsumm.text.vocabulary import STOP, UNK
+
+_FAVOUR = 1e4  # lifts a candidate over any other that is not void
+
+
+class CharacterBudget:
+    """For one step. `history` is [batch, beam, steps so far]; a limit of 0 is none."""
+
+    def __init__(self, max_chars: tf.Tensor, widths: tf.Tensor, history: tf.Tensor) -> None:
+        self._widths, self._limited = widths, max_chars > 0
+        spent = tf.reduce_sum(self._width(history), axis=2) - 1  # the first word has no space
+        self._left = tf.where(self._limited[:, None], max_chars[:, None] - spent, tf.int32.max)
+        most = tf.reduce_max(spent, axis=1)
+        self._closing = self._limited & (2 * most >= max_chars)
+        self.mostly_spent = self._limited & (3 * most >= 2 * max_chars)  # no minimum holds then
+        self.may_close = self._closing[:, None]
+
+    def candidates(
+        self,
+        following: Next,
+        probs: tf.Tensor,
+        ids: tf.Tensor,
+        full_stop: int,
+        too_short: tf.Tensor,
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Those of `probs` and `ids` [batch, beam, count] that fit, then a full stop and STOP."""
+        closing, limited = self.may_close, self._limited[:, None, None]
+        probs = tf.where(self._fits(ids), probs, 0.0)
+        stuck = self._limited[:, None] & (tf.reduce_max(probs, axis=2) == 0)
+        may_stop = (closing & ~too_short[:, None]) | stuck
+        offered = tf.stack([closing & (full_stop != UNK) & (self._left > 0), may_stop], axis=2)
+        endings = tf.stack([following.probability(each) for each in (full_stop, STOP)], axis=2)
+        ending_ids = tf.broadcast_to([full_stop, STOP], tf.shape(endings))
+        twice = tf.reduce_any(offered[:, :, None] & (ids[..., None] == [full_stop, STOP]), axis=3)
+        probs = tf.where(limited & twice, 0.0, probs)
+        endings = tf.where(offered, tf.maximum(endings, 1e-30), 0.0)
+        self._count = tf.shape(probs)[2] + 2
+        return tf.concat([probs, endings], axis=2), tf.concat([ids, ending_ids], axis=2)
+
+    def ranked(self, totals: tf.Tensor, count: int) -> tuple[tf.Tensor, tf.Tensor]:
+        """`top_k` of the candidates' `totals` [batch, all], with the best of each ending in it."""
+        by_kind = tf.reshape(totals, [tf.shape(totals)[0], -1, self._count])
+        is_best = by_kind == tf.reduce_max(by_kind, axis=1, keepdims=True)
+        kind = tf.range(self._count) - self._count + 2  # 0 is the full stop, and 1 is STOP
+        favoured, full_stop = (
+            tf.reshape(is_best & wanted, tf.shape(totals)) for wanted in (kind >= 0, kind == 0)
+        )
+        places = tf.math.top_k(tf.where(favoured, totals + _FAVOUR, totals), count).indices
+        self._is_full_stop = tf.gather(full_stop, places, batch_dims=1)
+        return tf.gather(totals, places, batch_dims=1), places
+
+    def going(self, totals: tf.Tensor, count: int) -> tuple[tf.Tensor, tf.Tensor]:
+        """`top_k` of what `ranked` gave, with its full stop in it if the beam has room."""
+        favoured = self._is_full_stop & (count > 1)
+        places = tf.math.top_k(tf.where(favoured, totals + _FAVOUR, totals), count).indices
+        return tf.gather(totals, places, batch_dims=1), places
+
+    def _fits(self, ids: tf.Tensor) -> tf.Tensor:
+        return self._width(ids) <= self._left[..., None]
+
+    def _width(self, ids: tf.Tensor) -> tf.Tensor:
+        return tf.where(ids > STOP, tf.gather(self._widths, ids, batch_dims=1), 0)
+
+
+def cut_to(text: tf.Tensor, max_chars: tf.Tensor) -> tf.Tensor:
+    """The last resort, where rendering took more than search counted. All are [batch, n]."""
+    start = tf.strings.substr(text, 0 * max_chars, max_chars + 1, unit="UTF8_CHAR")
+    words = tf.strings.regex_replace(start, r"\s+\S*$", "")
+    return tf.strings.substr(words, 0 * max_chars, max_chars, unit="UTF8_CHAR")

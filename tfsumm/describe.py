@@ -1,0 +1,69 @@
+"""Says what a model is, and what each of its styles was trained on.
+
+python -m tfsumm.describe --model=MODEL [--json]
+"""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from tfsumm import command, runtime
+from tfsumm.config import MODEL_HELP
+from tfsumm.options import Options, option
+from tfsumm.storage import hub, opening
+from tfsumm.storage.description import describe
+
+
+@dataclass(frozen=True)
+class DescribeOptions(Options):
+    """What is described."""
+
+    model: str = option("", MODEL_HELP)
+    json: bool = option(False, "Print one JSON object.")
+
+
+def main(given: dict[str, Any]) -> None:
+    command.require(given, "model")
+    options = DescribeOptions.pick(given)
+    if not hub.is_checkpoint(options.model) and opening.locate(options.model).is_dir():
+        runtime.start_tensorflow()  # only an export's weights need it
+    found = describe(opening.load_model(options.model))
+    command.show(json.dumps(found) if options.json else "\n".join(_lines(found)))
+
+
+def _lines(found: dict[str, Any]) -> list[str]:
+    network = "The LSTM pointer-generator"
+    if found["checkpoint"]:
+        network = (
+            f"A T5 from {found['checkpoint']}, with {found['decoder_layers']} decoder layer(s)"
+        )
+    lines = [
+        f"{network}: {found['parameters']:,} parameters, format {found['format_version']}.",
+        f"It reads {found['max_enc_steps']} tokens of a document.",
+    ]
+    for name, style in found["styles"].items():
+        limit = f" and {style['max_chars']} characters" if style["max_chars"] else ""
+        lines += [
+            "",
+            f"Style {name}" + " (the default)" * (name == found["default_style"]),
+            f"  Casing: {style['casing']}. Length: {style['min_length']} to {style['max_length']} "
+            f"tokens{limit}. Long documents: {style['long_documents']}. Risk: {style['risk']}.",
+        ]
+        runs = [_run(entry) for entry in found["history"] if entry["style"] == name]
+        lines += runs or ["  No record of its training."]
+    return lines
+
+
+def _run(entry: dict[str, Any]) -> str:
+    rouge = " / ".join(f"{value:.1f}" for value in entry["validation"].values())
+    origin = f"from {entry['started_from'] or 'nothing'}"
+    if "teacher" in entry:
+        origin += f", taught by {entry['teacher']} on {entry['taught_rows']:,} articles"
+    return (
+        f"  {entry['date']}: {entry['rows']:,} rows of {entry['corpus']}, {origin}; "
+        f"ROUGE-1 / 2 / Lsum {rouge} on {entry['validation_rows']} validation rows."
+    )
+
+
+if __name__ == "__main__":
+    command.run(__doc__, (DescribeOptions,), main, "model json")

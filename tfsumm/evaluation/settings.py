@@ -1,0 +1,29 @@
+"""The options of `evaluate`."""
+
+from dataclasses import dataclass
+
+from tfsumm.config import MODEL_HELP
+from tfsumm.errors import UserError
+from tfsumm.options import Options, option
+
+
+@dataclass(frozen=True)
+class EvaluateOptions(Options):
+    """What is scored, and on what."""
+
+    model: str = option("", MODEL_HELP)
+    predictions: str = option("", "A file of `id` and `summary` rows, such as summarize writes.")
+    baseline: str = option("", "leadN for the first N sentences, or firstN for the first N words.")
+    data: tuple[str, ...] = option((), "The corpora to score on.")
+    split: str = option("test", "The split of each corpus that has splits.")
+    style: tuple[str, ...] = option((), "The style for all corpora, or one for each.")
+    report: str = option("", "Write this HTML page of the summaries, riskiest first.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if sum(map(bool, (self.model, self.predictions, self.baseline))) != 1:
+            raise UserError("Give exactly one of --model, --predictions and --baseline")
+        if not self.data:
+            raise UserError("--data is required; see --help")
+        if len(self.style) not in (0, 1, len(self.data)):
+            raise UserError(f"--style names {len(self.style)} styles for {len(self.data)} corpora")

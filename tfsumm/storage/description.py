@@ -1,0 +1,33 @@
+"""What a model is, and what it was trained on."""
+
+from typing import Any
+
+from tfsumm.storage.trained import TrainedModel
+
+_FROM_HISTORY = ("corpus", "rows", "date", "validation")
+
+
+def describe(model: TrainedModel) -> dict[str, Any]:
+    """Plain data. What a model of format 1 did not record is None."""
+    newest, styles = {entry["style"]: entry for entry in model.history}, {}
+    for name, style in model.styles.items():
+        styles[name] = {key: newest.get(name, {}).get(key) for key in _FROM_HISTORY} | {
+            "casing": style.casing,
+            "min_length": style.min_length,
+            "max_length": style.max_length,
+            "max_chars": style.max_chars,
+            "long_documents": "select" if style.selects else "truncate",
+            "risk": "fitted" if style.risk else "generic",
+        }
+    frozen = model.pretrained
+    return {
+        "network": "t5" if frozen else "pointer_generator",
+        "checkpoint": frozen.name if frozen else None,
+        "decoder_layers": frozen.sizes.decoder_layers if frozen else 1,
+        "parameters": model.parameter_count(),
+        "max_enc_steps": model.options.max_enc_steps,
+        "default_style": model.style_named(None),
+        "styles": styles,
+        "history": list(model.history),
+        "format_version": model.format_version,
+    }

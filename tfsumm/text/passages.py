@@ -1,0 +1,118 @@
+"""Choosing the sentences to read from a document that is too long, in graph.
+
+A linear scorer ranks the sentences by place, length, centrality and cue words. The best that fit
+are read in their own order. Each function takes one document.
+"""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from tfsumm.text.encoding import characters
+from tfsumm.text.sentences import NEVER_LAST, OTHER_STOPS
+from tfsumm.text.tokenizer import UNSPACED, split_by
+
+TRAITS = 16
+CUES = 1024  # words are hashed, so that a scorer holds no text
+MOST_BYTES = 10_000_000  # a graph cannot refuse a row, so it leaves the rest unread
+_GAP = rf"""[.!?]+["'”’)\]]?\s+|[{OTHER_STOPS}]+\s*|\n\s*"""
+_NOT_A_WORD = r"[^\p{L}\p{M}\p{N}]+"
+_OPENING_SENTENCES = 8
+_SHORTEST_CONTENT_BYTES = 4
+
+
+class Sentences(NamedTuple):
+    text: tf.Tensor  # [sentences]; joined, they are the document
+    traits: tf.Tensor  # [sentences, TRAITS]
+    cues: tf.Tensor  # [words]; each word's hash
+    owners: tf.Tensor  # [words]; each word's sentence
+    shares: tf.Tensor  # [words]; what its cue counts for in that sentence's score
+
+
+class Passage(NamedTuple):
+    text: tf.Tensor
+    starts: tf.Tensor  # [kept]; where each sentence starts in `text`, in characters
+    skipped: tf.Tensor  # [kept]; the document's characters that were left out before it
+
+
+def sentences(document: tf.Tensor) -> Sentences:
+    document = tf.strings.substr(document, 0, MOST_BYTES)
+    text = _split(tf.strings.unicode_transcode(document, "UTF-8", "UTF-8", errors="replace"))
+    count, lower = tf.size(text), tf.strings.lower(text, "utf-8")
+    words = split_by(tf.strings.regex_replace(lower, f"[{UNSPACED}]", r" \0 "), _NOT_A_WORD)[0]
+    owners, lengths = words.value_rowids(), tf.cast(words.row_lengths(), tf.float32)
+    distinct, index, counts = tf.unique_with_counts(words.values)
+    sizes = tf.maximum(lengths, 1)
+
+    def mean(by_distinct: tf.Tensor) -> tf.Tensor:
+        by_word = tf.gather(tf.cast(by_distinct, tf.float32), index)
+        return tf.math.unsorted_segment_sum(by_word, owners, count) / sizes
+
+    # Short words are mostly function words, in any language.
+    content = tf.strings.length(distinct) >= _SHORTEST_CONTENT_BYTES
+    frequency = tf.where(content, tf.math.log(tf.cast(counts, tf.float32)), 0.0)
+    frequency /= tf.reduce_max(tf.concat([frequency, [1.0]], 0))
+    first_use = tf.math.unsorted_segment_min(owners, index, tf.size(distinct))
+    introduces = tf.cast(tf.gather(first_use, index) == owners, tf.float32)
+    introduced = introduces * tf.gather(frequency, index)
+    opens_line = tf.concat([[True], tf.strings.regex_full_match(text, r"(?s).*\n\s*")], 0)[:-1]
+    line, place = tf.cumsum(tf.cast(opens_line, tf.int32)) - 1, tf.range(count)
+    in_line = place - tf.gather(tf.math.unsorted_segment_min(place, line, count), line)
+    along = tf.cast(place / tf.maximum(count - 1, 1), tf.float32)
+    traits = [
+        *(1 / (1 + n) for n in (place, in_line, line)),
+        place < _OPENING_SENTENCES,
+        along,
+        tf.square(along),
+        line == tf.reduce_max(line),
+        tf.math.log(sizes) / 4,
+        lengths < 6,
+        lengths > 45,
+        mean(frequency),
+        mean(tf.square(frequency)),
+        mean(content),
+        mean(tf.where(first_use < _OPENING_SENTENCES, frequency, 0.0)),
+        tf.math.unsorted_segment_sum(introduced, owners, count) / sizes,
+        mean(tf.strings.regex_full_match(distinct, r".*\p{N}.*")),
+    ]
+    cues = tf.gather(tf.strings.to_hash_bucket_fast(distinct, CUES), index)
+    stacked = tf.stack([tf.cast(trait, tf.float32) for trait in traits], axis=1)
+    return Sentences(text, stacked, cues, owners, tf.gather(tf.math.rsqrt(sizes), owners))
+
+
+def passage(document: tf.Tensor, scorer: tf.Tensor, room: tf.Tensor, most: int) -> Passage:
+    """Up to `most` sentences that fill `room` bytes. `scorer` is [TRAITS + CUES]."""
+    text, traits, cues, owners, shares = sentences(document)
+    scores = tf.reduce_sum(traits * scorer[:TRAITS], axis=1)
+    by_word = shares * tf.gather(scorer[TRAITS:], cues)
+    scores += tf.math.unsorted_segment_sum(by_word, owners, tf.size(text))
+    best = tf.math.top_k(scores, tf.minimum(most, tf.size(text))).indices
+    # The sentence that fills the room is kept if half of it fits. The codec cuts what is over.
+    sizes = tf.gather(tf.strings.length(text), best)
+    fits = (tf.cumsum(sizes) - sizes // 2 <= room) | (tf.range(tf.size(best)) == 0)
+    chosen = tf.scatter_nd(best[:, None], tf.cast(fits, tf.int32), tf.shape(text))
+    kept, widths = tf.where(chosen > 0)[:, 0], characters(text)
+    starts = tf.cumsum(tf.gather(widths, kept), exclusive=True)
+    skipped = tf.gather(tf.cumsum(widths, exclusive=True), kept) - starts
+    return Passage(tf.strings.reduce_join(tf.gather(text, kept)), starts, skipped)
+
+
+def _split(document: tf.Tensor) -> tf.Tensor:
+    """Its sentences, each with the space that follows it."""
+    pieces, starts, ends = (part.values for part in split_by(document[None], _GAP))
+    gaps = _between(document, ends[:-1], starts[1:])
+    abbreviated = tf.strings.regex_full_match(
+        pieces[:-1], rf"(?s).*\b(?:{NEVER_LAST}|\p{{Lu}}|e\.g|i\.e)"
+    ) & tf.strings.regex_full_match(gaps, r"\. +")
+    wrapped = (gaps == "\n") & tf.strings.regex_full_match(pieces[1:], r"(?s)\p{Ll}.*")
+    inner = tf.gather(starts[1:], tf.where(~(abbreviated | wrapped))[:, 0])
+    size = tf.cast(tf.strings.length(document), inner.dtype)
+    return _between(document, tf.concat([[0], inner], 0), tf.concat([inner, [size]], 0))
+
+
+def _between(document: tf.Tensor, starts: tf.Tensor, ends: tf.Tensor) -> tf.Tensor:
+    # One string is broadcast over the places, and not copied for each.
+    pieces = tf.strings.substr(
+        document[None], tf.pad(starts, [[0, 1]]), tf.pad(ends - starts, [[0, 1]])
+    )
+    return pieces[:-1]

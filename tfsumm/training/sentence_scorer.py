@@ -1,0 +1,90 @@
+"""Learning from a style's pairs which sentences of a long document to read."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from tfsumm.data.prepared import chunks
+from tfsumm.data.rows import Row
+from tfsumm.decoding import reading
+from tfsumm.evaluation import metrics
+from tfsumm.model.blueprint import Blueprint
+from tfsumm.text import passages
+
+MOST_PAIRS = 300
+_MOST_SENTENCES = 2000  # of one document; they are drawn evenly
+_TRAIT_PENALTY, _CUE_PENALTY = 1e-2, 0.3  # against one document's squared error
+_LEAST_GAIN = 0.02
+
+
+@functools.cache
+def _sentences() -> Callable[[tf.Tensor], passages.Sentences]:
+    return reading.traced(passages.sentences, tf.TensorSpec([], tf.string))
+
+
+def fit(rows: Iterable[Row]) -> tuple[float, ...]:
+    """Ridge regression on how much of its reference each sentence holds, within its document."""
+    size = reading.SCORER_SIZE
+    squares, products = np.zeros((size, size)), np.zeros(size)
+    for row in rows:
+        found = _sentences()(tf.constant(row.article))
+        text, traits, cues, owners, shares = (part.numpy() for part in found)
+        stride = -(-len(text) // _MOST_SENTENCES)
+        labels = np.array([_overlap(each.decode(), row.summary) for each in text[::stride]])
+        if labels.min() < labels.max():
+            features = np.pad(traits[::stride], [(0, 0), (0, passages.CUES)])
+            drawn = owners % stride == 0
+            places = (owners[drawn] // stride, passages.TRAITS + cues[drawn])
+            np.add.at(features, places, shares[drawn])
+            features -= features.mean(axis=0)
+            squares += features.T @ features / len(labels)
+            products += features.T @ (labels - labels.mean()) / len(labels)
+    if not products.any():
+        return ()
+    penalties = np.repeat([_TRAIT_PENALTY, _CUE_PENALTY], [passages.TRAITS, passages.CUES])
+    weights = np.linalg.solve(squares + np.diag(penalties), products)
+    return tuple(np.round(weights / abs(weights).max(), 5).tolist())
+
+
+def _grams(text: str) -> set[tuple[str, ...]]:
+    """Its longer words, and its pairs of words."""
+    words = metrics.stems(text)
+    singles = {
+        (word,) for word in words if len(word.encode()) > 2 and word not in ("the", "and", "for")
+    }
+    return singles | set(itertools.pairwise(words))
+
+
+def _overlap(sentence: str, reference: str) -> float:
+    """The cosine of their grams, squared, so that the best few sentences count most."""
+    ours, theirs = _grams(sentence), _grams(reference)
+    return len(ours & theirs) ** 2 / max(len(ours) * len(theirs), 1)
+
+
+def _chosen(rows: Sequence[Row], blueprint: Blueprint, scorer: Sequence[float]) -> reading.Chosen:
+    scorers = np.tile(np.float32(scorer), (len(rows), 1))
+    return reading.chooser(blueprint)(tf.constant([r.article for r in rows]), tf.constant(scorers))
+
+
+def as_read(rows: Iterable[Row], blueprint: Blueprint, scorer: Sequence[float]) -> Iterator[Row]:
+    """Each row with its passage filled in."""
+    for chunk in chunks(rows, 64):
+        for row, text in zip(chunk, _chosen(chunk, blueprint, scorer).text.numpy(), strict=True):
+            yield dataclasses.replace(row, passage=text.decode())
+
+
+def finds_more(rows: Sequence[Row], blueprint: Blueprint, scorer: Sequence[float]) -> bool:
+    """Whether clearly more of the references is in the chosen sentences than in the openings."""
+    chosen, gain = _chosen(rows, blueprint, scorer), 0.0
+    for row, text, room in zip(rows, chosen.text.numpy(), chosen.room.numpy(), strict=True):
+        wanted = _grams(row.summary)
+        ours, theirs = (
+            len(wanted & _grams(each[:room].decode(errors="ignore")))
+            for each in (text, row.article.encode())
+        )
+        gain += (ours - theirs) / max(len(wanted), 1)
+    return gain / len(rows) >= _LEAST_GAIN
