@@ -140,6 +140,7 @@ def _results(
     if to_score:
         scores = summarizer.score(((row.article, row.summary) for row in to_score[0]), style)
     count = too_long = 0
+    each: Any
     for row, each in zip(rows, found, strict=True):
         result = {"summary": each.text, "score": each.score}
         result |= {key: getattr(each, key) for key in list(_COLUMNS)[2:]}

@@ -35,15 +35,14 @@ def read_workbook(path: Path, reading: Reading) -> Iterator[Row]:
                 refusals.append((bool(top), error))
                 continue
             for number, values in itertools.chain(top[header + 1 :], lines):
-                cells = tuple(itertools.zip_longest(names, values, fillvalue=None))
-                cells = tuple((name or "", value) for name, value in cells)
+                cells = tuple((n or "", v) for n, v in itertools.zip_longest(names, values))
                 record = {n: v if v is None or n == fields.id else str(v) for n, v in cells}
                 yield fields.row(record, f"{place}, row {number}", reading, cells)
         if refusals and len(refusals) == len(sheets):
             raise max(refusals, key=lambda refusal: refusal[0])[1]
-        for has_cells, error in refusals:
+        for has_cells, refusal in refusals:
             if has_cells:
-                rows.warn_once(f"passed over {error}")
+                rows.warn_once(f"passed over {refusal}")
 
 
 @contextlib.contextmanager

@@ -43,7 +43,7 @@ def style_settings(known_as: str, style: Style) -> tuple[Any, ...]:
     """A row of a `Request`, without its article."""
     lengths = (style.min_length, style.max_length, style.length_penalty, style.max_chars)
     scorer = style.scorer if style.selects else (0.0,) * reading.SCORER_SIZE
-    weights = (np.float32(each) for each in (style.risk or risk.usual_weights(), scorer))
+    weights = (np.array(each, np.float32) for each in (style.risk or risk.usual_weights(), scorer))
     return known_as, CASINGS.index(style.casing), *lengths, *weights
 
 

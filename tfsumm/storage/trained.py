@@ -87,7 +87,7 @@ class TrainedModel:
         cls, card: dict[str, Any], weights: dict[str, np.ndarray], pretrained: Pretrained | None
     ) -> "TrainedModel":
         styles = {
-            name: Style(**{k: tuple(v) if isinstance(v, list) else v for k, v in style.items()})
+            name: Style(**style | {key: tuple(style.get(key, ())) for key in ("scorer", "risk")})
             for name, style in card["styles"].items()
         }
         options, decode = (

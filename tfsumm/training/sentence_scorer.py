@@ -66,7 +66,7 @@ def _overlap(sentence: str, reference: str) -> float:
 
 
 def _chosen(rows: Sequence[Row], blueprint: Blueprint, scorer: Sequence[float]) -> reading.Chosen:
-    scorers = np.tile(np.float32(scorer), (len(rows), 1))
+    scorers = np.tile(np.array(scorer, np.float32), (len(rows), 1))
     return reading.chooser(blueprint)(tf.constant([r.article for r in rows]), tf.constant(scorers))
 
 
