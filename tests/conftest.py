@@ -12,7 +12,14 @@ runtime.configure()
 runtime.collect_garbage_seldom()
 logging.getLogger("tfsumm").setLevel(logging.INFO)
 
-SLOW_FILES = ("test_long_runs", "test_training", "test_objective", "test_evaluation", "test_t5")
+SLOW_FILES = (
+    "test_long_runs",
+    "test_training",
+    "test_living",
+    "test_objective",
+    "test_evaluation",
+    "test_t5",
+)
 
 
 def pytest_collection_modifyitems(items):

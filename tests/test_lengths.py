@@ -50,12 +50,14 @@ def test_the_best_rouge_whose_text_stays_in_shape_wins(copier, reference, expect
 
 
 def test_a_run_stores_its_tuned_lengths_with_the_model(tmp_path):
-    # The model writes five words, and these references have seven; two thirds of its limit is six.
-    rows = [r | {"summary": f"{r['summary']} AT NOON"} for r in support.stories(20, "target", 5)]
+    # The model writes five words, and these references have nine.
+    rows = [
+        r | {"summary": f"{r['summary']} AT NOON IN TOWN"} for r in support.stories(20, "target", 5)
+    ]
     target = support.write_rows(tmp_path / "longer.jsonl", rows)
     still = {"transfer_steps": 1, "transfer_lr": 0, "eta_start": 0, "eta_end": 0}
     data = {"init_from": support.RELEASED / "run", "target": target, "run_dir": tmp_path / "run"}
-    support.train_here(support.TINY | data | {"tune_lengths": True, **still})
+    support.train_here(support.TINY | data | {"tune_lengths": True, "max_dec_steps": 15, **still})
     styles = opening.load_model(str(tmp_path / "run")).styles
-    assert (styles["source"].min_length, styles["target"].min_length) == (2, 6)
+    assert (styles["source"].min_length, styles["target"].min_length) == (2, 9)
     assert arrays.load(opening.locate(str(tmp_path / "run")))[1]["tuned"]

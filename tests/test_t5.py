@@ -7,6 +7,7 @@ import socket
 import numpy as np
 import pytest
 import tensorflow as tf
+from safetensors.numpy import load_file, save_file
 
 from tests import support, tiny_t5
 from tfsumm import api
@@ -207,6 +208,37 @@ def test_transfer_rl_with_a_source_and_coverage_on_two_devices(adapted, corpora,
             np.abs(weights[n] - prepared.start.weights[n]).max() for n in (name, f"offset/{name}")
         ]
         assert moves[1] == pytest.approx(20 * moves[0], rel=0.01) and moves[0] > 0
+
+
+def test_it_takes_a_second_style_from_a_teacher_with_no_flagfile(adapted, corpora, tmp_path):
+    teaching = {"teacher": support.RELEASED / "run", "teacher_input": corpora["source"]}
+    given = {"init_from": adapted, "target": corpora["target"], "target_style": "second"}
+    given |= SHORT | teaching | {"transfer_steps": 0, "distill_steps": 30, "run_dir": tmp_path}
+    support.train_here(given)
+    before, after = (load_model(str(folder)) for folder in (adapted, tmp_path))
+    options = json.loads((tmp_path / "run.json").read_text())["options"]
+    assert (options["eta_start"], options["batch_size"]) == (0, 8)  # those of t5_small.cfg
+    assert list(after.styles) == ["source", "target", "second"]
+    assert arrays.load(tmp_path / "best" / "distill.npz")[1]["step"] == 30
+    for name, values in before.weights.items():
+        is_own = roles.role_of(name) is roles.Role.OFFSET
+        assert np.array_equal(after.weights["earlier/target/" * is_own + name], values)
+
+
+def test_a_decoder_of_fewer_layers_is_that_of_a_checkpoint_that_has_only_those(bare, tmp_path):
+    folder = shutil.copytree(tiny_t5.checkpoint(), tmp_path / "deep")
+    weights = load_file(folder / "model.safetensors")
+    more = {n.replace("block.0", "block.1"): -w for n, w in weights.items() if "decoder.block" in n}
+    save_file(weights | more, folder / "model.safetensors")
+    config = json.loads((folder / "config.json").read_text()) | {"num_decoder_layers": 2}
+    (folder / "config.json").write_text(json.dumps(config))
+    target = support.write_rows(tmp_path / "rows.jsonl", support.stories(9))
+    given = {"init_from": folder, "decoder_layers": 1, "target": target, "transfer_steps": 0}
+    support.train_here(given | {"coverage_steps": 0, "run_dir": tmp_path / "run"})
+    kept = load_model(str(tmp_path / "run")).pretrained
+    assert kept.sizes == bare.pretrained.sizes and kept != load_model(str(folder)).pretrained
+    ours, theirs = ({n: load() for n, load in p.weights.items()} for p in (kept, bare.pretrained))
+    support.assert_same_arrays(ours, theirs)
 
 
 def test_compare_needs_no_source_and_trains_no_t5_from_nothing(corpora, tmp_path):

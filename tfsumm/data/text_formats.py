@@ -29,7 +29,8 @@ def read_plain(path: Path, reading: Reading) -> Iterator[Row]:
     """A text file that is one article."""
     if "summary" in reading.needs:
         raise UserError(f"{path}: a plain text file has no summary; only summarize reads it")
-    yield make_row(str(path), path.name, _whole(path, reading.options.encoding))
+    lines = _whole(path, reading.options.encoding).rstrip().split("\n")
+    yield make_row(str(path), path.name, "\n".join(map(str.rstrip, lines)))
 
 
 def summary_files(path: Path) -> list[Path]:
