@@ -121,11 +121,17 @@ def _write_delimited(
 ) -> None:
     # Without the byte-order mark, Excel reads the file in the system's old code page.
     text = io.TextIOWrapper(file, "utf-8-sig", "backslashreplace", newline="")
-    writer, marked = csv.writer(text, delimiter=delimiter), 0
+    # Quotes are the only sign that a CSV has for text, such as 007.
+    quoting: Any = csv.QUOTE_NONNUMERIC if delimiter == "," else csv.QUOTE_MINIMAL
+    writer, marked = csv.writer(text, delimiter=delimiter, quoting=quoting), 0
     for line in itertools.chain([names], lines):
-        cells = list(map(_as_text, line))
+        cells = [value if isinstance(value, int | float) else _as_text(value) for value in line]
         for index, cell in enumerate(cells):
-            if _FORMULA.match(cell) and not _SIGNED_NUMBER.fullmatch(cell):
+            if (
+                isinstance(cell, str)
+                and _FORMULA.match(cell)
+                and not _SIGNED_NUMBER.fullmatch(cell)
+            ):
                 cells[index], marked = f"'{cell}", marked + 1
         writer.writerow(cells)
     text.detach()
