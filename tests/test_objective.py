@@ -50,7 +50,11 @@ def one_update(setup, devices=1, parts=1):
     prepared, phases = setup(**update, **noise, **critic, transfer_lr=10, accumulate=parts)
     start = dataclasses.replace(prepared.start, weights=with_offsets(prepared.start.weights))
     trainer = PhaseTrainer(start, phases["transfer"], Cluster(devices).strategy)
-    return trainer.take_step(3) | {"waited": 0}, trainer.weights()
+    measures = trainer.take_step(3) | {"waited": 0}
+    for variable in trainer._variables().values():  # each device updates its own copy
+        first, *others = Cluster(devices).strategy.experimental_local_results(variable)
+        assert len(others) == devices - 1 and all(np.array_equal(first, each) for each in others)
+    return measures, trainer.weights()
 
 
 def test_two_devices_and_accumulation_give_the_one_device_update_with_style_offsets(setup):
@@ -169,9 +173,8 @@ def test_optimizers_follow_their_formulas(name):
         variables = {"decoder/x": tf.Variable([1.0, 2.0]), "style/x": tf.Variable([1.0, 2.0])}
         optimizer = Optimizer(variables, UpdateRule.of(OptimizerOptions(optimizer=name)))
     gradient = np.float32([0.5, -2.0])
-    optimizer.apply(
-        strategy, dict.fromkeys(variables, tf.constant(gradient)), Rates(0.01, 0, 0.1), 0
-    )
+    gradients = dict.fromkeys(variables, tf.constant(gradient))
+    strategy.run(lambda: optimizer.apply(gradients, Rates(0.01, 0, 0.1), 0))
     change = 0.01 * (np.sign(gradient) if name == "adam" else gradient / np.sqrt(0.1 + gradient**2))
     np.testing.assert_allclose(variables["decoder/x"].numpy(), [1, 2] - change, atol=1e-5)
     np.testing.assert_allclose(variables["style/x"].numpy(), [1, 2] - 10 * change, atol=1e-5)

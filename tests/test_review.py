@@ -13,7 +13,7 @@ from tfsumm.text import passages
 def test_risk_follows_the_sign_that_tells_on_validation_rows():
     dice, count = np.random.default_rng(0), len(risk.usual_weights()) - 1
     signs = dice.normal(size=(2000, count)).astype(np.float32)
-    rouge = -signs[:, 2] + 0.3 * dice.normal(size=2000)  # the usual weights ignore this sign
+    rouge = -signs[:, 5] + 0.3 * dice.normal(size=2000)  # the usual weights ignore this sign
     weights = tf.constant([risk.fit(signs[:1000].tolist(), rouge[:1000])])
     sound, flawed = (
         risk.risk(signs[None, 1000:], tf.fill([1, 1000], flaw), weights).numpy()[0]

@@ -109,9 +109,7 @@ class SummaryGraph:
             limits = limits._replace(max_chars=request.max_chars, widths=widths)
         found = search(self.network, self.codec, articles, request.style, limits, self._decode)
         found = found._replace(lengths=tf.where(empty[:, None], 0, found.lengths))
-        found, written, lacking, signs = self._written(
-            found, articles, tokens, request, n_best, limited
-        )
+        found, written, lacking = self._written(found, articles, tokens, request, n_best, limited)
 
         ids, peaks, p_gen, lengths, scores, cut = found
         real, cut = tf.sequence_mask(lengths, tf.shape(ids)[2]), cut & ~empty[:, None]
@@ -119,6 +117,7 @@ class SummaryGraph:
             tf.where(real, tf.gather(offsets, peaks, batch_dims=1), 0)
             for offsets in _character_offsets(tokens)
         )
+        signs = risk.signs(found, articles)
         read, is_long = bytes_read(request.article, tokens)
         share = tf.cast(read / tf.maximum(tf.strings.length(request.article), 1), tf.float32)
         return {
@@ -148,17 +147,17 @@ class SummaryGraph:
         request: Request,
         n_best: tf.Tensor,
         limited: bool,
-    ) -> tuple[Hypotheses, Written, tf.Tensor, tf.Tensor]:
-        """The `n_best` of `found`, their text, their unsupported words and their signs of risk."""
-        signs, reorders = risk.signs(found, articles), limited or self._decode.prefer_supported
+    ) -> tuple[Hypotheses, Written, tf.Tensor]:
+        """The `n_best` of `found`, their text, and their unsupported words."""
+        reorders = limited or self._decode.prefer_supported
         if not reorders:  # the others need not be written out
-            found, signs = tf.nest.map_structure(lambda part: part[:, :n_best], (found, signs))
+            found = tf.nest.map_structure(lambda part: part[:, :n_best], found)
         written = self.codec.write(
             found.ids, found.lengths, found.peaks, articles, tokens, request.casing
         )
         lacking = unsupported(written.spelled, tokens.text, request.casing)
         if not reorders:
-            return found, written, lacking, signs
+            return found, written, lacking
         if limited:
             most = request.max_chars[:, None] + tf.zeros_like(found.lengths)
             over = (most > 0) & (characters(written.text) > most)
@@ -170,7 +169,7 @@ class SummaryGraph:
         faults += [lacking != ""] * self._decode.prefer_supported
         order = _least_faulty_first(faults)[:, :n_best]
         return tf.nest.map_structure(
-            lambda part: tf.gather(part, order, batch_dims=1), (found, written, lacking, signs)
+            lambda part: tf.gather(part, order, batch_dims=1), (found, written, lacking)
         )
 
     def _score(

@@ -8,19 +8,22 @@ import tensorflow as tf
 from tfsumm.decoding.beam import Hypotheses
 from tfsumm.text.encoding import Articles
 
-# For each sign: its weight when standardized, and its usual mean and spread.
+# Each sign's weight when standardized, its mean and its spread, from validation rows of
+# headlines and of titles.
 _SIGNS = {
-    "score": (-0.5, -0.7, 0.25),
-    "agreement": (-0.2, 0.85, 0.1),
-    "log_length": (0.0, 2.7, 0.3),
-    "novel": (0.2, 0.1, 0.1),
-    "lateness": (0.1, 3.0, 1.0),
-    "recurrence": (-0.1, 0.6, 0.3),
-    "log_article": (0.1, 5.0, 0.5),
+    "score": (-0.22, -0.55, 0.2),
+    "log_probability": (-0.18, -7.0, 3.5),
+    "novel": (-0.06, 0.06, 0.08),  # the share of its tokens that the article lacks
+    "attended_place": (0.08, 3.0, 0.7),
+    "first_place": (0.13, 2.8, 0.6),  # where the article first has its tokens
+    "recurrence": (0.0, 0.65, 0.25),
+    "covered": (-0.16, 0.18, 0.1),  # the share of the article's tokens that it has
+    "log_article": (-0.1, 5.0, 0.5),
 }
 _PRIOR, _MEANS, _SPREADS = np.array(list(_SIGNS.values())).T
-_PRIOR_ROWS = 100  # what the usual weights count for, against a style's validation rows
+_PRIOR_ROWS = 150  # what the usual weights count for, against a style's validation rows
 _FEWEST_ROWS = 20
+_ABSENT_PLACE = 100.0
 _WORST_SHARE, _SLOPE = 0.2, 1.7  # about the logistic curve of a normal one
 _FLAW = 1.0  # what an unsupported name or a cut adds to the log-odds; ROUGE hardly sees either
 
@@ -33,18 +36,20 @@ def signs(found: Hypotheses, articles: Articles) -> tf.Tensor:
     def mean(by_step: tf.Tensor) -> tf.Tensor:
         return tf.reduce_sum(real * tf.cast(by_step, tf.float32), axis=2) / length
 
-    # [batch, beam, steps, beam]: whether each hypothesis has this id too.
-    shared = tf.reduce_any(found.ids[..., None, None] == found.ids[:, None, None], axis=4)
-    holds = found.ids[..., None] == articles.ids[:, None, None]
-    counts = tf.reduce_sum(tf.cast(holds, tf.float32), axis=3)
+    holds = found.ids[..., None] == articles.ids[:, None, None]  # [batch, beam, steps, positions]
+    holds = tf.cast(holds, tf.float32) * real[..., None]
+    counts, read = tf.reduce_sum(holds, axis=3), tf.cast(articles.lengths, tf.float32)[:, None]
+    first = tf.where(counts > 0, tf.cast(tf.argmax(holds, axis=3), tf.float32), _ABSENT_PLACE)
+    score = tf.maximum(found.scores, -20.0)
     by_name = {
-        "score": tf.maximum(found.scores, -20.0),
-        "agreement": mean(tf.reduce_mean(tf.cast(shared, tf.float32), axis=3)),
-        "log_length": tf.math.log(length),
+        "score": score,
+        "log_probability": score * length,
         "novel": mean(counts == 0),
-        "lateness": mean(tf.math.log1p(tf.cast(found.peaks, tf.float32))),
+        "attended_place": mean(tf.math.log1p(tf.cast(found.peaks, tf.float32))),
+        "first_place": mean(tf.math.log1p(first)),
         "recurrence": mean(tf.math.log(tf.clip_by_value(counts, 1, 4))),
-        "log_article": tf.math.log(tf.cast(articles.lengths, tf.float32))[:, None] + 0 * length,
+        "covered": tf.reduce_sum(tf.reduce_max(holds, axis=2), axis=2) / read,
+        "log_article": tf.math.log(read) + tf.zeros_like(length),
     }
     return tf.stack([by_name[name] for name in _SIGNS], axis=2)
 

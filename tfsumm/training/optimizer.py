@@ -68,10 +68,8 @@ class Optimizer:
             for slot, variable in slots.items()
         }
 
-    def apply(
-        self, strategy: tf.distribute.Strategy, gradients: dict[str, Any], rates: Rates, step: Any
-    ) -> None:
-        """Updates every replica's copy, across replicas. `gradients` are summed and clipped."""
+    def apply(self, gradients: dict[str, Any], rates: Rates, step: Any) -> None:
+        """Updates this replica's copy. Each has the same sums, so nothing more is sent."""
         count = tf.cast(step + 1, tf.float32)
         # A short memory at first, or the starting weights would linger.
         averaging = 1 - tf.minimum(self._rule.average_decay, count / (count + 9))
@@ -80,8 +78,7 @@ class Optimizer:
             rate = rates.under_offset if roles.OFFSET + name in self._variables else rates.usual
             if roles.role_of(name) is roles.Role.STYLE_VECTOR:
                 rate = rates.style_vector
-            arguments = (self._slots[name], gradients[name], rate, *schedule)
-            strategy.extended.update(variable, self._update, args=arguments, group=False)
+            self._update(variable, self._slots[name], gradients[name], rate, *schedule)
 
     def _update(
         self,

@@ -101,12 +101,8 @@ class TrainStep:
         norm = tf.linalg.global_norm(list(gradients.values()))
         shrink = controls.max_grad_norm / tf.maximum(norm, controls.max_grad_norm)
         gradients = {name: gradient * shrink for name, gradient in gradients.items()}
-        context.merge_call(self._apply, args=(gradients, controls.rates, controls.step))
+        self.optimizer.apply(gradients, controls.rates, controls.step)
         return {**measures, "gradient_norm": norm}
-
-    def _apply(self, strategy: tf.distribute.Strategy, *arguments: Any) -> None:
-        # Every replica holds the same values; the first one's go to each copy of a weight.
-        self.optimizer.apply(strategy, *strategy.experimental_local_results(arguments)[0])
 
     def _gradients(self, batches: Sequence[Batch], controls: Controls) -> tuple[Any, Measures]:
         shape, options = self._shape, self._shape.blueprint.options
