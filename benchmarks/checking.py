@@ -12,7 +12,7 @@ import numpy as np
 from tfsumm import api, runtime
 from tfsumm.config import ReadOptions
 from tfsumm.data.corpus import Corpus, draw
-from tfsumm.evaluation import metrics
+from tfsumm.evaluation import metrics, tables
 
 
 def auc(values: list[Any], is_worst: np.ndarray) -> float:
@@ -44,10 +44,13 @@ def main(options: argparse.Namespace) -> dict[str, Any]:
         texts["cut_at_a_word"] = [whole_words(text, limit) for text in texts["free"]]
         results["over"] = {k: sum(len(t) > limit for t in texts[k]) for k in ("free", "limited")}
         results["limited_and_cut"] = sum(bool(each.cut) for each in limited)
-    results["rouge1"] = {
-        name: metrics.rouge_by_row(rows, own, ["rouge1"])["rouge1"].mean()
-        for name, own in texts.items()
-    }
+    for name, own in texts.items():
+        by_row = metrics.rouge_by_row(rows, own)
+        results[name] = tables.rouge_triple({kind: each.mean() for kind, each in by_row.items()})
+    results["unsupported_share"] = np.mean([bool(each.unsupported) for each in free])
+    if options.show:
+        pairs = zip(texts["free"], texts.get("limited", texts["free"]), strict=True)
+        results["changed"] = [pair for pair in pairs if pair[0] != pair[1]][: options.show]
     return results
 
 
@@ -58,5 +61,6 @@ if __name__ == "__main__":
     parser.add_argument("--max_chars", type=int, default=0)
     parser.add_argument("--split", default="test")
     parser.add_argument("--rows", type=int, default=10**6, help="a fixed draw of the split")
+    parser.add_argument("--show", type=int, default=0, help="summaries that the limit changed")
     runtime.start_tensorflow()
     print(json.dumps(main(parser.parse_args())))

@@ -21,6 +21,7 @@ COMMANDS = [
     "train",
     "summarize",
     "evaluate",
+    "describe",
     "export",
     "serve",
     "compare",
@@ -105,7 +106,8 @@ def test_evaluate_shows_the_lead_baseline_novelty_and_p_gen(corpora):
     "path", sorted((support.ROOT / "configs").glob("*.cfg")), ids=lambda path: path.name
 )
 def test_every_flag_of_a_shipped_flagfile_reaches_the_config(path):
-    given = flagfiles.parse([f"--flagfile={path.name}", "--source=a", "--target=b"], TRAIN_GROUPS)
+    data = support.flags(source="a", target="b", teacher="c", teacher_input="d")
+    given = flagfiles.parse([f"--flagfile={path.name}", *data], TRAIN_GROUPS)
     config = TrainConfig.from_options(given).as_dict()
     lines = [line[2:] for line in path.read_text().splitlines() if line.startswith("--")]
     for name, _, text in (line.partition("=") for line in lines if "flagfile" not in line):

@@ -65,7 +65,7 @@ def test_spans_count_characters(detailed):
     found = {
         name: values[0, 0]
         for name, values in detailed([article], "source").items()
-        if name != "style"
+        if values.ndim > 1
     }
     assert (
         found["tokens"][0].decode()

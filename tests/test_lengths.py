@@ -8,7 +8,7 @@ import pytest
 from tests import support
 from tfsumm.data.rows import Row
 from tfsumm.decoding.summarizer import Decoded
-from tfsumm.storage import arrays, opening
+from tfsumm.storage import opening
 from tfsumm.storage.trained import Style
 from tfsumm.training.validation import tune_lengths
 
@@ -49,15 +49,19 @@ def test_the_best_rouge_whose_text_stays_in_shape_wins(copier, reference, expect
     assert (tuned.min_length, tuned.length_penalty) == expected
 
 
-def test_a_run_stores_its_tuned_lengths_with_the_model(tmp_path):
-    # The model writes five words, and these references have nine.
-    rows = [
-        r | {"summary": f"{r['summary']} AT NOON IN TOWN"} for r in support.stories(20, "target", 5)
-    ]
-    target = support.write_rows(tmp_path / "longer.jsonl", rows)
+def test_a_run_stores_its_tuned_lengths_with_the_model(tmp_path, monkeypatch):
+    asked = []
+
+    def tune(summarizer, rows, style, start, lengths):
+        asked.append((style, len(rows), set(lengths)))
+        return dataclasses.replace(start, min_length=4), 0.0
+
+    monkeypatch.setattr("tfsumm.training.validation.tune_lengths", tune)
+    target = support.write_rows(tmp_path / "rows.jsonl", support.stories(20, "target", 5))
     still = {"transfer_steps": 1, "transfer_lr": 0, "eta_start": 0, "eta_end": 0}
     data = {"init_from": support.RELEASED / "run", "target": target, "run_dir": tmp_path / "run"}
-    support.train_here(support.TINY | data | {"tune_lengths": True, "max_dec_steps": 15, **still})
+    for _ in range(2):
+        support.train_here(support.TINY | data | {"tune_lengths": True, **still})
+    assert asked == [("target", 4, {6})]  # once, on the held-out rows; five words and STOP
     styles = opening.load_model(str(tmp_path / "run")).styles
-    assert (styles["source"].min_length, styles["target"].min_length) == (2, 9)
-    assert arrays.load(opening.locate(str(tmp_path / "run")))[1]["tuned"]
+    assert (styles["source"].min_length, styles["target"].min_length) == (2, 4)

@@ -179,7 +179,7 @@ def test_keys_are_ids_and_a_flag_names_another_id(tmp_path):
 )
 def test_one_column_is_a_table_and_prose_is_not(name, content, expected, tmp_path):
     rows = read(write(tmp_path, {name: content}) / name, needs=ARTICLES)
-    assert [row.article for row in rows] == (expected or [content])
+    assert [row.article for row in rows] == (expected or [content.rstrip()])
 
 
 def test_a_quote_mark_that_reads_both_ways_needs_a_flag(tmp_path):

@@ -13,22 +13,30 @@ from tfsumm.serving.versions import Version
 from tfsumm.storage.opening import load_model
 from tfsumm.train_config import TrainConfig
 
-EXPECTED = json.loads((support.RELEASED / "expected.json").read_text())
+FORMATS = sorted(support.RELEASED.parent.glob("format-*"))
+by_format = pytest.mark.parametrize("released", FORMATS, ids=lambda folder: folder.name)
 
 
+@by_format
 @pytest.mark.parametrize("place", ["run", "run/export"])
-def test_it_summarizes_as_it_did(place):
-    model = api.load(support.RELEASED / place)
-    for style in model.styles:
-        found = model.summarize(EXPECTED["articles"], style)
-        assert [[s.text, pytest.approx(s.score, abs=1e-4)] for s in found] == EXPECTED[style]
-
-
-def test_the_server_loads_the_export():
-    found = Version(support.RELEASED / "run" / "export" / "1").run(
-        "serving_default", {"article": EXPECTED["articles"]}
+def test_it_summarizes_as_it_did(released, place):
+    model, expected = (
+        api.load(released / place),
+        json.loads((released / "expected.json").read_text()),
     )
-    assert [text.decode() for text in found["summary"]] == [text for text, _ in EXPECTED["target"]]
+    assert {"articles", *model.styles} == set(expected)
+    for style in model.styles:
+        found = model.summarize(expected["articles"], style)
+        assert [[s.text, pytest.approx(s.score, abs=1e-4)] for s in found] == expected[style]
+
+
+@by_format
+def test_the_server_loads_the_export(released):
+    expected = json.loads((released / "expected.json").read_text())
+    found = Version(released / "run" / "export" / "1").run(
+        "serving_default", {"article": expected["articles"]}
+    )
+    assert [text.decode() for text in found["summary"]] == [text for text, _ in expected["target"]]
 
 
 def test_the_run_resumes_to_the_weights_that_its_own_version_reached(tmp_path, caplog):

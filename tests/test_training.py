@@ -50,6 +50,7 @@ def test_the_papers_flagfile_runs_shrunk_on_two_devices(corpora, tmp_path):
         "pretrain",
         "transfer",
         "coverage",
+        "final",
     }
 
     events = EventAccumulator(str(tmp_path / "tensorboard")).Reload()
@@ -224,7 +225,11 @@ def test_hua_and_wangs_flagfile_pretrains_on_articles_with_no_summaries(corpora,
         flagfiles.give(paper, name, value)
     support.train_here(paper)
     assert "extract: 17 examples" in caplog.text
-    assert {path.stem for path in (tmp_path / "run" / "best").iterdir()} == {"extract", "transfer"}
+    assert {path.stem for path in (tmp_path / "run" / "best").iterdir()} == {
+        "extract",
+        "transfer",
+        "final",
+    }
 
 
 @pytest.mark.parametrize(
