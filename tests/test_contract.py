@@ -120,6 +120,7 @@ def test_a_limit_in_characters_holds_and_leaves_other_rows_alone(summarizer):
         found = summarizer.graph.summarize(request, 1, [dataclasses.replace(style, max_chars=1)])
         texts = [text.decode() for text in found["summary"].numpy()[:, 0]]
         assert max(map(len, texts)) <= limit if limit else texts == free
+        assert all(a == b for a, b in zip(texts, free, strict=True) if len(b) <= limit)
         if limit == 16:  # search ended them, and nothing had to cut them
             assert any(texts) and not found["cut"].numpy().any()
 

@@ -77,6 +77,7 @@ def walked(tmp_path_factory):
         patch.setattr(run, "train", train_quickly)
         for name, flags in re.findall(r"(?m)^python -m tfsumm\.(\w+) (.*)$", page):
             sizes = QUICK | (STUDENT if "teacher" in flags else {}) if name == "train" else {}
+            sizes |= {"max_chars": 22} if "brief" in flags else {}
             done = support.run_here(name, *shlex.split(flags), **sizes)
             printed[flags.rpartition("runs/")[2] if name == "train" else name] = done
     return folder, printed

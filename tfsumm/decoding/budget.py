@@ -5,11 +5,16 @@ places to end have been passed by then. So from half of the limit on, the likeli
 noted, and the likeliest full stop always goes on, to offer its own STOP a step later.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import tensorflow as tf
 
 from tfsumm.model.seam import Next
+from tfsumm.text.encoding import characters
 from tfsumm.text.vocabulary import STOP, UNK
 
+Found = dict[str, tf.Tensor]
 _FAVOUR = 1e4  # lifts a candidate over any other that is not void
 
 
@@ -70,6 +75,38 @@ class CharacterBudget:
 
     def _width(self, ids: tf.Tensor) -> tf.Tensor:
         return tf.where(ids > STOP, tf.gather(self._widths, ids, batch_dims=1), 0)
+
+
+def again_where_over(run: Callable[[Any], Found], request: Any) -> Found:
+    """Searches freely, and again within the limit for the rows that passed it.
+
+    So a limit changes no summary that fits. `request` is a `graph.Request`.
+    """
+    most = request.max_chars[:, None]
+    free = run(request._replace(max_chars=0 * request.max_chars))
+    over = (most > 0) & (characters(free["summary"]) > most)  # [batch, n_best]
+    rows = tf.where(tf.reduce_any(over, axis=1))
+
+    def merged() -> Found:
+        again = run(tf.nest.map_structure(lambda part: tf.gather(part, rows[:, 0]), request))
+        # A best summary that fits stays so, whatever the number of others that were asked for.
+        stays = ~tf.gather(over, rows[:, 0]) & (tf.range(tf.shape(over)[1]) == 0)
+        result = {}
+        for key, old in free.items():
+            new, keeps = again[key], stays
+            if old.shape.rank == 3:
+                steps = tf.maximum(tf.shape(old)[2], tf.shape(new)[2])
+                old, new, keeps = _widened(old, steps), _widened(new, steps), stays[..., None]
+            new = tf.where(keeps, tf.gather(old, rows[:, 0]), new)
+            result[key] = tf.tensor_scatter_nd_update(old, rows, new)
+        return result
+
+    return tf.cond(tf.size(rows) > 0, merged, lambda: free)
+
+
+def _widened(values: tf.Tensor, steps: tf.Tensor) -> tf.Tensor:
+    padding = [[0, 0], [0, 0], [0, steps - tf.shape(values)[2]]]
+    return tf.pad(values, padding, constant_values=tf.zeros([], values.dtype))
 
 
 def cut_to(text: tf.Tensor, max_chars: tf.Tensor) -> tf.Tensor:

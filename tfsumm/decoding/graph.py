@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from tfsumm.decoding import reading, risk
 from tfsumm.decoding.beam import Hypotheses, Limits
-from tfsumm.decoding.budget import cut_to
+from tfsumm.decoding.budget import again_where_over, cut_to
 from tfsumm.decoding.by_style import search
 from tfsumm.decoding.reading import traced
 from tfsumm.model import networks
@@ -82,10 +82,15 @@ class SummaryGraph:
             self._traced[limited] = traced(
                 functools.partial(self._summarize, limited), spec, _NUMBER
             )
-        if not any(style.selects for style in styles):
+
+        def run(request: Request) -> dict[str, tf.Tensor]:
             return self._traced[limited](request, tf.constant(n_best))
+
+        search_all = functools.partial(again_where_over, run) if limited else run
+        if not any(style.selects for style in styles):
+            return search_all(request)
         chosen = reading.chooser(self._blueprint)(request.article, request.scorer)
-        found = self._traced[limited](request._replace(article=chosen.text), tf.constant(n_best))
+        found = search_all(request._replace(article=chosen.text))
         starts, real = found["span_start"], found["span_end"] > 0
         spans = {
             key: tf.where(real, chosen.in_document(found[key], starts), 0)
