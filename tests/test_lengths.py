@@ -18,13 +18,13 @@ START = Style("plain", 2, 30, 1.0)
 
 @dataclasses.dataclass
 class Copier:
-    """Writes an article's first words: `usual` of them, more if it must or is paid to."""
+    """Writes an article's first words: `usual` of them, more if it must, and as it is paid."""
 
     usual: int
     cut_from: int = 99
 
     def summarize(self, articles, style, settings):
-        count = max(settings.min_length, self.usual) + (settings.length_penalty > 1)
+        count = max(settings.min_length, self.usual) + round(2 * settings.length_penalty - 2)
         blank = dict.fromkeys(field.name for field in dataclasses.fields(Decoded))
         for article in articles:
             text = " ".join(article.split()[:count])
@@ -36,6 +36,7 @@ class Copier:
     [
         (Copier(3), WORDS[:10], (10, 1.0)),
         (Copier(10), WORDS[:10], (2, 1.0)),
+        (Copier(11), WORDS[:9], (2, 0.0)),
         (Copier(3), WORDS[:11], (10, 1.5)),
         (Copier(3, cut_from=10), WORDS[:10], (7, 1.5)),
         # ROUGE would gain from 13 words, which is too long.

@@ -89,10 +89,17 @@ def tune_lengths(
             result = validate(summarizer, rows, style, settings)
             ratio, cut = result.measures["length_ratio"], result.measures["cut_share"]
             excess = max(_LENGTH_RATIOS[0] - ratio, ratio - _LENGTH_RATIOS[1], cut - _MOST_CUT, 0)
-            tried[settings] = selection_score(result.measures, "rouge"), 100 * excess
+            tried[settings] = selection_score(result.measures, "rouge"), 100 * excess, ratio
         return tried[settings][0] - tried[settings][1]
 
-    tried: dict[Style, tuple[float, float]] = {}
+    tried: dict[Style, tuple[float, float, float]] = {}
+    merit(start)
+    if tried[start][2] > _LENGTH_RATIOS[1]:  # a longer text could only be worse
+        shorter = [
+            dataclasses.replace(start, length_penalty=start.length_penalty * k) for k in (0.5, 0)
+        ]
+        best = max([start, *shorter], key=merit)
+        return best, tried[best][0]
     floors = np.minimum(np.percentile(lengths - 1, [20, 35, 50, 65]), start.max_length * 2 // 3)
     longer = [dataclasses.replace(start, min_length=int(n)) for n in floors if n > start.min_length]
     best = max([start, *longer], key=merit)
