@@ -40,6 +40,7 @@ TINY = {
     "jit_compile": False,
     "tune_lengths": False,
     "report_split": "none",
+    "long_documents": "truncate",
 }
 
 
