@@ -1,6 +1,6 @@
 """The peer of the T5 flagfiles: transformers with PEFT's LoRA. It runs in the peers' environment.
 
-python lora_peer.py CHECKPOINT FOLDER SEED
+python lora_peer.py CHECKPOINT FOLDER SEED RATE[,RATE...]
 
 FOLDER holds train, validation and test rows as JSON Lines. The rate and the stopping point are
 tuned on the validation rows. It prints its choice and its summary of each test row, as JSON.
@@ -20,7 +20,7 @@ import torch
 import transformers
 from rouge_score import rouge_scorer
 
-RATES, STEPS, EVAL_EVERY = (1e-3, 2e-3, 4e-3), 100, 25
+STEPS, EVAL_EVERY = 100, 25
 BATCH, RANK, INPUT_LENGTH, BEAM = 8, 8, 400, 4
 Rows = list[dict[str, Any]]
 
@@ -93,13 +93,13 @@ def mean_rouge(rows: Rows, texts: list[str]) -> float:
     return 100 * statistics.mean(each.fmeasure for row in scores for each in row.values())
 
 
-def main(checkpoint: str, folder: Path, seed: int) -> dict[str, Any]:
+def main(checkpoint: str, folder: Path, seed: int, rates: list[float]) -> dict[str, Any]:
     train, validation, test = (
         [json.loads(line) for line in (folder / f"{split}.jsonl").open()]
         for split in ("train", "validation", "test")
     )
     began, best = time.perf_counter(), {"score": -1.0}
-    for rate in RATES:
+    for rate in rates:
         peer = Peer(checkpoint, seed)
         for step in (step for step in peer.train(train, rate) if step % EVAL_EVERY == 0):
             score = mean_rouge(validation, peer.summarize(validation))
@@ -114,4 +114,5 @@ def main(checkpoint: str, folder: Path, seed: int) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    print(json.dumps(main(sys.argv[1], Path(sys.argv[2]), int(sys.argv[3]))))
+    checkpoint, folder, seed, rates = sys.argv[1:]
+    print(json.dumps(main(checkpoint, Path(folder), int(seed), list(map(float, rates.split(","))))))

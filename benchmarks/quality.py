@@ -40,13 +40,13 @@ SHOWN = ("count", "rouge1", "rouge2", "rougeLsum", "length_ratio", "unsupported_
 class Trial:
     """One seed's rows, and the systems that are trained on them."""
 
-    def __init__(self, flags: list[str], folder: Path, split: str, most_rows: int) -> None:
-        self._flags, self._folder = flags, folder
+    def __init__(self, flags: list[str], folder: Path, options: argparse.Namespace) -> None:
+        self._flags, self._folder, self._peer_rates = flags, folder, options.peer_rates
         self._run = (config := TrainConfig.from_options(flagfiles.parse(flags, TRAIN_GROUPS))).run
         corpora = RunCorpora(config)
         self.train = list(corpora.training_rows("target"))
         self.validation = corpora.validation_rows("target")
-        self.test = draw(corpora.corpora["target"].pairs(split), most_rows, 0)
+        self.test = draw(corpora.corpora["target"].pairs(options.split), options.rows, 0)
         self._casing = CASINGS.index(casing_habit(row.summary for row in self.train))
 
     def result(self, system: str, model: str = "") -> dict[str, Any]:
@@ -111,7 +111,7 @@ class Trial:
             )
             files.write_text(self._folder / f"{split}.jsonl", "\n".join(records))
         arguments = (self._run.init_from.removeprefix("hf:"), self._folder, self._run.seed)
-        command = [peers.environment(), HERE / "lora_peer.py", *arguments]
+        command = [peers.environment(), HERE / "lora_peer.py", *arguments, self._peer_rates]
         done = workload.measure(command, self._folder / "peer.log")
         return json.loads(done.output) | {"given_casing": given_casing}
 
@@ -141,7 +141,7 @@ def main(options: argparse.Namespace, flags: list[str]) -> None:
         folder = options.folder.absolute() / f"seed-{seed}"
         data = [f"--target={options.corpus.absolute()}", "--target_size=200", f"--seed={seed}"]
         every = [f"--flagfile={options.flagfile}", *data, *flags]
-        trial = Trial(every, folder, options.split, options.rows)
+        trial = Trial(every, folder, options)
         results = {name: trial.result(name) for name in options.systems.split(",")}
         if options.lstm:
             results["lstm"] = trial.result("lstm", options.lstm)
@@ -163,6 +163,7 @@ if __name__ == "__main__":
     parser.add_argument("--flagfile", default="t5_small.cfg")
     parser.add_argument("--seeds", default="1,2,3")
     parser.add_argument("--systems", default=",".join(SYSTEMS))
+    parser.add_argument("--peer_rates", default="1e-3,2e-3,4e-3")
     parser.add_argument("--lstm", default="", help="a trained LSTM to score beside them")
     parser.add_argument("--split", default="test")
     parser.add_argument("--rows", type=int, default=10**6, help="a fixed draw of the split")
