@@ -4,8 +4,10 @@ python lora_peer.py CHECKPOINT FOLDER SEED RATE[,RATE...]
 
 FOLDER holds train, validation and test rows as JSON Lines. The rate and the stopping point are
 tuned on the validation rows. It prints its choice and its summary of each test row, as JSON.
+CTranslate2 searches, in float32: transformers' own search takes several times as long.
 """
 
+import copy
 import itertools
 import json
 import random
@@ -15,6 +17,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+import fast_peer
 import peft
 import torch
 import transformers
@@ -28,7 +31,7 @@ Rows = list[dict[str, Any]]
 class Peer:
     def __init__(self, checkpoint: str, seed: int) -> None:
         torch.manual_seed(seed)
-        self._dice = random.Random(seed)
+        self._checkpoint, self._dice = checkpoint, random.Random(seed)
         self._tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoint)
         base = transformers.T5ForConditionalGeneration.from_pretrained(checkpoint)
         lora = peft.LoraConfig(
@@ -39,9 +42,6 @@ class Peer:
     def _encode(self, texts: list[str]) -> Any:
         limit = {"truncation": True, "max_length": INPUT_LENGTH}
         return self._tokenizer(texts, padding=True, return_tensors="pt", **limit)
-
-    def _articles(self, rows: Rows) -> Any:
-        return self._encode([f"summarize: {row['article']}" for row in rows])
 
     def _batches(self, rows: Rows) -> Any:
         """Rows of like length go together, as tfsumm's do."""
@@ -61,26 +61,34 @@ class Peer:
             self.model.train()
             labels = self._encode([row["summary"] for row in batch]).input_ids
             labels[labels == self._tokenizer.pad_token_id] = -100
-            self.model(**self._articles(batch), labels=labels).loss.backward()
+            articles = self._encode([_prompt(row) for row in batch])
+            self.model(**articles, labels=labels).loss.backward()
             torch.nn.utils.clip_grad_norm_(learned, 1.0)
             optimizer.step()
             schedule.step()
             optimizer.zero_grad()
             yield step
 
-    def summarize(self, rows: Rows) -> list[str]:
-        self.model.eval()
-        order = sorted(range(len(rows)), key=lambda i: _length(rows[i]))
-        texts: dict[int, str] = {}
-        for start in range(0, len(rows), 16):
-            batch = order[start : start + 16]
-            inputs = self._articles([rows[i] for i in batch])
-            ids = self.model.generate(
-                **inputs, num_beams=BEAM, no_repeat_ngram_size=3, max_new_tokens=80
-            )
-            decoded = self._tokenizer.batch_decode(ids, skip_special_tokens=True)
-            texts |= dict(zip(batch, decoded, strict=True))
-        return [texts[i] for i in range(len(rows))]
+    def summarize(self, rows: Rows, translator: Any = None, **lengths: int) -> list[str]:
+        tokenizer, texts = self._tokenizer, [_prompt(row) for row in rows]
+        ids = tokenizer(texts, truncation=True, max_length=INPUT_LENGTH).input_ids
+        found = (translator or self.translator()).translate_batch(
+            [tokenizer.convert_ids_to_tokens(each) for each in ids],
+            max_batch_size=16,
+            beam_size=BEAM,
+            no_repeat_ngram_size=3,
+            **lengths or {"max_decoding_length": 80},
+        )
+        ids = [tokenizer.convert_tokens_to_ids(each.hypotheses[0]) for each in found]
+        return tokenizer.batch_decode(ids, skip_special_tokens=True)
+
+    def translator(self, precision: str = "float32") -> Any:
+        merged = copy.deepcopy(self.model).merge_and_unload()
+        return fast_peer.translator(self._checkpoint, merged, precision)
+
+
+def _prompt(row: dict[str, Any]) -> str:
+    return f"summarize: {row['article']}"
 
 
 def _length(row: dict[str, Any]) -> int:
@@ -109,10 +117,10 @@ def main(checkpoint: str, folder: Path, seed: int, rates: list[float]) -> dict[s
                 kept = {k: v.clone() for k, v in peft.get_peft_model_state_dict(peer.model).items()}
     minutes = (time.perf_counter() - began) / 60
     peft.set_peft_model_state_dict(peer.model, kept)
-    peer.model = peer.model.merge_and_unload()
     return {**best, "minutes": minutes, "summaries": peer.summarize(test)}
 
 
 if __name__ == "__main__":
+    torch.set_float32_matmul_precision("medium")  # bfloat16 inside products, if the processor can
     checkpoint, folder, seed, rates = sys.argv[1:]
     print(json.dumps(main(checkpoint, Path(folder), int(seed), list(map(float, rates.split(","))))))

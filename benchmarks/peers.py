@@ -15,6 +15,7 @@ _INSTALLS = (
     [
         "transformers",
         "peft",
+        "ctranslate2",
         "rouge-score",
         "configargparse",
         "pyyaml",

@@ -1,0 +1,27 @@
+"""A transformers T5 under CTranslate2. It runs in the peers' environment."""
+
+import tempfile
+from typing import Any
+
+import ctranslate2
+import torch
+
+
+class _Converter(ctranslate2.converters.TransformersConverter):
+    """Takes a model that is in memory."""
+
+    def __init__(self, checkpoint: str, model: Any) -> None:
+        super().__init__(checkpoint)
+        self._model = model
+
+    def load_model(self, *_: Any, **__: Any) -> Any:
+        # The converter takes this to mean that the output is rescaled, which Flan-T5's is not.
+        self._model.config.tie_word_embeddings = self._model.config.scale_decoder_outputs
+        return self._model
+
+
+def translator(checkpoint: str, model: Any, precision: str = "float32") -> Any:
+    with tempfile.TemporaryDirectory() as folder:
+        _Converter(checkpoint, model).convert(folder, force=True)
+        threads = torch.get_num_threads()
+        return ctranslate2.Translator(folder, compute_type=precision, intra_threads=threads)
