@@ -14,7 +14,7 @@ _NOT_FOR_T5 = {
         "its sizes and weights are the checkpoint's",
     ),
     **dict.fromkeys(
-        ("tokenizer", "tokenizer_version", "word_features", "shortlist"),
+        ("tokenizer", "tokenizer_version", "word_features"),
         "it reads and writes its own pieces",
     ),
     **dict.fromkeys(("vocab_path", "extend_vocab", "embeddings_path"), "its vocabulary is fixed"),

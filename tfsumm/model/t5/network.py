@@ -69,7 +69,7 @@ class PointerT5(Network):
         self.build_layers(offsets, earlier)
 
     def in_style(self, style: str | tf.Tensor, shortlist: int = 0) -> "StyledT5":
-        return StyledT5(self, style)
+        return StyledT5(self, style, shortlist)
 
     def call(self, articles: Articles, noise: Noise | None = None) -> Encoded:
         (batch, positions), skipped = tf.unstack(tf.shape(articles.ids)), self.prefix.shape[1]
@@ -90,8 +90,9 @@ class PointerT5(Network):
 class StyledT5:
     """A `seam.Styled`."""
 
-    def __init__(self, network: PointerT5, style: str | tf.Tensor) -> None:
+    def __init__(self, network: PointerT5, style: str | tf.Tensor, shortlist: int) -> None:
         self._network, self._scope = network, network.style_scope(style)
+        self._searched = network.pointer.searched_rows(shortlist)
         with self._scope:
             self._coverage = network.pointer.coverage_weight() if network.use_coverage else None
 
@@ -120,7 +121,7 @@ class StyledT5:
             energies = network.pointer(states, tf.reshape(own_cues, by_article), targets)
         if self._coverage is not None:
             energies += self._coverage * tf.reshape(state.coverage, by_article)
-        mixture = network.pointer.mixture(states, energies, targets)
+        mixture = network.pointer.mixture(states, energies, targets, self._searched)
         coverage = state.coverage + tf.reshape(mixture.attention, tf.shape(state.coverage))
         return State(caches, coverage, own_cues), mixture
 

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tfsumm.model import cues, roles
-from tfsumm.model.distribution import IMPOSSIBLE, ArticleWords, Mixture
+from tfsumm.model.arithmetic import flatten
+from tfsumm.model.distribution import BLOCK, IMPOSSIBLE, ArticleWords, Mixture
 from tfsumm.model.layer import read
 from tfsumm.model.t5.codec import run_that_binds
 from tfsumm.model.t5.layers import MASKED, Materials, T5Layer, rms_normalized
@@ -91,10 +92,19 @@ class Pointer(T5Layer):
     def coverage_weight(self) -> tf.Tensor:
         return _BIAS_SCALE * read(self.coverage)
 
-    def mixture(self, states: tf.Tensor, energies: tf.Tensor, targets: Targets) -> Mixture:
-        generated, log_total = self._generated(self._readout(states), targets)
+    def searched_rows(self, shortlist: int) -> tf.Tensor:
+        """The output weights of the pieces that may be generated. Frequent ones come first."""
+        count = -(-shortlist // BLOCK) * BLOCK
+        return read(self.table)[:count] if 0 < count < self.sizes.rows else read(self.table)
+
+    def mixture(
+        self, states: tf.Tensor, energies: tf.Tensor, targets: Targets, searched: tf.Tensor
+    ) -> Mixture:
+        # With the table on the right and transposed, a product of few rows is up to 5 times slower.
+        logits = self.arithmetic.matmul(searched, flatten(self._readout(states)), transpose_b=True)
+        generated, log_total = _softmax_of_others(tf.transpose(logits), targets)
         p_gen = tf.sigmoid(log_total - tf.reduce_logsumexp(energies, axis=2))
-        attention, size = tf.nn.softmax(energies), self.sizes.rows
+        attention, size = tf.nn.softmax(energies), searched.shape[0]
         return Mixture(p_gen, generated, attention, tf.zeros_like(attention), targets.words, size)
 
     def likelihood(
@@ -105,7 +115,8 @@ class Pointer(T5Layer):
         @tf.custom_gradient
         def log_total_of(readout: tf.Tensor) -> tuple[tf.Tensor, Any]:
             # Its gradient is the expected output row, so no [tokens, vocabulary] tensor is kept.
-            probs, log_total = self._generated(readout, targets, table)
+            logits = self.arithmetic.matmul(flatten(readout), table, transpose_b=True)
+            probs, log_total = _softmax_of_others(logits, targets)
             expected = self.arithmetic.dense(probs, table)
             return log_total, lambda upstream: upstream[..., None] * expected
 
@@ -119,20 +130,20 @@ class Pointer(T5Layer):
         gate = log_generated - log_copied
         return chosen - log_copied - tf.nn.softplus(gate), tf.sigmoid(gate)
 
-    def _generated(
-        self, readout: tf.Tensor, targets: Targets, table: tf.Tensor | None = None
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        """The softmax over the generated pieces, and the log of its denominator."""
-        flat, size = tf.reshape(readout, [-1, self.sizes.width]), self.sizes.rows
-        table = read(self.table) if table is None else table
-        logits = self.arithmetic.matmul(flat, table, transpose_b=True)
-        logits = tf.reshape(logits, [tf.shape(readout)[0], -1, size]) + targets.others
-        probs = tf.nn.softmax(logits)
-        return probs, tf.reduce_max(logits, axis=2) - tf.math.log(tf.reduce_max(probs, axis=2))
-
     def _readout(self, states: tf.Tensor) -> tf.Tensor:
         return states * self.sizes.width**-0.5 if self.sizes.tied else states
 
     def _unit(self, values: tf.Tensor) -> tf.Tensor:
         """Checkpoints differ in scale by ten times, and the pointer's rate should not."""
         return rms_normalized(values, self.sizes.epsilon)
+
+
+def _softmax_of_others(logits: tf.Tensor, targets: Targets) -> tuple[tf.Tensor, tf.Tensor]:
+    """The softmax over the generated pieces, and the log of its denominator.
+
+    `logits` [batch * n, pieces] are those of the vocabulary's first pieces.
+    """
+    batch, size = tf.shape(targets.others)[0], logits.shape[1]
+    logits = tf.reshape(logits, [batch, -1, size]) + targets.others[..., :size]
+    probs = tf.nn.softmax(logits)
+    return probs, tf.reduce_max(logits, axis=2) - tf.math.log(tf.reduce_max(probs, axis=2))
