@@ -32,4 +32,5 @@ def main(systems: dict[str, list[list[str]]]) -> dict[str, float]:
 
 
 if __name__ == "__main__":
+    torch.set_float32_matmul_precision("medium")  # bfloat16 inside products, if the processor can
     print(json.dumps(main(json.loads(Path(sys.argv[1]).read_text()))))

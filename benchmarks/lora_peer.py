@@ -69,12 +69,14 @@ class Peer:
             optimizer.zero_grad()
             yield step
 
-    def summarize(self, rows: Rows, translator: Any = None, **lengths: int) -> list[str]:
+    def summarize(
+        self, rows: Rows, translator: Any = None, batch: int = 16, **lengths: int
+    ) -> list[str]:
         tokenizer, texts = self._tokenizer, [_prompt(row) for row in rows]
         ids = tokenizer(texts, truncation=True, max_length=INPUT_LENGTH).input_ids
         found = (translator or self.translator()).translate_batch(
             [tokenizer.convert_ids_to_tokens(each) for each in ids],
-            max_batch_size=16,
+            max_batch_size=batch,
             beam_size=BEAM,
             no_repeat_ngram_size=3,
             **lengths or {"max_decoding_length": 80},

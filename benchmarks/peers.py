@@ -27,18 +27,9 @@ _INSTALLS = (
     ["fasttext-wheel", "spacy", "six"],
     ["--no-deps", "OpenNMT-py==3.5.1"],
 )
-_T5 = """
-import json, statistics, sys, time, torch, transformers
-batch, article, summary, beam = map(int, sys.argv[1:])
-model = transformers.T5ForConditionalGeneration.from_pretrained("google-t5/t5-small").eval()
-def seconds(rows):
-    ids, began = torch.randint(5, 30000, (rows, article)), time.perf_counter()
-    model.generate(ids, num_beams=beam, min_new_tokens=summary, max_new_tokens=summary)
-    return (time.perf_counter() - began) / rows
-seconds(1)
-single = statistics.median(seconds(1) for _ in range(3))
-print(json.dumps({"single": single, "batch": seconds(batch)}))
-"""
+# tfsumm's commands set these for themselves.
+_MALLOC = {"MMAP_THRESHOLD": 1 << 30, "TRIM_THRESHOLD": 1 << 30, "TOP_PAD": 1 << 28}
+_OPENNMT_WARM_UP, _OPENNMT_STEPS = 2, 10
 
 
 def environment() -> Path:
@@ -55,12 +46,10 @@ def environment() -> Path:
     return python
 
 
-def t5_small(scratch: Path) -> dict[str, float]:
-    """Seconds a document, alone and in a batch."""
-    sizes = (workload.BATCH, workload.ARTICLE, workload.SUMMARY, workload.BEAM)
-    return json.loads(
-        workload.measure([environment(), "-c", _T5, *sizes], scratch / "t5.log").output
-    )
+def run(*arguments: object, log: Path) -> workload.Finished:
+    """Runs the peers' Python."""
+    malloc = {f"MALLOC_{name}_": str(value) for name, value in _MALLOC.items()}
+    return workload.measure([environment(), *arguments], log, malloc | dict(os.environ))
 
 
 def opennmt(scratch: Path) -> dict[str, float]:
@@ -79,12 +68,12 @@ def opennmt(scratch: Path) -> dict[str, float]:
         **{"global_attention": "mlp", "lambda_coverage": 1, "dropout": 0, "optim": "adagrad"},
         **{"learning_rate": 0.15, "adagrad_accumulator_init": 0.1, "max_grad_norm": 2},
         **{"batch_size": workload.BATCH, "bucket_size": 128, "num_workers": 0},
-        **{"train_steps": 4, "report_every": 1, "keep_checkpoint": 0},
+        **{"report_every": 1, "keep_checkpoint": 0},
+        "train_steps": _OPENNMT_WARM_UP + _OPENNMT_STEPS,
     }
     (scratch / "onmt.yaml").write_text(json.dumps(settings))
-    command = [environment(), "-m", "onmt.bin.train", "-config", scratch / "onmt.yaml"]
-    done = workload.measure(command, scratch / "onmt.log")
+    done = run("-m", "onmt.bin.train", "-config", scratch / "onmt.yaml", log=scratch / "onmt.log")
     stamps = re.findall(r"\[(\S+ \S+) INFO\] Step", done.errors)
     times = [datetime.datetime.fromisoformat(stamp).timestamp() for stamp in stamps]
-    step = (times[-1] - times[0]) / (len(times) - 1)
+    step = (times[-1] - times[-1 - _OPENNMT_STEPS]) / _OPENNMT_STEPS
     return {"documents_per_second": workload.BATCH / step, "peak_gb": done.peak_gb}

@@ -1,4 +1,4 @@
-"""tfsumm's side of speed.py. Each probe runs in a process of its own and prints JSON.
+"""tfsumm's side of speed.py at the paper's sizes. Each probe is a process, and prints JSON.
 
 python -m benchmarks.probes PROBE SCRATCH_FOLDER [train's flags]
 """
@@ -8,13 +8,12 @@ import itertools
 import json
 import statistics
 import sys
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from benchmarks import workload
-from benchmarks.workload import BATCH, SUMMARY, VOCABULARY
+from benchmarks.workload import BATCH, SUMMARY, VOCABULARY, seconds
 from tfsumm import flagfiles, runtime
 from tfsumm.train_config import TRAIN_GROUPS, TrainConfig
 
@@ -30,17 +29,6 @@ from tfsumm.training import preparation  # noqa: E402
 from tfsumm.training.cluster import Cluster  # noqa: E402
 from tfsumm.training.phases import plan  # noqa: E402
 from tfsumm.training.trainer import PhaseTrainer  # noqa: E402
-
-
-def seconds(work: Callable[[], Any], repeats: int = 5) -> float:
-    """The median, after a first call that traces and compiles."""
-    work()
-    times = []
-    for _ in range(repeats):
-        began = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - began)
-    return statistics.median(times)
 
 
 def paper_sized(scratch: Path, flags: list[str]) -> tuple[TrainConfig, preparation.Prepared]:

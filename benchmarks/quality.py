@@ -111,8 +111,8 @@ class Trial:
             )
             files.write_text(self._folder / f"{split}.jsonl", "\n".join(records))
         arguments = (self._run.init_from.removeprefix("hf:"), self._folder, self._run.seed)
-        command = [peers.environment(), HERE / "lora_peer.py", *arguments, self._peer_rates]
-        done = workload.measure(command, self._folder / "peer.log")
+        log = self._folder / "peer.log"
+        done = peers.run(HERE / "lora_peer.py", *arguments, self._peer_rates, log=log)
         return json.loads(done.output) | {"given_casing": given_casing}
 
 
@@ -132,8 +132,8 @@ def entailed(trial: Trial, summaries: dict[str, list[str]], count: int, folder: 
         for name, own in summaries.items()
     }
     files.write_json(folder / "judged.json", pairs)
-    command = [peers.environment(), HERE / "judge.py", folder / "judged.json"]
-    return json.loads(workload.measure(command, folder / "judge.log").output)
+    done = peers.run(HERE / "judge.py", folder / "judged.json", log=folder / "judge.log")
+    return json.loads(done.output)
 
 
 def main(options: argparse.Namespace, flags: list[str]) -> None:

@@ -1,4 +1,4 @@
-"""Time and peak memory of a short run on 100,000 pairs and on a million.
+"""Time and peak memory of a short run on 100,000 pairs and on a million, of 200 and 20 words.
 
 python -m benchmarks.scale
 """
@@ -13,7 +13,7 @@ from benchmarks import workload
 if __name__ == "__main__":
     for count in (100_000, 1_000_000):
         with tempfile.TemporaryDirectory() as folder:
-            corpus = workload.write_corpus(Path(folder, "corpus"), count, article=30, summary=6)
+            corpus = workload.write_corpus(Path(folder, "corpus"), count, article=200, summary=20)
             flags = [
                 "--pretrain_steps=50",
                 "--coverage_steps=0",

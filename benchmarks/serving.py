@@ -18,11 +18,12 @@ import grpc
 import numpy as np
 import psutil
 
+from benchmarks import workload
 from tfsumm import api, runtime
 from tfsumm.config import ReadOptions
 from tfsumm.data.corpus import Corpus
 
-SWAP_REQUESTS = 5000
+SWAP_REQUESTS, SECONDS = 5000, 30  # each other figure is taken over about that long
 
 
 async def load(
@@ -75,10 +76,7 @@ async def main(model_dir: str, corpus: str, base: Path) -> None:
     articles = [row.article for row in Corpus(corpus, ReadOptions()).rows("test")][:640]
     model = api.load(model_dir)
     shutil.copytree(model.export(base), base / "next")
-    model.summarize(articles[:64])
-    began = time.perf_counter()
-    model.summarize(articles)
-    offline = len(articles) / (time.perf_counter() - began)
+    offline = len(articles) / workload.seconds(lambda: model.summarize(articles), 3)
     print(json.dumps({"offline_per_second": offline}))
 
     command = [
@@ -93,7 +91,9 @@ async def main(model_dir: str, corpus: str, base: Path) -> None:
         try:
             assert server.stderr
             address = next(line for line in server.stderr if line.startswith("gRPC on")).split()[-1]
-            for clients, count in ((1, 150), (8, 320), (32, len(articles))):
+            for clients in (1, 8, 32):
+                warm_up = await load(address, articles, clients, 20 * clients)
+                count = round(SECONDS * warm_up["per_second"])
                 result = await load(address, articles, clients, count)
                 print(
                     json.dumps(result | {"share_of_offline": result["per_second"] / offline}),

@@ -1,12 +1,15 @@
-"""Training and decoding speed at the paper's sizes, beside the machine's limit and two peers.
+"""Training and decoding speed, beside the machine's limit and the peers.
 
-python benchmarks/speed.py [--json] [--no-peers]
+python benchmarks/speed.py [--json] [--no-peers] [--articles=CORPUS] [--only=paper|real]
 
-It takes about ten minutes and needs a quiet machine. The first run installs the peers.
+It takes about fifteen minutes and needs a quiet machine. The first run installs the peers.
 """
 
 import argparse
+import functools
+import itertools
 import json
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -27,16 +30,27 @@ def step_gflop(embedding: int = 128, hidden: int = 256) -> float:
     return 3 * 2 * BATCH * (ARTICLE * position + SUMMARY * token) / 1e9
 
 
-def run(scratch: Path, with_peers: bool) -> dict[str, float]:
-    def probe(name: str, *flags: str) -> dict[str, Any]:
-        print(name, *flags, file=sys.stderr)
-        done = workload.measure(
-            [sys.executable, "-m", "benchmarks.probes", name, scratch, *flags], scratch / "log"
-        )
-        return json.loads(done.output) | {"peak_gb": done.peak_gb}
+def measured(module: str, scratch: Path, name: str, *more: str) -> dict[str, Any]:
+    print(name, *more, file=sys.stderr)
+    command = [sys.executable, "-m", f"benchmarks.{module}", name, scratch, *more]
+    done = workload.measure(command, scratch / "log")
+    return json.loads(done.output) | {"peak_gb": done.peak_gb}
 
+
+def peer(scratch: Path, name: str) -> dict[str, float]:
+    print(name, file=sys.stderr)
+    script = Path(__file__).with_name("speed_peer.py").absolute()
+    return json.loads(peers.run(script, name, scratch, log=scratch / "log").output)
+
+
+def at_the_papers_sizes(scratch: Path, with_peers: bool) -> dict[str, float]:
+    probe = functools.partial(measured, "probes", scratch)
     limits, plain = probe("limits"), probe("train", "--transfer_steps=0")
-    critic = probe("train", "--ce_corpus=both", "--noscheduled_sampling")
+
+    def over_plain(*flags: str) -> float:
+        critic = probe("train", "--ce_corpus=both", "--noscheduled_sampling", *flags)
+        return critic["seconds"] / critic["documents"] / (plain["seconds"] / BATCH)
+
     longer = probe("train", "--transfer_steps=0", f"--max_enc_steps={10 * ARTICLE}")
     decode = probe("decode")
     del limits["peak_gb"], decode["peak_gb"]
@@ -47,17 +61,18 @@ def run(scratch: Path, with_peers: bool) -> dict[str, float]:
         "train_documents_per_second": BATCH / plain["seconds"],
         "train_share_of_limit": step_gflop() / plain["seconds"] / limits["matmul_gflops"],
         "train_peak_gb": plain["peak_gb"],
-        "rl_step_over_ce_step": critic["seconds"]
-        / critic["documents"]
-        / (plain["seconds"] / BATCH),
+        "rl_step_over_ce_step": over_plain(),
+        "rl_step_over_ce_step_four_samples": over_plain(
+            "--rl_samples=4", "--rl_baseline=leave_one_out"
+        ),
         "time_at_ten_times_the_length": longer["seconds"] / plain["seconds"],
         "memory_at_ten_times_the_length": longer["peak_gb"] / plain["peak_gb"],
         "input_wait_share": probe("input_wait")["share"],
         **{f"decode_seconds_{name}": value for name, value in decode.items()},
     }
     if with_peers:
-        t5, opennmt = peers.t5_small(scratch), peers.opennmt(scratch)
-        results |= {f"t5_seconds_{name}": value for name, value in t5.items()}
+        t5, opennmt = peer(scratch, "transformers_t5"), peers.opennmt(scratch)
+        results |= {f"transformers_seconds_{name}": value for name, value in t5.items()}
         results |= {f"opennmt_{name}": value for name, value in opennmt.items()}
         results |= {
             f"decode_speedup_{name}": t5[name.split("_")[0]] / value
@@ -69,17 +84,48 @@ def run(scratch: Path, with_peers: bool) -> dict[str, float]:
     return results
 
 
+def on_real_articles(scratch: Path, with_peers: bool, corpus: str) -> dict[str, float]:
+    probe = functools.partial(measured, "real_probes", scratch)
+    results = {"article_words": probe("copy_rows", corpus)["words"]}
+    ours = {network: probe(f"{network}_decode") for network in ("t5", "student")}
+    timings = list(itertools.product(ours, ("single", "batch")))
+    results |= {f"{network}_seconds_{how}": ours[network][how] for network, how in timings}
+    step, precisions = probe("t5_train"), {"float32": "", "bfloat16": "_bfloat16"}
+    results |= {f"t5_step_seconds{end}": step[name] for name, end in precisions.items()}
+    if with_peers:
+        theirs, their_step = peer(scratch, "ctranslate2"), peer(scratch, "peft")
+        results |= {f"ctranslate2_seconds_{name}": value for name, value in theirs.items()}
+        for (network, how), end in itertools.product(timings, ("", "_int8")):
+            ratio = theirs[how + end] / ours[network][how]
+            results[f"{network}_over_ctranslate2_{how}{end}"] = ratio
+        for name, end in precisions.items():
+            results[f"t5_train_over_peft{end}"] = their_step[name] / step[name]
+    return results
+
+
+def usual_articles() -> str:
+    shared = Path(os.environ.get("TFSUMM_SHARED") or workload.ROOT.absolute().parent / "shared")
+    abstracts = shared / "corpora" / "acl_titles"
+    return str(abstracts) if abstracts.is_dir() else "demo:tensorflow"
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument("--no-peers", action="store_true", help="measure tfsumm alone")
+    parser.add_argument("--articles", default=usual_articles(), help="a corpus of real pairs")
+    parser.add_argument("--only", choices=("paper", "real"), help="measure one of the two parts")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        found = run(Path(folder), not arguments.no_peers)
+        common, found = (Path(folder), not arguments.no_peers), {}
+        if arguments.only != "real":
+            found |= at_the_papers_sizes(*common)
+        if arguments.only != "paper":
+            found |= on_real_articles(*common, arguments.articles)
     print(
         json.dumps(found)
         if arguments.json
-        else "\n".join(f"{k:36}{v:10.3f}" for k, v in found.items())
+        else "\n".join(f"{k:40}{v:10.3f}" for k, v in found.items())
     )

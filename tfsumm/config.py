@@ -259,7 +259,9 @@ class OptimizerOptions(Options):
         0.99, "Validate and keep a moving average of the weights; 0 is none.", low=0, high=0.99999
     )
     freeze: tuple[str, ...] = option((), "Layers held still while adapting.", choices=LAYERS)
-    mixed_precision: bool = option(False, "Run training's large matrix products in bfloat16.")
+    mixed_precision: bool = option(
+        False, "Run training's large matrix products in bfloat16, if the device has it."
+    )
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from tfsumm.errors import UserError
 
 log = logging.getLogger(__name__)
 
-_NVIDIA_GPUS = Path("/proc/driver/nvidia/gpus")
+_NVIDIA_GPUS, _PROCESSORS = Path("/proc/driver/nvidia/gpus"), Path("/proc/cpuinfo")
 # A process keeps its strategy for all its runs. A second one on the same devices would number its
 # collective ops from the start again, and they would clash with the first one's.
 _across_devices = functools.cache(tf.distribute.MirroredStrategy)
@@ -67,6 +67,15 @@ class Cluster:
 
     def _sum_over_replicas(self, value: tf.Tensor) -> tf.Tensor:
         return self.strategy.reduce("sum", self.strategy.run(tf.identity, args=(value,)), axis=None)
+
+
+def has_bfloat16() -> bool:
+    """Whether the devices that train have it. Emulated, it is many times slower than float32."""
+    if gpus := tf.config.list_physical_devices("GPU"):
+        details = map(tf.config.experimental.get_device_details, gpus)
+        return all(each.get("compute_capability", (0, 0)) >= (8, 0) for each in details)
+    uses_onednn = os.environ.get("TF_ENABLE_ONEDNN_OPTS") == "1"
+    return uses_onednn and _PROCESSORS.is_file() and "avx512_bf16" in _PROCESSORS.read_text()
 
 
 def _worker_count() -> int:

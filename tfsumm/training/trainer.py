@@ -12,6 +12,7 @@ from tfsumm.model import networks, roles
 from tfsumm.model.arithmetic import Arithmetic
 from tfsumm.model.roles import Weights
 from tfsumm.storage.trained import TrainedModel
+from tfsumm.training.cluster import has_bfloat16
 from tfsumm.training.objective import CorpusHabits, LossWeights
 from tfsumm.training.optimizer import Rates, UpdateRule
 from tfsumm.training.phases import Lesson, Phase
@@ -94,9 +95,10 @@ def _habits(lesson: Lesson, start: TrainedModel, phase: Phase) -> CorpusHabits:
 def _step_shape(start: TrainedModel, phase: Phase, on_gpu: bool) -> StepShape:
     config = phase.config
     use_coverage = phase.name == "coverage" or roles.has_coverage(start.weights)
+    bfloat16 = config.optimizer.mixed_precision and has_bfloat16()
     return StepShape(
         start.blueprint,
-        Arithmetic(config.operation.jit_compile, on_gpu, config.optimizer.mixed_precision),
+        Arithmetic(config.operation.jit_compile, on_gpu, bfloat16),
         tuple(sorted(start.weights)),
         use_coverage,
         tuple(

@@ -1,0 +1,119 @@
+"""tfsumm's side of speed.py on real articles: the small T5, and an LSTM of a student's size.
+
+python -m benchmarks.real_probes PROBE SCRATCH_FOLDER [CORPUS]
+"""
+
+import dataclasses
+import itertools
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+from benchmarks import workload
+from benchmarks.workload import REAL_SUMMARY
+from tfsumm import files, flagfiles, runtime
+from tfsumm.config import ReadOptions
+from tfsumm.train_config import TRAIN_GROUPS, TrainConfig
+
+runtime.start_tensorflow()
+
+import numpy as np  # noqa: E402
+import tensorflow as tf  # noqa: E402
+
+from tfsumm.data.corpus import Corpus, draw  # noqa: E402
+from tfsumm.decoding.summarizer import Summarizer  # noqa: E402
+from tfsumm.model.roles import with_offsets  # noqa: E402
+from tfsumm.serving.exporter import export  # noqa: E402
+from tfsumm.storage.run_folder import RunFolder  # noqa: E402
+from tfsumm.storage.trained import TrainedModel  # noqa: E402
+from tfsumm.training import inheritance, preparation  # noqa: E402
+from tfsumm.training.cluster import Cluster  # noqa: E402
+from tfsumm.training.phases import plan  # noqa: E402
+from tfsumm.training.trainer import PhaseTrainer  # noqa: E402
+
+_VOCABULARY_ROWS = 3000  # enough to fill a student's vocabulary
+
+
+def copy_rows(scratch: Path, corpus: str) -> dict[str, float]:
+    """The rows that both sides read."""
+    pairs = draw(Corpus(corpus, ReadOptions()).pairs("train"), _VOCABULARY_ROWS, 0)
+    lines = [json.dumps({"article": row.article, "summary": row.summary}) for row in pairs]
+    timed = workload.REAL_ARTICLES
+    (scratch / "real").mkdir(exist_ok=True)
+    for split, own in (
+        ("test", lines[:timed]),
+        ("train", lines[timed:]),
+        ("validation", lines[:4]),
+    ):
+        files.write_text(scratch / "real" / f"{split}.jsonl", "\n".join(own))
+    return {"words": float(np.mean([len(row.article.split()) for row in pairs[:timed]]))}
+
+
+def _untrained(scratch: Path, given: dict[str, Any]) -> tuple[TrainConfig, preparation.Prepared]:
+    config, parent = TrainConfig.from_options(given), inheritance.open_parent(given)
+    if parent:
+        config = inheritance.inherit(config, given, parent)
+    folder = RunFolder(scratch / "real_run")
+    preparation.prepare(config, folder, parent)
+    return config, preparation.load(folder)
+
+
+def _t5(scratch: Path) -> tuple[TrainConfig, preparation.Prepared]:
+    """With every weight that a trained one has."""
+    rows, pairs = workload.real_rows(scratch, "train")[: workload.REAL_PAIRS], scratch / "pairs"
+    pairs.mkdir(exist_ok=True)
+    files.write_text(pairs / "train.jsonl", "\n".join(map(json.dumps, rows)))
+    files.write_text(pairs / "validation.jsonl", (scratch / "real/validation.jsonl").read_text())
+    given = flagfiles.parse(["--flagfile=t5_small.cfg", f"--target={pairs}"], TRAIN_GROUPS)
+    config, prepared = _untrained(scratch, given)
+    start = dataclasses.replace(prepared.start, weights=with_offsets(prepared.start.weights))
+    return config, dataclasses.replace(prepared, start=start)
+
+
+def _decode(scratch: Path, model: TrainedModel) -> dict[str, float]:
+    model = model.with_overrides(dict.fromkeys(("min_dec_steps", "max_dec_steps"), REAL_SUMMARY))
+    loaded = tf.saved_model.load(str(export(Summarizer(model), scratch / "export")))
+    return workload.decoding_seconds(
+        workload.real_rows(scratch, "test"),
+        lambda rows: loaded.signatures["serving_default"](
+            article=tf.constant([row["article"] for row in rows])
+        ),
+    )
+
+
+def t5_decode(scratch: Path) -> dict[str, float]:
+    return _decode(scratch, _t5(scratch)[1].start)
+
+
+def student_decode(scratch: Path) -> dict[str, float]:
+    """Random weights. Speed does not depend on them, as every summary is held to its length."""
+    flags = ["--flagfile=distill.cfg", f"--source={scratch / 'real'}"]
+    given = flagfiles.parse(flags, TRAIN_GROUPS)
+    del given["distill_epochs"]
+    return _decode(scratch, _untrained(scratch, given)[1].start)
+
+
+def t5_train(scratch: Path) -> dict[str, float]:
+    """Seconds a step, over whole passes."""
+    (config, prepared), results = _t5(scratch), {}
+    count, steps = workload.REAL_PAIRS // config.optimizer.batch_size, itertools.count()
+    for name in ("float32", "bfloat16"):
+        optimizer = dataclasses.replace(config.optimizer, mixed_precision=name == "bfloat16")
+        own = dataclasses.replace(config, optimizer=optimizer)
+        (phase,) = plan(own, prepared.examples, prepared.start.blueprint)
+        step = PhaseTrainer(prepared.start, phase, Cluster(1).strategy).take_step
+
+        def one_pass(step: Any = step) -> None:
+            for number in itertools.islice(steps, count):
+                step(number)
+
+        results[name] = workload.seconds(one_pass, 1) / count
+    return results
+
+
+if __name__ == "__main__":
+    probes: dict[str, Any] = {
+        p.__name__: p for p in (copy_rows, t5_decode, student_decode, t5_train)
+    }
+    print(json.dumps(probes[sys.argv[1]](Path(sys.argv[2]), *sys.argv[3:])))

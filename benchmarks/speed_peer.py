@@ -1,0 +1,59 @@
+"""The peers' side of speed.py, but for OpenNMT-py. It runs in their environment, and prints JSON.
+
+python speed_peer.py PROBE SCRATCH_FOLDER
+"""
+
+import itertools
+import json
+import sys
+from pathlib import Path
+
+import lora_peer
+import torch
+import transformers
+import workload
+from workload import ARTICLE, BATCH, BEAM, SUMMARY, seconds
+
+
+def transformers_t5(_: Path) -> dict[str, float]:
+    """Seconds a document at the paper's sizes, alone and in a batch."""
+    model = transformers.T5ForConditionalGeneration.from_pretrained("google-t5/t5-small").eval()
+    ids = torch.randint(5, 30000, (BATCH, ARTICLE))
+    search = {"num_beams": BEAM, "min_new_tokens": SUMMARY, "max_new_tokens": SUMMARY}
+    return {
+        "single": seconds(lambda: model.generate(ids[:1], **search)),
+        "batch": seconds(lambda: model.generate(ids, **search), 2) / BATCH,
+    }
+
+
+def ctranslate2(scratch: Path) -> dict[str, float]:
+    """Seconds a real article, from text to text."""
+    peer, rows = lora_peer.Peer(workload.CHECKPOINT, 1), workload.real_rows(scratch, "test")
+    lengths = dict.fromkeys(("min_decoding_length", "max_decoding_length"), workload.REAL_SUMMARY)
+    results = {}
+    for precision, suffix in (("float32", ""), ("int8", "_int8")):
+        translator = peer.translator(precision)
+        found = workload.decoding_seconds(
+            rows, lambda batch, own=translator: peer.summarize(batch, own, len(batch), **lengths)
+        )
+        results |= {name + suffix: value for name, value in found.items()}
+    return results
+
+
+def peft(scratch: Path) -> dict[str, float]:
+    """Seconds a step, over whole passes."""
+    rows = workload.real_rows(scratch, "train")[: workload.REAL_PAIRS]
+    steps, count = (
+        lora_peer.Peer(workload.CHECKPOINT, 1).train(rows, 2e-3),
+        len(rows) // lora_peer.BATCH,
+    )
+    results = {}
+    for precision, name in (("highest", "float32"), ("medium", "bfloat16")):
+        torch.set_float32_matmul_precision(precision)
+        results[name] = seconds(lambda: list(itertools.islice(steps, count)), 1) / count
+    return results
+
+
+if __name__ == "__main__":
+    probe = {each.__name__: each for each in (transformers_t5, ctranslate2, peft)}[sys.argv[1]]
+    print(json.dumps(probe(Path(sys.argv[2]))))
