@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests import support, tiny_t5
+from tests import placement, support, tiny_t5
 from tfsumm.decoding.beam import Limits, beam_search
 from tfsumm.decoding.graph import request_for, style_settings
+from tfsumm.decoding.rollouts import roll_out
 from tfsumm.decoding.summarizer import Summarizer
 from tfsumm.model import roles
 from tfsumm.serving.exporter import export
@@ -62,6 +63,25 @@ def test_samples_follow_the_distribution_whose_best_ids_are_searched(summarizer)
     probs, ids = following.of_first().best(5)
     assert ids.numpy().ravel().tolist() == np.argsort(-whole)[:5].tolist()
     np.testing.assert_allclose(probs.numpy().ravel(), np.sort(whole)[::-1][:5], rtol=1e-3)
+
+
+@pytest.mark.skipif(not placement.gpu_kernels("MatMul"), reason="this build lists no GPU kernels")
+def test_on_a_gpu_a_step_would_send_no_ids_to_the_host(summarizer):
+    graph, decode = summarizer.graph, summarizer.trained.decode
+    articles, _ = graph.codec.articles(tf.constant(ARTICLES[:2]))
+    styled = graph.network.in_style("target")
+    encoded, limits = (
+        styled.encode(articles),
+        Limits(*map(tf.constant, ([2, 2], [5, 5], [1.0] * 2))),
+    )
+
+    def copies(decode):
+        traced = tf.function(decode, autograph=False).get_concrete_function().graph
+        return placement.copies_to_host(list(placement.loop_bodies(traced))[-1])
+
+    # The number of banned words, and whether to go on.
+    assert len(copies(lambda: beam_search(styled, graph.codec, encoded, limits, decode))) == 2
+    assert not copies(lambda: roll_out(styled, encoded, tf.zeros([2, 2, 5, 3])))
 
 
 def test_a_row_does_not_depend_on_its_batch(summarizer):

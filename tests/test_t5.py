@@ -18,9 +18,11 @@ from tfsumm.experiments.analysis_options import AnalyzeOptions
 from tfsumm.experiments.comparison import Comparison
 from tfsumm.experiments.comparison_report import write_reports
 from tfsumm.model import networks, roles
+from tfsumm.model.arithmetic import top_k
 from tfsumm.storage import arrays
 from tfsumm.storage.opening import load_model
 from tfsumm.text.casing import CASINGS
+from tfsumm.text.vocabulary import START
 from tfsumm.training.cluster import Cluster
 from tfsumm.training.trainer import PhaseTrainer
 
@@ -108,7 +110,7 @@ class Reciter:
 
     def best(self, count, banned):
         probs = tf.one_hot(self.wanted, 200, 0.9, 1e-4)
-        return tf.math.top_k(tf.tensor_scatter_nd_update(probs, banned, [0.0] * len(banned)), count)
+        return top_k(tf.tensor_scatter_nd_update(probs, banned, [0.0] * len(banned)), count)
 
 
 @pytest.mark.parametrize(
@@ -128,6 +130,20 @@ def test_repeats_are_blocked_by_the_word_and_not_the_piece(bare, codec, summary,
         len(found),
     )
     assert same == len(wanted) - 1
+
+
+def test_a_shortlist_renormalizes_over_the_first_pieces_and_the_articles_own():
+    model = tiny_t5.random_model()
+    network = networks.network_for(model.blueprint, model.weights)
+    articles, *_ = encode(networks.codec_for(model.blueprint), "The owl went to the market.", "")
+    styled = network.in_style("target", 100)
+    encoded, every = styled.encode(articles), np.arange(model.pretrained.sizes.rows, dtype="int32")
+    forced = styled.force(encoded, every[None, :, None], tf.ones([1, len(every), 1]))
+    kept = np.exp(forced.log_probs).ravel() * ((every < 100) | np.isin(every, articles.ids))
+    _, following = styled.step(encoded, styled.start(encoded, 1), tf.constant([[START]]))
+    probs, ids = (part.numpy().ravel() for part in following.best(20))
+    assert kept.sum() < 0.99 and ids.tolist() == np.argsort(-kept)[:20].tolist()
+    np.testing.assert_allclose(probs, kept[ids] / kept.sum(), rtol=1e-3)
 
 
 def test_written_gradients_equal_finite_differences():

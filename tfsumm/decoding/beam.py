@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from tfsumm.config import DecodeOptions
 from tfsumm.decoding.budget import CharacterBudget
+from tfsumm.model.arithmetic import top_k, wide
 from tfsumm.model.seam import Codec, Encoded, State, Styled
 from tfsumm.text.vocabulary import PAD, START, STOP, UNK
 
@@ -131,8 +132,8 @@ class _Search:
 
     def step(self, t: tf.Tensor, articles: _Articles, beams: _Beams) -> _Beams:
         size, limits = self._size, articles.limits
-        history = tf.cast(beams.trails[:, :, :t, 0], tf.int32)  # [batch, beam, t]
-        previous = tf.pad(history, [[0, 0], [0, 0], [1, 0]], constant_values=START)[:, :, -1]
+        history = wide(beams.trails[:, :, :t, 0])  # [batch, beam, t]
+        previous = _after(START, 1, history)[:, :, -1]
         state, following = self._styled.step(articles.encoded, beams.state, previous)
         too_short, budget = t < limits.min_length, None
         if tf.is_tensor(limits.max_chars):
@@ -148,8 +149,8 @@ class _Search:
         if budget:
             totals, places = budget.ranked(totals, 2 * size)
         else:
-            totals, places = tf.math.top_k(totals, 2 * size)
-        parents = places // tf.shape(probs)[2]
+            totals, places = top_k(totals, 2 * size)
+        parents = places // wide(tf.shape(probs)[2])
         ids = _pick(tf.reshape(ids, flat), places)
         marks = [ids, _pick(following.peak, parents), _pick(following.p_gen, parents)]
         mark = tf.stack([tf.cast(part, tf.float32) for part in marks], axis=2)[:, :, None]
@@ -163,12 +164,12 @@ class _Search:
         counts = (tf.range(2 * size) < size) | last[:, None]
         ranks = tf.where(stops & (counts | budget.may_close if budget else counts), scores, void)
         ranks = tf.where(~stops & last[:, None], scores - _CUT_PENALTY, ranks)
-        ended_ranks, kept = tf.math.top_k(tf.concat([beams.ended_ranks, ranks], axis=1), size)
+        ended_ranks, kept = top_k(tf.concat([beams.ended_ranks, ranks], axis=1), size)
         ended_trails = _pick(tf.concat([beams.ended_trails, trails], axis=1), kept)
 
         living = tf.where(stops, _VOID, totals)
-        log_probs, going = budget.going(living, size) if budget else tf.math.top_k(living, size)
-        state = _rows_of(state, _pick(parents, going) + size * tf.range(flat[0])[:, None])
+        log_probs, going = budget.going(living, size) if budget else top_k(living, size)
+        state = _rows_of(state, _pick(parents, going) + wide(size * tf.range(flat[0])[:, None]))
         promise = tf.cast(tf.reduce_max(log_probs, axis=1) / normalizer[:, 0], tf.float64)
         # Done once the best living hypothesis, as it stands, would not make the list.
         done = last | (ended_ranks[:, -1] >= promise)
@@ -177,19 +178,27 @@ class _Search:
     def _banned(self, history: tf.Tensor, too_short: tf.Tensor) -> tf.Tensor:
         """[bans, 3]: (article, hypothesis, id) for each word that may not come next."""
         batch, size, t = tf.unstack(tf.shape(history))
-        fixed = tf.broadcast_to([UNK, PAD, START, STOP], [batch, size, 4])
+        fixed = tf.broadcast_to(wide([UNK, PAD, START, STOP]), [batch, size, 4])
         ids, bans = [fixed], [(fixed != STOP) | too_short[:, None, None]]
         if self._ngram:
             # An earlier word is banned if the words before it are the ones just written.
             words, starts = self._codec.word_history(history)
-            padded = tf.pad(words, [[0, 0], [0, 0], [self._ngram - 1, 0]], constant_values=-1)
+            padded = _after(-1, self._ngram - 1, words)
             repeats = starts >= 0
             for offset in range(self._ngram - 1):
                 repeats &= padded[:, :, offset : offset + t] == padded[:, :, offset + t, None]
             ids.append(starts)
             bans.append(repeats)
-        places = tf.cast(tf.where(tf.concat(bans, axis=2)), tf.int32)
-        return tf.concat([places[:, :2], tf.gather_nd(tf.concat(ids, axis=2), places)[:, None]], 1)
+        places, every = tf.where(tf.concat(bans, axis=2)), tf.concat(ids, axis=2)
+        width = tf.shape(every)[2]
+        flat = tf.reduce_sum(places * wide([size * width, width, 1]), axis=1, keepdims=True)
+        return tf.concat([places[:, :2], tf.gather(tf.reshape(every, [-1]), flat)], 1)
+
+
+def _after(value: int, count: int, ids: tf.Tensor) -> tf.Tensor:
+    """`ids` [batch, beam, steps], padded in front. A GPU has no `pad` for int64."""
+    batch, size, _ = tf.unstack(tf.shape(ids))
+    return tf.concat([tf.fill([batch, size, count], wide(value)), ids], axis=2)
 
 
 def _pick(values: tf.Tensor, places: tf.Tensor) -> tf.Tensor:

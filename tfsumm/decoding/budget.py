@@ -10,6 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfsumm.model.arithmetic import top_k, wide
 from tfsumm.model.seam import Next
 from tfsumm.text.encoding import characters
 from tfsumm.text.vocabulary import STOP, UNK
@@ -22,6 +23,7 @@ class CharacterBudget:
     """For one step. `history` is [batch, beam, steps so far]; a limit of 0 is none."""
 
     def __init__(self, max_chars: tf.Tensor, widths: tf.Tensor, history: tf.Tensor) -> None:
+        max_chars = wide(max_chars)
         self._widths, self._limited = widths, max_chars > 0
         spent = tf.reduce_sum(self._width(history), axis=2) - 1  # the first word has no space
         self._left = tf.where(self._limited[:, None], max_chars[:, None] - spent, tf.int32.max)
@@ -45,7 +47,7 @@ class CharacterBudget:
         may_stop = (closing & ~too_short[:, None]) | stuck
         offered = tf.stack([closing & (full_stop != UNK) & (self._left > 0), may_stop], axis=2)
         endings = tf.stack([following.probability(each) for each in (full_stop, STOP)], axis=2)
-        ending_ids = tf.broadcast_to([full_stop, STOP], tf.shape(endings))
+        ending_ids = tf.broadcast_to(wide([full_stop, STOP]), tf.shape(endings))
         twice = tf.reduce_any(offered[:, :, None] & (ids[..., None] == [full_stop, STOP]), axis=3)
         probs = tf.where(limited & twice, 0.0, probs)
         endings = tf.where(offered, tf.maximum(endings, 1e-30), 0.0)
@@ -60,21 +62,21 @@ class CharacterBudget:
         favoured, full_stop = (
             tf.reshape(is_best & wanted, tf.shape(totals)) for wanted in (kind >= 0, kind == 0)
         )
-        places = tf.math.top_k(tf.where(favoured, totals + _FAVOUR, totals), count).indices
+        _, places = top_k(tf.where(favoured, totals + _FAVOUR, totals), count)
         self._is_full_stop = tf.gather(full_stop, places, batch_dims=1)
         return tf.gather(totals, places, batch_dims=1), places
 
     def going(self, totals: tf.Tensor, count: int) -> tuple[tf.Tensor, tf.Tensor]:
         """`top_k` of what `ranked` gave, with its full stop in it if the beam has room."""
         favoured = self._is_full_stop & (count > 1)
-        places = tf.math.top_k(tf.where(favoured, totals + _FAVOUR, totals), count).indices
+        _, places = top_k(tf.where(favoured, totals + _FAVOUR, totals), count)
         return tf.gather(totals, places, batch_dims=1), places
 
     def _fits(self, ids: tf.Tensor) -> tf.Tensor:
         return self._width(ids) <= self._left[..., None]
 
     def _width(self, ids: tf.Tensor) -> tf.Tensor:
-        return tf.where(ids > STOP, tf.gather(self._widths, ids, batch_dims=1), 0)
+        return wide(ids > STOP) * tf.gather(self._widths, ids, batch_dims=1)
 
 
 def again_where_over(run: Callable[[Any], Found], request: Any) -> Found:

@@ -13,6 +13,7 @@ from tfsumm.decoding.budget import again_where_over, cut_to
 from tfsumm.decoding.by_style import search
 from tfsumm.decoding.reading import traced
 from tfsumm.model import networks
+from tfsumm.model.arithmetic import wide
 from tfsumm.model.roles import Weights, with_offsets
 from tfsumm.model.seam import Written
 from tfsumm.storage.trained import Style, TrainedModel
@@ -110,7 +111,7 @@ class SummaryGraph:
         max_length = tf.where(empty, 1, request.max_length)
         limits = Limits(request.min_length, max_length, request.length_penalty)
         if limited:
-            widths = self.codec.widths(articles, tokens)
+            widths = wide(self.codec.widths(articles, tokens))
             limits = limits._replace(max_chars=request.max_chars, widths=widths)
         found = search(self.network, self.codec, articles, request.style, limits, self._decode)
         found = found._replace(lengths=tf.where(empty[:, None], 0, found.lengths))

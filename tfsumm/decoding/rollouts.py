@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from tfsumm.model.arithmetic import wide
 from tfsumm.model.loops import loosen
 from tfsumm.model.seam import Encoded, Next, Styled
 from tfsumm.text.vocabulary import PAD, START, STOP
@@ -41,9 +42,9 @@ def mix_in_samples(
 
     def choose(t: tf.Tensor, following: Next) -> tf.Tensor:
         sample = following.sample(uniform[:, None, t, :3])
-        return tf.where(uniform[:, t, 3:] < rate, sample, ids[:, t, None])
+        return tf.where(uniform[:, t, 3:] < rate, sample, given[:, t, None])
 
-    batch, steps = tf.unstack(tf.shape(ids))
+    given, (batch, steps) = wide(ids), tf.unstack(tf.shape(ids))
     return _run(styled, encoded, choose, [batch, 1], steps, ends_at_stop=False).ids[:, 0]
 
 
@@ -60,7 +61,7 @@ def _run(
     def step(t: Any, state: Any, history: Any, alive: Any, lengths: Any) -> Any:
         state, following = styled.step(encoded, state, history[:, :, -1])
         ids = tf.where(alive, choose(t, following), PAD)
-        lengths += tf.cast(alive, tf.int32)
+        lengths += wide(alive)
         if ends_at_stop:
             alive &= ids != STOP
         return t + 1, state, tf.concat([history, ids[..., None]], axis=2), alive, lengths
@@ -70,7 +71,13 @@ def _run(
     *_, history, _, lengths = tf.while_loop(
         lambda t, _, __, alive, ___: (t < limit) & tf.reduce_any(alive),
         step,
-        (0, state, tf.fill([*shape, 1], START), tf.fill(shape, True), tf.zeros(shape, tf.int32)),
+        (
+            0,
+            state,
+            tf.fill([*shape, 1], wide(START)),
+            tf.fill(shape, True),
+            tf.zeros(shape, tf.int64),
+        ),
         shape_invariants=(scalar, tf.nest.map_structure(loosen, state), growing, matrix, matrix),
     )
-    return Rollouts(history[:, :, 1:], lengths)
+    return Rollouts(tf.cast(history[:, :, 1:], tf.int32), tf.cast(lengths, tf.int32))

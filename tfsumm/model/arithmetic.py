@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import tensorflow as tf
 
@@ -42,3 +43,14 @@ def flatten(values: tf.Tensor) -> tf.Tensor:
 def compiled(function: Callable) -> Callable:
     """`function` through XLA. Around the whole step, MirroredStrategy would drop it."""
     return tf.function(function, jit_compile=True, autograph=False)
+
+
+def wide(integers: Any) -> tf.Tensor:
+    """As int64. TensorFlow keeps int32 on the host, so a GPU would wait for a copy at each use."""
+    return tf.cast(integers, tf.int64)
+
+
+def top_k(values: tf.Tensor, count: int) -> tuple[tf.Tensor, tf.Tensor]:
+    """The highest values along the last axis, and their `wide` places."""
+    best, places = tf.math.top_k(values, count)
+    return best, wide(places)

@@ -10,6 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfsumm.model.arithmetic import wide
 from tfsumm.model.loops import scan
 
 RUNS = 4  # run lengths 0 to 3
@@ -18,7 +19,7 @@ KINDS = 2 * RUNS
 
 def advance(cues: tf.Tensor, written: tf.Tensor, article_ids: tf.Tensor) -> tf.Tensor:
     """`cues` [rows, positions], whole numbers held as floats, after the words `written` [rows]."""
-    same = tf.reshape(written, [tf.shape(article_ids)[0], -1, 1]) == article_ids[:, None, :]
+    same = tf.reshape(wide(written), [tf.shape(article_ids)[0], -1, 1]) == article_ids[:, None, :]
     same = tf.cast(tf.reshape(same, tf.shape(cues)), tf.float32)
     used = tf.cast(cues >= RUNS, tf.float32)
     run = same * tf.minimum(cues - RUNS * used + 1, RUNS - 1)
@@ -38,5 +39,5 @@ def advance_all(cues: tf.Tensor, written: tf.Tensor, article_ids: tf.Tensor) -> 
 def biases_of(cues: tf.Tensor, by_kind: tf.Tensor) -> tf.Tensor:
     """Each of `cues` [..., positions] looked up in `by_kind` [..., KINDS]."""
     first = tf.range(0, tf.size(by_kind), KINDS)
-    places = tf.reshape(first, tf.shape(cues[..., :1])) + tf.cast(cues, tf.int32)
+    places = wide(tf.reshape(first, tf.shape(cues[..., :1]))) + wide(cues)
     return tf.gather(tf.reshape(by_kind, [-1]), places)

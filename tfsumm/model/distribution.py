@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 
 import tensorflow as tf
 
+from tfsumm.model.arithmetic import top_k, wide
 from tfsumm.text.encoding import Articles, word_groups
 
 IMPOSSIBLE = -1e4  # a log-probability whose exponential is 0, and which stays finite
@@ -26,7 +27,7 @@ class ArticleWords(NamedTuple):
         first, _ = word_groups(articles.ids)
         positions = tf.range(tf.shape(first)[1])
         leads = (first == positions) & (positions < articles.lengths[:, None])
-        return cls(articles.ids, first, leads)
+        return cls(wide(articles.ids), wide(first), leads)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Mixture:
 
     @property
     def peak(self) -> tf.Tensor:
-        return tf.argmax(self.attention, axis=2, output_type=tf.int32)
+        return tf.argmax(self.attention, axis=2)
 
     def of_first(self) -> "Mixture":
         parts = ("p_gen", "vocabulary", "attention", "beyond")
@@ -55,23 +56,21 @@ class Mixture:
         columns = tf.where(listed, words.ids, 0)
         generated = tf.gather(self.vocabulary, columns, axis=2, batch_dims=1)
         generated = tf.where(listed[:, None], generated, self.beyond)
-        rows = tf.reshape(tf.range(shape[0] * shape[1]), [shape[0], shape[1], 1])
-        slots = rows * shape[2] + words.first[:, None]
-        copied = tf.math.unsorted_segment_sum(self.attention, slots, tf.size(slots))
+        rows = tf.reshape(tf.range(0, tf.size(self.attention), shape[2]), [shape[0], shape[1], 1])
+        slots = wide(rows) + words.first[:, None]
+        copied = tf.math.unsorted_segment_sum(self.attention, slots, tf.size(self.attention))
         own = p_gen * generated + (1 - p_gen) * tf.reshape(copied, shape)
         own = tf.where(words.leads[:, None], own, 0.0)
 
         vocabulary = self.vocabulary
         if banned is not None:
             hits = tf.gather(words.ids, banned[:, 0]) == banned[:, 2:]  # [bans, positions]
-            own *= tf.cast(
-                tf.scatter_nd(banned[:, :2], tf.cast(hits, tf.int32), shape) == 0, own.dtype
-            )
-            banned = tf.boolean_mask(banned, banned[:, 2] < self.searched)
+            hits = tf.scatter_nd(banned[:, :2], tf.cast(hits, tf.float32), tf.shape(own, tf.int64))
+            own = tf.where(hits > 0, 0.0, own)
+            ceilings = tf.cast(banned[:, 2] >= self.searched, tf.float32)  # 1 changes nothing
+            places = tf.concat([banned[:, :2], tf.minimum(banned[:, 2:], width - 1)], axis=1)
             with tf.control_dependencies([own]):  # once it has been read, it can change in place
-                vocabulary = tf.tensor_scatter_nd_update(
-                    vocabulary, banned, tf.zeros(tf.shape(banned)[:1])
-                )
+                vocabulary = tf.tensor_scatter_nd_min(vocabulary, places, ceilings)
 
         # An article's word stands among `own` with at least its vocabulary share, so dropping it
         # from the vocabulary's best loses nothing.
@@ -80,7 +79,7 @@ class Mixture:
         real_ids = tf.where(words.leads, words.ids, -1)
         in_article = tf.reduce_any(ids[..., None] == real_ids[:, None, None, :], axis=-1)
         others = tf.where(in_article, 0.0, p_gen * others)
-        probs, places = tf.math.top_k(tf.concat([others, own], axis=2), count)
+        probs, places = top_k(tf.concat([others, own], axis=2), count)
         ids = tf.concat([ids, tf.broadcast_to(words.ids[:, None], shape)], axis=2)
         return probs, tf.gather(ids, places, batch_dims=2)
 
@@ -106,17 +105,17 @@ def _blocks(probs: tf.Tensor, width: int) -> tf.Tensor:
 def _top(probs: tf.Tensor, count: int, width: int) -> tuple[tf.Tensor, tf.Tensor]:
     """`top_k`, several times faster: the best words lie in the blocks with the best maxima."""
     if width <= 2 * count * BLOCK:
-        return tf.math.top_k(probs, count)
+        return top_k(probs, count)
     blocks = _blocks(probs, width)
-    _, best = tf.math.top_k(tf.reduce_max(blocks, axis=3), count)
+    _, best = top_k(tf.reduce_max(blocks, axis=3), count)
     within = tf.reshape(
         tf.gather(blocks, best, batch_dims=2), [tf.shape(probs)[0], -1, count * BLOCK]
     )
-    values, places = tf.math.top_k(within, count)
+    values, places = top_k(within, count)
     return values, tf.gather(best, places // BLOCK, batch_dims=2) * BLOCK + places % BLOCK
 
 
 def _draw(masses: tf.Tensor, uniform: tf.Tensor) -> tf.Tensor:
     """An index along the last axis, in proportion to `masses`."""
     edges = tf.cumsum(masses, axis=2)
-    return tf.reduce_sum(tf.cast(edges < (1 - uniform) * edges[..., -1:], tf.int32), axis=2)
+    return tf.reduce_sum(wide(edges < (1 - uniform) * edges[..., -1:]), axis=2)

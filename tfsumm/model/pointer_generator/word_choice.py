@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfsumm.model.arithmetic import Arithmetic
+from tfsumm.model.arithmetic import Arithmetic, wide
 from tfsumm.model.distribution import BLOCK, IMPOSSIBLE, ArticleWords, Mixture
 from tfsumm.model.pointer_generator.output import weighted_likelihood
 
@@ -79,7 +79,7 @@ class WordChoice:
         readout, gate, attention = (tf.gather_nd(part, tokens[:, ::-1]) for part in forced)
         targets = tf.gather_nd(ids, tokens)
         hypotheses = tf.shape(ids)[0] // tf.shape(article_ids)[0]
-        holds = tf.gather(article_ids, tokens[:, 0] // hypotheses) == targets[:, None]
+        holds = tf.gather(article_ids, tokens[:, 0] // hypotheses) == wide(targets)[:, None]
         copied = tf.reduce_sum(tf.where(holds, attention, 0.0), axis=1)
         log_copied = tf.math.log_sigmoid(-gate) + tf.math.log(tf.maximum(copied, 1e-20))
         known = targets < self._size

@@ -5,6 +5,7 @@ import tensorflow_text
 
 from tfsumm.config import ModelOptions
 from tfsumm.errors import UserError
+from tfsumm.model.arithmetic import wide
 from tfsumm.model.cues import RUNS
 from tfsumm.model.pretrained import PIECES_FILE, SPECIAL_PIECES, Pretrained
 from tfsumm.model.seam import Codec, Words, Written
@@ -106,17 +107,18 @@ class PieceCodec(Codec):
     def word_history(self, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         shape, steps = tf.shape(ids), tf.range(tf.shape(ids)[2])
         starts = self._of(self._starts_word, ids) | (steps == 0)
-        later_words = tf.cumsum(tf.cast(starts, tf.int32), axis=2, exclusive=True, reverse=True)
+        later_words = tf.cumsum(wide(starts), axis=2, exclusive=True, reverse=True)
         ends = tf.reshape(tf.range(1, shape[0] * shape[1] + 1), [shape[0], shape[1], 1]) * shape[2]
-        slots = ends - 1 - later_words
+        slots = wide(ends - 1) - later_words
 
         def by_word(values: tf.Tensor) -> tf.Tensor:
-            return tf.reshape(tf.math.unsorted_segment_sum(values, slots, tf.size(ids)), shape)
+            exact = tf.cast(values, tf.float64)  # a GPU cannot sum segments of int64
+            return wide(tf.reshape(tf.math.unsorted_segment_sum(exact, slots, tf.size(ids)), shape))
 
-        scrambled = tf.square(tf.cast(ids, tf.int64) * 7919 + 12345) % _HASH_PRIME
-        keys = tf.cast(by_word(scrambled) % _HASH_PRIME, tf.int32)
-        first = by_word(tf.where(starts, ids + 1, 0)) - 1
-        return tf.where(first < 0, -1, keys), first
+        scrambled = tf.square(ids * 7919 + 12345) % _HASH_PRIME
+        keys = by_word(scrambled) % _HASH_PRIME
+        first = by_word((ids + 1) * wide(starts)) - 1
+        return tf.where(first < 0, first, keys), first
 
     def _of(self, table: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
         return tf.gather(table, tf.minimum(ids, self.size))

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tfsumm.model import cues, roles
-from tfsumm.model.arithmetic import flatten
+from tfsumm.model.arithmetic import flatten, wide
 from tfsumm.model.distribution import BLOCK, IMPOSSIBLE, ArticleWords, Mixture
 from tfsumm.model.layer import read
 from tfsumm.model.t5.codec import run_that_binds
@@ -125,7 +125,7 @@ class Pointer(T5Layer):
         pieces = tf.where(ids < self.sizes.rows, ids, START)
         logit = tf.reduce_sum(readout * tf.gather(table, pieces), axis=2)
         logit += tf.gather(targets.others[:, 0], pieces, batch_dims=1)
-        holding = tf.where(ids[..., None] == targets.words.ids[:, None], energies, MASKED)
+        holding = tf.where(wide(ids)[..., None] == targets.words.ids[:, None], energies, MASKED)
         chosen = tf.reduce_logsumexp(tf.concat([logit[..., None], holding], 2), axis=2)
         gate = log_generated - log_copied
         return chosen - log_copied - tf.nn.softplus(gate), tf.sigmoid(gate)
