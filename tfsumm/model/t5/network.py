@@ -1,5 +1,6 @@
 """The whole network."""
 
+import dataclasses
 import functools
 from typing import Any, NamedTuple
 
@@ -64,7 +65,9 @@ class PointerT5(Network):
         self.sizes, self.prefix = sizes, tf.constant([prefix], tf.int32)
         self.embedding = Embedding(materials)
         self.encoder = Encoder(materials)
-        self.decoder = Decoder(materials)
+        # It takes few tokens at a time, so casting its weights would cost more than it saves.
+        plain = dataclasses.replace(self.arithmetic, bfloat16=False)
+        self.decoder = Decoder(dataclasses.replace(materials, arithmetic=plain))
         self.pointer = Pointer(materials)
         self.build_layers(offsets, earlier)
 

@@ -101,7 +101,7 @@ class Pointer(T5Layer):
         self, states: tf.Tensor, energies: tf.Tensor, targets: Targets, searched: tf.Tensor
     ) -> Mixture:
         # With the table on the right and transposed, a product of few rows is up to 5 times slower.
-        logits = self.arithmetic.matmul(searched, flatten(self._readout(states)), transpose_b=True)
+        logits = tf.matmul(searched, flatten(self._readout(states)), transpose_b=True)
         generated, log_total = _softmax_of_others(tf.transpose(logits), targets)
         p_gen = tf.sigmoid(log_total - tf.reduce_logsumexp(energies, axis=2))
         attention, size = tf.nn.softmax(energies), searched.shape[0]
