@@ -40,6 +40,19 @@ def test_a_wide_beam_equals_exhaustive_search(block_ngram):
         assert found.score == pytest.approx(max(scores), abs=1e-4)
 
 
+def test_stopping_early_gives_a_summary_that_the_whole_search_passed_on_its_way():
+    model, articles = support.random_model(WORDS, 3), random_articles(2, 20)
+    model.weights["output/bias"][STOP] = 4
+
+    def search(**options):
+        summarizer = Summarizer(dataclasses.replace(model, decode=DecodeOptions(**options)))
+        return list(summarizer.summarize(articles, "target", Style("plain", 1, 12, 2.0)))
+
+    pairs = [p for p in zip(search(stop_after=2), search(), strict=True) if not p[0].cut]
+    assert all(a.score <= b.score and len(a.tokens) <= len(b.tokens) for a, b in pairs)
+    assert any(len(a.tokens) < len(b.tokens) for a, b in pairs)
+
+
 @pytest.fixture(scope="module")
 def summarizer():
     trained = support.random_model(WORDS, 3)

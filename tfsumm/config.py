@@ -22,6 +22,7 @@ FORMAT_1_VALUES: dict[str, Any] = {
     "tokenizer_version": 1,
     "rank": 8,
     "prefer_supported": False,
+    "stop_after": 0,
     "filler_share": 0.0,
     "id_field": "",
     "summary_list": "auto",
@@ -104,6 +105,9 @@ class DecodeOptions(Options):
     n_best: int = option(0, "Summaries in the export's n-best list; 0 is beam_size.", low=0)
     min_dec_steps: int = option(2, "Fewest tokens in a summary.", low=0)
     length_penalty: float = option(1.0, "Rank by log-probability / length ** this.", low=0)
+    stop_after: int = option(
+        0, "Stop searching once this many summaries have ended; 0 never. A T5 sets it.", low=0
+    )
     block_ngram: int = option(3, "Never repeat this many words in a row; 0 allows it.", low=0)
     prefer_supported: bool = option(
         False, "Prefer a summary whose names and numbers are in the article. A T5 turns it on."

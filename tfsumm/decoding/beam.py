@@ -52,6 +52,7 @@ class _Beams(NamedTuple):
     trails: tf.Tensor
     ended_ranks: tf.Tensor  # [batch, beam] float64; the score, less any cut penalty
     ended_trails: tf.Tensor
+    endings: tf.Tensor  # [batch]; how many hypotheses have ended
     done: tf.Tensor  # [batch]
 
 
@@ -69,6 +70,7 @@ def beam_search(
         trails,
         ranks,
         trails,
+        tf.zeros([batch], tf.int64),
         tf.fill([batch], False),
     )
 
@@ -129,6 +131,7 @@ class _Search:
     def __init__(self, styled: Styled, codec: Codec, options: DecodeOptions) -> None:
         self._styled, self._codec = styled, codec
         self._size, self._ngram = options.beam_size, options.block_ngram
+        self._stop_after = options.stop_after
 
     def step(self, t: tf.Tensor, articles: _Articles, beams: _Beams) -> _Beams:
         size, limits = self._size, articles.limits
@@ -173,7 +176,12 @@ class _Search:
         promise = tf.cast(tf.reduce_max(log_probs, axis=1) / normalizer[:, 0], tf.float64)
         # Done once the best living hypothesis, as it stands, would not make the list.
         done = last | (ended_ranks[:, -1] >= promise)
-        return _Beams(state, log_probs, _pick(trails, going), ended_ranks, ended_trails, done)
+        endings = beams.endings + tf.reduce_sum(wide(ranks > void), axis=1)
+        if self._stop_after:
+            done |= endings >= self._stop_after
+        return _Beams(
+            state, log_probs, _pick(trails, going), ended_ranks, ended_trails, endings, done
+        )
 
     def _banned(self, history: tf.Tensor, too_short: tf.Tensor) -> tf.Tensor:
         """[bans, 3]: (article, hypothesis, id) for each word that may not come next."""

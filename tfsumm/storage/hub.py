@@ -28,7 +28,7 @@ def open_checkpoint(model: str) -> TrainedModel:
     sizes = pretrained.read_sizes(model, fetch(CONFIG_FILE))  # before the large download
     name = model if on_hub else folder.resolve().name  # an export tells no path of its maker's
     frozen = pretrained.convert(name, sizes, fetch(PIECES_FILE), fetch(WEIGHTS_FILE))
-    decode = DecodeOptions(prefer_supported=True)
+    decode = DecodeOptions(prefer_supported=True, stop_after=6)
     style = Style("sentence", decode.min_dec_steps, _OPTIONS.max_dec_steps, decode.length_penalty)
     return TrainedModel(_OPTIONS, decode, {"source": style}, Vocabulary.of(()), {}, 0, frozen)
 

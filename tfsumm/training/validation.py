@@ -94,6 +94,9 @@ def tune_lengths(
 
     tried: dict[Style, tuple[float, float, float]] = {}
     merit(start)
+    if summarizer.trained.pretrained and not tried[start][1]:
+        # A T5 ends where it should. Among settings that are all in shape, few rows choose by luck.
+        return start, tried[start][0]
     if tried[start][2] > _LENGTH_RATIOS[1]:  # a longer text could only be worse
         shorter = [
             dataclasses.replace(start, length_penalty=start.length_penalty * k) for k in (0.5, 0)

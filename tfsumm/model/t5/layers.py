@@ -10,7 +10,6 @@ import tensorflow as tf
 from tfsumm.config import ModelOptions
 from tfsumm.model.arithmetic import Arithmetic
 from tfsumm.model.layer import NamedLayer, read
-from tfsumm.model.noise import Noise
 from tfsumm.model.pretrained import T5Sizes
 
 MASKED = -1e9
@@ -69,18 +68,12 @@ class Sublayer(T5Layer):
 
     def __init__(self, materials: Materials, place: str) -> None:
         super().__init__(materials, place)
-        self.place, self.scale = place, materials.frozen[f"{place}/norm"]
+        self.scale = materials.frozen[f"{place}/norm"]
         self.inward = LowRankDense(materials, f"{place}/in")
         self.outward = LowRankDense(materials, f"{place}/out")
 
     def projected(self, x: tf.Tensor) -> tf.Tensor:
         return self.inward(rms_normalized(x, self.sizes.epsilon) * read(self.scale))
-
-    def added(self, x: tf.Tensor, work: tf.Tensor, noise: Noise | None) -> tf.Tensor:
-        if noise and noise.dropout:
-            by_article = tf.reshape(work, [tf.size(noise.rows), -1, work.shape[1]])
-            work = tf.reshape(noise.drop(self.place, by_article), [-1, work.shape[1]])
-        return x + self.outward(work)
 
 
 class Attention(Sublayer):
@@ -97,12 +90,7 @@ class Attention(Sublayer):
         return KeyValues(*self._heads(self.memory(encoded), batch, 2))
 
     def call(
-        self,
-        x: tf.Tensor,
-        bias: tf.Tensor,
-        sequences: tf.Tensor,
-        known: KeyValues | None = None,
-        noise: Noise | None = None,
+        self, x: tf.Tensor, bias: tf.Tensor, sequences: tf.Tensor, known: KeyValues | None = None
     ) -> tuple[tf.Tensor, KeyValues]:
         """Attends to `known`, and if it does not cross, to `x` after it. Returns those too.
 
@@ -115,7 +103,7 @@ class Attention(Sublayer):
             known = KeyValues(*(tf.concat(pair, 2) for pair in zip(known, new, strict=True)))
         weights = tf.nn.softmax(tf.matmul(queries, known.keys, transpose_b=True) + bias)
         mixed = tf.transpose(tf.matmul(weights, known.values), [0, 2, 1, 3])
-        return self.added(x, tf.reshape(mixed, [-1, self.outward.kernel.shape[0]]), noise), known
+        return x + self.outward(tf.reshape(mixed, [-1, self.outward.kernel.shape[0]])), known
 
     def _heads(self, x: tf.Tensor, sequences: tf.Tensor, count: int) -> list[tf.Tensor]:
         """[tokens, count * heads * head width] -> `count` of [sequences, heads, length, width]."""
@@ -124,9 +112,9 @@ class Attention(Sublayer):
 
 
 class FeedForward(Sublayer):
-    def call(self, x: tf.Tensor, noise: Noise | None = None) -> tf.Tensor:
+    def call(self, x: tf.Tensor) -> tf.Tensor:
         wide = self.projected(x)
-        return self.added(x, _gated_gelu(wide) if self.sizes.gated else tf.nn.relu(wide), noise)
+        return x + self.outward(_gated_gelu(wide) if self.sizes.gated else tf.nn.relu(wide))
 
 
 @tf.custom_gradient

@@ -81,8 +81,10 @@ class PointerT5(Network):
         places, end = tf.range(skipped + positions + 1), skipped + articles.lengths[:, None]
         lines = tf.pad(tf.cast(opens_line(articles), tf.float32), [[0, 0], [skipped, 1]])
         embedded = self.embedding(tf.where(places == end, STOP, ids), lines)
+        if noise:
+            embedded = noise.drop("article", embedded)
         padding = tf.where(places > end, MASKED, 0.0)[:, None, None]
-        encoded = self.encoder(embedded, padding, noise=noise)
+        encoded = self.encoder(embedded, padding)
         memories = tuple(cross.remember(encoded, batch) for cross in self.decoder.crosses)
         by_position = tf.reshape(encoded, [batch, -1, self.sizes.width])[:, skipped:-1]
         return Encoded(memories, padding, self.pointer.targets(articles, by_position))
@@ -144,7 +146,9 @@ class StyledT5:
         with self._scope:
             seen = noise.drop_words("summary words", previous) if noise else previous
             embedded = network.embedding(seen)
-            states, _ = network.decoder(embedded, encoded.memories, encoded.padding, noise=noise)
+            if noise:
+                embedded = noise.drop("summary", embedded)
+            states, _ = network.decoder(embedded, encoded.memories, encoded.padding)
             energies = network.pointer(states, all_cues, targets)
         if self._coverage is not None:
             by_row = tf.reshape(energies, [-1, shape[2], by_article[2]])
