@@ -1,8 +1,8 @@
-"""The share of summaries that their article entails, by a model that nothing here trains on.
+"""Whether each article entails its summary, by a model that nothing here trains on.
 
 python judge.py FILE
 
-It runs in the peers' environment. FILE maps each system to its [article, summary] pairs.
+It runs in the peers' environment. FILE lists [article, summary] pairs, as JSON.
 """
 
 import json
@@ -15,7 +15,7 @@ import transformers
 JUDGE, MOST_TOKENS = "facebook/bart-large-mnli", 512
 
 
-def main(systems: dict[str, list[list[str]]]) -> dict[str, float]:
+def main(pairs: list[list[str]]) -> list[bool]:
     tokenizer = transformers.AutoTokenizer.from_pretrained(JUDGE)
     model = transformers.AutoModelForSequenceClassification.from_pretrained(JUDGE).eval()
 
@@ -25,10 +25,7 @@ def main(systems: dict[str, list[list[str]]]) -> dict[str, float]:
             logits = model(**tokenizer(article, summary, return_tensors="pt", **limit)).logits
         return model.config.id2label[int(logits.argmax())] == "entailment"
 
-    verdicts = {
-        pair: entails(*pair) for pair in {(a, s) for own in systems.values() for a, s in own}
-    }
-    return {name: sum(verdicts[a, s] for a, s in own) / len(own) for name, own in systems.items()}
+    return [entails(*pair) for pair in pairs]
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ import argparse
 import collections
 import functools
 import json
+import statistics
 import sys
 from pathlib import Path
 from typing import Any
@@ -59,6 +60,16 @@ class Trial:
                 found = self._ours() if system == "ours" else self._peer(system != "peer")
             files.write_json(path, found)
         return files.read_json(path)
+
+    def entailed_share(self, system: str, summaries: list[str], count: int) -> float:
+        """The judge reads each summary in its article's spelling: it knows few texts in capitals."""
+        path, rows = self._folder / f"{system}.judged-{count}.json", self.test[:count]
+        if not path.is_file():
+            spelled, pairs = self.spelled(rows, summaries[:count]), self._folder / "pairs.json"
+            files.write_json(pairs, list(zip((r.article for r in rows), spelled, strict=True)))
+            done = peers.run(HERE / "judge.py", pairs, log=self._folder / "judge.log")
+            files.write_json(path, json.loads(done.output))
+        return statistics.mean(files.read_json(path))
 
     def spelled(self, rows: list[Row], texts: list[str]) -> list[str]:
         """`texts` with the corpus's casing undone, as tfsumm learns them."""
@@ -124,34 +135,21 @@ def commonest_phrase(texts: list[str]) -> tuple[str, int]:
     return counts.most_common(1)[0] if counts else ("", 0)
 
 
-def entailed(trial: Trial, summaries: dict[str, list[str]], count: int, folder: Path) -> Any:
-    """The judge reads every system in the article's spelling: it knows little text in capitals."""
-    rows = trial.test[:count]
-    pairs = {
-        name: list(zip([r.article for r in rows], trial.spelled(rows, own[:count]), strict=True))
-        for name, own in summaries.items()
-    }
-    files.write_json(folder / "judged.json", pairs)
-    done = peers.run(HERE / "judge.py", folder / "judged.json", log=folder / "judge.log")
-    return json.loads(done.output)
-
-
 def main(options: argparse.Namespace, flags: list[str]) -> None:
     for seed in options.seeds.split(","):
         folder = options.folder.absolute() / f"seed-{seed}"
         data = [f"--target={options.corpus.absolute()}", "--target_size=200", f"--seed={seed}"]
         every = [f"--flagfile={options.flagfile}", *data, *flags]
         trial = Trial(every, folder, options)
-        results = {name: trial.result(name) for name in options.systems.split(",")}
-        if options.lstm:
-            results["lstm"] = trial.result("lstm", options.lstm)
+        results = {name: trial.result(name) for name in options.systems.split(",") if name}
+        for model in filter(None, options.models.split(",")):
+            results[Path(model).name] = trial.result(Path(model).name, model)
         results["references"] = {"summaries": [row.summary for row in trial.test]}
         for name, result in results.items():
-            print(json.dumps({"seed": seed, "system": name, **trial.scores(result)}), flush=True)
-        if options.judged:
-            summaries = {name: result["summaries"] for name, result in results.items()}
-            shares = entailed(trial, summaries, options.judged, folder)
-            print(json.dumps({"seed": seed, "entailed": shares}))
+            scores = trial.scores(result)
+            if options.judged:
+                scores["entailed"] = trial.entailed_share(name, result["summaries"], options.judged)
+            print(json.dumps({"seed": seed, "system": name, **scores}), flush=True)
 
 
 if __name__ == "__main__":
@@ -164,7 +162,7 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", default="1,2,3")
     parser.add_argument("--systems", default=",".join(SYSTEMS))
     parser.add_argument("--peer_rates", default="1e-3,2e-3,4e-3")
-    parser.add_argument("--lstm", default="", help="a trained LSTM to score beside them")
+    parser.add_argument("--models", default="", help="trained models to score beside them")
     parser.add_argument("--split", default="test")
     parser.add_argument("--rows", type=int, default=10**6, help="a fixed draw of the split")
     parser.add_argument("--judged", type=int, default=200, help="rows that the judge reads")

@@ -28,6 +28,7 @@ from tfsumm.training.trainer import PhaseTrainer
 
 SHORT = {"transfer_steps": 60, "transfer_eval_every": 30, "transfer_lr": 0.03, "accumulate": 1}
 SHORT |= {"eval_size": 8, "tune_lengths": False, "max_enc_steps": 60, "report_split": "none"}
+SHORT |= {"eta_start": 0, "eta_end": 0, "mixed_precision": False}
 
 
 @pytest.fixture(scope="module")
@@ -209,6 +210,7 @@ def test_it_resumes_exactly_with_the_checkpoints_folder_gone(adapted, corpora, t
 
 def test_transfer_rl_with_a_source_and_coverage_on_two_devices(adapted, corpora, tmp_path):
     every = {"source": corpora["source"], "eta_start": 0.5, "eta_end": 0.5, "cpu_devices": 2}
+    every["mixed_precision"] = True
     given = options_for(
         corpora, tmp_path, init_from=adapted, dropout=0.1, coverage_steps=1, **every
     )
@@ -233,7 +235,7 @@ def test_it_takes_a_second_style_from_a_teacher_with_no_flagfile(adapted, corpor
     support.train_here(given)
     before, after = (load_model(str(folder)) for folder in (adapted, tmp_path))
     options = json.loads((tmp_path / "run.json").read_text())["options"]
-    assert (options["eta_start"], options["batch_size"]) == (0, 8)  # those of t5_small.cfg
+    assert (options["rl_samples"], options["batch_size"]) == (4, 8)  # those of t5_small.cfg
     assert list(after.styles) == ["source", "target", "second"]
     assert arrays.load(tmp_path / "best" / "distill.npz")[1]["step"] == 30
     for name, values in before.weights.items():

@@ -38,7 +38,7 @@ class Finisher:
             return trained.load_best(self.folder.best(opening.FINAL))
         model = self.tuned(phases[-1])
         facts = self._facts(phases[-1])
-        for role in self._taught_roles(model):
+        for role in self._adapted_roles(model):
             model, measures = self._settled(model, role)
             if role == "target" and (before := self._better_before(measures)):
                 model, measures = before
@@ -64,9 +64,8 @@ class Finisher:
         summaries = results[best].summaries
         rouge = metrics.rouge_by_row(rows, [each.text for each in summaries], ["rougeL"])["rougeL"]
         style = dataclasses.replace(ways[best], risk=risk.fit([s.signs for s in summaries], rouge))
-        return dataclasses.replace(model, styles=model.styles | {name: style}), results[
-            best
-        ].measures
+        settled = dataclasses.replace(model, styles=model.styles | {name: style})
+        return settled, results[best].measures
 
     def _better_before(self, now: dict[str, float]) -> tuple[TrainedModel, dict[str, float]] | None:
         """The starting model and its scores, if it had the target's style and validates better."""
@@ -113,7 +112,7 @@ class Finisher:
         if facts.get("tuned") or not self.config.schedule.tune_lengths:
             return model
         styles = dict(model.styles)
-        for role in self._taught_roles(model):
+        for role in self._adapted_roles(model):
             name, rows = self.config.run.style_name(role), self.prepared.validation[role]
             lengths = self.prepared.examples[role].index["summary"]
             untuned = dataclasses.replace(
@@ -155,7 +154,7 @@ class Finisher:
     def _facts(self, phase: str) -> dict[str, Any]:
         return arrays.load(self.folder.best(phase))[1]
 
-    def _taught_roles(self, model: TrainedModel) -> list[str]:
+    def _adapted_roles(self, model: TrainedModel) -> list[str]:
         """A source style that a transfer took over from its starting model stays as it was."""
         run = self.config.run
         roles = [r for r in ("source", "target") if r in self.prepared.examples]

@@ -152,9 +152,9 @@ def _prepare_style(
 ) -> Style:
     """Prepares the source's or the target's examples, and returns their style, not yet tuned."""
     limits, decode, blueprint = config.limits, config.decode, start.blueprint
-    is_taught = role == "target" or not config.run.target  # else the source is only to be kept
+    is_adapted = role == "target" or not config.run.target  # else the source is only to be kept
     scorer, selects = (before.scorer, before.selects) if before else ((), False)
-    if is_taught or not before:
+    if is_adapted or not before:
         scorer, selects = (), False
         if limits.long_documents != "truncate":
             rows = itertools.islice(corpora.training_rows(role), sentence_scorer.MOST_PAIRS)
@@ -171,7 +171,7 @@ def _prepare_style(
             _longest(examples, start.options) if start.pretrained else start.options.max_dec_steps
         )
         style = Style(examples.facts["casing"], decode.min_dec_steps, most, decode.length_penalty)
-    max_chars = (limits.max_chars if is_taught else 0) or (before.max_chars if before else 0)
+    max_chars = (limits.max_chars if is_adapted else 0) or (before.max_chars if before else 0)
     return dataclasses.replace(style, max_chars=max_chars, selects=selects, scorer=scorer)
 
 
