@@ -28,7 +28,12 @@ _INSTALLS = (
     ["--no-deps", "OpenNMT-py==3.5.1"],
 )
 # tfsumm's commands set these for themselves.
-_MALLOC = {"MMAP_THRESHOLD": 1 << 30, "TRIM_THRESHOLD": 1 << 30, "TOP_PAD": 1 << 28}
+_MALLOC = {
+    "MMAP_THRESHOLD_": 1 << 30,
+    "TRIM_THRESHOLD_": 1 << 30,
+    "TOP_PAD_": 1 << 28,
+    "ARENA_MAX": 1,
+}
 _OPENNMT_WARM_UP, _OPENNMT_STEPS = 2, 10
 
 
@@ -48,7 +53,7 @@ def environment() -> Path:
 
 def run(*arguments: object, log: Path) -> workload.Finished:
     """Runs the peers' Python."""
-    malloc = {f"MALLOC_{name}_": str(value) for name, value in _MALLOC.items()}
+    malloc = {f"MALLOC_{name}": str(value) for name, value in _MALLOC.items()}
     return workload.measure([environment(), *arguments], log, malloc | dict(os.environ))
 
 

@@ -62,7 +62,7 @@ class Trial:
         return files.read_json(path)
 
     def entailed_share(self, system: str, summaries: list[str], count: int) -> float:
-        """The judge reads each summary in its article's spelling: it knows few texts in capitals."""
+        """The judge reads the articles' spelling: it knows little text in capitals."""
         path, rows = self._folder / f"{system}.judged-{count}.json", self.test[:count]
         if not path.is_file():
             spelled, pairs = self.spelled(rows, summaries[:count]), self._folder / "pairs.json"

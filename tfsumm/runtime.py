@@ -8,7 +8,7 @@ import os
 import platform
 import sys
 
-_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -2, -3, -8
 
 
 def configure() -> None:
@@ -54,3 +54,4 @@ def _reuse_freed_memory() -> None:
     mallopt(_M_MMAP_THRESHOLD, 1 << 30)
     mallopt(_M_TRIM_THRESHOLD, 1 << 30)
     mallopt(_M_TOP_PAD, 1 << 28)
+    mallopt(_M_ARENA_MAX, 1)  # or what one thread has freed is no use to another
