@@ -28,7 +28,6 @@ from tfsumm.training.trainer import PhaseTrainer
 
 SHORT = {"transfer_steps": 60, "transfer_eval_every": 30, "transfer_lr": 0.03, "accumulate": 1}
 SHORT |= {"eval_size": 8, "tune_lengths": False, "max_enc_steps": 60, "report_split": "none"}
-SHORT |= {"mixed_precision": False}
 
 
 @pytest.fixture(scope="module")
