@@ -118,8 +118,9 @@ if __name__ == "__main__":
     parser.add_argument("--articles", default=usual_articles(), help="a corpus of real pairs")
     parser.add_argument("--only", choices=("paper", "real"), help="measure one of the two parts")
     arguments = parser.parse_args()
+    found: dict[str, float] = {}
     with tempfile.TemporaryDirectory() as folder:
-        common, found = (Path(folder), not arguments.no_peers), {}
+        common = (Path(folder), not arguments.no_peers)
         if arguments.only != "real":
             found |= at_the_papers_sizes(*common)
         if arguments.only != "paper":

@@ -30,7 +30,7 @@ def ctranslate2(scratch: Path) -> dict[str, float]:
     """Seconds a real article, from text to text."""
     peer, rows = lora_peer.Peer(workload.CHECKPOINT, 1), workload.real_rows(scratch, "test")
     lengths = dict.fromkeys(("min_decoding_length", "max_decoding_length"), workload.REAL_SUMMARY)
-    results = {}
+    results: dict[str, float] = {}
     for precision, suffix in (("float32", ""), ("int8", "_int8")):
         translator = peer.translator(precision)
         found = workload.decoding_seconds(
@@ -47,7 +47,7 @@ def peft(scratch: Path) -> dict[str, float]:
         lora_peer.Peer(workload.CHECKPOINT, 1).train(rows, 2e-3),
         len(rows) // lora_peer.BATCH,
     )
-    results = {}
+    results: dict[str, float] = {}
     for precision, name in (("highest", "float32"), ("medium", "bfloat16")):
         torch.set_float32_matmul_precision(precision)
         results[name] = seconds(lambda: list(itertools.islice(steps, count)), 1) / count
