@@ -121,7 +121,7 @@ class Finisher:
                 length_penalty=self.config.decode.length_penalty,
             )
             style, rouge = validation.tune_lengths(
-                self.pool.get(model), rows, name, untuned, lengths
+                self.pool.get(model), rows, name, untuned, lengths, bool(model.pretrained)
             )
             styles[name], facts["rouge"] = style, {**facts.get("rouge", {}), role: rouge}
             log.info(

@@ -77,11 +77,17 @@ def _loss(summarizer: Summarizer, rows: Sequence[Row], style: str) -> float:
 
 
 def tune_lengths(
-    summarizer: Summarizer, rows: Sequence[Row], style: str, start: Style, lengths: np.ndarray
+    summarizer: Summarizer,
+    rows: Sequence[Row],
+    style: str,
+    start: Style,
+    lengths: np.ndarray,
+    trusts_start: bool = False,
 ) -> tuple[Style, float]:
     """The minimum length and length penalty that score best with the text in shape, and that score.
 
-    `lengths` are those of the training summaries, in tokens.
+    `lengths` are those of the training summaries, in tokens. With `trusts_start`, a `start` that is
+    in shape stays: a T5 ends where it should, and few rows would choose among the rest by luck.
     """
 
     def merit(settings: Style) -> float:
@@ -94,8 +100,7 @@ def tune_lengths(
 
     tried: dict[Style, tuple[float, float, float]] = {}
     merit(start)
-    if summarizer.trained.pretrained and not tried[start][1]:
-        # A T5 ends where it should. Among settings that are all in shape, few rows choose by luck.
+    if trusts_start and not tried[start][1]:
         return start, tried[start][0]
     if tried[start][2] > _LENGTH_RATIOS[1]:  # a longer text could only be worse
         shorter = [
