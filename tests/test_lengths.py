@@ -50,10 +50,18 @@ def test_the_best_rouge_whose_text_stays_in_shape_wins(copier, reference, expect
     assert (tuned.min_length, tuned.length_penalty) == expected
 
 
+@pytest.mark.parametrize(("usual", "least"), [(9, 2), (3, 10)])
+def test_a_trusted_start_is_tuned_only_if_it_is_out_of_shape(usual, least):
+    rows = [Row(0, " ".join(WORDS), (" ".join(WORDS[:10]),))]
+    tuned, _ = tune_lengths(Copier(usual), rows, "target", START, np.arange(21) + 1, True)
+    assert (tuned.min_length, tuned.length_penalty) == (least, 1.0)
+
+
 def test_a_run_stores_its_tuned_lengths_with_the_model(tmp_path, monkeypatch):
     asked = []
 
-    def tune(summarizer, rows, style, start, lengths):
+    def tune(summarizer, rows, style, start, lengths, trusts_start):
+        assert not trusts_start  # an LSTM
         asked.append((style, len(rows), set(lengths)))
         return dataclasses.replace(start, min_length=4), 0.0
 
