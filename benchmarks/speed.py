@@ -72,7 +72,7 @@ def at_the_papers_sizes(scratch: Path, with_peers: bool) -> dict[str, float]:
     }
     if with_peers:
         t5, opennmt = peer(scratch, "transformers_t5"), peers.opennmt(scratch)
-        results |= {f"transformers_seconds_{name}": value for name, value in t5.items()}
+        results |= {f"t5_seconds_{name}": value for name, value in t5.items()}
         results |= {f"opennmt_{name}": value for name, value in opennmt.items()}
         results |= {
             f"decode_speedup_{name}": t5[name.split("_")[0]] / value
@@ -89,7 +89,7 @@ def on_real_articles(scratch: Path, with_peers: bool, corpus: str) -> dict[str, 
     results = {"article_words": probe("copy_rows", corpus)["words"]}
     ours = {network: probe(f"{network}_decode") for network in ("t5", "student")}
     timings = list(itertools.product(ours, ("single", "batch")))
-    results |= {f"{network}_seconds_{how}": ours[network][how] for network, how in timings}
+    results |= {f"export_seconds_{network}_{how}": ours[network][how] for network, how in timings}
     step, precisions = probe("t5_train"), {"float32": "", "bfloat16": "_bfloat16"}
     results |= {f"t5_step_seconds{end}": step[name] for name, end in precisions.items()}
     if with_peers:

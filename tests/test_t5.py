@@ -234,7 +234,7 @@ def test_it_takes_a_second_style_from_a_teacher_with_no_flagfile(adapted, corpor
     support.train_here(given)
     before, after = (load_model(str(folder)) for folder in (adapted, tmp_path))
     options = json.loads((tmp_path / "run.json").read_text())["options"]
-    assert (options["rl_samples"], options["batch_size"]) == (4, 8)  # those of t5_small.cfg
+    assert (options["eta_start"], options["batch_size"]) == (0, 8)  # those of t5_small.cfg
     assert list(after.styles) == ["source", "target", "second"]
     assert arrays.load(tmp_path / "best" / "distill.npz")[1]["step"] == 30
     for name, values in before.weights.items():
