@@ -20,8 +20,11 @@ class _Converter(ctranslate2.converters.TransformersConverter):
         return self._model
 
 
-def translator(checkpoint: str, model: Any, precision: str = "float32") -> Any:
+def translator(checkpoint: str, model: Any, precision: str = "float32", lanes: int = 1) -> Any:
+    """`lanes` batches run side by side, and share the threads."""
     with tempfile.TemporaryDirectory() as folder:
         _Converter(checkpoint, model).convert(folder, force=True)
-        threads = torch.get_num_threads()
-        return ctranslate2.Translator(folder, compute_type=precision, intra_threads=threads)
+        threads = max(torch.get_num_threads() // lanes, 1)
+        return ctranslate2.Translator(
+            folder, compute_type=precision, inter_threads=lanes, intra_threads=threads
+        )

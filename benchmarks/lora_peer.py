@@ -84,9 +84,9 @@ class Peer:
         ids = [tokenizer.convert_tokens_to_ids(each.hypotheses[0]) for each in found]
         return tokenizer.batch_decode(ids, skip_special_tokens=True)
 
-    def translator(self, precision: str = "float32") -> Any:
+    def translator(self, precision: str = "float32", lanes: int = 1) -> Any:
         merged = copy.deepcopy(self.model).merge_and_unload()
-        return fast_peer.translator(self._checkpoint, merged, precision)
+        return fast_peer.translator(self._checkpoint, merged, precision, lanes)
 
 
 def _prompt(row: dict[str, Any]) -> str:

@@ -30,13 +30,18 @@ def ctranslate2(scratch: Path) -> dict[str, float]:
     """Seconds a real article, from text to text."""
     peer, rows = lora_peer.Peer(workload.CHECKPOINT, 1), workload.real_rows(scratch, "test")
     lengths = dict.fromkeys(("min_decoding_length", "max_decoding_length"), workload.REAL_SUMMARY)
+
+    def seconds(precision: str, lanes: int) -> dict[str, float]:
+        own = peer.translator(precision, lanes)
+        return workload.decoding_seconds(
+            rows, lambda batch: peer.summarize(batch, own, -(-len(batch) // lanes), **lengths)
+        )
+
     results: dict[str, float] = {}
     for precision, suffix in (("float32", ""), ("int8", "_int8")):
-        translator = peer.translator(precision)
-        found = workload.decoding_seconds(
-            rows, lambda batch, own=translator: peer.summarize(batch, own, len(batch), **lengths)
-        )
-        results |= {name + suffix: value for name, value in found.items()}
+        # tfsumm searches a batch's halves side by side, so the peer may too.
+        whole, halved = seconds(precision, 1), seconds(precision, 2)
+        results |= {name + suffix: min(whole[name], halved[name]) for name in whole}
     return results
 
 

@@ -7,6 +7,7 @@ import pytest
 import tensorflow as tf
 
 from tests import placement, support, tiny_t5
+from tfsumm.decoding import turns
 from tfsumm.decoding.beam import Limits, beam_search
 from tfsumm.decoding.graph import request_for, style_settings
 from tfsumm.decoding.rollouts import roll_out
@@ -85,7 +86,9 @@ def test_on_a_gpu_a_step_would_send_no_ids_to_the_host(summarizer):
 
 
 def test_a_row_does_not_depend_on_its_batch(summarizer):
-    articles = [*ARTICLES, " ".join(f"unknown{n}" for n in range(300)), ""]
+    articles = [*ARTICLES, *support.random_articles(1, 5)]
+    articles += [" ".join(f"unknown{n}" for n in range(300)), ""]
+    assert len(articles) == turns._HALVED_FROM
     together = list(summarizer.summarize(articles))
     for article, expected in zip(articles, together, strict=True):
         (alone,) = summarizer.summarize([article])
@@ -94,12 +97,12 @@ def test_a_row_does_not_depend_on_its_batch(summarizer):
 
 
 def test_each_row_of_a_mixed_batch_runs_on_its_own_styles_weights(summarizer):
-    weights, styles = summarizer.trained.weights, ["target", "source", "source", "target"]
+    weights, styles = summarizer.trained.weights, ["target", "source", "source", "target"] * 4
 
     def summarize(weights):
         summarizer.graph.network.assign_weights(weights)
         rows = [style_settings(name, Style("lower", 0, 8, 1.0)) for name in styles]
-        request = request_for(tf.constant(ARTICLES[:4]), rows, tf.range(4))
+        request = request_for(tf.constant(ARTICLES[:8] * 2), rows, tf.range(16))
         return summarizer.graph.summarize(request, 1, [])["score"].numpy().ravel()
 
     offsets = [name for name in weights if roles.role_of(name) is roles.Role.OFFSET]

@@ -10,10 +10,10 @@ import tensorflow as tf
 from tfsumm.decoding import reading, risk
 from tfsumm.decoding.beam import Hypotheses, Limits
 from tfsumm.decoding.budget import again_where_over, cut_to
-from tfsumm.decoding.by_style import search
 from tfsumm.decoding.reading import traced
+from tfsumm.decoding.turns import search
 from tfsumm.model import networks
-from tfsumm.model.arithmetic import wide
+from tfsumm.model.arithmetic import Arithmetic, wide
 from tfsumm.model.roles import Weights, with_offsets
 from tfsumm.model.seam import Written
 from tfsumm.storage.trained import Style, TrainedModel
@@ -61,7 +61,9 @@ class SummaryGraph:
         self._decode, self._blueprint = trained.decode, trained.blueprint
         self._traced: dict[bool, Callable[..., dict[str, tf.Tensor]]] = {}
         self.codec = networks.codec_for(trained.blueprint)
-        self.network = networks.network_for(trained.blueprint, trained.weights, None, with_coverage)
+        self.network = networks.network_for(
+            trained.blueprint, trained.weights, Arithmetic(forward_only=True), with_coverage
+        )
 
     def assign(self, weights: Weights) -> None:
         """Offsets that `weights` lack are zero, which changes no summary."""

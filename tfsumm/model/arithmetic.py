@@ -14,6 +14,7 @@ class Arithmetic:
     jit: bool = False
     gpu: bool = False
     bfloat16: bool = False
+    forward_only: bool = False  # no gradient will be taken
 
     def matmul(self, a: tf.Tensor, b: tf.Tensor, **transposes: bool) -> tf.Tensor:
         """A large matrix product, in the chosen precision, with a float32 result."""

@@ -98,12 +98,10 @@ def convert(name: str, sizes: T5Sizes, pieces_path: Path, weights_path: Path) ->
 
     def weight(ours: str, theirs: list[str]) -> np.ndarray:
         values = np.concatenate([stored(f"{key}.weight") for key in theirs])
-        if ours.endswith("/kernel"):
-            return np.ascontiguousarray(values.T)
-        if ours.endswith("/table"):
+        if ours in ("embedding/table", "output/kernel"):
             values = values[[*SPECIAL_PIECES, *range(3, sizes.pieces)]]
-            return np.pad(values, [(0, sizes.rows - len(values)), (0, 0)])
-        return values
+            values = np.pad(values, [(0, sizes.rows - len(values)), (0, 0)])
+        return np.ascontiguousarray(values.T) if ours.endswith("/kernel") else values
 
     try:
         with safetensors.safe_open(weights_path, "np") as file:
@@ -123,9 +121,9 @@ def convert(name: str, sizes: T5Sizes, pieces_path: Path, weights_path: Path) ->
 
 def _origins(sizes: T5Sizes) -> dict[str, list[str]]:
     """For each weight, the checkpoint's that are joined to make it. One product serves several."""
-    origins = {"embedding/table": ["shared"]}
-    if not sizes.tied:
-        origins["output/table"] = ["lm_head"]
+    # Tied weights are held twice: a product with the table as it lies takes twice as long.
+    output = "shared" if sizes.tied else "lm_head"
+    origins = {"embedding/table": ["shared"], "output/kernel": [output]}
     for stack, count in (("encoder", sizes.encoder_layers), ("decoder", sizes.decoder_layers)):
         first = f"{stack}.block.0.layer.0.SelfAttention"
         origins[f"{stack}/positions"] = [f"{first}.relative_attention_bias"]

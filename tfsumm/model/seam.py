@@ -174,6 +174,7 @@ class Network(keras.Model):
 
     # Until its phase, the coverage weight is zero and its arithmetic is skipped.
     use_coverage = False
+    searches_halves = False  # whether it pays to search a batch as two, side by side
     offsets: StyleWeights | None = None
 
     def __init__(

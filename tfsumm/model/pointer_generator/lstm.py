@@ -82,6 +82,8 @@ _COMPILED = compiled(_recur), compiled(_recur_backward)
 
 def run(inputs: tf.Tensor, weights: Weights, arithmetic: Arithmetic) -> tuple[tf.Tensor, tf.Tensor]:
     """Inputs [steps, batch, width] -> cells and hidden states [steps, batch, H], from zero."""
+    if arithmetic.forward_only:
+        return _run_fused(inputs, weights)
     forward, backward = _COMPILED if arithmetic.jit else (_recur, _recur_backward)
 
     @tf.custom_gradient
@@ -97,6 +99,21 @@ def run(inputs: tf.Tensor, weights: Weights, arithmetic: Arithmetic) -> tuple[tf
 
     projected = arithmetic.dense(inputs, weights.kernel, weights.bias)
     return differentiable(projected, weights.recurrent_kernel)
+
+
+def _run_fused(inputs: tf.Tensor, weights: Weights) -> tuple[tf.Tensor, tf.Tensor]:
+    """TensorFlow's one op for the whole loop. On one article, a loop takes twice as long."""
+    width = weights.recurrent_kernel.shape[0]
+    start, no_peephole = tf.zeros([tf.shape(inputs)[1], width]), tf.zeros([width])
+    done = tf.raw_ops.BlockLSTMV2(
+        seq_len_max=tf.shape(inputs, tf.int64)[0],
+        x=inputs,
+        w=tf.concat([weights.kernel, weights.recurrent_kernel], axis=0),
+        b=weights.bias,
+        **dict.fromkeys(("cs_prev", "h_prev"), start),
+        **dict.fromkeys(("wci", "wcf", "wco"), no_peephole),
+    )
+    return done.cs, done.h
 
 
 def shifted(values: tf.Tensor, first: tf.Tensor) -> tf.Tensor:

@@ -86,8 +86,12 @@ class Attention(Sublayer):
             self.memory = LowRankDense(materials, f"{place}/memory")
 
     def remember(self, encoded: tf.Tensor, batch: tf.Tensor) -> KeyValues:
-        """The article's keys and values, which all its hypotheses share."""
-        return KeyValues(*self._heads(self.memory(encoded), batch, 2))
+        """The article's keys and values, which all its hypotheses share.
+
+        The keys are transposed here, once: [batch, heads, head width, length].
+        """
+        keys, values = self._heads(self.memory(encoded), batch, 2)
+        return KeyValues(tf.transpose(keys, [0, 1, 3, 2]), values)
 
     def call(
         self, x: tf.Tensor, bias: tf.Tensor, sequences: tf.Tensor, known: KeyValues | None = None
@@ -101,7 +105,7 @@ class Attention(Sublayer):
             known = KeyValues(*new)
         elif new:
             known = KeyValues(*(tf.concat(pair, 2) for pair in zip(known, new, strict=True)))
-        weights = tf.nn.softmax(tf.matmul(queries, known.keys, transpose_b=True) + bias)
+        weights = tf.nn.softmax(tf.matmul(queries, known.keys, transpose_b=not self.crosses) + bias)
         mixed = tf.transpose(tf.matmul(weights, known.values), [0, 2, 1, 3])
         return x + self.outward(tf.reshape(mixed, [-1, self.outward.kernel.shape[0]])), known
 

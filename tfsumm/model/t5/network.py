@@ -49,6 +49,8 @@ shared_frozen_weights = functools.lru_cache(maxsize=1)(frozen_weights)
 
 
 class PointerT5(Network):
+    searches_halves = True
+
     def __init__(
         self,
         options: ModelOptions,
@@ -95,7 +97,7 @@ class StyledT5:
 
     def __init__(self, network: PointerT5, style: str | tf.Tensor, shortlist: int) -> None:
         self._network, self._scope = network, network.style_scope(style)
-        self._searched = network.pointer.searched_rows(shortlist)
+        self._searched = network.pointer.searched_columns(shortlist)
         with self._scope:
             self._coverage = network.pointer.coverage_weight() if network.use_coverage else None
 

@@ -28,7 +28,7 @@ class Targets(NamedTuple):
     """What the pointer knows of each article."""
 
     words: ArticleWords
-    rows: tf.Tensor  # [batch, positions, width]; the output weights of each position's piece
+    columns: tf.Tensor  # [batch, width, positions]; the output weights of each position's piece
     keys: tf.Tensor  # [batch, positions, _WIDTH]
     shares: tf.Tensor  # [batch, 1, positions]; the log of its share of that piece's probability
     binding_runs: tf.Tensor  # [batch, 1, positions]
@@ -39,7 +39,7 @@ class Pointer(T5Layer):
     def __init__(self, materials: Materials) -> None:
         super().__init__(materials, "pointer")
         width = self.sizes.width
-        self.table = materials.frozen["embedding/table" if self.sizes.tied else "output/table"]
+        self.kernel = materials.frozen["output/kernel"]
         if self.options.pointer_gen:
             self.key = self.weight("attention/key", width, _WIDTH)
             self.query = self.weight("attention/query", width, _WIDTH, initializer="zeros")
@@ -69,15 +69,15 @@ class Pointer(T5Layer):
         if self.options.pointer_gen:
             keys = self.arithmetic.dense(self._unit(encoded), read(self.key))
         runs = tf.cast(run_that_binds(articles), tf.float32)[:, None]
-        rows = tf.gather(read(self.table), pieces)
-        return Targets(ArticleWords.of(articles), rows, keys, shares[:, None], runs, others)
+        columns = self._columns(pieces)
+        return Targets(ArticleWords.of(articles), columns, keys, shares[:, None], runs, others)
 
     def call(self, states: tf.Tensor, all_cues: tf.Tensor, targets: Targets) -> tf.Tensor:
         """`states` [batch, n, width] and their cues -> energies [batch, n, positions].
 
         Coverage is still to be added.
         """
-        energies = tf.matmul(self._readout(states), targets.rows, transpose_b=True) + targets.shares
+        energies = tf.matmul(self._readout(states), targets.columns) + targets.shares
         bound = (targets.binding_runs > 0) & (all_cues % cues.RUNS >= targets.binding_runs)
         energies += tf.where(bound, _BOND, 0.0)
         unit = self._unit(states) * self.sizes.width**-0.5
@@ -92,19 +92,18 @@ class Pointer(T5Layer):
     def coverage_weight(self) -> tf.Tensor:
         return _BIAS_SCALE * read(self.coverage)
 
-    def searched_rows(self, shortlist: int) -> tf.Tensor:
+    def searched_columns(self, shortlist: int) -> tf.Tensor:
         """The output weights of the pieces that may be generated. Frequent ones come first."""
         count = -(-shortlist // BLOCK) * BLOCK
-        return read(self.table)[:count] if 0 < count < self.sizes.rows else read(self.table)
+        return read(self.kernel)[:, :count] if 0 < count < self.sizes.rows else read(self.kernel)
 
     def mixture(
         self, states: tf.Tensor, energies: tf.Tensor, targets: Targets, searched: tf.Tensor
     ) -> Mixture:
-        # With the table on the right and transposed, a product of few rows is up to 5 times slower.
-        logits = tf.matmul(searched, flatten(self._readout(states)), transpose_b=True)
-        generated, log_total = _softmax_of_others(tf.transpose(logits), targets)
+        logits = tf.matmul(flatten(self._readout(states)), searched)
+        generated, log_total = _softmax_of_others(logits, targets)
         p_gen = tf.sigmoid(log_total - tf.reduce_logsumexp(energies, axis=2))
-        attention, size = tf.nn.softmax(energies), searched.shape[0]
+        attention, size = tf.nn.softmax(energies), searched.shape[1]
         return Mixture(p_gen, generated, attention, tf.zeros_like(attention), targets.words, size)
 
     def likelihood(
@@ -115,20 +114,25 @@ class Pointer(T5Layer):
         @tf.custom_gradient
         def log_total_of(readout: tf.Tensor) -> tuple[tf.Tensor, Any]:
             # Its gradient is the expected output row, so no [tokens, vocabulary] tensor is kept.
-            logits = self.arithmetic.matmul(flatten(readout), table, transpose_b=True)
+            logits = self.arithmetic.matmul(flatten(readout), kernel)
             probs, log_total = _softmax_of_others(logits, targets)
-            expected = self.arithmetic.dense(probs, table)
+            expected = self.arithmetic.matmul(flatten(probs), kernel, transpose_b=True)
+            expected = tf.reshape(expected, tf.shape(readout))
             return log_total, lambda upstream: upstream[..., None] * expected
 
-        readout, table = self._readout(states), read(self.table)
+        readout, kernel = self._readout(states), read(self.kernel)
         log_generated, log_copied = log_total_of(readout), tf.reduce_logsumexp(energies, axis=2)
         pieces = tf.where(ids < self.sizes.rows, ids, START)
-        logit = tf.reduce_sum(readout * tf.gather(table, pieces), axis=2)
+        logit = tf.reduce_sum(readout * tf.transpose(self._columns(pieces), [0, 2, 1]), axis=2)
         logit += tf.gather(targets.others[:, 0], pieces, batch_dims=1)
         holding = tf.where(wide(ids)[..., None] == targets.words.ids[:, None], energies, MASKED)
         chosen = tf.reduce_logsumexp(tf.concat([logit[..., None], holding], 2), axis=2)
         gate = log_generated - log_copied
         return chosen - log_copied - tf.nn.softplus(gate), tf.sigmoid(gate)
+
+    def _columns(self, pieces: tf.Tensor) -> tf.Tensor:
+        """The output weights of `pieces` [batch, n]: [batch, width, n]."""
+        return tf.transpose(tf.gather(read(self.kernel), pieces, axis=1), [1, 0, 2])
 
     def _readout(self, states: tf.Tensor) -> tf.Tensor:
         return states * self.sizes.width**-0.5 if self.sizes.tied else states
