@@ -2,7 +2,7 @@
 
 python benchmarks/speed.py [--json] [--no-peers] [--articles=CORPUS] [--only=paper|real]
 
-It takes about fifteen minutes and needs a quiet machine. The first run installs the peers.
+It takes about twenty minutes and needs a quiet machine. The first run installs the peers.
 """
 
 import argparse
