@@ -19,6 +19,7 @@ from tfsumm.experiments.comparison import Comparison
 from tfsumm.experiments.comparison_report import write_reports
 from tfsumm.model import networks, roles
 from tfsumm.model.arithmetic import top_k
+from tfsumm.model.noise import Noise
 from tfsumm.storage import arrays
 from tfsumm.storage.opening import load_model
 from tfsumm.text.casing import CASINGS
@@ -144,6 +145,28 @@ def test_a_shortlist_renormalizes_over_the_first_pieces_and_the_articles_own():
     probs, ids = (part.numpy().ravel() for part in following.best(20))
     assert kept.sum() < 0.99 and ids.tolist() == np.argsort(-kept)[:20].tolist()
     np.testing.assert_allclose(probs, kept[ids] / kept.sum(), rtol=1e-3)
+
+
+@pytest.mark.parametrize("stack", ["encoder/", "decoder/"])
+def test_dropout_reaches_inside_the_layers_and_follows_the_row_not_the_shard(stack):
+    class InsideOnly(Noise):
+        def drop(self, purpose, values):
+            return super().drop(purpose, values) if purpose.startswith(stack) else values
+
+    model = tiny_t5.random_model()
+    styled = networks.network_for(model.blueprint, model.weights).in_style("target")
+    codec = networks.codec_for(model.blueprint)
+
+    def log_probs(rows, rate):
+        noise = InsideOnly(tf.constant([1, 2], tf.int64), tf.constant(rows), 2, 60, rate)
+        articles, _ = codec.articles(tf.constant(["The owl went to the market."] * len(rows)))
+        ids, encoded = articles.ids[:, None], styled.encode(articles, noise)
+        return styled.force(encoded, ids, tf.ones(ids.shape), noise=noise).log_probs.numpy()
+
+    first, second = log_probs([0, 1], 0.3)
+    assert np.abs(first - second).max() > 0.01
+    np.testing.assert_allclose(log_probs([1], 0.3)[0], second, atol=1e-4)
+    np.testing.assert_allclose(*log_probs([0, 1], 0.0), atol=1e-4)
 
 
 def test_written_gradients_equal_finite_differences():

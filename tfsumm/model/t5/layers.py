@@ -10,6 +10,7 @@ import tensorflow as tf
 from tfsumm.config import ModelOptions
 from tfsumm.model.arithmetic import Arithmetic
 from tfsumm.model.layer import NamedLayer, read
+from tfsumm.model.noise import Noise
 from tfsumm.model.pretrained import T5Sizes
 
 MASKED = -1e9
@@ -47,6 +48,14 @@ def rms_normalized(x: tf.Tensor, epsilon: float) -> tf.Tensor:
     return x * tf.math.rsqrt(tf.reduce_mean(tf.square(x), axis=-1, keepdims=True) + epsilon)
 
 
+def dropped(x: tf.Tensor, noise: Noise | None, purpose: str) -> tf.Tensor:
+    """`Noise.drop` for flat `x` [tokens, width]."""
+    if not (noise and noise.dropout):
+        return x
+    by_row = tf.reshape(x, [tf.size(noise.rows), -1, x.shape[1]])
+    return tf.reshape(noise.drop(purpose, by_row), [-1, x.shape[1]])
+
+
 class LowRankDense(T5Layer):
     """x W + (x A) B, where W is frozen and B starts at zero (Hu et al. 2021)."""
 
@@ -68,12 +77,17 @@ class Sublayer(T5Layer):
 
     def __init__(self, materials: Materials, place: str) -> None:
         super().__init__(materials, place)
-        self.scale = materials.frozen[f"{place}/norm"]
+        self.place, self.scale = place, materials.frozen[f"{place}/norm"]
         self.inward = LowRankDense(materials, f"{place}/in")
         self.outward = LowRankDense(materials, f"{place}/out")
 
     def projected(self, x: tf.Tensor) -> tf.Tensor:
         return self.inward(rms_normalized(x, self.sizes.epsilon) * read(self.scale))
+
+    def added(self, x: tf.Tensor, inner: tf.Tensor, noise: Noise | None) -> tf.Tensor:
+        """`x` plus the sublayer's own work, `inner`, projected out."""
+        inner = dropped(inner, noise, f"{self.place}/inner")
+        return x + dropped(self.outward(inner), noise, self.place)
 
 
 class Attention(Sublayer):
@@ -94,7 +108,12 @@ class Attention(Sublayer):
         return KeyValues(tf.transpose(keys, [0, 1, 3, 2]), values)
 
     def call(
-        self, x: tf.Tensor, bias: tf.Tensor, sequences: tf.Tensor, known: KeyValues | None = None
+        self,
+        x: tf.Tensor,
+        bias: tf.Tensor,
+        sequences: tf.Tensor,
+        known: KeyValues | None = None,
+        noise: Noise | None = None,
     ) -> tuple[tf.Tensor, KeyValues]:
         """Attends to `known`, and if it does not cross, to `x` after it. Returns those too.
 
@@ -107,7 +126,7 @@ class Attention(Sublayer):
             known = KeyValues(*(tf.concat(pair, 2) for pair in zip(known, new, strict=True)))
         weights = tf.nn.softmax(tf.matmul(queries, known.keys, transpose_b=not self.crosses) + bias)
         mixed = tf.transpose(tf.matmul(weights, known.values), [0, 2, 1, 3])
-        return x + self.outward(tf.reshape(mixed, [-1, self.outward.kernel.shape[0]])), known
+        return self.added(x, tf.reshape(mixed, [-1, self.outward.kernel.shape[0]]), noise), known
 
     def _heads(self, x: tf.Tensor, sequences: tf.Tensor, count: int) -> list[tf.Tensor]:
         """[tokens, count * heads * head width] -> `count` of [sequences, heads, length, width]."""
@@ -116,9 +135,9 @@ class Attention(Sublayer):
 
 
 class FeedForward(Sublayer):
-    def call(self, x: tf.Tensor) -> tf.Tensor:
+    def call(self, x: tf.Tensor, noise: Noise | None = None) -> tf.Tensor:
         wide = self.projected(x)
-        return x + self.outward(_gated_gelu(wide) if self.sizes.gated else tf.nn.relu(wide))
+        return self.added(x, _gated_gelu(wide) if self.sizes.gated else tf.nn.relu(wide), noise)
 
 
 @tf.custom_gradient

@@ -86,7 +86,7 @@ class PointerT5(Network):
         if noise:
             embedded = noise.drop("article", embedded)
         padding = tf.where(places > end, MASKED, 0.0)[:, None, None]
-        encoded = self.encoder(embedded, padding)
+        encoded = self.encoder(embedded, padding, noise=noise)
         memories = tuple(cross.remember(encoded, batch) for cross in self.decoder.crosses)
         by_position = tf.reshape(encoded, [batch, -1, self.sizes.width])[:, skipped:-1]
         return Encoded(memories, padding, self.pointer.targets(articles, by_position))
@@ -150,7 +150,7 @@ class StyledT5:
             embedded = network.embedding(seen)
             if noise:
                 embedded = noise.drop("summary", embedded)
-            states, _ = network.decoder(embedded, encoded.memories, encoded.padding)
+            states, _ = network.decoder(embedded, encoded.memories, encoded.padding, noise=noise)
             energies = network.pointer(states, all_cues, targets)
         if self._coverage is not None:
             by_row = tf.reshape(energies, [-1, shape[2], by_article[2]])

@@ -4,6 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfsumm.model.layer import read
+from tfsumm.model.noise import Noise
 from tfsumm.model.t5.layers import (
     MASKED,
     Attention,
@@ -65,13 +66,15 @@ class Encoder(_Stack):
     def __init__(self, materials: Materials) -> None:
         super().__init__(materials, "encoder", materials.sizes.encoder_layers)
 
-    def call(self, embedded: tf.Tensor, padding: tf.Tensor) -> tf.Tensor:
+    def call(
+        self, embedded: tf.Tensor, padding: tf.Tensor, noise: Noise | None = None
+    ) -> tf.Tensor:
         """[batch, length, width] -> [tokens, width]. `padding` is [batch, 1, 1, length]."""
         batch, length, _ = tf.unstack(tf.shape(embedded))
         bias = self.position_bias(length, length, both_ways=True) + padding
         x = tf.reshape(embedded, [-1, self.sizes.width])
         for attention, feed in zip(self.attentions, self.feeds, strict=True):
-            x = feed(attention(x, bias, batch)[0])
+            x = feed(attention(x, bias, batch, noise=noise)[0], noise=noise)
         return self.normalized(x)
 
 
@@ -87,6 +90,7 @@ class Decoder(_Stack):
         memories: tuple[KeyValues, ...],
         padding: tf.Tensor,
         caches: tuple[KeyValues, ...] | None = None,
+        noise: Noise | None = None,
     ) -> tuple[tf.Tensor, tuple[KeyValues, ...]]:
         """Reads `embedded` [rows, steps, width], after the steps that `caches` hold.
 
@@ -98,7 +102,9 @@ class Decoder(_Stack):
         bias = self.position_bias(steps, seen, both_ways=False)
         x, grown = tf.reshape(embedded, [-1, self.sizes.width]), []
         for n, memory in enumerate(memories):
-            x, cache = self.attentions[n](x, bias, rows, caches[n] if caches else None)
-            x = self.feeds[n](self.crosses[n](x, padding, batch, memory)[0])
+            x, cache = self.attentions[n](x, bias, rows, caches[n] if caches else None, noise=noise)
+            x = self.feeds[n](
+                self.crosses[n](x, padding, batch, memory, noise=noise)[0], noise=noise
+            )
             grown.append(cache)
         return tf.reshape(self.normalized(x), [batch, -1, self.sizes.width]), tuple(grown)
