@@ -1,5 +1,11 @@
 """The training input, against the rows that it was made from."""
 
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -8,6 +14,7 @@ from tensorflow.core.framework import graph_pb2
 from tests import support
 from tfsumm.data import batches
 from tfsumm.data.order import BatchOrder
+from tfsumm.data.prepared import PreparedExamples
 from tfsumm.model import networks
 from tfsumm.training import trainer
 from tfsumm.training.cluster import Cluster
@@ -43,6 +50,19 @@ def test_shards_of_two_merged_corpora_hold_their_rows_padded(setup):
             assert batch.weight.numpy() == pytest.approx(weights)
             seen |= set(batch.corpus.numpy())
     assert seen == {0, 1}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak of memory from /proc")
+def test_reading_a_few_examples_takes_no_memory_for_the_rest(setup, tmp_path):
+    def peak_kb():
+        return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+    folder = shutil.copytree(setup()[0].examples["source"]._tokens.parent, tmp_path / "source")
+    os.truncate(folder / "tokens", 2**30)
+    Path("/proc/self/clear_refs").write_text("5")  # the peak starts again from here
+    before = peak_kb()
+    assert len(list(PreparedExamples(folder).read(np.array([7, 3, 7])))) == 3
+    assert peak_kb() - before < 300_000
 
 
 def test_tf_data_combines_the_corpora_with_no_python(setup):

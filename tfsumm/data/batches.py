@@ -1,6 +1,6 @@
 """The training input: a tf.data pipeline for each corpus, combined and shared among replicas.
 
-NumPy decides the order of a stretch of steps beforehand, so no Python runs for a batch.
+A stretch of steps has its rows ordered and read beforehand, so no Python runs for a batch.
 """
 
 from collections.abc import Sequence

@@ -164,14 +164,22 @@ class PreparedExamples:
         return len(self.index)
 
     def read(self, numbers: np.ndarray) -> tf.data.Dataset:
-        """The examples of those `numbers`, in order, each an unbatched (Articles, Summaries)."""
-        path, size = str(self._tokens.absolute()), self._tokens.stat().st_size // 4
+        """The examples of those `numbers`, in order, each an unbatched (Articles, Summaries).
 
-        def example(start: tf.Tensor, article: tf.Tensor, summary: tf.Tensor) -> tuple[Any, ...]:
-            # tf.data's readers cannot seek. This op maps the file, so only these pages are read.
-            stored = tf.raw_ops.ImmutableConst(
-                dtype=tf.int32, shape=[size], memory_region_name=path
-            )
+        They are held in memory: tf.data's readers cannot seek, and TensorFlow copies a mapped
+        file whole when it folds constants.
+        """
+        distinct, places = np.unique(numbers, return_inverse=True)
+        index = self.index[distinct]
+        sizes = index["article"].astype(np.int64) + index["summary"]
+        starts, held = np.cumsum(sizes) - sizes, np.empty(sizes.sum(), "<i4")
+        with self._tokens.open("rb") as file:
+            for offset, start, size in zip(index["offset"], starts, sizes, strict=True):
+                file.seek(offset)
+                held[start : start + size] = np.frombuffer(file.read(4 * size), "<i4")
+
+        def example(stored: tf.Tensor, entry: tuple[tf.Tensor, ...]) -> tuple[Any, ...]:
+            start, article, summary = entry
             packed = tf.gather(stored, start + tf.range(tf.cast(article + summary, tf.int64)))
             ids, tags = packed // 2**_TAG_BITS, packed % 2**_TAG_BITS
             return (
@@ -179,6 +187,8 @@ class PreparedExamples:
                 Summaries(ids[article:], tags[article:] > 0, summary),
             )
 
-        index = self.index[numbers]
-        entries = (index["offset"] // 4, index["article"].copy(), index["summary"].copy())
-        return tf.data.Dataset.from_tensor_slices(entries).map(as_written(example))
+        entries = (starts[places], index["article"][places], index["summary"][places])
+        # As an element and not a capture, which would live as long as the process.
+        always = tf.data.Dataset.from_tensors(held).repeat()
+        paired = tf.data.Dataset.zip(always, tf.data.Dataset.from_tensor_slices(entries))
+        return paired.map(as_written(example))

@@ -19,7 +19,7 @@ from tfsumm.training.phases import Lesson, Phase
 from tfsumm.training.reward import common_words
 from tfsumm.training.train_step import Controls, StepShape, TrainStepPool
 
-_STRETCH_ROWS = 2**19  # rows whose order is worked out, and held, at a time
+_STRETCH_ROWS = 2**15  # rows that are put in order, read and held at a time
 
 
 class PhaseTrainer:
