@@ -74,7 +74,8 @@ class Encoder(_Stack):
         bias = self.position_bias(length, length, both_ways=True) + padding
         x = tf.reshape(embedded, [-1, self.sizes.width])
         for attention, feed in zip(self.attentions, self.feeds, strict=True):
-            x = feed(attention(x, bias, batch, noise=noise)[0], noise=noise)
+            x, _ = attention(x, bias, batch, noise=noise)
+            x = feed(x, noise=noise)
         return self.normalized(x)
 
 
@@ -103,8 +104,7 @@ class Decoder(_Stack):
         x, grown = tf.reshape(embedded, [-1, self.sizes.width]), []
         for n, memory in enumerate(memories):
             x, cache = self.attentions[n](x, bias, rows, caches[n] if caches else None, noise=noise)
-            x = self.feeds[n](
-                self.crosses[n](x, padding, batch, memory, noise=noise)[0], noise=noise
-            )
+            x, _ = self.crosses[n](x, padding, batch, memory, noise=noise)
+            x = self.feeds[n](x, noise=noise)
             grown.append(cache)
         return tf.reshape(self.normalized(x), [batch, -1, self.sizes.width]), tuple(grown)
