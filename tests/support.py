@@ -145,6 +145,7 @@ def prepare(given):
     parent = load_model(config.run.init_from) if config.run.init_from else None
     config = inheritance.inherit(config, given, parent) if parent else config
     preparation.prepare(config, folder, parent)
+    folder.record(config.as_dict())
     prepared = preparation.load(folder)
     return prepared, plan(config, prepared.examples, prepared.start.blueprint)
 

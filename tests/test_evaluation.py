@@ -11,7 +11,9 @@ from tfsumm import api
 from tfsumm.config import ReadOptions
 from tfsumm.data.corpus import Corpus
 from tfsumm.data.rows import Row
-from tfsumm.evaluation import metrics, scoring
+from tfsumm.evaluation import metrics
+from tfsumm.evaluation.predictions import predicted_outputs
+from tfsumm.evaluation.settings import EvaluateOptions
 from tfsumm.experiments import analysis, analysis_report
 from tfsumm.experiments.analysis_options import AnalyzeOptions
 from tfsumm.experiments.comparison import Comparison
@@ -33,7 +35,9 @@ def test_see_et_als_outputs_get_their_known_scores(shared):
         folder / "predictions.jsonl.gz",
     )
     rows = list(corpus.rows("test"))
-    (outputs,) = scoring.predicted_outputs(str(path), [corpus], "test", ReadOptions())
+    (outputs,) = predicted_outputs(
+        EvaluateOptions(predictions=path, data="x"), [corpus], ReadOptions()
+    )
     expected = {"rouge1": 39.26, "rouge2": 17.23, "rougeLsum": 36.17}
     scores = metrics.rouge_by_row(rows, [output.text for output in outputs], list(expected))
     assert {kind: scores[kind].mean() for kind in expected} == pytest.approx(expected, abs=0.01)
@@ -163,7 +167,8 @@ def test_analysis_of_a_model_and_its_page(tmp_path):
 
 def test_the_self_critic_ablation_changes_the_objective_alone_for_each_seed():
     options = CompareOptions(experiments=["self_critic"], seeds="1,2")
-    _, *runs = systems(TrainConfig.from_options({}), options, target_rows=200)
+    every = systems(TrainConfig.from_options({}), options, target_rows=200)
+    runs = [system for system in every if system.recipe != "source_only"]
     plain = {"eta_start": 0, "eta_end": 0, "ce_corpus": "both"}
     assert {run.recipe for run in runs} == {"transfer_rl"}
     assert [run.changes for run in runs] == [
@@ -193,10 +198,8 @@ def test_compare_runs_every_method_once_and_resumes(corpora, tmp_path, monkeypat
     given = support.TINY | corpora | short | own | {"experiments": "transfer,scratch,reverse,curve"}
     results = Comparison(given, support.traces()).run()
     recipes = sorted(path.parent.name.split("-")[0] for path in tmp_path.glob("*/run.json"))
-    assert (
-        recipes
-        == ["finetune"] * 2 + ["in_domain", "joint"] + ["pretrained"] * 2 + ["transfer_rl"] * 2
-    )
+    twice = ["finetune", "pretrained", "source_fitted", "transfer_rl"]
+    assert recipes == sorted(["in_domain", "joint", *twice, *twice])
     for system in results["systems"]:
         assert [corpus["count"] for corpus in system["corpora"]] == [12, 12, 5]
     test_rows = [

@@ -1,3 +1,6 @@
+import shutil
+import signal
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -10,7 +13,8 @@ from tfsumm import api
 from tfsumm.decoding.summarizer import Summarizer
 from tfsumm.serving import exporter
 from tfsumm.serving.batching_parameters import read_batching_parameters
-from tfsumm.serving.versions import Version
+from tfsumm.serving.versions import Version, Versions
+from tfsumm.storage import exports
 
 ARTICLES = [row["article"] for row in support.stories(5, seed=9)] + ["", "Où est Zoë ?"]
 
@@ -37,7 +41,7 @@ def detailed(exported):
 
 def test_each_row_has_its_own_options(detailed, model):
     found = detailed(
-        ARTICLES[:1] * 4, ["source", "", "nonsense", "target"], [0, 0, 8, -5], [0, 2, 10**9, -1]
+        ARTICLES[:1] * 4, ["source", "", "target", "target"], [0, 0, 8, -5], [0, 2, 10**9, -1]
     )
     assert all(len(values) == 4 for values in found.values())
     assert found["style"].tolist() == [b"source", b"target", b"target", b"target"]
@@ -45,6 +49,12 @@ def test_each_row_has_its_own_options(detailed, model):
         assert found["summary"][row, 0].decode() == model.summarize(ARTICLES[:1], style)[0].text
     assert found["length"][1].max() <= 2 and found["length"][2].min() >= 8
     assert len(set(found["summary"][0])) == 4 and np.all(np.diff(found["score"][0]) <= 0)
+
+
+def test_a_row_with_a_mistyped_style_comes_back_empty(detailed):
+    found = detailed(ARTICLES[:1] * 2, ["taget", "target"])
+    assert found["style"].tolist() == [b"", b"target"]
+    assert not any(found["summary"][0]) and all(found["summary"][1])
 
 
 def test_naming_a_style_changes_no_summary(model, tmp_path):
@@ -109,12 +119,44 @@ def test_a_version_appears_only_when_whole(model, tmp_path, monkeypatch):
     seen = []
 
     def write(_, folder):
-        folder.mkdir()
         seen.extend(path.name for path in tmp_path.iterdir() if path.name.isdigit())
 
     monkeypatch.setattr(exporter, "_write", write)
     assert model.export(tmp_path) == tmp_path / "8"
     assert seen == ["7"] and sorted(path.name for path in tmp_path.iterdir()) == ["7", "8"]
+
+
+def test_what_a_killed_export_left_is_removed_and_one_in_progress_is_not(tmp_path):
+    (tmp_path / ".partial-dead" / "model").mkdir(parents=True)
+    with exports.staging(tmp_path) as first, exports.staging(tmp_path):
+        assert first.is_dir() and len(list(tmp_path.iterdir())) == 2
+    with pytest.raises(api.Interrupted), exports.staging(tmp_path):
+        signal.raise_signal(signal.SIGTERM)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_full_disk_is_one_line_and_leaves_nothing(tmp_path, monkeypatch):
+    def fail(*_):
+        raise tf.errors.ResourceExhaustedError(None, None, "variables; No space left on device")
+
+    monkeypatch.setattr(tf.saved_model, "save", fail)
+    done = support.run_here("export", model=support.RELEASED / "run", export_dir=tmp_path, status=2)
+    assert "No space left on device" in done.stderr and not list(tmp_path.iterdir())
+
+
+def test_an_export_is_served_from_any_folder_and_again_when_it_is_replaced(exported, tmp_path):
+    base = tmp_path / "Projekt [2026]"
+    shutil.copytree(support.RELEASED / "run" / "export", base)
+    assert api.load(base).styles == ("source", "target")
+    served = Versions(base)
+    served.refresh()
+    first = served.current
+    served.refresh()
+    assert served.current is first and "risk" not in first.signatures["detailed"].outputs
+    shutil.rmtree(base / "1")
+    shutil.copytree(exported, base / "1")
+    served.refresh()
+    assert "risk" in served.current.signatures["detailed"].outputs
 
 
 def test_an_export_opens_as_a_model(exported, model):

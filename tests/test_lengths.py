@@ -10,7 +10,7 @@ from tfsumm.data.rows import Row
 from tfsumm.decoding.summarizer import Decoded
 from tfsumm.storage import opening
 from tfsumm.storage.trained import Style
-from tfsumm.training.validation import tune_lengths
+from tfsumm.training.validation import Trials, tune_lengths
 
 WORDS = [f"w{n}" for n in range(30)]
 START = Style("plain", 2, 30, 1.0)
@@ -46,24 +46,24 @@ class Copier:
 def test_the_best_rouge_whose_text_stays_in_shape_wins(copier, reference, expected):
     rows = [Row(0, " ".join(WORDS), (" ".join(reference),))]
     lengths = np.arange(21) + 1  # with STOP; the percentiles tried are 4, 7, 10 and 13 words
-    tuned, _ = tune_lengths(copier, rows, "target", START, lengths)
+    tuned = tune_lengths(Trials(copier, rows, "target"), START, lengths)
     assert (tuned.min_length, tuned.length_penalty) == expected
 
 
 @pytest.mark.parametrize(("usual", "least"), [(9, 2), (3, 10)])
 def test_a_trusted_start_is_tuned_only_if_it_is_out_of_shape(usual, least):
     rows = [Row(0, " ".join(WORDS), (" ".join(WORDS[:10]),))]
-    tuned, _ = tune_lengths(Copier(usual), rows, "target", START, np.arange(21) + 1, True)
+    tuned = tune_lengths(Trials(Copier(usual), rows, "target"), START, np.arange(21) + 1, True)
     assert (tuned.min_length, tuned.length_penalty) == (least, 1.0)
 
 
 def test_a_run_stores_its_tuned_lengths_with_the_model(tmp_path, monkeypatch):
     asked = []
 
-    def tune(summarizer, rows, style, start, lengths, trusts_start):
+    def tune(trials, start, lengths, trusts_start):
         assert not trusts_start  # an LSTM
-        asked.append((style, len(rows), set(lengths)))
-        return dataclasses.replace(start, min_length=4), 0.0
+        asked.append((trials.style, len(trials.of(start).summaries), set(lengths)))
+        return dataclasses.replace(start, min_length=4)
 
     monkeypatch.setattr("tfsumm.training.validation.tune_lengths", tune)
     target = support.write_rows(tmp_path / "rows.jsonl", support.stories(20, "target", 5))

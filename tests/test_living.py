@@ -15,8 +15,10 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tests import support
 from tfsumm import api
 from tfsumm.data.rows import article_hash
+from tfsumm.data.splits import Use
 from tfsumm.serving.versions import Version
 from tfsumm.storage import opening, seen
+from tfsumm.storage.formats import FORMAT_VERSION
 from tfsumm.training import run
 
 ARTICLES = [row["article"] for row in support.stories(8, seed=77)]
@@ -100,7 +102,7 @@ def test_a_new_style_is_learned_and_changes_no_summary_of_the_others(walked):
 
 def test_one_export_serves_every_style_and_selects_as_python_does(walked):
     model, long = walked[0] / "runs" / "four", reports(2, 9)
-    names = ["brief", "legal", "source", "nonesuch", "target", "brief"]
+    names = ["brief", "legal", "source", "", "target", "brief"]
     articles = [long[0]["article"], *ARTICLES[:4], long[1]["article"]]
     inputs = {"article": articles, "style": names, "min_length": [0] * 6, "max_length": [0] * 6}
     found = Version(model / "export" / "1").run("detailed", inputs)
@@ -146,8 +148,9 @@ def test_rows_once_held_out_stay_held_out(walked):
         }
         for f in (two, three)
     )
-    assert len(held) == 8 and not held & set(seen.read(three).trained_on.tolist())
-    assert not later & set(seen.read(two).trained_on.tolist())
+    assert len(held) == 8
+    for run_dir, hashes in ((three, held), (two, later)):
+        assert not seen.read(run_dir).having(np.fromiter(hashes, np.uint64), Use.TRAINED).size
 
 
 def test_a_continued_style_is_kept_only_if_it_validates_as_well(walked, tmp_path, caplog):
@@ -172,7 +175,7 @@ def test_describe_tells_each_styles_origin_and_an_export_holds_no_path(walked):
     found = json.loads(support.run_here("describe", "--json", model=export).stdout)
     weights = support.arrays(folder / "runs" / "four" / "best" / "final.npz")
     assert found["parameters"] == sum(values.size for values in weights.values())
-    assert (found["network"], found["format_version"]) == ("pointer_generator", 2)
+    assert (found["network"], found["format_version"]) == ("pointer_generator", FORMAT_VERSION)
     assert [(each["style"], each["started_from"]) for each in found["history"]] == [
         ("legal", "mine"),
         ("legal", "two"),
@@ -183,7 +186,7 @@ def test_describe_tells_each_styles_origin_and_an_export_holds_no_path(walked):
         assert str(folder).encode() not in path.read_bytes()
 
 
-def test_the_table_keeps_its_cells_and_its_limit(walked):
+def test_the_table_keeps_its_cells(walked):
     header, *rows = openpyxl.load_workbook(walked[0] / "summaries.xlsx").active.iter_rows()
     added = ["model_summary", "model_score", "unsupported", "cut", "read_share", "risk"]
     assert [cell.value for cell in header] == ["id", "text", "note", *added]
@@ -191,6 +194,22 @@ def test_the_table_keeps_its_cells_and_its_limit(walked):
     for cells, article, summary in zip(rows, ARTICLES, expected, strict=True):
         assert [cell.value for cell in cells[:4]] == ["007", article, "=1+1", summary.text]
         assert cells[2].data_type == "s" and 0 < cells[8].value < 1
+
+
+def test_a_limit_is_stored_holds_says_when_it_cuts_and_can_be_lifted(walked, tmp_path):
+    four, articles = walked[0] / "runs" / "four", [row["article"] for row in reports(8, 9)]
+    model = opening.load_model(str(four))
+    limited = summaries(four, "brief", articles)
+    unlimited = support.traces().summarizers.get(model.with_overrides({"max_chars": 0}))
+    free = list(unlimited.summarize(articles, "brief"))
+    assert max(len(s.text) for s in limited) <= 22 < max(len(s.text) for s in free)
+    # The place is the last word of every reference, so a summary without one has not ended.
+    places = ("Harbour", "Orchard", "Market", "Bridge", "Library")
+    unended = [s for s in limited if not s.text.endswith(places)]
+    assert unended and all(s.cut for s in unended)
+    more = {"target": walked[0] / "reports.csv", "target_style": "brief", "max_chars": 0}
+    prepared, _ = support.prepare(more | {"init_from": four, "run_dir": tmp_path})
+    assert prepared.start.styles["brief"].max_chars == 0
 
 
 def test_the_report_has_the_riskiest_first_and_text_as_text(walked):

@@ -13,6 +13,8 @@ from tfsumm.training.cluster import Cluster
 from tfsumm.training.loop import PhaseLoop
 from tfsumm.training.selection import Selector
 
+PRETRAINED = {"step": 6}  # the facts of the phase before
+
 
 @pytest.fixture
 def folder(tmp_path):
@@ -23,11 +25,11 @@ def folder(tmp_path):
 def run(setup, folder):
     """Runs or resumes a transfer phase, and returns the steps that were taken."""
 
-    def run(scores=None, on_step=lambda step: None, **options):
+    def run(scores=None, on_step=lambda step: None, before=PRETRAINED, **options):
         prepared, phases = setup(**{"transfer_eval_every": 1} | options)
         phase, trainer = phases["transfer"], FakeTrainer(on_step)
         validate = scripted(**scores or {"source": [0], "target": [0]})
-        selector = Selector(phase, prepared.start, folder.best("transfer"), validate, {})
+        selector = Selector(phase, prepared.start, folder.best("transfer"), validate, before)
         lengths = {"transfer": phase.steps}
         loop = PhaseLoop(phase, trainer, Cluster(1), folder, lengths, selector, None)
         loop.run(folder.newest_checkpoint())
@@ -49,6 +51,11 @@ def saved_steps(folder):
 def test_step_0_stays_best_until_beaten_and_patience_ends_the_phase(run, folder):
     assert run({"target": [30, 29, 30]}, method="finetune", patience=2) == [0, 1]
     assert best(folder) == 0 and folder.newest_checkpoint().stopped_early
+
+
+def test_random_weights_never_stay_best(run, folder):
+    run({"source": [0], "target": [9, 1]}, before={}, transfer_steps=2)
+    assert best(folder) == 1
 
 
 def test_patience_counts_from_the_best_step_and_once_zeta_has_risen(run, folder):

@@ -43,7 +43,7 @@ def examples(rows):
 
 
 def write_every_format(folder, rows):
-    records = [{"document": a, "TARGET": s.split("\n")} for a, s in rows]
+    records = [{"document": a, "ABSTRACT": s.split("\n")} for a, s in rows]
     lines = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records).encode()
     contents = {
         "a.jsonl": lines,
@@ -201,24 +201,6 @@ def test_an_empty_glob_is_an_error(tmp_path):
         read(tmp_path / "*.jsonl")
 
 
-def test_held_out_rows_depend_on_the_article_alone(tmp_path):
-    rows = support.stories(100)
-
-    def splits(order):
-        corpus = Corpus(str(support.write_rows(tmp_path / "a.jsonl", order)), ReadOptions())
-        corpus.hold_out("validation", "test")
-        return [{row.id for row in corpus.rows(split)} for split in ("train", "validation", "test")]
-
-    train, validation, test = splits(rows)
-    assert (len(train), len(validation), len(test), len(train | validation | test)) == (
-        60,
-        20,
-        20,
-        100,
-    )
-    assert splits(rows[::-1]) == [train, validation, test]
-
-
 def test_smaller_draws_lie_inside_larger_ones(corpora):
     rows = read(corpora["source"], "train")
     assert set(draw(rows, 10, 1)) < set(draw(rows, 50, 1)) != set(draw(rows, 50, 2))
@@ -292,9 +274,10 @@ def test_tfds(tfds_sets, tmp_path):
         read("tfds:manual_notes", data_dir=tmp_path)
     with pytest.raises(UserError, match="needs the Python package apache_beam"):
         read("tfds:beam_notes", data_dir=tmp_path)
-    (odd,) = read("tfds:odd_notes", data_dir=tmp_path)
-    assert (odd.article, odd.references) == ("caf\ufffd", ("One.", "Another."))
-    assert read("tfds:odd_notes", data_dir=tmp_path, encoding="cp1252")[0].article == "café"
+    with pytest.raises(UserError, match=r"row 1: not utf-8 text; .*--encoding"):
+        read("tfds:odd_notes", data_dir=tmp_path)
+    (odd,) = read("tfds:odd_notes", data_dir=tmp_path, encoding="cp1252")
+    assert (odd.article, odd.references) == ("café", ("One.", "Another."))
     assert tfds_sets.core.lazy_imports.bs4  # cnn_dailymail's download needs it
     with pytest.raises(UserError, match=r"could not be downloaded.*--data_dir"):
         read("tfds:remote_notes", data_dir=tmp_path)

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import random
 import time
 
@@ -18,7 +19,7 @@ from tfsumm.errors import UserError
 from tfsumm.evaluation.settings import EvaluateOptions
 from tfsumm.text.sentences import split_sentences
 from tfsumm.train_config import TrainConfig
-from tfsumm.training.corpora import open_corpus
+from tfsumm.training.corpora import RunCorpora, open_corpus
 
 CASES = support.ROOT / "tests" / "cases"
 ARTICLES = ("article",)
@@ -41,6 +42,16 @@ def write(folder, files):
         ("lone_cr", 2, {}),
         ("markup.jsonl", 2, {}),
         ("first_sentence.jsonl", 4, {}),
+        ("alpaca_with_text.jsonl", 3, {}),
+        ("chat_messages.jsonl", 3, {}),
+        ("saved_to_disk", 3, {}),
+        ("list_in_cell.csv", 3, {}),
+        ("upper_s_tags", 3, {}),
+        ("literal_tags.jsonl", 1, {}),
+        *(
+            ("label_studio.json", 3, {"article_field": "data.text", "summary_field": path})
+            for path in ("annotations.result.value.text", "annotations.0.result.0.value.text.0")
+        ),
     ],
 )
 def test_the_first_sentence_is_the_reference(case, count, options):
@@ -48,13 +59,14 @@ def test_the_first_sentence_is_the_reference(case, count, options):
     assert (scores["count"], scores["rouge1"]) == (count, 100)
 
 
-def test_a_list_of_summaries_is_refused_or_remarked_on_until_a_flag_settles_it(tmp_path, caplog):
-    with pytest.raises(UserError, match="--summary_list=alternatives"):
-        read(CASES / "alternative_targets.jsonl")
+def test_a_list_of_summaries_is_refused_until_a_flag_or_its_name_settles_it(tmp_path):
+    for case in ("alternative_targets.jsonl", "alternatives.jsonl"):
+        with pytest.raises(UserError, match="--summary_list=alternatives"):
+            read(CASES / case)
     (row,) = read(CASES / "alternative_targets.jsonl", summary_list="sentences")
     assert row.references == ("Owls hunt mice.\nNight birds eat small rodents.",)
     path = support.write_rows(tmp_path / "a.jsonl", [{"text": "x", "ABSTRACT": ["A.", "B."]}])
-    assert pairs(path) == [("x", "A.\nB.")] and "--summary_list" in caplog.text
+    assert pairs(path) == [("x", "A.\nB.")]
 
 
 def predicted(case):
@@ -86,6 +98,8 @@ def test_files_of_one_name_get_two_ids():
     [
         ("One .<q>Two.<n>Three<BR>Four", "One .\nTwo.\nThree\nFour"),
         ("<s> One </s> <s> Two </s>", "One\nTwo"),
+        ('Press "<q>" or `<br>`, as the <br> tag does.', None),
+        ("<S> One </S> <S> Two </S>", "One\nTwo"),
         ("Run head -n <n> on a List<t>.", None),
         ("He said.<q>No</q> and <s>struck</s> it", None),
     ],
@@ -174,6 +188,7 @@ def test_keys_are_ids_and_a_flag_names_another_id(tmp_path):
     [
         ("a.tsv", "text\na, b\nc\n", ["a, b", "c"]),
         ("a.txt", "Dear all, the text, as agreed\nfollows.", None),
+        ("a.txt", "Ann\tWe ship on Friday.\nBob\tAgreed.\nAnn\tGood.\n", None),
         ("a.txt", "\tIndented.\n\tSo is this.\n", None),
     ],
 )
@@ -215,9 +230,9 @@ def test_a_table_that_a_library_wrote_reads_back_as_it_was(seed, tmp_path):
         assert found == [(r["id"], r["article"], r["summary"]) for r in records], path.name
 
 
-def test_a_comma_in_a_files_name_does_not_split_it(tmp_path):
+def test_a_comma_within_quotes_does_not_split_it(tmp_path):
     first, second = (write(tmp_path, {name: TABLE}) / name for name in ("Smith, J.csv", "b.csv"))
-    given = flagfiles.parse([f"--data={first},{second}", "--baseline=lead1"], [EvaluateOptions])
+    given = flagfiles.parse([f'--data="{first}",{second}', "--baseline=lead1"], [EvaluateOptions])
     assert EvaluateOptions.pick(given).data == (str(first), str(second))
 
 
@@ -226,12 +241,12 @@ def test_each_corpus_has_its_own_encoding_and_errors_name_its_own_flags(tmp_path
     for path, encoding in zip(corpora.values(), ("utf-8", "cp1252"), strict=True):
         path.write_text("text,summary\ncafé,a\nthé,b\nnoël,c\n", encoding)
     with pytest.raises(UserError, match="with --target_encoding"):
-        open_corpus(TrainConfig.from_options(corpora), "target")
+        RunCorpora(TrainConfig.from_options(corpora))
     config = TrainConfig.from_options(corpora | {"target_encoding": "cp1252"})
     source, target = (list(open_corpus(config, role).rows("train")) for role in corpora)
     assert source == target and source
     with pytest.raises(UserError, match="with --source_article_field"):
-        open_corpus(TrainConfig.from_options(corpora | {"source_article_field": "x"}), "source")
+        RunCorpora(TrainConfig.from_options(corpora | {"source_article_field": "x"}))
 
 
 @pytest.mark.parametrize(
@@ -281,3 +296,68 @@ def test_predictions_with_no_ids_go_in_order_across_corpora_and_must_be_as_many(
     for predictions in (first[:1], second + first):
         with pytest.raises(UserError, match=r"has no ids, and \d summaries for 2 rows"):
             scored(tmp_path, [first], predictions)
+
+
+@pytest.mark.parametrize(
+    ("case", "count"),
+    [("header_stolen.csv", 5), ("title_document.xlsx", 2), ("title_summary.xlsx", 1)],
+)
+def test_a_title_or_a_row_with_a_usual_name_is_not_the_header(case, count):
+    rows = read(CASES / case, needs=ARTICLES)
+    assert len(rows) == count and all(" called " in row.article for row in rows)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_header_is_found_below_any_title_and_above_any_rows(seed, tmp_path):
+    dice, text = random.Random(seed), io.StringIO()
+    usual = ["article", "Text", "Document", "Summary", "abstract", "id"]
+    titles = [[dice.choice(usual)], [dice.choice(usual), "Q3"], ["Owner", "Ann"], []]
+    names = dice.sample(["text", "kind", "day"], 3)
+    articles = [row["article"] for row in support.stories(4, seed=seed)]
+    lines = [[a if name == "text" else dice.choice(usual) for name in names] for a in articles]
+    csv.writer(text).writerows([*dice.sample(titles, dice.randrange(5)), names, *lines])
+    path = write(tmp_path, {"a.csv": text.getvalue()}) / "a.csv"
+    assert [row.article for row in read(path, needs=ARTICLES)] == articles
+
+
+@pytest.mark.parametrize(
+    ("case", "cause"),
+    [
+        ("formula_uncached.xlsx", "row 2: 'article' is a formula with no stored value"),
+        ("renamed_field.jsonl", r"jsonl:2: this row has no article, and has 'body'"),
+        ("label_studio.json", r"'data\.text'; name it with --article_field"),
+    ],
+)
+def test_what_would_give_empty_articles_is_refused(case, cause):
+    with pytest.raises(UserError, match=cause):
+        read(CASES / case, needs=ARTICLES)
+
+
+def test_articles_that_end_in_their_summary_are_remarked_on(caplog):
+    read(CASES / "alpaca_with_text.jsonl", article_field="text")
+    assert "end in their own summary" in caplog.text
+
+
+@pytest.mark.parametrize("cell", ["['a b' 'c']", '["a b", "c"]', "['a b',\n 'c']"])
+def test_a_list_in_a_cell_is_a_list_however_it_was_printed(cell, tmp_path):
+    with (tmp_path / "a.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([["text"], [cell], ["[sic] 'a'"]])
+    assert [r.article for r in read(tmp_path / "a.csv", needs=ARTICLES)] == ["a b\nc", "[sic] 'a'"]
+
+
+def summarized_ids(path, **options):
+    done = support.run_here("summarize", model=support.RELEASED / "run", input=path, **options)
+    return [row["id"] for row in support.json_lines(done.stdout)]
+
+
+def test_a_folder_of_documents_is_summarized_whole_and_a_corpus_by_its_test_split(corpora):
+    assert summarized_ids(CASES / "monthly") == ["all_claims", "feb", "jan", "test_results"]
+    assert summarized_ids(CASES / "monthly", split="test") == ["test_results"]
+    assert len(summarized_ids(corpora["target"])) == 12
+    options = {"model": support.RELEASED / "run", "input": CASES / "notes_and_index"}
+    assert "both texts, such as a.txt" in support.run_here("summarize", status=2, **options).stderr
+
+
+def test_a_name_that_is_not_utf_8_or_has_brackets_is_read(tmp_path):
+    folder = write(tmp_path / "Projekt [2026]", {os.fsdecode(b"caf\xe9.txt"): "The owl went."})
+    assert summarized_ids(folder / "*.txt") == [os.fsdecode(b"caf\xe9.txt")]

@@ -8,8 +8,9 @@ import pytest
 
 from tests import support
 from tfsumm import api
-from tfsumm.config import FORMAT_1_VALUES
+from tfsumm.data.splits import Use
 from tfsumm.serving.versions import Version
+from tfsumm.storage import arrays, formats, seen
 from tfsumm.storage.opening import load_model
 from tfsumm.train_config import TrainConfig
 
@@ -42,6 +43,9 @@ def test_the_server_loads_the_export(released):
 def test_the_run_resumes_to_the_weights_that_its_own_version_reached(tmp_path, caplog):
     recorded = json.loads((support.RELEASED / "resumed.json").read_text())
     folder = shutil.copytree(support.RELEASED / "run", tmp_path / "run")
+    # The record is of a phase of nine steps. Making one longer no longer winds its schedule back.
+    state, facts = arrays.load(path := folder / "checkpoints" / "coverage-5.npz")
+    arrays.save(path, state, facts | {"lengths": facts["lengths"] | {"coverage": 9}})
     support.train_here({"run_dir": folder, "tokenizer": "words", "coverage_steps": 9})
     assert "Resuming coverage at step 5" in caplog.text
     expected = support.arrays(support.RELEASED / "resumed.npz")
@@ -56,9 +60,21 @@ def test_the_run_resumes_to_the_weights_that_its_own_version_reached(tmp_path, c
         assert [[s.text, pytest.approx(s.score, abs=1e-5)] for s in found] == recorded[style]
 
 
+@pytest.mark.parametrize("network", ["lstm", "t5"])
+def test_a_stopped_run_of_format_2_resumes_to_the_weights_that_it_reached(network, tmp_path):
+    released = support.RELEASED.parent / "format-2" / f"stopped-{network}"
+    folder = shutil.copytree(released / "run", tmp_path / "run")
+    before = seen.read(folder)
+    support.train_here({"run_dir": folder})
+    expected = support.arrays(released / "resumed.npz")
+    state = support.arrays(folder / "checkpoints" / "transfer-8.npz")
+    support.assert_same_arrays({name: state[name] for name in expected}, expected, 1e-4)
+    assert {Use.TRAINED, Use.VALIDATED} == set(before.uses) == set(seen.read(folder).uses)
+
+
 def test_every_later_option_has_a_value_for_format_1():
     stored = json.loads((support.RELEASED / "run" / "run.json").read_text())["options"]
-    assert set(TrainConfig.from_options({}).as_dict()) - set(stored) == set(FORMAT_1_VALUES)
+    assert set(TrainConfig.from_options({}).as_dict()) == set(formats.run_options(stored))
 
 
 @pytest.mark.parametrize(

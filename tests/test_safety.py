@@ -1,5 +1,6 @@
 """Nothing of the user's is lost, no score is on training rows, and a host program is left alone."""
 
+import json
 import os
 import random
 import shutil
@@ -10,6 +11,8 @@ import pytest
 
 from tests import support
 from tfsumm import analyze, api, command, files, summarize
+from tfsumm.data.rows import article_hash
+from tfsumm.data.splits import Use
 from tfsumm.experiments.comparison import Comparison
 from tfsumm.storage import seen
 from tfsumm.storage.opening import load_model
@@ -25,7 +28,7 @@ def no_command_line(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "output", ["p.source", "p.target", "link", "hard", "run/run.json", "a.cfg"]
+    "output", ["p.source", "p.target", "link", "hard", "no/../p.source", "run/run.json", "a.cfg"]
 )
 def test_summarize_writes_over_nothing_that_it_reads(output, tmp_path):
     for name in ("p.source", "p.target", "a.cfg"):
@@ -34,12 +37,12 @@ def test_summarize_writes_over_nothing_that_it_reads(output, tmp_path):
     os.link(tmp_path / "p.source", tmp_path / "hard")
     sys.argv.append(f"--flagfile={tmp_path / 'a.cfg'}")
     model = shutil.copytree(PARENT, tmp_path / "run")
-    before = (tmp_path / output).read_bytes()
+    before = (tmp_path / output).resolve().read_bytes()
     with pytest.raises(api.UserError, match="would overwrite an input"):
         summarize.main(
             {"model": model, "input": tmp_path / "p.source", "output": tmp_path / output}
         )
-    assert (tmp_path / output).read_bytes() == before
+    assert (tmp_path / output).resolve().read_bytes() == before
 
 
 def test_analyze_and_compare_do_not_either(corpora, tmp_path):
@@ -84,24 +87,40 @@ def test_training_leaves_the_hosts_generators_alone(on_one_file):
     assert on_one_file[2] == (random.Random(5).random(), np.random.RandomState(5).random())
 
 
-def test_rows_that_a_model_trained_on_are_no_test(on_one_file, corpora, tmp_path, caplog):
+def test_rows_that_a_model_has_met_are_no_test(on_one_file, corpora, tmp_path, caplog):
     data, run, _ = on_one_file
-    with pytest.raises(api.UserError, match=r"trained on all 40 test rows .*--report_split=test"):
-        Comparison(corpora | {"source": data, "init_from": run, "run_dir": tmp_path})
+    with pytest.raises(api.UserError, match=r"has met all 2 rows .*--split=validation"):
+        rows = json.loads((run / "prepared" / "validation.json").read_text())["source"][:2]
+        held = [{"article": article, "summary": "x"} for _, article, _ in rows]
+        api.evaluate(support.write_rows(tmp_path / "held.jsonl", held), model=run)
+    # Of the 40 rows that were held out, 8 chose the checkpoint.
+    (scores,) = api.evaluate(data, model=run)["corpora"]
+    assert scores["count"] == 32 and scores["overlap_ruled_out"]
+    assert "168 of 200 test articles of all.jsonl are not scored" in caplog.text
 
     # A model also knows the rows of the one that it started from.
     child = {"init_from": run, "target": corpora["target"], "run_dir": tmp_path / "child"}
     support.prepare(support.TINY | child)
-    assert len(seen.read(tmp_path / "child").trained_on) == len(seen.read(run).trained_on) + 40
+    trained = [(seen.read(f).uses == Use.TRAINED).sum() for f in (run, tmp_path / "child")]
+    assert trained == [160, 200]
 
 
-def test_evaluate_leaves_them_out_for_an_export_too(exported, tmp_path, caplog):
-    trained_on = support.stories(2, "target")
-    data = support.write_rows(tmp_path / "a.jsonl", trained_on + ROWS)
-    assert api.evaluate(data, model=exported)["corpora"][0]["count"] == 3
-    assert "2 of 5 test articles of a.jsonl are also in the training data" in caplog.text
-    with pytest.raises(api.UserError, match="--split=train"):
-        api.evaluate(support.write_rows(data, trained_on), model=exported)
+def test_compare_scores_no_test_row_that_is_a_training_row_too(corpora, tmp_path):
+    target = shutil.copytree(corpora["target"], tmp_path / "target")
+    support.write_rows(target / "test.jsonl", support.stories(2, "target"))
+    with pytest.raises(api.UserError, match="has met all 2 rows of target"):
+        Comparison(corpora | {"target": target, "run_dir": tmp_path})
+
+
+def test_an_export_knows_its_rows_only_within_its_run(exported, tmp_path, caplog):
+    data = support.write_rows(tmp_path / "a.jsonl", support.stories(2, "target") + ROWS)
+    for model, count in ((PARENT / "export", 3), (exported, 5)):
+        assert "cannot rule out overlap" not in caplog.text
+        (scores,) = api.evaluate(data, model=model)["corpora"]
+        assert (scores["count"], scores["overlap_ruled_out"]) == (count, count == 3)
+    assert "cannot rule out overlap" in caplog.text
+    key = article_hash(support.stories(1, "target")[0]["article"]).to_bytes(8, "little")
+    assert not any(key in p.read_bytes() for p in exported.rglob("*") if p.is_file())
 
 
 def test_a_changed_corpus_is_noticed(on_one_file):

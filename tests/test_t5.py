@@ -1,6 +1,7 @@
 """The pre-trained network, on a tiny checkpoint."""
 
 import json
+import re
 import shutil
 import socket
 
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from safetensors.numpy import load_file, save_file
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from tests import support, tiny_t5
 from tfsumm import api
@@ -22,8 +24,10 @@ from tfsumm.model.arithmetic import top_k
 from tfsumm.model.noise import Noise
 from tfsumm.storage import arrays
 from tfsumm.storage.opening import load_model
+from tfsumm.storage.run_folder import RunFolder
 from tfsumm.text.casing import CASINGS
 from tfsumm.text.vocabulary import START
+from tfsumm.train_config import TrainConfig
 from tfsumm.training.cluster import Cluster
 from tfsumm.training.trainer import PhaseTrainer
 
@@ -209,6 +213,20 @@ def adapted(corpora, tmp_path_factory):
     return folder
 
 
+def test_a_checkpoint_with_no_flagfile_trains_by_the_recipe_that_ships(corpora, tmp_path):
+    support.train_here(
+        {"init_from": tiny_t5.checkpoint(), "target": corpora["target"], "run_dir": tmp_path}
+    )
+    options = RunFolder(tmp_path).config_for({}).as_dict()
+    recipe = support.flagfile("t5_small.cfg") | {"init_from": str(tiny_t5.checkpoint())}
+    assert options == options | TrainConfig.from_options(options | recipe).as_dict()
+    events = EventAccumulator(str(tmp_path / "tensorboard")).Reload()
+    first, *_, last = (
+        tf.make_ndarray(each.tensor_proto) for each in events.Tensors("validation_loss/target")
+    )
+    assert last < first - 0.3
+
+
 def test_it_learns_from_a_target_alone_and_stores_the_checkpoint_once(adapted, bare):
     model, facts = load_model(str(adapted)), arrays.load(adapted / "best" / "transfer.npz")[1]
     assert facts["step"] > 0 and facts["score"] > 20
@@ -289,8 +307,13 @@ def test_compare_needs_no_source_and_trains_no_t5_from_nothing(corpora, tmp_path
     results = Comparison(given | {"experiments": "transfer"}, support.traces()).run()
     rouge = {system["name"]: system["corpora"][0]["rouge1"] for system in results["systems"]}
     untrained = rouge["source only (out-of-domain)"]
-    assert min(rouge["TransferRL"], rouge["fine-tune (mix-domain)"]) > untrained + 5
-    assert "target (target)" in write_reports(results, tmp_path)
+    assert (
+        min(rouge["cross-entropy, in the style's own weights"], rouge["fine-tune (mix-domain)"])
+        > untrained + 5
+    )
+    report = write_reports(results, tmp_path)
+    assert "target (target)" in report and "TransferRL" not in report
+    assert re.search(r"source only.*not trained.*\n\| fine-tune.*transfer 20", report)
 
 
 def test_analyze_reads_it(adapted, corpora):

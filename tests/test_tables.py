@@ -3,11 +3,13 @@
 import csv
 import datetime
 import random
+import zipfile
 
 import openpyxl
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
+import xlsxwriter
 
 from tests import support
 from tfsumm.api import UserError
@@ -15,7 +17,9 @@ from tfsumm.config import ReadOptions
 from tfsumm.data.corpus import Corpus
 from tfsumm.data.table_output import Table
 
+CASES = support.ROOT / "tests" / "cases"
 AWKWARD = [
+    "<r>x</r>",
     "007",
     "=1+1",
     "+cmd",
@@ -40,6 +44,12 @@ def written(source, output, added="model_summary"):
     with output.open("wb") as file:
         table.write(file, ((row, [row.article.upper()]) for row in rows))
     return output
+
+
+def as_csv(source, folder):
+    """The input's columns, as a CSV output has them."""
+    with written(source, folder / "o.csv").open(newline="", encoding="utf-8-sig") as file:
+        return [line[:-1] for line in csv.reader(file)]
 
 
 def save_csv(path, lines):
@@ -118,6 +128,12 @@ def test_a_workbook_is_read_as_it_looks(tmp_path, caplog):
     assert rows == [("007", "One.", "1"), (8, "2024", ""), (2, "c", "d")]
     assert "passed over" in caplog.text and "'notes'" in caplog.text
     assert openpyxl.load_workbook(written(path, tmp_path / "o.xlsx")).active["D2"].value == day
+    assert as_csv(path, tmp_path) == [
+        ["ID", "Article", "Summary", "day", "sheet", "text"],
+        ["007", "One.", "1", "2024-05-01 00:00:00", "may", ""],
+        ["8", "2024", "", "", "may", ""],
+        ["", "", "d", "", "june", "c"],
+    ]
 
 
 def test_what_cannot_be_read_or_held_is_refused_by_its_cause(tmp_path):
@@ -129,3 +145,72 @@ def test_what_cannot_be_read_or_held_is_refused_by_its_cause(tmp_path):
         with pytest.raises(UserError, match=cause):
             written(tmp_path / name, tmp_path / "out.xlsx")
     assert not (tmp_path / "out.xlsx").exists()
+
+
+def test_cells_pass_through_as_the_workbook_showed_them(tmp_path):
+    assert [line[0] for line in as_csv(CASES / "merged.xlsx", tmp_path)[1:]] == ["Acme"] * 3
+    shown = ["2024-03-04", "15%", "00501", "$1,234.50", "09:30:00", "30:00:00", "True", "open"]
+    assert as_csv(CASES / "types.xlsx", tmp_path)[1][1:10] == [*shown, "012-34-5678"]
+    theirs, ours = (
+        [
+            (c.value, c.number_format, c.hyperlink and c.hyperlink.target)
+            for c in book.active[2][:10]
+        ]
+        for book in map(
+            openpyxl.load_workbook,
+            (CASES / "types.xlsx", written(CASES / "types.xlsx", tmp_path / "o.xlsx")),
+        )
+    )
+    assert ours == theirs
+
+
+@pytest.mark.parametrize("kind", ["csv", "xlsx", "parquet"])
+@pytest.mark.parametrize(
+    ("case", "column", "expected"),
+    [
+        ("nanos.parquet", "at", None),
+        ("surrogate.jsonl", "preview", "cut \\ud83d"),
+        ("bigint_and_float.jsonl", "k", "1152921504606846976"),
+    ],
+)
+def test_a_side_column_that_the_format_cannot_take_is_kept(case, column, expected, kind, tmp_path):
+    if not expected:
+        expected = pyarrow.parquet.read_table(CASES / case)[column].cast("string")[0].as_py()
+    output = written(CASES / case, tmp_path / f"o.{kind}")
+    if kind == "parquet":
+        found = pyarrow.parquet.read_table(output)[column].cast("string")[0].as_py()
+    else:
+        is_csv = kind == "csv"
+        lines = (
+            as_csv(CASES / case, tmp_path)
+            if is_csv
+            else openpyxl.load_workbook(output).active.values
+        )
+        found = dict(zip(*list(lines)[:2], strict=True))[column]
+    assert found == expected
+
+
+def test_escapes_and_long_numbers_survive_a_workbook(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "in.xlsx") as workbook:  # it shares strings, as Excel does
+        workbook.add_worksheet().write_column(0, 0, ["Article", "col_x0020_name", "#N/A"])
+    rows = Corpus(str(tmp_path / "in.xlsx"), ReadOptions()).rows("test", ("article",))
+    assert [row.article for row in rows] == ["col_x0020_name", ""]
+    long = "0.12345678901234567890123"
+    (tmp_path / "in.jsonl").write_text(f'{{"text": "a", "x": {long}, "y": {0.1 + 0.2}}}')
+    sheet = openpyxl.load_workbook(written(tmp_path / "in.jsonl", tmp_path / "o.xlsx")).active
+    assert (sheet["B2"].value, sheet["C2"].value) == (long, 0.1 + 0.2)
+
+
+def test_a_strict_workbook_and_a_cell_of_many_emoji_are_refused(tmp_path):
+    with (
+        zipfile.ZipFile(CASES / "merged.xlsx") as usual,
+        zipfile.ZipFile(tmp_path / "strict.xlsx", "w") as strict,
+    ):
+        namespace = b"schemas.openxmlformats.org/spreadsheetml/2006"
+        for name in usual.namelist():
+            content = usual.read(name).replace(namespace, b"purl.oclc.org/ooxml/spreadsheetml")
+            strict.writestr(name, content)
+    save_csv(tmp_path / "emoji.csv", [["text"], ["😀" * 20_000]])
+    for name, cause in {"strict.xlsx": "Strict Open XML", "emoji.csv": "over 32,767"}.items():
+        with pytest.raises(UserError, match=cause):
+            written(tmp_path / name, tmp_path / "out.xlsx")

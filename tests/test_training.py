@@ -35,7 +35,7 @@ def train(tmp_path, corpora):
 
 
 def best_step(folder, phase):
-    return arrays.load(opening.best_path(folder, phase))[1]["step"]
+    return arrays.load_facts(RunFolder(folder).best(phase))["step"]
 
 
 def test_the_papers_flagfile_runs_shrunk_on_two_devices(corpora, tmp_path):
@@ -129,7 +129,7 @@ def test_the_self_critic_phase_raises_the_reward_with_no_cross_entropy(train, tm
         "transfer_lr": 0.02,
         "filler_share": 0,
     }
-    train(pretrain_steps=6, **critic, rl_samples=4, rl_baseline="leave_one_out")
+    train(pretrain_steps=1, **critic, rl_samples=4, rl_baseline="leave_one_out")
     events = EventAccumulator(str(tmp_path / "run" / "tensorboard"), {"tensors": 0}).Reload()
     rewards = [tf.make_ndarray(e.tensor_proto) for e in events.Tensors("sampled_reward/source")]
     assert len(rewards) == 6 and rewards[-1] > rewards[0] + 0.1
@@ -139,7 +139,8 @@ def test_the_self_critic_phase_raises_the_reward_with_no_cross_entropy(train, tm
 def test_extending_the_vocabulary_keeps_old_rows_and_frozen_layers_stay(train, tmp_path):
     rows = [row | {"summary": "A QUOKKA"} for row in support.stories(3, "target")]
     support.write_rows(tmp_path / "few" / "train.jsonl", [*rows, {"article": "", "summary": "x"}])
-    support.write_rows(tmp_path / "few" / "dev.jsonl", rows)
+    others = [row | {"summary": "A QUOKKA"} for row in support.stories(3, "target", 1)]
+    support.write_rows(tmp_path / "few" / "dev.jsonl", others)
     options = {
         "extend_vocab": 5,
         "freeze": "embedding,encoder",
@@ -215,8 +216,9 @@ def test_word_vectors(tmp_path):
 
 
 def test_hua_and_wangs_flagfile_pretrains_on_articles_with_no_summaries(corpora, tmp_path, caplog):
+    held = support.stories(3, seed=1) + support.stories(3, "target", 2)  # validation and test rows
     articles = support.write_rows(
-        tmp_path / "raw.jsonl", [{"text": r["article"]} for r in support.stories(17)]
+        tmp_path / "raw.jsonl", [{"text": r["article"]} for r in support.stories(17) + held]
     )
     steps = {"extract_steps": 2, "pretrain_steps": 0, "transfer_steps": 2, "min_dec_steps": 1}
     paper = flagfiles.parse(["--flagfile=paper_hua_wang.cfg"], TRAIN_GROUPS)

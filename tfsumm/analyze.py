@@ -10,11 +10,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from tfsumm import command, runtime
+from tfsumm import command, files, runtime
 from tfsumm.config import ReadOptions
 from tfsumm.data.corpus import Corpus
 from tfsumm.experiments.analysis_options import AnalyzeOptions
-from tfsumm.storage import opening
+from tfsumm.storage import opening, seen
 from tfsumm.storage.run_folder import RunFolder
 
 
@@ -34,7 +34,8 @@ def main(given: dict[str, Any]) -> None:
     from tfsumm.experiments import analysis, analysis_report
 
     results = analysis.analyze(options, read, summaries)
-    analysis_report.write_page(results, Path(options.html).expanduser())
+    page = Path(options.html).expanduser()
+    analysis_report.write_page(results, page, files.audience(corpora, page))
     command.show(json.dumps(results) if options.json else analysis_report.as_text(results))
 
 
@@ -51,7 +52,7 @@ def _training_summaries(options: AnalyzeOptions, read: ReadOptions) -> Iterable[
     folder = RunFolder(options.model)
     if not folder.prepared.is_dir():
         return None
-    corpora = RunCorpora(folder.config_for({}))
+    corpora = RunCorpora(folder.config_for({}), seen.read(folder.path))
     return (row.summary for role in corpora.corpora for row in corpora.training_rows(role))
 
 

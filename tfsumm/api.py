@@ -15,7 +15,6 @@ from tfsumm.data.rows import make_row
 from tfsumm.errors import Interrupted, ServerError, TrainingError, UserError
 from tfsumm.evaluation.settings import EvaluateOptions
 from tfsumm.options import refuse_unknown
-from tfsumm.storage import seen
 from tfsumm.storage.description import describe
 from tfsumm.storage.opening import load_model
 from tfsumm.train_config import TRAIN_GROUPS
@@ -57,8 +56,8 @@ def _summary(found: Any) -> Summary:
 class Model:
     """A trained summarizer. `load` makes one."""
 
-    def __init__(self, summarizer: Any, trained_on: Any = None) -> None:
-        self._summarizer, self._trained_on = summarizer, trained_on
+    def __init__(self, summarizer: Any) -> None:
+        self._summarizer = summarizer
 
     @property
     def styles(self) -> tuple[str, ...]:
@@ -66,6 +65,7 @@ class Model:
 
     def summarize(self, articles: Iterable[str], style: str | None = None) -> list[Summary]:
         """A summary of each article, in order. The default style is the first adapted one."""
+        runtime.refuse_forked_child()
         return list(map(_summary, self._summarizer.summarize(_checked(articles), style)))
 
     def describe(self) -> dict[str, Any]:
@@ -76,16 +76,18 @@ class Model:
         """Writes a SavedModel as the next numbered folder of `export_dir`, and returns it."""
         from tfsumm.serving.exporter import export
 
-        return export(self._summarizer, Path(export_dir), self._trained_on)
+        runtime.refuse_forked_child()
+        return export(self._summarizer, Path(export_dir).expanduser())
 
 
 def load(model: _Path, **options: Any) -> Model:
     """Opens a run folder, an export, hf:NAME or a T5's folder. `options` override its search."""
+    runtime.refuse_forked_child()
     refuse_unknown(options, *OVERRIDES)
     trained = load_model(os.fspath(model)).with_overrides(options)
     from tfsumm.decoding.summarizer import Summarizer
 
-    return Model(Summarizer(trained), seen.read(os.fspath(model)))
+    return Model(Summarizer(trained))
 
 
 def train(flagfile: _Path | Sequence[_Path] = (), **options: Any) -> Path | None:
@@ -94,6 +96,7 @@ def train(flagfile: _Path | Sequence[_Path] = (), **options: Any) -> Path | None
     Returns:
       The export's folder, or None on a worker that is not the chief.
     """
+    runtime.refuse_forked_child()
     paths = [flagfile] if isinstance(flagfile, str | os.PathLike) else flagfile
     given = flagfiles.parse([f"--flagfile={os.fspath(path)}" for path in paths], TRAIN_GROUPS)
     for name, value in options.items():
@@ -105,6 +108,7 @@ def train(flagfile: _Path | Sequence[_Path] = (), **options: Any) -> Path | None
 
 def evaluate(data: _Path | Sequence[_Path], **options: Any) -> dict[str, Any]:
     """Scores a `model`, `predictions` or a `baseline`, as `evaluate --json` does."""
+    runtime.refuse_forked_child()
     refuse_unknown(options, EvaluateOptions, ReadOptions, *OVERRIDES)
     from tfsumm.evaluation.evaluator import evaluate
 

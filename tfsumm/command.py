@@ -8,7 +8,7 @@ import sys
 import textwrap
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from tfsumm import files, flagfiles
 from tfsumm.errors import Interrupted, ServerError, TrainingError, UserError
@@ -28,11 +28,9 @@ def run(
     The help leads with the flags named in `first`. It leaves out the `unlisted` ones, which are
     taken so that one flagfile can serve several commands.
     """
-    if {"-h", "--help", "--helpfull", "--helpshort"} & set(sys.argv[1:]):
-        print(_help(description or "", groups, first.split(), unlisted))
-        return
     # Tables quote the user's text, which the terminal's encoding may not hold.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    sys.stderr = _Diagnostics(sys.stderr)
     log = logging.getLogger("tfsumm")
     handler = logging.StreamHandler()
     handler.setFormatter(_PrintableLines())
@@ -40,12 +38,16 @@ def run(
     log.setLevel(logging.INFO)
     log.propagate = False
     try:
-        given = flagfiles.parse(sys.argv[1:], groups)
-        for group in groups:
-            group.pick(given)
-        main(given)
-    except BrokenPipeError:  # the reader, such as `head`, has all that it wants
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if {"-h", "--help", "--helpfull", "--helpshort"} & set(sys.argv[1:]):
+            print(_help(description or "", groups, first.split(), unlisted))
+        else:
+            given = flagfiles.parse(sys.argv[1:], groups)
+            for group in groups:
+                group.pick(given)
+            main(given)
+        sys.stdout.flush()
+    except BrokenPipeError:  # the results' reader, such as `head`, has all that it wants
+        _discard(sys.stdout)
     except (UserError, ServerError, OSError) as error:
         _fail(f"error: {error}", 2)
     except TrainingError as error:
@@ -54,6 +56,28 @@ def run(
         _fail(str(error), 128 + error.signal_number)
     except KeyboardInterrupt:
         _fail("Interrupted.", 130)
+
+
+class _Diagnostics:
+    """Standard error. The work goes on when its reader has left, as `head` does."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        try:
+            self._stream.write(text)
+            self._stream.flush()
+        except BrokenPipeError:
+            _discard(self._stream)
+        return len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+def _discard(stream: TextIO) -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def guard(flag: str, output: str, *reads: str | Path) -> None:

@@ -17,27 +17,6 @@ MODEL_HELP = "A run folder, an export, a folder of exports, hf:NAME or a T5 chec
 # The source and the target each have their own flag for these.
 PER_CORPUS = ("article_field", "summary_field", "encoding", "summary_list")
 DEFAULT_STEPS = {"pretrain": 1500, "transfer": 150, "coverage": 30}
-# What a run or a model of format 1 has for each option that it does not record.
-FORMAT_1_VALUES: dict[str, Any] = {
-    "tokenizer_version": 1,
-    "rank": 8,
-    "prefer_supported": False,
-    "stop_after": 0,
-    "filler_share": 0.0,
-    "id_field": "",
-    "summary_list": "auto",
-    "quotes": "auto",
-    "target_style": "target",
-    "teacher": "",
-    "teacher_input": (),
-    "decoder_layers": 0,
-    "distill_steps": None,
-    "distill_epochs": None,
-    "max_chars": 0,
-    "long_documents": "truncate",
-    **dict.fromkeys(("source_encoding", "source_summary_list"), ""),
-    **dict.fromkeys(("target_encoding", "target_summary_list"), ""),
-}
 
 
 @dataclass(frozen=True)
@@ -82,8 +61,8 @@ class ModelOptions(Options):
     style_vector: bool = option(True, "Learn a vector that is on for the target style alone.")
     tokenizer: str = option(
         "words",
-        "`whitespace` is for text that is already tokenized.",
-        choices=("words", "whitespace"),
+        "`treebank` splits as See et al. did. `whitespace` is for text that is split already.",
+        choices=("words", "treebank", "whitespace"),
     )
     tokenizer_version: int = option(
         2, "1 is that of format 1, whose exports do not load in TF-Serving 2.20.", low=1, high=2
@@ -128,12 +107,19 @@ class DecodeOptions(Options):
 class LimitOptions(Options):
     """Long summaries and long documents. Each style carries these, and a flag overrides them."""
 
-    max_chars: int = option(0, "Most characters in a summary; 0 is no limit.", low=0, high=10**6)
+    max_chars: int | None = option(
+        None, "Most characters in a summary; 0 is no limit. [the style's own]", low=0, high=10**6
+    )
     long_documents: str = option(
         "auto",
         "Read a long document's best sentences, or its start. `auto` is what validated better.",
         choices=("auto", "select", "truncate"),
     )
+
+
+def refuse_minimum_above_maximum(least: int, most: int) -> None:
+    if least > most:
+        raise UserError(f"--min_dec_steps={least} is above --max_dec_steps, which is {most}")
 
 
 # What `summarize`, `evaluate`, `export` and `api.load` may say about a trained model.
@@ -187,9 +173,9 @@ class RunOptions(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not re.fullmatch(r"[A-Za-z0-9][\w-]{0,39}", self.target_style, re.ASCII):
+        if not re.fullmatch(r"[\w-]{1,40}", self.target_style, re.ASCII):
             raise UserError(
-                f"--target_style={self.target_style}: use up to 40 letters, digits, - and _"
+                f"--target_style={self.target_style}: use up to 40 ASCII letters, digits, - and _"
             )
         if self.target_style == "source":
             raise UserError("--target_style=source: that is the starting model's own style")
@@ -233,7 +219,9 @@ class ScheduleOptions(Options):
         choices=("rouge", "loss"),
     )
     patience: int = option(0, "Stop after this many validations with no gain; 0 never.", low=0)
-    source_tolerance: float = option(0.5, "Most source score that transfer_rl may give up.", low=0)
+    source_tolerance: float = option(
+        0.5, "Most source score that transfer_rl may give up; 100 is any.", low=0
+    )
     tune_lengths: bool = option(True, "Choose each style's length settings on validation rows.")
 
 
@@ -309,6 +297,11 @@ class ObjectiveOptions(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.zeta_start > self.zeta_clipping:
+            raise UserError(
+                f"--zeta_start={self.zeta_start} is above its cap, "
+                f"--zeta_clipping={self.zeta_clipping}"
+            )
         if not self.reward:
             raise UserError("--reward needs at least one metric")
         if self.rl_baseline == "leave_one_out" and self.rl_samples < 2:

@@ -11,7 +11,7 @@ from typing import Any
 from tfsumm import command, runtime
 from tfsumm.config import MODEL_HELP, OVERRIDES, SETTLED
 from tfsumm.options import Options, option
-from tfsumm.storage import opening, seen
+from tfsumm.storage import opening
 from tfsumm.storage.opening import load_model
 
 
@@ -33,7 +33,7 @@ def main(given: dict[str, Any]) -> None:
     from tfsumm.serving.exporter import export
 
     summarizer = Summarizer(load_model(options.model).with_overrides(given))
-    print(export(summarizer, Path(options.export_dir).expanduser(), seen.read(options.model)))
+    print(export(summarizer, Path(options.export_dir).expanduser()))
 
 
 if __name__ == "__main__":

@@ -1,14 +1,23 @@
-"""Writing files so that a crash leaves the old one or the new one, never half of one."""
+"""Writing files so that a crash leaves the old one or the new one, and no reader is added."""
 
 import contextlib
 import json
 import os
 import shutil
+import stat
+import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from tfsumm.errors import UserError
+
+EVERYONE = 0o777
+_GROUP, _OTHERS = 0o070, 0o007
+
+
+class DamagedFile(UserError):
+    """A file that tfsumm wrote is missing, is cut short or fails its checksums."""
 
 
 def refuse_overwriting(flag: str, output: Path, reads: Iterable[str | Path]) -> None:
@@ -16,18 +25,45 @@ def refuse_overwriting(flag: str, output: Path, reads: Iterable[str | Path]) -> 
 
     Every command that writes where it is told asks here first.
     """
-    if not output.is_file():
+    place = output.resolve()  # as `replacing` does, which passes through folders that do not exist
+    if not place.is_file():
         return
     for read in (Path(each).expanduser() for each in reads if each):
-        if (read.is_file() and output.samefile(read)) or read.resolve() in output.resolve().parents:
+        if (read.is_file() and place.samefile(read)) or read.resolve() in place.parents:
             raise UserError(f"--{flag}: writing {output} would overwrite an input, {read}")
 
 
+def audience(quoted: Iterable[Path], place: Path) -> int:
+    """The permissions that a file at `place` may have, if it quotes the `quoted` files.
+
+    The group and others get none, unless they can read every one of those files.
+    """
+    place, allowed = place.resolve(), EVERYONE
+    home = next(each for each in (place, *place.parents) if each.is_dir()).stat()
+    group = home.st_gid if home.st_mode & stat.S_ISGID else os.getegid()
+    paths = {path.resolve() for path in quoted if path.exists()}
+    # A closed folder hides its files too, but one that holds both hides the copy as well.
+    folders = {folder for path in paths for folder in path.parents} - {place, *place.parents}
+    for path in paths | folders:
+        found, needed = path.stat(), (0o111 if path in folders else 0o444)
+        if not found.st_mode & needed & _OTHERS:
+            group_reads = found.st_mode & needed & _GROUP and found.st_gid == group
+            allowed &= ~_OTHERS if group_reads else ~(_GROUP | _OTHERS)
+    return allowed
+
+
+def restrict(path: Path, allowed: int) -> None:
+    """Takes any permission that is not `allowed` from a file, or from a folder and all in it."""
+    for each in (path, *path.rglob("*")) if allowed != EVERYONE and path.exists() else ():
+        each.chmod(each.stat().st_mode & (allowed | ~EVERYONE))
+
+
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
+def replacing(path: Path, allowed: int = EVERYONE) -> Iterator[BinaryIO]:
     """Opens a file that takes the place of `path` once it is whole and on disk.
 
-    A link stays, and leads to the new file, which keeps the old one's permissions.
+    A link stays, and leads to the new file. That keeps the old one's permissions, as far as they
+    are `allowed`.
     """
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -36,6 +72,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         with partial.open("wb") as file:
             if path.exists():
                 shutil.copymode(path, partial)
+            restrict(partial, allowed)
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -44,14 +81,34 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
-def write_text(path: Path, text: str) -> None:
-    with replacing(path) as file:
-        file.write(text.encode())
+def encoded(text: str) -> bytes:
+    """As UTF-8. A file name's byte that is not UTF-8 becomes an escape, which JSON reads back."""
+    return text.encode(errors="backslashreplace")
 
 
-def write_json(path: Path, value: Any) -> None:
-    write_text(path, json.dumps(value, ensure_ascii=False, indent=1) + "\n")
+def write_text(path: Path, text: str, allowed: int = EVERYONE) -> None:
+    with replacing(path, allowed) as file:
+        file.write(encoded(text))
+
+
+def write_json(path: Path, value: Any, allowed: int = EVERYONE) -> None:
+    write_text(path, json.dumps(value, ensure_ascii=False, indent=1) + "\n", allowed)
 
 
 def read_json(path: Path) -> Any:
-    return json.loads(path.read_bytes())
+    """A file that tfsumm wrote."""
+    try:
+        return json.loads(path.read_bytes())
+    except FileNotFoundError:
+        raise DamagedFile(f"{path} is missing") from None
+    except ValueError as error:
+        raise DamagedFile(f"{path} is damaged ({error})") from None
+
+
+@contextlib.contextmanager
+def plain_path(path: Path) -> Iterator[str]:
+    """Another name for `path`. TensorFlow takes `[2026]` for a pattern, and refuses non-UTF-8."""
+    with tempfile.TemporaryDirectory() as folder:
+        link = Path(folder, "link")
+        link.symlink_to(path.absolute())
+        yield str(link)

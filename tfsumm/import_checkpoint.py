@@ -2,7 +2,7 @@
 
     python -m tfsumm.import_checkpoint --checkpoint=PREFIX --vocab_path=FILE --run_dir=DIR
 
-Sizes are read from the checkpoint. The defaults below are the original program's.
+Sizes are read from the checkpoint. The lengths below are the original program's.
 """
 
 import dataclasses
@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from tfsumm import command, runtime
-from tfsumm.config import DecodeOptions
+from tfsumm.config import DecodeOptions, refuse_minimum_above_maximum
 from tfsumm.errors import UserError
 from tfsumm.options import Options, option
-from tfsumm.storage import opening, trained
-from tfsumm.storage.run_folder import RunFolder
+from tfsumm.storage import trained
+from tfsumm.storage.run_folder import INITIAL, RunFolder
 from tfsumm.text.vocabulary import read_vocab_file
 
 
@@ -29,9 +29,9 @@ class ImportOptions(Options):
     max_dec_steps: int = option(100, "Most tokens in a summary.", low=1)
     min_dec_steps: int | None = option(None, "Fewest tokens. [35% of max_dec_steps]", low=0)
     tokenizer: str = option(
-        "whitespace",
-        "`words` reads raw text, and not pre-tokenized.",
-        choices=("words", "whitespace"),
+        "treebank",
+        "`treebank` splits raw text as the original's data was, and leaves tokenized text alone.",
+        choices=("words", "treebank", "whitespace"),
     )
 
 
@@ -51,18 +51,24 @@ def main(given: dict[str, Any]) -> None:
             f"{options.vocab_path} gives {len(vocabulary)} words, "
             f"but the checkpoint has {sizes.vocab_size}"
         )
+    from tfsumm.text.tokenizer import TREEBANK_BRACKETS
+
+    brackets = TREEBANK_BRACKETS if options.tokenizer != "whitespace" else {}
+    spellings = tuple(brackets.get(word, word) for word in vocabulary.words)
+    vocabulary = dataclasses.replace(vocabulary, spellings=spellings)
     sizes = dataclasses.replace(sizes, **sizes.only(options.as_dict()))
     fewest = (
         options.max_dec_steps * 35 // 100
         if options.min_dec_steps is None
         else options.min_dec_steps
     )
+    refuse_minimum_above_maximum(fewest, options.max_dec_steps)
     decode = DecodeOptions()
     casing = "plain" if options.tokenizer == "whitespace" else "sentence"
     style = trained.Style(casing, fewest, options.max_dec_steps, decode.length_penalty)
     model = trained.TrainedModel(sizes, decode, {"source": style}, vocabulary, weights)
     with folder.locked():
-        trained.save_best(folder.best(opening.INITIAL), model, tuned=True)
+        trained.save_best(folder.best(INITIAL), model)
         folder.record(None)
     print(folder.path)
 

@@ -4,7 +4,6 @@ import csv
 import dataclasses
 import difflib
 import math
-import os
 import types
 import typing
 from collections.abc import Mapping
@@ -79,25 +78,12 @@ def show(name: str, value: Any) -> str:
     return f"--{name}={','.join(value) if isinstance(value, tuple | list) else value}"
 
 
-def _split_list(text: str) -> tuple[str, ...]:
-    """Splits at commas, but for those inside quotes, or inside the name of a file that exists."""
-    parts, items = next(csv.reader([text.replace("\n", " ")]), []), []
-    while parts:
-        joins = (n for n in range(len(parts), 1, -1) if _exists(",".join(parts[:n])))
-        count = next(joins, 1)
-        items.append(",".join(parts[:count]).strip())
-        del parts[:count]
-    return tuple(filter(None, items))
-
-
-def _exists(name: str) -> bool:
-    return os.path.exists(os.path.expanduser(name.strip()))  # noqa: PTH110, PTH111 - never raises
-
-
 def _checked(field: dataclasses.Field, value: Any) -> Any:
     kind, rules = value_type(field), field.metadata
-    if kind is tuple and isinstance(value, str):
-        value = _split_list(value)
+    if kind is tuple and isinstance(value, str):  # an item with a comma in it goes in quotes
+        value = tuple(
+            filter(None, map(str.strip, next(csv.reader([" ".join(value.splitlines())]), [])))
+        )
     elif kind is tuple and isinstance(value, list | tuple):
         value = tuple(map(str, value))
     elif kind is str and hasattr(value, "__fspath__"):

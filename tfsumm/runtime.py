@@ -1,14 +1,21 @@
-"""Process settings that must be in place before TensorFlow is imported."""
+"""Settings of the whole process. Most must be in place before TensorFlow is imported."""
 
+import contextlib
 import ctypes
 import gc
 import importlib
 import logging
 import os
 import platform
+import signal
 import sys
+import threading
+from collections.abc import Iterator
+
+from tfsumm.errors import Interrupted, UserError
 
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -2, -3, -8
+_first_user: dict[str, int] = {}
 
 
 def configure() -> None:
@@ -39,6 +46,33 @@ def start_tensorflow() -> None:
     tensorflow.debugging.disable_traceback_filtering()  # it wraps every op, and slows tracing
     tensorflow.get_logger().setLevel("ERROR")
     logging.getLogger("absl").setLevel("ERROR")  # loading an export warns of unsaved gradients
+
+
+def refuse_forked_child() -> None:
+    """TensorFlow's threads do not survive a fork, so a child that used it would wait for ever."""
+    if _first_user.setdefault("process", os.getpid()) != os.getpid():
+        raise UserError(
+            "tfsumm was used before this process was forked, and TensorFlow cannot run after a "
+            'fork; start workers with multiprocessing.get_context("spawn"), or use threads'
+        )
+
+
+@contextlib.contextmanager
+def sigterm_as_exception() -> Iterator[None]:
+    """Lets cleaning up take place, where SIGTERM would otherwise end the process at once."""
+
+    def interrupt(number: int, _: object) -> None:
+        raise Interrupted("Stopped.", number)
+
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def collect_garbage_seldom() -> None:

@@ -21,6 +21,7 @@ from tfsumm.data import rows as row_rules
 from tfsumm.data.corpus import PAIRS, Corpus
 from tfsumm.data.rows import Row
 from tfsumm.data.table_output import KINDS, Table
+from tfsumm.data.text_lines import codec_name
 from tfsumm.errors import UserError
 from tfsumm.options import Options, option
 from tfsumm.progress import progress
@@ -44,7 +45,7 @@ class SummarizeOptions(Options):
     model_name: str = option("tfsumm", "The model's name on the server.")
     timeout: float = option(60.0, "Deadline of each request to the server, in seconds.", low=0)
     input: str = option("", "A corpus, a text file or a folder of them. Default: standard input.")
-    split: str = option("test", "The split to read, if the input has splits.")
+    split: str = option("", "The split to read. Default: every document, or a corpus's test split.")
     output: str = option(
         "", "A table (.csv, .tsv, .xlsx, .parquet) or JSON Lines. Default: standard output."
     )
@@ -77,26 +78,29 @@ def main(given: dict[str, Any]) -> None:
         (result,) = _results(iter([row]), options, given)
         if table := _table(options, []):
             table.note(row)
-            _write([result], options.output, table)
+            _write([result], options.output, table, [])
             return
-        with _opened(options.output) as output:
+        with _opened(options.output, []) as output:
             output.write(result[1]["summary"].encode() + b"\n")
         return
 
     runtime.start_tensorflow()
-    corpus = Corpus(options.input, read)
+    corpus = Corpus(options.input, read, as_documents=not options.split)
+    split = options.split or "test"
+    if not options.split and not corpus.is_whole:
+        log.info("%s has splits; summarizing its test split", corpus.name)
     command.guard("output", options.output, *corpus.paths(), *model_files(options.model))
     needs = PAIRS if options.score_references else ("article",)
     table = _table(options, corpus.paths())
     count = 0
-    for row in corpus.rows(options.split, needs, bool(table)):  # a bad one stops it before any work
+    for row in corpus.rows(split, needs, bool(table)):  # a bad one stops it before any work
         count += 1
         if table:
             table.note(row)
     if not count:
         raise UserError(f"{options.input} has no rows")
-    results = _results(corpus.rows(options.split, needs, bool(table)), options, given)
-    _write(progress(results, "summarizing", total=count), options.output, table)
+    results = _results(corpus.rows(split, needs, bool(table)), options, given)
+    _write(progress(results, "summarizing", total=count), options.output, table, corpus.paths())
 
 
 def _table(options: SummarizeOptions, inputs: list[Path]) -> Table | None:
@@ -106,13 +110,15 @@ def _table(options: SummarizeOptions, inputs: list[Path]) -> Table | None:
     return Table(Path(options.output), added, inputs)
 
 
-def _write(results: Iterable[_Result], path: str, table: Table | None) -> None:
-    with _opened(path) as output:
+def _write(results: Iterable[_Result], path: str, table: Table | None, inputs: list[Path]) -> None:
+    with _opened(path, inputs) as output:
         if table:
             table.write(output, ((row, _as_cells(result)) for row, result in results))
             return
         for row, result in results:
-            output.write(json.dumps({"id": row.id, **result}, ensure_ascii=False).encode() + b"\n")
+            output.write(
+                files.encoded(json.dumps({"id": row.id, **result}, ensure_ascii=False) + "\n")
+            )
 
 
 def _as_cells(result: dict[str, Any]) -> list[Any]:
@@ -165,21 +171,21 @@ def _results(
 
 def _from_standard_input(encoding: str) -> Row:
     try:
-        text = io.TextIOWrapper(sys.stdin.buffer, encoding).read(
+        text = io.TextIOWrapper(sys.stdin.buffer, codec_name(encoding)).read(
             row_rules.MAX_DOCUMENT_CHARACTERS + 1
         )
     except UnicodeError:
         raise UserError(f"Standard input is not {encoding} text; name it with --encoding") from None
-    return row_rules.make_row("standard input", 0, text.removeprefix("\ufeff"))
+    return row_rules.make_row("standard input", 0, text)
 
 
-def _opened(output: str) -> contextlib.AbstractContextManager[BinaryIO]:
+def _opened(output: str, inputs: list[Path]) -> contextlib.AbstractContextManager[BinaryIO]:
     if not output:
         return contextlib.nullcontext(sys.stdout.buffer)
     path = Path(output).expanduser()
     is_special = path.parts[:2] in (("/", "dev"), ("/", "proc")) and path.is_symlink()
     is_special |= path.exists() and not path.is_file()
-    return path.open("ab") if is_special else files.replacing(path)
+    return path.open("ab") if is_special else files.replacing(path, files.audience(inputs, path))
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from tfsumm.config import (
     ReadOptions,
     RunOptions,
     ScheduleOptions,
+    refuse_minimum_above_maximum,
 )
 from tfsumm.errors import UserError
 from tfsumm.options import Options, refuse_unknown
@@ -60,6 +61,8 @@ class TrainConfig:
 
     def __post_init__(self) -> None:
         run = self.run
+        if not run.init_from:  # a starting model brings its own maximum, which is checked then
+            refuse_minimum_above_maximum(self.decode.min_dec_steps, self.model.max_dec_steps)
         if run.method == "joint" and run.init_from:
             raise UserError("--method=joint trains from scratch, so it takes no --init_from")
         if run.method != "transfer_rl" and not run.target:

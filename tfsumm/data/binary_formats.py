@@ -1,4 +1,4 @@
-"""Readers of binary corpora: Parquet, TFRecord, and See et al.'s `.bin` chunks."""
+"""Readers of binary corpora: Parquet, Arrow, TFRecord, and See et al.'s `.bin` chunks."""
 
 import dataclasses
 import re
@@ -7,30 +7,63 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from tfsumm.data import rows
-from tfsumm.data.rows import Fields, Reading, Row
+from tfsumm import files
+from tfsumm.data import records, rows
+from tfsumm.data.fields import Fields
+from tfsumm.data.rows import Reading, Row
 from tfsumm.errors import UserError
 
 _TAGGED_SENTENCE = re.compile(rb"<s>\s*(.*?)\s*</s>", re.DOTALL)
+_ARROW_ROWS = 16  # few, as a file may hold a huge document once, for any number of rows
 _MAX_RECORD_BYTES = 8 * rows.MAX_DOCUMENT_CHARACTERS
 
 
 def read_parquet(path: Path, reading: Reading) -> Iterator[Row]:
     import pyarrow.parquet
 
-    number = 0
     try:
-        with pyarrow.parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
-            fields = Fields.find(file.schema_arrow.names, reading, str(path))
-            columns = file.schema_arrow.names if reading.keeps_cells else fields.names()
+        with (
+            path.open("rb") as raw,
+            pyarrow.parquet.ParquetFile(raw, buffer_size=1 << 20, pre_buffer=False) as file,
+        ):
+            columns = records.needed_columns(file.schema_arrow.names, reading, str(path))
             _refuse_huge_cells(file.metadata, columns, path)
-            # A few rows at a time: the file may hold a huge document once, for any number of rows.
-            for batch in file.iter_batches(batch_size=16, columns=columns):
-                for record in batch.to_pylist():
-                    number += 1
-                    yield fields.row(record, f"{path}, row {number}", reading)
+            batches = file.iter_batches(batch_size=_ARROW_ROWS, columns=columns)
+            yield from records.rows_of(_arrow_records(batches, path), reading)
     except pyarrow.ArrowException as error:
         raise UserError(f"{path}: not a whole Parquet file ({error})") from None
+
+
+def read_arrow(path: Path, reading: Reading) -> Iterator[Row]:
+    """Arrow's stream format, in which Hugging Face's `datasets` saves a data set."""
+    import pyarrow
+
+    try:
+        with path.open("rb") as raw, pyarrow.ipc.open_stream(raw) as stream:
+            columns = records.needed_columns(stream.schema.names, reading, str(path))
+            batches = (batch.select(columns) for batch in stream)
+            yield from records.rows_of(_arrow_records(batches, path), reading)
+    except (pyarrow.ArrowException, OSError) as error:
+        raise UserError(f"{path}: not a whole Arrow stream ({error})") from None
+
+
+def _arrow_records(batches: Iterable[Any], path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    number = 0
+    for batch in batches:
+        named = zip(batch.schema.names, batch.columns, strict=True)
+        columns = {name: _values(column, f"{path}, column {name!r}") for name, column in named}
+        for values in zip(*columns.values(), strict=True):
+            number += 1
+            yield f"{path}, row {number}", dict(zip(columns, values, strict=True))
+
+
+def _values(column: Any, place: str) -> list[Any]:
+    # Python's times end at microseconds, so finer ones are kept as text.
+    is_too_fine = getattr(column.type, "unit", "") == "ns"
+    try:
+        return (column.cast("string") if is_too_fine else column).to_pylist()
+    except (ValueError, OverflowError) as error:
+        raise UserError(f"{place}: cannot be read ({error}); save it as text") from None
 
 
 def _refuse_huge_cells(metadata: Any, names: list[str], path: Path) -> None:
@@ -55,9 +88,10 @@ def read_tfrecord(path: Path, reading: Reading) -> Iterator[Row]:
     from tfsumm.data.pipelines import without_autotuning
 
     compression = "GZIP" if path.suffix.lower() == ".gz" else ""
-    records = without_autotuning(tf.data.TFRecordDataset(str(path), compression_type=compression))
     try:
-        yield from _examples(records.as_numpy_iterator(), path, reading)
+        with files.plain_path(path) as name:
+            dataset = tf.data.TFRecordDataset(name, compression_type=compression)
+            yield from _examples(without_autotuning(dataset).as_numpy_iterator(), path, reading)
     except tf.errors.DataLossError:
         raise UserError(f"{path}: the TFRecord file is cut short or damaged") from None
 
@@ -72,11 +106,11 @@ def _length_prefixed(path: Path) -> Iterator[bytes]:
             yield record
 
 
-def _examples(records: Iterable[bytes], path: Path, reading: Reading) -> Iterator[Row]:
+def _examples(examples: Iterable[bytes], path: Path, reading: Reading) -> Iterator[Row]:
     from google.protobuf.message import DecodeError
     from tensorflow.core.example import example_pb2
 
-    for number, serialized in enumerate(records, 1):
+    for number, serialized in enumerate(examples, 1):
         place = f"{path}, record {number}"
         try:
             features = example_pb2.Example.FromString(serialized).features.feature

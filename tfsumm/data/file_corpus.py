@@ -29,6 +29,7 @@ _READERS: dict[str, Callable[[Path, Reading], Iterator[Row]]] = {
     **dict.fromkeys(["txt", "md"], text_formats.read_plain),
     "xlsx": workbook_format.read_workbook,
     "parquet": binary_formats.read_parquet,
+    "arrow": binary_formats.read_arrow,
     "bin": binary_formats.read_bin,
     "story": text_formats.read_story,
     "source": text_formats.read_parallel,
@@ -38,8 +39,10 @@ _PLAIN = ("txt", "md")
 _SPLIT_WORDS = {"train": "train(ing)?", "validation": "val(id(ation)?)?|dev", "test": "test(ing)?"}
 # What lies beside data as a matter of course, and is no loss.
 _EXPECTED = re.compile(
-    r"(?i)(readme|licen[cs]e|vocab|all_\w+)(\.\w+)?|.*\.(target|ref)[._-]?\d*(\.gz)?"
+    r"(?i)(readme|licen[cs]e|vocab)(\.\w+)?|all_(train|val|test)\.txt|.*\.(target|ref)[._-]?\d*(\.gz)?"
 )
+# What Hugging Face's `datasets` saves beside a data set's own files.
+_DATASETS_OWN = re.compile(r"(state|dataset_info|dataset_dict)\.json|cache-\w+\.arrow")
 
 
 def _named_format(path: Path) -> str | None:
@@ -50,11 +53,12 @@ def _named_format(path: Path) -> str | None:
 
 
 def _format_of(path: Path, reading: Reading) -> str:
-    """Spreadsheets save tables as `.txt`, so there, and with no extension, the contents decide."""
+    """A `.txt`, or a file with no extension, is one document unless it is JSON or has a header."""
     named = _named_format(path) or "txt"
     if named != "txt":
         return named
-    if re.match(r'\s*\[?\s*\{\s*"', next(text_lines.pieces(path, reading.options.encoding), "")):
+    start = "".join(itertools.islice(text_lines.pieces(path, reading.options.encoding), 3))
+    if re.match(r'\s*\[?\s*\{\s*"', start):
         return "json"
     return "tsv" if table_format.is_table(path, reading) else "txt"
 
@@ -73,41 +77,59 @@ def read_files(paths: list[Path], reading: Reading) -> Iterator[Row]:
             yield row
 
 
-def find_files(spec: str, reading: Reading) -> dict[str, list[Path]]:
-    """The files of each split of a file, a glob or a folder."""
+def find_files(spec: str, reading: Reading, as_documents: bool = False) -> dict[str, list[Path]]:
+    """The files of each split of a file, a glob or a folder.
+
+    With `as_documents`, names give splits only where they can mean nothing else.
+    """
     path = Path(spec).expanduser()
     if path.suffix == ".target" or (not path.exists() and Path(f"{path}.source").is_file()):
         path = Path(f"{str(path).removesuffix('.target')}.source")
     if path.is_dir():
-        return _in_folder(path, reading)
+        return _in_folder(path, reading, as_documents)
     if path.is_file():
         if not _named_format(path) and path.suffix:
             raise UserError(f"{path}: unknown format; {_KNOWN}")
         return {WHOLE: [path]}
-    found = [p for p in map(Path, glob.iglob(str(path), recursive=True)) if p.is_file()]  # noqa: PTH207
+    # A folder that exists is no pattern, whatever brackets its name has.
+    base = next((folder for folder in path.parents if folder.is_dir()), Path())
+    matches = glob.iglob(str(path.relative_to(base)), root_dir=base, recursive=True)  # noqa: PTH207
+    found = [base / match for match in matches if (base / match).is_file()]
     root = Path(os.path.commonpath(p.parent for p in found)) if found else path
     if not (files := _readable(found, root, spec)):
         raise UserError(f"No corpus file or folder matches {spec!r}")
+    if as_documents and not _are_splits(files, root):
+        return {WHOLE: files}
     splits = _by_name([file for file in files if _format_of(file, reading) not in _PLAIN], root)
     return _noting_others(splits, files, spec) if len(splits) > 1 else {WHOLE: files}
 
 
-def _in_folder(folder: Path, reading: Reading) -> dict[str, list[Path]]:
+def _in_folder(folder: Path, reading: Reading, as_documents: bool) -> dict[str, list[Path]]:
     files = _readable((path for path in folder.rglob("*") if path.is_file()), folder, str(folder))
     if not files:
         raise UserError(f"{folder} holds no corpus file; {_KNOWN}")
+    if any(file.suffix == ".arrow" for file in files):
+        files = [file for file in files if not _DATASETS_OWN.fullmatch(file.name)]
     # Notes lie beside data files; they are the corpus only where there is nothing else.
     data = [file for file in files if _is_data(file, reading)]
     if not data:
         return {WHOLE: files}
-    notes = sorted(set(files) - set(data))
+    notes = sorted(file for file in set(files) - set(data) if not _EXPECTED.fullmatch(file.name))
+    has_layout = any((folder / name).is_dir() for name in ("url_lists", "chunked"))
+    if as_documents and not has_layout and not _are_splits(data, folder):
+        if notes:
+            raise UserError(
+                f"{folder} holds both texts, such as {notes[0].name}, and data files, such as "
+                f"{data[0].name}; say which with a glob, such as '{folder}/*{notes[0].suffix}'"
+            )
+        return {WHOLE: data}
     _pass_over(notes, str(folder), "plain text beside data files is taken for notes")
     if (folder / "url_lists").is_dir():
         return _by_url(data, folder / "url_lists", reading.options.encoding) or {WHOLE: data}
     if (folder / "chunked").is_dir():  # See et al.'s chunks repeat the files beside them
         data = [file for file in data if file.parent != folder / "chunked"]
         if not _by_name([file for file in data if file.parent == folder], folder):
-            return _in_folder(folder / "chunked", reading)
+            return _in_folder(folder / "chunked", reading, as_documents)
     splits = _by_name(data, folder)
     named = set(itertools.chain(*splits.values()))
     # Among jan.csv and feb.csv, blood_test.csv is one more table.
@@ -161,6 +183,15 @@ def _split_of(words: list[str]) -> list[str]:
         for split, pattern in _SPLIT_WORDS.items()
         if any(re.fullmatch(f"({pattern})(set|data)?", word) for word in words)
     ]
+
+
+def _are_splits(files: list[Path], root: Path) -> bool:
+    """Whether every file names a split, and their names differ in nothing else but numbers."""
+    splits, rests = _by_name(files, root), set()
+    for file in files:
+        words = _words(file.relative_to(root).parts[0].partition(".")[0])
+        rests.add(tuple(word for word in words if not _split_of([word])))
+    return len(splits) > 1 and sum(map(len, splits.values())) == len(files) and len(rests) == 1
 
 
 def _by_name(files: list[Path], root: Path) -> dict[str, list[Path]]:

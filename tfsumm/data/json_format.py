@@ -1,7 +1,7 @@
 """Reading JSON: one record a line, an array of records, or an object that holds them."""
 
 import contextlib
-import dataclasses
+import decimal
 import itertools
 import json
 from collections.abc import Iterator
@@ -10,33 +10,30 @@ from typing import Any
 
 import ijson
 
+from tfsumm.data import fields as field_rules
 from tfsumm.data import rows, text_lines
-from tfsumm.data.rows import Fields, Reading, Row
+from tfsumm.data.fields import Fields
+from tfsumm.data.records import is_nested_record, rows_of
+from tfsumm.data.rows import Reading, Row
 from tfsumm.data.text_lines import MAX_LINE
 from tfsumm.errors import UserError
 
 MAX_DEPTH = 64
-_MOST_WITHOUT = 1000  # records that may all lack a field before it counts as misnamed
+_FLOAT_DIGITS = 17
 Records = Iterator[tuple[str, Any]]  # each with its place in the file
 
 
 def read_json(path: Path, reading: Reading) -> Iterator[Row]:
-    """A record that lacks a field has null there, provided that some record has it."""
-    known: dict[tuple[str, ...], Fields] = {}
-    unseen, first = set(reading.parts()), None
-    for count, (place, record) in enumerate(_records(path, reading), 1):
-        if not isinstance(record, dict):
-            raise UserError(f"{place}: expected a JSON object, found {type(record).__name__}")
-        names = tuple(record)
-        if names not in known:
-            known = {names: Fields.find(names, reading, place, may_lack=True)}
-            unseen -= known[names].parts()
-        first = first or (names, place)
-        if unseen and count == _MOST_WITHOUT:
-            break
-        yield known[names].row(record, place, reading)
-    if unseen and first:
-        Fields.find(first[0], dataclasses.replace(reading, needs=tuple(unseen)), first[1])
+    return rows_of(_records(path, reading), reading)
+
+
+def _number(text: str | decimal.Decimal) -> float | decimal.Decimal:
+    """A float, unless that would round away some of the digits."""
+    exact = decimal.Decimal(text)
+    return exact if len(exact.as_tuple().digits) > _FLOAT_DIGITS else float(text)
+
+
+_DECODER = json.JSONDecoder(parse_float=_number)
 
 
 def _records(path: Path, reading: Reading) -> Records:
@@ -80,7 +77,7 @@ def _is_whole_value(line: str) -> bool:
 
 def _parsed(text: str, place: str, whole_file: bool = False) -> Any:
     try:
-        return json.loads(text)
+        return _DECODER.decode(text)
     except RecursionError:
         raise _too_deep(place) from None
     except ValueError as error:
@@ -98,7 +95,7 @@ def _too_deep(place: str) -> UserError:
 def _in_object(value: Any, place: str, reading: Reading, is_line: bool) -> Records:
     """The records of a file that is one value: columns, records by id, a wrapped list, or one."""
     records: list[Any] = [value]
-    if isinstance(value, dict) and value:
+    if isinstance(value, dict) and value and not is_nested_record(value, reading):
         fields = Fields.find(value, reading, place, may_lack=True)
         own = [value[name] for name in (fields.article, fields.summary) if name]
         lists = [v for v in value.values() if isinstance(v, list) and v and isinstance(v[0], dict)]
@@ -122,7 +119,7 @@ def _in_object(value: Any, place: str, reading: Reading, is_line: bool) -> Recor
         elif not own and all(isinstance(record, dict) for record in value.values()):
             records = [
                 record
-                if rows.matching(record, rows.wanted_names("id", reading))
+                if field_rules.matching(record, field_rules.wanted_names("id", reading))
                 else {**record, "id": key}
                 for key, record in value.items()
             ]
@@ -138,7 +135,7 @@ def _are_columns(values: list[Any]) -> bool:
 def _in_array(path: Path, encoding: str) -> Records:
     """Streams it. ijson's own `items` takes memory that grows with the square of the depth."""
     events, builder = ijson.sendable_list(), ijson.ObjectBuilder()
-    parser = ijson.basic_parse_coro(events, use_float=True)
+    parser = ijson.basic_parse_coro(events)
     line, pending, depth = 1, 0, 0
     try:
         for piece in text_lines.pieces(path, encoding):
@@ -147,7 +144,8 @@ def _in_array(path: Path, encoding: str) -> Records:
             for event, value in events:
                 depth -= event.startswith("end_")
                 if depth:
-                    builder.event(event, value)
+                    is_decimal = isinstance(value, decimal.Decimal)
+                    builder.event(event, _number(value) if is_decimal else value)
                 if event.startswith("start_"):
                     depth += 1
                 elif depth == 1:

@@ -67,23 +67,45 @@ def _counter(options: ModelOptions) -> Callable:
         read = splitter.split(articles, options.max_enc_steps)
         written = splitter.split(splitter.end_lines(summaries), options.max_dec_steps)
         both = tf.concat([read.words.values, written.words.values], 0)
-        words, _, word_counts = tf.unique_with_counts(both)
-        inner = tf.boolean_mask(read.surface.values, ~tokenizer.opens_sentence(read.words))
-        spelled, _, spelled_counts = tf.unique_with_counts(inner)
-        owners = splitter.normalize(spelled)
-        return words, word_counts, owners, spelled, spelled_counts
+        rows = tf.concat([read.words.value_rowids(), written.words.value_rowids()], 0)
+        inner = ~tokenizer.opens_sentence(read.words)
+        spelled, _, spelled_documents = _tally(
+            *(tf.boolean_mask(x, inner) for x in (read.surface.values, read.words.value_rowids()))
+        )
+        return *_tally(both, rows), splitter.normalize(spelled), spelled, spelled_documents
 
     return _traced(count)
 
 
-def count_words(rows: Iterable[Row], options: ModelOptions, counts: WordCounts) -> None:
+def _tally(words: tf.Tensor, rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """The distinct `words`, how often each is used, and in how many different `rows`."""
+    distinct, index, uses = tf.unique_with_counts(words)
+    pairs = tf.unique(index * _CHUNK + tf.cast(rows, tf.int32)).y
+    count = tf.size(distinct)
+    return distinct, uses, tf.math.unsorted_segment_sum(tf.ones_like(pairs), pairs // _CHUNK, count)
+
+
+def count_words(rows: Iterable[Row], options: ModelOptions) -> WordCounts:
     """Counts the words that a model would see, and how articles spell them mid-sentence."""
-    for words, word_counts, owners, spelled, spelled_counts in _mapped(rows, _counter(options)):
+    counts, met = WordCounts(), set()
+
+    def distinct_rows() -> Iterator[Row]:
+        for row in rows:
+            if (key := article_hash(row.article)) not in met:
+                met.add(key)
+                yield row
+
+    for words, uses, documents, owners, spelled, spelled_documents in _mapped(
+        distinct_rows(), _counter(options)
+    ):
+        texts = list(map(bytes.decode, words))
         pairs = zip(map(bytes.decode, owners), map(bytes.decode, spelled), strict=True)
         counts.add(
-            dict(zip(map(bytes.decode, words), word_counts.tolist(), strict=True)),
-            dict(zip(pairs, spelled_counts.tolist(), strict=True)),
+            dict(zip(texts, uses.tolist(), strict=True)),
+            dict(zip(texts, documents.tolist(), strict=True)),
+            dict(zip(pairs, spelled_documents.tolist(), strict=True)),
         )
+    return counts
 
 
 @functools.lru_cache(maxsize=4)
@@ -106,8 +128,7 @@ def prepare(rows: Iterable[Row], codec: Any, folder: Path, origin: str) -> None:
     first = list(itertools.islice(rows, _CASING_SAMPLE))
     casing = casing_habit(row.summary for row in first)
 
-    hashes = array.array("Q")  # to warn later of test articles that were trained on
-
+    hashes = array.array("Q")
     selected = array.array("b")
 
     def hashing() -> Iterator[Row]:
@@ -157,8 +178,20 @@ class PreparedExamples:
 
     def __init__(self, folder: Path) -> None:
         self.facts: dict[str, Any] = files.read_json(folder / "facts.json")
-        self.index = np.fromfile(folder / "index", _INDEX)
-        self._tokens = folder / "tokens"
+        self._tokens, self._hashes = folder / "tokens", folder / "hashes"
+        count = self.facts["article_tokens"] + self.facts["summary_tokens"]
+        try:
+            self.index = np.frombuffer((folder / "index").read_bytes(), _INDEX)
+            indexed = sum(int(self.index[part].sum()) for part in ("article", "summary"))
+            is_whole = 4 * indexed == 4 * count <= self._tokens.stat().st_size
+        except (FileNotFoundError, ValueError):
+            is_whole = False
+        if not is_whole:
+            raise files.DamagedFile(f"{folder} is damaged: its examples are missing or cut short")
+
+    def hashes(self) -> np.ndarray:
+        """Those of the examples' articles."""
+        return np.frombuffer(self._hashes.read_bytes(), "<u8")
 
     def __len__(self) -> int:
         return len(self.index)

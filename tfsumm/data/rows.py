@@ -1,28 +1,36 @@
-"""A corpus row, and how one is found in a record with named fields."""
+"""A corpus row, and the checks that its raw values pass."""
 
 import functools
 import hashlib
 import logging
 import math
-import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
 from tfsumm.config import ReadOptions
 from tfsumm.errors import UserError
-from tfsumm.text.sentences import ends_sentence
 
 log = logging.getLogger(__name__)
 
 Cells = tuple[tuple[str, Any], ...]
 MAX_DOCUMENT_CHARACTERS = 10_000_000
-USUAL_NAMES = {
-    "article": ("article", "text", "document", "dialogue"),
-    "summary": ("summary", "highlights", "abstract", "target"),
-    "references": ("references", "summaries"),
-    "id": ("id",),
-}
+# What a spreadsheet leaves in a cell whose formula has failed. It stays when the sheet is saved
+# in another format.
+_SHEET_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NULL!", "#NUM!", "#SPILL!"}
+
+
+@dataclass(frozen=True)
+class ShownCell:
+    """A cell that its file shows otherwise than its value prints, as 0.15 is shown as 15%."""
+
+    value: Any
+    text: str
+    number_format: str = ""  # Excel's code for it
+    link: str = ""
+
+    def __str__(self) -> str:
+        return self.text
 
 
 @dataclass(frozen=True)
@@ -87,116 +95,6 @@ def make_row(place: str, row_id: Any, article: Any, summaries: Iterable[Any] = (
     )
 
 
-@dataclass(frozen=True)
-class Fields:
-    """The names under which a record holds each part of a row."""
-
-    article: str | None
-    summary: str | None
-    references: tuple[str, ...]  # each holds one more summary, or a list of them
-    id: str | None
-
-    @classmethod
-    def find(
-        cls, names: Iterable[str], reading: Reading, place: str, may_lack: bool = False
-    ) -> "Fields":
-        names = list(names)
-        article, summary = (_choose(names, part, reading, place) for part in ("article", "summary"))
-        references = matching(names, USUAL_NAMES["references"])
-        stems = [summary] if summary else wanted_names("summary", reading)
-        references += _numbered(names, [*stems, "reference", "ref"])
-        if summary in references:
-            summary = None
-        row_id = next(iter(matching(names, wanted_names("id", reading))), None)
-        fields = cls(
-            article, summary, tuple(name for name in references if name != article), row_id
-        )
-        if not may_lack and (
-            lacking := [part for part in reading.parts() if part not in fields.parts()]
-        ):
-            raise UserError(
-                f"{place}: no {lacking[0]} among the fields {_listed(names)}; "
-                f"name it with --{lacking[0]}_field"
-            )
-        return fields
-
-    def parts(self) -> set[str]:
-        found = {"article": self.article, "summary": self.summary or self.references, "id": self.id}
-        return {part for part, name in found.items() if name}
-
-    def names(self) -> list[str]:
-        return [name for name in (self.article, self.summary, *self.references, self.id) if name]
-
-    def row(
-        self, record: Mapping[Any, Any], place: str, reading: Reading, cells: Cells = ()
-    ) -> Row:
-        """`cells` are the record's, where a mapping cannot hold them: names may repeat."""
-        summaries = []
-        if self.summary:
-            value = record[self.summary]
-            several = isinstance(value, list) and _are_alternatives(
-                value, self.summary, reading, place
-            )
-            summaries = list(value) if several else [value]
-        for name in self.references:
-            is_list = isinstance(record[name], list) and not name.strip()[-1].isdigit()
-            summaries += record[name] if is_list else [record[name]]
-        row_id = record[self.id] if self.id else None
-        row = make_row(place, row_id, record[self.article] if self.article else "", summaries)
-        return replace(row, cells=cells or tuple(record.items())) if reading.keeps_cells else row
-
-
-def _are_alternatives(items: list[Any], name: str, reading: Reading, place: str) -> bool:
-    """Whether a list in the summary's field holds whole summaries, and not one's sentences."""
-    if reading.options.summary_list != "auto" or len(items) < 2 or "summary" not in reading.needs:
-        return reading.options.summary_list == "alternatives"
-    choice = "--summary_list=sentences or --summary_list=alternatives"
-    # SciTLDR and its kin keep alternatives under this name, and others keep sentences there.
-    if _folded(name) == "target" and all(isinstance(s, str) and ends_sentence(s) for s in items):
-        raise UserError(f"{place}: {name!r} is a list; say how to read it with {choice}")
-    if _folded(name) != "highlights":
-        warn_once(f"lists in {name!r} are read as one summary's sentences; choose with {choice}")
-    return False
-
-
-def _folded(name: str) -> str:
-    return " ".join(name.split()).casefold()
-
-
-def matching(names: Iterable[str], wanted: Iterable[str]) -> list[str]:
-    """The names that are among `wanted`, whatever their letter case or spacing."""
-    folded = set(map(_folded, wanted))
-    return [name for name in names if _folded(name) in folded]
-
-
-def _numbered(names: list[str], stems: list[str]) -> list[str]:
-    """Names such as summary1 and summary_2, in their numbers' order."""
-    pattern = re.compile(rf"(?:{'|'.join(re.escape(_folded(s)) for s in stems)})[ _.-]?(\d{{1,2}})")
-    numbers = {name: int(m[1]) for name in names if (m := pattern.fullmatch(_folded(name)))}
-    return sorted(numbers, key=numbers.__getitem__)
-
-
-def wanted_names(part: str, reading: Reading) -> tuple[str, ...]:
-    named = getattr(reading.options, f"{part}_field", "")
-    return (named,) if named else USUAL_NAMES[part]
-
-
-def _choose(names: list[str], part: str, reading: Reading, place: str) -> str | None:
-    other = reading.options.summary_field if part == "article" else reading.options.article_field
-    taken = matching(names, [other]) if other else []
-    found = [name for name in matching(names, wanted_names(part, reading)) if name not in taken]
-    if len(found) > 1 and part in reading.needs:
-        raise UserError(
-            f"{place}: the {part} could be any of {_listed(found)} (all fields: {_listed(names)}); "
-            f"choose with --{part}_field"
-        )
-    return found[0] if len(found) == 1 else None
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(repr(name[:40]) for name in names[:30]) or "(none)"
-
-
 def _text(value: Any, part: str, place: str, levels: int = 3) -> str:
     """`levels` of lists may hold it: sections, paragraphs and sentences."""
     if isinstance(value, list):
@@ -214,4 +112,4 @@ def _text(value: Any, part: str, place: str, levels: int = 3) -> str:
         raise UserError(f"{place}: the {part} is not valid Unicode") from None
     if len(text) > MAX_DOCUMENT_CHARACTERS:
         raise too_long(place)
-    return text.replace("\r\n", "\n")
+    return "" if text in _SHEET_ERRORS else text.replace("\r\n", "\n")

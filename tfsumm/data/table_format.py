@@ -7,12 +7,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tfsumm.data import rows
-from tfsumm.data.rows import Fields, Reading, Row
+from tfsumm.data import fields as field_rules
+from tfsumm.data import headers
+from tfsumm.data.fields import Fields
+from tfsumm.data.rows import Reading, Row
 from tfsumm.data.text_lines import MAX_LINE, lines, pieces
 from tfsumm.errors import UserError
 
-_HEADER_SEARCH_LINES = 20
+_DELIMITERS = "\t,;|"
+_LONGEST_SEARCHED_LINE = 10_000
 _QUOTED = re.compile(r' *"(?:[^"]|"")*+"')
 
 
@@ -31,24 +34,19 @@ def read_table(path: Path, reading: Reading) -> Iterator[Row]:
     quoted = _is_quoted(path, reading, header)
     for place, cells in _cells(path, reading, header, quoted):
         named = tuple(zip(header.names, cells, strict=False))
-        yield fields.row(dict(named), place, reading, named)
+        record = dict(named)
+        record |= {name: headers.cell_value(record[name]) for name in fields.names()}
+        yield fields.row(record, place, reading, named)
 
 
 def is_table(path: Path, reading: Reading) -> bool:
-    """Whether a file whose name gives no format has a header, or cells between tabs."""
-    top = [p for p in itertools.islice(pieces(path, reading.options.encoding), 5) if p.strip()]
-    if len(top) < 2:
-        return False
-    cells = [line.strip().split("\t") for line in top]
-    if len(cells[0]) > 1 and all(len(each) == len(cells[0]) for each in cells):
-        return True
-    header, wanted = _find_header(path, reading), rows.wanted_names("article", reading)
-    terse = all(len(name.split()) <= 3 for name in header.names)
-    return (
-        terse
-        and len(header.names) > 1
-        and bool(rows.matching(header.names, wanted))
-        and (header.delimiter == "\t" or header.first_line == 1)
+    """Whether the first line of a file whose name gives no format names the article's field."""
+    line = next(filter(str.strip, pieces(path, reading.options.encoding)), "")
+    splits = (next(csv.reader([line], delimiter=each)) for each in _DELIMITERS)
+    return any(
+        field_rules.candidates(names, reading.needs[0], reading)
+        and all(len(name.split()) <= 3 for name in names)
+        for names in splits
     )
 
 
@@ -74,11 +72,16 @@ def _cells(
             ) from None
         if cells is None:
             return
-        if not "".join(cells).strip() or cells == names:
+        if not "".join(cells).strip() or _repeats_header(cells, names):
             continue
         if len(cells) < width or "".join(cells[len(names) :]).strip():
             raise UserError(f"{place}: {len(cells)} fields, but the header has {len(names)}")
         yield place, cells
+
+
+def _repeats_header(cells: list[str], names: list[str]) -> bool:
+    """As files that were joined end to end do, each perhaps with its byte-order mark."""
+    return cells[1:] == names[1:] and cells[0].strip('\ufeff"') == names[0]
 
 
 def _is_quoted(path: Path, reading: Reading, header: _Header) -> bool:
@@ -108,22 +111,27 @@ def _is_quoted(path: Path, reading: Reading, header: _Header) -> bool:
 
 def _find_header(path: Path, reading: Reading) -> _Header:
     every = lines(path, reading.options.encoding, newline="")
-    top = [line[:10_000] for line in itertools.islice(every, _HEADER_SEARCH_LINES)]
+    top = [
+        line if len(line) < _LONGEST_SEARCHED_LINE else line[:_LONGEST_SEARCHED_LINE] + "\n"
+        for line in itertools.islice(every, 2 * headers.SEARCHED_ROWS)
+    ]
     # Where nothing else decides, as with one column, the first delimiter wins.
-    delimiters = ",\t;|" if ".csv" in map(str.lower, path.suffixes) else "\t,;|"
-    candidates = []
-    for number, delimiter in itertools.product(range(len(top)), delimiters):
-        if top[number].strip():
-            reader = csv.reader(top[number:], delimiter=delimiter, skipinitialspace=True)
-            try:
-                names = next(reader)
-            except csv.Error:  # a long line that was cut short
-                continue
-            candidates.append(_Header(number + 1, number + reader.line_num, delimiter, names))
-    if not candidates:
+    delimiters = "," * (".csv" in map(str.lower, path.suffixes)) + _DELIMITERS
+    found = []
+    for delimiter in delimiters:
+        reader, records = csv.reader(top, delimiter=delimiter, skipinitialspace=True), []
+        first_line = 1
+        for cells in reader:
+            if "".join(cells).strip():
+                records.append(_Header(first_line, reader.line_num, delimiter, cells))
+            first_line = reader.line_num + 1
+        if records:
+            found.append(records[headers.header_index([each.names for each in records], reading)])
+    if not found:
         raise UserError(f"{path}: no header row")
-    wanted = [name for part in rows.USUAL_NAMES for name in rows.wanted_names(part, reading)]
-    best = max(candidates, key=lambda each: len(rows.matching(each.names, wanted)))
-    if rows.matching(best.names, wanted):
-        return best
-    return max(candidates[:4], key=lambda each: len(each.names))
+
+    def merit(header: _Header) -> tuple[int, int]:
+        named = (field_rules.candidates(header.names, part, reading) for part in reading.needs)
+        return sum(map(bool, named)), len(header.names)
+
+    return max(found, key=merit)

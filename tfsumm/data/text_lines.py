@@ -1,7 +1,7 @@
 """A text file's lines, checked as they are read."""
 
+import codecs
 import gzip
-import re
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,7 +12,6 @@ from tfsumm.errors import UserError
 
 # A JSON escape takes six characters, and a line holds a summary too.
 MAX_LINE = 7 * rows.MAX_DOCUMENT_CHARACTERS
-_UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 def lines(
@@ -22,9 +21,7 @@ def lines(
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     number = 1
     try:
-        with opener(
-            path, "rt", encoding=encoding, errors="surrogateescape", newline=newline
-        ) as file:
+        with opener(path, "rt", encoding=codec_name(encoding), newline=newline) as file:
             while line := file.readline(longest):
                 if len(line) == MAX_LINE:
                     raise rows.too_long(f"{path}:{number}")
@@ -33,18 +30,22 @@ def lines(
                         f"{path}:{number}: holds a NUL character; if the file is UTF-16, "
                         "pass --encoding=utf-16"
                     )
-                if _UNDECODED.search(line):
-                    raise _not_decoded(f"{path}:{number}", encoding)
-                yield line.removeprefix("\ufeff")
+                yield line
                 number += line.endswith(("\n", "\r"))
-    except UnicodeError:
-        raise _not_decoded(f"{path}:{number}", encoding) from None
+    except UnicodeError as error:
+        if isinstance(error, UnicodeDecodeError):  # it lies in a block that was read ahead
+            number += error.object.count(b"\n", 0, error.start)
+        raise UserError(
+            f"{path}:{number}: not {encoding} text; name its encoding with --encoding, "
+            "such as cp1252 or utf-16"
+        ) from None
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise UserError(f"{path}:{number}: the file is cut short or damaged ({error})") from None
 
 
-def _not_decoded(place: str, encoding: str) -> UserError:
-    return UserError(f"{place}: not {encoding} text; name its encoding with --encoding")
+def codec_name(encoding: str) -> str:
+    """The codec that reads `encoding`. For UTF-8 it is the one that drops a byte-order mark."""
+    return "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
 
 
 def pieces(path: Path, encoding: str, newline: str | None = None) -> Iterator[str]:

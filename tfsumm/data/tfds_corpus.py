@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from tfsumm.data.rows import Fields, Reading, Row, warn_once
+from tfsumm.data.fields import Fields
+from tfsumm.data.rows import Reading, Row
 from tfsumm.errors import UserError
 
 
@@ -81,15 +82,15 @@ def read_split(builder: Any, split: str, reading: Reading) -> Iterator[Row]:
         value = value.tolist() if hasattr(value, "tolist") else value
         if isinstance(value, list):
             return list(map(decoded, value))
-        if not isinstance(value, bytes):
-            return value
-        # The user cannot mend a published data set, so a stray byte does not stop the run.
-        text = value.decode(reading.options.encoding, errors="replace")
-        if text.count("\ufffd") > value.count("\ufffd".encode()):
-            warn_once(f"{name} has bytes that are not {reading.options.encoding}; see --encoding")
-        return text
+        return value.decode(reading.options.encoding) if isinstance(value, bytes) else value
 
     records = without_autotuning(builder.as_dataset(split=split)).as_numpy_iterator()
     for number, record in enumerate(records, 1):
-        plain = {key: decoded(record[key]) for key in fields.names()}
-        yield fields.row(plain, f"{name}, {split} row {number}", reading)
+        place = f"{name}, {split} row {number}"
+        try:
+            plain = {key: decoded(record[key]) for key in fields.names()}
+        except UnicodeError:
+            raise UserError(
+                f"{place}: not {reading.options.encoding} text; name its encoding with --encoding"
+            ) from None
+        yield fields.row(plain, place, reading)

@@ -2,59 +2,99 @@
 
 import contextlib
 import itertools
-import re
 import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from tfsumm.data import rows
-from tfsumm.data.rows import Fields, Reading, Row
+from tfsumm.data import headers, rows
+from tfsumm.data.fields import Fields
+from tfsumm.data.rows import Reading, Row, ShownCell
 from tfsumm.errors import UserError
 
 MAX_SHARED_TEXT = 500 * 2**20  # bytes; Excel keeps all text in one part, which is read whole
-_HEADER_SEARCH_ROWS = 20
+_SHEET_COLUMN = "sheet"
+_STRICT_NAMESPACE = b"purl.oclc.org/ooxml/spreadsheetml"
 _DAMAGE = (zipfile.BadZipFile, zlib.error, KeyError, SyntaxError, ValueError, EOFError, IndexError)
+_Line = tuple[int, list[Any]]  # a row's number and its values
+
+
+class _Sheet(NamedTuple):
+    title: str
+    place: str
+    names: list[str]
+    fields: Fields
+    lines: Iterator[_Line]  # those below the header
 
 
 def read_workbook(path: Path, reading: Reading) -> Iterator[Row]:
     """Every visible sheet that has the wanted columns. A formula gives its last value."""
     with _opened(path) as workbook:
-        refusals, sheets = [], [s for s in workbook.worksheets if s.sheet_state == "visible"]
+        sheets = _wanted_sheets(workbook, path, reading)
         for sheet in sheets:
-            sheet.reset_dimensions()  # some programs record a wrong size
-            place, lines = f"{path}, sheet {sheet.title!r}", _lines(sheet, path)
-            top = list(itertools.islice(lines, _HEADER_SEARCH_ROWS))
-            header = _header_index(top, reading)
-            names = [_name(value) for value in top[header][1]] if top else []
-            try:
-                fields = Fields.find(names, reading, place)
-            except UserError as error:
-                refusals.append((bool(top), error))
-                continue
-            for number, values in itertools.chain(top[header + 1 :], lines):
-                cells = tuple((n or "", v) for n, v in itertools.zip_longest(names, values))
-                record = {n: v if v is None or n == fields.id else str(v) for n, v in cells}
-                yield fields.row(record, f"{place}, row {number}", reading, cells)
-        if refusals and len(refusals) == len(sheets):
-            raise max(refusals, key=lambda refusal: refusal[0])[1]
-        for has_cells, refusal in refusals:
-            if has_cells:
-                rows.warn_once(f"passed over {refusal}")
+            origin = ((_SHEET_COLUMN, sheet.title),) if len(sheets) > 1 else ()
+            for number, values in sheet.lines:
+                cells = tuple((n or "", v) for n, v in itertools.zip_longest(sheet.names, values))
+                place = f"{sheet.place}, row {number}"
+                record = _record(dict(cells), sheet.fields, reading, place)
+                yield sheet.fields.row(record, place, reading, cells + origin)
+
+
+def _wanted_sheets(workbook: Any, path: Path, reading: Reading) -> list[_Sheet]:
+    wanted, refusals = [], []
+    for sheet in (each for each in workbook.worksheets if each.sheet_state == "visible"):
+        place, lines = f"{path}, sheet {sheet.title!r}", _lines(sheet, path)
+        top = list(itertools.islice(lines, 2 * headers.SEARCHED_ROWS))
+        if not top:
+            continue
+        texts = [["" if value is None else str(value) for value in values] for _, values in top]
+        header = headers.header_index(texts, reading)
+        try:
+            fields = Fields.find(texts[header], reading, place)
+        except UserError as error:
+            refusals.append(error)
+        else:
+            below = itertools.chain(top[header + 1 :], lines)
+            wanted.append(_Sheet(sheet.title, place, texts[header], fields, below))
+    if refusals and not wanted:
+        raise refusals[0]
+    for refusal in refusals:
+        rows.warn_once(f"passed over {refusal}")
+    return wanted
+
+
+def _record(cells: dict[str, Any], fields: Fields, reading: Reading, place: str) -> dict[str, Any]:
+    from tfsumm.data.sheet_cells import Uncalculated
+
+    record = {}
+    for name in fields.names():
+        value = cells[name]
+        is_needed = ("article" if name == fields.article else "summary") in reading.needs
+        if isinstance(value, Uncalculated) and is_needed and name != fields.id:
+            raise UserError(
+                f"{place}: {name!r} is a formula with no stored value; "
+                "open the workbook in Excel or LibreOffice, and save it"
+            )
+        is_plain = value is None or (name == fields.id and not isinstance(value, ShownCell))
+        record[name] = value if is_plain else headers.cell_value(str(value))
+    return record
 
 
 @contextlib.contextmanager
 def _opened(path: Path) -> Iterator[Any]:
-    import openpyxl
+    from tfsumm.data import sheet_cells
 
     with _naming_damage(path), warnings.catch_warnings(action="ignore"):  # of styles that it drops
         with zipfile.ZipFile(path) as archive:
             parts = [part for part in archive.infolist() if "worksheets/" not in part.filename]
-        if any(part.file_size > MAX_SHARED_TEXT for part in parts):
-            raise UserError(f"{path}: over {MAX_SHARED_TEXT >> 20} MB of text; save it as CSV")
-        workbook = openpyxl.load_workbook(path, read_only=True, data_only=True)
+            if any(part.file_size > MAX_SHARED_TEXT for part in parts):
+                raise UserError(f"{path}: over {MAX_SHARED_TEXT >> 20} MB of text; save it as CSV")
+            books = (part for part in parts if part.filename.endswith("workbook.xml"))
+            if any(_STRICT_NAMESPACE in archive.read(part) for part in books):
+                raise UserError(f'{path} is Strict Open XML; save it as an "Excel Workbook"')
+        workbook = sheet_cells.open_workbook(path)
     with contextlib.closing(workbook):
         yield workbook
 
@@ -69,33 +109,8 @@ def _naming_damage(path: Path) -> Iterator[None]:
         raise UserError(f"{path}: not a whole .xlsx file, or has a password ({error})") from None
 
 
-def _lines(sheet: Any, path: Path) -> Iterator[tuple[int, list[Any]]]:
-    """The number and the values of each row that has any."""
+def _lines(sheet: Any, path: Path) -> Iterator[_Line]:
+    from tfsumm.data import sheet_cells
+
     with _naming_damage(path):
-        for number, cells in enumerate(sheet.iter_rows(), 1):
-            values = list(map(_value, cells))
-            while values and values[-1] is None:
-                values.pop()
-            if values:
-                yield number, values
-
-
-def _value(cell: Any) -> Any:
-    from openpyxl.utils.escape import unescape
-
-    if isinstance(cell.value, str):
-        return unescape(cell.value)
-    if type(cell.value) is int and re.fullmatch("00+", cell.number_format):  # it is shown as 007
-        return str(cell.value).zfill(len(cell.number_format))
-    return cell.value
-
-
-def _name(value: Any) -> str:
-    return "" if value is None else str(value)
-
-
-def _header_index(top: list[tuple[int, list[Any]]], reading: Reading) -> int:
-    """The header may stand below a title."""
-    wanted = [name for part in rows.USUAL_NAMES for name in rows.wanted_names(part, reading)]
-    matches = [len(rows.matching(map(_name, values), wanted)) for _, values in top]
-    return matches.index(max(matches)) if top else 0
+        yield from sheet_cells.filled_rows(sheet)

@@ -166,7 +166,10 @@ class _Search:
         void = tf.constant(_VOID, tf.float64)
         counts = (tf.range(2 * size) < size) | last[:, None]
         ranks = tf.where(stops & (counts | budget.may_close if budget else counts), scores, void)
-        ranks = tf.where(~stops & last[:, None], scores - _CUT_PENALTY, ranks)
+        is_cut = ~stops & last[:, None]
+        if budget:
+            is_cut |= (ranks > void) & _pick(budget.stop_is_forced, parents)
+        ranks = tf.where(is_cut, scores - _CUT_PENALTY, ranks)
         ended_ranks, kept = top_k(tf.concat([beams.ended_ranks, ranks], axis=1), size)
         ended_trails = _pick(tf.concat([beams.ended_trails, trails], axis=1), kept)
 
@@ -176,7 +179,7 @@ class _Search:
         promise = tf.cast(tf.reduce_max(log_probs, axis=1) / normalizer[:, 0], tf.float64)
         # Done once the best living hypothesis, as it stands, would not make the list.
         done = last | (ended_ranks[:, -1] >= promise)
-        endings = beams.endings + tf.reduce_sum(wide(ranks > void), axis=1)
+        endings = beams.endings + tf.reduce_sum(wide((ranks > void) & ~is_cut), axis=1)
         if self._stop_after:
             done |= endings >= self._stop_after
         return _Beams(

@@ -3,6 +3,9 @@
 A word that would pass the limit is void. That alone would end summaries mid-phrase, as the better
 places to end have been passed by then. So from half of the limit on, the likeliest STOP is always
 noted, and the likeliest full stop always goes on, to offer its own STOP a step later.
+
+When the words that the model wants no longer fit, what is left is seldom language. So a word far
+less likely than the best one is void too, and a summary that such a STOP ends counts as cut.
 """
 
 from collections.abc import Callable
@@ -17,6 +20,7 @@ from tfsumm.text.vocabulary import STOP, UNK
 
 Found = dict[str, tf.Tensor]
 _FAVOUR = 1e4  # lifts a candidate over any other that is not void
+_PLAUSIBLE = 0.1  # the least probability of a word, as a share of the likeliest one's
 
 
 class CharacterBudget:
@@ -42,11 +46,15 @@ class CharacterBudget:
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Those of `probs` and `ids` [batch, beam, count] that fit, then a full stop and STOP."""
         closing, limited = self.may_close, self._limited[:, None, None]
-        probs = tf.where(self._fits(ids), probs, 0.0)
+        least = tf.where(limited, _PLAUSIBLE * probs[..., :1], 0.0)  # [batch, beam, 1]
+        probs = tf.where(self._fits(ids) & (probs >= least), probs, 0.0)
         stuck = self._limited[:, None] & (tf.reduce_max(probs, axis=2) == 0)
         may_stop = (closing & ~too_short[:, None]) | stuck
-        offered = tf.stack([closing & (full_stop != UNK) & (self._left > 0), may_stop], axis=2)
         endings = tf.stack([following.probability(each) for each in (full_stop, STOP)], axis=2)
+        may_close, may_end = tf.unstack(endings >= least, 2, axis=2)
+        self.stop_is_forced = ~may_end  # [batch, beam]
+        may_close &= closing & (full_stop != UNK) & (self._left > 0)
+        offered = tf.stack([may_close, may_stop], axis=2)
         ending_ids = tf.broadcast_to(wide([full_stop, STOP]), tf.shape(endings))
         twice = tf.reduce_any(offered[:, :, None] & (ids[..., None] == [full_stop, STOP]), axis=3)
         probs = tf.where(limited & twice, 0.0, probs)

@@ -1,6 +1,7 @@
 """Raw strings in, strings out: the graph that both Python and the export run."""
 
 import functools
+import threading
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -24,6 +25,7 @@ from tfsumm.text.tokenizer import Tokens, bytes_read
 
 _TEXTS, _NUMBERS = (tf.TensorSpec([None], kind) for kind in (tf.string, tf.int32))
 _NUMBER = tf.TensorSpec([], tf.int32)
+_TRACING = threading.RLock()  # threads that make their first call together wait for one trace
 
 
 class Request(NamedTuple):
@@ -78,13 +80,16 @@ class SummaryGraph:
         """
         styles = list(styles)
         limited = any(style.max_chars for style in styles)
-        if limited not in self._traced:
-            vectors = [tf.TensorSpec([None, None])] * 2
-            lengths = (_NUMBERS, _NUMBERS, tf.TensorSpec([None]), _NUMBERS)
-            spec = Request(_TEXTS, _TEXTS, _NUMBERS, *lengths, *vectors)
-            self._traced[limited] = traced(
-                functools.partial(self._summarize, limited), spec, _NUMBER
-            )
+        with _TRACING:
+            if limited not in self._traced:
+                vectors = [tf.TensorSpec([None, None])] * 2
+                lengths = (_NUMBERS, _NUMBERS, tf.TensorSpec([None]), _NUMBERS)
+                spec = Request(_TEXTS, _TEXTS, _NUMBERS, *lengths, *vectors)
+                self._traced[limited] = traced(
+                    functools.partial(self._summarize, limited), spec, _NUMBER
+                )
+            if any(style.selects for style in styles):
+                reading.chooser(self._blueprint)
 
         def run(request: Request) -> dict[str, tf.Tensor]:
             return self._traced[limited](request, tf.constant(n_best))

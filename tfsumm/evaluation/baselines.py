@@ -1,13 +1,19 @@
 """Summaries that need no model: `leadN`, the first N sentences, and `firstN`, the first N words."""
 
+import itertools
 import re
 from collections.abc import Callable, Sequence
 
 import numpy as np
+import regex
 
 from tfsumm.data.rows import Row
 from tfsumm.errors import UserError
+from tfsumm.evaluation.metrics import UNSPACED
 from tfsumm.text.sentences import split_sentences
+
+# In a script that is written without spaces, each character counts as a word, as it does for ROUGE.
+_WORD = regex.compile(rf"(?V1){UNSPACED}[\p{{M}}\p{{P}}]*|[\S--{UNSPACED}]+")
 
 
 def baseline(name: str) -> Callable[[str], str]:
@@ -17,7 +23,12 @@ def baseline(name: str) -> Callable[[str], str]:
     count = int(match[2])
     if match[1] == "lead":
         return lambda article: "\n".join(split_sentences(article, count))
-    return lambda article: " ".join(article.split(maxsplit=count)[:count])
+    return lambda article: _first_words(article, count)
+
+
+def _first_words(article: str, count: int) -> str:
+    end = max((word.end() for word in itertools.islice(_WORD.finditer(article), count)), default=0)
+    return " ".join(article[:end].split())
 
 
 def fitting_lead(rows: Sequence[Row]) -> str:
@@ -28,4 +39,4 @@ def fitting_lead(rows: Sequence[Row]) -> str:
 
 def fitting_first(rows: Sequence[Row]) -> str:
     """The first-words baseline that is as long as the references."""
-    return f"first{max(1, round(np.mean([len(row.summary.split()) for row in rows])))}"
+    return f"first{max(1, round(np.mean([len(_WORD.findall(row.summary)) for row in rows])))}"

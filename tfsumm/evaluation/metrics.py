@@ -15,9 +15,9 @@ from tfsumm.progress import progress
 from tfsumm.text.sentences import split_sentences
 
 ROUGES = ("rouge1", "rouge2", "rougeL", "rougeLsum")
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 WORD = regex.compile(
-    rf"(?V1)[{_UNSPACED}&&\p{{L}}]\p{{M}}*|[[\p{{L}}\p{{Nd}}]--{_UNSPACED}][[\p{{L}}\p{{M}}\p{{Nd}}]--{_UNSPACED}]*"
+    rf"(?V1)[{UNSPACED}&&\p{{L}}]\p{{M}}*|[[\p{{L}}\p{{Nd}}]--{UNSPACED}][[\p{{L}}\p{{M}}\p{{Nd}}]--{UNSPACED}]*"
 )
 _stem = functools.lru_cache(maxsize=100_000)(porter.PorterStemmer().stem)
 
@@ -89,7 +89,7 @@ def bleu2(rows: Sequence[Row], texts: Sequence[str]) -> float:
 
 def _one_line(text: str) -> str:
     """Each character of a script that is written without spaces is a word, as for ROUGE."""
-    return " ".join(regex.sub(rf"{_UNSPACED}\p{{M}}*", r" \g<0> ", _folded(text)).split())
+    return " ".join(regex.sub(rf"{UNSPACED}\p{{M}}*", r" \g<0> ", _folded(text)).split())
 
 
 def length_ratio(rows: Sequence[Row], texts: Sequence[str]) -> float:

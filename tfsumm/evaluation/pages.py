@@ -26,10 +26,10 @@ class Section:
         return f"## {self.title}\n\n{self.note}\n\n{tables.table(self.header, self.rows)}\n"
 
 
-def write_page(path: Path, template: str, **values: Any) -> None:
+def write_page(path: Path, template: str, allowed: int = files.EVERYONE, **values: Any) -> None:
     loader = jinja2.PackageLoader("tfsumm.evaluation")
     environment = jinja2.Environment(
         loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    files.write_text(path, environment.get_template(template).render(**values))
+    files.write_text(path, environment.get_template(template).render(**values), allowed)
     log.info("Wrote %s", path)

@@ -19,7 +19,7 @@ class Reviewed(NamedTuple):
     outputs: Sequence[Output]
 
 
-def write(path: Path, corpora: Sequence[Reviewed]) -> None:
+def write(path: Path, corpora: Sequence[Reviewed], allowed: int) -> None:
     header = ["corpus", "style", "rows", "ROUGE-1 / 2 / Lsum", "with an unsupported word"]
     lines = [
         [
@@ -27,7 +27,7 @@ def write(path: Path, corpora: Sequence[Reviewed]) -> None:
             s["style"] or "",
             s["count"],
             tables.rouge_triple(s),
-            f"{s['unsupported_share']:.1%}",
+            "unknown" if s["unsupported_share"] is None else f"{s['unsupported_share']:.1%}",
         ]
         for s, _, _ in corpora
     ]
@@ -38,6 +38,7 @@ def write(path: Path, corpora: Sequence[Reviewed]) -> None:
     pages.write_page(
         path,
         "review.html",
+        allowed,
         title="Summaries to check",
         sections=[pages.Section("Scores", note, header, lines)],
         corpora=[(each.scores["name"], _entries(each.rows, each.outputs)) for each in corpora],

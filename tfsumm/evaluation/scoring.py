@@ -1,6 +1,5 @@
 """Scoring a model, a file of predictions or a baseline on corpora."""
 
-import collections
 import itertools
 import logging
 from collections.abc import Sequence
@@ -8,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tfsumm.config import ReadOptions
 from tfsumm.data.corpus import Corpus
 from tfsumm.data.rows import Row
+from tfsumm.data.splits import Seen, Use, hashes_of
 from tfsumm.errors import UserError
 from tfsumm.evaluation import baselines, metrics
 from tfsumm.evaluation.metrics import ROUGES, Output
@@ -33,6 +32,21 @@ def scorable_rows(corpus: Corpus, split: str) -> list[Row]:
     return rows
 
 
+def unmet_rows(seen: Seen, name: str, rows: Sequence[Row], split: str, advice: str) -> list[Row]:
+    """The `rows` of corpus `name` that can be scored as `split`. `advice` ends any error."""
+    uses = seen.uses_of(hashes_of(rows))
+    # Unlike a later run's validation, a score of a split that was asked for by name spoils no test.
+    met = {"train": [], "validation": [Use.TRAINED]}.get(split, [Use.TRAINED, Use.VALIDATED])
+    is_met, trained = np.isin(uses, met), (uses == Use.TRAINED).sum()
+    counts = f"{trained} were trained on, and {is_met.sum() - trained} chose a checkpoint"
+    if is_met.all():
+        raise UserError(f"The model has met all {len(rows)} rows of {name}: {counts}; {advice}")
+    if is_met.any():
+        message = "warning: %d of %d %s articles of %s are not scored: %s"
+        log.warning(message, is_met.sum(), len(rows), split, name, counts)
+    return list(itertools.compress(rows, ~is_met))
+
+
 def training_size(corpus: Corpus, count: int) -> int:
     """A corpus's weight in the weighted average: its training rows, or else the `count` scored."""
     return sum(1 for _ in corpus.rows("train")) if corpus.has("train") else count
@@ -49,50 +63,6 @@ def model_outputs(summarizer: "Summarizer", rows: Sequence[Row], style: str) -> 
 def baseline_outputs(name: str, rows: Sequence[Row]) -> list[Output]:
     summarize = baselines.baseline(name)
     return [Output(summarize(row.article)) for row in rows]
-
-
-def predicted_outputs(
-    path: str, corpora: Sequence[Corpus], split: str, read: ReadOptions
-) -> list[list[Output]]:
-    """The summaries at `path` for each corpus's scorable rows: joined by id, or else in order."""
-    source = Corpus(path, ReadOptions(encoding=read.encoding, summary_list="sentences"))
-    predictions = list(source.rows("test", needs=("summary",)))
-    by_corpus = [list(corpus.rows(split)) for corpus in corpora]
-    rows = list(itertools.chain(*by_corpus))
-    ids, their_ids = ([str(row.id) for row in each] for each in (rows, predictions))
-    scorable = [row for row in rows if row.references]
-    numbered = not all(corpus.has_ids for corpus in corpora)
-    if not source.has_ids or ids == their_ids:
-        if len(predictions) not in (len(rows), len(scorable)):
-            raise UserError(
-                f"{path} has no ids, and {len(predictions)} summaries for {len(rows)} rows; "
-                "give one for each row, in order, or give both files an `id`"
-            )
-        owners = rows if len(predictions) == len(rows) else scorable
-        found = [p for row, p in zip(owners, predictions, strict=True) if row.references]
-    else:
-        counts = collections.Counter(str(row.id) for row in scorable)
-        if shared := [key for key, count in counts.items() if count > 1]:
-            raise UserError(
-                f"Several rows of --data have id {shared[0]!r}, so {path} cannot be joined by id; "
-                "score one corpus at a time, or give a summary for each row, in order"
-            )
-        by_id = dict(zip(their_ids, predictions, strict=True))
-        if len(by_id) < len(predictions):
-            twice = collections.Counter(their_ids).most_common(1)[0][0]
-            raise UserError(f"{path}: id {twice!r} has two predictions")
-        if missing := [row.id for row in scorable if str(row.id) not in by_id]:
-            raise UserError(
-                f"{path}: no prediction for {len(missing)} rows, such as id {missing[0]!r}"
-            )
-        if numbered and by_id.keys() - set(ids):
-            raise UserError(
-                f"{path} has {len(predictions)} summaries, and --data has {len(rows)} rows with no "
-                "ids; give one for each row"
-            )
-        found = [by_id[str(row.id)] for row in scorable]
-    outputs = (Output(prediction.summary) for prediction in found)
-    return [[next(outputs) for row in own if row.references] for own in by_corpus]
 
 
 def score(rows: Sequence[Row], outputs: Sequence[Output]) -> dict[str, Any]:

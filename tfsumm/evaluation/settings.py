@@ -12,7 +12,11 @@ class EvaluateOptions(Options):
     """What is scored, and on what."""
 
     model: str = option("", MODEL_HELP)
-    predictions: str = option("", "A file of `id` and `summary` rows, such as summarize writes.")
+    predictions: str = option("", "A file of summaries, such as summarize writes.")
+    predictions_field: str = option(
+        "", "Its field that holds them. Default: model_summary, or else summary."
+    )
+    predictions_encoding: str = option("utf-8", "Its encoding.")
     baseline: str = option("", "leadN for the first N sentences, or firstN for the first N words.")
     data: tuple[str, ...] = option((), "The corpora to score on.")
     split: str = option("test", "The split of each corpus that has splits.")

@@ -10,24 +10,27 @@ from tfsumm.text.casing import CASINGS, casing_habit
 _BATCH = 64
 
 
-def unsupported_share(rows: Sequence[Row], outputs: Sequence[Output]) -> float:
+def unsupported_share(rows: Sequence[Row], outputs: Sequence[Output]) -> float | None:
+    """None where the summaries' casing does not tell their names from other words."""
     found = [output.unsupported for output in outputs]
     if None in found:
-        found = list(unsupported_in([row.article for row in rows], [o.text for o in outputs]))
+        texts = [output.text for output in outputs]
+        if casing_habit(texts) in ("capitals", "title", "lower"):
+            return None
+        found = list(unsupported_in([row.article for row in rows], texts))
     return sum(map(bool, found)) / len(found)
 
 
 def unsupported_in(articles: Sequence[str], texts: Sequence[str]) -> list[list[str]]:
-    """For finished summaries. Where their casing gives every word a capital, it marks no name."""
+    """For finished summaries. Where their casing gives every word a capital, it finds numbers."""
     import tensorflow as tf
 
     from tfsumm.text.spelling import unsupported
 
     habit = casing_habit(texts)
-    if habit == "capitals":
-        texts = [text.lower() for text in texts]
-    elif habit == "title":
+    if habit == "title":
         texts = [re.sub(r"\b\w", lambda start: start[0].lower(), text) for text in texts]
+    texts = [text.lower() if habit == "capitals" or text.isupper() else text for text in texts]
     found = []
     for start in range(0, len(texts), _BATCH):
         ours, theirs = (tf.constant(each[start : start + _BATCH]) for each in (texts, articles))

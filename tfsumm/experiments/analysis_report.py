@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from tfsumm import files
 from tfsumm.evaluation import pages
 from tfsumm.evaluation.pages import Section
 from tfsumm.experiments.analysis import COMMON_WORDS
@@ -17,10 +18,15 @@ def as_text(results: dict[str, Any]) -> str:
     return "\n".join(section.as_markdown() for section in _sections(results["corpora"]))
 
 
-def write_page(results: dict[str, Any], path: Path) -> None:
+def write_page(results: dict[str, Any], path: Path, allowed: int = files.EVERYONE) -> None:
     corpora = results["corpora"]
     pages.write_page(
-        path, "analysis.html", title="tfsumm analysis", sections=_sections(corpora), corpora=corpora
+        path,
+        "analysis.html",
+        allowed,
+        title="tfsumm analysis",
+        sections=_sections(corpora),
+        corpora=corpora,
     )
 
 

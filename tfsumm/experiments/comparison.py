@@ -1,33 +1,41 @@
 """Training and scoring every system of a comparison. Each run resumes, and its scores are kept."""
 
+import functools
 import hashlib
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from tfsumm import files, flagfiles
-from tfsumm.config import FORMAT_1_VALUES, PER_CORPUS
+from tfsumm.config import PER_CORPUS, PHASES, DecodeOptions, ModelOptions
 from tfsumm.data.corpus import Corpus
+from tfsumm.data.rows import Row
+from tfsumm.data.splits import Seen, Use
 from tfsumm.errors import UserError
 from tfsumm.evaluation import baselines, scoring
 from tfsumm.experiments.comparison_report import REPORTS
 from tfsumm.experiments.systems import CompareOptions, System, applicable, systems
 from tfsumm.storage import arrays, opening, seen
+from tfsumm.storage.run_folder import RunFolder
 from tfsumm.train_config import TrainConfig
-from tfsumm.training import run
-from tfsumm.training.corpora import RunCorpora, open_corpus
+from tfsumm.training import inheritance, run
+from tfsumm.training.corpora import RunCorpora, input_files, rows_to_test
 
 log = logging.getLogger(__name__)
 
 _ROLES = ("source", "target")
+_ADVICE = "add other rows, or train --init_from again with --report_split=test to hold some out"
 _FINETUNE_EVAL_EVERY = 20  # on a few hundred rows, fine-tuning is at its best early and briefly
 
 
 class Comparison:
     def __init__(self, given: Mapping[str, Any], traces: run.Traces | None = None) -> None:
         own = {k: v for k, v in given.items() if k not in CompareOptions.names()}
+        base = own.get("init_from") and str(own["init_from"])
+        parent = opening.load_model(base) if base else None
+        own = inheritance.with_recipe(own, parent) if parent else own
         # Every run holds out the same test rows from a corpus that has none.
         self._config = config = TrainConfig.from_options(
             {"run_dir": "runs/compare", **own, "report_split": "test"}
@@ -39,36 +47,41 @@ class Comparison:
         self._roles = [role for role in _ROLES if getattr(config.run, role)]
         corpora = {role: getattr(config.run, role) for role in _ROLES}
         self._given = {**own, **corpora, "report_split": "test"}
-        base = config.run.init_from
-        is_t5 = bool(base and opening.load_model(base).pretrained)
+        is_t5 = bool(parent and parent.pretrained)
         self._options = applicable(given, config, is_t5)
         self._from_scratch = bool(config.run.source) and not is_t5
         self.folder = Path(config.run.run_dir).expanduser()
         self._traces = traces or run.Traces()
 
-        opened = [(role, open_corpus(config, role)) for role in self._roles]
-        opened += [("unseen", Corpus(spec, config.read)) for spec in self._options.unseen]
-        self._rows = [scoring.scorable_rows(corpus, "test") for _, corpus in opened]
-        if base:
-            advice = "train --init_from again with --report_split=test, which holds these rows out"
-            self._rows = [
-                seen.unseen(seen.read(base), corpus.name, rows, advice)
-                for (_, corpus), rows in zip(opened, self._rows, strict=True)
-            ]
-        read = [path for _, corpus in opened for path in corpus.paths()]
+        corpora_read = RunCorpora(config, seen.read(base) if base else None)
+        met = corpora_read.seen
+        for assignment in corpora_read.assigned.values():
+            met = met.marking(assignment.train, Use.TRAINED)
+        self._opened = list(corpora_read.corpora.items())
+        self._opened += [("unseen", Corpus(spec, config.read)) for spec in self._options.unseen]
+        self._rows = [self._test_rows(role, corpus, met) for role, corpus in self._opened]
+        self._read = [path for _, corpus in self._opened for path in corpus.paths()]
         for name in REPORTS:
-            files.refuse_overwriting("run_dir", self.folder / name, read)
-        self._corpora: list[dict[str, Any]] = [
-            {
-                "name": c.name,
-                "role": role,
-                "count": len(rows),
-                "weight": scoring.training_size(c, len(rows)),
-            }
-            for (role, c), rows in zip(opened, self._rows, strict=True)
-        ]
+            files.refuse_overwriting("run_dir", self.folder / name, self._read)
+        self._weights = [len(assignment.train) for assignment in corpora_read.assigned.values()]
+
+    @staticmethod
+    def _test_rows(role: str, corpus: Corpus, met: Seen) -> list[Row]:
+        if role == "unseen" or corpus.has("test"):
+            rows = scoring.scorable_rows(corpus, "test")
+        else:
+            rows = rows_to_test(corpus, met) or list(corpus.pairs("train"))
+        return scoring.unmet_rows(met, corpus.name, rows, "test", _ADVICE)
 
     def run(self) -> dict[str, Any]:
+        trained = []
+        target_rows = self._weights[self._roles.index("target")]
+        for system in systems(self._config, self._options, target_rows):
+            if system.recipe != "in_domain" or self._from_scratch:
+                log.info("== %s: %s %s", system.experiment, system.name, system.changes or "")
+                trained.append((system, self._train(system)))
+        self._keep_rows_that_no_system_met([path for _, path in trained])
+
         results = []
         for name, fitting in (
             ("first sentences", baselines.fitting_lead),
@@ -79,24 +92,28 @@ class Comparison:
                 for rows in self._rows
             ]
             results.append({"experiment": "transfer", "name": name, **self._named(scores)})
-        target_rows = self._corpora[self._roles.index("target")]["weight"]
-        for system in systems(self._config, self._options, target_rows):
-            if system.recipe == "in_domain" and not self._from_scratch:
-                continue
-            log.info("== %s: %s %s", system.experiment, system.name, system.changes or "")
-            model = self._train(system)
+        for system, path in trained:
             settings = self._config.as_dict() | system.changes
-            facts = {key: settings[key] for key in ("seed", "target_size")} | {"model": str(model)}
-            scores = self._score(model, system)
             results.append(
-                {
-                    "experiment": system.experiment,
-                    "name": system.name,
-                    **facts,
-                    **self._named(scores),
-                }
+                {"experiment": system.experiment, "name": system.name, "model": str(path)}
+                | {key: settings[key] for key in ("seed", "target_size")}
+                | {"kept_steps": _kept_steps(RunFolder(path))}
+                | self._named(self._score(path, system))
             )
         return {"corpora": self._corpora, "systems": results}
+
+    def _keep_rows_that_no_system_met(self, runs: list[Path]) -> None:
+        met = functools.reduce(Seen.merged, map(seen.read, runs))
+        self._corpora: list[dict[str, Any]] = []
+        for index, (role, corpus) in enumerate(self._opened):
+            rows = scoring.unmet_rows(met, corpus.name, self._rows[index], "test", _ADVICE)
+            self._rows[index], is_trained_on = rows, index < len(self._weights)
+            size = (
+                self._weights[index] if is_trained_on else scoring.training_size(corpus, len(rows))
+            )
+            self._corpora.append(
+                {"name": corpus.name, "role": role, "count": len(rows), "weight": size}
+            )
 
     def _named(self, scores: list[dict[str, Any]]) -> dict[str, Any]:
         return scoring.with_averages([c | s for c, s in zip(self._corpora, scores, strict=True)])
@@ -120,11 +137,14 @@ class Comparison:
             base = self._run("pretrained", _changed(given, pretraining))
         changed |= {"init_from": str(base), "self_critic_steps": 0, "method": "transfer_rl"}
         if system.recipe == "source_only":
-            if given.get("init_from") or self._config.schedule.coverage_steps == 0:
-                return Path(base)
-            return self._run(
-                "source_only", _changed(changed, {"transfer_steps": 0, "extend_vocab": 0})
-            )
+            untrained = {"transfer_steps": 0, "extend_vocab": 0}
+            if not given.get("init_from") and self._config.schedule.coverage_steps != 0:
+                seed = {"seed": self._config.run.seed}
+                covered = self._run("source_only", _changed(changed, untrained | seed))
+                changed["init_from"] = str(covered)
+            # With no step to take, a run only fits the search to the target, as every other does.
+            fitting = untrained | {"coverage_steps": 0, "source": ""}
+            return self._run("source_fitted", _changed(changed, fitting))
         if system.recipe == "transfer_rl":
             return self._run("transfer_rl", changed)
         every = min(self._config.schedule.transfer_eval_every, _FINETUNE_EVAL_EVERY)
@@ -136,22 +156,27 @@ class Comparison:
             for multiple in self._options.finetune_lrs
         )
         tried = [self._run("finetune", changed | {"transfer_lr": rate}) for rate in rates]
-        return max(tried, key=lambda path: arrays.load(opening.locate(str(path)))[1]["score"])
+        return max(tried, key=lambda path: arrays.load_facts(opening.locate(str(path)))["score"])
 
     def _in_domain(self, given: dict[str, Any]) -> Path:
         """Trains from scratch on the very rows of the target that the other methods get."""
         config = TrainConfig.from_options(given)
         folder = self.folder / f"target_rows-{config.run.target_size}-{config.run.seed}"
-        corpora = RunCorpora(config)
+        corpora = RunCorpora(
+            config, seen.read(config.run.init_from) if config.run.init_from else None
+        )
         splits = {
             "train": corpora.training_rows("target"),
             "validation": corpora.validation_rows("target"),
         }
+        allowed = files.audience(self._read, folder)
         for split, rows in splits.items():
-            with files.replacing(folder / f"{split}.jsonl") as file:
-                for row in rows:
-                    record = {"id": row.id, "article": row.article, "references": row.references}
-                    file.write(json.dumps({**record, "summary": row.summary}).encode() + b"\n")
+            _write_rows(folder / f"{split}.jsonl", rows, allowed)
+        extracts = self.folder / "extracts.jsonl"
+        if config.schedule.extract_steps:  # less any that are held out
+            articles = corpora.extract_articles() if config.run.extracts else None
+            allowed &= files.audience(input_files(config).get("extracts", ()), folder)
+            _write_rows(extracts, articles or corpora.training_rows("source"), allowed)
         changes = {
             **dict.fromkeys(("target", "init_from"), ""),
             **dict.fromkeys(("target_size", "extend_vocab", "self_critic_steps"), 0),
@@ -163,8 +188,8 @@ class Comparison:
             "source_encoding": "",
             "source_article_field": "article",
             "source_summary_field": "summary",
-            "article_field": config.read_options("source").article_field,
-            "extracts": config.run.extracts or (config.run.source,),
+            "article_field": "",
+            "extracts": (str(extracts),) if config.schedule.extract_steps else (),
             "patience": config.schedule.patience or 3,
         }
         if config.run.target_size:
@@ -173,20 +198,24 @@ class Comparison:
 
     def _run(self, recipe: str, given: dict[str, Any]) -> Path:
         """Runs with the same options share a folder, so each is trained once."""
-        settings = TrainConfig.from_options(given).as_dict()
-        ignored = ("run_dir", *self._config.operation.names())
-
-        def named_without(*names: str) -> Path:
-            kept = {name: value for name, value in settings.items() if name not in names}
-            return self.folder / f"{recipe}-{_digest(kept)}"
-
-        # A run that format 1 began is named by the options that there were then.
-        folder = named_without(*ignored, *FORMAT_1_VALUES)
-        if not folder.is_dir() or any(given.get(k, v) != v for k, v in FORMAT_1_VALUES.items()):
-            folder = named_without(*ignored)
         if given.get("init_from"):  # they are for the runs that start from nothing
             given = {name: value for name, value in given.items() if name != "extracts"}
-        run.train(given | {"run_dir": str(folder)}, self._traces, export=False)
+        # What a starting model has settled is the same for every run, unless it is given.
+        inherited = {*ModelOptions.names(), *DecodeOptions.names()} - given.keys()
+        ignored = {"run_dir", *self._config.operation.names(), *inherited}
+
+        def settings(config: TrainConfig) -> dict[str, Any]:
+            return {
+                k: v
+                for k, v in config.as_dict().items()
+                if k not in ignored and (v or k != "max_chars")
+            }
+
+        wanted = settings(TrainConfig.from_options(given))
+        begun = (record.parent for record in sorted(self.folder.glob(f"{recipe}-*/run.json")))
+        same = (path for path in begun if settings(RunFolder(path).config_for({})) == wanted)
+        folder = next(same, self.folder / f"{recipe}-{_digest(wanted)}")
+        run.train(given | {"run_dir": str(folder)}, self._traces, export=False, takes_recipe=False)
         return folder
 
     def _score(self, path: Path, system: System) -> list[dict[str, Any]]:
@@ -206,8 +235,23 @@ class Comparison:
             if not kept.is_file():
                 outputs = scoring.model_outputs(self._traces.summarizers.get(model), rows, style)
                 files.write_json(kept, {"style": style, **scoring.score(rows, outputs)})
-            scores.append(files.read_json(kept))
+            own = model.styles[style]
+            search = {"min_length": own.min_length, "length_penalty": own.length_penalty}
+            scores.append(files.read_json(kept) | search)
         return scores
+
+
+def _kept_steps(folder: RunFolder) -> dict[str, int]:
+    """For each of the run's phases, the step that validation chose."""
+    paths = {phase: folder.best(phase) for phase in PHASES}
+    return {phase: arrays.load_facts(p)["step"] for phase, p in paths.items() if p.is_file()}
+
+
+def _write_rows(path: Path, rows: Iterable[Row], allowed: int) -> None:
+    with files.replacing(path, allowed) as file:
+        for row in rows:
+            record = {"id": row.id, "article": row.article, "references": row.references}
+            file.write(json.dumps({**record, "summary": row.summary}).encode() + b"\n")
 
 
 def _reversed(given: Mapping[str, Any]) -> dict[str, Any]:

@@ -84,6 +84,18 @@ def _sections(results: dict[str, Any]) -> Iterator[Section]:
     note = "The 95% bootstrap interval of ROUGE-1 over test rows, then each seed's figure."
     yield Section("Intervals and seeds", note, ["", *names], rows)
 
+    rows = [
+        [name, *map("; ".join, zip(*(_settings(run, target) for run in runs), strict=True))]
+        for name, runs in groups.items()
+        if "kept_steps" in runs[0]
+    ]
+    note = (
+        "What validation chose, for each seed. Every system's search is fitted to the target in "
+        "the same way. Where step 0 was kept, that phase changed no weight."
+    )
+    header = ["", "kept step", "minimum length", "length penalty"]
+    yield Section("Kept steps and search settings", note, header, rows)
+
     measures = {
         "rouge2_recall": "ROUGE-2 recall",
         "rougeL_recall": "ROUGE-L recall",
@@ -115,6 +127,12 @@ def _sections(results: dict[str, Any]) -> Iterator[Section]:
         yield Section(
             "Learning curve", note, ["", *map(str, sizes)], rows, _curve_plot(groups, sizes, target)
         )
+
+
+def _settings(run: dict[str, Any], target: int) -> tuple[str, str, str]:
+    steps = ", ".join(f"{phase} {step}" for phase, step in run["kept_steps"].items())
+    search = run["corpora"][target]
+    return steps or "not trained", str(search["min_length"]), f"{search['length_penalty']:.1f}"
 
 
 def _mean(values: list[float | None]) -> str:

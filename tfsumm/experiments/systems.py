@@ -9,6 +9,7 @@ from tfsumm.options import Options, option
 from tfsumm.train_config import TrainConfig
 
 EXPERIMENTS = ("transfer", "self_critic", "scratch", "zeta", "coverage", "reverse", "curve")
+_NO_CRITIC = {True: "cross-entropy on both", False: "cross-entropy, in the style's own weights"}
 
 
 @dataclass(frozen=True)
@@ -54,15 +55,17 @@ class System:
 
 def systems(config: TrainConfig, options: CompareOptions, target_rows: int) -> Iterator[System]:
     wanted = options.experiments
-    yield System("transfer", "source only (out-of-domain)", "source_only")
+    # With eta 0 there is no reinforcement learning, so the papers' name would be false.
+    method = "TransferRL" if config.objective.self_critic else _NO_CRITIC[bool(config.run.source)]
     for seed in map(int, options.seeds or [config.run.seed]):
+        yield System("transfer", "source only (out-of-domain)", "source_only", {"seed": seed})
         if "transfer" in wanted:
             yield System("transfer", "fine-tune (mix-domain)", "finetune", {"seed": seed})
         if "self_critic" in wanted:
             no_critic = {"eta_start": 0.0, "eta_end": 0.0, "ce_corpus": "both", "seed": seed}
-            yield System("transfer", "cross-entropy on both", "transfer_rl", no_critic)
+            yield System("transfer", _NO_CRITIC[bool(config.run.source)], "transfer_rl", no_critic)
         if "transfer" in wanted or "self_critic" in wanted:
-            yield System("transfer", "TransferRL", "transfer_rl", {"seed": seed})
+            yield System("transfer", method, "transfer_rl", {"seed": seed})
     if "scratch" in wanted:
         yield System("scratch", "joint", "joint")
         yield System("scratch", "target only (in-domain)", "in_domain", {"extract_steps": 0})
@@ -78,7 +81,7 @@ def systems(config: TrainConfig, options: CompareOptions, target_rows: int) -> I
         yield System(
             "coverage", "coverage on", "transfer_rl", {"coverage_steps": None} if skipped else {}
         )
-    main = {"fine-tune (mix-domain)": "finetune", "TransferRL": "transfer_rl"}
+    main = {"fine-tune (mix-domain)": "finetune", method: "transfer_rl"}
     if "reverse" in wanted:
         for name, recipe in {"source only (out-of-domain)": "source_only", **main}.items():
             yield System("reverse", name, recipe, reverse=True)
@@ -96,6 +99,8 @@ def applicable(given: Mapping[str, Any], config: TrainConfig, is_t5: bool) -> Co
     reasons = (
         {} if config.run.source else dict.fromkeys(("scratch", "reverse", "zeta"), "needs --source")
     )
+    if not config.objective.self_critic:
+        reasons["self_critic"] = "needs a self-critic term; raise --eta_start or --eta_end"
     if is_t5:
         reasons |= dict.fromkeys(("scratch", "reverse"), "trains from nothing, which a T5 cannot")
     options = CompareOptions.pick(given)

@@ -23,6 +23,12 @@ class Arithmetic:
         product = tf.matmul(tf.cast(a, tf.bfloat16), tf.cast(b, tf.bfloat16), **transposes)
         return tf.cast(product, tf.float32)
 
+    def custom_gradient(self, function: Callable) -> Callable:
+        """`tf.custom_gradient`, unless no gradient is wanted: it keeps its graph for good."""
+        if self.forward_only:
+            return lambda *inputs: function(*inputs)[0]
+        return tf.custom_gradient(function)
+
     def dense(
         self, inputs: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor | None = None
     ) -> tf.Tensor:

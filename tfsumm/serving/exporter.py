@@ -1,7 +1,6 @@
 """Writing a SavedModel that stock TF-Serving loads: no XLA, no cuDNN, no Keras objects."""
 
-import shutil
-import tempfile
+import errno
 from pathlib import Path
 
 import tensorflow as tf
@@ -10,33 +9,35 @@ from tensorflow_serving.apis import prediction_log_pb2
 from tfsumm import files
 from tfsumm.decoding.graph import request_for, style_settings
 from tfsumm.decoding.summarizer import Summarizer
-from tfsumm.storage import seen
-from tfsumm.storage.opening import EXPORT_CARD, EXPORT_PIECES, export_versions
+from tfsumm.storage import exports
+from tfsumm.storage.trained import TrainedModel
 
 WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
 MOST_REQUESTED_LENGTH = 400  # a row cannot ask for more, unless the model's own limit is higher
 _WARMUP_ARTICLE = "The council met on Monday to discuss the new bridge. Work will begin in May."
 
 
-def export(summarizer: Summarizer, export_dir: Path, known: seen.Seen | None = None) -> Path:
+def export(summarizer: Summarizer, export_dir: Path) -> Path:
     """Publishes the next version in `export_dir`. A server never sees it half written."""
-    export_dir.mkdir(parents=True, exist_ok=True)
-    partial = Path(tempfile.mkdtemp(prefix=".partial-", dir=export_dir))
+    with exports.staging(export_dir) as staged:
+        try:
+            with tf.device("CPU"), files.plain_path(staged) as name:
+                _write(summarizer, Path(name))
+        except tf.errors.OpError as error:
+            is_full = isinstance(error, tf.errors.ResourceExhaustedError)
+            cause = error.message.rpartition("; ")[2].partition("\n")[0]
+            raise OSError(errno.ENOSPC if is_full else errno.EIO, cause, str(export_dir)) from None
+        return exports.publish(staged, export_dir)
+
+
+def holding(model: TrainedModel, export_dir: Path) -> Path | None:
+    """The newest version in `export_dir`, if it is whole and is an export of `model`."""
+    newest = next(reversed(exports.versions(export_dir).values()), None)
     try:
-        staged = partial / "model"  # unlike `partial`, it is readable by a server's user
-        with tf.device("CPU"):
-            _write(summarizer, staged)
-        if known is not None:
-            seen.write(staged, known, is_export=True)
-        while True:
-            published = export_dir / str(max(export_versions(export_dir), default=0) + 1)
-            try:
-                return staged.rename(published)
-            except OSError:
-                if not published.is_dir():  # else another export took this number first
-                    raise
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
+        is_same = newest and exports.read_card(newest)["fingerprint"] == model.fingerprint()
+    except files.DamagedFile:
+        return None
+    return newest if is_same else None
 
 
 def _write(summarizer: Summarizer, folder: Path) -> None:
@@ -65,11 +66,11 @@ def _write(summarizer: Summarizer, folder: Path) -> None:
     def detailed(
         article: tf.Tensor, style: tf.Tensor, min_length: tf.Tensor, max_length: tf.Tensor
     ) -> dict[str, tf.Tensor]:
-        # An assertion would fail every row that a server batched with a bad one. So an unknown
-        # style gets the default, lengths are clamped, and the reply names the style used.
+        # An assertion would fail every row that a server batched with a bad one. So a row with
+        # an unknown style comes back empty, and lengths are clamped.
         named = tf.reduce_max(tf.where(style[:, None] == names, tf.range(len(names)), -1), axis=1)
-        chosen = tf.where(named < 0, default, named)
-        request = request_for(article, settings, chosen)
+        chosen, is_unknown = tf.where(named < 0, default, named), (named < 0) & (style != "")
+        request = request_for(tf.where(is_unknown, "", article), settings, chosen)
         most = tf.minimum(tf.where(max_length > 0, max_length, request.max_length), longest)
         # The style's minimum gives way only to a row's own, lower, maximum.
         usual = tf.where(most < request.max_length, most // 2, request.min_length)
@@ -78,7 +79,8 @@ def _write(summarizer: Summarizer, folder: Path) -> None:
         del found["spelled"], found["signs"]
         found = {k: tf.ensure_shape(v, [None, n_best, *v.shape[2:]]) for k, v in found.items()}
         every = tf.fill(tf.shape(article), ", ".join(names))
-        return {**found, "style": tf.gather(names, chosen), "styles": every}
+        used = tf.where(is_unknown, "", tf.gather(names, chosen))
+        return {**found, "style": used, "styles": every}
 
     module = tf.train.Checkpoint()
     module.weights = graph.network.named_variables() | graph.network.named_variables(frozen=True)
@@ -86,9 +88,10 @@ def _write(summarizer: Summarizer, folder: Path) -> None:
     signatures = {"serving_default": serving_default, "detailed": detailed}
     save_options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
     tf.saved_model.save(module, str(folder), signatures, save_options)
-    files.write_json(folder / EXPORT_CARD, {"fingerprint": trained.fingerprint(), **trained.card()})
+    facts = {"fingerprint": trained.fingerprint(), "files": exports.file_sizes(folder)}
+    files.write_json(folder / exports.CARD, facts | trained.card())
     if trained.pretrained:
-        (folder / EXPORT_PIECES).write_bytes(trained.pretrained.piece_model)
+        (folder / exports.PIECES).write_bytes(trained.pretrained.piece_model)
     _write_warmup(folder / WARMUP_FILE)
 
 

@@ -1,12 +1,13 @@
-"""Prometheus metrics under TF-Serving's names. The client library would rename its counter."""
+"""Prometheus metrics under TF-Serving's names."""
 
-import bisect
 import collections
 import contextlib
-import itertools
 import re
 import time
 from collections.abc import Iterator
+
+import prometheus_client
+from prometheus_client.core import Metric, UnknownMetricFamily
 
 from tfsumm.errors import ServerError, UserError
 from tfsumm.serving.config_files import read_message
@@ -32,11 +33,19 @@ class Metrics:
     """Counts predictions. No label comes from a request, so none holds a user's text."""
 
     def __init__(self, model_name: str) -> None:
-        escaped = re.sub(r'["\\]', r"\\\g<0>", model_name).replace("\n", r"\n")
-        self._model = f'model_name="{escaped}"'
+        self._model = model_name
         self._statuses = collections.Counter({"OK": 0})
-        self._buckets = {entry: [0] * (len(_BOUNDS) + 1) for entry in ("GRPC", "REST")}
-        self._sums = dict.fromkeys(self._buckets, 0.0)
+        self._latency = prometheus_client.Histogram(
+            _LATENCY,
+            "Microseconds that a request took, if it succeeded.",
+            ["model_name", "API", "entrypoint"],
+            registry=None,
+            buckets=_BOUNDS,
+        )
+        self._by_entrypoint = {
+            entrypoint: self._latency.labels(model_name, "Predict", entrypoint)
+            for entrypoint in ("GRPC", "REST")
+        }
 
     @contextlib.contextmanager
     def measuring(self, entrypoint: str) -> Iterator[None]:
@@ -44,9 +53,8 @@ class Metrics:
         began, status = time.perf_counter(), "CANCELLED"
         try:
             yield
-            status, took = "OK", 1e6 * (time.perf_counter() - began)
-            self._buckets[entrypoint][bisect.bisect_left(_BOUNDS, took)] += 1
-            self._sums[entrypoint] += took
+            status = "OK"
+            self._by_entrypoint[entrypoint].observe(1e6 * (time.perf_counter() - began))
         except Exception as error:
             status = error.code if isinstance(error, ServerError) else "INTERNAL"
             if getattr(error, "status", None) == 413:
@@ -55,15 +63,13 @@ class Metrics:
         finally:
             self._statuses[status] += 1
 
+    def collect(self) -> Iterator[Metric]:
+        # It has no type, as the library would add `_total` to the name of a counter.
+        count = UnknownMetricFamily(_COUNT, "Predict requests.", labels=["model_name", "status"])
+        for status, number in self._statuses.items():
+            count.add_metric([self._model, status], number)
+        yield count
+        yield from self._latency.collect()
+
     def text(self) -> str:
-        lines = [f"# TYPE {_COUNT} counter"]
-        lines += [f'{_COUNT}{{{self._model},status="{s}"}} {n}' for s, n in self._statuses.items()]
-        lines.append(f"# TYPE {_LATENCY} histogram")
-        for entrypoint, counts in self._buckets.items():
-            labels = f'{self._model},API="Predict",entrypoint="{entrypoint}"'
-            bounds = [*(f"{bound:g}" for bound in _BOUNDS), "+Inf"]
-            for bound, count in zip(bounds, itertools.accumulate(counts), strict=True):
-                lines.append(f'{_LATENCY}_bucket{{{labels},le="{bound}"}} {count}')
-            lines.append(f"{_LATENCY}_sum{{{labels}}} {self._sums[entrypoint]:.0f}")
-            lines.append(f"{_LATENCY}_count{{{labels}}} {sum(counts)}")
-        return "\n".join([*lines, ""])
+        return prometheus_client.generate_latest(self).decode()

@@ -10,8 +10,9 @@ import tensorflow_text  # noqa: F401 - registers the export's text ops
 from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow_serving.apis import prediction_log_pb2
 
+from tfsumm import files
 from tfsumm.serving.exporter import WARMUP_FILE
-from tfsumm.storage import opening
+from tfsumm.storage import exports
 
 log = logging.getLogger(__name__)
 
@@ -22,16 +23,18 @@ class Version:
     """A loaded and warmed export."""
 
     def __init__(self, folder: Path) -> None:
-        opening.read_versioned(folder / opening.EXPORT_CARD)
+        exports.read_card(folder)
         self.number = int(folder.name)
-        self._loaded = tf.saved_model.load(str(folder))
+        with files.plain_path(folder) as name:
+            self._loaded = tf.saved_model.load(name)
+            warmup = list(tf.data.TFRecordDataset(f"{name}/{WARMUP_FILE}").as_numpy_iterator())
         saved = saved_model_pb2.SavedModel.FromString((folder / "saved_model.pb").read_bytes())
         self.signatures: dict[str, Any] = {
             name: type(signature).FromString(signature.SerializeToString())  # not the whole graph
             for name, signature in saved.meta_graphs[0].signature_def.items()
             if name in self._loaded.signatures
         }
-        for record in tf.data.TFRecordDataset(str(folder / WARMUP_FILE)).as_numpy_iterator():
+        for record in warmup:
             request = prediction_log_pb2.PredictionLog.FromString(record).predict_log.request
             inputs = {name: tf.make_ndarray(tensor) for name, tensor in request.inputs.items()}
             self.run(request.model_spec.signature_name, inputs)
@@ -50,27 +53,32 @@ class Versions:
         self.base = base / "export" if (base / "run.json").is_file() else base
         self.current: Version | None = None
         self.failures: dict[int, str] = {}
-        self._failed_as: dict[int, Any] = {}
+        self._tried_as: dict[int, Any] = {}  # each version's files, when it was last loaded
 
     def refresh(self) -> None:
-        """Switches to the highest version that loads. A broken one is tried again if it changes."""
-        numbers = opening.export_versions(self.base)
+        """Switches to the highest version that loads. One whose files change is loaded again."""
+        numbers = exports.versions(self.base)
         self.failures = {n: message for n, message in self.failures.items() if n in numbers}
         for number, folder in reversed(numbers.items()):
-            if self.current and number == self.current.number:
-                return
+            is_current = self.current and number == self.current.number
             contents = sorted(
-                (path, path.lstat().st_size, path.lstat().st_mtime_ns, path.exists())
+                (path, found.st_size, found.st_mtime_ns, found.st_ino, path.exists())
                 for path in folder.rglob("*")
+                if (found := path.lstat())
             )
-            if self._failed_as.get(number) == contents:
+            if self._tried_as.get(number) == contents and (is_current or number in self.failures):
+                if is_current:
+                    return
                 continue
+            self._tried_as[number] = contents
             try:
                 self.current = Version(folder)
             except Exception as error:  # the loader raises many kinds, and none may end the server
                 cause = (str(error).strip() or type(error).__name__).splitlines()[0]
-                self.failures, self._failed_as[number] = {**self.failures, number: cause}, contents
                 log.warning("warning: version %d does not load: %s", number, cause)
+                if is_current:  # the model that it held before stays
+                    return
+                self.failures = {**self.failures, number: cause}
             else:
                 self.failures = {n: message for n, message in self.failures.items() if n != number}
                 log.info("Serving version %d of %s", number, self.base)

@@ -3,46 +3,53 @@
 `tf.train.Checkpoint` silently skips some Keras weights, and reading one needs TensorFlow.
 """
 
+import contextlib
 import json
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tfsumm import files
-from tfsumm.errors import UserError
+from tfsumm.files import DamagedFile
 
 _FACTS = "__facts__"
+_DAMAGE = (zipfile.BadZipFile, zlib.error, ValueError, EOFError, KeyError, NotImplementedError)
 
 
-class DamagedFile(UserError):
-    """A file of arrays that is cut short or fails its checksums."""
-
-
-def save(path: Path, arrays: Mapping[str, Any], facts: Mapping[str, Any]) -> None:
+def save(
+    path: Path, arrays: Mapping[str, Any], facts: Mapping[str, Any], allowed: int = files.EVERYONE
+) -> None:
     """Writes an `.npz`, whose members each carry a checksum, with `facts` as JSON inside."""
     contents: dict[str, Any] = {
         **arrays,
         _FACTS: np.frombuffer(json.dumps(facts).encode(), np.uint8),
     }
-    with files.replacing(path) as file:
+    with files.replacing(path, allowed) as file:
         np.savez(file, **contents)
 
 
 def load(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    with opened(path) as archive:
+        arrays = dict(archive)
+        return arrays, json.loads(arrays.pop(_FACTS).tobytes())
+
+
+def load_facts(path: Path) -> dict[str, Any]:
+    with opened(path) as archive:
+        return json.loads(archive[_FACTS].tobytes())
+
+
+@contextlib.contextmanager
+def opened(path: Path) -> Iterator[Any]:
+    """The archive, which reads an array when it is asked for it."""
     try:
         with path.open("rb") as file, np.load(file) as archive:
-            arrays = dict(archive)
-        return arrays, json.loads(arrays.pop(_FACTS).tobytes())
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        ValueError,
-        EOFError,
-        KeyError,
-        NotImplementedError,
-    ) as error:
+            yield archive
+    except FileNotFoundError:
+        raise DamagedFile(f"{path} is missing") from None
+    except _DAMAGE as error:
         raise DamagedFile(f"{path} is damaged ({error})") from None

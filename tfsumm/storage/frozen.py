@@ -4,15 +4,14 @@ import contextlib
 import functools
 import os
 import zipfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tfsumm import files
-from tfsumm.errors import UserError
 from tfsumm.model.pretrained import PIECES_FILE, Pretrained, T5Sizes
+from tfsumm.storage import arrays
 
 _FILE = "pretrained.npz"
 
@@ -36,22 +35,13 @@ def load(run_dir: Path, card: dict[str, Any]) -> Pretrained:
     path = (run_dir / _FILE).absolute()
 
     def read(name: str) -> np.ndarray:
-        with _opened(path) as archive:
+        with arrays.opened(path) as archive:
             return archive[name]
 
-    with _opened(path) as archive:
+    with arrays.opened(path) as archive:
         weights = {name: functools.partial(read, name) for name in archive if name != PIECES_FILE}
     return described_by(card, read(PIECES_FILE).tobytes(), weights, path)
 
 
 def described_by(card: dict[str, Any], *contents: Any) -> Pretrained:
     return Pretrained(card["digest"], card["name"], T5Sizes(**card["sizes"]), *contents)
-
-
-@contextlib.contextmanager
-def _opened(path: Path) -> Iterator[Any]:
-    try:
-        with np.load(path) as archive:
-            yield archive
-    except (FileNotFoundError, zipfile.BadZipFile, ValueError, EOFError, KeyError) as error:
-        raise UserError(f"{path} is missing or damaged ({error})") from None

@@ -40,18 +40,13 @@ def _find(folder: Path, name: str) -> Path:
 
 
 def _download(model: str, name: str) -> Path:
-    """A cached file is used as it is, so a model that was fetched once needs no network."""
     import huggingface_hub
     from huggingface_hub import errors
 
     repository = model.removeprefix(PREFIX)
     huggingface_hub.logging.set_verbosity_error()  # its retries are not for the user to act on
     try:
-        cached = huggingface_hub.try_to_load_from_cache(repository, name)
-        found = (
-            cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(repository, name)
-        )
-        return Path(found)
+        return Path(huggingface_hub.hf_hub_download(repository, name))
     except errors.RemoteEntryNotFoundError:
         raise UserError(f"{model} has no {name}; check the name. A T5 needs {_FILES}") from None
     except Exception as error:  # its HTTP client raises kinds of its own

@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,15 +12,18 @@ import filelock
 import numpy as np
 
 from tfsumm import files, flagfiles
-from tfsumm.config import FORMAT_1_VALUES, PHASES, OperationOptions
+from tfsumm.config import PHASES, OperationOptions
+from tfsumm.data.rows import warn_once
 from tfsumm.errors import UserError
 from tfsumm.options import show
-from tfsumm.storage import arrays, opening, trained
+from tfsumm.storage import arrays, formats
 from tfsumm.train_config import TrainConfig
 
 log = logging.getLogger(__name__)
 
-_OWN_NAMES = ("prepared", "best", "checkpoints", "tensorboard", "pretrained.npz")
+INITIAL = "initial"  # stands before the phases: the model that a run was given
+FINAL = "final"  # stands after them: the model that a run ended with
+_OWN_NAMES = ("prepared", "seen.npz", "best", "checkpoints", "tensorboard", "pretrained.npz")
 _LENGTHS = {f"{phase}_{unit}" for phase in PHASES for unit in ("steps", "epochs")}
 
 
@@ -31,6 +34,16 @@ class Checkpoint:
     stopped_early: bool
     lengths: dict[str, int]  # the steps of every phase, as planned when this was saved
     arrays: dict[str, np.ndarray]
+    # Each time that this phase was made longer: the steps taken by then, and its length until then.
+    raised: Sequence[Sequence[int]] = ()
+
+    @property
+    def phase_is_over(self) -> bool:
+        return self.stopped_early or self.step == self.lengths[self.phase]
+
+    @property
+    def begun(self) -> list[str]:
+        return [name for name in PHASES[: PHASES.index(self.phase) + 1] if name in self.lengths]
 
 
 class RunFolder:
@@ -71,20 +84,22 @@ class RunFolder:
 
     def record(self, options: Mapping[str, Any] | None) -> None:
         """Writes the run's options, or None for an imported model."""
-        files.write_json(
-            self._record, {"format_version": trained.FORMAT_VERSION, "options": options}
-        )
+        record = {"format_version": formats.FORMAT_VERSION, "options": options}
+        files.write_json(self._record, record | {"finished": self.best(FINAL).is_file()})
+
+    def read_record(self) -> dict[str, Any]:
+        return formats.read_versioned(self._record)
 
     def config_for(self, given: Mapping[str, Any]) -> TrainConfig:
         """The options of a new run, or of the run here with those that may change replaced."""
         if not self.has_begun:
             return TrainConfig.from_options(given)
-        stored = opening.read_versioned(self._record)["options"]
+        stored = self.read_record()["options"]
         if stored is None:
             raise UserError(
                 f"{self.path} holds an imported model; name it with --init_from instead"
             )
-        before = TrainConfig.from_options(FORMAT_1_VALUES | stored).as_dict()
+        before = TrainConfig.from_options(formats.run_options(stored)).as_dict()
         merged = dict(before)
         for name, value in given.items():
             flagfiles.give(merged, name, value)
@@ -99,7 +114,53 @@ class RunFolder:
         return TrainConfig.from_options(merged)
 
     def best(self, phase: str) -> Path:
-        return opening.best_path(self.path, phase)
+        return self.path / "best" / f"{phase}.npz"
+
+    def model_file(self) -> Path:
+        """The model that the run ended with or, until it ends, the best that it has learned."""
+        record = self.read_record()
+        if self.best(FINAL).is_file():
+            return self.best(FINAL)
+        if record.get("finished"):
+            raise files.DamagedFile(f"{self.best(FINAL)} is missing; train again to write it anew")
+        position, options = self._position(), record["options"]
+        if position:
+            self.refuse_missing_best(position)
+        phases = [phase for phase in PHASES if self.best(phase).is_file()]
+        was_exported = (self.path / "export").is_dir()
+        is_over = position.phase_is_over if position else was_exported
+        if phases and not is_over and not arrays.load_facts(self.best(phases[-1]))["step"]:
+            phases.pop()  # it holds the weights that the phase started from
+        if phases:
+            if not is_over or (position and phases[-1] != list(position.lengths)[-1]):
+                warn_once(f"the run in {self.path} has not ended; this is its best model so far")
+            return self.best(phases[-1])
+        # An imported model has no phases, and nor had some runs of formats 1 and 2.
+        if not options or (is_over and (not options["target"] or options["transfer_steps"] == 0)):
+            return self.best(INITIAL)
+        raise UserError(
+            f"The run in {self.path} has learned nothing yet, or its best/ files are gone; "
+            "train again with the same command to resume it"
+        )
+
+    def has_learned(self) -> bool:
+        try:
+            self.model_file()
+        except UserError:
+            return False
+        return True
+
+    def refuse_missing_best(self, position: Checkpoint) -> None:
+        for path in map(self.best, position.begun):
+            if not path.is_file():
+                raise files.DamagedFile(f"{path} is missing, so the run's folder is not whole")
+
+    def _position(self) -> Checkpoint | None:
+        """The newest checkpoint that can be read, without its arrays."""
+        for path in reversed(self._checkpoints()):
+            with contextlib.suppress(files.DamagedFile):
+                return Checkpoint(**arrays.load_facts(path), arrays={})
+        return None
 
     def save_checkpoint(self, checkpoint: Checkpoint, keep: int) -> None:
         facts = {name: value for name, value in vars(checkpoint).items() if name != "arrays"}
@@ -115,7 +176,7 @@ class RunFolder:
             try:
                 state, facts = arrays.load(path)
                 return Checkpoint(**facts, arrays=state)
-            except arrays.DamagedFile as error:
+            except files.DamagedFile as error:
                 log.warning("warning: %s; trying the checkpoint before it", error)
         if paths:
             raise UserError(f"Every checkpoint in {paths[0].parent} is damaged")

@@ -1,77 +1,78 @@
-"""Which articles a model was trained on and which were held out, as hashes.
+"""A run's record of the articles that its model has met. An export holds none.
 
-No test score includes the first, and no later training of the model includes the second.
+With the record, anyone who has a document could tell whether it was trained on.
 """
 
-import logging
-from collections.abc import Iterable, Sequence
+import dataclasses
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from tfsumm import files
-from tfsumm.data.rows import Row, article_hash
-from tfsumm.errors import UserError
-from tfsumm.storage import hub, opening
+from tfsumm.data.rows import Row
+from tfsumm.data.splits import Seen, Use, hashes_of
+from tfsumm.storage import arrays, exports, hub, opening
+from tfsumm.storage.run_folder import RunFolder
 
-log = logging.getLogger(__name__)
-
-# The places of each field of `Seen`.
-_IN_RUN = ("prepared/inherited/hashes", "prepared/held_out")
-_IN_EXPORT = ("assets.extra/trained_on", "assets.extra/held_out")
+_FILE = "seen.npz"
 
 
-class Seen(NamedTuple):
-    trained_on: np.ndarray = np.zeros(0, "<u8")
-    held_out: np.ndarray = np.zeros(0, "<u8")
-
-    def with_trained(self, hashes: np.ndarray) -> "Seen":
-        return self._replace(trained_on=np.union1d(self.trained_on, hashes))
-
-    def with_held_out(self, hashes: Iterable[int]) -> "Seen":
-        return self._replace(held_out=np.union1d(self.held_out, np.fromiter(hashes, "<u8")))
+def write(folder: RunFolder, seen: Seen, allowed: int = files.EVERYONE) -> None:
+    contents = {"hashes": seen.hashes, "uses": seen.uses}
+    arrays.save(folder.path / _FILE, contents, {"complete": seen.complete}, allowed)
 
 
 def read(model: str | Path) -> Seen:
-    folder = Path(model).expanduser()
-    if not any(folder.glob("prepared/*/hashes")) and not hub.is_checkpoint(str(model)):
-        export = opening.locate(str(model))
-        # An export of format 1 has none, and its run folder may lie round it.
-        if (export / _IN_EXPORT[0]).is_file() or export.parent.name != "export":
-            return Seen(*(_hashes(export, place) for place in _IN_EXPORT))
-        folder = export.parent.parent
-    found = Seen(_hashes(folder, "prepared/*/hashes"), _hashes(folder, _IN_RUN[1]))
-    validation = folder / "prepared" / "validation.json"  # all that format 1 recorded
-    rows = files.read_json(validation).get("target", []) if validation.is_file() else []
-    return found.with_held_out(article_hash(article) for _, article, _ in rows)
+    folder = RunFolder(model)
+    if folder.has_begun:
+        return _of_run(folder)
+    return Seen() if hub.is_checkpoint(str(model)) else _of_export(opening.locate(str(model)))
 
 
-def _hashes(folder: Path, pattern: str) -> np.ndarray:
-    parts = (np.fromfile(path, "<u8") for path in folder.glob(pattern))
-    return np.unique(np.concatenate([np.zeros(0, "<u8"), *parts]))
+def _of_run(folder: RunFolder) -> Seen:
+    record = folder.read_record()
+    if record["options"] is None:  # an imported model
+        return Seen()
+    if record["format_version"] < 3 and not (folder.path / _FILE).is_file():
+        return _of_earlier_run(folder, record["options"]["report_split"] == "test")
+    contents, facts = arrays.load(folder.path / _FILE)
+    return Seen(contents["hashes"], contents["uses"], facts["complete"])
 
 
-def write(folder: Path, seen: Seen, is_export: bool = False) -> None:
-    """A run's own training rows are recorded with its examples, and not here."""
-    for place, hashes in zip(_IN_EXPORT if is_export else _IN_RUN, seen, strict=True):
-        with files.replacing(folder / place) as file:
-            file.write(hashes.astype("<u8").tobytes())
+def _of_earlier_run(folder: RunFolder, holds_test: bool) -> Seen:
+    """Formats 1 and 2 kept the hashes among the prepared examples."""
+    validation = files.read_json(folder.prepared / "validation.json")
+    rows = (Row(0, article) for own in validation.values() for _, article, _ in own)
+    seen = Seen().marking(hashes_of(rows), Use.VALIDATED)
+    # They did not record which of the rows that they held out had validated an earlier run.
+    held_use = Use.RESERVED if holds_test else Use.VALIDATED
+    seen = seen.marking(_hashes(folder.prepared / "held_out"), held_use)
+    seen = seen.marking(_hashes(folder.prepared / "inherited" / "hashes"), Use.TRAINED)
+    for role in validation:
+        hashes, index = (folder.prepared / role / name for name in ("hashes", "index"))
+        if not (hashes.is_file() and index.is_file()) or (
+            2 * hashes.stat().st_size != index.stat().st_size
+        ):
+            raise files.DamagedFile(f"{hashes.parent} is missing or cut short")
+        seen = seen.marking(_hashes(hashes), Use.TRAINED)
+    return seen
 
 
-def among(known: Seen, rows: Sequence[Row]) -> np.ndarray:
-    """Which of `rows` were trained on."""
-    return np.isin(np.array([article_hash(r.article) for r in rows], np.uint64), known.trained_on)
+def _of_export(export: Path) -> Seen:
+    """The record of the run that it lies in, which is complete if that run wrote it."""
+    # An export of format 2 holds hashes of its own.
+    held, trained = (_hashes(export / "assets.extra" / name) for name in ("held_out", "trained_on"))
+    own = Seen(complete=bool(trained.size)).marking(held, Use.VALIDATED)
+    own = own.marking(trained, Use.TRAINED)
+    folder = RunFolder(export.resolve().parent.parent)
+    if not (folder.has_begun and folder.has_learned()):
+        return own
+    theirs = arrays.load_facts(folder.model_file())["card"].get("history", [])
+    ours = exports.read_card(export).get("history", [])
+    if theirs == ours:
+        return _of_run(folder)
+    return dataclasses.replace(own.merged(_of_run(folder)), complete=own.complete)
 
 
-def unseen(known: Seen, name: str, rows: Sequence[Row], advice: str) -> list[Row]:
-    """The `rows` of corpus `name` that can be a test. If there is none, `advice` ends the error."""
-    seen = among(known, rows)
-    if seen.all():
-        raise UserError(f"The model was trained on all {len(rows)} test rows of {name}; {advice}")
-    if seen.any():
-        log.warning(
-            "warning: %d of %d test articles of %s are also in the training data; not scored",
-            *(seen.sum(), len(rows), name),
-        )
-    return [row for row, was_seen in zip(rows, seen, strict=True) if not was_seen]
+def _hashes(path: Path) -> np.ndarray:
+    return np.frombuffer(path.read_bytes() if path.is_file() else b"", "<u8")

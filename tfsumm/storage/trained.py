@@ -12,18 +12,17 @@ from typing import Any
 import numpy as np
 
 from tfsumm.applicability import refuse_inapplicable
-from tfsumm.config import FORMAT_1_VALUES, DecodeOptions, LimitOptions, ModelOptions
+from tfsumm.config import DecodeOptions, LimitOptions, ModelOptions, refuse_minimum_above_maximum
 from tfsumm.errors import UserError
 from tfsumm.model import roles
 from tfsumm.model.blueprint import Blueprint
 from tfsumm.model.pretrained import Pretrained
 from tfsumm.options import show
 from tfsumm.storage import arrays, frozen
+from tfsumm.storage.formats import FORMAT_VERSION, with_added_options
 from tfsumm.text.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
-
-FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ class Style:
     def limited(self, given: Mapping[str, Any]) -> "Style":
         """With those of the `LimitOptions` that are `given`."""
         options, style = LimitOptions.pick(given), self
-        if "max_chars" in given:
+        if options.max_chars is not None:
             style = dataclasses.replace(style, max_chars=options.max_chars)
         if options.long_documents != "auto":
             selects = options.long_documents == "select" and bool(self.scorer)
@@ -77,6 +76,7 @@ class TrainedModel:
             "styles": {name: dataclasses.asdict(style) for name, style in self.styles.items()},
             "vocab_limit": self.vocab_limit,
             "vocabulary": self.vocabulary.to_json(),
+            "added_words": self.vocabulary.added,
             "pretrained": self.pretrained.card() if self.pretrained else None,
             "latest": self.latest,
             "history": self.history,
@@ -91,10 +91,10 @@ class TrainedModel:
             for name, style in card["styles"].items()
         }
         options, decode = (
-            ModelOptions.pick(FORMAT_1_VALUES | card["model"]),
-            DecodeOptions.pick(FORMAT_1_VALUES | card["decode"]),
+            ModelOptions.pick(with_added_options(card["model"])),
+            DecodeOptions.pick(with_added_options(card["decode"])),
         )
-        vocabulary = Vocabulary.from_json(card["vocabulary"])
+        vocabulary = Vocabulary.from_json(card["vocabulary"], card.get("added_words", 0))
         later = (pretrained, card.get("latest", "target"), tuple(card.get("history", ())))
         return cls(
             options,
@@ -146,6 +146,13 @@ class TrainedModel:
         styles = {
             n: dataclasses.replace(s.limited(given), **lengths) for n, s in self.styles.items()
         }
+        for name, style in styles.items():
+            if "min_dec_steps" in given:
+                refuse_minimum_above_maximum(style.min_length, style.max_length)
+            elif (
+                "max_dec_steps" in given and style.min_length >= style.max_length
+            ):  # it gives way to the lower maximum
+                styles[name] = dataclasses.replace(style, min_length=style.max_length // 2)
         return dataclasses.replace(
             self,
             options=dataclasses.replace(self.options, **free),

@@ -11,7 +11,7 @@ from tfsumm.text.sentences import AFTER_AN_ORDINAL, BEFORE_A_NUMBER, NEVER_LAST,
 from tfsumm.text.tokenizer import UNSPACED, UNSPACED_SINCE_2, Tokenizer, Tokens
 
 _WIDE = rf"[{UNSPACED}{UNSPACED_SINCE_2}\x{{3000}}-\x{{303F}}\x{{FF00}}-\x{{FF65}}ー]\p{{M}}*"
-_CLOSING = r"[.,;:!?%)\]}”’]|\.\.+|['’](?i:s|t|re|ve|ll|d|m)"
+_CLOSING = r"[.,;:!?%)\]}”’]|\.\.+|(?i:n?['’]t|['’](?:s|re|ve|ll|d|m))"
 _OPENING = r"[(\[{“‘„$£€#]"
 _JOINING = r"[-‐/]"
 _MOST_WORDS = 100_000  # more than any summary has
@@ -27,6 +27,7 @@ def render(
     articles: Articles,
     tokens: Tokens,
     spellings: tf.Tensor,
+    first_added: int,
     casing: tf.Tensor,
     mode: str,
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
@@ -39,6 +40,7 @@ def render(
       articles: The encoded articles.
       tokens: Their tokens.
       spellings: [vocabulary] the usual spelling of each word.
+      first_added: The id of the first word that was added to a trained model's vocabulary.
       casing: [batch] an index into `CASINGS`.
       mode: The tokenizer's mode.
 
@@ -49,7 +51,7 @@ def render(
     matches = (
         ids[..., None] == articles.ids[:, None, None, :]
     )  # [batch, hypotheses, steps, positions]
-    words = _spell(ids, matches, peaks, articles, tokens, spellings)
+    words = _spell(ids, matches, peaks, articles, tokens, spellings, first_added)
     glued = goes_on = tf.zeros_like(real)
     if mode != "whitespace":
         words = tf.where(_is(words, "``|''"), '"', words)
@@ -148,6 +150,7 @@ def _spell(
     articles: Articles,
     tokens: Tokens,
     spellings: tf.Tensor,
+    first_added: int,
 ) -> tf.Tensor:
     """Each token as its article writes it, or else as articles usually do."""
     known = ids < tf.size(spellings)
@@ -164,7 +167,8 @@ def _spell(
         [n * tf.cast(x, tf.int32) for n, x in ((4, sure), (2, in_phrase), (1, attended))]
     )
     position = tf.argmax(tf.where(matches, 1 + merit, 0), axis=-1, output_type=tf.int32)
-    trusted = tf.reduce_any(sure | (matches & ~known[..., None]), axis=-1)
+    # An added word is spelled as it was while it was unknown, so that no older style changes.
+    trusted = tf.reduce_any(sure | (matches & (ids >= first_added)[..., None]), axis=-1)
     return tf.where(trusted, tf.gather(surface, position, batch_dims=1), usual)
 
 

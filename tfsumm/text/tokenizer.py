@@ -15,6 +15,13 @@ _SPACE = r"\s\p{Z}\p{Cc}\x{200B}\x{FEFF}"
 _LIGATURES = {"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl"}  # text taken from PDFs is full of them
 # Only so much text can matter; the rest is dropped before any work is done on it.
 _BYTES_PER_TOKEN, _SPARE_BYTES = 24, 1024
+# What the Penn Treebank splits from a word. Text that is split so already stays as it is.
+_TREEBANK = (
+    rf"\b(?i:{ABBREVIATIONS})\.|\b(?:[A-Za-z]\.)+|(?i:n['’]t|['’](?:s|re|ve|ll|d|m))\b"
+    r"""|\.\.+|[,:.]\B|[;!?]+|[“”"()\[\]$%]"""
+)
+TREEBANK_BRACKETS = {"-lrb-": "(", "-rrb-": ")"}  # some of its vocabularies have only these names
+_TREEBANK_SPELLINGS = {"“": "``", '[”"]': "''", "’": "'"}
 SENTENCE_END = r"[.!?。！？]"
 
 
@@ -64,6 +71,8 @@ class Tokenizer:
     def _token_pattern(self) -> str:
         if self.mode == "whitespace":
             return r"\s+"
+        if self.mode == "treebank":
+            return _TREEBANK
         unspaced = UNSPACED + UNSPACED_SINCE_2 * (self.version > 1)
         letter = rf"(?:[^\P{{L}}{unspaced}]|[\p{{M}}\p{{N}}_\x{{AD}}\x{{200C}}\x{{200D}}])"
         kinds = [
@@ -85,11 +94,13 @@ class Tokenizer:
                 plain |= {**_LIGATURES, "İ": "i"}
             for pattern, replacement in plain.items():
                 tokens = tf.strings.regex_replace(tokens, pattern, replacement)
+        for pattern, replacement in _TREEBANK_SPELLINGS.items() if self.mode == "treebank" else ():
+            tokens = tf.strings.regex_replace(tokens, pattern, replacement)
         return tf.strings.lower(tokens, encoding="utf-8")
 
     def end_lines(self, summaries: tf.Tensor, stop: str = " .") -> tf.Tensor:
         """Gives a full stop to each line but the last that has no sentence end."""
-        if self.mode == "whitespace":
+        if self.mode != "words":
             return summaries
         unfinished = r"""([^.!?。！？"'”’\s][ \t]*["'”’]?)[ \t]*\n"""
         return tf.strings.regex_replace(summaries, unfinished, f"\\1{stop}\n")

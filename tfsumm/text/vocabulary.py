@@ -2,6 +2,7 @@
 
 import collections
 import hashlib
+import itertools
 import json
 import logging
 from collections.abc import Iterable
@@ -15,6 +16,8 @@ log = logging.getLogger(__name__)
 UNK, PAD, START, STOP = range(4)
 SPECIAL_WORDS = ("[UNK]", "[PAD]", "[START]", "[STOP]")
 _MOST_COUNTED = 300_000
+# An export lists its vocabulary, so a word that only one or two documents have would be published.
+FEWEST_DOCUMENTS = 3
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Vocabulary:
 
     words: tuple[str, ...]
     spellings: tuple[str, ...]
+    added: int = 0  # how many words, at its end, came after the model was first trained
 
     @classmethod
     def of(cls, words: Iterable[str]) -> "Vocabulary":
@@ -37,8 +41,9 @@ class Vocabulary:
         return [[word] if word == spelling else [word, spelling] for word, spelling in pairs]
 
     @classmethod
-    def from_json(cls, entries: list[list[str]]) -> "Vocabulary":
-        return cls(tuple(entry[0] for entry in entries), tuple(entry[-1] for entry in entries))
+    def from_json(cls, entries: list[list[str]], added: int) -> "Vocabulary":
+        words, spellings = (tuple(entry[place] for entry in entries) for place in (0, -1))
+        return cls(words, spellings, added)
 
     def digest(self) -> str:
         return hashlib.sha256(json.dumps(self.words).encode()).hexdigest()
@@ -74,21 +79,39 @@ class WordCounts:
     """Counts words and their spellings in bounded memory, by forgetting the rarest."""
 
     def __init__(self) -> None:
-        self._words: collections.Counter[str] = collections.Counter()
+        self._uses: collections.Counter[str] = collections.Counter()
+        self._documents: collections.Counter[str] = collections.Counter()
         self._spellings: collections.Counter[tuple[str, str]] = collections.Counter()
 
-    def add(self, words: dict[str, int], spellings: dict[tuple[str, str], int]) -> None:
-        _add_within_bounds(self._words, words)
+    def add(
+        self,
+        uses: dict[str, int],
+        documents: dict[str, int],
+        spellings: dict[tuple[str, str], int],
+    ) -> None:
+        """`documents` and `spellings` count the documents that have each, however often."""
+        _add_within_bounds(self._uses, uses)
+        _add_within_bounds(self._documents, documents)
         _add_within_bounds(self._spellings, spellings)
 
-    def extend(self, base: Vocabulary, count: int, min_count: int = 1) -> Vocabulary:
-        """`base` and then the `count` most frequent words that it lacks."""
+    def most_frequent(self, count: int, base: Vocabulary) -> tuple[list[str], list[str]]:
+        """Up to `count` words that several documents have and `base` lacks, and their spellings."""
         known = set(base.words)
-        ranked = sorted(self._words.items(), key=lambda item: (-item[1], item[0]))
-        new = [word for word, n in ranked if n >= min_count and word not in known][:count]
+        ranked = sorted(self._uses, key=lambda word: (-self._uses[word], word))
+        shared = (w for w in ranked if self._documents[w] >= FEWEST_DOCUMENTS and w not in known)
+        words = list(itertools.islice(shared, count))
         by_rising_count = sorted(self._spellings, key=lambda key: (self._spellings[key], key))
-        usual = dict(by_rising_count)
-        return Vocabulary((*base.words, *new), (*base.spellings, *(usual.get(w, w) for w in new)))
+        usual = dict(key for key in by_rising_count if self._spellings[key] >= FEWEST_DOCUMENTS)
+        return words, [usual.get(word, word) for word in words]
+
+    def vocabulary(self, size: int) -> Vocabulary:
+        words, spellings = self.most_frequent(size - len(SPECIAL_WORDS), Vocabulary.of(()))
+        return Vocabulary((*SPECIAL_WORDS, *words), (*SPECIAL_WORDS, *spellings))
+
+    def extend(self, base: Vocabulary, count: int) -> Vocabulary:
+        words, spellings = self.most_frequent(count, base)
+        added = base.added + len(words)
+        return Vocabulary((*base.words, *words), (*base.spellings, *spellings), added)
 
 
 def _add_within_bounds(counter: collections.Counter, counts: dict) -> None:

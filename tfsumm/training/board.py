@@ -1,5 +1,6 @@
 """What a run shows in TensorBoard. Steps count on from one phase to the next."""
 
+import contextlib
 import html
 import io
 import warnings
@@ -11,6 +12,7 @@ import tensorflow as tf
 from matplotlib.figure import Figure
 from tensorboard.plugins.hparams import summary_v2 as hparams
 
+from tfsumm import files
 from tfsumm.data.rows import Row
 from tfsumm.decoding.summarizer import Decoded, Summarizer
 
@@ -19,21 +21,29 @@ _HEAT_MAP_POSITIONS = 80
 
 
 class Board:
-    def __init__(self, folder: Path) -> None:
-        self._writer = tf.summary.create_file_writer(str(folder))
+    def __init__(self, folder: Path, allowed: int = files.EVERYONE) -> None:
+        """Its samples quote the corpora, so it has only the permissions that are `allowed`."""
+        folder.mkdir(exist_ok=True)
+        files.restrict(folder, allowed)
+        self._stack = contextlib.ExitStack()
+        name = self._stack.enter_context(files.plain_path(folder))
+        self._writer = tf.summary.create_file_writer(name)
         # TensorBoard draws the same tag of another folder in the same chart.
-        self._baseline = tf.summary.create_file_writer(str(folder / "lead_baseline"))
+        self._baseline = tf.summary.create_file_writer(f"{name}/lead_baseline")
+        files.restrict(folder, allowed)
         self.first_step = 0  # that of the phase in progress
 
     def close(self) -> None:
         self._writer.close()
         self._baseline.close()
+        self._stack.close()
 
     def options(self, values: Mapping[str, Any]) -> None:
+        plain = {k: ",".join(v) if isinstance(v, tuple) else v for k, v in values.items()}
         plain = {
-            k: ",".join(v) if isinstance(v, tuple) else v
-            for k, v in values.items()
-            if v is not None
+            name: files.encoded(value).decode() if isinstance(value, str) else value
+            for name, value in plain.items()
+            if value is not None
         }
         with self._writer.as_default():
             hparams.hparams(plain)

@@ -1,5 +1,7 @@
 """What `train` prints in the end: sample summaries, and scores beside a baseline or a teacher."""
 
+import dataclasses
+import logging
 import time
 from pathlib import Path
 from typing import Any
@@ -9,43 +11,83 @@ from tfsumm.decoding.summarizer import Summarizer
 from tfsumm.errors import UserError
 from tfsumm.evaluation import baselines, metrics, scoring, tables
 from tfsumm.evaluation.support import unsupported_share
-from tfsumm.storage import opening, seen
+from tfsumm.storage import arrays, opening, seen, trained
+from tfsumm.storage.run_folder import FINAL, INITIAL
 from tfsumm.storage.trained import TrainedModel
 from tfsumm.training import teacher
-from tfsumm.training.corpora import open_corpus
+from tfsumm.training.corpora import open_corpus, rows_to_test
 from tfsumm.training.finishing import Finisher
+from tfsumm.training.phases import Phase
+from tfsumm.training.selection import selection_score
+
+log = logging.getLogger(__name__)
 
 _SAMPLES = 3
 _WARM_UP_ROWS = 2
 
 
+def warn_of_poor_results(finisher: Finisher, phases: list[Phase]) -> None:
+    """Says if the target was not learned, or if the model loses to the lead baseline."""
+    best = finisher.folder.best
+    kept = [arrays.load_facts(best(p.name))["step"] for p in phases if "target" in p.judged_on]
+    if kept and not any(kept):
+        log.warning(
+            "warning: the target style is the starting model, unchanged: no later checkpoint "
+            "validated better%s. Try more --transfer_steps or another --transfer_lr",
+            " and kept the source within --source_tolerance" * phases[-1].interleaves,
+        )
+    for role, ours in arrays.load_facts(best(FINAL)).get("rouge", {}).items():
+        lead = scoring.lead_scores(finisher.fitter.prepared.validation[role])
+        theirs = selection_score(lead, "rouge")
+        shown = f"on the {role}'s validation rows, mean ROUGE is {ours:.1f}"
+        against = f"{theirs:.1f} for the first sentences ({lead['baseline']})"
+        if ours < theirs and role != "extract":
+            log.warning("warning: the model loses to a baseline: %s, and %s", shown, against)
+        else:
+            log.info("In the end, %s, and %s", shown, against)
+
+
 def closing_report(finisher: Finisher, phases: list[str], final: TrainedModel) -> str:
-    run = finisher.config.run
+    run = finisher.fitter.config.run
     if run.teacher:
         return _beside_teacher(finisher, final)
     if run.method == "joint":
-        return _by_corpus(finisher, {"joint": final})
+        return _by_corpus(finisher, "joint", final)
     if "transfer" not in phases:
-        return _by_corpus(finisher, {"source only": final})
-    before = [opening.INITIAL] * bool(run.init_from) + phases[: phases.index("transfer")]
-    models = {"source only": finisher.tuned(before[-1])} if before and run.source else {}
-    return _by_corpus(finisher, models | {"transferred": final})
+        return _by_corpus(finisher, "source only", final)
+    before = [INITIAL] * bool(run.init_from) + phases[: phases.index("transfer")]
+    unadapted = (
+        trained.load_best(finisher.folder.best(before[-1])) if before and run.source else None
+    )
+    return _by_corpus(finisher, "transferred", final, unadapted)
 
 
 def _rows(finisher: Finisher, role: str) -> list[Row]:
     """There are none if the model that the run started from was trained on them all."""
-    if finisher.config.run.report_split != "test":
-        return finisher.prepared.validation[role]
-    rows = scoring.scorable_rows(open_corpus(finisher.config, role), "test")
-    was_seen = seen.among(seen.read(finisher.folder.path), rows)
-    return [row for row, was in zip(rows, was_seen, strict=True) if not was]
+    config = finisher.fitter.config
+    if config.run.report_split != "test":
+        return finisher.fitter.prepared.validation[role]
+    return rows_to_test(open_corpus(config, role), seen.read(finisher.folder.path))
 
 
-def _by_corpus(finisher: Finisher, models: dict[str, TrainedModel]) -> str:
-    run = finisher.config.run
-    roles = [role for role in ("source", "target") if role in finisher.prepared.examples]
+def _fitted_to(finisher: Finisher, model: TrainedModel, role: str) -> TrainedModel:
+    """`model`'s source style with the same fitting to `role` as the run's own model has had."""
+    fitter = finisher.fitter
+    if role not in finisher.adapted_roles(fitter.prepared.start):
+        return model
+    start = fitter.prepared.start.styles[fitter.config.run.style_name(role)]
+    unfitted = dataclasses.replace(model, styles=model.styles | {"source": start})
+    return fitter.fit(unfitted, role, "source")[0]
+
+
+def _by_corpus(
+    finisher: Finisher, label: str, final: TrainedModel, unadapted: TrainedModel | None = None
+) -> str:
+    run, pool = finisher.fitter.config.run, finisher.fitter.pool
+    roles = [role for role in ("source", "target") if getattr(run, role)]
     header, lines = [f"ROUGE-1 / 2 / Lsum, {run.report_split}"], []
-    scores: dict[str, list[str]] = {name: [] for name in ("lead", *models)}
+    systems = ["lead", *["source only"] * bool(unadapted), label]
+    scores: dict[str, list[str]] = {name: [] for name in systems}
     for role in roles:
         name, rows = Path(getattr(run, role)).name, _rows(finisher, role)
         header.append(f"{role}: {name}")
@@ -54,10 +96,13 @@ def _by_corpus(finisher: Finisher, models: dict[str, TrainedModel]) -> str:
                 cells.append("trained on")
             continue
         outputs = {"lead": scoring.baseline_outputs(baselines.fitting_lead(rows), rows)}
-        for system, model in models.items():
-            style = "source" if system == "source only" else run.style_name(role)
-            style = style if style in model.styles else model.style_named(None)
-            outputs[system] = scoring.model_outputs(finisher.pool.get(model), rows, style)
+        if unadapted:
+            summarizer = pool.get(_fitted_to(finisher, unadapted, role))
+            outputs["source only"] = scoring.model_outputs(summarizer, rows, "source")
+        model, style = final, run.style_name(role)
+        if style not in final.styles:  # the run has stopped short of learning the target
+            model, style = _fitted_to(finisher, final, role), "source"
+        outputs[label] = scoring.model_outputs(pool.get(model), rows, style)
         for system, found in outputs.items():
             scores[system].append(_rouge(rows, found))
         lines += _samples(name, rows, outputs)
@@ -65,12 +110,12 @@ def _by_corpus(finisher: Finisher, models: dict[str, TrainedModel]) -> str:
 
 
 def _beside_teacher(finisher: Finisher, student: TrainedModel) -> str:
-    run = finisher.config.run
+    run = finisher.fitter.config.run
     if not (rows := _rows(finisher, "target")):
         return "No test row to score: the teacher or the starting model was trained on them all"
     outputs = {"lead": scoring.baseline_outputs(baselines.fitting_lead(rows), rows)}
     table: list[list[Any]] = [["lead", _rouge(rows, outputs["lead"]), None, None, None]]
-    summarizers = {"student": finisher.pool.get(student)}
+    summarizers = {"student": finisher.fitter.pool.get(student)}
     try:
         summarizers = {"teacher": Summarizer(opening.load_model(run.teacher)), **summarizers}
     except UserError:  # a run that has the teacher's summaries needs it no more

@@ -1,4 +1,4 @@
-"""The rows that a run trains and validates on."""
+"""The rows that a run trains and validates on, as `data/splits.py` allows them."""
 
 import contextlib
 import hashlib
@@ -8,12 +8,16 @@ import logging
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from tfsumm.config import FORMAT_1_VALUES
+import numpy as np
+
+from tfsumm.config import ReadOptions
+from tfsumm.data import splits
 from tfsumm.data.corpus import Corpus, draw, is_pair
 from tfsumm.data.rows import Row, article_hash
+from tfsumm.data.splits import Seen, hashes_of
 from tfsumm.errors import UserError
 from tfsumm.progress import progress
-from tfsumm.storage.seen import Seen
+from tfsumm.storage.formats import ADDED_OPTIONS
 from tfsumm.storage.trained import TrainedModel
 from tfsumm.text.sentences import split_sentences
 from tfsumm.train_config import TrainConfig
@@ -21,26 +25,54 @@ from tfsumm.training.teacher import TaughtRows
 
 log = logging.getLogger(__name__)
 
+CORPUS_FLAGS = ("source", "target", "teacher_input", "extracts")
+
 
 def open_corpus(config: TrainConfig, role: str) -> Corpus:
-    """The `source` or `target`, with the splits that it lacks held out of its training rows."""
-    corpus = Corpus(getattr(config.run, role), config.read_options(role), role)
-    corpus.hold_out("validation", *(["test"] if config.run.report_split == "test" else []))
-    return corpus
+    """The `source` or the `target`."""
+    return Corpus(getattr(config.run, role), config.read_options(role), role)
+
+
+def input_files(config: TrainConfig) -> dict[str, list[Path]]:
+    """For each of `CORPUS_FLAGS` whose corpora are files, and are still there: those files."""
+    found = {}
+    for flag in CORPUS_FLAGS:
+        has_pairs, value = flag in ("source", "target"), getattr(config.run, flag)
+        specs = [
+            s for s in ([value] if has_pairs else value) if not s.startswith(("tfds:", "demo:"))
+        ]
+        if any(specs):
+            with contextlib.suppress(UserError):
+                opened = (
+                    [open_corpus(config, flag)] if has_pairs else _unlabelled(specs, config.read)
+                )
+                found[flag] = [path for corpus in opened for path in corpus.paths()]
+    return found
 
 
 def file_digests(config: TrainConfig) -> dict[str, str]:
-    """For each corpus that is files, and is still there: a digest of their contents."""
+    """A digest of the contents of each flag's `input_files`."""
     digests = {}
-    for role in ("source", "target"):
-        spec, digest = getattr(config.run, role), hashlib.sha256()
-        if spec and not spec.startswith(("tfds:", "demo:")):
-            with contextlib.suppress(UserError):
-                for path in Corpus(spec, config.read_options(role)).paths():
-                    with path.open("rb") as file:
-                        digest.update(hashlib.file_digest(file, "sha256").digest())
-                digests[role] = digest.hexdigest()
+    for flag, paths in input_files(config).items():
+        digest = hashlib.sha256()
+        for path in paths:
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        digests[flag] = digest.hexdigest()
     return digests
+
+
+def _unlabelled(specs: Iterable[str], read: ReadOptions) -> list[Corpus]:
+    return [Corpus(spec, read, as_documents=True) for spec in specs]
+
+
+def rows_to_test(corpus: Corpus, seen: Seen) -> list[Row]:
+    """Those of the source's or the target's rows that can test a model which has `seen` these."""
+    has_own = corpus.has("test")
+    rows = [row for row in corpus.pairs("test" if has_own else "train") if seen.allows("test", row)]
+    is_reserved = seen.uses_of(hashes_of(rows)) == splits.Use.RESERVED
+    # Formats 1 and 2 did not record which of the source's rows they had reserved.
+    return rows if has_own or not is_reserved.any() else list(itertools.compress(rows, is_reserved))
 
 
 class RunCorpora:
@@ -51,18 +83,20 @@ class RunCorpora:
 
     def __init__(self, config: TrainConfig, known: Seen | None = None) -> None:
         """`known` are the rows that the starting model and the teacher have met."""
-        self._config = config
-        run = config.run
+        self._config, run = config, config.run
         self.corpora = {r: open_corpus(config, r) for r in ("source", "target") if getattr(run, r)}
-        if known and run.target and known.held_out.size:
-            self.corpora["target"].keep_apart(
-                *(set(x.tolist()) for x in (known.held_out, known.trained_on))
-            )
-        self._reported: set[str] = set()
+        self.splits = {role: self._hashed(corpus) for role, corpus in self.corpora.items()}
+        # `seen` adds the rows that this run keeps for validation and for testing.
+        assigned, self.seen = splits.assign(
+            known or Seen(),
+            {f"--{role}={getattr(run, role)}": own for role, own in self.splits.items()},
+            holds_test=run.report_split == "test",
+        )
+        self.assigned = dict(zip(self.corpora, assigned.values(), strict=True))
         self._taught: Iterable[Row] = ()
         self._few: list[Row] = []
         if run.target_size:
-            self._few = draw(self._pairs("target", "train"), run.target_size, run.seed)
+            self._few = draw(self.training_rows("target"), run.target_size, run.seed)
             if len(self._few) < run.target_size:
                 raise UserError(
                     f"--target_size={run.target_size}, "
@@ -71,82 +105,102 @@ class RunCorpora:
         extracts = ["extract"] if config.schedule.extract_steps and not run.init_from else []
         self.roles = [*self.corpora, *extracts]
 
-    def add_taught(self, teacher: TrainedModel, folder: Path) -> None:
+    def add_taught(self, teacher: TrainedModel, folder: Path, allowed: int) -> None:
         """Has the teacher summarize each article of its input that is not one of the target's."""
-        run, read = self._config.run, self._config.read
-        inputs = [Corpus(spec, read) for spec in run.teacher_input]
-        own = {article_hash(row.article) for row in self.training_rows("target")}
-        own.update(self.corpora["target"].held_out_hashes(own_too=True))
+        run, own = self._config.run, set(hashes_of(self.training_rows("target")).tolist())
 
         def articles() -> Iterator[Row]:
             met = set(own)
-            for row in itertools.chain(*(each.rows("train", ("article",)) for each in inputs)):
+            for row in self._articles(run.teacher_input):
                 if row.article.strip() and (key := article_hash(row.article)) not in met:
                     met.add(key)
                     yield row
 
-        self._taught = TaughtRows(teacher, run.target_style, articles, folder)
+        self._taught = TaughtRows(teacher, run.target_style, articles, folder, allowed)
         self.roles.append("taught")
 
     def training_rows(self, role: str) -> Iterable[Row]:
         if role == "taught":
             return progress(iter(self._taught), "reading the teacher's summaries")
         if role == "extract":
-            return progress(self._extracts(self._articles()), "reading extracts")
-        return self._few if role == "target" and self._few else self._pairs(role, "train")
+            return progress(self._extracts(self.extract_articles()), "reading extracts")
+        if role == "target" and self._few:
+            return self._few
+        return self._pairs(role, "train", self.assigned[role].train)
 
     def validation_rows(self, role: str) -> list[Row]:
         run, most = self._config.run, self._config.schedule.eval_size
         if role == "extract":
             return list(self._extracts(self.validation_rows("source")))
+        _, hashes, is_drawn = self.assigned[role]
+        rows = self._pairs(role, "train" if is_drawn else "validation", hashes)
         if role == "target" and run.target_size:
-            return draw(self._pairs(role, "validation"), min(most, run.target_size // 4), run.seed)
-        return draw(self._pairs(role, "validation"), most, 0)
+            return draw(rows, min(most, run.target_size // 4), run.seed)
+        return draw(rows, most, 0)
+
+    def extract_articles(self) -> Iterator[Row]:
+        if specs := self._config.run.extracts:
+            return self._articles(specs)
+        return itertools.chain.from_iterable(map(self.training_rows, self.corpora))
+
+    def report(self) -> None:
+        """Counts the rows that are not used as their own splits have them."""
+        for role, corpus in self.corpora.items():
+            own, (train, validation, is_drawn) = self.splits[role], self.assigned[role]
+            if own.validation is not None and (
+                count := len(own.validation) - len(validation) * (not is_drawn)
+            ):
+                message = "%s: left out %d of %d validation rows, which are training or test rows"
+                log.info(message, corpus.name, count, len(own.validation))
+            if is_drawn:
+                message = "%s has no validation split to use: holding out %d articles by hash"
+                log.info(message, corpus.name, len(validation))
+            if count := len(own.train) - len(train) - len(validation) * is_drawn:
+                message = "%s: left out %d training rows, which are kept for validation or testing"
+                log.info(message, corpus.name, count)
 
     def origin(self, role: str) -> str:
         """Changes if the source's training rows may have. Other roles are never reused."""
         corpus = self.corpora.get(role)
-        if (
-            role != "source"
-            or corpus is None
-            or not corpus.files
-            or not corpus.has_own("validation")
-        ):
+        if role != "source" or corpus is None or not corpus.files or not corpus.has("validation"):
             return ""
         stats = [
             (str(p.resolve()), p.stat().st_size, p.stat().st_mtime_ns)
             for p in corpus.files["train"]
         ]
         read = self._config.read_options(role).as_dict()
-        read = {k: v for k, v in read.items() if v != FORMAT_1_VALUES.get(k)}  # as format 1 had it
-        held = self._config.run.report_split == "test" and not corpus.has_own("test")
+        read = {k: v for k, v in read.items() if v != ADDED_OPTIONS[2].get(k)}  # as format 1 had it
+        held = self._config.run.report_split == "test" and not corpus.has("test")
         return json.dumps([stats, read, held])
 
-    def _pairs(self, role: str, split: str) -> Iterator[Row]:
-        corpus, kept, skipped = self.corpora[role], 0, 0
-        for row in progress(corpus.rows(split), f"reading {corpus.name}"):
-            if is_pair(row):
-                kept += 1
-                yield row
-            else:
-                skipped += 1
-        if not kept:
-            raise UserError(f"{corpus.spec} has no {split} row with both an article and a summary")
-        if skipped and role + split not in self._reported:
-            self._reported.add(role + split)
-            log.info(
-                "%s: skipped %d %s rows with an empty article or summary",
-                corpus.name,
-                skipped,
-                split,
-            )
+    def _hashed(self, corpus: Corpus) -> splits.Splits:
+        """Reads every row, so that a bad one stops the run now and not hours in."""
 
-    def _articles(self) -> Iterator[Row]:
-        specs, read = self._config.run.extracts, self._config.read
-        named = (Corpus(spec, read).rows("train", needs=("article",)) for spec in specs)
-        return itertools.chain.from_iterable(
-            named if specs else map(self.training_rows, self.corpora)
-        )
+        def hashed(split: str) -> np.ndarray:
+            rows = progress(corpus.rows(split), f"reading {corpus.name}")
+            every = np.fromiter((article_hash(r.article) * is_pair(r) for r in rows), np.uint64)
+            if skipped := (every == 0).sum():
+                message = "%s: skipped %d %s rows with an empty article or summary"
+                log.info(message, corpus.name, skipped, split)
+            return np.unique(every[every != 0])
+
+        if not (train := hashed("train")).size:
+            raise UserError(f"{corpus.spec} has no train row with both an article and a summary")
+        others = (hashed(split) if corpus.has(split) else None for split in ("validation", "test"))
+        return splits.Splits(train, *others)
+
+    def _pairs(self, role: str, split: str, wanted: np.ndarray) -> Iterator[Row]:
+        """The pairs of `split` whose hashes are among the sorted `wanted`."""
+        corpus = self.corpora[role]
+        for row in progress(corpus.pairs(split), f"reading {corpus.name}"):
+            key = np.uint64(article_hash(row.article))
+            if wanted[min(int(wanted.searchsorted(key)), len(wanted) - 1)] == key:
+                yield row
+
+    def _articles(self, specs: Iterable[str]) -> Iterator[Row]:
+        for corpus in _unlabelled(specs, self._config.read):
+            rows = corpus.rows("train", needs=("article",))
+            yield from (row for row in rows if self.seen.allows("train", row))
 
     def _extracts(self, rows: Iterable[Row]) -> Iterator[Row]:
         count, found = self._config.run.extract_sentences, False
@@ -155,4 +209,4 @@ class RunCorpora:
                 found = True
                 yield Row(row.id, row.article, ("\n".join(lead),))
         if not found:
-            raise UserError("--extracts holds no article")
+            raise UserError("--extracts holds no article that may be trained on")

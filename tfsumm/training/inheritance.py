@@ -6,7 +6,7 @@ from typing import Any
 
 from tfsumm import flagfiles
 from tfsumm.applicability import refuse_inapplicable
-from tfsumm.config import DecodeOptions, ModelOptions, RunOptions
+from tfsumm.config import DecodeOptions, ModelOptions, RunOptions, refuse_minimum_above_maximum
 from tfsumm.errors import UserError
 from tfsumm.model import pretrained
 from tfsumm.storage import opening
@@ -34,18 +34,16 @@ def open_parent(given: Mapping[str, Any]) -> TrainedModel | None:
 
 
 def with_recipe(given: Mapping[str, Any], parent: TrainedModel) -> dict[str, Any]:
-    """Adapting a trained model to a style needs no flagfile: its network's own lies under `given`.
-
-    The LSTM takes it only with --target_style, so that commands without that flag do not change.
-    """
-    if parent.pretrained and parent.weights:
+    """Adapting a model needs no flagfile: the one for its network lies under `given`."""
+    if parent.pretrained:
         name = "t5_base.cfg" if parent.pretrained.sizes.width > _WIDEST_SMALL_T5 else "t5_small.cfg"
-    elif "target_style" in given and not parent.pretrained:
+    elif given.get("target"):
         name = "few_shot.cfg"
     else:
         return dict(given)
-    recipe = flagfiles.parse([f"--flagfile={flagfiles.SHIPPED / name}"], TRAIN_GROUPS)
-    merged = {k: v for k, v in recipe.items() if k not in ModelOptions.names()}
+    merged = flagfiles.parse([f"--flagfile={flagfiles.SHIPPED / name}"], TRAIN_GROUPS)
+    if parent.weights:  # a trained model has settled these
+        merged = {k: v for k, v in merged.items() if k not in ModelOptions.names()}
     for option, value in given.items():
         flagfiles.give(merged, option, value)
     return merged
@@ -66,6 +64,6 @@ def inherit(config: TrainConfig, given: Mapping[str, Any], parent: TrainedModel)
         limit = parent.vocab_limit or len(parent.vocabulary)
         changes["vocab_size"] = given.get("vocab_size", limit)
     decode = DecodeOptions(**(parent.decode.as_dict() | DecodeOptions.only(given)))
-    return dataclasses.replace(
-        config, model=dataclasses.replace(parent.options, **changes), decode=decode
-    )
+    options = dataclasses.replace(parent.options, **changes)
+    refuse_minimum_above_maximum(decode.min_dec_steps, options.max_dec_steps)
+    return dataclasses.replace(config, model=options, decode=decode)

@@ -80,7 +80,9 @@ class PhaseLoop:
         with _catching_signals() as signals:
             if resumed:
                 self.trainer.restore(resumed.arrays)
-                log.info("Resuming %s at step %d", self.phase.name, resumed.step)
+                rate = self.phase.learning_rate(resumed.step)
+                message = "Resuming %s at step %d, with a learning rate of %.2g"
+                log.info(message, self.phase.name, resumed.step, rate)
             else:
                 self._validate(0)
                 self._save(0, stopped_early=False)
@@ -150,5 +152,6 @@ class PhaseLoop:
         if self.cluster.is_chief:
             arrays = self.trainer.state()
             refuse_non_finite(arrays)
-            checkpoint = Checkpoint(self.phase.name, step, stopped_early, self.lengths, arrays)
+            place = (self.phase.name, step, stopped_early, self.lengths)
+            checkpoint = Checkpoint(*place, arrays, self.phase.raised)
             self.folder.save_checkpoint(checkpoint, self.phase.config.operation.keep_checkpoints)

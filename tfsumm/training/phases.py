@@ -1,9 +1,10 @@
 """The phases of a run: what each trains on, for how long, and its schedules."""
 
+import bisect
 import dataclasses
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from tfsumm.data.order import BatchOrder
 from tfsumm.data.prepared import PreparedExamples
 from tfsumm.model import roles
 from tfsumm.model.blueprint import Blueprint
+from tfsumm.storage.run_folder import Checkpoint
 from tfsumm.train_config import TrainConfig
 from tfsumm.training.objective import Objective, SelfCritic
 
@@ -40,6 +42,7 @@ class Phase:
     frozen: tuple[str, ...]
     config: TrainConfig
     is_pretraining: bool  # it takes --lr, --batch_size and --eval_every
+    raised: Sequence[Sequence[int]] = ()  # as a `Checkpoint` has it
 
     @property
     def number(self) -> int:
@@ -65,6 +68,13 @@ class Phase:
             transfers and self.config.optimizer.style_offsets and not self.config.run.starts_afresh
         )
 
+    def resuming(self, checkpoint: Checkpoint) -> "Phase":
+        """The phase as it goes on from `checkpoint`, which may have planned fewer steps."""
+        planned, raised = checkpoint.lengths[self.name], list(checkpoint.raised)
+        if self.steps > planned and checkpoint.step:
+            raised.append((checkpoint.step, planned))
+        return dataclasses.replace(self, raised=raised)
+
     def learns(self, weight: str) -> bool:
         if roles.role_of(weight) is roles.Role.EARLIER:
             return False
@@ -82,9 +92,23 @@ class Phase:
             return max(schedule.transfer_eval_every, -(-self.steps // 3))
         return schedule.eval_every if self.is_pretraining else schedule.transfer_eval_every
 
+    def _in_first_plan(self, step: int) -> tuple[float, int]:
+        """Where `step` stands among the steps that the phase was first given, and their number.
+
+        A phase that is made longer spreads what is left of its schedules over the steps that are
+        left, so that none of them goes back.
+        """
+        place, length = float(step), self.steps
+        for taken, shorter in reversed(self.raised):
+            if place >= taken:
+                place = taken - 1 + (place - taken + 1) * (shorter - taken) / (length - taken)
+            length = shorter
+        return place, length
+
     def _progress(self, step: int) -> float:
         """0 to 1 over the phase. The coverage phase goes on from where the one before ended."""
-        return 1.0 if self.name == "coverage" else step / max(self.steps - 1, 1)
+        place, length = self._in_first_plan(step)
+        return 1.0 if self.name == "coverage" else place / max(length - 1, 1)
 
     def eta(self, step: int) -> float:
         if not self.lessons[0].objective.self_critic:
@@ -99,11 +123,7 @@ class Phase:
 
     def patience_starts(self) -> int:
         """The step at which zeta has risen."""
-        options = self.config.objective
-        if self.zeta(0) == self.zeta(self.steps - 1):
-            return 0
-        share = (options.zeta_clipping - options.zeta_start) / (1 - options.zeta_start)
-        return math.ceil(share * (self.steps - 1))
+        return bisect.bisect_left(range(self.steps), self.zeta(self.steps - 1), key=self.zeta)
 
     def loss_weights(self, step: int) -> list[list[float]]:
         """For each lesson, the fields of a `LossWeights`."""
@@ -121,8 +141,9 @@ class Phase:
         if options.lr_schedule == "inverse_epoch":
             return rate / (1 + step // self.lessons[0].order.steps_per_epoch)
         if options.lr_schedule == "linear":
-            warmup = min(_MOST_WARMUP_STEPS, math.ceil(self.steps / 20))
-            return rate * min((step + 1) / warmup, 1 - step / self.steps)
+            place, length = self._in_first_plan(step)
+            warmup = min(_MOST_WARMUP_STEPS, math.ceil(length / 20))
+            return rate * min((place + 1) / warmup, 1 - place / length)
         return rate
 
 

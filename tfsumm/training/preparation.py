@@ -15,16 +15,18 @@ from tfsumm.config import ModelOptions
 from tfsumm.data import prepared
 from tfsumm.data.prepared import PreparedExamples
 from tfsumm.data.rows import Row
+from tfsumm.data.splits import Seen, Use, hashes_of
 from tfsumm.errors import UserError
 from tfsumm.model import networks
 from tfsumm.model.blueprint import Blueprint
+from tfsumm.options import show
 from tfsumm.storage import frozen, opening, seen, trained
-from tfsumm.storage.run_folder import RunFolder
+from tfsumm.storage.run_folder import INITIAL, RunFolder
 from tfsumm.storage.trained import Style, TrainedModel
 from tfsumm.text.vocabulary import Vocabulary, WordCounts, read_vocab_file
 from tfsumm.train_config import TrainConfig
 from tfsumm.training import sentence_scorer
-from tfsumm.training.corpora import RunCorpora, file_digests
+from tfsumm.training.corpora import RunCorpora, file_digests, input_files
 
 log = logging.getLogger(__name__)
 
@@ -41,24 +43,33 @@ class Prepared:
     validation: dict[str, list[Row]]
 
 
-def is_prepared(folder: RunFolder) -> bool:
-    return folder.has_begun and (folder.prepared / "start.npz").is_file()
-
-
 def refuse_changed_corpora(config: TrainConfig, folder: RunFolder) -> None:
     """A run trains on the rows that it prepared, so it would ignore new ones with no word."""
     path = folder.prepared / _DIGESTS
     before = files.read_json(path) if path.is_file() else {}  # format 1 kept none
-    for role, digest in file_digests(config).items() if before else ():
-        if digest != before.get(role, digest):
+    for flag, digest in file_digests(config).items() if before else ():
+        if digest != before.get(flag, digest):
+            # --init_from skips pre-training, so it would not learn a source's new rows.
+            can_go_on = flag in ("target", "teacher_input") and folder.has_learned()
             raise UserError(
-                f"{getattr(config.run, role)} has changed since the run in {folder.path} read it. "
-                "To train on the new rows, use another --run_dir, with "
-                f"--init_from={folder.path} to keep what was learned"
+                f"{show(flag, getattr(config.run, flag))} has changed since the run in "
+                f"{folder.path} read it. To train on the new rows, use another --run_dir"
+                + f", with --init_from={folder.path} to keep what was learned"
+                * can_go_on
             )
 
 
+def audience(config: TrainConfig, folder: RunFolder) -> int:
+    """The permissions of the run's files that quote its corpora."""
+    quoted = itertools.chain([folder.prepared], *input_files(config).values())
+    return files.audience(quoted, folder.path)
+
+
 def load(folder: RunFolder) -> Prepared:
+    if not folder.prepared.is_dir():
+        raise files.DamagedFile(
+            f"{folder.prepared} is missing, so the run cannot go on; start another with --init_from"
+        )
     stored = files.read_json(folder.prepared / "validation.json")
     validation = {role: [Row(i, a, tuple(r)) for i, a, r in rows] for role, rows in stored.items()}
     examples = {role: PreparedExamples(folder.prepared / role) for role in validation}
@@ -66,17 +77,17 @@ def load(folder: RunFolder) -> Prepared:
 
 
 def prepare(config: TrainConfig, folder: RunFolder, parent: TrainedModel | None) -> None:
-    """Reads every row, so that a bad one stops the run now and not hours in."""
-    run = config.run
-    known = seen.read(run.init_from) if parent else seen.Seen()
-    if run.teacher:  # what the teacher was trained on is no test of its student
-        theirs = seen.read(run.teacher)
-        known = known.with_trained(theirs.trained_on).with_held_out(theirs.held_out)
+    run, digests, allowed = config.run, file_digests(config), audience(config, folder)
+    known = seen.read(run.init_from) if parent else Seen()
+    if run.teacher:  # what the teacher has met is no test of its student
+        known = known.merged(seen.read(run.teacher))
     corpora = RunCorpora(config, known)
+    corpora.report()
     validation = {role: corpora.validation_rows(role) for role in corpora.roles}
-    tests = {c.name: list(c.pairs("test")) for c in corpora.corpora.values() if c.has("test")}
+    folder.prepared.mkdir(parents=True, exist_ok=True)
+    files.restrict(folder.prepared, allowed)
     if run.teacher:
-        corpora.add_taught(opening.load_model(run.teacher), folder.path)
+        corpora.add_taught(opening.load_model(run.teacher), folder.path, allowed)
         validation["taught"] = []
 
     start = _starting_model(config, corpora, parent)
@@ -98,14 +109,10 @@ def prepare(config: TrainConfig, folder: RunFolder, parent: TrainedModel | None)
             scorer = styles[name].scorer if role == "taught" and styles[name].selects else ()
             _prepare_examples(config, corpora, role, start.blueprint, scorer, folder)
 
-    if run.target:
-        known = known.with_held_out(corpora.corpora["target"].held_out_hashes())
-    seen.write(folder.path, known)
-    for name, rows in tests.items():
-        if count := seen.among(seen.read(folder.path), rows).sum():
-            message = "warning: %d of %d test articles of %s are also in the training data"
-            log.warning(message, count, len(rows), name)
-    files.write_json(folder.prepared / _DIGESTS, file_digests(config))
+    if changed := [flag for flag, now in file_digests(config).items() if now != digests.get(flag)]:
+        raise UserError(f"--{changed[0]} changed while it was being read; train again")
+    files.write_json(folder.prepared / _DIGESTS, digests)
+    seen.write(folder, _all_seen(corpora, validation, folder), allowed)
     plain = {
         role: [(r.id, r.article, r.references) for r in rows] for role, rows in validation.items()
     }
@@ -113,8 +120,22 @@ def prepare(config: TrainConfig, folder: RunFolder, parent: TrainedModel | None)
     if start.pretrained:
         frozen.save(folder.path, start.pretrained)
     if parent:
-        trained.save_best(folder.best(opening.INITIAL), parent, tuned=True)
+        trained.save_best(folder.best(INITIAL), parent)
     trained.save_best(folder.prepared / "start.npz", dataclasses.replace(start, styles=styles))
+    files.restrict(folder.prepared, allowed)
+
+
+def _all_seen(corpora: RunCorpora, validation: dict[str, list[Row]], folder: RunFolder) -> Seen:
+    found = corpora.seen
+    for role, rows in validation.items():
+        found = found.marking(hashes_of(rows), Use.VALIDATED)
+        found = found.marking(PreparedExamples(folder.prepared / role).hashes(), Use.TRAINED)
+    for role, (_, _, test) in corpora.splits.items():
+        if test is not None and (count := len(found.having(test, Use.TRAINED, Use.VALIDATED))):
+            message = "%d of %d test articles of %s are also in the training data; %s"
+            name = corpora.corpora[role].name
+            log.info(message, count, len(test), name, "no score will include them")
+    return found
 
 
 def _starting_model(
@@ -170,8 +191,11 @@ def _prepare_style(
         most = (
             _longest(examples, start.options) if start.pretrained else start.options.max_dec_steps
         )
+        most = min(max(most, 2 * decode.min_dec_steps), start.options.max_dec_steps)
         style = Style(examples.facts["casing"], decode.min_dec_steps, most, decode.length_penalty)
-    max_chars = (limits.max_chars if is_adapted else 0) or (before.max_chars if before else 0)
+    max_chars = before.max_chars if before else 0
+    if is_adapted and limits.max_chars is not None:
+        max_chars = limits.max_chars
     return dataclasses.replace(style, max_chars=max_chars, selects=selects, scorer=scorer)
 
 
@@ -192,7 +216,9 @@ def _prepare_examples(
     origin = corpora.origin(role)
     origin = origin and hashlib.sha256(repr((origin, encoding, lengths)).encode()).hexdigest()
     theirs = Path(config.run.init_from) / "prepared" / role
-    reused = bool(config.run.init_from) and _reuse(theirs, place, origin)
+    reused = bool(origin and config.run.init_from) and _reuse(
+        theirs, place, origin, corpora.assigned[role].train
+    )
     if not reused:
         rows = corpora.training_rows(role)
         rows = sentence_scorer.as_read(rows, blueprint, scorer) if scorer else rows
@@ -219,10 +245,7 @@ def _vocabulary(
     run, options = config.run, config.model
 
     def counted(*roles: str) -> WordCounts:
-        counts = WordCounts()
-        for role in roles:
-            prepared.count_words(corpora.training_rows(role), options, counts)
-        return counts
+        return prepared.count_words(itertools.chain(*map(corpora.training_rows, roles)), options)
 
     if run.vocab_path:
         vocabulary = read_vocab_file(run.vocab_path, options.vocab_size)
@@ -237,19 +260,23 @@ def _vocabulary(
         roles = ["source", "target"] if run.method == "joint" else ["source"]
         if run.teacher:
             roles = [role for role in corpora.roles if role != "extract"]
-        empty = Vocabulary.of(())
-        vocabulary = counted(*roles).extend(empty, options.vocab_size - len(empty))
+        vocabulary = counted(*roles).vocabulary(options.vocab_size)
     if run.extend_vocab:
-        extended = counted("target").extend(vocabulary, run.extend_vocab, min_count=3)
+        extended = counted("target").extend(vocabulary, run.extend_vocab)
         log.info("Added %d words of the target to the vocabulary", len(extended) - len(vocabulary))
         return extended
     return vocabulary
 
 
-def _reuse(theirs: Path, ours: Path, origin: str) -> bool:
-    """Copies the examples of the run that this one starts from, if they are the same."""
-    facts = theirs / "facts.json"
-    if not (origin and facts.is_file() and files.read_json(facts)["origin"] == origin):
+def _reuse(theirs: Path, ours: Path, origin: str, hashes: np.ndarray) -> bool:
+    """Copies the examples of the run that this one starts from, if they are whole and the same."""
+    try:
+        examples = PreparedExamples(theirs)
+    except files.DamagedFile:
+        return False
+    if examples.facts["origin"] != origin or not np.array_equal(
+        np.unique(examples.hashes()), hashes
+    ):
         return False
     shutil.copytree(theirs, ours, dirs_exist_ok=True)
     return True

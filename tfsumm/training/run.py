@@ -12,22 +12,24 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfsumm import files
 from tfsumm.config import PHASES, RunOptions
 from tfsumm.decoding.summarizer import SummarizerPool
 from tfsumm.errors import TrainingError, UserError
 from tfsumm.model.roles import with_offsets
-from tfsumm.storage import arrays, opening
-from tfsumm.storage.run_folder import Checkpoint, RunFolder, refuse_changed_lengths
-from tfsumm.train_config import TrainConfig
+from tfsumm.serving import exporter
+from tfsumm.storage import arrays, seen
+from tfsumm.storage.run_folder import FINAL, Checkpoint, RunFolder, refuse_changed_lengths
 from tfsumm.training import inheritance, preparation
 from tfsumm.training.board import Board
-from tfsumm.training.closing_report import closing_report
+from tfsumm.training.closing_report import closing_report, warn_of_poor_results
 from tfsumm.training.cluster import Cluster
 from tfsumm.training.finishing import Finisher
 from tfsumm.training.loop import PhaseLoop
 from tfsumm.training.phases import Phase, plan
 from tfsumm.training.preparation import Prepared
 from tfsumm.training.selection import Selector
+from tfsumm.training.style_fitting import StyleFitter
 from tfsumm.training.train_step import TrainStepPool
 from tfsumm.training.trainer import PhaseTrainer
 from tfsumm.training.validation import Validator
@@ -58,13 +60,20 @@ def train(
     traces: Traces | None = None,
     report: bool = False,
     export: bool = True,
+    takes_recipe: bool = True,
 ) -> Outcome:
-    """Runs or resumes training with the `given` options. `report` asks for a closing table."""
+    """Runs or resumes training with the `given` options. `report` asks for a closing table.
+
+    With `takes_recipe`, a new run has the flagfile of its starting model's network under `given`.
+    """
     folder = RunFolder(RunOptions.pick(given).run_dir)
     config = folder.config_for(given)
     cluster = Cluster(config.operation.cpu_devices)
     with folder.locked() if cluster.is_chief else contextlib.nullcontext():
         try:
+            if cluster.is_chief:
+                _begin(given, folder, takes_recipe)
+            cluster.any()
             return _train(given, folder, cluster, traces or Traces(steps=None), report, export)
         except OSError as error:
             if error.errno not in _NO_ROOM:
@@ -86,6 +95,19 @@ def _disk_is_full(folder: RunFolder) -> TrainingError:
     )
 
 
+def _begin(given: Mapping[str, Any], folder: RunFolder, takes_recipe: bool) -> None:
+    config = folder.config_for(given)
+    if folder.has_begun:
+        preparation.refuse_changed_corpora(config, folder)
+        return
+    parent = inheritance.open_parent({**given, "init_from": config.run.init_from})
+    if parent:
+        given = inheritance.with_recipe(given, parent) if takes_recipe else given
+        config = inheritance.inherit(folder.config_for(given), given, parent)
+    preparation.prepare(config, folder, parent)
+    folder.record(config.as_dict())
+
+
 def _train(
     given: Mapping[str, Any],
     folder: RunFolder,
@@ -94,32 +116,29 @@ def _train(
     report: bool,
     export: bool,
 ) -> Outcome:
-    if cluster.is_chief and preparation.is_prepared(folder):
-        preparation.refuse_changed_corpora(folder.config_for(given), folder)
-    elif cluster.is_chief:
-        config = folder.config_for(given)
-        parent = inheritance.open_parent({**given, "init_from": config.run.init_from})
-        if parent and not folder.has_begun:
-            config = folder.config_for(inheritance.with_recipe(given, parent))
-            config = inheritance.inherit(config, given, parent)
-        preparation.prepare(config, folder, parent)
-        folder.record(config.as_dict())
-    cluster.any()
     config, prepared = folder.config_for(given), preparation.load(folder)
     phases = plan(config, prepared.examples, prepared.start.blueprint)
-    if not phases and not config.run.init_from:
-        raise UserError("Every phase has zero steps, so there is nothing to train")
+    if not phases and not (config.run.init_from and config.run.target):
+        hint = "; --init_from skips pre-training, so give --target or --self_critic_steps"
+        raise UserError(
+            "Every phase has zero steps, so there is nothing to train"
+            + hint * bool(config.run.init_from)
+        )
     checkpoint = folder.newest_checkpoint()
     if checkpoint:
+        folder.refuse_missing_best(checkpoint)
         refuse_changed_lengths(checkpoint, {phase.name: phase.steps for phase in phases})
     cluster.any()  # every worker has read the checkpoint before the chief writes another
     if not cluster.is_chief:
         _run_phases(phases, checkpoint, prepared, folder, cluster, traces, None)
         return Outcome(None, "")
 
+    allowed = preparation.audience(config, folder)
+    files.restrict(folder.prepared, allowed)  # formats 1 and 2 left it open
+    seen.write(folder, seen.read(folder.path), allowed)  # and had this in another place
     folder.record(config.as_dict())
     log.info("Training in %s on %s", folder.path, cluster.devices())
-    with contextlib.closing(Board(folder.path / "tensorboard")) as board:
+    with contextlib.closing(Board(folder.path / "tensorboard", allowed)) as board:
         board.options(config.as_dict())
         board.scalars(
             0,
@@ -129,9 +148,8 @@ def _train(
             },
         )
         _run_phases(phases, checkpoint, prepared, folder, cluster, traces, board)
-    return _finish(
-        config, phases, Finisher(config, folder, prepared, traces.summarizers), report, export
-    )
+    finisher = Finisher(folder, StyleFitter(config, prepared, traces.summarizers))
+    return _finish(finisher, phases, report, export)
 
 
 def _run_phases(
@@ -152,6 +170,7 @@ def _run_phases(
         is_past = checkpoint and phase.number < PHASES.index(checkpoint.phase)
         if is_past or (resumed and (resumed.stopped_early or resumed.step == phase.steps)):
             continue
+        phase = phase.resuming(resumed) if resumed else phase
         start = prepared.start
         before: dict[str, Any] = {}
         if previous:
@@ -166,7 +185,8 @@ def _run_phases(
             start = dataclasses.replace(start, styles=styles)
         selector = None
         if board:
-            folder.best(opening.FINAL).unlink(missing_ok=True)  # the run has been made longer
+            folder.best(FINAL).unlink(missing_ok=True)  # the run has been made longer
+            folder.record(phase.config.as_dict())
             board.first_step = sum(each.steps for each in phases if each.number < phase.number)
             summarizer = traces.summarizers.get(start, with_coverage=phase.name == "coverage")
             rows = {role: prepared.validation[role] for role in phase.watched}
@@ -176,15 +196,16 @@ def _run_phases(
         PhaseLoop(phase, trainer, cluster, folder, lengths, selector, board).run(resumed)
 
 
-def _finish(
-    config: TrainConfig, phases: list[Phase], finisher: Finisher, report: bool, export: bool
-) -> Outcome:
-    final = finisher.final([phase.name for phase in phases])
-    exported = finisher.export(final) if export else None
-    if exported:
+def _finish(finisher: Finisher, phases: list[Phase], report: bool, export: bool) -> Outcome:
+    folder, config, names = finisher.folder, finisher.fitter.config, [p.name for p in phases]
+    final, exported = finisher.final(names), None
+    folder.record(config.as_dict())
+    if export:
+        exported = exporter.holding(final, folder.path / "export") or exporter.export(
+            finisher.fitter.pool.get(final, exact=True), folder.path / "export"
+        )
         log.info("Exported %s", exported)
-    if phases:
-        finisher.warn_of_poor_results(phases)
+    warn_of_poor_results(finisher, phases)
     if not report or config.run.report_split == "none":
         return Outcome(exported, "")
-    return Outcome(exported, closing_report(finisher, [phase.name for phase in phases], final))
+    return Outcome(exported, closing_report(finisher, names, final))

@@ -49,7 +49,8 @@ class Selector:
     ) -> None:
         """`before` holds the facts of the best file that this phase starts from."""
         self._phase, self._start, self._path, self._validate = phase, start, path, validate
-        self._best = arrays.load(path)[1] if path.is_file() else {}
+        self._starts_at_random = not before and not phase.config.run.init_from
+        self._best = arrays.load_facts(path) if path.is_file() else {}
         self._source_at_start = (self._best or before).get("source_at_start")
 
     def consider(self, weights: Weights, step: int) -> bool:
@@ -64,7 +65,9 @@ class Selector:
                 self._source_at_start = scores["source"]
             keeps_source = scores["source"] >= self._source_at_start - schedule.source_tolerance
         score = float(np.mean([scores[role] for role in phase.judged_on]))
-        is_best = not self._best or (keeps_source and score > self._best["score"])
+        # Random weights are no model, whatever they happen to score.
+        has_model = self._best and (self._best["step"] or not self._starts_at_random)
+        is_best = not has_model or (keeps_source and score > self._best["score"])
         if is_best:
             self._best = {"score": score, "step": step, "source_at_start": self._source_at_start}
             self._best["rouge"] = {r: selection_score(m, "rouge") for r, m in measures.items()}

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from tfsumm import files
 from tfsumm.data.prepared import chunks
 from tfsumm.data.rows import Row, article_hash
 from tfsumm.decoding.summarizer import Summarizer
@@ -26,19 +27,26 @@ class TaughtRows:
     """The articles, each with the teacher's summary. The summaries are kept in `folder`."""
 
     def __init__(
-        self, teacher: TrainedModel, style: str, articles: Callable[[], Iterable[Row]], folder: Path
+        self,
+        teacher: TrainedModel,
+        style: str,
+        articles: Callable[[], Iterable[Row]],
+        folder: Path,
+        allowed: int = files.EVERYONE,
     ) -> None:
-        self._articles, style = articles, style_of(teacher, style)
+        self._articles, self._allowed, style = articles, allowed, style_of(teacher, style)
         self._path = folder / f"teacher-{teacher.fingerprint()[:16]}-{style}.jsonl"
         self._summaries = _read(self._path)  # by article; empty where it is not to be taught
         keys = [article_hash(row.article) for row in articles()]
         if not keys:
-            raise UserError("--teacher_input holds no article but the target's own")
+            raise UserError(
+                "--teacher_input holds no article but the target's own, and held-out ones"
+            )
         if done := sum(key in self._summaries for key in keys):
             log.info("The teacher has summarized %d of %d articles already", done, len(keys))
         if done < len(keys):
             self._summarize(Summarizer(teacher), style, done, len(keys))
-        taught = sum(bool(self._summaries[key]) for key in keys)
+        taught = sum(bool(self._summary(key)) for key in keys)
         faults = "are cut off, or have a name or a number that their article lacks"
         if not taught:
             raise UserError(f"Nothing to teach: all of the teacher's summaries {faults}")
@@ -48,8 +56,13 @@ class TaughtRows:
 
     def __iter__(self) -> Iterator[Row]:
         for row in self._articles():
-            if summary := self._summaries[article_hash(row.article)]:
+            if summary := self._summary(article_hash(row.article)):
                 yield Row(row.id, row.article, (summary,))
+
+    def _summary(self, key: int) -> str:
+        if key not in self._summaries:
+            raise UserError("--teacher_input changed while it was being read; train again")
+        return self._summaries[key]
 
     def _summarize(self, summarizer: Summarizer, style: str, done: int, total: int) -> None:
         left = (row.article for row in self._articles())
@@ -59,6 +72,7 @@ class TaughtRows:
             self._path.open("ab") as file,
             progress(None, "teacher", total=total, initial=done) as bar,
         ):
+            files.restrict(self._path, self._allowed)
             for chunk in chunks(left, _SAVE_EVERY):
                 for article, found in zip(chunk, summarizer.summarize(chunk, style), strict=True):
                     key, sound = article_hash(article), not (found.unsupported or found.cut)

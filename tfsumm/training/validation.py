@@ -71,46 +71,44 @@ def validate(
     return Validation(measures, summaries)
 
 
+class Trials:
+    """Validates one style under several settings, each of them once."""
+
+    def __init__(self, summarizer: Summarizer, rows: Sequence[Row], style: str) -> None:
+        self.style = style
+        self.of = functools.cache(functools.partial(validate, summarizer, rows, style))
+
+
 def _loss(summarizer: Summarizer, rows: Sequence[Row], style: str) -> float:
     scored = summarizer.score(((row.article, row.summary) for row in rows), style)
     return -float(np.mean([np.mean(each.log_probs) for each in scored]))
 
 
 def tune_lengths(
-    summarizer: Summarizer,
-    rows: Sequence[Row],
-    style: str,
-    start: Style,
-    lengths: np.ndarray,
-    trusts_start: bool = False,
-) -> tuple[Style, float]:
-    """The minimum length and length penalty that score best with the text in shape, and that score.
+    trials: Trials, start: Style, lengths: np.ndarray, trusts_start: bool = False
+) -> Style:
+    """The minimum length and length penalty that score best with the text in shape.
 
     `lengths` are those of the training summaries, in tokens. With `trusts_start`, a `start` that is
     in shape stays: a T5 ends where it should, and few rows would choose among the rest by luck.
     """
 
-    def merit(settings: Style) -> float:
-        if settings not in tried:
-            result = validate(summarizer, rows, style, settings)
-            ratio, cut = result.measures["length_ratio"], result.measures["cut_share"]
-            excess = max(_LENGTH_RATIOS[0] - ratio, ratio - _LENGTH_RATIOS[1], cut - _MOST_CUT, 0)
-            tried[settings] = selection_score(result.measures, "rouge"), 100 * excess, ratio
-        return tried[settings][0] - tried[settings][1]
+    def excess(settings: Style) -> float:
+        ratio, cut = (trials.of(settings).measures[key] for key in ("length_ratio", "cut_share"))
+        return max(_LENGTH_RATIOS[0] - ratio, ratio - _LENGTH_RATIOS[1], cut - _MOST_CUT, 0)
 
-    tried: dict[Style, tuple[float, float, float]] = {}
-    merit(start)
-    if trusts_start and not tried[start][1]:
-        return start, tried[start][0]
-    if tried[start][2] > _LENGTH_RATIOS[1]:  # a longer text could only be worse
+    def merit(settings: Style) -> float:
+        return selection_score(trials.of(settings).measures, "rouge") - 100 * excess(settings)
+
+    if trusts_start and not excess(start):
+        return start
+    if trials.of(start).measures["length_ratio"] > _LENGTH_RATIOS[1]:  # longer could only be worse
         shorter = [
             dataclasses.replace(start, length_penalty=start.length_penalty * k) for k in (0.5, 0)
         ]
-        best = max([start, *shorter], key=merit)
-        return best, tried[best][0]
+        return max([start, *shorter], key=merit)
     floors = np.minimum(np.percentile(lengths - 1, [20, 35, 50, 65]), start.max_length * 2 // 3)
     longer = [dataclasses.replace(start, min_length=int(n)) for n in floors if n > start.min_length]
     best = max([start, *longer], key=merit)
     favours_long = dataclasses.replace(best, length_penalty=1.5 * start.length_penalty)
-    best = max([best, favours_long], key=merit)
-    return best, tried[best][0]
+    return max([best, favours_long], key=merit)

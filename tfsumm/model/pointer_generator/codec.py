@@ -17,9 +17,17 @@ class WordCodec(Codec):
         self._tokenizer = Tokenizer(options.tokenizer, options.tokenizer_version)
         self.listed, words = frozenset(vocabulary.words), tf.constant(vocabulary.words)
         numbers = tf.range(self.size, dtype=tf.int64)
-        entries = tf.lookup.KeyValueTensorInitializer(words, numbers)
+        ids = {word: number for number, word in enumerate(vocabulary.words)}
+        if options.tokenizer == "treebank":
+            ids = {
+                mark: ids[n] for n, mark in tokenizer.TREEBANK_BRACKETS.items() if n in ids
+            } | ids
+        entries = tf.lookup.KeyValueTensorInitializer(
+            list(ids), list(ids.values()), value_dtype=tf.int64
+        )
         self._table = tf.lookup.StaticHashTable(entries, default_value=UNK)
         self.full_stop = vocabulary.words.index(".") if "." in self.listed else UNK
+        self._first_added = self.size - vocabulary.added
         self._spellings = tf.constant(vocabulary.spellings)
         self._is_word = tokenizer.is_word(words) & ((numbers == UNK) | (numbers > STOP))
 
@@ -48,8 +56,8 @@ class WordCodec(Codec):
         tokens: Tokens,
         casing: tf.Tensor,
     ) -> Written:
-        arguments = (articles, tokens, self._spellings, casing, self._options.tokenizer)
-        return Written(*rendering.render(ids, lengths, peaks, *arguments))
+        spelling = (self._spellings, self._first_added, casing, self._options.tokenizer)
+        return Written(*rendering.render(ids, lengths, peaks, articles, tokens, *spelling))
 
     def words(self, ids: tf.Tensor, articles: Articles) -> Words:
         known = ids < self.size

@@ -1,11 +1,12 @@
 """The bidirectional LSTM encoder and its bridge to the decoder."""
 
+import functools
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from tfsumm.model.arithmetic import flatten
+from tfsumm.model.arithmetic import Arithmetic, flatten
 from tfsumm.model.layer import NamedLayer, read
 from tfsumm.model.pointer_generator import lstm
 
@@ -44,9 +45,10 @@ class Encoder(NamedLayer):
         """
         # Padding trails in both directions, so neither needs a mask.
         run = self._run_keras if self.arithmetic.gpu else self._run_loop
+        reverse = functools.partial(_reversed, lengths=lengths, arithmetic=self.arithmetic)
         onward = run(self.forward, embedded, lengths)
-        back = run(self.backward, _reversed(embedded, lengths), lengths)
-        outputs = tf.concat([onward[0], _reversed(back[0], lengths)], axis=-1)
+        back = run(self.backward, reverse(embedded), lengths)
+        outputs = tf.concat([onward[0], reverse(back[0])], axis=-1)
         hidden, cell = (tf.concat([onward[part], back[part]], axis=-1) for part in (1, 2))
         cell = tf.nn.relu(tf.matmul(cell, read(self.cell_kernel)) + read(self.cell_bias))
         hidden = tf.nn.relu(tf.matmul(hidden, read(self.hidden_kernel)) + read(self.hidden_bias))
@@ -67,7 +69,7 @@ class Encoder(NamedLayer):
         )
 
 
-def _reversed(values: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+def _reversed(values: tf.Tensor, lengths: tf.Tensor, arithmetic: Arithmetic) -> tf.Tensor:
     """As `tf.reverse_sequence` on [batch, positions, width], but it moves whole vectors."""
     batch, count = tf.shape(values)[0], tf.shape(values)[1]
     places, ends = tf.range(count), lengths[:, None]
@@ -77,4 +79,4 @@ def _reversed(values: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
         return tf.ensure_shape(tf.gather(flatten(values), order), values.shape)
 
     # A reversal undoes itself, so it is its own gradient.
-    return tf.custom_gradient(lambda values: (reorder(values), reorder))(values)
+    return arithmetic.custom_gradient(lambda values: (reorder(values), reorder))(values)

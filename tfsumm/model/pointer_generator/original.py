@@ -1,10 +1,12 @@
 """Reading a checkpoint of See et al.'s TensorFlow 1 program (abisee/pointer-generator)."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 
+from tfsumm import files
 from tfsumm.config import ModelOptions
 from tfsumm.errors import UserError
 from tfsumm.model.roles import Weights
@@ -31,9 +33,11 @@ def read_checkpoint(prefix: str) -> tuple[ModelOptions, Weights]:
     """The checkpoint's sizes, and its weights under this program's names."""
     prefix = re.sub(r"\.(index|meta|data-\d+-of-\d+)$", "", prefix)
     try:
-        reader = tf.train.load_checkpoint(prefix)
-        names = [name for name in reader.get_variable_to_shape_map() if "Adagrad" not in name]
-        tensors = {_current_name(name): reader.get_tensor(name) for name in names}
+        path = Path(prefix).expanduser()
+        with files.plain_path(path.parent) as folder:
+            reader = tf.train.load_checkpoint(f"{folder}/{path.name}")
+            names = [name for name in reader.get_variable_to_shape_map() if "Adagrad" not in name]
+            tensors = {_current_name(name): reader.get_tensor(name) for name in names}
     except (tf.errors.OpError, ValueError, RuntimeError, IndexError):
         raise UserError(f"--checkpoint={prefix}: no readable TensorFlow checkpoint there") from None
     try:

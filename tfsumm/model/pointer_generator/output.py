@@ -70,7 +70,7 @@ def weighted_likelihood(
     chunks = tf.maximum(-(-count // max(1, _CHUNK_ELEMENTS // bias.shape[0])), 1)
     size = -(-count // chunks)
 
-    @tf.custom_gradient
+    @arithmetic.custom_gradient
     def differentiable(
         readout: Any, kernel: Any, bias: Any, log_generate: Any, log_copied: Any
     ) -> Any:

@@ -18,10 +18,16 @@ from tfsumm.text.vocabulary import UNK, Vocabulary
 
 log = logging.getLogger(__name__)
 
+# How far an added word's output bias lies below UNK's: in a style that is to learn the word, and
+# in any other, where it must take no probability from the words that the style had.
+_TO_LEARN, _SHUT_OUT = 5.0, 40.0
+
 
 def for_run(blueprint: Blueprint, run: RunOptions, parent: Weights | None) -> Weights:
     if parent:
         weights = grown_weights(parent, blueprint.options)
+        if run.target and blueprint.vocabulary.added:
+            weights = _open_to_target(weights, blueprint.vocabulary.added)
     else:
         weights = random_weights(blueprint.options, run.initializer, run.seed)
     if run.embeddings_path:
@@ -52,12 +58,21 @@ def grown_weights(old: Weights, options: ModelOptions) -> Weights:
         own = [n for n in weights if n.startswith((roles.OFFSET, roles.Role.STYLE_VECTOR.value))]
         weights = {p + n: np.zeros_like(weights[n]) for p in earlier for n in own} | weights
     added = options.vocab_size - len(old["output/bias"])
-    # A new word is read as UNK was, and is far less likely to be written.
+    # A new word is read as UNK was, and can only be copied.
     for name, axis in (("embedding/words", 0), ("output/kernel", 1), ("output/bias", 0)):
         for grown in {name, *(p + roles.OFFSET + name for p in ("", *earlier))} & set(old):
-            rows = np.take(old[grown], [UNK] * added, axis=axis) - 5 * (grown == "output/bias")
+            rows = np.take(old[grown], [UNK] * added, axis=axis)
+            rows -= _SHUT_OUT * (grown == "output/bias")
             weights[grown] = np.concatenate([old[grown], rows], axis=axis)
     return weights
+
+
+def _open_to_target(weights: Weights, added: int) -> Weights:
+    """Lets the style that is about to learn, and no other, generate the last `added` words."""
+    weights, name = roles.with_offsets(weights), roles.OFFSET + "output/bias"
+    bias = weights["output/bias"] + weights[name]
+    is_shut = (bias < bias[UNK] - _SHUT_OUT / 2) & (np.arange(len(bias)) >= len(bias) - added)
+    return weights | {name: weights[name] + np.float32(_SHUT_OUT - _TO_LEARN) * is_shut}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -38,7 +38,7 @@ def unroll(
     )
     flat = tf.nest.flatten(arguments)
 
-    @tf.custom_gradient
+    @arithmetic.custom_gradient
     def differentiable(*tensors: tf.Tensor) -> tuple[Any, Any]:
         supplied = iter(tensors)
         weights, values, features, cell, hidden, word_inputs, biases = tf.nest.pack_sequence_as(

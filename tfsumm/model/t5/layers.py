@@ -137,10 +137,10 @@ class Attention(Sublayer):
 class FeedForward(Sublayer):
     def call(self, x: tf.Tensor, noise: Noise | None = None) -> tf.Tensor:
         wide = self.projected(x)
-        return self.added(x, _gated_gelu(wide) if self.sizes.gated else tf.nn.relu(wide), noise)
+        activate = self.arithmetic.custom_gradient(_gated_gelu) if self.sizes.gated else tf.nn.relu
+        return self.added(x, activate(wide), noise)
 
 
-@tf.custom_gradient
 def _gated_gelu(wide: tf.Tensor) -> tuple[tf.Tensor, Any]:
     """GELU's tanh form of one half, times the other. Autodiff would keep twice the tensors."""
     linear, cubic = 2 * (2 / np.pi) ** 0.5, 0.044715 * 2 * (2 / np.pi) ** 0.5

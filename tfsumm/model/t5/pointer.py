@@ -111,7 +111,7 @@ class Pointer(T5Layer):
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """The log-probabilities of `ids` [batch, n], and p_gen."""
 
-        @tf.custom_gradient
+        @self.arithmetic.custom_gradient
         def log_total_of(readout: tf.Tensor) -> tuple[tf.Tensor, Any]:
             # Its gradient is the expected output row, so no [tokens, vocabulary] tensor is kept.
             logits = self.arithmetic.matmul(flatten(readout), kernel)

@@ -1,0 +1,151 @@
+"""Which of a record's fields hold the article, the summaries and the id."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tfsumm.data.rows import Cells, Reading, Row, make_row
+from tfsumm.errors import UserError
+
+USUAL_NAMES = {
+    "article": ("article", "text", "document", "dialogue", "article_text"),
+    "summary": ("summary", "highlights", "abstract", "target", "abstract_text"),
+    "references": ("references", "summaries"),
+    "id": ("id",),
+}
+# The public corpora that use these names keep one summary's sentences in a list.
+_LISTS_OF_SENTENCES = ("highlights", "abstract", "abstract_text")
+
+
+class MissingField(UserError):
+    """No record has a field that is needed."""
+
+
+@dataclass(frozen=True)
+class Fields:
+    """The names under which a record holds each part of a row."""
+
+    article: str | None
+    summary: str | None
+    references: tuple[str, ...]  # each holds one more summary, or a list of them
+    id: str | None
+
+    @classmethod
+    def find(
+        cls, names: Iterable[str], reading: Reading, place: str, may_lack: bool = False
+    ) -> "Fields":
+        names = list(names)
+        article, summary = (_choose(names, part, reading, place) for part in ("article", "summary"))
+        references = matching(names, USUAL_NAMES["references"])
+        stems = [summary] if summary else wanted_names("summary", reading)
+        references += _numbered(names, [*stems, "reference", "ref"])
+        if summary in references:
+            summary = None
+        row_id = next(iter(matching(names, wanted_names("id", reading))), None)
+        fields = cls(
+            article, summary, tuple(name for name in references if name != article), row_id
+        )
+        lacking = [part for part in reading.parts() if part not in fields.parts()]
+        if lacking and not may_lack:
+            raise no_such_field(lacking[0], names, place)
+        return fields
+
+    def parts(self) -> set[str]:
+        found = {"article": self.article, "summary": self.summary or self.references, "id": self.id}
+        return {part for part, name in found.items() if name}
+
+    def names(self) -> list[str]:
+        return [name for name in (self.article, self.summary, *self.references, self.id) if name]
+
+    def row(
+        self, record: Mapping[Any, Any], place: str, reading: Reading, cells: Cells = ()
+    ) -> Row:
+        """`cells` are the record's columns as the file has them, where names may repeat."""
+        summaries = []
+        if self.summary:
+            value = record[self.summary]
+            several = isinstance(value, list) and _are_alternatives(
+                value, self.summary, reading, place
+            )
+            summaries = list(value) if several else [value]
+        for name in self.references:
+            is_list = isinstance(record[name], list) and not name.strip()[-1].isdigit()
+            summaries += record[name] if is_list else [record[name]]
+        row_id = record[self.id] if self.id else None
+        row = make_row(place, row_id, record[self.article] if self.article else "", summaries)
+        return replace(row, cells=cells or tuple(record.items())) if reading.keeps_cells else row
+
+
+def no_such_field(part: str, names: list[str], place: str) -> UserError:
+    return MissingField(
+        f"{place}: no {part} among the fields {_listed(names)}; name it with --{part}_field"
+    )
+
+
+def _are_alternatives(items: list[Any], name: str, reading: Reading, place: str) -> bool:
+    """Whether a list in the summary's field holds whole summaries, and not one's sentences."""
+    if reading.options.summary_list != "auto" or len(items) < 2 or "summary" not in reading.needs:
+        return reading.options.summary_list == "alternatives"
+    tagged = all(isinstance(item, str) and item.lower().startswith("<s>") for item in items)
+    if tagged or folded(name) in _LISTS_OF_SENTENCES:
+        return False
+    raise UserError(
+        f"{place}: {name!r} is a list; say how to read it with "
+        "--summary_list=sentences or --summary_list=alternatives"
+    )
+
+
+def folded(name: str) -> str:
+    """A field's name, without the differences that people do not see or do not mean."""
+    return " ".join(name.replace("\ufeff", "").split()).casefold()
+
+
+def matching(names: Iterable[str], wanted: Iterable[str]) -> list[str]:
+    """The names that are among `wanted`, whatever their letter case or spacing."""
+    plain = set(map(folded, wanted))
+    return [name for name in names if folded(name) in plain]
+
+
+def _numbered(names: list[str], stems: list[str]) -> list[str]:
+    """Names such as summary1 and summary_2, in their numbers' order."""
+    pattern = re.compile(rf"(?:{'|'.join(re.escape(folded(s)) for s in stems)})[ _.-]?(\d{{1,2}})")
+    numbers = {name: int(m[1]) for name in names if (m := pattern.fullmatch(folded(name)))}
+    return sorted(numbers, key=numbers.__getitem__)
+
+
+def wanted_names(part: str, reading: Reading) -> tuple[str, ...]:
+    named = getattr(reading.options, f"{part}_field", "")
+    return (named,) if named else USUAL_NAMES[part]
+
+
+def candidates(names: list[str], part: str, reading: Reading) -> list[str]:
+    """Those of `names` that could hold the `article` or the `summary`."""
+    options = reading.options
+    wanted = wanted_names(part, reading)
+    if not getattr(options, f"{part}_field") and _is_instruction_data(names):
+        wanted = ("input",) if part == "article" else ("output",)
+    other = options.summary_field if part == "article" else options.article_field
+    taken = matching(names, [other]) if other else []
+    return [name for name in matching(names, wanted) if name not in taken]
+
+
+def _is_instruction_data(names: list[str]) -> bool:
+    """Alpaca's layout. Its `text` is the prompt and the answer together, and so no article."""
+    plain = set(map(folded, names))
+    usual = {*USUAL_NAMES["article"], *USUAL_NAMES["summary"]} - {"text"}
+    return "input" in plain and bool(plain & {"output", "instruction"}) and not plain & usual
+
+
+def _choose(names: list[str], part: str, reading: Reading, place: str) -> str | None:
+    found = candidates(names, part, reading)
+    if len(found) > 1 and part in reading.needs:
+        raise UserError(
+            f"{place}: the {part} could be any of {_listed(found)} (all fields: {_listed(names)}); "
+            f"choose with --{part}_field"
+        )
+    return found[0] if len(found) == 1 else None
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(repr(name[:60]) for name in names[:30]) or "(none)"

@@ -1,0 +1,110 @@
+"""Reading a file of predictions, and joining it to the rows that it is scored on."""
+
+import collections
+import dataclasses
+import itertools
+import re
+from collections.abc import Sequence
+
+from tfsumm.config import ReadOptions
+from tfsumm.data import fields
+from tfsumm.data.corpus import Corpus
+from tfsumm.data.rows import Row
+from tfsumm.errors import UserError
+from tfsumm.evaluation.metrics import Output
+from tfsumm.evaluation.settings import EvaluateOptions
+
+_OURS = "model_summary"
+
+
+def predicted_outputs(
+    options: EvaluateOptions, corpora: Sequence[Corpus], read: ReadOptions
+) -> list[list[Output]]:
+    """The predictions for each corpus's scorable rows: joined by id, or else in order."""
+    path, split = options.predictions, options.split
+    source, predictions = _read(options, read)
+    by_corpus = [list(corpus.rows(split)) for corpus in corpora]
+    rows = list(itertools.chain(*by_corpus))
+    ids, their_ids = ([str(row.id) for row in each] for each in (rows, predictions))
+    scorable = [row for row in rows if row.references]
+    numbered = not all(corpus.has_ids for corpus in corpora)
+    if not source.has_ids or ids == their_ids:
+        if len(predictions) not in (len(rows), len(scorable)):
+            raise UserError(
+                f"{path} has no ids, and {len(predictions)} summaries for {len(rows)} rows; "
+                "give one for each row, in order, or give both files an `id`"
+            )
+        owners = rows if len(predictions) == len(rows) else scorable
+        found = [p for row, p in zip(owners, predictions, strict=True) if row.references]
+    else:
+        counts = collections.Counter(str(row.id) for row in scorable)
+        if shared := [key for key, count in counts.items() if count > 1]:
+            raise UserError(
+                f"Several rows of --data have id {shared[0]!r}, so {path} cannot be joined by id; "
+                "score one corpus at a time, or give a summary for each row, in order"
+            )
+        by_id = dict(zip(their_ids, predictions, strict=True))
+        if len(by_id) < len(predictions):
+            twice = collections.Counter(their_ids).most_common(1)[0][0]
+            raise UserError(f"{path}: id {twice!r} has two predictions")
+        if missing := [row.id for row in scorable if str(row.id) not in by_id]:
+            raise UserError(
+                f"{path}: no prediction for {len(missing)} rows, such as id {missing[0]!r}"
+            )
+        if numbered and by_id.keys() - set(ids):
+            raise UserError(
+                f"{path} has {len(predictions)} summaries, and --data has {len(rows)} rows with no "
+                "ids; give one for each row"
+            )
+        found = [by_id[str(row.id)] for row in scorable]
+    _refuse_the_references(options, found, scorable)
+    outputs = (Output(prediction.summary) for prediction in found)
+    return [[next(outputs) for row in own if row.references] for own in by_corpus]
+
+
+def open_predictions(options: EvaluateOptions, field: str = "") -> Corpus:
+    read = ReadOptions(options.predictions_encoding, summary_field=field, summary_list="sentences")
+    return Corpus(options.predictions, read, "predictions")
+
+
+def _read(options: EvaluateOptions, read: ReadOptions) -> tuple[Corpus, list[Row]]:
+    """A table that `summarize` wrote has the input's own summaries too, beside ours."""
+
+    def rows_of(corpus: Corpus) -> list[Row]:
+        return list(corpus.rows("test", needs=("summary",), cells=True))
+
+    source = open_predictions(options, options.predictions_field or _OURS)
+    try:
+        rows = rows_of(source)
+    except fields.MissingField:
+        if options.predictions_field:
+            raise
+        rows = rows_of(source := open_predictions(options))
+    names = [name for row in rows[:1] for name, _ in row.cells]
+    if not options.predictions_field and any(re.fullmatch(rf"{_OURS}_\d+", n) for n in names):
+        raise UserError(
+            f"{options.predictions} has several {_OURS} columns; choose with --predictions_field"
+        )
+    if read.id_field and (own := fields.matching(names, [read.id_field])):
+        source.has_ids = True
+        rows = [dataclasses.replace(row, id=str(dict(row.cells).get(own[0]))) for row in rows]
+    return source, rows
+
+
+def _refuse_the_references(options: EvaluateOptions, found: list[Row], rows: list[Row]) -> None:
+    """Refuses a perfect score from a copy of the data that has its predictions in another field."""
+    if options.predictions_field or [p.summary for p in found] != [row.summary for row in rows]:
+        return
+    usual = set(itertools.chain(*fields.USUAL_NAMES.values(), [_OURS]))
+    cells = dict(found[0].cells)
+    others = [
+        name
+        for name, value in cells.items()
+        if isinstance(value, str) and " " in value.strip() and value != rows[0].article
+        if fields.folded(name) not in usual
+    ]
+    if others and _OURS not in cells:
+        raise UserError(
+            f"The summaries of {options.predictions} are the references themselves; name the "
+            f"predictions with --predictions_field, such as {others[0]!r}"
+        )

@@ -1,0 +1,74 @@
+"""An export's folder, and the folder of numbered versions round it."""
+
+import contextlib
+import fcntl
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from tfsumm import runtime
+from tfsumm.files import DamagedFile
+from tfsumm.storage.formats import read_versioned
+
+CARD = "assets.extra/tfsumm.json"
+PIECES = "assets.extra/spiece.model"
+_PARTIAL = ".partial-"
+_NEEDED = ("saved_model.pb", "variables/variables.index", "variables/variables.data-00000-of-00001")
+
+
+def versions(folder: Path) -> dict[int, Path]:
+    """Each version's folder, in order. A name may have leading zeros, and a link may dangle."""
+    children = sorted(folder.iterdir()) if folder.is_dir() else []
+    numbered = (c for c in children if c.name.isascii() and c.name.isdigit() and not c.is_file())
+    return dict(sorted((int(child.name), child) for child in numbered))
+
+
+def file_sizes(export: Path) -> dict[str, int]:
+    """For the card, by which a copy that was cut short can be told from a whole one."""
+    return {name: (export / name).stat().st_size for name in _NEEDED}
+
+
+def read_card(export: Path) -> dict[str, Any]:
+    """The card of an export that is whole."""
+    card = read_versioned(export / CARD)
+    for name in _NEEDED:
+        size = (export / name).stat().st_size if (export / name).is_file() else 0
+        if not size or size != card.get("files", {}).get(name, size):
+            raise DamagedFile(f"{export} is damaged: {name} is missing or cut short")
+    return card
+
+
+@contextlib.contextmanager
+def staging(export_dir: Path) -> Iterator[Path]:
+    """An empty folder to write a version in. What killed exports have left is removed first."""
+    export_dir.mkdir(parents=True, exist_ok=True)
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(runtime.sigterm_as_exception())
+        with _locked(export_dir):  # or another export could remove ours before it is locked
+            for left in export_dir.glob(f"{_PARTIAL}*"):
+                with contextlib.suppress(OSError), _locked(left, fcntl.LOCK_NB):
+                    shutil.rmtree(left)
+            partial = Path(tempfile.mkdtemp(prefix=_PARTIAL, dir=export_dir))
+            stack.enter_context(_locked(partial))
+            stack.callback(shutil.rmtree, partial, ignore_errors=True)
+        (partial / "model").mkdir()  # unlike `partial`, it is readable by a server's user
+        yield partial / "model"
+
+
+def publish(staged: Path, export_dir: Path) -> Path:
+    with _locked(export_dir):
+        return staged.rename(export_dir / str(max(versions(export_dir), default=0) + 1))
+
+
+@contextlib.contextmanager
+def _locked(folder: Path, mode: int = 0) -> Iterator[None]:
+    """The system frees the lock if this process is killed."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | mode)
+        yield
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,37 @@
+"""What a model records of each run that trained it."""
+
+import datetime
+from pathlib import Path
+from typing import Any
+
+from tfsumm import files
+from tfsumm.config import RunOptions
+from tfsumm.training.preparation import Prepared
+from tfsumm.training.selection import KINDS
+
+
+def entry(
+    run: RunOptions, prepared: Prepared, role: str, measures: dict[str, float], phases: list[str]
+) -> dict[str, Any]:
+    """It goes into exports, so it has no path and no text of the user's."""
+    method = run.method if role == "target" or run.method == "joint" else "pretrain"
+    found = {
+        "style": run.style_name(role),
+        "corpus": _last_name(getattr(run, role)),
+        "rows": len(prepared.examples[role]),
+        "date": datetime.date.today().isoformat(),
+        "method": method if phases else "search settings alone",
+        "started_from": _last_name(run.init_from) or None,
+        "validation_rows": len(prepared.validation[role]),
+        "validation": {kind: round(measures[kind], 2) for kind in KINDS},
+    }
+    if role == "target" and "distill" in phases:
+        taught = len(prepared.examples["taught"])
+        found |= {"teacher": _last_name(run.teacher), "taught_rows": taught}
+    return found
+
+
+def _last_name(spec: str) -> str:
+    is_named = spec.startswith(("hf:", "tfds:", "demo:"))
+    name = spec if is_named or not spec else Path(spec).expanduser().resolve().name
+    return files.encoded(name).decode()
