@@ -119,7 +119,14 @@ def test_summaries_are_written_as_a_person_would(article, summary, casing, expec
     words = [":", "a", "framework", "prices", "rise", "."]
     articles, tokens, summaries = encode([article], [summary], words)
     ids, spellings = summaries.ids[:, None], tf.constant(Vocabulary.of(words).spellings)
-    arguments = (articles, tokens, spellings, 99, tf.constant([CASINGS.index(casing)]), "words")
+    arguments = (
+        articles,
+        tokens,
+        spellings,
+        len(spellings),
+        tf.constant([CASINGS.index(casing)]),
+        "words",
+    )
     text, *_ = render(ids, summaries.lengths[:, None] - 1, tf.zeros_like(ids), *arguments)
     assert text.numpy()[0, 0].decode() == expected
 
