@@ -13,7 +13,7 @@ setup(
     python_requires=">=3.11,<3.15",
     packages=find_packages(include=["tfsumm", "tfsumm.*"]),
     # tfsumm/configs links to configs/, so the flagfiles ship in the wheel.
-    package_data={"tfsumm": ["configs/*.cfg", "evaluation/templates/*", "py.typed"]},
+    package_data={"tfsumm": ["configs/*.cfg", "*/templates/*", "py.typed"]},
     install_requires=[
         "tensorflow~=2.22.0",
         "tensorflow-text~=2.22.0",
@@ -41,6 +41,7 @@ setup(
         "rouge-score",
         "sacrebleu",
         "safetensors",
+        "sentencepiece>=0.2",
         "tqdm",
         "xlsxwriter",
     ],
@@ -55,7 +56,6 @@ setup(
             "pytest",
             "pytest-xdist>=3.8",
             "ruff",
-            "sentencepiece",
             "setuptools>=70.1",
         ],
     },

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from tfsumm import api, runtime
-from tfsumm.config import ReadOptions
 from tfsumm.data.corpus import Corpus, draw
 from tfsumm.evaluation import metrics, tables
+from tfsumm.options.reading import ReadOptions
 
 
 def auc(values: list[Any], is_worst: np.ndarray) -> float:

@@ -15,8 +15,6 @@ class _Converter(ctranslate2.converters.TransformersConverter):
         self._model = model
 
     def load_model(self, *_: Any, **__: Any) -> Any:
-        # The converter takes this to mean that the output is rescaled, which Flan-T5's is not.
-        self._model.config.tie_word_embeddings = self._model.config.scale_decoder_outputs
         return self._model
 
 

@@ -1,9 +1,10 @@
 """The peer of the T5 flagfiles: transformers with PEFT's LoRA. It runs in the peers' environment.
 
-python lora_peer.py CHECKPOINT FOLDER SEED RATE[,RATE...]
+python lora_peer.py FOLDER
 
-FOLDER holds train, validation and test rows as JSON Lines. The rate and the stopping point are
-tuned on the validation rows. It prints its choice and its summary of each test row, as JSON.
+FOLDER holds train, validation and test rows as JSON Lines, and `Settings` as settings.json. The
+rate and the stopping point are tuned on the validation rows. It prints its choice and its beam's
+summaries of each test row, best first, as JSON.
 CTranslate2 searches, in float32: transformers' own search takes several times as long.
 """
 
@@ -14,6 +15,7 @@ import random
 import statistics
 import sys
 import time
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -23,41 +25,60 @@ import torch
 import transformers
 from rouge_score import rouge_scorer
 
-STEPS, EVAL_EVERY = 100, 25
-BATCH, RANK, INPUT_LENGTH, BEAM = 8, 8, 400, 4
 Rows = list[dict[str, Any]]
 
 
+@dataclass(frozen=True)
+class Settings:
+    """quality.py fills these from the flags that tfsumm's own run has."""
+
+    checkpoint: str
+    seed: int = 1
+    rates: tuple[float, ...] = (2e-3,)
+    steps: int = 100
+    eval_every: int = 25
+    batch: int = 8
+    rank: int = 8
+    dropout: float = 0.0
+    input_length: int = 400
+    output_length: int = 80
+    beam: int = 4
+
+
 class Peer:
-    def __init__(self, checkpoint: str, seed: int) -> None:
-        torch.manual_seed(seed)
-        self._checkpoint, self._dice = checkpoint, random.Random(seed)
-        self._tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoint)
-        base = transformers.T5ForConditionalGeneration.from_pretrained(checkpoint)
+    def __init__(self, settings: Settings) -> None:
+        torch.manual_seed(settings.seed)
+        self.settings, self._dice, rank = settings, random.Random(settings.seed), settings.rank
+        self._tokenizer = transformers.AutoTokenizer.from_pretrained(settings.checkpoint)
+        base = transformers.T5ForConditionalGeneration.from_pretrained(
+            settings.checkpoint, dropout_rate=settings.dropout
+        )
         lora = peft.LoraConfig(
-            task_type="SEQ_2_SEQ_LM", r=RANK, lora_alpha=RANK, target_modules="all-linear"
+            task_type="SEQ_2_SEQ_LM", r=rank, lora_alpha=rank, target_modules="all-linear"
         )
         self.model = peft.get_peft_model(base, lora)
 
     def _encode(self, texts: list[str]) -> Any:
-        limit = {"truncation": True, "max_length": INPUT_LENGTH}
+        limit = {"truncation": True, "max_length": self.settings.input_length}
         return self._tokenizer(texts, padding=True, return_tensors="pt", **limit)
 
     def _batches(self, rows: Rows) -> Any:
         """Rows of like length go together, as tfsumm's do."""
+        size = self.settings.batch
         while True:
-            shuffled, pool = self._dice.sample(rows, len(rows)), 7 * BATCH
+            shuffled, pool = self._dice.sample(rows, len(rows)), 7 * size
             pools = (shuffled[start : start + pool] for start in range(0, len(rows), pool))
             ordered = [row for each in pools for row in sorted(each, key=_length)]
-            batches = [ordered[start : start + BATCH] for start in range(0, len(rows), BATCH)]
+            batches = [ordered[start : start + size] for start in range(0, len(rows), size)]
             yield from self._dice.sample(batches, len(batches))
 
     def train(self, rows: Rows, rate: float) -> Any:
         """Yields the number of each step, after taking it."""
+        steps = self.settings.steps
         learned = [weight for weight in self.model.parameters() if weight.requires_grad]
         optimizer = torch.optim.AdamW(learned, rate, weight_decay=0)
-        schedule = transformers.get_linear_schedule_with_warmup(optimizer, STEPS // 20, STEPS)
-        for step, batch in enumerate(itertools.islice(self._batches(rows), STEPS), 1):
+        schedule = transformers.get_linear_schedule_with_warmup(optimizer, steps // 20, steps)
+        for step, batch in enumerate(itertools.islice(self._batches(rows), steps), 1):
             self.model.train()
             labels = self._encode([row["summary"] for row in batch]).input_ids
             labels[labels == self._tokenizer.pad_token_id] = -100
@@ -71,22 +92,27 @@ class Peer:
 
     def summarize(
         self, rows: Rows, translator: Any = None, batch: int = 16, **lengths: int
-    ) -> list[str]:
+    ) -> list[list[str]]:
         tokenizer, texts = self._tokenizer, [_prompt(row) for row in rows]
-        ids = tokenizer(texts, truncation=True, max_length=INPUT_LENGTH).input_ids
+        ids = tokenizer(texts, truncation=True, max_length=self.settings.input_length).input_ids
         found = (translator or self.translator()).translate_batch(
             [tokenizer.convert_ids_to_tokens(each) for each in ids],
             max_batch_size=batch,
-            beam_size=BEAM,
+            beam_size=self.settings.beam,
             no_repeat_ngram_size=3,
-            **lengths or {"max_decoding_length": 80},
+            # The speed benchmark fixes the lengths, and wants one summary.
+            **lengths
+            or {
+                "max_decoding_length": self.settings.output_length,
+                "num_hypotheses": self.settings.beam,
+            },
         )
-        ids = [tokenizer.convert_tokens_to_ids(each.hypotheses[0]) for each in found]
-        return tokenizer.batch_decode(ids, skip_special_tokens=True)
+        beams = (list(map(tokenizer.convert_tokens_to_ids, each.hypotheses)) for each in found)
+        return [tokenizer.batch_decode(beam, skip_special_tokens=True) for beam in beams]
 
     def translator(self, precision: str = "float32", lanes: int = 1) -> Any:
         merged = copy.deepcopy(self.model).merge_and_unload()
-        return fast_peer.translator(self._checkpoint, merged, precision, lanes)
+        return fast_peer.translator(self.settings.checkpoint, merged, precision, lanes)
 
 
 def _prompt(row: dict[str, Any]) -> str:
@@ -103,26 +129,25 @@ def mean_rouge(rows: Rows, texts: list[str]) -> float:
     return 100 * statistics.mean(each.fmeasure for row in scores for each in row.values())
 
 
-def main(checkpoint: str, folder: Path, seed: int, rates: list[float]) -> dict[str, Any]:
+def main(folder: Path) -> dict[str, Any]:
+    settings = Settings(**json.loads((folder / "settings.json").read_text()))
     train, validation, test = (
         [json.loads(line) for line in (folder / f"{split}.jsonl").open()]
         for split in ("train", "validation", "test")
     )
     began, best = time.perf_counter(), {"score": -1.0}
-    for rate in rates:
-        peer = Peer(checkpoint, seed)
-        for step in (step for step in peer.train(train, rate) if step % EVAL_EVERY == 0):
-            score = mean_rouge(validation, peer.summarize(validation))
+    for rate in settings.rates:
+        peer = Peer(settings)
+        for step in (step for step in peer.train(train, rate) if step % settings.eval_every == 0):
+            score = mean_rouge(validation, [beam[0] for beam in peer.summarize(validation)])
             print(f"rate {rate}, step {step}: {score:.2f}", file=sys.stderr)
             if score > best["score"]:
                 best = {"score": score, "rate": rate, "step": step}
                 kept = {k: v.clone() for k, v in peft.get_peft_model_state_dict(peer.model).items()}
     minutes = (time.perf_counter() - began) / 60
     peft.set_peft_model_state_dict(peer.model, kept)
-    return {**best, "minutes": minutes, "summaries": peer.summarize(test)}
+    return {**best, "minutes": minutes, "beams": peer.summarize(test)}
 
 
 if __name__ == "__main__":
-    torch.set_float32_matmul_precision("medium")  # bfloat16 inside products, if the processor can
-    checkpoint, folder, seed, rates = sys.argv[1:]
-    print(json.dumps(main(checkpoint, Path(folder), int(seed), list(map(float, rates.split(","))))))
+    print(json.dumps(main(Path(sys.argv[1]))))

@@ -14,8 +14,9 @@ from typing import Any
 
 from benchmarks import workload
 from benchmarks.workload import BATCH, SUMMARY, VOCABULARY, seconds
-from tfsumm import flagfiles, runtime
-from tfsumm.train_config import TRAIN_GROUPS, TrainConfig
+from tfsumm import runtime
+from tfsumm.options import flagfiles
+from tfsumm.options.train_config import TRAIN_GROUPS, TrainConfig
 
 runtime.start_tensorflow()
 
@@ -53,7 +54,7 @@ def train(scratch: Path, flags: list[str]) -> dict[str, float]:
     config, prepared = paper_sized(scratch, flags)
     phase, strategy = (
         plan(config, prepared.examples, prepared.start.blueprint)[-1],
-        Cluster(1).strategy,
+        Cluster().strategy,
     )
     trainer, steps = PhaseTrainer(prepared.start, phase, strategy), itertools.count()
     repeats = 7 if len(phase.lessons) == 1 else 2

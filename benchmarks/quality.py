@@ -1,14 +1,16 @@
-"""A T5 flagfile beside its peer, from 200 pairs of a corpus: ROUGE, grounding, time and memory.
+"""A flagfile beside its peer, from 200 pairs of a corpus: ROUGE, grounding, time and memory.
 
 python -m benchmarks.quality CORPUS FOLDER [options] [train's flags]
 
-Each system's summaries are kept in FOLDER, so the same command resumes. The first run that needs
-the peer or the judge installs them.
+Each system's summaries are kept in FOLDER under a digest of all that they depend on, so the same
+command resumes and another starts anew. The first run that needs the peer or the judge installs
+them. The peer has our rows, rank, dropout, steps, checkpoints, lengths, beam and reranking.
 """
 
 import argparse
 import collections
 import functools
+import hashlib
 import json
 import statistics
 import sys
@@ -16,8 +18,9 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import peers, workload
-from tfsumm import files, flagfiles, runtime
-from tfsumm.train_config import TRAIN_GROUPS, TrainConfig
+from tfsumm import files, runtime
+from tfsumm.options import flagfiles
+from tfsumm.options.train_config import TRAIN_GROUPS, TrainConfig
 
 runtime.start_tensorflow()
 
@@ -31,10 +34,10 @@ from tfsumm.model import networks  # noqa: E402
 from tfsumm.storage.opening import load_model  # noqa: E402
 from tfsumm.text.casing import CASINGS, casing_habit  # noqa: E402
 from tfsumm.text.spelling import unsupported  # noqa: E402
-from tfsumm.training.corpora import RunCorpora  # noqa: E402
+from tfsumm.training.corpora import RunCorpora, file_digests  # noqa: E402
 
 HERE = Path(__file__).parent
-SYSTEMS = ("ours", "peer", "peer_given_casing")
+SYSTEMS = ("ours", "peer", "peer_given_casing", "exported_int8")
 SHOWN = ("count", "rouge1", "rouge2", "rougeLsum", "length_ratio", "unsupported_share")
 
 
@@ -42,8 +45,12 @@ class Trial:
     """One seed's rows, and the systems that are trained on them."""
 
     def __init__(self, flags: list[str], folder: Path, options: argparse.Namespace) -> None:
-        self._flags, self._folder, self._peer_rates = flags, folder, options.peer_rates
-        self._run = (config := TrainConfig.from_options(flagfiles.parse(flags, TRAIN_GROUPS))).run
+        config = TrainConfig.from_options(flagfiles.parse(flags, TRAIN_GROUPS))
+        self._flags, self._config, self._run = flags, config, config.run
+        self._folder = (
+            folder / f"seed-{config.run.seed}-{_digest(config.as_dict(), file_digests(config))}"
+        )
+        self._peer_rates = [float(rate) for rate in options.peer_rates.split(",") if rate]
         corpora = RunCorpora(config)
         self.train = list(corpora.training_rows("target"))
         self.validation = corpora.validation_rows("target")
@@ -51,19 +58,22 @@ class Trial:
         self._casing = CASINGS.index(casing_habit(row.summary for row in self.train))
 
     def result(self, system: str, model: str = "") -> dict[str, Any]:
-        path = self._folder / f"{system}.json"
+        own = load_model(model).fingerprint() if model else "peer" in system and self._peer_rates
+        path = self._folder / f"{system}-{_digest(own, [row.article for row in self.test])}.json"
         if not path.is_file():
             self._folder.mkdir(parents=True, exist_ok=True)
             if model:
                 found = self._summaries(model)
+            elif system == "exported_int8":
+                found = self._exported()
             else:
                 found = self._ours() if system == "ours" else self._peer(system != "peer")
             files.write_json(path, found)
         return files.read_json(path)
 
-    def entailed_share(self, system: str, summaries: list[str], count: int) -> float:
+    def entailed_share(self, summaries: list[str], count: int) -> float:
         """The judge reads the articles' spelling: it knows little text in capitals."""
-        path, rows = self._folder / f"{system}.judged-{count}.json", self.test[:count]
+        path, rows = self._folder / f"judged-{_digest(summaries[:count])}.json", self.test[:count]
         if not path.is_file():
             spelled, pairs = self.spelled(rows, summaries[:count]), self._folder / "pairs.json"
             files.write_json(pairs, list(zip((r.article for r in rows), spelled, strict=True)))
@@ -82,17 +92,21 @@ class Trial:
 
     def scores(self, result: dict[str, Any]) -> dict[str, Any]:
         texts, lacking = result["summaries"], result.get("unsupported")
-        if lacking is None:  # the peer's; capitals mark its names once the casing is undone
-            own = texts if result.get("given_casing") else self.spelled(self.test, texts)
-            articles = tf.constant([row.article for row in self.test])
-            found = unsupported(
-                tf.constant(own)[:, None], articles, tf.fill([len(own)], self._casing)
-            )
-            lacking = [words.split() for words in found.numpy()[:, 0]]
+        if lacking is None:
+            lacking = self._unsupported(self.test, texts, bool(result.get("given_casing")))
         outputs = [metrics.Output(t, unsupported=u) for t, u in zip(texts, lacking, strict=True)]
         scores = scoring.score(self.test, outputs)
         facts = {k: v for k, v in result.items() if k not in ("summaries", "unsupported")}
         return facts | {key: scores[key] for key in SHOWN} | {"commonest": commonest_phrase(texts)}
+
+    def _unsupported(self, rows: list[Row], texts: list[str], is_spelled: bool) -> list[Any]:
+        """Capitals mark a peer's names once the corpus's casing is undone."""
+        own = tf.constant(texts if is_spelled else self.spelled(rows, texts))[:, None]
+        articles, casing = (
+            tf.constant([r.article for r in rows]),
+            tf.fill([len(rows)], self._casing),
+        )
+        return [words.split() for words in unsupported(own, articles, casing).numpy()[:, 0]]
 
     @functools.cached_property
     def _codec(self) -> Any:
@@ -110,6 +124,19 @@ class Trial:
             str(run_dir)
         )
 
+    def _exported(self) -> dict[str, Any]:
+        """Our run, through `export --format=transformers` and CTranslate2's converter."""
+        self.result("ours")
+        checkpoint, rows = self._folder / "checkpoint", self._folder / "articles.jsonl"
+        if not checkpoint.is_dir():
+            flags = [f"--model={self._folder / 'run'}", f"--export_dir={checkpoint}"]
+            command = [sys.executable, "-m", "tfsumm.export", *flags, "--format=transformers"]
+            workload.measure(command, self._folder / "export.log")
+        files.write_text(rows, "\n".join(json.dumps({"article": r.article}) for r in self.test))
+        arguments = (checkpoint, rows, self._config.model.max_enc_steps)
+        done = peers.run(HERE / "exported_peer.py", *arguments, log=self._folder / "int8.log")
+        return {"summaries": json.loads(done.output), "given_casing": True}
+
     def _peer(self, given_casing: bool) -> dict[str, Any]:
         for split in ("train", "validation", "test"):
             rows = getattr(self, split)
@@ -121,10 +148,38 @@ class Trial:
                 )
             )
             files.write_text(self._folder / f"{split}.jsonl", "\n".join(records))
-        arguments = (self._run.init_from.removeprefix("hf:"), self._folder, self._run.seed)
-        log = self._folder / "peer.log"
-        done = peers.run(HERE / "lora_peer.py", *arguments, self._peer_rates, log=log)
-        return json.loads(done.output) | {"given_casing": given_casing}
+        config = self._config
+        settings = {
+            "checkpoint": self._run.init_from.removeprefix("hf:"),
+            "seed": self._run.seed,
+            "rates": self._peer_rates or [config.optimizer.transfer_lr],
+            "steps": config.schedule.transfer_steps,
+            "eval_every": config.schedule.transfer_eval_every,
+            "batch": config.optimizer.transfer_batch_size or config.optimizer.batch_size,
+            "rank": config.model.rank,
+            "dropout": config.objective.dropout,
+            "input_length": config.model.max_enc_steps,
+            "output_length": config.model.max_dec_steps,
+            "beam": config.decode.beam_size,
+        }
+        files.write_json(self._folder / "settings.json", settings)
+        done = peers.run(HERE / "lora_peer.py", self._folder, log=self._folder / "peer.log")
+        found = json.loads(done.output)
+        summaries = self._reranked(found.pop("beams"), given_casing)
+        return found | {"summaries": summaries, "given_casing": given_casing}
+
+    def _reranked(self, beams: list[list[str]], is_spelled: bool) -> list[str]:
+        """Each beam's best summary that has no unsupported word, as tfsumm's search prefers."""
+        by_rank = [
+            self._unsupported(self.test, list(texts), is_spelled)
+            for texts in zip(*beams, strict=True)
+        ]
+        faults = (list(map(bool, own)) for own in zip(*by_rank, strict=True))
+        return [beam[own.index(min(own))] for beam, own in zip(beams, faults, strict=True)]
+
+
+def _digest(*values: Any) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:10]
 
 
 def commonest_phrase(texts: list[str]) -> tuple[str, int]:
@@ -137,7 +192,7 @@ def commonest_phrase(texts: list[str]) -> tuple[str, int]:
 
 def main(options: argparse.Namespace, flags: list[str]) -> None:
     for seed in options.seeds.split(","):
-        folder = options.folder.absolute() / f"seed-{seed}"
+        folder = options.folder.absolute()
         data = [f"--target={options.corpus.absolute()}", "--target_size=200", f"--seed={seed}"]
         every = [f"--flagfile={options.flagfile}", *data, *flags]
         trial = Trial(every, folder, options)
@@ -148,7 +203,7 @@ def main(options: argparse.Namespace, flags: list[str]) -> None:
         for name, result in results.items():
             scores = trial.scores(result)
             if options.judged:
-                scores["entailed"] = trial.entailed_share(name, result["summaries"], options.judged)
+                scores["entailed"] = trial.entailed_share(result["summaries"], options.judged)
             print(json.dumps({"seed": seed, "system": name, **scores}), flush=True)
 
 
@@ -161,7 +216,7 @@ if __name__ == "__main__":
     parser.add_argument("--flagfile", default="t5_small.cfg")
     parser.add_argument("--seeds", default="1,2,3")
     parser.add_argument("--systems", default=",".join(SYSTEMS))
-    parser.add_argument("--peer_rates", default="1e-3,2e-3,4e-3")
+    parser.add_argument("--peer_rates", default="", help="by default, our own rate alone")
     parser.add_argument("--models", default="", help="trained models to score beside them")
     parser.add_argument("--split", default="test")
     parser.add_argument("--rows", type=int, default=10**6, help="a fixed draw of the split")

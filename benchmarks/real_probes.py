@@ -12,9 +12,10 @@ from typing import Any
 
 from benchmarks import workload
 from benchmarks.workload import REAL_SUMMARY
-from tfsumm import files, flagfiles, runtime
-from tfsumm.config import ReadOptions
-from tfsumm.train_config import TRAIN_GROUPS, TrainConfig
+from tfsumm import files, runtime
+from tfsumm.options import flagfiles
+from tfsumm.options.reading import ReadOptions
+from tfsumm.options.train_config import TRAIN_GROUPS, TrainConfig
 
 runtime.start_tensorflow()
 
@@ -102,7 +103,7 @@ def t5_train(scratch: Path) -> dict[str, float]:
         optimizer = dataclasses.replace(config.optimizer, mixed_precision=name == "bfloat16")
         own = dataclasses.replace(config, optimizer=optimizer)
         (phase,) = plan(own, prepared.examples, prepared.start.blueprint)
-        step = PhaseTrainer(prepared.start, phase, Cluster(1).strategy).take_step
+        step = PhaseTrainer(prepared.start, phase, Cluster().strategy).take_step
 
         def one_pass(step: Any = step) -> None:
             for number in itertools.islice(steps, count):

@@ -20,8 +20,8 @@ import psutil
 
 from benchmarks import workload
 from tfsumm import api, runtime
-from tfsumm.config import ReadOptions
 from tfsumm.data.corpus import Corpus
+from tfsumm.options.reading import ReadOptions
 
 SWAP_REQUESTS, SECONDS = 5000, 30  # each other figure is taken over about that long
 

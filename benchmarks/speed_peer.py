@@ -14,6 +14,8 @@ import transformers
 import workload
 from workload import ARTICLE, BATCH, BEAM, SUMMARY, seconds
 
+_SETTINGS = lora_peer.Settings(workload.CHECKPOINT)
+
 
 def transformers_t5(_: Path) -> dict[str, float]:
     """Seconds a document at the paper's sizes, alone and in a batch."""
@@ -28,7 +30,7 @@ def transformers_t5(_: Path) -> dict[str, float]:
 
 def ctranslate2(scratch: Path) -> dict[str, float]:
     """Seconds a real article, from text to text."""
-    peer, rows = lora_peer.Peer(workload.CHECKPOINT, 1), workload.real_rows(scratch, "test")
+    peer, rows = lora_peer.Peer(_SETTINGS), workload.real_rows(scratch, "test")
     lengths = dict.fromkeys(("min_decoding_length", "max_decoding_length"), workload.REAL_SUMMARY)
 
     def seconds(precision: str, lanes: int) -> dict[str, float]:
@@ -49,8 +51,8 @@ def peft(scratch: Path) -> dict[str, float]:
     """Seconds a step, over whole passes."""
     rows = workload.real_rows(scratch, "train")[: workload.REAL_PAIRS]
     steps, count = (
-        lora_peer.Peer(workload.CHECKPOINT, 1).train(rows, 2e-3),
-        len(rows) // lora_peer.BATCH,
+        lora_peer.Peer(_SETTINGS).train(rows, 2e-3),
+        len(rows) // _SETTINGS.batch,
     )
     results: dict[str, float] = {}
     for precision, name in (("highest", "float32"), ("medium", "bfloat16")):

@@ -67,8 +67,8 @@ def exported(model, tmp_path_factory):
 @pytest.fixture(scope="session")
 def setup(corpora, tmp_path_factory):
     """Makes the phases of a run with the given options, over examples that are prepared once."""
+    from tfsumm.options.train_config import TrainConfig
     from tfsumm.storage.run_folder import RunFolder
-    from tfsumm.train_config import TrainConfig
     from tfsumm.training import preparation
     from tfsumm.training.phases import plan
 

@@ -1,5 +1,7 @@
 """Made-up corpora, tiny models, and running the commands."""
 
+import contextlib
+import dataclasses
 import functools
 import io
 import json
@@ -20,6 +22,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 RELEASED = ROOT / "tests" / "released" / "format-1"
+CHECKPOINTS = ROOT / "tests" / "checkpoints"
 WORDS = [f"w{number}" for number in range(1500)]
 SYLLABLES = ("ka", "lo", "mi", "zu", "ren", "tha", "vo", "pi")
 
@@ -133,11 +136,22 @@ def train_here(options, report=False):
     return run.train(options, traces(), report, export=False)
 
 
+def two_devices():
+    return mock.patch.dict(os.environ, TFSUMM_TEST_CPU_DEVICES="2")
+
+
+def cluster(devices):
+    from tfsumm.training.cluster import Cluster
+
+    with two_devices() if devices == 2 else contextlib.nullcontext():
+        return Cluster()
+
+
 def prepare(given):
     """What a run has before its first step, and its phases."""
+    from tfsumm.options.train_config import TrainConfig
     from tfsumm.storage.opening import load_model
     from tfsumm.storage.run_folder import RunFolder
-    from tfsumm.train_config import TrainConfig
     from tfsumm.training import inheritance, preparation
     from tfsumm.training.phases import plan
 
@@ -151,8 +165,8 @@ def prepare(given):
 
 
 def flagfile(name):
-    from tfsumm import flagfiles
-    from tfsumm.train_config import TRAIN_GROUPS
+    from tfsumm.options import flagfiles
+    from tfsumm.options.train_config import TRAIN_GROUPS
 
     return flagfiles.parse([f"--flagfile={name}"], TRAIN_GROUPS)
 
@@ -169,9 +183,9 @@ def json_lines(text):
 
 def random_model(words, seed=0, scale=0.4, decode=None, offsets=False, **sizes):
     """A model whose every weight, the coverage and style ones too, is random."""
-    from tfsumm.config import DecodeOptions, ModelOptions
     from tfsumm.model.pointer_generator.starting_weights import random_weights
     from tfsumm.model.roles import with_offsets
+    from tfsumm.options.model import DecodeOptions, ModelOptions
     from tfsumm.storage.trained import Style, TrainedModel
     from tfsumm.text.vocabulary import Vocabulary
 
@@ -187,6 +201,21 @@ def random_model(words, seed=0, scale=0.4, decode=None, offsets=False, **sizes):
     style = Style("plain", 0, options.max_dec_steps, 1.0)
     styles = {"source": style, "target": style}
     return TrainedModel(options, decode or DecodeOptions(), styles, vocabulary, weights)
+
+
+def random_adapted(checkpoint, **options):
+    """The checkpoint with two styles, and every weight that learns random."""
+    from tfsumm.model import roles
+    from tfsumm.options.training import RunOptions
+    from tfsumm.storage.opening import load_model
+
+    model = load_model(str(checkpoint)).with_overrides({"max_enc_steps": 60, "max_dec_steps": 10})
+    model = dataclasses.replace(model, options=dataclasses.replace(model.options, **options))
+    weights = roles.with_offsets(model.family.starting_weights(model.blueprint, RunOptions(), None))
+    dice = np.random.default_rng(1)
+    weights = {name: dice.normal(0, 0.1, w.shape).astype(np.float32) for name, w in weights.items()}
+    styles = dict.fromkeys(("source", "target"), model.styles["source"])
+    return dataclasses.replace(model, weights=weights, styles=styles)
 
 
 def arrays(path):

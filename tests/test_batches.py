@@ -79,7 +79,7 @@ def test_the_input_goes_on_from_one_stretch_of_steps_to_the_next(setup, monkeypa
 
     def losses():
         own = trainer.PhaseTrainer(
-            prepared.start, phases["pretrain"], Cluster(1).strategy, support.traces().steps
+            prepared.start, phases["pretrain"], Cluster().strategy, support.traces().steps
         )
         return [own.take_step(step)["loss"] for step in range(5)]
 

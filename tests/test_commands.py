@@ -12,9 +12,9 @@ import pytest
 
 from tests import support
 from tfsumm import __main__ as listing
-from tfsumm import flagfiles
 from tfsumm.errors import UserError
-from tfsumm.train_config import TRAIN_GROUPS, TrainConfig
+from tfsumm.options import flagfiles
+from tfsumm.options.train_config import TRAIN_GROUPS, TrainConfig
 
 MODEL = support.RELEASED / "run"
 COMMANDS = [
@@ -48,13 +48,13 @@ def test_help_and_flag_errors_come_before_tensorflow(name, flag, status):
         ("train", {"batch_size": 0}, "--batch_size=0: must be at least 1"),
         ("train", {"method": "finetune", "source": "x"}, "--method=finetune needs --target"),
         ("summarize", {"model": "/no/such/model"}, "does not exist"),
-        ("summarize", {"model": MODEL, "coverage": False}, "--nocoverage contradicts the model"),
+        ("summarize", {"model": MODEL, "hidden_dim": 3}, "Unknown command line flag 'hidden_dim'"),
         ("evaluate", {"baseline": "lead3", "data": "/no/such/*.jsonl"}, "No corpus file"),
     ],
 )
 def test_a_mistake_is_one_line(name, options, message):
     # One case starts TensorFlow in a process of its own, to show that its notices stay quiet.
-    run = support.run_here if "coverage" in options else support.run
+    run = support.run_here if "hidden_dim" in options else support.run
     done = run(name, status=2, stdin="text", **options)
     assert message in done.stderr and len(done.stderr.splitlines()) == 1 and not done.stdout
 
@@ -156,3 +156,10 @@ def test_the_wheel_holds_the_flagfiles_and_templates(tmp_path):
     assert {"tfsumm/configs/quickstart.cfg", "tfsumm/evaluation/templates/tables.html"} <= set(
         names
     )
+
+
+def test_nothing_outside_model_names_a_family():
+    names = re.compile(r"(?i)(?<![a-z])(m?t5|bart|lstm|pointer_?generator)(?![a-z])(?!_\w+\.cfg)")
+    outside = [p for p in (support.ROOT / "tfsumm").rglob("*.py") if "model" not in p.parts[-4:-1]]
+    assert len(outside) > 80
+    assert not {p.name: found for p in outside if (found := names.findall(p.read_text()))}

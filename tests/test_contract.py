@@ -7,9 +7,9 @@ import pytest
 import tensorflow as tf
 
 from tests import placement, support, tiny_t5
-from tfsumm.decoding import turns
+from tfsumm.decoding import batch_search
 from tfsumm.decoding.beam import Limits, beam_search
-from tfsumm.decoding.graph import request_for, style_settings
+from tfsumm.decoding.request import request_for, style_settings
 from tfsumm.decoding.rollouts import roll_out
 from tfsumm.decoding.summarizer import Summarizer
 from tfsumm.model import roles
@@ -21,6 +21,7 @@ from tfsumm.text.vocabulary import START, STOP
 NETWORKS = {
     "pointer_generator": lambda: support.random_model(support.WORDS, 3, offsets=True),
     "t5": tiny_t5.random_model,
+    "bart": lambda: support.random_adapted(support.CHECKPOINTS / "bart"),
 }
 ARTICLES = [*support.random_articles(0, 8), "Zork Ørsted Zork"]
 
@@ -54,7 +55,7 @@ def test_samples_follow_the_distribution_whose_best_ids_are_searched(summarizer)
     encoded = styled.encode(articles)
     _, following = styled.step(encoded, styled.start(encoded, count), tf.fill([1, count], START))
     samples = following.sample(tf.random.stateless_uniform([1, count, 3], [1, 2])).numpy()
-    every = tf.range(np.max(articles.ids) + 1)[None, :, None]
+    every = tf.range(max(np.max(articles.ids) + 1, summarizer.graph.codec.size))[None, :, None]
     whole = np.exp(styled.force(encoded, every, tf.ones(every.shape)).log_probs).ravel()
     assert whole.sum() == pytest.approx(1, abs=1e-4)
     excess = np.bincount(samples[0], minlength=len(whole)) / count - whole
@@ -88,7 +89,7 @@ def test_on_a_gpu_a_step_would_send_no_ids_to_the_host(summarizer):
 def test_a_row_does_not_depend_on_its_batch(summarizer):
     articles = [*ARTICLES, *support.random_articles(1, 5)]
     articles += [" ".join(f"unknown{n}" for n in range(300)), ""]
-    assert len(articles) == turns._HALVED_FROM
+    assert len(articles) == batch_search._HALVED_FROM
     together = list(summarizer.summarize(articles))
     for article, expected in zip(articles, together, strict=True):
         (alone,) = summarizer.summarize([article])

@@ -7,10 +7,10 @@ import tensorflow as tf
 
 from tests import support
 from tests.support import WORDS, random_articles
-from tfsumm.config import DecodeOptions
 from tfsumm.decoding.rollouts import mix_in_samples, roll_out
 from tfsumm.decoding.summarizer import Summarizer, SummarizerPool
 from tfsumm.errors import UserError
+from tfsumm.options.model import DecodeOptions
 from tfsumm.storage.trained import Style
 from tfsumm.text.vocabulary import START, STOP
 

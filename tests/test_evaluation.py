@@ -8,7 +8,6 @@ from rouge_score import rouge_scorer
 
 from tests import support
 from tfsumm import api
-from tfsumm.config import ReadOptions
 from tfsumm.data.corpus import Corpus
 from tfsumm.data.rows import Row
 from tfsumm.evaluation import metrics
@@ -20,8 +19,9 @@ from tfsumm.experiments.comparison import Comparison
 from tfsumm.experiments.comparison_report import write_reports
 from tfsumm.experiments.systems import CompareOptions, systems
 from tfsumm.experiments.tagging import Tagger
+from tfsumm.options.reading import ReadOptions
+from tfsumm.options.train_config import TrainConfig
 from tfsumm.storage.opening import load_model
-from tfsumm.train_config import TrainConfig
 from tfsumm.training.trainer import PhaseTrainer
 
 SCORER = rouge_scorer.RougeScorer(["rouge1"], use_stemmer=True)

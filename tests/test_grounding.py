@@ -6,11 +6,12 @@ import tensorflow as tf
 
 from tests import support
 from tfsumm import api
-from tfsumm.config import DecodeOptions
-from tfsumm.decoding.graph import SummaryGraph, request_for, style_settings
+from tfsumm.decoding.graph import SummaryGraph
+from tfsumm.decoding.request import request_for, style_settings
 from tfsumm.evaluation.support import unsupported_in
 from tfsumm.model import networks
-from tfsumm.model.seam import Words
+from tfsumm.model.seam.codec import Words
+from tfsumm.options.model import DecodeOptions
 from tfsumm.storage.trained import Style
 from tfsumm.training.reward import common_words, rouge_reward
 

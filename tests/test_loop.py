@@ -31,7 +31,7 @@ def run(setup, folder):
         validate = scripted(**scores or {"source": [0], "target": [0]})
         selector = Selector(phase, prepared.start, folder.best("transfer"), validate, before)
         lengths = {"transfer": phase.steps}
-        loop = PhaseLoop(phase, trainer, Cluster(1), folder, lengths, selector, None)
+        loop = PhaseLoop(phase, trainer, Cluster(), folder, lengths, selector, None)
         loop.run(folder.newest_checkpoint())
         return trainer.taken
 

@@ -8,12 +8,12 @@ import tensorflow as tf
 from rouge_score import rouge_scorer
 
 from tests import support
-from tfsumm.config import OptimizerOptions
 from tfsumm.data.batches import shards
 from tfsumm.model import networks
 from tfsumm.model.noise import Noise
 from tfsumm.model.roles import with_offsets
-from tfsumm.model.seam import Words
+from tfsumm.model.seam.codec import Words
+from tfsumm.options.training import OptimizerOptions
 from tfsumm.training import objective
 from tfsumm.training.cluster import Cluster
 from tfsumm.training.optimizer import Optimizer, Rates, UpdateRule
@@ -49,10 +49,10 @@ def one_update(setup, devices=1, parts=1):
     critic = {"rl_samples": 2, "rl_baseline": "leave_one_out"}
     prepared, phases = setup(**update, **noise, **critic, transfer_lr=10, accumulate=parts)
     start = dataclasses.replace(prepared.start, weights=with_offsets(prepared.start.weights))
-    trainer = PhaseTrainer(start, phases["transfer"], Cluster(devices).strategy)
+    trainer = PhaseTrainer(start, phases["transfer"], support.cluster(devices).strategy)
     measures = trainer.take_step(3) | {"waited": 0}
     for variable in trainer._variables().values():  # each device updates its own copy
-        first, *others = Cluster(devices).strategy.experimental_local_results(variable)
+        first, *others = support.cluster(devices).strategy.experimental_local_results(variable)
         assert len(others) == devices - 1 and all(np.array_equal(first, each) for each in others)
     return measures, trainer.weights()
 
@@ -71,14 +71,14 @@ def test_two_devices_and_accumulation_give_the_one_device_update_with_style_offs
 def test_a_process_can_train_models_of_two_sizes_on_the_same_devices(setup):
     prepared, phases = setup()
     for start in (prepared.start, support.random_model(prepared.start.vocabulary.words[4:])):
-        trainer = PhaseTrainer(start, phases["pretrain"], Cluster(2).strategy)
+        trainer = PhaseTrainer(start, phases["pretrain"], support.cluster(2).strategy)
         assert np.isfinite(trainer.take_step(0)["loss"])
 
 
 def test_a_shared_trace_takes_each_runs_seed_rate_and_weights_and_a_new_optimizer(setup):
     def trained(pool, **options):
         prepared, phases = setup(**options)
-        trainer = PhaseTrainer(prepared.start, phases["pretrain"], Cluster(1).strategy, pool)
+        trainer = PhaseTrainer(prepared.start, phases["pretrain"], Cluster().strategy, pool)
         trainer.take_step(0)
         return trainer
 
@@ -168,7 +168,7 @@ def test_the_reference_changes_the_reward_and_not_the_rollout(critic):
 
 @pytest.mark.parametrize("name", ["adam", "adagrad"])
 def test_optimizers_follow_their_formulas(name):
-    strategy = Cluster(1).strategy
+    strategy = Cluster().strategy
     with strategy.scope():
         variables = {"decoder/x": tf.Variable([1.0, 2.0]), "style/x": tf.Variable([1.0, 2.0])}
         optimizer = Optimizer(variables, UpdateRule.of(OptimizerOptions(optimizer=name)))

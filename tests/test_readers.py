@@ -13,10 +13,10 @@ import pytest
 import tensorflow as tf
 
 from tests import support
-from tfsumm.config import ReadOptions
 from tfsumm.data.corpus import Corpus, draw
 from tfsumm.data.rows import MAX_DOCUMENT_CHARACTERS
 from tfsumm.errors import UserError
+from tfsumm.options.reading import ReadOptions
 
 
 def read(spec, split="test", needs=("article", "summary"), **options):

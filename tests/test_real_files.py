@@ -13,12 +13,13 @@ import pytest
 
 from tests import support
 from tests.test_readers import pairs, read
-from tfsumm import api, flagfiles
+from tfsumm import api
 from tfsumm.data.rows import MAX_DOCUMENT_CHARACTERS
 from tfsumm.errors import UserError
 from tfsumm.evaluation.settings import EvaluateOptions
+from tfsumm.options import flagfiles
+from tfsumm.options.train_config import TrainConfig
 from tfsumm.text.sentences import split_sentences
-from tfsumm.train_config import TrainConfig
 from tfsumm.training.corpora import RunCorpora, open_corpus
 
 CASES = support.ROOT / "tests" / "cases"

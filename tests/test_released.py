@@ -9,10 +9,10 @@ import pytest
 from tests import support
 from tfsumm import api
 from tfsumm.data.splits import Use
+from tfsumm.options.train_config import TrainConfig
 from tfsumm.serving.versions import Version
 from tfsumm.storage import arrays, formats, seen
 from tfsumm.storage.opening import load_model
-from tfsumm.train_config import TrainConfig
 
 FORMATS = sorted(support.RELEASED.parent.glob("format-*"))
 by_format = pytest.mark.parametrize("released", FORMATS, ids=lambda folder: folder.name)

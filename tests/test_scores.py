@@ -7,7 +7,7 @@ import pytest
 from tests import support
 from tfsumm import api
 from tfsumm.evaluation.baselines import baseline
-from tfsumm.train_config import TrainConfig
+from tfsumm.options.train_config import TrainConfig
 
 CASES = support.ROOT / "tests" / "cases"
 MODEL = support.RELEASED / "run"

@@ -8,7 +8,7 @@ import pytest
 from tests import support
 from tfsumm.data.splits import Seen, Splits, Use, assign, hashes_of
 from tfsumm.errors import UserError
-from tfsumm.train_config import TrainConfig
+from tfsumm.options.train_config import TrainConfig
 from tfsumm.training.corpora import RunCorpora
 
 

@@ -3,17 +3,14 @@
 import json
 import re
 import shutil
-import socket
 
 import numpy as np
 import pytest
 import tensorflow as tf
-from safetensors.numpy import load_file, save_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from tests import support, tiny_t5
 from tfsumm import api
-from tfsumm.config import ReadOptions
 from tfsumm.decoding.beam import Limits, beam_search
 from tfsumm.experiments import analysis
 from tfsumm.experiments.analysis_options import AnalyzeOptions
@@ -22,13 +19,13 @@ from tfsumm.experiments.comparison_report import write_reports
 from tfsumm.model import networks, roles
 from tfsumm.model.arithmetic import top_k
 from tfsumm.model.noise import Noise
+from tfsumm.options.reading import ReadOptions
+from tfsumm.options.train_config import TrainConfig
 from tfsumm.storage import arrays
 from tfsumm.storage.opening import load_model
 from tfsumm.storage.run_folder import RunFolder
 from tfsumm.text.casing import CASINGS
 from tfsumm.text.vocabulary import START
-from tfsumm.train_config import TrainConfig
-from tfsumm.training.cluster import Cluster
 from tfsumm.training.trainer import PhaseTrainer
 
 SHORT = {"transfer_steps": 60, "transfer_eval_every": 30, "transfer_lr": 0.03, "accumulate": 1}
@@ -89,7 +86,7 @@ def test_a_word_that_the_pieces_cannot_spell_is_copied_whole_once_begun(bare, co
 
 def test_the_encoder_is_told_of_line_breaks(codec):
     articles, tokens, *_ = encode(codec, "the owl went\nthe fox went\n\ncalled on", "")
-    opening = np.flatnonzero(articles.shapes[0] % 2)
+    opening = np.flatnonzero(articles.opens[0])
     assert tokens.start.values.numpy()[opening].tolist() == [13, 27]
 
 
@@ -142,7 +139,7 @@ def test_a_shortlist_renormalizes_over_the_first_pieces_and_the_articles_own():
     network = networks.network_for(model.blueprint, model.weights)
     articles, *_ = encode(networks.codec_for(model.blueprint), "The owl went to the market.", "")
     styled = network.in_style("target", 100)
-    encoded, every = styled.encode(articles), np.arange(model.pretrained.sizes.rows, dtype="int32")
+    encoded, every = styled.encode(articles), np.arange(model.pretrained.spec.rows, dtype="int32")
     forced = styled.force(encoded, every[None, :, None], tf.ones([1, len(every), 1]))
     kept = np.exp(forced.log_probs).ravel() * ((every < 100) | np.isin(every, articles.ids))
     _, following = styled.step(encoded, styled.start(encoded, 1), tf.constant([[START]]))
@@ -250,13 +247,13 @@ def test_it_resumes_exactly_with_the_checkpoints_folder_gone(adapted, corpora, t
 
 
 def test_transfer_rl_with_a_source_and_coverage_on_two_devices(adapted, corpora, tmp_path):
-    every = {"source": corpora["source"], "eta_start": 0.5, "eta_end": 0.5, "cpu_devices": 2}
+    every = {"source": corpora["source"], "eta_start": 0.5, "eta_end": 0.5}
     every["mixed_precision"] = True
     given = options_for(
         corpora, tmp_path, init_from=adapted, dropout=0.1, coverage_steps=1, **every
     )
     prepared, (*_, phase) = support.prepare(given)
-    trainer = PhaseTrainer(prepared.start, phase, Cluster(2).strategy)
+    trainer = PhaseTrainer(prepared.start, phase, support.cluster(2).strategy)
     measures, weights = trainer.take_step(0), trainer.weights()
     assert all(
         measures[f"{term}/{role}"] > 0 for term in ("cross_entropy", "coverage") for role in corpora
@@ -282,22 +279,6 @@ def test_it_takes_a_second_style_from_a_teacher_with_no_flagfile(adapted, corpor
     for name, values in before.weights.items():
         is_own = roles.role_of(name) is roles.Role.OFFSET
         assert np.array_equal(after.weights["earlier/target/" * is_own + name], values)
-
-
-def test_a_decoder_of_fewer_layers_is_that_of_a_checkpoint_that_has_only_those(bare, tmp_path):
-    folder = shutil.copytree(tiny_t5.checkpoint(), tmp_path / "deep")
-    weights = load_file(folder / "model.safetensors")
-    more = {n.replace("block.0", "block.1"): -w for n, w in weights.items() if "decoder.block" in n}
-    save_file(weights | more, folder / "model.safetensors")
-    config = json.loads((folder / "config.json").read_text()) | {"num_decoder_layers": 2}
-    (folder / "config.json").write_text(json.dumps(config))
-    target = support.write_rows(tmp_path / "rows.jsonl", support.stories(9))
-    given = {"init_from": folder, "decoder_layers": 1, "target": target, "transfer_steps": 0}
-    support.train_here(given | {"coverage_steps": 0, "run_dir": tmp_path / "run"})
-    kept = load_model(str(tmp_path / "run")).pretrained
-    assert kept.sizes == bare.pretrained.sizes and kept != load_model(str(folder)).pretrained
-    ours, theirs = ({n: load() for n, load in p.weights.items()} for p in (kept, bare.pretrained))
-    support.assert_same_arrays(ours, theirs)
 
 
 def test_compare_needs_no_source_and_trains_no_t5_from_nothing(corpora, tmp_path):
@@ -340,35 +321,3 @@ def test_analyze_reads_it(adapted, corpora):
 def test_a_flag_that_cannot_apply_is_refused_by_name(corpora, tmp_path, options, message):
     with pytest.raises(api.UserError, match=message):
         support.train_here(options_for(corpora, tmp_path, **options))
-
-
-@pytest.mark.parametrize(
-    ("name", "content", "message"),
-    [
-        ("config.json", '{"model_type": "bart"}', "is a model of type bart; tfsumm reads T5"),
-        ("config.json", "[", "config.json is not a T5's"),
-        ("model.safetensors", "cut", "is damaged"),
-        ("spiece.model", "cut", "spiece.model is damaged"),
-        ("spiece.model", None, "has no spiece.model"),
-    ],
-)
-def test_a_wrong_checkpoint_is_named(name, content, message, tmp_path):
-    folder = shutil.copytree(tiny_t5.checkpoint(), tmp_path / "t5")
-    (folder / name).write_text(content) if content else (folder / name).unlink()
-    with pytest.raises(api.UserError, match=message):
-        api.load(folder)
-
-
-def test_a_wrong_name_and_no_network_each_give_one_line(tmp_path, monkeypatch):
-    import huggingface_hub
-
-    with pytest.raises(api.UserError, match="the hub has no such public model"):
-        api.load("hf:not a/valid/name")
-    with socket.socket() as unused:
-        unused.bind(("127.0.0.1", 0))
-        place = {"endpoint": f"http://127.0.0.1:{unused.getsockname()[1]}", "cache_dir": tmp_path}
-        download = huggingface_hub.hf_hub_download
-        monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *a: download(*a, **place))
-        monkeypatch.setattr("time.sleep", lambda _: None)
-        with pytest.raises(api.UserError, match=r"could not be downloaded.*Connect to the network"):
-            api.load("hf:nobody/t5")

@@ -13,9 +13,9 @@ import xlsxwriter
 
 from tests import support
 from tfsumm.api import UserError
-from tfsumm.config import ReadOptions
 from tfsumm.data.corpus import Corpus
 from tfsumm.data.table_output import Table
+from tfsumm.options.reading import ReadOptions
 
 CASES = support.ROOT / "tests" / "cases"
 AWKWARD = [

@@ -3,13 +3,11 @@
 import dataclasses
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 
 from tests import support
 from tfsumm import api
 from tfsumm.data.rows import Row
-from tfsumm.model import pretrained
 from tfsumm.storage import opening
 from tfsumm.training import teacher
 
@@ -54,24 +52,11 @@ def test_the_pass_resumes_is_not_repeated_and_teaches_only_sound_summaries(tmp_p
         ({"teacher": "t", "teacher_input": "a", "target": ""}, "--teacher needs --target"),
         ({"distill_steps": 5}, "need --teacher"),
         ({"extracts": "a", "init_from": support.RELEASED / "run"}, "--extracts cannot apply"),
-        ({"decoder_layers": 1}, "cannot apply to the LSTM"),
+        ({"rank": 2}, "cannot apply to the LSTM"),
+        ({"decoder_layers": 1}, "Unknown option --decoder_layers"),
         ({"target_style": "a/b"}, "letters, digits"),
     ],
 )
 def test_a_flag_that_cannot_apply_is_refused(options, message, corpora, tmp_path):
     with pytest.raises(api.UserError, match=message):
         api.train(**corpora | options, run_dir=tmp_path)
-
-
-@pytest.mark.parametrize(("count", "layers"), [(1, [0]), (2, [0, 7]), (4, [0, 2, 5, 7])])
-def test_a_shallower_decoder_keeps_evenly_spaced_layers(count, layers):
-    whole = SimpleNamespace(name="t5", sizes=SimpleNamespace(decoder_layers=8))
-    kept = pretrained.kept_layers(whole, count)
-    weights = {
-        f"offset/{stack}/{n}/feed/in/up": n for stack in ("encoder", "decoder") for n in range(8)
-    }
-    found = pretrained.with_layers(weights | {"decoder/positions": np.pi}, kept)
-    assert [found[f"offset/decoder/{n}/feed/in/up"] for n in range(count)] == layers
-    assert len(found) == 8 + count + 1
-    with pytest.raises(api.UserError, match="has only 8"):
-        pretrained.kept_layers(whole, 9)

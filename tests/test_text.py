@@ -7,8 +7,8 @@ import pytest
 import tensorflow as tf
 
 from tests import support
-from tfsumm.config import ModelOptions
 from tfsumm.model.pointer_generator.codec import WordCodec
+from tfsumm.options.model import ModelOptions
 from tfsumm.text.casing import CASINGS, casing_habit
 from tfsumm.text.rendering import render
 from tfsumm.text.sentences import split_sentences

@@ -9,11 +9,12 @@ import tensorflow as tf
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from tests import support
-from tfsumm import api, flagfiles
+from tfsumm import api
 from tfsumm.model.pointer_generator import starting_weights
+from tfsumm.options import flagfiles
+from tfsumm.options.train_config import TRAIN_GROUPS, TrainConfig
 from tfsumm.storage import arrays, opening
 from tfsumm.storage.run_folder import RunFolder
-from tfsumm.train_config import TRAIN_GROUPS, TrainConfig
 from tfsumm.training import preparation
 from tfsumm.training.cluster import Cluster
 from tfsumm.training.phases import plan
@@ -41,9 +42,8 @@ def best_step(folder, phase):
 def test_the_papers_flagfile_runs_shrunk_on_two_devices(corpora, tmp_path):
     sizes = {name: value for name, value in support.TINY.items() if name != "attention_dim"}
     steps = {"pretrain_steps": 3, "transfer_steps": 3, "coverage_steps": 2, "min_dec_steps": 2}
-    export = api.train(
-        "paper_transferrl.cfg", **sizes | steps, **corpora, cpu_devices=2, run_dir=tmp_path
-    )
+    with support.two_devices():
+        export = api.train("paper_transferrl.cfg", **sizes | steps, **corpora, run_dir=tmp_path)
     assert export == tmp_path / "export" / "1"
     assert api.load(export).summarize(["The fox went to the market."])[0].text
     assert {path.stem for path in (tmp_path / "best").iterdir()} == {
@@ -81,7 +81,7 @@ def test_the_papers_model_has_its_size_and_takes_a_step_of_each_phase(corpora, t
         given | corpora | {"vocab_path": tmp_path / "vocab", "batch_size": 2}
     )
     preparation.prepare(config, RunFolder(tmp_path), None)
-    prepared, strategy = preparation.load(RunFolder(tmp_path)), Cluster(1).strategy
+    prepared, strategy = preparation.load(RunFolder(tmp_path)), Cluster().strategy
     assert sum(weight.size for weight in prepared.start.weights.values()) == 21_501_265
     phases = plan(config, prepared.examples, prepared.start.blueprint)
     assert [(p.name, p.steps) for p in phases] == [
@@ -193,9 +193,9 @@ def test_memory_and_disk_are_told_apart(cause, message, train, monkeypatch):
 def test_a_gpu_that_tensorflow_cannot_use_is_pointed_out(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr("tfsumm.training.cluster._NVIDIA_GPUS", tmp_path)
     (tmp_path / "0000:01:00.0").mkdir()
-    assert Cluster(2).devices() == "CPU:0, CPU:1" and not caplog.text
+    assert support.cluster(2).devices() == "CPU:0, CPU:1" and not caplog.text
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
-    Cluster(1)
+    Cluster()
     assert "NVIDIA GPU that TensorFlow cannot use" in caplog.text
 
 

@@ -15,11 +15,11 @@ from tests import support
 from tfsumm import api
 from tfsumm.decoding import graph
 from tfsumm.decoding.summarizer import Summarizer
+from tfsumm.options.train_config import TrainConfig
 from tfsumm.serving import exporter
 from tfsumm.storage.opening import load_model
 from tfsumm.storage.run_folder import Checkpoint, RunFolder
 from tfsumm.text.tokenizer import Tokenizer
-from tfsumm.train_config import TrainConfig
 from tfsumm.training import inheritance
 from tfsumm.training.trainer import PhaseTrainer
 

@@ -1,6 +1,5 @@
 """A tiny T5 checkpoint with random weights, laid out as Hugging Face's are."""
 
-import dataclasses
 import functools
 import json
 import tempfile
@@ -55,20 +54,11 @@ def checkpoint():
     }
     save_file(weights, folder / "model.safetensors")
     sizes = {"d_model": WIDTH, "d_kv": HEAD_WIDTH, "num_heads": HEADS, "num_layers": 1}
+    sizes["d_ff"] = WIDE
     kind = {"model_type": "t5", "feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}
     (folder / "config.json").write_text(json.dumps({"vocab_size": count, **sizes, **kind}))
     return folder
 
 
 def random_model():
-    """The checkpoint with two styles, and every weight that learns random."""
-    from tfsumm.config import RunOptions
-    from tfsumm.model import networks, roles
-    from tfsumm.storage.opening import load_model
-
-    model = load_model(str(checkpoint())).with_overrides({"max_enc_steps": 60, "max_dec_steps": 10})
-    weights = roles.with_offsets(networks.starting_weights(model.blueprint, RunOptions(), None))
-    dice = np.random.default_rng(1)
-    weights = {name: dice.normal(0, 0.1, w.shape).astype(np.float32) for name, w in weights.items()}
-    styles = dict.fromkeys(("source", "target"), model.styles["source"])
-    return dataclasses.replace(model, weights=weights, styles=styles)
+    return support.random_adapted(checkpoint(), copy_cues=True)

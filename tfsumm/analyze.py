@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from tfsumm import command, files, runtime
-from tfsumm.config import ReadOptions
 from tfsumm.data.corpus import Corpus
 from tfsumm.experiments.analysis_options import AnalyzeOptions
+from tfsumm.options.reading import ReadOptions
 from tfsumm.storage import opening, seen
 from tfsumm.storage.run_folder import RunFolder
 

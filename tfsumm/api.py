@@ -9,15 +9,17 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Self
 
-from tfsumm import flagfiles, runtime
-from tfsumm.config import OVERRIDES, ReadOptions
+from tfsumm import runtime
 from tfsumm.data.rows import make_row
 from tfsumm.errors import Interrupted, ServerError, TrainingError, UserError
 from tfsumm.evaluation.settings import EvaluateOptions
-from tfsumm.options import refuse_unknown
+from tfsumm.options import flagfiles
+from tfsumm.options.declaration import refuse_unknown
+from tfsumm.options.model import OVERRIDES
+from tfsumm.options.reading import ReadOptions
+from tfsumm.options.train_config import TRAIN_GROUPS
 from tfsumm.storage.description import describe
 from tfsumm.storage.opening import load_model
-from tfsumm.train_config import TRAIN_GROUPS
 
 __all__ = [
     "Client",
@@ -81,7 +83,10 @@ class Model:
 
 
 def load(model: _Path, **options: Any) -> Model:
-    """Opens a run folder, an export, hf:NAME or a T5's folder. `options` override its search."""
+    """Opens a run folder, an export, hf:NAME or a checkpoint's folder.
+
+    `options` override its search.
+    """
     runtime.refuse_forked_child()
     refuse_unknown(options, *OVERRIDES)
     trained = load_model(os.fspath(model)).with_overrides(options)

@@ -10,10 +10,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
-from tfsumm import files, flagfiles
+from tfsumm import files
 from tfsumm.errors import Interrupted, ServerError, TrainingError, UserError
-from tfsumm.options import Options
-from tfsumm.options import show as as_typed
+from tfsumm.options import flagfiles
+from tfsumm.options.declaration import Options, flag_fields
+from tfsumm.options.declaration import show as as_typed
 
 
 def run(
@@ -117,13 +118,13 @@ def _fail(message: str, status: int) -> None:
 def _help(
     description: str, groups: Sequence[type[Options]], first: list[str], unlisted: Collection[str]
 ) -> str:
-    fields = {field.name: field for group in groups for field in dataclasses.fields(group)}
+    fields = {field.name: field for group in groups for field in flag_fields(group)}
     lines = [description.strip(), ""]
     for name in first:
         lines += _described(fields[name])
     lines += ["  --flagfile=FILE", "      Read flags, one a line. Later flags win."]
     for group in groups:
-        if names := [name for name in group.names() if name not in (*first, *unlisted)]:
+        if names := [f.name for f in flag_fields(group) if f.name not in (*first, *unlisted)]:
             lines += ["", (group.__doc__ or "").splitlines()[0]]
             lines += [line for name in names for line in _described(fields[name])]
     return "\n".join(lines)

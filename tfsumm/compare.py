@@ -10,7 +10,7 @@ from typing import Any
 
 from tfsumm import command, runtime
 from tfsumm.experiments.systems import CompareOptions
-from tfsumm.train_config import TRAIN_GROUPS
+from tfsumm.options.train_config import TRAIN_GROUPS
 
 
 def main(given: dict[str, Any]) -> None:
@@ -29,11 +29,9 @@ if __name__ == "__main__":
         main,
         "target source run_dir init_from experiments",
         [
-            "id_field",
             "report_split",
             "teacher",
             "teacher_input",
-            "decoder_layers",
             "distill_steps",
             "distill_epochs",
         ],

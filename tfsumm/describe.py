@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from tfsumm import command, runtime
-from tfsumm.config import MODEL_HELP
-from tfsumm.options import Options, option
+from tfsumm.options.declaration import Options, option
+from tfsumm.options.model import MODEL_HELP
 from tfsumm.storage import hub, opening
 from tfsumm.storage.description import describe
 
@@ -27,16 +27,15 @@ def main(given: dict[str, Any]) -> None:
     options = DescribeOptions.pick(given)
     if not hub.is_checkpoint(options.model) and opening.locate(options.model).is_dir():
         runtime.start_tensorflow()  # only an export's weights need it
-    found = describe(opening.load_model(options.model))
-    command.show(json.dumps(found) if options.json else "\n".join(_lines(found)))
+    found = describe(model := opening.load_model(options.model))
+    command.show(
+        json.dumps(found) if options.json else "\n".join(_lines(found, model.family.title))
+    )
 
 
-def _lines(found: dict[str, Any]) -> list[str]:
-    network = "The LSTM pointer-generator"
-    if found["checkpoint"]:
-        network = (
-            f"A T5 from {found['checkpoint']}, with {found['decoder_layers']} decoder layer(s)"
-        )
+def _lines(found: dict[str, Any], title: str) -> list[str]:
+    network = title[0].upper() + title[1:]
+    network += f" from {found['checkpoint']}" if found["checkpoint"] else ""
     lines = [
         f"{network}: {found['parameters']:,} parameters, format {found['format_version']}.",
         f"It reads {found['max_enc_steps']} tokens of a document.",

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from tfsumm import command, runtime
-from tfsumm.config import OVERRIDES, SETTLED, ReadOptions
 from tfsumm.evaluation.settings import EvaluateOptions
-from tfsumm.options import Options, option
+from tfsumm.options.declaration import Options, option
+from tfsumm.options.model import OVERRIDES
+from tfsumm.options.reading import ReadOptions
 from tfsumm.storage import opening
 
 
@@ -42,5 +43,5 @@ if __name__ == "__main__":
         (EvaluateOptions, OutputOptions, ReadOptions, *OVERRIDES),
         main,
         "model data report json",
-        {*SETTLED, "n_best"},
+        ["n_best"],
     )

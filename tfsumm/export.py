@@ -1,6 +1,10 @@
-"""Writes a model as a SavedModel for TF-Serving, in DIR/<next version>/, and prints that folder.
+"""Writes a model for another program to run, and prints the folder that it wrote.
 
-python -m tfsumm.export --model=RUN_DIR --export_dir=DIR
+    python -m tfsumm.export --model=RUN_DIR --export_dir=DIR
+    python -m tfsumm.export --model=RUN_DIR --export_dir=DIR --format=transformers [--style=NAME]
+
+The first writes a SavedModel for TF-Serving, in DIR/<next version>/. The second makes DIR a
+checkpoint of one style, which transformers and CTranslate2's converter open.
 """
 
 import os
@@ -9,10 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from tfsumm import command, runtime
-from tfsumm.config import MODEL_HELP, OVERRIDES, SETTLED
-from tfsumm.options import Options, option
+from tfsumm.errors import UserError
+from tfsumm.options.declaration import Options, option
+from tfsumm.options.model import MODEL_HELP, OVERRIDES
 from tfsumm.storage import opening
-from tfsumm.storage.opening import load_model
 
 
 @dataclass(frozen=True)
@@ -20,7 +24,14 @@ class ExportOptions(Options):
     """What is exported, and where."""
 
     model: str = option("", MODEL_HELP)
-    export_dir: str = option("", "The folder of numbered versions.")
+    export_dir: str = option("", "The folder of numbered versions, or a new one for a checkpoint.")
+    format: str = option("savedmodel", "What is written.", choices=("savedmodel", "transformers"))
+    style: str = option("", "The style of a checkpoint. Default: the first that was adapted to.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.style and self.format == "savedmodel":
+            raise UserError("--style needs --format=transformers; a SavedModel has every style")
 
 
 def main(given: dict[str, Any]) -> None:
@@ -30,11 +41,16 @@ def main(given: dict[str, Any]) -> None:
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     runtime.start_tensorflow()
     from tfsumm.decoding.summarizer import Summarizer
-    from tfsumm.serving.exporter import export
+    from tfsumm.serving import checkpoint_exporter, exporter
 
-    summarizer = Summarizer(load_model(options.model).with_overrides(given))
-    print(export(summarizer, Path(options.export_dir).expanduser()))
+    model = opening.load_model(options.model).with_overrides(given)
+    folder = Path(options.export_dir).expanduser()
+    if options.format == "savedmodel":
+        print(exporter.export(Summarizer(model), folder))
+    else:
+        style = model.style_named(options.style)
+        print(checkpoint_exporter.export(model, style, options.model, folder))
 
 
 if __name__ == "__main__":
-    command.run(__doc__, (ExportOptions, *OVERRIDES), main, "model export_dir", SETTLED)
+    command.run(__doc__, (ExportOptions, *OVERRIDES), main, "model export_dir format")

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from tfsumm import command, runtime
-from tfsumm.config import DecodeOptions, refuse_minimum_above_maximum
 from tfsumm.errors import UserError
-from tfsumm.options import Options, option
+from tfsumm.options.declaration import Options, option
+from tfsumm.options.model import DecodeOptions, refuse_minimum_above_maximum
 from tfsumm.storage import trained
 from tfsumm.storage.run_folder import INITIAL, RunFolder
 from tfsumm.text.vocabulary import read_vocab_file

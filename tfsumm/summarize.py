@@ -16,14 +16,15 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from tfsumm import command, files, runtime
-from tfsumm.config import MODEL_HELP, OVERRIDES, SETTLED, ReadOptions
 from tfsumm.data import rows as row_rules
 from tfsumm.data.corpus import PAIRS, Corpus
 from tfsumm.data.rows import Row
 from tfsumm.data.table_output import KINDS, Table
 from tfsumm.data.text_lines import codec_name
 from tfsumm.errors import UserError
-from tfsumm.options import Options, option
+from tfsumm.options.declaration import Options, option
+from tfsumm.options.model import MODEL_HELP, OVERRIDES
+from tfsumm.options.reading import ReadOptions
 from tfsumm.progress import progress
 from tfsumm.storage import opening
 from tfsumm.storage.opening import load_model, model_files
@@ -194,5 +195,5 @@ if __name__ == "__main__":
         (SummarizeOptions, ReadOptions, *OVERRIDES),
         main,
         "model input output style max_chars",
-        {*SETTLED, "n_best"},
+        ["n_best"],
     )

@@ -1,6 +1,6 @@
 """Trains a summarizer and exports it. The same command resumes.
 
-    python -m tfsumm.train --flagfile=t5_small.cfg --target=CORPUS --run_dir=DIR
+    python -m tfsumm.train --flagfile=t5_base.cfg --target=CORPUS --run_dir=DIR
     python -m tfsumm.train [--flagfile=F] --source=CORPUS [--target=CORPUS] --run_dir=DIR
 
 A CORPUS is a file, a glob, a folder of train, validation and test files, tfds:NAME, or
@@ -10,9 +10,9 @@ demo:tensorflow|stdlib|numpy. With no corpus, it trains on the demo corpora.
 from typing import Any
 
 from tfsumm import command, runtime
-from tfsumm.config import RunOptions
+from tfsumm.options.train_config import TRAIN_GROUPS
+from tfsumm.options.training import RunOptions
 from tfsumm.storage.run_folder import RunFolder
-from tfsumm.train_config import TRAIN_GROUPS
 
 
 def main(given: dict[str, Any]) -> None:
@@ -30,5 +30,4 @@ if __name__ == "__main__":
         TRAIN_GROUPS,
         main,
         "target run_dir init_from target_style source teacher teacher_input",
-        ["id_field"],
     )

@@ -41,9 +41,9 @@ def shards(order: BatchOrder, steps: range, indices: Sequence[int], count: int) 
     padding = ((Articles(PAD, 0, 0), Summaries(PAD, False, 0)), np.int64(0), (0.0, 0))
 
     def as_batch(example: Any, corpus: tf.Tensor, place: Any) -> Batch:
-        (ids, shapes, lengths), summaries = example
+        (ids, tags, lengths), summaries = example
         widen = [[0, 0], [0, -tf.shape(ids)[1] % order.width_step]]
-        articles = Articles(tf.pad(ids, widen, constant_values=PAD), tf.pad(shapes, widen), lengths)
+        articles = Articles(tf.pad(ids, widen, constant_values=PAD), tf.pad(tags, widen), lengths)
         return Batch(articles, summaries, corpus, *place)
 
     return (

@@ -7,12 +7,12 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from tfsumm.config import PER_CORPUS, ReadOptions
 from tfsumm.data import demo, file_corpus, text_formats, tfds_corpus
 from tfsumm.data.file_corpus import WHOLE
 from tfsumm.data.markup import without_tags
 from tfsumm.data.rows import Reading, Row, article_hash, warn_once
 from tfsumm.errors import UserError
+from tfsumm.options.reading import PER_CORPUS, ReadOptions
 
 PAIRS = ("article", "summary")
 

@@ -15,17 +15,18 @@ import numpy as np
 import tensorflow as tf
 
 from tfsumm import files
-from tfsumm.config import ModelOptions
 from tfsumm.data.pipelines import as_written
 from tfsumm.data.rows import Row, article_hash
+from tfsumm.options.model import ModelOptions
 from tfsumm.text import tokenizer
 from tfsumm.text.casing import CASINGS, casing_habit
 from tfsumm.text.encoding import Articles, Summaries
+from tfsumm.text.tracing import traced
 from tfsumm.text.vocabulary import STOP, UNK, WordCounts
 
 _CHUNK = 256
 _CASING_SAMPLE = 2000
-_TAG_BITS = 4  # each stored number is an id, and below it a shape or an is-word flag
+_TAG_BITS = 4  # each stored number is an id, and below it an article's tag or an is-word flag
 _INDEX = np.dtype([("offset", "<i8"), ("article", "<i4"), ("summary", "<i4")])
 T = TypeVar("T")
 
@@ -38,15 +39,15 @@ def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
 
 def _traced(function: Callable, *more: tf.TensorSpec) -> Callable:
     texts = tf.TensorSpec([None], tf.string)
-    return tf.function(function, autograph=False).get_concrete_function(texts, texts, *more)
+    return traced(function, texts, texts, *more)
 
 
-def _mapped(rows: Iterable[Row], traced: Callable, *more: tf.Tensor) -> Iterator[Any]:
-    """Runs `traced(articles, summaries, *more)` on chunks of rows, on several cores, in order."""
+def _mapped(rows: Iterable[Row], function: Callable, *more: tf.Tensor) -> Iterator[Any]:
+    """Runs `function(articles, summaries, *more)` on chunks of rows, on several cores, in order."""
 
     def run(chunk: list[Row]) -> Any:
         pairs = ((row.passage or row.article, row.summary) for row in chunk)
-        results = traced(*map(tf.constant, zip(*pairs, strict=True)), *more)
+        results = function(*map(tf.constant, zip(*pairs, strict=True)), *more)
         return tf.nest.map_structure(lambda tensor: tensor.numpy(), results)
 
     workers = min(os.cpu_count() or 1, 8)
@@ -145,7 +146,7 @@ def prepare(rows: Iterable[Row], codec: Any, folder: Path, origin: str) -> None:
             hashing(), _encoder(codec), tf.constant(CASINGS.index(casing))
         ):
             ids = np.concatenate([articles.ids, summaries.ids], axis=1)
-            tags = np.concatenate([articles.shapes, summaries.is_word], axis=1)
+            tags = np.concatenate([articles.tags, summaries.is_word], axis=1)
             in_article = np.arange(articles.ids.shape[1]) < articles.lengths[:, None]
             in_summary = np.arange(summaries.ids.shape[1]) < summaries.lengths[:, None]
             entries = np.empty(len(ids), _INDEX)

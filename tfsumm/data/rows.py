@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from tfsumm.config import ReadOptions
 from tfsumm.errors import UserError
+from tfsumm.options.reading import ReadOptions
 
 log = logging.getLogger(__name__)
 

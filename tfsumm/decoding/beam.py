@@ -4,11 +4,12 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tfsumm.config import DecodeOptions
 from tfsumm.decoding.budget import CharacterBudget
 from tfsumm.model.arithmetic import top_k, wide
-from tfsumm.model.seam import Codec, Encoded, State, Styled
-from tfsumm.text.vocabulary import PAD, START, STOP, UNK
+from tfsumm.model.seam.codec import Codec
+from tfsumm.model.seam.styled import Encoded, State, Styled
+from tfsumm.options.model import DecodeOptions
+from tfsumm.text.vocabulary import PAD, START, STOP
 
 _VOID = float("-inf")
 _CUT_PENALTY = 1e6  # a summary cut at the length limit ranks below every whole one
@@ -189,7 +190,8 @@ class _Search:
     def _banned(self, history: tf.Tensor, too_short: tf.Tensor) -> tf.Tensor:
         """[bans, 3]: (article, hypothesis, id) for each word that may not come next."""
         batch, size, t = tf.unstack(tf.shape(history))
-        fixed = tf.broadcast_to(wide([UNK, PAD, START, STOP]), [batch, size, 4])
+        never = [*self._codec.never_written, STOP]
+        fixed = tf.broadcast_to(wide(never), [batch, size, len(never)])
         ids, bans = [fixed], [(fixed != STOP) | too_short[:, None, None]]
         if self._ngram:
             # An earlier word is banned if the words before it are the ones just written.

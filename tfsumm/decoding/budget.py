@@ -14,7 +14,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfsumm.model.arithmetic import top_k, wide
-from tfsumm.model.seam import Next
+from tfsumm.model.seam.styled import Next
 from tfsumm.text.encoding import characters
 from tfsumm.text.vocabulary import STOP, UNK
 
@@ -90,7 +90,7 @@ class CharacterBudget:
 def again_where_over(run: Callable[[Any], Found], request: Any) -> Found:
     """Searches freely, and again within the limit for the rows that passed it.
 
-    So a limit changes no summary that fits. `request` is a `graph.Request`.
+    So a limit changes no summary that fits. `request` is a `Request`.
     """
     most = request.max_chars[:, None]
     free = run(request._replace(max_chars=0 * request.max_chars))

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tfsumm.model.arithmetic import wide
 from tfsumm.model.loops import loosen
-from tfsumm.model.seam import Encoded, Next, Styled
+from tfsumm.model.seam.styled import Encoded, Next, Styled
 from tfsumm.text.vocabulary import PAD, START, STOP
 
 

@@ -8,14 +8,14 @@ import numpy as np
 import tensorflow as tf
 
 from tfsumm.data.prepared import chunks
-from tfsumm.decoding import reading
-from tfsumm.decoding.graph import SummaryGraph, request_for, style_settings
+from tfsumm.decoding import selection
+from tfsumm.decoding.graph import SummaryGraph
+from tfsumm.decoding.request import request_for, style_settings
 from tfsumm.model.roles import earlier_styles, has_coverage, has_offsets
 from tfsumm.storage.trained import Style, TrainedModel
 from tfsumm.text.casing import CASINGS
 
 _SORTED_BATCHES = 16
-_LSTM_BATCH, _T5_BATCH = 32, 16  # a T5's batch sets the peak memory of its whole run
 T = TypeVar("T")
 
 
@@ -47,7 +47,7 @@ class Summarizer:
         self, trained: TrainedModel, batch_size: int = 0, graph: SummaryGraph | None = None
     ) -> None:
         self.trained = trained
-        self._batch_size = batch_size or (_T5_BATCH if trained.pretrained else _LSTM_BATCH)
+        self._batch_size = batch_size or trained.family.search_batch
         self.graph = graph or SummaryGraph(trained)
 
     def summarize(
@@ -94,7 +94,7 @@ class Summarizer:
             articles, summaries = map(tf.constant, zip(*batch, strict=True))
             if settings.selects:
                 scorers = tf.tile([settings.scorer], [len(batch), 1])
-                chosen = reading.chooser(self.trained.blueprint)(articles, scorers)
+                chosen = selection.chooser(self.trained.blueprint)(articles, scorers)
                 scored = self.graph.score(chosen.text, summaries, name, casing)
                 spans = scored["spans"]
                 scored["spans"] = chosen.in_document(spans, spans[..., :1])

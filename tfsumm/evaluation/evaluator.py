@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from tfsumm import files
-from tfsumm.config import ReadOptions
 from tfsumm.data.corpus import Corpus
 from tfsumm.evaluation import review, scoring
 from tfsumm.evaluation.predictions import open_predictions, predicted_outputs
 from tfsumm.evaluation.settings import EvaluateOptions
+from tfsumm.options.reading import ReadOptions
 from tfsumm.storage import seen
 from tfsumm.storage.opening import load_model, model_files
 

@@ -6,13 +6,13 @@ import itertools
 import re
 from collections.abc import Sequence
 
-from tfsumm.config import ReadOptions
 from tfsumm.data import fields
 from tfsumm.data.corpus import Corpus
 from tfsumm.data.rows import Row
 from tfsumm.errors import UserError
 from tfsumm.evaluation.metrics import Output
 from tfsumm.evaluation.settings import EvaluateOptions
+from tfsumm.options.reading import ReadOptions
 
 _OURS = "model_summary"
 

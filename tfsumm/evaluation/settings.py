@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from tfsumm.config import MODEL_HELP
 from tfsumm.errors import UserError
-from tfsumm.options import Options, option
+from tfsumm.options.declaration import Options, option
+from tfsumm.options.model import MODEL_HELP
 
 
 @dataclass(frozen=True)

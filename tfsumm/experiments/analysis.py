@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tfsumm.config import ReadOptions
 from tfsumm.data.corpus import Corpus, draw
 from tfsumm.data.rows import Row
 from tfsumm.errors import UserError
 from tfsumm.evaluation.metrics import words
 from tfsumm.experiments.analysis_options import AnalyzeOptions
 from tfsumm.experiments.tagging import CATEGORIES, Tagger, Word
+from tfsumm.options.reading import ReadOptions
 from tfsumm.progress import progress
 from tfsumm.storage.opening import load_model
 

@@ -8,8 +8,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from tfsumm import files, flagfiles
-from tfsumm.config import PER_CORPUS, PHASES, DecodeOptions, ModelOptions
+from tfsumm import files
 from tfsumm.data.corpus import Corpus
 from tfsumm.data.rows import Row
 from tfsumm.data.splits import Seen, Use
@@ -17,9 +16,13 @@ from tfsumm.errors import UserError
 from tfsumm.evaluation import baselines, scoring
 from tfsumm.experiments.comparison_report import REPORTS
 from tfsumm.experiments.systems import CompareOptions, System, applicable, systems
+from tfsumm.options import flagfiles
+from tfsumm.options.model import DecodeOptions, ModelOptions
+from tfsumm.options.reading import PER_CORPUS
+from tfsumm.options.train_config import TrainConfig
+from tfsumm.options.training import PHASES
 from tfsumm.storage import arrays, opening, seen
 from tfsumm.storage.run_folder import RunFolder
-from tfsumm.train_config import TrainConfig
 from tfsumm.training import inheritance, run
 from tfsumm.training.corpora import RunCorpora, input_files, rows_to_test
 
@@ -42,14 +45,14 @@ class Comparison:
         )
         if not config.run.target:
             raise UserError("compare needs --target")
-        if config.run.teacher or config.run.decoder_layers:
-            raise UserError("--teacher and --decoder_layers cannot apply to compare; use train")
+        if config.run.teacher:
+            raise UserError("--teacher cannot apply to compare; use train")
         self._roles = [role for role in _ROLES if getattr(config.run, role)]
         corpora = {role: getattr(config.run, role) for role in _ROLES}
         self._given = {**own, **corpora, "report_split": "test"}
-        is_t5 = bool(parent and parent.pretrained)
-        self._options = applicable(given, config, is_t5)
-        self._from_scratch = bool(config.run.source) and not is_t5
+        is_pretrained = bool(parent and parent.family.is_pretrained)
+        self._options = applicable(given, config, is_pretrained)
+        self._from_scratch = bool(config.run.source) and not is_pretrained
         self.folder = Path(config.run.run_dir).expanduser()
         self._traces = traces or run.Traces()
 
@@ -58,7 +61,9 @@ class Comparison:
         for assignment in corpora_read.assigned.values():
             met = met.marking(assignment.train, Use.TRAINED)
         self._opened = list(corpora_read.corpora.items())
-        self._opened += [("unseen", Corpus(spec, config.read)) for spec in self._options.unseen]
+        self._opened += [
+            ("unseen", Corpus(spec, config.read_options())) for spec in self._options.unseen
+        ]
         self._rows = [self._test_rows(role, corpus, met) for role, corpus in self._opened]
         self._read = [path for _, corpus in self._opened for path in corpus.paths()]
         for name in REPORTS:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tfsumm.errors import UserError
-from tfsumm.options import Options, option
-from tfsumm.train_config import TrainConfig
+from tfsumm.options.declaration import Options, option
+from tfsumm.options.train_config import TrainConfig
 
 EXPERIMENTS = ("transfer", "self_critic", "scratch", "zeta", "coverage", "reverse", "curve")
 _NO_CRITIC = {True: "cross-entropy on both", False: "cross-entropy, in the style's own weights"}
@@ -94,15 +94,19 @@ def systems(config: TrainConfig, options: CompareOptions, target_rows: int) -> I
                 yield System("curve", name, recipe, changes)
 
 
-def applicable(given: Mapping[str, Any], config: TrainConfig, is_t5: bool) -> CompareOptions:
+def applicable(
+    given: Mapping[str, Any], config: TrainConfig, is_pretrained: bool
+) -> CompareOptions:
     """Leaves out the experiments that cannot run, and refuses one that was asked for."""
     reasons = (
         {} if config.run.source else dict.fromkeys(("scratch", "reverse", "zeta"), "needs --source")
     )
     if not config.objective.self_critic:
         reasons["self_critic"] = "needs a self-critic term; raise --eta_start or --eta_end"
-    if is_t5:
-        reasons |= dict.fromkeys(("scratch", "reverse"), "trains from nothing, which a T5 cannot")
+    if is_pretrained:
+        reasons |= dict.fromkeys(
+            ("scratch", "reverse"), "trains from nothing, and this network is pre-trained"
+        )
     options = CompareOptions.pick(given)
     if "experiments" in given and (refused := reasons.keys() & set(options.experiments)):
         raise UserError(f"--experiments={min(refused)} {reasons[min(refused)]}")

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from tfsumm.config import ModelOptions
 from tfsumm.model.pretrained import Pretrained
+from tfsumm.options.model import ModelOptions
 from tfsumm.text.vocabulary import Vocabulary
 
 

@@ -8,8 +8,8 @@ from typing import Any, Self
 import keras
 import tensorflow as tf
 
-from tfsumm.config import ModelOptions
 from tfsumm.model.arithmetic import Arithmetic
+from tfsumm.options.model import ModelOptions
 
 
 class NamedLayer(keras.layers.Layer):

@@ -5,28 +5,23 @@ import functools
 
 import tensorflow as tf
 
-from tfsumm.config import RunOptions
 from tfsumm.model import roles
 from tfsumm.model.arithmetic import Arithmetic
 from tfsumm.model.blueprint import Blueprint
+from tfsumm.model.families import family_of
 from tfsumm.model.layer import own_randomness
-from tfsumm.model.pointer_generator import starting_weights as lstm_weights
-from tfsumm.model.pointer_generator.codec import WordCodec
-from tfsumm.model.pointer_generator.network import PointerGenerator
 from tfsumm.model.pointer_generator.original import read_checkpoint as read_original_checkpoint
 from tfsumm.model.roles import Weights
-from tfsumm.model.seam import Codec, Network
-from tfsumm.model.t5 import network as t5
-from tfsumm.model.t5.codec import PieceCodec
+from tfsumm.model.seam.codec import Codec
+from tfsumm.model.seam.network import Network
 
-__all__ = ["codec_for", "network_for", "read_original_checkpoint", "starting_weights"]
+__all__ = ["codec_for", "network_for", "read_original_checkpoint"]
 
 
 @functools.lru_cache(maxsize=4)
 def codec_for(blueprint: Blueprint) -> Codec:
-    if blueprint.pretrained:
-        return PieceCodec(blueprint.pretrained, blueprint.options)
-    return WordCodec(blueprint.vocabulary, blueprint.options)
+    with tf.init_scope():
+        return family_of(blueprint).codec(blueprint)
 
 
 def network_for(
@@ -41,27 +36,12 @@ def network_for(
 
     With no weights it starts from `seed`. `with_coverage` turns on a coverage weight still at 0.
     """
-    scope = strategy.scope if strategy else contextlib.nullcontext
-    common = (
-        blueprint.options,
-        arithmetic,
-        roles.has_offsets(weights),
-        roles.earlier_styles(weights),
+    styles, codec = (
+        (roles.has_offsets(weights), roles.earlier_styles(weights)),
+        codec_for(blueprint),
     )
-    if pretrained := blueprint.pretrained:
-        mirrored = strategy and strategy.num_replicas_in_sync > 1
-        with scope() if mirrored else contextlib.nullcontext():
-            frozen = (t5.frozen_weights if mirrored else t5.shared_frozen_weights)(pretrained)
-        own = (pretrained.sizes, frozen, codec_for(blueprint).prefix)
-    with own_randomness(seed), scope():
-        network = t5.PointerT5(*common, *own) if pretrained else PointerGenerator(*common)
+    with own_randomness(seed), strategy.scope() if strategy else contextlib.nullcontext():
+        network = family_of(blueprint).network(blueprint, codec, arithmetic, *styles)
     network.assign_weights(weights)
     network.use_coverage = with_coverage or roles.has_coverage(weights)
     return network
-
-
-def starting_weights(blueprint: Blueprint, run: RunOptions, parent: Weights | None) -> Weights:
-    """The weights that a run starts from: new ones, or the `parent` model's with room for more."""
-    if blueprint.pretrained:
-        return network_for(blueprint, {}, seed=run.seed).read_weights() | (parent or {})
-    return lstm_weights.for_run(blueprint, run, parent)

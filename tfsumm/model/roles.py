@@ -79,3 +79,12 @@ def keeping(weights: Weights, before: Weights, prefixes: Iterable[str]) -> Weigh
         for prefix in prefixes
         for n in shared
     }
+
+
+def of_style(weights: Weights, known_as: str) -> Weights:
+    """The shared weights as one style has them, with its offsets added."""
+    prefix = {"source": None, "target": ""}.get(known_as, known_as)
+    shared = {name: values for name, values in weights.items() if role_of(name) is Role.SHARED}
+    if prefix is None:
+        return shared
+    return {n: values + weights.get(prefix + OFFSET + n, 0) for n, values in shared.items()}

@@ -7,7 +7,7 @@ import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
 from tfsumm import files
-from tfsumm.decoding.graph import request_for, style_settings
+from tfsumm.decoding.request import request_for, style_settings
 from tfsumm.decoding.summarizer import Summarizer
 from tfsumm.storage import exports
 from tfsumm.storage.trained import TrainedModel
@@ -90,8 +90,8 @@ def _write(summarizer: Summarizer, folder: Path) -> None:
     tf.saved_model.save(module, str(folder), signatures, save_options)
     facts = {"fingerprint": trained.fingerprint(), "files": exports.file_sizes(folder)}
     files.write_json(folder / exports.CARD, facts | trained.card())
-    if trained.pretrained:
-        (folder / exports.PIECES).write_bytes(trained.pretrained.piece_model)
+    for name, contents in trained.pretrained.tokenizer.items() if trained.pretrained else ():
+        (folder / exports.EXTRAS / name).write_bytes(contents)
     _write_warmup(folder / WARMUP_FILE)
 
 

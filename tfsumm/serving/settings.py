@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tfsumm.options import Options, option
+from tfsumm.options.declaration import Options, option
 
 
 @dataclass(frozen=True)

@@ -21,9 +21,9 @@ def describe(model: TrainedModel) -> dict[str, Any]:
         }
     frozen = model.pretrained
     return {
-        "network": "t5" if frozen else "pointer_generator",
+        "network": model.family.model_type,
         "checkpoint": frozen.name if frozen else None,
-        "decoder_layers": frozen.sizes.decoder_layers if frozen else 1,
+        "decoder_layers": frozen.spec.decoder_layers if frozen else 1,
         "parameters": model.parameter_count(),
         "max_enc_steps": model.options.max_enc_steps,
         "default_style": model.style_named(None),

@@ -14,7 +14,7 @@ from tfsumm.files import DamagedFile
 from tfsumm.storage.formats import read_versioned
 
 CARD = "assets.extra/tfsumm.json"
-PIECES = "assets.extra/spiece.model"
+EXTRAS = "assets.extra"
 _PARTIAL = ".partial-"
 _NEEDED = ("saved_model.pb", "variables/variables.index", "variables/variables.data-00000-of-00001")
 

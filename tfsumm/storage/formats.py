@@ -32,7 +32,13 @@ ADDED_OPTIONS: dict[int, dict[str, Any]] = {
         **dict.fromkeys(("source_encoding", "source_summary_list"), ""),
         **dict.fromkeys(("target_encoding", "target_summary_list"), ""),
     },
+    3: {"shares_adapters": True},
 }
+# The run's starting model, in prepared/start.npz, records all that these decided.
+_NO_LONGER_FLAGS = (
+    *("decoder_layers", "cpu_devices", "id_field"),
+    *("tokenizer_version", "shares_adapters"),
+)
 
 
 def read_versioned(path: Path) -> dict[str, Any]:
@@ -60,4 +66,7 @@ def run_options(stored: Mapping[str, Any]) -> dict[str, Any]:
     # Formats 1 and 2 took a start above its cap and a minimum above its maximum, and capped them.
     options["zeta_start"] = min(options["zeta_start"], options["zeta_clipping"])
     options["min_dec_steps"] = min(options["min_dec_steps"], options["max_dec_steps"])
-    return options
+    # Format 2's shallower decoder learned in its shared weights, having no source style to keep.
+    if options["decoder_layers"] and not options["source"]:
+        options["style_offsets"] = False
+    return {name: value for name, value in options.items() if name not in _NO_LONGER_FLAGS}

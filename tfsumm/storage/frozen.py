@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tfsumm import files
-from tfsumm.model.pretrained import PIECES_FILE, Pretrained, T5Sizes
+from tfsumm.model.pretrained import TOKENIZER_FILES, Pretrained
 from tfsumm.storage import arrays
 
 _FILE = "pretrained.npz"
@@ -23,9 +23,12 @@ def save(run_dir: Path, pretrained: Pretrained) -> None:
     if pretrained.file:
         with contextlib.suppress(OSError):  # another file system, or one with no links
             return os.link(pretrained.file, path)
-    pieces = {PIECES_FILE: lambda: np.frombuffer(pretrained.piece_model, np.uint8)}
+    tokenizer: dict[str, Any] = {
+        name: functools.partial(np.frombuffer, contents, np.uint8)
+        for name, contents in pretrained.tokenizer.items()
+    }
     with files.replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-        for name, load in {**pieces, **pretrained.weights}.items():
+        for name, load in {**tokenizer, **pretrained.weights}.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, load())
     return None
@@ -39,9 +42,7 @@ def load(run_dir: Path, card: dict[str, Any]) -> Pretrained:
             return archive[name]
 
     with arrays.opened(path) as archive:
-        weights = {name: functools.partial(read, name) for name in archive if name != PIECES_FILE}
-    return described_by(card, read(PIECES_FILE).tobytes(), weights, path)
-
-
-def described_by(card: dict[str, Any], *contents: Any) -> Pretrained:
-    return Pretrained(card["digest"], card["name"], T5Sizes(**card["sizes"]), *contents)
+        names = list(archive)
+    tokenizer = {name: read(name).tobytes() for name in names if name in TOKENIZER_FILES}
+    weights = {name: functools.partial(read, name) for name in names if name not in tokenizer}
+    return Pretrained.from_card(card, tokenizer, weights, path)

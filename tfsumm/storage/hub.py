@@ -1,63 +1,85 @@
-"""T5 checkpoints on the Hugging Face hub, or in a folder."""
+"""Checkpoints on the Hugging Face hub, or in a folder."""
 
-from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-from tfsumm.config import DecodeOptions, ModelOptions
 from tfsumm.errors import UserError
-from tfsumm.model import pretrained
-from tfsumm.model.pretrained import CONFIG_FILE, PIECES_FILE, WEIGHTS_FILE
+from tfsumm.model import families
+from tfsumm.model.pretrained import CONFIG_FILE, CheckpointFiles
+from tfsumm.storage import exports
 from tfsumm.storage.trained import Style, TrainedModel
 from tfsumm.text.vocabulary import Vocabulary
 
 PREFIX = "hf:"
-_FILES = f"{CONFIG_FILE}, {PIECES_FILE} and {WEIGHTS_FILE}"
-_OPTIONS = ModelOptions(max_enc_steps=400, max_dec_steps=128)
 
 
 def is_checkpoint(model: str) -> bool:
-    return model.startswith(PREFIX) or (Path(model).expanduser() / CONFIG_FILE).is_file()
+    """A user's own config.json in a run folder or among exports makes it no checkpoint."""
+    folder = Path(model).expanduser()
+    if model.startswith(PREFIX):
+        return True
+    is_ours = (folder / "run.json").is_file() or (folder / exports.CARD).is_file()
+    return (folder / CONFIG_FILE).is_file() and not is_ours and not exports.versions(folder)
 
 
 def open_checkpoint(model: str) -> TrainedModel:
     """The checkpoint as a model that has learned nothing yet."""
-    on_hub, folder = model.startswith(PREFIX), Path(model).expanduser()
-    fetch: Callable[[str], Path] = (
-        (lambda name: _download(model, name)) if on_hub else (lambda name: _find(folder, name))
-    )
-    sizes = pretrained.read_sizes(model, fetch(CONFIG_FILE))  # before the large download
-    name = model if on_hub else folder.resolve().name  # an export tells no path of its maker's
-    frozen = pretrained.convert(name, sizes, fetch(PIECES_FILE), fetch(WEIGHTS_FILE))
-    decode = DecodeOptions(prefer_supported=True, stop_after=6)
-    style = Style("sentence", decode.min_dec_steps, _OPTIONS.max_dec_steps, decode.length_penalty)
-    return TrainedModel(_OPTIONS, decode, {"source": style}, Vocabulary.of(()), {}, 0, frozen)
+    files = _OnTheHub(model) if model.startswith(PREFIX) else _InAFolder(Path(model).expanduser())
+    found = families.open_checkpoint(files)
+    styles = {"source": Style("sentence", found.min_length, found.max_length, found.length_penalty)}
+    no_words = Vocabulary.of(())
+    return TrainedModel(found.options, found.decode, styles, no_words, {}, 0, found.pretrained)
 
 
-def _find(folder: Path, name: str) -> Path:
-    if not (folder / name).is_file():
-        raise UserError(f"{folder} has no {name}; a T5 checkpoint's folder needs {_FILES}")
-    return folder / name
+class _InAFolder(CheckpointFiles):
+    def __init__(self, folder: Path) -> None:
+        self.name, self._folder = folder.resolve().name, folder
+
+    def find(self, file: str) -> Path | None:
+        return self._folder / file if (self._folder / file).is_file() else None
 
 
-def _download(model: str, name: str) -> Path:
-    import huggingface_hub
-    from huggingface_hub import errors
+class _OnTheHub(CheckpointFiles):
+    """Files are fetched by name, as a mirror of the hub may not list them."""
 
-    repository = model.removeprefix(PREFIX)
-    huggingface_hub.logging.set_verbosity_error()  # its retries are not for the user to act on
-    try:
-        return Path(huggingface_hub.hf_hub_download(repository, name))
-    except errors.RemoteEntryNotFoundError:
-        raise UserError(f"{model} has no {name}; check the name. A T5 needs {_FILES}") from None
-    except Exception as error:  # its HTTP client raises kinds of its own
-        refusals = (error, error.__cause__)
-        statuses = {getattr(getattr(each, "response", None), "status_code", 0) for each in refusals}
-        if isinstance(error, errors.HFValidationError) or statuses & {401, 403, 404}:
+    def __init__(self, model: str) -> None:
+        self.name, self._failure = model, ""
+        self._repository, _, self._revision = model.removeprefix(PREFIX).partition("@")
+        if not (config := self.find(CONFIG_FILE)):
+            raise self.lacks(CONFIG_FILE) if self._failure else self._not_found()
+        # The cache names its folders by commit. Every other file must come from the same one.
+        self._revision = config.parent.name
+
+    def find(self, file: str) -> Path | None:
+        import huggingface_hub
+        from huggingface_hub import errors
+
+        huggingface_hub.logging.set_verbosity_error()  # its retries are not for the user to act on
+        how: Any = {"revision": self._revision or None, "local_files_only": bool(self._failure)}
+        try:
+            return Path(huggingface_hub.hf_hub_download(self._repository, file, **how))
+        except errors.GatedRepoError:
             raise UserError(
-                f"{model}: the hub has no such public model. Check the name, which looks like "
-                "hf:google/flan-t5-small, or set HF_TOKEN for a private one"
+                f"{self.name} is gated: accept its terms on the hub, and set HF_TOKEN to your token"
             ) from None
-        raise UserError(
-            f"{model} could not be downloaded ({type(error).__name__}). Connect to the network, "
-            f"or give a folder that holds its {_FILES}"
-        ) from None
+        except (errors.HFValidationError, errors.RevisionNotFoundError):
+            raise self._not_found() from None
+        except Exception as error:  # its HTTP client raises kinds of its own
+            refusals = (getattr(each, "response", None) for each in (error, error.__cause__))
+            if not {getattr(each, "status_code", 0) for each in refusals} & {401, 403, 404}:
+                self._failure = self._failure or type(error).__name__  # only the cache is left
+            return None
+
+    def lacks(self, what: str) -> UserError:
+        if not self._failure:
+            return super().lacks(what)
+        return UserError(
+            f"{self.name} could not be downloaded ({self._failure}). Connect to the network, or "
+            "give a folder that holds its files"
+        )
+
+    def _not_found(self) -> UserError:
+        return UserError(
+            f"{self.name}: the hub has no such public model or revision. Check the name, which "
+            f"looks like {families.EXAMPLE}, or set HF_TOKEN for a private one"
+        )

@@ -8,16 +8,16 @@ from typing import Any
 
 from tfsumm import files
 from tfsumm.errors import UserError
-from tfsumm.model.pretrained import CONFIG_FILE, PIECES_FILE, WEIGHTS_FILE
+from tfsumm.model.pretrained import CONFIG_FILE, TOKENIZER_FILES, Pretrained
 from tfsumm.model.roles import Role, role_of
-from tfsumm.storage import exports, frozen, hub
+from tfsumm.storage import exports, hub
 from tfsumm.storage.run_folder import RunFolder
 from tfsumm.storage.trained import TrainedModel, load_best
 
 _MODEL_NAMES = (
     *("run.json", "seen.npz", "best", "checkpoints", "prepared", "export", "pretrained.npz"),
     *("saved_model.pb", "variables", "assets.extra"),
-    *(CONFIG_FILE, PIECES_FILE, WEIGHTS_FILE),
+    *(CONFIG_FILE, "generation_config.json", *TOKENIZER_FILES),
 )
 
 
@@ -34,7 +34,8 @@ def locate(model: str) -> Path:
             if folder.exists()
             else "does not exist"
         )
-        hint = "; for a model on the hub, write hf:NAME" if "t5" in model.lower() else ""
+        is_like_a_name = not folder.exists() and len(folder.parts) == 2
+        hint = "; for a model on the hub, write hf:NAME" * is_like_a_name
         raise UserError(f"{folder} {problem}{hint}")
     exports.read_card(folder)
     return folder
@@ -52,7 +53,11 @@ def model_files(model: str) -> list[Path]:
     if not model or not folder.is_dir():
         return []
     own = [folder / name for name in _MODEL_NAMES]
-    return [*filter(Path.exists, own), *exports.versions(folder).values()]
+    return [
+        *filter(Path.exists, own),
+        *folder.glob("*.safetensors*"),
+        *exports.versions(folder).values(),
+    ]
 
 
 def load_model(model: str) -> TrainedModel:
@@ -99,6 +104,8 @@ def _load_export(path: Path) -> TrainedModel:
             weights[name] = variables.read(key)
     pretrained = None
     if lazy:
-        pieces = (path / exports.PIECES).read_bytes()
-        pretrained = frozen.described_by(card["pretrained"], pieces, lazy)
+        paths = [path / exports.EXTRAS / name for name in TOKENIZER_FILES]
+        if not (tokenizer := {each.name: each.read_bytes() for each in paths if each.is_file()}):
+            raise files.DamagedFile(f"{path} is damaged: its tokenizer is missing")
+        pretrained = Pretrained.from_card(card["pretrained"], tokenizer, lazy)
     return TrainedModel.from_card(card, weights, pretrained)

@@ -11,13 +11,14 @@ from typing import Any
 import filelock
 import numpy as np
 
-from tfsumm import files, flagfiles
-from tfsumm.config import PHASES, OperationOptions
+from tfsumm import files
 from tfsumm.data.rows import warn_once
 from tfsumm.errors import UserError
-from tfsumm.options import show
+from tfsumm.options import flagfiles
+from tfsumm.options.declaration import show
+from tfsumm.options.train_config import TrainConfig
+from tfsumm.options.training import PHASES, OperationOptions
 from tfsumm.storage import arrays, formats
-from tfsumm.train_config import TrainConfig
 
 log = logging.getLogger(__name__)
 
@@ -106,7 +107,7 @@ class RunFolder:
         free = {"run_dir", "data_dir", *_LENGTHS, *OperationOptions.names()}
         for group in TrainConfig.groups_of(merged):
             for name, value in group.as_dict().items():
-                if name not in free and value != before[name]:
+                if name not in free and value != before.get(name, value):
                     raise UserError(
                         f"{show(name, value)} contradicts the run in {self.path}, which has "
                         f"{show(name, before[name])}; for a new run, use another --run_dir"

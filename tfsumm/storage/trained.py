@@ -11,13 +11,19 @@ from typing import Any
 
 import numpy as np
 
-from tfsumm.applicability import refuse_inapplicable
-from tfsumm.config import DecodeOptions, LimitOptions, ModelOptions, refuse_minimum_above_maximum
 from tfsumm.errors import UserError
 from tfsumm.model import roles
 from tfsumm.model.blueprint import Blueprint
+from tfsumm.model.families import family_of
+from tfsumm.model.family import Family
 from tfsumm.model.pretrained import Pretrained
-from tfsumm.options import show
+from tfsumm.options.declaration import show
+from tfsumm.options.model import (
+    DecodeOptions,
+    LimitOptions,
+    ModelOptions,
+    refuse_minimum_above_maximum,
+)
 from tfsumm.storage import arrays, frozen
 from tfsumm.storage.formats import FORMAT_VERSION, with_added_options
 from tfsumm.text.vocabulary import Vocabulary
@@ -66,6 +72,10 @@ class TrainedModel:
     @property
     def blueprint(self) -> Blueprint:
         return Blueprint(self.options, self.vocabulary, self.pretrained)
+
+    @property
+    def family(self) -> Family:
+        return family_of(self.blueprint)
 
     def card(self) -> dict[str, Any]:
         """Everything but the weights, as JSON."""
@@ -171,7 +181,7 @@ class TrainedModel:
             log.warning("warning: style %s has not learned to select, and truncates", lacking[0])
 
     def refuse_contradictions(self, given: Mapping[str, Any], free: tuple[str, ...]) -> None:
-        refuse_inapplicable(given, is_t5=bool(self.pretrained))
+        self.family.refuse_flags(given, self.blueprint)
         for name, value in ModelOptions.only(given).items():
             actual = getattr(self.options, name)
             agrees = value == actual or (name, value) == ("vocab_size", self.vocab_limit)

@@ -18,8 +18,22 @@ class Articles(NamedTuple):
     """A padded batch of articles, as the model reads them."""
 
     ids: tf.Tensor  # [batch, positions]; an id past the vocabulary is this article's own word
-    shapes: tf.Tensor  # [batch, positions]; what else the codec notes of a token, from 0 to 15
+    tags: tf.Tensor  # [batch, positions]; `kinds` and `opens` in one number, as they are stored
     lengths: tf.Tensor  # [batch], each at least 1
+
+    @property
+    def kinds(self) -> tf.Tensor:
+        """[batch, positions]: from 0 to 7. Each codec says what its own mean."""
+        return self.tags // 2
+
+    @property
+    def opens(self) -> tf.Tensor:
+        """[batch, positions]: true for a token that opens a sentence or a line."""
+        return self.tags % 2 == 1
+
+
+def tags_of(kinds: tf.Tensor, opens: tf.Tensor) -> tf.Tensor:
+    return 2 * kinds + tf.cast(opens, tf.int32)
 
 
 class Summaries(NamedTuple):
@@ -76,14 +90,14 @@ def ended(ids: tf.Tensor, words: tf.RaggedTensor, limit: int) -> Summaries:
     return Summaries(ids[:, :limit], is_word[:, :limit], tf.minimum(count + 1, limit))
 
 
-def token_shapes(tokens: Tokens) -> tf.Tensor:
-    """[batch, positions]: twice each token's shape, plus 1 if it opens a sentence."""
+def word_tags(tokens: Tokens) -> tf.Tensor:
+    """[batch, positions]: the tags of words, whose kind is their shape."""
     distinct, index = tf.unique(tokens.surface.values)
     shape = tf.fill(tf.shape(distinct), len(_SHAPES))
     for value, pattern in reversed(list(enumerate(_SHAPES))):
         shape = tf.where(tf.strings.regex_full_match(distinct, pattern), value, shape)
-    opens = tf.cast(tokenizer.opens_sentence(tokens.words), tf.int32)
-    return padded(tokens.words, 2 * tf.gather(shape, index) + opens, 0)
+    opens = tokenizer.opens_sentence(tokens.words)
+    return padded(tokens.words, tags_of(tf.gather(shape, index), opens), 0)
 
 
 def padded(rows: tf.RaggedTensor, values: tf.Tensor, filler: object) -> tf.Tensor:

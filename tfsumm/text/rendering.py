@@ -156,7 +156,7 @@ def _spell(
     known = ids < tf.size(spellings)
     usual = tf.gather(spellings, tf.where(known, ids, 0))
     # A capital that opens a sentence says nothing about the word, so other places come first.
-    doubtful = (articles.shapes == 2 * CAPITALIZED + 1)[:, None, None]
+    doubtful = ((articles.kinds == CAPITALIZED) & articles.opens)[:, None, None]
     surface = padded(tokens.surface, tokens.surface.values, "")
     # Within a copied phrase, as after a quote mark, the capital is copied too.
     in_phrase = _after_its_neighbour(matches)

@@ -23,9 +23,11 @@ _across_workers = functools.cache(tf.distribute.MultiWorkerMirroredStrategy)
 class Cluster:
     """All visible GPUs, or the CPU; with several workers in TF_CONFIG, those of every worker."""
 
-    def __init__(self, cpu_devices: int) -> None:
+    def __init__(self) -> None:
+        # For tests, which must mirror across devices where there is no GPU.
+        cpu_devices = int(os.environ.get("TFSUMM_TEST_CPU_DEVICES", 1))
         gpus = tf.config.list_physical_devices("GPU")
-        with contextlib.suppress(RuntimeError):  # TensorFlow has started; checked below
+        with contextlib.suppress(RuntimeError):  # TensorFlow has started, and keeps its devices
             for gpu in gpus:  # or the first process takes all of a GPU's memory
                 tf.config.experimental.set_memory_growth(gpu, True)
             if cpu_devices > 1 and not gpus:
@@ -45,10 +47,6 @@ class Cluster:
             self.is_chief = bool(self.strategy.extended.should_checkpoint)
         else:
             devices = tf.config.list_logical_devices("GPU" if gpus else "CPU")
-            if not gpus and len(devices) < cpu_devices:
-                raise UserError(
-                    f"--cpu_devices={cpu_devices} needs a process in which TensorFlow has not run"
-                )
             self.strategy = _across_devices(tuple(devices if gpus else devices[:cpu_devices]))
             self.is_chief = True
         self._sum = tf.function(self._sum_over_replicas, autograph=False)

@@ -10,17 +10,17 @@ from pathlib import Path
 
 import numpy as np
 
-from tfsumm.config import ReadOptions
 from tfsumm.data import splits
 from tfsumm.data.corpus import Corpus, draw, is_pair
 from tfsumm.data.rows import Row, article_hash
 from tfsumm.data.splits import Seen, hashes_of
 from tfsumm.errors import UserError
+from tfsumm.options.reading import ReadOptions
+from tfsumm.options.train_config import TrainConfig
 from tfsumm.progress import progress
 from tfsumm.storage.formats import ADDED_OPTIONS
 from tfsumm.storage.trained import TrainedModel
 from tfsumm.text.sentences import split_sentences
-from tfsumm.train_config import TrainConfig
 from tfsumm.training.teacher import TaughtRows
 
 log = logging.getLogger(__name__)
@@ -44,7 +44,9 @@ def input_files(config: TrainConfig) -> dict[str, list[Path]]:
         if any(specs):
             with contextlib.suppress(UserError):
                 opened = (
-                    [open_corpus(config, flag)] if has_pairs else _unlabelled(specs, config.read)
+                    [open_corpus(config, flag)]
+                    if has_pairs
+                    else _unlabelled(specs, config.read_options())
                 )
                 found[flag] = [path for corpus in opened for path in corpus.paths()]
     return found
@@ -198,7 +200,7 @@ class RunCorpora:
                 yield row
 
     def _articles(self, specs: Iterable[str]) -> Iterator[Row]:
-        for corpus in _unlabelled(specs, self._config.read):
+        for corpus in _unlabelled(specs, self._config.read_options()):
             rows = corpus.rows("train", needs=("article",))
             yield from (row for row in rows if self.seen.allows("train", row))
 

@@ -55,7 +55,7 @@ class Finisher:
     def _better_before(self, now: dict[str, float]) -> tuple[TrainedModel, dict[str, float]] | None:
         """The starting model and its scores, if it had the target's style and validates better."""
         run, prepared = self.fitter.config.run, self.fitter.prepared
-        if not run.init_from or run.decoder_layers:
+        if not run.init_from:
             return None
         parent = trained.load_best(self.folder.best(INITIAL))
         if run.target_style not in parent.styles:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tfsumm import files
-from tfsumm.config import RunOptions
+from tfsumm.options.training import RunOptions
 from tfsumm.training.preparation import Prepared
 from tfsumm.training.selection import KINDS
 

@@ -4,16 +4,19 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from tfsumm import flagfiles
-from tfsumm.applicability import refuse_inapplicable
-from tfsumm.config import DecodeOptions, ModelOptions, RunOptions, refuse_minimum_above_maximum
 from tfsumm.errors import UserError
-from tfsumm.model import pretrained
+from tfsumm.model import families
+from tfsumm.options import flagfiles
+from tfsumm.options.model import (
+    DecodeOptions,
+    LengthOptions,
+    ModelOptions,
+    refuse_minimum_above_maximum,
+)
+from tfsumm.options.train_config import TRAIN_GROUPS, TrainConfig
+from tfsumm.options.training import RunOptions
 from tfsumm.storage import opening
 from tfsumm.storage.trained import TrainedModel
-from tfsumm.train_config import TRAIN_GROUPS, TrainConfig
-
-_WIDEST_SMALL_T5 = 512
 
 
 def open_parent(given: Mapping[str, Any]) -> TrainedModel | None:
@@ -22,28 +25,20 @@ def open_parent(given: Mapping[str, Any]) -> TrainedModel | None:
     if run.extracts and run.init_from:
         raise UserError("--extracts cannot apply with --init_from, which skips pre-training")
     parent = opening.load_model(run.init_from) if run.init_from else None
-    refuse_inapplicable(given, is_t5=bool(parent and parent.pretrained))
-    if not (parent and parent.pretrained and run.decoder_layers):
-        return parent
-    if others := set(parent.styles) - {"source", run.target_style}:
-        raise UserError(f"--decoder_layers would spoil the style {min(others)} of --init_from")
-    kept = pretrained.kept_layers(parent.pretrained, run.decoder_layers)
-    frozen = pretrained.shallower(parent.pretrained, kept)
-    weights = pretrained.with_layers(parent.weights, kept)
-    return dataclasses.replace(parent, pretrained=frozen, weights=weights)
+    (parent.family if parent else families.FROM_NOTHING).refuse_flags(given)
+    return parent
 
 
 def with_recipe(given: Mapping[str, Any], parent: TrainedModel) -> dict[str, Any]:
     """Adapting a model needs no flagfile: the one for its network lies under `given`."""
-    if parent.pretrained:
-        name = "t5_base.cfg" if parent.pretrained.sizes.width > _WIDEST_SMALL_T5 else "t5_small.cfg"
-    elif given.get("target"):
-        name = "few_shot.cfg"
-    else:
+    if not (given.get("target") or parent.family.is_pretrained):
         return dict(given)
-    merged = flagfiles.parse([f"--flagfile={flagfiles.SHIPPED / name}"], TRAIN_GROUPS)
+    path = flagfiles.SHIPPED / parent.family.recipe(parent.blueprint)
+    merged = flagfiles.parse([f"--flagfile={path}"], TRAIN_GROUPS)
     if parent.weights:  # a trained model has settled these
         merged = {k: v for k, v in merged.items() if k not in ModelOptions.names()}
+    for name in LengthOptions.only(merged):  # a small checkpoint may take less than the usual ones
+        merged[name] = min(merged[name], parent.family.most_tokens(parent.blueprint))
     for option, value in given.items():
         flagfiles.give(merged, option, value)
     return merged
@@ -58,7 +53,7 @@ def inherit(config: TrainConfig, given: Mapping[str, Any], parent: TrainedModel)
     free = ("max_enc_steps", "max_dec_steps", *added)
     parent.refuse_contradictions(given, free)
     changes = {name: given[name] for name in free if name in given}
-    if not parent.pretrained:
+    if not parent.family.is_pretrained:
         has_vector = parent.options.style_vector or config.model.style_vector
         changes.setdefault("style_vector", has_vector)
         limit = parent.vocab_limit or len(parent.vocabulary)

@@ -8,7 +8,9 @@ import tensorflow as tf
 from tfsumm.data.batches import Batch
 from tfsumm.decoding.rollouts import Rollouts, mix_in_samples, roll_out
 from tfsumm.model.noise import Noise
-from tfsumm.model.seam import Codec, Encoded, Network, Styled
+from tfsumm.model.seam.codec import Codec
+from tfsumm.model.seam.network import Network
+from tfsumm.model.seam.styled import Encoded, Styled
 from tfsumm.training.reward import rouge_reward
 
 Measures = dict[str, tf.Tensor]

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Self
 
 import tensorflow as tf
 
-from tfsumm.config import OptimizerOptions
 from tfsumm.model import roles
+from tfsumm.options.training import OptimizerOptions
 
 _BETA1, _BETA2 = 0.9, 0.99
 

@@ -8,20 +8,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tfsumm.config import DEFAULT_STEPS, PHASES
 from tfsumm.data.order import BatchOrder
 from tfsumm.data.prepared import PreparedExamples
 from tfsumm.model import roles
 from tfsumm.model.blueprint import Blueprint
+from tfsumm.model.families import family_of
+from tfsumm.options.train_config import TrainConfig
+from tfsumm.options.training import DEFAULT_STEPS, PHASES
 from tfsumm.storage.run_folder import Checkpoint
-from tfsumm.train_config import TrainConfig
 from tfsumm.training.objective import Objective, SelfCritic
 
 # A phase's place here seeds its batches and its noise, so a new phase goes last.
 _SEEDS = ("extract", "pretrain", "self_critic", "transfer", "coverage", "distill")
 _MOST_WARMUP_STEPS = 100
-_WIDTHS = 5  # padded article widths; XLA compiles attention once for each
-_T5_WIDTH_STEP = 4  # nothing is compiled, so it only lets summaries' lengths break ties
 
 
 @dataclass(frozen=True)
@@ -156,14 +155,14 @@ def plan(
     config: TrainConfig, examples: Mapping[str, PreparedExamples], blueprint: Blueprint
 ) -> list[Phase]:
     """The phases that have any steps, in order."""
-    run, model = config.run, blueprint.options
-    width_step = _T5_WIDTH_STEP if blueprint.pretrained else -(-model.max_enc_steps // _WIDTHS)
+    run, model, family = config.run, blueprint.options, family_of(blueprint)
+    width_step = family.width_step(blueprint)
     corpora = tuple(role for role in ("source", "target") if role in examples)
 
     def phase(name: str, recipe: _Recipe) -> Phase:
         size = config.optimizer.batch_size
         is_pretraining = name in ("extract", "pretrain") or (
-            name == "distill" and not blueprint.pretrained
+            name == "distill" and not family.is_pretrained
         )
         if not is_pretraining:
             size = config.optimizer.transfer_batch_size or size
@@ -177,7 +176,7 @@ def plan(
         epoch = math.ceil(len(examples[corpora[0]]) / size)
         if joint or name == "distill":
             epoch = lessons[0].order.steps_per_epoch
-        steps = _steps(config, name, epoch, blueprint)
+        steps = _steps(config, name, epoch, family.is_pretrained)
         watched = corpora if adapts else recipe.judged_on
         return Phase(
             name, steps, tuple(lessons), recipe.judged_on, watched, frozen, config, is_pretraining
@@ -229,11 +228,11 @@ def _recipes(config: TrainConfig, corpora: tuple[str, ...], extracts: bool) -> d
     return recipes
 
 
-def _steps(config: TrainConfig, name: str, steps_per_epoch: int, blueprint: Blueprint) -> int:
+def _steps(config: TrainConfig, name: str, steps_per_epoch: int, is_pretrained: bool) -> int:
     steps = getattr(config.schedule, f"{name}_steps")
     epochs = getattr(config.schedule, f"{name}_epochs", None)
     if name == "distill" and epochs is None:
-        epochs = 1 if blueprint.pretrained else 8
+        epochs = 1 if is_pretrained else 8
     if steps is None:
         return DEFAULT_STEPS[name] if epochs is None else math.ceil(epochs * steps_per_epoch)
     return steps

@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 
 from tfsumm import files
-from tfsumm.config import ModelOptions
 from tfsumm.data import prepared
 from tfsumm.data.prepared import PreparedExamples
 from tfsumm.data.rows import Row
@@ -19,12 +18,14 @@ from tfsumm.data.splits import Seen, Use, hashes_of
 from tfsumm.errors import UserError
 from tfsumm.model import networks
 from tfsumm.model.blueprint import Blueprint
-from tfsumm.options import show
+from tfsumm.model.families import family_of
+from tfsumm.options.declaration import show
+from tfsumm.options.model import ModelOptions
+from tfsumm.options.train_config import TrainConfig
 from tfsumm.storage import frozen, opening, seen, trained
 from tfsumm.storage.run_folder import INITIAL, RunFolder
 from tfsumm.storage.trained import Style, TrainedModel
 from tfsumm.text.vocabulary import Vocabulary, WordCounts, read_vocab_file
-from tfsumm.train_config import TrainConfig
 from tfsumm.training import sentence_scorer
 from tfsumm.training.corpora import RunCorpora, file_digests, input_files
 
@@ -151,7 +152,9 @@ def _starting_model(
             log.info("Continuing the style %s; another --target_style adds one", run.target_style)
         parent = parent.ready_to_learn(run.target_style)
     blueprint = Blueprint(options, vocabulary, pretrained)
-    weights = networks.starting_weights(blueprint, run, parent.weights if parent else None)
+    weights = family_of(blueprint).starting_weights(
+        blueprint, run, parent.weights if parent else None
+    )
     styles = dict(parent.styles) if parent else {}
     if run.starts_afresh:
         styles.pop("source", None)
@@ -188,9 +191,9 @@ def _prepare_style(
         style = before
     else:
         examples = PreparedExamples(folder.prepared / role)
-        most = (
-            _longest(examples, start.options) if start.pretrained else start.options.max_dec_steps
-        )
+        most = start.options.max_dec_steps
+        if start.family.is_pretrained:
+            most = _longest(examples, start.options)
         most = min(max(most, 2 * decode.min_dec_steps), start.options.max_dec_steps)
         style = Style(examples.facts["casing"], decode.min_dec_steps, most, decode.length_penalty)
     max_chars = before.max_chars if before else 0

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tfsumm.data.pipelines import without_autotuning
 from tfsumm.data.prepared import PreparedExamples
-from tfsumm.model.seam import Codec, Words
+from tfsumm.model.seam.codec import Codec, Words
 from tfsumm.text.vocabulary import UNK
 
 _MOST_COMMON, _SAMPLED_ROWS, _FEWEST_ROWS = 256, 2000, 5

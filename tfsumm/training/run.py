@@ -13,10 +13,10 @@ from typing import Any
 import tensorflow as tf
 
 from tfsumm import files
-from tfsumm.config import PHASES, RunOptions
 from tfsumm.decoding.summarizer import SummarizerPool
 from tfsumm.errors import TrainingError, UserError
 from tfsumm.model.roles import with_offsets
+from tfsumm.options.training import PHASES, RunOptions
 from tfsumm.serving import exporter
 from tfsumm.storage import arrays, seen
 from tfsumm.storage.run_folder import FINAL, Checkpoint, RunFolder, refuse_changed_lengths
@@ -67,8 +67,8 @@ def train(
     With `takes_recipe`, a new run has the flagfile of its starting model's network under `given`.
     """
     folder = RunFolder(RunOptions.pick(given).run_dir)
-    config = folder.config_for(given)
-    cluster = Cluster(config.operation.cpu_devices)
+    folder.config_for(given)  # a wrong flag is refused before the folder is touched
+    cluster = Cluster()
     with folder.locked() if cluster.is_chief else contextlib.nullcontext():
         try:
             if cluster.is_chief:

@@ -10,10 +10,11 @@ import tensorflow as tf
 
 from tfsumm.data.prepared import chunks
 from tfsumm.data.rows import Row
-from tfsumm.decoding import reading
+from tfsumm.decoding import selection
 from tfsumm.evaluation import metrics
 from tfsumm.model.blueprint import Blueprint
 from tfsumm.text import passages
+from tfsumm.text.tracing import traced
 
 MOST_PAIRS = 300
 _MOST_SENTENCES = 2000  # of one document; they are drawn evenly
@@ -23,12 +24,12 @@ _LEAST_GAIN = 0.02
 
 @functools.cache
 def _sentences() -> Callable[[tf.Tensor], passages.Sentences]:
-    return reading.traced(passages.sentences, tf.TensorSpec([], tf.string))
+    return traced(passages.sentences, tf.TensorSpec([], tf.string))
 
 
 def fit(rows: Iterable[Row]) -> tuple[float, ...]:
     """Ridge regression on how much of its reference each sentence holds, within its document."""
-    size = reading.SCORER_SIZE
+    size = selection.SCORER_SIZE
     squares, products = np.zeros((size, size)), np.zeros(size)
     for row in rows:
         found = _sentences()(tf.constant(row.article))
@@ -65,9 +66,11 @@ def _overlap(sentence: str, reference: str) -> float:
     return len(ours & theirs) ** 2 / max(len(ours) * len(theirs), 1)
 
 
-def _chosen(rows: Sequence[Row], blueprint: Blueprint, scorer: Sequence[float]) -> reading.Chosen:
+def _chosen(rows: Sequence[Row], blueprint: Blueprint, scorer: Sequence[float]) -> selection.Chosen:
     scorers = np.tile(np.array(scorer, np.float32), (len(rows), 1))
-    return reading.chooser(blueprint)(tf.constant([r.article for r in rows]), tf.constant(scorers))
+    return selection.chooser(blueprint)(
+        tf.constant([r.article for r in rows]), tf.constant(scorers)
+    )
 
 
 def as_read(rows: Iterable[Row], blueprint: Blueprint, scorer: Sequence[float]) -> Iterator[Row]:

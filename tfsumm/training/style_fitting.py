@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from tfsumm.decoding import risk
 from tfsumm.decoding.summarizer import SummarizerPool
 from tfsumm.evaluation import metrics
+from tfsumm.options.train_config import TrainConfig
 from tfsumm.storage.trained import Style, TrainedModel
-from tfsumm.train_config import TrainConfig
 from tfsumm.training import validation
 from tfsumm.training.preparation import Prepared
 from tfsumm.training.selection import selection_score
@@ -45,7 +45,7 @@ class StyleFitter:
             style, min_length=decode.min_dec_steps, length_penalty=decode.length_penalty
         )
         lengths = self.prepared.examples[role].index["summary"]
-        style = validation.tune_lengths(trials, untuned, lengths, bool(model.pretrained))
+        style = validation.tune_lengths(trials, untuned, lengths, model.family.is_pretrained)
         message = "%s style, on the %s: at least %d tokens, length penalty %.1f"
         log.info(message, trials.style, role, style.min_length, style.length_penalty)
         return style

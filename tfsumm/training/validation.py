@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from tfsumm.config import RunOptions
 from tfsumm.data.rows import Row
 from tfsumm.decoding.summarizer import Decoded, Summarizer
 from tfsumm.evaluation import metrics, scoring
 from tfsumm.model.roles import Weights
+from tfsumm.options.training import RunOptions
 from tfsumm.storage.trained import Style
 from tfsumm.training.board import Board
 from tfsumm.training.selection import KINDS, selection_score
@@ -90,7 +90,7 @@ def tune_lengths(
     """The minimum length and length penalty that score best with the text in shape.
 
     `lengths` are those of the training summaries, in tokens. With `trusts_start`, a `start` that is
-    in shape stays: a T5 ends where it should, and few rows would choose among the rest by luck.
+    in shape stays: a pre-trained network ends where it should, and few rows would choose by luck.
     """
 
     def excess(settings: Style) -> float:

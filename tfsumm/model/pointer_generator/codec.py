@@ -2,8 +2,8 @@
 
 import tensorflow as tf
 
-from tfsumm.config import ModelOptions
-from tfsumm.model.seam import Codec, Words, Written
+from tfsumm.model.seam.codec import Codec, Words, Written
+from tfsumm.options.model import ModelOptions
 from tfsumm.text import encoding, rendering, tokenizer
 from tfsumm.text.encoding import PUNCTUATION, Articles, Summaries, padded
 from tfsumm.text.tokenizer import Tokenizer, Tokens
@@ -35,7 +35,7 @@ class WordCodec(Codec):
         tokens = self._tokenizer.split(text, self._options.max_enc_steps)
         ids = encoding.with_own_ids(self._lookup(tokens.words), tokens.words, self.size)
         lengths = tf.maximum(tokens.words.row_lengths(), 1)
-        return Articles(ids, encoding.token_shapes(tokens), lengths), tokens
+        return Articles(ids, encoding.word_tags(tokens), lengths), tokens
 
     def summaries(
         self, text: tf.Tensor, articles: Articles, tokens: Tokens, casing: tf.Tensor
@@ -61,7 +61,7 @@ class WordCodec(Codec):
 
     def words(self, ids: tf.Tensor, articles: Articles) -> Words:
         known = ids < self.size
-        marks = tf.where(articles.shapes // 2 == PUNCTUATION, articles.ids, -1)
+        marks = tf.where(articles.kinds == PUNCTUATION, articles.ids, -1)
         copied_mark = tf.reduce_any(ids[..., None] == marks[:, None, None, :], axis=-1)
         listed = tf.gather(self._is_word, tf.where(known, ids, 0))
         return Words(ids, tf.where(known, listed, ~copied_mark))

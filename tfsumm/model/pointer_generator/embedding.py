@@ -44,4 +44,4 @@ class Embedding(NamedLayer):
         table = read(self.feature_table)
         shapes, places, counts = tf.split(table, [2 * SHAPE_COUNT, _PLACES, 2 * _COUNTS])
         by_place = tf.gather(places, tf.minimum(place, _PLACES - 1))
-        return tf.gather(shapes, articles.shapes) + tf.gather(counts, repeats) + by_place
+        return tf.gather(shapes, articles.tags) + tf.gather(counts, repeats) + by_place

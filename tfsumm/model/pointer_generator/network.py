@@ -4,7 +4,6 @@ from typing import Any, NamedTuple, Self
 
 import tensorflow as tf
 
-from tfsumm.config import ModelOptions
 from tfsumm.model import cues
 from tfsumm.model.arithmetic import Arithmetic
 from tfsumm.model.distribution import ArticleWords
@@ -18,7 +17,9 @@ from tfsumm.model.pointer_generator.encoder import Encoder
 from tfsumm.model.pointer_generator.output import Output
 from tfsumm.model.pointer_generator.unroll import unroll
 from tfsumm.model.pointer_generator.word_choice import Prediction, Unlisted, WordChoice
-from tfsumm.model.seam import Forced, Network, Next
+from tfsumm.model.seam.network import Network
+from tfsumm.model.seam.styled import Forced, Next
+from tfsumm.options.model import ModelOptions
 from tfsumm.text.encoding import Articles
 from tfsumm.text.vocabulary import START
 

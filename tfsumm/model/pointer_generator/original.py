@@ -7,9 +7,9 @@ import numpy as np
 import tensorflow as tf
 
 from tfsumm import files
-from tfsumm.config import ModelOptions
 from tfsumm.errors import UserError
 from tfsumm.model.roles import Weights
+from tfsumm.options.model import ModelOptions
 
 _DECODER = "decoder/attention_decoder/"
 _COPIED = {

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from tfsumm.config import ModelOptions, RunOptions
 from tfsumm.data.text_lines import lines
 from tfsumm.errors import UserError
 from tfsumm.model import roles
@@ -14,6 +13,8 @@ from tfsumm.model.blueprint import Blueprint
 from tfsumm.model.layer import own_randomness
 from tfsumm.model.pointer_generator.network import PointerGenerator
 from tfsumm.model.roles import Weights
+from tfsumm.options.model import ModelOptions
+from tfsumm.options.training import RunOptions
 from tfsumm.text.vocabulary import UNK, Vocabulary
 
 log = logging.getLogger(__name__)

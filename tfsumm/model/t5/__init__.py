@@ -1,1 +1,1 @@
-"""T5 (Raffel et al. 2020), frozen, with low-rank factors and a pointer that learn."""
+"""T5 and mT5: their configs, their weights' names and their SentencePiece tokenizer."""

@@ -1,0 +1,52 @@
+"""The second stage, and the only one that runs the network: each article's candidate summaries."""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from tfsumm.decoding.batch_search import search
+from tfsumm.decoding.beam import Hypotheses, Limits
+from tfsumm.decoding.budget import cut_to
+from tfsumm.decoding.request import Request
+from tfsumm.decoding.windows import Windows
+from tfsumm.model.arithmetic import wide
+from tfsumm.model.seam.codec import Codec, Written
+from tfsumm.model.seam.network import Network
+from tfsumm.options.model import DecodeOptions
+from tfsumm.text.encoding import characters
+
+
+class Candidates(NamedTuple):
+    """Every tensor starts [batch, candidates]. The likeliest come first."""
+
+    hypotheses: Hypotheses
+    written: Written
+
+
+def find(
+    network: Network,
+    codec: Codec,
+    options: DecodeOptions,
+    request: Request,
+    windows: Windows,
+    count: tf.Tensor,
+    limits_characters: bool,
+) -> Candidates:
+    """At most `count` for each article."""
+    articles, tokens, is_empty = windows.articles, windows.tokens, windows.is_empty
+    max_length = tf.where(is_empty, 1, request.max_length)
+    limits = Limits(request.min_length, max_length, request.length_penalty)
+    if limits_characters:
+        widths = wide(codec.widths(articles, tokens))
+        limits = limits._replace(max_chars=request.max_chars, widths=widths)
+    found = search(network, codec, articles, request.style, limits, options)
+    found = tf.nest.map_structure(lambda part: part[:, :count], found)
+    lengths = tf.where(is_empty[:, None], 0, found.lengths)
+    written = codec.write(found.ids, lengths, found.peaks, articles, tokens, request.casing)
+    cut = found.cut & ~is_empty[:, None]
+    if limits_characters:
+        most = request.max_chars[:, None] + tf.zeros_like(lengths)
+        over = (most > 0) & (characters(written.text) > most)
+        text = tf.where(over, cut_to(written.text, most), written.text)
+        written, cut = written._replace(text=text), cut | over
+    return Candidates(found._replace(lengths=lengths, cut=cut), written)

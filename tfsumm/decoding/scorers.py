@@ -1,0 +1,44 @@
+"""The third stage: what speaks against each candidate, and the one place that orders them by it."""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from tfsumm.decoding import risk
+from tfsumm.decoding.candidates import Candidates
+from tfsumm.decoding.request import Request
+from tfsumm.decoding.windows import Windows
+from tfsumm.text.spelling import unsupported
+
+
+class Scores(NamedTuple):
+    """Each starts [batch, candidates]."""
+
+    unsupported: tf.Tensor  # the names and numbers that the article lacks, with spaces between
+    signs: tf.Tensor  # [batch, candidates, signs]; what `risk` is made from
+    risk: tf.Tensor
+
+
+def score(candidates: Candidates, windows: Windows, request: Request) -> Scores:
+    found, written = candidates
+    lacking = unsupported(written.spelled, windows.tokens.text, request.casing)
+    signs = risk.signs(found, windows.articles)
+    risks = risk.risk(signs, found.cut | (lacking != ""), request.risk_weights)
+    return Scores(tf.strings.strip(lacking), signs, tf.where(found.lengths > 0, risks, 1.0))
+
+
+def best(
+    candidates: Candidates, scores: Scores, count: tf.Tensor, prefer_supported: bool
+) -> tuple[Candidates, Scores]:
+    """The `count` least faulty. Among equals, the likelier stays first."""
+    found = candidates.hypotheses
+    gravest_first = [found.scores == float("-inf"), found.cut]
+    gravest_first += [scores.unsupported != ""] * prefer_supported
+    demerit = tf.zeros_like(found.lengths)
+    for fault in gravest_first:
+        demerit = 2 * demerit + tf.cast(fault, tf.int32)
+    size = tf.shape(demerit)[1]
+    order = tf.math.top_k(-(demerit * size + tf.range(size)), count).indices
+    return tf.nest.map_structure(
+        lambda part: tf.gather(part, order, batch_dims=1), (candidates, scores)
+    )

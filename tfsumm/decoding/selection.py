@@ -1,0 +1,72 @@
+"""Putting the best sentences of a document that is too long in its place. In graph."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from tfsumm.model import networks
+from tfsumm.model.blueprint import Blueprint
+from tfsumm.text import passages
+from tfsumm.text.tokenizer import bytes_read
+from tfsumm.text.tracing import traced
+
+SCORER_SIZE = passages.TRAITS + passages.CUES
+
+
+class Chosen(NamedTuple):
+    """Each starts [batch]. The last two are those of a `Passage`, padded."""
+
+    text: tf.Tensor  # what the codec is given
+    room: tf.Tensor  # the bytes that the codec takes of the document, or 0 if it all fits
+    share: tf.Tensor  # of the document's bytes
+    starts: tf.Tensor
+    skipped: tf.Tensor
+
+    def in_document(self, offsets: tf.Tensor, starts: tf.Tensor) -> tf.Tensor:
+        """`offsets` [batch, hypotheses, steps] of tokens that have those `starts` in `text`."""
+        passed = tf.cast(starts[..., None] >= self.starts[:, None, None], tf.int32)
+        sentence = tf.reduce_sum(passed, axis=3) - 1
+        return offsets + tf.gather(self.skipped, sentence, batch_dims=1)
+
+    def located(self, found: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        """The outputs of summarizing `text`, with their spans and share those of the document."""
+        starts, real = found["span_start"], found["span_end"] > 0
+        spans = {
+            key: tf.where(real, self.in_document(found[key], starts), 0)
+            for key in ("span_start", "span_end")
+        }
+        return found | spans | {"read_share": found["read_share"] * self.share[:, None]}
+
+
+@functools.lru_cache(maxsize=4)
+def chooser(blueprint: Blueprint) -> Callable[[tf.Tensor, tf.Tensor], Chosen]:
+    """From documents [batch] and scorers [batch, SCORER_SIZE]. A scorer of zeros truncates."""
+    codec, most = networks.codec_for(blueprint), blueprint.options.max_enc_steps
+
+    def filled(values: Any, filler: int) -> tf.Tensor:
+        return tf.pad(values, [[0, most - tf.size(values)]], constant_values=filler)
+
+    def one(row: tuple[tf.Tensor, ...]) -> tuple[tf.Tensor, ...]:
+        document, scorer, room = row
+        text, starts, skipped = tf.cond(
+            (room > 0) & tf.reduce_any(scorer != 0),
+            lambda: passages.passage(document, scorer, room, most),
+            lambda: passages.Passage(document, tf.zeros([1], tf.int32), tf.zeros([1], tf.int32)),
+        )
+        return text, filled(starts, tf.int32.max), filled(skipped, 0)
+
+    def choose(documents: tf.Tensor, scorers: tf.Tensor) -> Chosen:
+        ends, is_long = bytes_read(documents, codec.articles(documents)[1])
+        room, numbers = tf.where(is_long, ends, 0), tf.TensorSpec([most], tf.int32)
+        text, starts, skipped = tf.map_fn(
+            one,
+            (documents, scorers, room),
+            parallel_iterations=1,
+            fn_output_signature=(tf.TensorSpec([], tf.string), numbers, numbers),
+        )
+        kept, whole = (tf.maximum(tf.strings.length(each), 1) for each in (text, documents))
+        return Chosen(text, room, tf.cast(kept / whole, tf.float32), starts, skipped)
+
+    return traced(choose, tf.TensorSpec([None], tf.string), tf.TensorSpec([None, SCORER_SIZE]))

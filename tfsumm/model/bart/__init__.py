@@ -1,0 +1,1 @@
+"""BART: its config, its weights' names and its byte-level tokenizer."""

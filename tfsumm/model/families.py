@@ -1,0 +1,38 @@
+"""The families that tfsumm has. A new one is listed here, and joins tests/test_contract.py."""
+
+import json
+
+from tfsumm.errors import UserError
+from tfsumm.model.bart.family import BartFamily
+from tfsumm.model.blueprint import Blueprint
+from tfsumm.model.family import Family
+from tfsumm.model.pointer_generator.family import PointerGeneratorFamily
+from tfsumm.model.pretrained import CONFIG_FILE, CheckpointFiles
+from tfsumm.model.t5.family import MT5Family, T5Family
+from tfsumm.model.transformer.family import Opened, TransformerFamily
+
+FROM_NOTHING: Family = PointerGeneratorFamily()  # what a run with no --init_from trains
+PRETRAINED: dict[str, TransformerFamily] = {
+    family.model_type: family for family in (T5Family(), MT5Family(), BartFamily())
+}
+EXAMPLE = "hf:google/flan-t5-base"
+
+
+def family_of(blueprint: Blueprint) -> Family:
+    return (
+        PRETRAINED[blueprint.pretrained.spec.model_type] if blueprint.pretrained else FROM_NOTHING
+    )
+
+
+def open_checkpoint(files: CheckpointFiles) -> Opened:
+    try:
+        config = json.loads(files.needed(CONFIG_FILE).read_bytes())
+        kind = str(config.get("model_type"))
+    except (json.JSONDecodeError, UnicodeError, AttributeError) as error:
+        raise UserError(f"{files.name}: {CONFIG_FILE} is not a JSON object ({error})") from None
+    if kind not in PRETRAINED:
+        raise UserError(
+            f"{files.name} is a model of type {kind}; tfsumm reads {', '.join(PRETRAINED)}, "
+            f"such as {EXAMPLE}"
+        )
+    return PRETRAINED[kind].open(files, config)

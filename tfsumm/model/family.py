@@ -1,0 +1,72 @@
+"""A family of networks: all that the rest of tfsumm may know of one. It needs no TensorFlow."""
+
+import abc
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from tfsumm.errors import UserError
+from tfsumm.model.blueprint import Blueprint
+from tfsumm.model.roles import Weights
+from tfsumm.options.declaration import show
+from tfsumm.options.model import LengthOptions
+from tfsumm.options.training import OptimizerOptions, RunOptions
+
+if TYPE_CHECKING:
+    from tfsumm.model.arithmetic import Arithmetic
+    from tfsumm.model.seam.codec import Codec
+    from tfsumm.model.seam.network import Network
+
+
+class Family(abc.ABC):
+    model_type: str  # as a checkpoint's config.json and `describe` name it
+    title: str  # as it stands in a sentence
+    is_pretrained: bool  # it starts from a checkpoint, and never from nothing
+    refused_flags: Mapping[str, str]  # those that it has no use for, each with the reason
+    layers: tuple[str, ...]  # the names that --freeze takes
+    search_batch: int  # articles that are searched together, unless a flag says otherwise
+
+    def refuse_flags(self, given: Mapping[str, Any], blueprint: Blueprint | None = None) -> None:
+        """Refuses a flag that the network would ignore."""
+        for name, value in given.items():
+            if value and name in self.refused_flags:
+                reason = self.refused_flags[name]
+                raise UserError(f"{show(name, value)} cannot apply to {self.title}: {reason}")
+        for name, value in LengthOptions.only(given).items():
+            if blueprint and value > (most := self.most_tokens(blueprint)):
+                raise UserError(f"{show(name, value)}: this checkpoint has positions for {most}")
+        if unknown := set(OptimizerOptions.pick(given).freeze) - set(self.layers):
+            raise UserError(
+                f"--freeze={min(unknown)}: {self.title}'s layers are {', '.join(self.layers)}"
+            )
+
+    def most_tokens(self, blueprint: Blueprint) -> int:
+        """The most that the network can read at once, or write."""
+        return 2**31 - 1
+
+    @abc.abstractmethod
+    def recipe(self, blueprint: Blueprint) -> str:
+        """The shipped flagfile that adapts this network to a target."""
+
+    @abc.abstractmethod
+    def width_step(self, blueprint: Blueprint) -> int:
+        """A training batch's articles are padded to a multiple of this."""
+
+    @abc.abstractmethod
+    def codec(self, blueprint: Blueprint) -> "Codec": ...
+
+    @abc.abstractmethod
+    def network(
+        self,
+        blueprint: Blueprint,
+        codec: "Codec",
+        arithmetic: "Arithmetic | None",
+        offsets: bool,
+        earlier: tuple[str, ...],
+    ) -> "Network":
+        """A new network. `offsets` and `earlier` are as `Network.build_layers` takes them."""
+
+    @abc.abstractmethod
+    def starting_weights(
+        self, blueprint: Blueprint, run: RunOptions, parent: Weights | None
+    ) -> Weights:
+        """The weights that a run starts from: new ones, or the `parent`'s with room for more."""

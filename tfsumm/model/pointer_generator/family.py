@@ -1,0 +1,42 @@
+"""The papers' LSTM, as a family."""
+
+from types import MappingProxyType
+from typing import Any
+
+from tfsumm.model.blueprint import Blueprint
+from tfsumm.model.family import Family
+from tfsumm.model.roles import Weights
+from tfsumm.options.training import LAYERS, RunOptions
+
+_WIDTHS = 5  # padded article widths; XLA compiles attention once for each
+
+
+class PointerGeneratorFamily(Family):
+    model_type, title, is_pretrained = "pointer_generator", "the LSTM", False
+    refused_flags = MappingProxyType({"rank": "it has no adapters"})
+    layers, search_batch = LAYERS, 32
+
+    def recipe(self, blueprint: Blueprint) -> str:
+        return "few_shot.cfg"
+
+    def width_step(self, blueprint: Blueprint) -> int:
+        return -(-blueprint.options.max_enc_steps // _WIDTHS)
+
+    def codec(self, blueprint: Blueprint) -> Any:
+        from tfsumm.model.pointer_generator.codec import WordCodec
+
+        return WordCodec(blueprint.vocabulary, blueprint.options)
+
+    def network(
+        self, blueprint: Blueprint, codec: Any, arithmetic: Any, offsets: bool, earlier: tuple
+    ) -> Any:
+        from tfsumm.model.pointer_generator.network import PointerGenerator
+
+        return PointerGenerator(blueprint.options, arithmetic, offsets, earlier)
+
+    def starting_weights(
+        self, blueprint: Blueprint, run: RunOptions, parent: Weights | None
+    ) -> Weights:
+        from tfsumm.model.pointer_generator.starting_weights import for_run
+
+        return for_run(blueprint, run, parent)

@@ -1,0 +1,79 @@
+"""What turns text into a network's ids, and ids back into text."""
+
+import abc
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from tfsumm.text.encoding import Articles, Summaries
+from tfsumm.text.tokenizer import Tokens
+from tfsumm.text.vocabulary import PAD, START, UNK
+
+
+class Written(NamedTuple):
+    text: tf.Tensor  # [batch, hypotheses]; in the style's casing, one sentence a line
+    tokens: tf.Tensor  # [batch, hypotheses, steps]
+    spelled: tf.Tensor  # [batch, hypotheses]; before the casing, so a capital marks a name
+
+
+class Words(NamedTuple):
+    """Summaries as the reward sees them. Both are [batch, hypotheses, places]."""
+
+    keys: tf.Tensor  # equal for the same word in any letter case; UNK matches nothing
+    is_word: tf.Tensor  # false for punctuation, STOP and padding
+
+
+class Codec(tf.Module, abc.ABC):
+    """Text to ids and back, in graph. `casing` is [batch], each an index into CASINGS."""
+
+    size: int
+    full_stop: int  # its id, or UNK
+    listed: frozenset[str]  # the vocabulary's tokens, in lower case
+    never_written: tuple[int, ...] = (UNK, PAD, START)  # search bans these ids
+
+    @abc.abstractmethod
+    def articles(self, text: tf.Tensor) -> tuple[Articles, Tokens]:
+        """Encodes `text` [batch]. An empty article becomes one PAD."""
+
+    @abc.abstractmethod
+    def summaries(
+        self, text: tf.Tensor, articles: Articles, tokens: Tokens, casing: tf.Tensor
+    ) -> Summaries:
+        """Encodes each summary of `text` [batch] with its own article's unknown words."""
+
+    @abc.abstractmethod
+    def write(
+        self,
+        ids: tf.Tensor,
+        lengths: tf.Tensor,
+        peaks: tf.Tensor,
+        articles: Articles,
+        tokens: Tokens,
+        casing: tf.Tensor,
+    ) -> Written:
+        """Writes out the first `lengths` [batch, hypotheses] of `ids` [batch, hypotheses, steps].
+
+        `peaks` are the article positions that each id attended to most.
+        """
+
+    @abc.abstractmethod
+    def words(self, ids: tf.Tensor, articles: Articles) -> Words:
+        """The words of `ids` [batch, hypotheses, steps]."""
+
+    def reference_words(self, summaries: Summaries, articles: Articles) -> Words:
+        """The words of each article's reference, as its one hypothesis."""
+        return self.words(summaries.ids[:, None], articles)
+
+    @abc.abstractmethod
+    def widths(self, articles: Articles, tokens: Tokens) -> tf.Tensor:
+        """[batch, size + positions]: the characters that each id adds, a space before it included.
+
+        Spacing depends on the neighbours too, so this is close and not exact.
+        """
+
+    @abc.abstractmethod
+    def word_history(self, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """For blocking repeats: each word of `ids` as a key, and as the id that starts it.
+
+        All are [batch, hypotheses, steps]. The last word comes last, and -1 fills the front.
+        """

@@ -1,0 +1,108 @@
+"""The base of every network: its named weights, and each style's own."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tfsumm.model import roles
+from tfsumm.model.arithmetic import Arithmetic
+from tfsumm.model.layer import NamedLayer, read
+from tfsumm.model.roles import Role, Weights
+from tfsumm.model.seam.styled import Styled
+from tfsumm.options.model import ModelOptions
+
+
+class StyleWeights(NamedLayer):
+    """The styles' own weights that no other layer holds. `Network.style_scope` applies them."""
+
+    def build(self, shapes: Any) -> None:
+        """`shapes` maps each weight's name to its shape."""
+        for name, shape in shapes.items():
+            self.weight(name, *shape, initializer="zeros")
+
+
+class Network(keras.Model):
+    """Calling it encodes articles. `in_style` gives all the rest."""
+
+    # Until its phase, the coverage weight is zero and its arithmetic is skipped.
+    use_coverage = False
+    searches_halves = False  # whether it pays to search a batch as two, side by side
+    offsets: StyleWeights | None = None
+
+    def __init__(
+        self, options: ModelOptions, arithmetic: Arithmetic | None = None, **kwargs: Any
+    ) -> None:
+        super().__init__(autocast=False, **kwargs)
+        self.options, self.arithmetic = options, arithmetic or Arithmetic()
+
+    def in_style(self, style: str | tf.Tensor, shortlist: int = 0) -> Styled:
+        """The network for the style of that name. It reads the weights, so call it before a loop.
+
+        With no offsets, `style` may hold a name for each article. A `shortlist` limits `step` to
+        that many frequent words and the article's own.
+        """
+        raise NotImplementedError
+
+    def build_layers(self, offsets: bool, earlier: tuple[str, ...]) -> None:
+        """Makes every weight, as a constructor's last act. No size depends on the input.
+
+        `earlier` are the earlier styles, as `roles.earlier_styles` gives them.
+        """
+        for layer in self.layers:
+            layer.build(None)
+        self._earlier = earlier
+        if offsets:
+            own = {roles.OFFSET + n: w.shape for n, w in self._in_role(Role.SHARED).items()}
+            vectors = {n: w.shape for n, w in self._in_role(Role.STYLE_VECTOR).items()}
+            others = {p + name: shape for p in earlier for name, shape in (own | vectors).items()}
+            self.offsets = StyleWeights(self.options, name="target_offsets")
+            self.offsets.build(own | others)
+        self.built = True
+
+    def style_scope(self, style: str | tf.Tensor) -> keras.StatelessScope:
+        """Within it, each shared weight and style vector reads as that style has it."""
+        named, mapping = self._named_weights(), []
+        prefixes = {"target": ""} | {prefix: prefix for prefix in self._earlier}
+        gains = {
+            prefix: tf.cast(style == name, tf.float32)
+            for name, prefix in prefixes.items()
+            if tf.is_tensor(style) or style == name
+        }
+
+        def own(name: str) -> tf.Tensor:
+            return tf.add_n([gain * read(named[prefix + name]) for prefix, gain in gains.items()])
+
+        if self.offsets is not None and gains:
+            shared, vectors = self._in_role(Role.SHARED), self._in_role(Role.STYLE_VECTOR)
+            mapping += [(w, read(w) + own(roles.OFFSET + name)) for name, w in shared.items()]
+            mapping += [(w, own(name)) for name, w in vectors.items() if self._earlier]
+        return keras.StatelessScope(mapping, initialize_variables=False)
+
+    def _in_role(self, role: Role) -> dict[str, keras.Variable]:
+        return {n: w for n, w in self._named_weights().items() if roles.role_of(n) is role}
+
+    def _named_weights(self) -> dict[str, keras.Variable]:
+        named = (item for layer in self.layers for item in layer.named_weights().items())
+        return dict(sorted(named))
+
+    def named_variables(self, frozen: bool = False) -> dict[str, tf.Variable]:
+        """The learned variables, or the frozen ones. `roles.role_of` gives each one's role.
+
+        They are TensorFlow's own, as its checkpoints and its C++ loader both mislay Keras's.
+        """
+        return {
+            name: weight.value
+            for name, weight in self._named_weights().items()
+            if (roles.role_of(name) is Role.FROZEN) == frozen
+        }
+
+    def read_weights(self) -> Weights:
+        return {name: variable.numpy() for name, variable in self.named_variables().items()}
+
+    def assign_weights(self, weights: Mapping[str, np.ndarray]) -> None:
+        """A checkpoint that has learned nothing has no `weights`, and nothing is assigned."""
+        for name, variable in self.named_variables().items() if weights else ():
+            variable.assign(weights[name])

@@ -1,0 +1,76 @@
+"""What a network in one style computes: teacher forcing, and one step of decoding."""
+
+from typing import Any, NamedTuple, Protocol
+
+import tensorflow as tf
+
+from tfsumm.model.noise import Noise
+from tfsumm.text.encoding import Articles
+
+Encoded = Any  # a nest of tensors, each [batch, ...]; an article's hypotheses share it
+State = Any  # a nest of tensors, each [rows, ...]; search reorders it by row
+
+
+class Next(Protocol):
+    """The distribution of each hypothesis's next id."""
+
+    @property
+    def peak(self) -> tf.Tensor:
+        """[batch, hypotheses]: the article position attended to most."""
+
+    @property
+    def p_gen(self) -> tf.Tensor:
+        """[batch, hypotheses]"""
+
+    def of_first(self) -> "Next":
+        """That of each article's first hypothesis alone."""
+
+    def best(self, count: int, banned: tf.Tensor | None = None) -> tuple[tf.Tensor, tf.Tensor]:
+        """The `count` most probable ids' probabilities, and those ids: [batch, hypotheses, count].
+
+        `banned` [bans, 3] lists (article, hypothesis, id). A result with probability 0 is void.
+        """
+
+    def probability(self, listed: int) -> tf.Tensor:
+        """[batch, hypotheses]: that of one of the vocabulary's ids."""
+
+    def sample(self, uniform: tf.Tensor) -> tf.Tensor:
+        """Draws ids [batch, hypotheses], using `uniform` [batch, hypotheses, 3]."""
+
+
+class Forced(NamedTuple):
+    """Teacher forcing's results. Those with no comment are [batch, hypotheses, steps]."""
+
+    likelihood: tf.Tensor  # []; sum(weights * log_probs), which carries their gradient
+    log_probs: tf.Tensor  # 0 where the weight is 0
+    p_gen: tf.Tensor
+    attention: tf.Tensor  # [batch, hypotheses, steps, positions]
+
+    def coverage_loss(self) -> tf.Tensor:
+        """Each step's sum_i min(attention_i, coverage_i)."""
+        coverage = tf.cumsum(self.attention, axis=2, exclusive=True)
+        return tf.reduce_sum(tf.minimum(self.attention, coverage), axis=3)
+
+
+class Styled(Protocol):
+    """A network in one style. `noise` turns dropout on."""
+
+    def encode(self, articles: Articles, noise: Noise | None = None) -> Encoded: ...
+
+    def force(
+        self,
+        encoded: Encoded,
+        ids: tf.Tensor,
+        weights: tf.Tensor,
+        fed: tf.Tensor | None = None,
+        noise: Noise | None = None,
+    ) -> Forced:
+        """Predicts each of `ids` from those of `fed` (by default, `ids`) that come before it.
+
+        They and `weights` are [batch, hypotheses, steps].
+        """
+
+    def start(self, encoded: Encoded, hypotheses: int) -> State: ...
+
+    def step(self, encoded: Encoded, state: State, previous: tf.Tensor) -> tuple[State, Next]:
+        """One step from the `previous` ids [batch, hypotheses]."""

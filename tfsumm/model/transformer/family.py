@@ -1,0 +1,250 @@
+"""What the pre-trained families share: opening a checkpoint, and writing one with a style in it."""
+
+import abc
+import hashlib
+import json
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfsumm.errors import UserError
+from tfsumm.model.blueprint import Blueprint
+from tfsumm.model.family import Family
+from tfsumm.model.pretrained import CONFIG_FILE, CheckpointFiles, Pretrained
+from tfsumm.model.roles import Weights
+from tfsumm.model.transformer import tensors
+from tfsumm.model.transformer.spec import Spec
+from tfsumm.model.transformer.tensors import OUTPUT, TABLE, Origin, Tensors
+from tfsumm.options.model import DecodeOptions, ModelOptions
+from tfsumm.options.training import RunOptions
+
+GENERATION_FILE = "generation_config.json"
+HEAD, _OUTPUT_BIAS = "lm_head.weight", "final_logits_bias"
+NOT_FOR_ANY = {
+    **dict.fromkeys(
+        ("vocab_size", "emb_dim", "hidden_dim", "attention_dim", "tie_embeddings", "initializer"),
+        "its sizes and weights are the checkpoint's",
+    ),
+    **dict.fromkeys(("tokenizer", "word_features"), "it reads and writes its own pieces"),
+    **dict.fromkeys(("vocab_path", "extend_vocab", "embeddings_path"), "its vocabulary is fixed"),
+    **dict.fromkeys(("style_vector", "style_lr_scale"), "its styles differ in their adapters"),
+    **dict.fromkeys(
+        ("extracts", "extract_steps", "extract_sentences", "pretrain_steps", "pretrain_epochs"),
+        "it is pre-trained already",
+    ),
+    "lr": "it is pre-trained already; use --transfer_lr",
+    "eval_every": "it is pre-trained already; use --transfer_eval_every",
+}
+_NOT_PORTED = dict.fromkeys(
+    ("copy_cues", "coverage", "coverage_steps", "coverage_epochs"),
+    "copy cues and coverage add nothing to a pre-trained network",
+)
+_USUAL_ARTICLE, _USUAL_SUMMARY = 400, 128  # pieces
+_MOST_SPARE_ROWS = 256  # an embedding is padded, and may have rows for masks
+_ENDINGS = (
+    6  # a pre-trained network is so sure of what it copies that searching on favours extracts
+)
+
+
+class Opened(NamedTuple):
+    """A checkpoint, with the settings that it has until it is trained."""
+
+    pretrained: Pretrained
+    options: ModelOptions
+    decode: DecodeOptions
+    min_length: int
+    max_length: int
+    length_penalty: float
+
+
+class Vocabulary(NamedTuple):
+    """What a tokenizer's files say, to be held against the config."""
+
+    size: int
+    unknown_id: int
+    end_id: int | None
+
+
+class TransformerFamily(Family):
+    is_pretrained = True
+    refused_flags: Mapping[str, str] = MappingProxyType(NOT_FOR_ANY | _NOT_PORTED)
+    layers = ("embedding", "encoder", "decoder", "attention")
+    search_batch = 16  # it sets the peak memory of a whole run
+    tokenizer_class: str  # as transformers names it
+    tokenizer_files: tuple[tuple[str, ...], ...]  # the sets of files of which one is needed
+
+    @abc.abstractmethod
+    def read_spec(self, config: dict[str, Any], unknown_id: int) -> Spec:
+        """`config` holds the checkpoint's generation settings too."""
+
+    @abc.abstractmethod
+    def write_config(self, spec: Spec, feed_widths: list[int], is_tied: bool) -> dict[str, Any]:
+        """The config that `read_spec` makes `spec` of, but for the special ids and the prefix."""
+
+    @abc.abstractmethod
+    def layer_origins(self, spec: Spec, config: dict[str, Any]) -> dict[str, Origin]:
+        """Those of every weight but the embedding and the output's."""
+
+    @abc.abstractmethod
+    def read_vocabulary(self, name: str, tokenizer: Mapping[str, bytes]) -> Vocabulary:
+        """Refuses a tokenizer that the codec would not equal."""
+
+    def saved_name(self, name: str) -> str:
+        """A tensor's name in a checkpoint that has a head."""
+        return name
+
+    def open(self, files: CheckpointFiles, config: dict[str, Any]) -> Opened:
+        if "quantization_config" in config:
+            raise tensors.quantized(files.name, "it has a quantization_config")
+        tokenizer = self._tokenizer(files)  # every small file comes before the large download
+        vocabulary = self.read_vocabulary(files.name, tokenizer)
+        try:
+            generation = files.find(GENERATION_FILE)
+            stated = json.loads(generation.read_bytes()) if generation else {}
+            config = {k: v for k, v in (*config.items(), *stated.items()) if v is not None}
+            spec = self.read_spec(config, vocabulary.unknown_id)
+            _refuse_other_tokenizer(files.name, spec, vocabulary)
+            origins, settings = self.layer_origins(spec, config), self._settings(spec, config)
+        except UserError:
+            raise
+        except (KeyError, TypeError, ValueError, AttributeError, ZeroDivisionError) as error:
+            message = f"{files.name}: {CONFIG_FILE} is not that of {self.title} ({error!r})"
+            raise UserError(message) from None
+
+        stored = Tensors(files)
+        table = stored.embedding()
+        # The tensors say whether the output is tied, unless the config says that it is not.
+        has_head = HEAD in stored.shapes or config.get("tie_word_embeddings") is False
+        origins |= _vocabulary_origins(spec, table, HEAD if has_head else table, stored.shapes)
+        stored.refuse_disagreement(origins, self.is_layer_tensor)
+        digest = hashlib.sha256(
+            b"".join([stored.digest(), *tokenizer.values(), repr(spec).encode()])
+        )
+        weights = stored.weights(origins, spec)
+        return Opened(
+            Pretrained(digest.hexdigest(), files.name, spec, tokenizer, weights), *settings
+        )
+
+    @abc.abstractmethod
+    def is_layer_tensor(self, name: str) -> bool: ...
+
+    def _tokenizer(self, files: CheckpointFiles) -> dict[str, bytes]:
+        paths = {name: files.find(name) for names in self.tokenizer_files for name in names}
+        if not any(all(map(paths.get, names)) for names in self.tokenizer_files):
+            raise files.lacks(", nor ".join(" and ".join(names) for names in self.tokenizer_files))
+        return {name: path.read_bytes() for name, path in paths.items() if path}
+
+    def _settings(self, spec: Spec, config: dict[str, Any]) -> tuple[Any, ...]:
+        """A checkpoint that summarizes already has the search that `generate` would use for it."""
+        lead = 1 + (spec.forced_id is not None)  # transformers counts the decoder's first inputs
+        most = config.get("max_new_tokens", config.get("max_length", _USUAL_SUMMARY + lead) - lead)
+        least = config.get("min_new_tokens", config.get("min_length", 0) - lead)
+        most = min(most, spec.positions - lead) if spec.positions else most
+        usual = DecodeOptions(prefer_supported=True, stop_after=_ENDINGS)
+        beam = config.get("num_beams", usual.beam_size)
+        decode = DecodeOptions(
+            beam,
+            stop_after=beam if config.get("early_stopping") is True else usual.stop_after,
+            block_ngram=config.get("no_repeat_ngram_size", usual.block_ngram),
+            prefer_supported=True,
+        )
+        options = ModelOptions(
+            max_enc_steps=spec.positions - 2 if spec.positions else _USUAL_ARTICLE,
+            max_dec_steps=most,
+            copy_cues=False,
+            coverage="coverage" not in self.refused_flags,
+        )
+        least = max(least, decode.min_dec_steps)
+        return options, decode, least, most, float(config.get("length_penalty", 1))
+
+    def most_tokens(self, blueprint: Blueprint) -> int:
+        positions = blueprint.pretrained.spec.positions if blueprint.pretrained else 0
+        return positions - 2 if positions else super().most_tokens(blueprint)
+
+    def width_step(self, blueprint: Blueprint) -> int:
+        return 4  # nothing is compiled, so it only lets summaries' lengths break ties
+
+    def network(
+        self, blueprint: Blueprint, codec: Any, arithmetic: Any, offsets: bool, earlier: tuple
+    ) -> Any:
+        from tfsumm.model.transformer.network import PointerTransformer
+
+        return PointerTransformer(blueprint, codec, arithmetic, offsets, earlier)
+
+    def starting_weights(
+        self, blueprint: Blueprint, run: RunOptions, parent: Weights | None
+    ) -> Weights:
+        from tfsumm.model.networks import network_for
+
+        return network_for(blueprint, {}, seed=run.seed).read_weights() | (parent or {})
+
+    def as_checkpoint(
+        self, pretrained: Pretrained, learned: Weights
+    ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """The config and the tensors of the checkpoint, with one style's adapters merged in."""
+        spec, load = pretrained.spec, pretrained.weights
+        feed_widths = [
+            len(load[f"{stack}/0/feed/out/kernel"]()) for stack in ("encoder", "decoder")
+        ]
+        is_tied = np.array_equal(load[TABLE](), load[OUTPUT]().T)
+        config = self.write_config(spec, feed_widths, is_tied) | {
+            "model_type": self.model_type,
+            "is_encoder_decoder": True,
+            "pad_token_id": spec.pad_id,
+            "eos_token_id": spec.end_id,
+            "decoder_start_token_id": spec.start_id,
+            "task_specific_params": {"summarization": {"prefix": spec.prefix}},
+        }
+        present = {_OUTPUT_BIAS} if tensors.OUTPUT_BIAS in load else set()
+        origins = self.layer_origins(spec, config)
+        origins |= _vocabulary_origins(spec, "shared.weight", HEAD, present)
+        if is_tied and config["tie_word_embeddings"]:
+            del origins[OUTPUT]
+        merged: dict[str, np.ndarray] = {}
+        for name, origin in origins.items():
+            values, place = load[name](), name.removesuffix("kernel")
+            if f"{place}down" in learned:
+                values = values + _adapter_product(learned[f"{place}down"], learned[f"{place}up"])
+            merged |= tensors.as_tensors(name, values, origin, spec)
+        return config, {self.saved_name(name): values for name, values in merged.items()}
+
+    def without_pointer(self, weights: Weights) -> Weights:
+        """`weights` with all but the adapters at zero, which is all that a checkpoint can hold."""
+        return {
+            n: w if n.endswith(("/down", "/up")) else np.zeros_like(w) for n, w in weights.items()
+        }
+
+
+def only_id(ids: int | list[int]) -> int:
+    """A generation config may list its end id."""
+    (only,) = ids if isinstance(ids, list) else [ids]
+    return only
+
+
+def _vocabulary_origins(spec: Spec, table: str, head: str, present: Any) -> dict[str, Origin]:
+    # Tied weights are held twice: a product with the table as it lies takes twice as long.
+    shape = (spec.pieces, spec.width)
+    origins = {TABLE: Origin([table], shape), OUTPUT: Origin([head], shape)}
+    if _OUTPUT_BIAS in present:
+        origins[tensors.OUTPUT_BIAS] = Origin([_OUTPUT_BIAS], (1, spec.pieces))
+    return origins
+
+
+def _adapter_product(down: np.ndarray, up: np.ndarray) -> np.ndarray:
+    """What `layers.AdaptedDense` adds to its kernel."""
+    count = down.shape[1] // len(up)
+    pairs = zip(np.split(down, count, axis=1), np.split(up, count, axis=1), strict=True)
+    return np.concatenate([own_down @ own_up for own_down, own_up in pairs], axis=1)
+
+
+def _refuse_other_tokenizer(name: str, spec: Spec, vocabulary: Vocabulary) -> None:
+    other = f"{name}: the tokenizer is not this model's"
+    if not 0 <= spec.pieces - vocabulary.size <= _MOST_SPARE_ROWS:
+        raise UserError(f"{other}: it has {vocabulary.size} pieces, and the model {spec.pieces}")
+    if vocabulary.end_id not in (None, spec.end_id):
+        raise UserError(f"{other}: it ends a text with {vocabulary.end_id}, and not {spec.end_id}")
+    special = (spec.unknown_id, spec.pad_id, spec.end_id)
+    if len(set(special)) < 3 or not all(0 <= n < spec.pieces for n in (*special, spec.start_id)):
+        raise UserError(f"{name}: its unknown, padding and end ids are {special}, and must differ")

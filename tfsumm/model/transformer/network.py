@@ -1,0 +1,199 @@
+"""The whole network."""
+
+import dataclasses
+import functools
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import keras
+import tensorflow as tf
+
+from tfsumm.model import cues
+from tfsumm.model.arithmetic import Arithmetic
+from tfsumm.model.blueprint import Blueprint
+from tfsumm.model.loops import scan
+from tfsumm.model.noise import Noise
+from tfsumm.model.pretrained import Pretrained
+from tfsumm.model.roles import Role
+from tfsumm.model.seam.network import Network
+from tfsumm.model.seam.styled import Forced, Next
+from tfsumm.model.transformer.codec import PieceCodec
+from tfsumm.model.transformer.layers import MASKED, KeyValues, LayerConfig
+from tfsumm.model.transformer.pointer import Pointer, Targets
+from tfsumm.model.transformer.stacks import Decoder, Embedding, Encoder
+from tfsumm.text.encoding import Articles
+from tfsumm.text.vocabulary import START, STOP
+
+
+class Encoded(NamedTuple):
+    memories: tuple[KeyValues, ...]  # for each decoder layer
+    padding: tf.Tensor  # [batch, 1, 1, length]; a bias that hides it
+    targets: Targets
+
+
+class State(NamedTuple):
+    caches: tuple[KeyValues, ...]  # for each decoder layer
+    coverage: tf.Tensor  # [rows, positions]
+    cues: tf.Tensor  # [rows, positions]
+
+
+def _frozen_weights(pretrained: Pretrained) -> dict[str, keras.Variable]:
+    return {
+        name: keras.Variable(
+            load(), trainable=False, name=(Role.FROZEN.value + name).replace("/", ".")
+        )
+        for name, load in pretrained.weights.items()
+    }
+
+
+@functools.lru_cache(maxsize=1)
+def _shared_frozen_weights(pretrained: Pretrained) -> dict[str, keras.Variable]:
+    """Training, validation and the export each have a network, and one copy of these is enough."""
+    with ThreadPoolExecutor(1) as thread:  # a strategy's scope holds for its own thread alone
+        return thread.submit(_frozen_weights, pretrained).result()
+
+
+class PointerTransformer(Network):
+    searches_halves = True
+
+    def __init__(
+        self,
+        blueprint: Blueprint,
+        codec: PieceCodec,
+        arithmetic: Arithmetic | None,
+        offsets: bool,
+        earlier: tuple[str, ...],
+    ) -> None:
+        super().__init__(blueprint.options, arithmetic, name="pointer_transformer")
+        assert blueprint.pretrained
+        is_mirrored = tf.distribute.get_strategy().num_replicas_in_sync > 1
+        frozen = (_frozen_weights if is_mirrored else _shared_frozen_weights)(blueprint.pretrained)
+        self.spec, self.forced = blueprint.pretrained.spec, codec.forced
+        self.prefix = tf.constant([codec.prefix], tf.int32)  # the ids before every article
+        config = LayerConfig(self.options, self.arithmetic, self.spec, frozen)
+        self.embedding = Embedding(config, marks_lines=not codec.keeps_line_breaks)
+        self.encoder = Encoder(config)
+        # It takes few tokens at a time, so casting its weights would cost more than it saves.
+        plain = dataclasses.replace(self.arithmetic, bfloat16=False)
+        self.decoder = Decoder(dataclasses.replace(config, arithmetic=plain))
+        self.pointer = Pointer(config)
+        self.build_layers(offsets, earlier)
+
+    def in_style(self, style: str | tf.Tensor, shortlist: int = 0) -> "StyledTransformer":
+        return StyledTransformer(self, style, shortlist)
+
+    def call(self, articles: Articles, noise: Noise | None = None) -> Encoded:
+        (batch, positions), skipped = tf.unstack(tf.shape(articles.ids)), self.prefix.shape[1]
+        ids = noise.drop_words("article words", articles.ids) if noise else articles.ids
+        ids = tf.concat([tf.tile(self.prefix, [batch, 1]), ids, ids[:, :1]], axis=1)
+        places, end = tf.range(skipped + positions + 1), skipped + articles.lengths[:, None]
+        lines = tf.pad(tf.cast(articles.opens, tf.float32), [[0, 0], [skipped, 1]])
+        embedded = self.embedding(tf.where(places == end, STOP, ids), lines)
+        if noise:
+            embedded = noise.drop("article", embedded)
+        padding = tf.where(places > end, MASKED, 0.0)[:, None, None]
+        encoded = self.encoder(embedded, padding, noise=noise)
+        memories = tuple(cross.remember(encoded, batch) for cross in self.decoder.crosses)
+        by_position = tf.reshape(encoded, [batch, -1, self.spec.width])[:, skipped:-1]
+        return Encoded(memories, padding, self.pointer.targets(articles, by_position))
+
+
+class StyledTransformer:
+    """A `seam.Styled`."""
+
+    def __init__(self, network: PointerTransformer, style: str | tf.Tensor, shortlist: int) -> None:
+        self._network, self._scope = network, network.style_scope(style)
+        self._searched = network.pointer.searched_columns(shortlist)
+        with self._scope:
+            self._coverage = network.pointer.coverage_weight() if network.use_coverage else None
+
+    def encode(self, articles: Articles, noise: Noise | None = None) -> Encoded:
+        with self._scope:
+            return self._network(articles, noise=noise)
+
+    def start(self, encoded: Encoded, hypotheses: int) -> State:
+        network, spec, nothing = self._network, self._network.spec, _nothing(encoded, hypotheses)
+        rows = tf.shape(nothing)[0]
+        if network.forced is None:
+            empty = tf.zeros([rows, spec.heads, 0, spec.head_width])
+            return State((KeyValues(empty, empty),) * spec.decoder_layers, nothing, nothing)
+        with self._scope:  # START is read here, and the forced id takes its place in the first step
+            embedded = network.embedding(tf.fill([rows, 1], START))
+            _, caches = network.decoder(embedded, encoded.memories, encoded.padding)
+        return State(caches, nothing, nothing)
+
+    def _inputs(self, previous: tf.Tensor) -> tf.Tensor:
+        forced = self._network.forced
+        if forced is None:
+            return previous
+        return tf.where(previous == START, tf.cast(forced, previous.dtype), previous)
+
+    def step(self, encoded: Encoded, state: State, previous: tf.Tensor) -> tuple[State, Next]:
+        network, targets = self._network, encoded.targets
+        by_article = tf.concat([tf.shape(previous), [-1]], 0)
+        own_cues = cues.advance(state.cues, previous, targets.words.ids)
+        with self._scope:
+            embedded = network.embedding(tf.reshape(self._inputs(previous), [-1, 1]))
+            states, caches = network.decoder(
+                embedded, encoded.memories, encoded.padding, state.caches
+            )
+            energies = network.pointer(states, tf.reshape(own_cues, by_article), targets)
+        if self._coverage is not None:
+            energies += self._coverage * tf.reshape(state.coverage, by_article)
+        mixture = network.pointer.mixture(states, energies, targets, self._searched)
+        coverage = state.coverage + tf.reshape(mixture.attention, tf.shape(state.coverage))
+        return State(caches, coverage, own_cues), mixture
+
+    def force(
+        self,
+        encoded: Encoded,
+        ids: tf.Tensor,
+        weights: tf.Tensor,
+        fed: tf.Tensor | None = None,
+        noise: Noise | None = None,
+    ) -> Forced:
+        network, targets, shape = self._network, encoded.targets, tf.shape(ids)
+        previous = tf.reshape(ids if fed is None else fed, [-1, shape[2]])
+        previous = tf.pad(previous[:, :-1], [[0, 0], [1, 0]], constant_values=START)
+        start = _nothing(encoded, shape[1])
+        all_cues = cues.advance_all(start, tf.transpose(previous), targets.words.ids)
+        by_article = [shape[0], -1, tf.shape(start)[1]]
+        all_cues = tf.reshape(tf.transpose(all_cues, [1, 0, 2]), by_article)
+        with self._scope:
+            seen = noise.drop_words("summary words", previous) if noise else previous
+            if network.forced is not None:
+                seen = tf.pad(self._inputs(seen), [[0, 0], [1, 0]], constant_values=START)
+            embedded = network.embedding(seen)
+            if noise:
+                embedded = noise.drop("summary", embedded)
+            states, _ = network.decoder(embedded, encoded.memories, encoded.padding, noise=noise)
+            if network.forced is not None:  # the state that would predict the forced id is not used
+                states = tf.reshape(states, [-1, shape[2] + 1, network.spec.width])[:, 1:]
+                states = tf.reshape(states, [shape[0], -1, network.spec.width])
+            energies = network.pointer(states, all_cues, targets)
+        if self._coverage is not None:
+            by_row = tf.reshape(energies, [-1, shape[2], by_article[2]])
+            energies = tf.reshape(self._with_coverage(by_row), by_article)
+        flat = tf.reshape(ids, [shape[0], -1])
+        log_probs, p_gen = network.pointer.likelihood(states, energies, targets, flat)
+        log_probs = tf.where(weights != 0, tf.reshape(log_probs, shape), 0.0)
+        attention = tf.reshape(tf.nn.softmax(energies), tf.concat([shape, [-1]], 0))
+        total = tf.reduce_sum(weights * log_probs)
+        return Forced(total, log_probs, tf.reshape(p_gen, shape), attention)
+
+    def _with_coverage(self, energies: tf.Tensor) -> tf.Tensor:
+        """[rows, steps, positions]. A step's coverage needs the attention of those before it."""
+        by_step = tf.transpose(energies, [1, 0, 2])
+
+        def step(t: tf.Tensor, coverage: tf.Tensor) -> Any:
+            covered = tf.gather(by_step, t) + self._coverage * coverage
+            return coverage + tf.nn.softmax(covered), [covered]
+
+        _, (covered,) = scan(step, tf.zeros_like(by_step[0]), tf.shape(by_step)[0], [[None, None]])
+        return tf.transpose(covered, [1, 0, 2])
+
+
+def _nothing(encoded: Encoded, hypotheses: Any) -> tf.Tensor:
+    """[rows, positions] of zeros: the coverage and the cues before the first step."""
+    batch, positions = tf.unstack(tf.shape(encoded.targets.words.ids))
+    return tf.zeros([batch * hypotheses, positions])

@@ -1,0 +1,154 @@
+"""A pointer for a network that can already copy.
+
+The pieces that an article has are copied, and all others generated. A position's energy starts as
+its piece's own logit, shared among that piece's positions, and p_gen is the other pieces' share of
+the one softmax. So the mixture starts as the checkpoint's distribution, and the pointer learns
+only what to add to each energy.
+"""
+
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from tfsumm.model import cues, roles
+from tfsumm.model.arithmetic import flatten, wide
+from tfsumm.model.distribution import BLOCK, IMPOSSIBLE, ArticleWords, Mixture
+from tfsumm.model.layer import read
+from tfsumm.model.transformer.layers import MASKED, LayerConfig, TransformerLayer, rms_normalized
+from tfsumm.text.encoding import Articles, word_groups
+from tfsumm.text.vocabulary import START, UNK
+
+_WIDTH = 32
+_BIAS_SCALE = 10.0  # a useful bias is a unit or two, far more than other weights need
+_BOND = 20.0  # holds together a word that the pieces cannot spell
+
+
+class Targets(NamedTuple):
+    """What the pointer knows of each article."""
+
+    words: ArticleWords
+    columns: tf.Tensor  # [batch, width, positions]; the output weights of each position's piece
+    keys: tf.Tensor  # [batch, positions, _WIDTH]
+    shares: tf.Tensor  # [batch, 1, positions]; the log of its share of that piece's probability
+    bonds: tf.Tensor  # [batch, 1, positions]; see `codec._bonds`
+    others: tf.Tensor  # [batch, 1, vocabulary]; a bias that leaves only the generated pieces
+
+
+class Pointer(TransformerLayer):
+    def __init__(self, config: LayerConfig) -> None:
+        super().__init__(config, "pointer")
+        width = self.spec.width
+        self.kernel, self.bias = config.frozen["output/kernel"], config.frozen.get("output/bias")
+        if self.options.pointer_gen:
+            self.key = self.weight("attention/key", width, _WIDTH)
+            self.query = self.weight("attention/query", width, _WIDTH, initializer="zeros")
+        if self.options.copy_cues:
+            self.cue_kernel = self.weight(
+                "attention/cues/kernel", width, cues.KINDS, initializer="zeros"
+            )
+            self.cue_bias = self.weight("attention/cues/bias", cues.KINDS)
+        if self.options.coverage:
+            self.coverage = self.weight(roles.COVERAGE, 1)
+
+    def targets(self, articles: Articles, encoded: tf.Tensor) -> Targets:
+        """`encoded` is the encoder's output at the article's positions."""
+        size, (batch, positions) = self.spec.rows, tf.unstack(tf.shape(articles.ids))
+        real = tf.sequence_mask(articles.lengths, positions)
+        pieces = tf.where(articles.ids < size, articles.ids, UNK)
+        # UNK's probability is shared by the article's own ids and by UNK itself.
+        counts = word_groups(tf.where(real, pieces, -1))[1] + tf.cast(pieces == UNK, tf.int32)
+        shares = tf.where(real, -tf.math.log(tf.cast(counts, tf.float32)), MASKED)
+        left = tf.where(real, tf.where(pieces == UNK, shares, IMPOSSIBLE), 0.0)
+        slots = pieces + size * tf.range(batch)[:, None]
+        others = tf.minimum(tf.math.unsorted_segment_min(left, slots, batch * size), 0.0)
+        every = tf.range(size)
+        unused = (every == START) | (every > self.spec.pieces)
+        others = tf.where(unused, IMPOSSIBLE, tf.reshape(others, [batch, 1, size]))
+        if self.bias is not None:
+            shares, others = shares + tf.gather(read(self.bias), pieces), others + read(self.bias)
+        keys = tf.zeros([batch, 0, 0])
+        if self.options.pointer_gen:
+            keys = self.arithmetic.dense(self._unit(encoded), read(self.key))
+        runs = tf.cast(articles.kinds, tf.float32)[:, None]
+        columns = self._columns(pieces)
+        return Targets(ArticleWords.of(articles), columns, keys, shares[:, None], runs, others)
+
+    def call(self, states: tf.Tensor, all_cues: tf.Tensor, targets: Targets) -> tf.Tensor:
+        """`states` [batch, n, width] and their cues -> energies [batch, n, positions].
+
+        Coverage is still to be added.
+        """
+        energies = tf.matmul(self._readout(states), targets.columns) + targets.shares
+        bound = (targets.bonds > 0) & (all_cues % cues.RUNS >= targets.bonds)
+        energies += tf.where(bound, _BOND, 0.0)
+        unit = self._unit(states) * self.spec.width**-0.5
+        if self.options.pointer_gen:
+            queries = self.arithmetic.dense(unit, read(self.query))
+            energies += tf.matmul(queries, targets.keys, transpose_b=True)
+        if self.options.copy_cues:
+            by_kind = self.arithmetic.dense(unit, read(self.cue_kernel), read(self.cue_bias))
+            energies += cues.biases_of(all_cues, _BIAS_SCALE * by_kind)
+        return energies
+
+    def coverage_weight(self) -> tf.Tensor:
+        return _BIAS_SCALE * read(self.coverage)
+
+    def searched_columns(self, shortlist: int) -> tf.Tensor:
+        """The output weights of the pieces that may be generated. Frequent ones come first."""
+        count = -(-shortlist // BLOCK) * BLOCK
+        return read(self.kernel)[:, :count] if 0 < count < self.spec.rows else read(self.kernel)
+
+    def mixture(
+        self, states: tf.Tensor, energies: tf.Tensor, targets: Targets, searched: tf.Tensor
+    ) -> Mixture:
+        logits = tf.matmul(flatten(self._readout(states)), searched)
+        generated, log_total = _softmax_of_others(logits, targets)
+        p_gen = tf.sigmoid(log_total - tf.reduce_logsumexp(energies, axis=2))
+        attention, size = tf.nn.softmax(energies), searched.shape[1]
+        return Mixture(p_gen, generated, attention, tf.zeros_like(attention), targets.words, size)
+
+    def likelihood(
+        self, states: tf.Tensor, energies: tf.Tensor, targets: Targets, ids: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """The log-probabilities of `ids` [batch, n], and p_gen."""
+
+        @self.arithmetic.custom_gradient
+        def log_total_of(readout: tf.Tensor) -> tuple[tf.Tensor, Any]:
+            # Its gradient is the expected output row, so no [tokens, vocabulary] tensor is kept.
+            logits = self.arithmetic.matmul(flatten(readout), kernel)
+            probs, log_total = _softmax_of_others(logits, targets)
+            expected = self.arithmetic.matmul(flatten(probs), kernel, transpose_b=True)
+            expected = tf.reshape(expected, tf.shape(readout))
+            return log_total, lambda upstream: upstream[..., None] * expected
+
+        readout, kernel = self._readout(states), read(self.kernel)
+        log_generated, log_copied = log_total_of(readout), tf.reduce_logsumexp(energies, axis=2)
+        pieces = tf.where(ids < self.spec.rows, ids, START)
+        logit = tf.reduce_sum(readout * tf.transpose(self._columns(pieces), [0, 2, 1]), axis=2)
+        logit += tf.gather(targets.others[:, 0], pieces, batch_dims=1)
+        holding = tf.where(wide(ids)[..., None] == targets.words.ids[:, None], energies, MASKED)
+        chosen = tf.reduce_logsumexp(tf.concat([logit[..., None], holding], 2), axis=2)
+        gate = log_generated - log_copied
+        return chosen - log_copied - tf.nn.softplus(gate), tf.sigmoid(gate)
+
+    def _columns(self, pieces: tf.Tensor) -> tf.Tensor:
+        """The output weights of `pieces` [batch, n]: [batch, width, n]."""
+        return tf.transpose(tf.gather(read(self.kernel), pieces, axis=1), [1, 0, 2])
+
+    def _readout(self, states: tf.Tensor) -> tf.Tensor:
+        return states * self.spec.width**-0.5 if self.spec.scales_output else states
+
+    def _unit(self, values: tf.Tensor) -> tf.Tensor:
+        """Checkpoints differ in scale by ten times, and the pointer's rate should not."""
+        return rms_normalized(values, self.spec.epsilon)
+
+
+def _softmax_of_others(logits: tf.Tensor, targets: Targets) -> tuple[tf.Tensor, tf.Tensor]:
+    """The softmax over the generated pieces, and the log of its denominator.
+
+    `logits` [batch * n, pieces] are those of the vocabulary's first pieces.
+    """
+    batch, size = tf.shape(targets.others)[0], logits.shape[1]
+    logits = tf.reshape(logits, [batch, -1, size]) + targets.others[..., :size]
+    probs = tf.nn.softmax(logits)
+    return probs, tf.reduce_max(logits, axis=2) - tf.math.log(tf.reduce_max(probs, axis=2))

@@ -1,0 +1,126 @@
+"""The transformer's embedding, encoder and decoder."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfsumm.model.layer import read
+from tfsumm.model.noise import Noise
+from tfsumm.model.transformer.layers import (
+    MASKED,
+    Attention,
+    FeedForward,
+    KeyValues,
+    LayerConfig,
+    NormalizingLayer,
+    TransformerLayer,
+)
+from tfsumm.model.transformer.spec import SKIPPED_POSITIONS
+from tfsumm.text.vocabulary import UNK
+
+_LINE_SCALE = 30.0  # T5's embeddings are tens of times larger than what a short run can learn
+
+
+class Embedding(TransformerLayer):
+    """Ids [...] -> [..., width]. An article's own id is read as UNK."""
+
+    def __init__(self, config: LayerConfig, marks_lines: bool) -> None:
+        super().__init__(config, "embedding")
+        self.table = config.frozen["embedding/table"]
+        # SentencePiece drops line breaks, which tell paragraphs and speakers apart.
+        self.line_start = (
+            self.weight("embedding/line_start", self.spec.width) if marks_lines else None
+        )
+
+    def call(self, ids: tf.Tensor, opens_line: tf.Tensor | None = None) -> tf.Tensor:
+        embedded = tf.gather(read(self.table), tf.where(ids < self.spec.rows, ids, UNK))
+        if self.spec.scales_embedding:
+            embedded *= self.spec.width**0.5
+        if opens_line is None or self.line_start is None:
+            return embedded
+        return embedded + opens_line[..., None] * (_LINE_SCALE * read(self.line_start))
+
+
+class _Stack(NormalizingLayer):
+    def __init__(self, config: LayerConfig, place: str, count: int) -> None:
+        super().__init__(config, place)
+        self.positions = config.frozen[f"{place}/positions"]
+        self.attentions = [Attention(config, f"{place}/{n}/self") for n in range(count)]
+        self.feeds = [FeedForward(config, f"{place}/{n}/feed") for n in range(count)]
+
+    def position_bias(self, queries: tf.Tensor, keys: tf.Tensor, both_ways: bool) -> tf.Tensor:
+        """[1, heads, queries, keys], where the queries are the last of the keys."""
+        apart = tf.range(keys) - tf.range(keys - queries, keys)[:, None]
+        if self.spec.positions:  # they are in the embedding, and only the future is hidden
+            return 0.0 if both_ways else tf.where(apart > 0, MASKED, 0.0)
+        reach, buckets = self.spec.max_distance, self.spec.buckets // (1 + both_ways)
+        offsets, exact = np.arange(-reach, reach + 1), buckets // 2
+        # Near places have a bucket each, and far ones share buckets on a log scale.
+        ratio = np.maximum(abs(offsets), exact).astype(np.float32) / exact
+        far = exact + (np.log(ratio) / np.float32(np.log(reach / exact)) * (buckets - exact))
+        bucket = np.where(abs(offsets) < exact, abs(offsets), np.minimum(far, buckets - 1))
+        bucket = (bucket + buckets * (both_ways & (offsets > 0))).astype(np.int32)
+        by_offset = tf.transpose(tf.gather(read(self.positions), bucket))  # [heads, offsets]
+        if not both_ways:
+            by_offset = tf.where(offsets > 0, MASKED, by_offset)
+        return tf.gather(by_offset, tf.clip_by_value(apart, -reach, reach) + reach, axis=1)[None]
+
+    def entering(self, embedded: tf.Tensor, first: Any = 0) -> tf.Tensor:
+        """[sequences, length, width] -> [tokens, width]. `first` is the first one's position."""
+        if self.spec.positions:
+            places = tf.minimum(first + tf.range(tf.shape(embedded)[1]), self.spec.positions - 1)
+            embedded += tf.gather(read(self.positions), places + SKIPPED_POSITIONS)
+        x = tf.reshape(embedded, [-1, self.spec.width])
+        return self.normalized(x) if self.spec.post_norm else x
+
+    def leaving(self, x: tf.Tensor) -> tf.Tensor:
+        return x if self.spec.post_norm else self.normalized(x)
+
+
+class Encoder(_Stack):
+    def __init__(self, config: LayerConfig) -> None:
+        super().__init__(config, "encoder", config.spec.encoder_layers)
+
+    def call(
+        self, embedded: tf.Tensor, padding: tf.Tensor, noise: Noise | None = None
+    ) -> tf.Tensor:
+        """[batch, length, width] -> [tokens, width]. `padding` is [batch, 1, 1, length]."""
+        batch, length, _ = tf.unstack(tf.shape(embedded))
+        bias = self.position_bias(length, length, both_ways=True) + padding
+        x = self.entering(embedded)
+        for attention, feed in zip(self.attentions, self.feeds, strict=True):
+            x, _ = attention(x, bias, batch, noise=noise)
+            x = feed(x, noise=noise)
+        return self.leaving(x)
+
+
+class Decoder(_Stack):
+    def __init__(self, config: LayerConfig) -> None:
+        count = config.spec.decoder_layers
+        super().__init__(config, "decoder", count)
+        self.crosses = [Attention(config, f"decoder/{n}/cross") for n in range(count)]
+
+    def call(
+        self,
+        embedded: tf.Tensor,
+        memories: tuple[KeyValues, ...],
+        padding: tf.Tensor,
+        caches: tuple[KeyValues, ...] | None = None,
+        noise: Noise | None = None,
+    ) -> tuple[tf.Tensor, tuple[KeyValues, ...]]:
+        """Reads `embedded` [rows, steps, width], after the steps that `caches` hold.
+
+        Returns:
+          The states [batch, hypotheses * steps, width], and each layer's cache with these steps.
+        """
+        (rows, steps, _), batch = tf.unstack(tf.shape(embedded)), tf.shape(padding)[0]
+        seen = steps + (tf.shape(caches[0].keys)[2] if caches else 0)
+        bias = self.position_bias(steps, seen, both_ways=False)
+        x, grown = self.entering(embedded, seen - steps), []
+        for n, memory in enumerate(memories):
+            x, cache = self.attentions[n](x, bias, rows, caches[n] if caches else None, noise=noise)
+            x, _ = self.crosses[n](x, padding, batch, memory, noise=noise)
+            x = self.feeds[n](x, noise=noise)
+            grown.append(cache)
+        return tf.reshape(self.leaving(x), [batch, -1, self.spec.width]), tuple(grown)

@@ -1,0 +1,112 @@
+"""Writing one style as a checkpoint in transformers' layout, with a model card."""
+
+import dataclasses
+import logging
+import shutil
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import safetensors.numpy
+
+from tfsumm import files
+from tfsumm.data.rows import Row
+from tfsumm.decoding.summarizer import SummarizerPool
+from tfsumm.errors import UserError
+from tfsumm.evaluation import metrics, scoring, tables
+from tfsumm.model import families, roles
+from tfsumm.storage import exports
+from tfsumm.storage.run_folder import RunFolder
+from tfsumm.storage.trained import TrainedModel
+
+log = logging.getLogger(__name__)
+
+
+def export(model: TrainedModel, style: str, origin: str, folder: Path) -> Path:
+    """`origin` is where `model` was opened from. If it is a run, its validation rows are scored."""
+    if not (pretrained := model.pretrained):
+        raise UserError(f"--format=transformers cannot apply to {model.family.title}")
+    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+        raise UserError(f"--export_dir={folder} is not empty; a checkpoint needs a new folder")
+    family = families.PRETRAINED[pretrained.spec.model_type]
+    rows = _validation_rows(RunFolder(origin), style)
+    cost = _cost(model, family.without_pointer(model.weights), style, rows) if rows else None
+    learned = roles.of_style(model.weights, model.known_as(style))
+    config, tensors = family.as_checkpoint(pretrained, learned)
+    generation = _generation_config(model, style, config, pretrained.spec.forced_id)
+    with exports.staging(folder.absolute().parent) as staged:
+        try:
+            safetensors.numpy.save_file(tensors, staged / "model.safetensors", {"format": "pt"})
+        except safetensors.SafetensorError as error:
+            raise OSError(f"{folder}: {error}") from None
+        files.write_json(staged / "config.json", config)
+        shutil.copymode(staged / "config.json", staged / "model.safetensors")
+        files.write_json(staged / "generation_config.json", generation)
+        files.write_json(
+            staged / "tokenizer_config.json", {"tokenizer_class": family.tokenizer_class}
+        )
+        for name, contents in pretrained.tokenizer.items():
+            (staged / name).write_bytes(contents)
+        files.write_text(staged / "README.md", _card(model, style, len(rows), cost))
+        staged.replace(folder)
+    log.info("The pointer, the style's casing and tfsumm's search stay behind; see its README.md")
+    if cost:
+        message = "On %d validation rows, ROUGE-1 / 2 / Lsum is %s with them and %s without"
+        log.info(message, len(rows), *cost)
+    return folder
+
+
+def _generation_config(
+    model: TrainedModel, style: str, config: dict[str, Any], forced_id: int | None
+) -> dict[str, Any]:
+    own, forces = model.styles[style], forced_id is not None
+    ids = {name: value for name, value in config.items() if name.endswith("_token_id")}
+    return ids | {
+        **({"forced_bos_token_id": forced_id} if forces else {}),
+        "num_beams": model.decode.beam_size,
+        "min_new_tokens": own.min_length + forces,
+        "max_new_tokens": own.max_length + forces,
+        "no_repeat_ngram_size": model.decode.block_ngram,
+        **({"length_penalty": own.length_penalty} if model.decode.beam_size > 1 else {}),
+        "early_stopping": bool(model.decode.stop_after) and model.decode.beam_size > 1,
+    }
+
+
+def _validation_rows(folder: RunFolder, style: str) -> list[Row]:
+    """Those of the style, if `folder` is a run that has them."""
+    path = folder.prepared / "validation.json"
+    if not (folder.has_begun and path.is_file()):
+        return []
+    run, stored = folder.config_for({}).run, files.read_json(path)
+    own = (stored.get(role, []) for role in ("source", "target") if run.style_name(role) == style)
+    return [Row(number, article, tuple(texts)) for number, article, texts in next(own, [])]
+
+
+def _cost(model: TrainedModel, plain: roles.Weights, style: str, rows: list[Row]) -> list[str]:
+    """ROUGE as the model is, and with what transformers can do of it."""
+    search: dict[str, Any] = {"prefer_supported": False, "stop_after": model.decode.beam_size}
+    search |= {"long_documents": "truncate", "max_chars": 0}
+    bare = dataclasses.replace(model.with_overrides(search), weights=plain)
+    pool, triples = SummarizerPool(), []
+    for each in (model, bare):
+        texts = [output.text for output in scoring.model_outputs(pool.get(each), rows, style)]
+        by_row = metrics.rouge_by_row(rows, texts)
+        triples.append(tables.rouge_triple({kind: own.mean() for kind, own in by_row.items()}))
+    return triples
+
+
+def _card(model: TrainedModel, style: str, count: int, cost: list[str] | None) -> str:
+    assert model.pretrained
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("tfsumm.serving"), trim_blocks=True, keep_trailing_newline=True
+    )
+    return environment.get_template("model_card.md").render(
+        checkpoint=model.pretrained.name.removeprefix("hf:"),
+        prefix=model.pretrained.spec.prefix,
+        name=style,
+        style=model.styles[style],
+        most_read=model.options.max_enc_steps,
+        runs=[entry for entry in model.history if entry["style"] == style],
+        count=count,
+        cost=cost,
+    )

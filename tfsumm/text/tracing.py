@@ -1,0 +1,12 @@
+"""Tracing a function once."""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+
+def traced(function: Callable, *specs: Any) -> Callable:
+    """Concrete, as a `tf.function` would be traced again for the export."""
+    with tf.init_scope():
+        return tf.function(function, autograph=False).get_concrete_function(*specs)
