@@ -47,16 +47,20 @@ setup(
     ],
     extras_require={
         "analyze": ["spacy>=3.8"],
+        "documents": ["pypdf>=6", "python-docx>=1.1", "webvtt-py>=0.5"],
         "gpu": ["tensorflow[and-cuda]~=2.22.0"],
         "dev": [
             "build",
             "import-linter>=2.5",
             "mypy",
             "psutil",
+            "pypdf>=6",
             "pytest",
             "pytest-xdist>=3.8",
+            "python-docx>=1.1",
             "ruff",
             "setuptools>=70.1",
+            "webvtt-py>=0.5",
         ],
     },
 )

@@ -116,7 +116,7 @@ class Peer:
 
 
 def _prompt(row: dict[str, Any]) -> str:
-    return f"summarize: {row['article']}"
+    return f"{row.get('prompt') or 'summarize:'} {row['article']}"
 
 
 def _length(row: dict[str, Any]) -> int:

@@ -26,9 +26,9 @@ runtime.start_tensorflow()
 
 import tensorflow as tf  # noqa: E402
 
-from tfsumm import api  # noqa: E402
 from tfsumm.data.corpus import draw  # noqa: E402
 from tfsumm.data.rows import Row  # noqa: E402
+from tfsumm.decoding.summarizer import Summarizer  # noqa: E402
 from tfsumm.evaluation import metrics, scoring  # noqa: E402
 from tfsumm.model import networks  # noqa: E402
 from tfsumm.storage.opening import load_model  # noqa: E402
@@ -51,6 +51,7 @@ class Trial:
             folder / f"seed-{config.run.seed}-{_digest(config.as_dict(), file_digests(config))}"
         )
         self._peer_rates = [float(rate) for rate in options.peer_rates.split(",") if rate]
+        self._peer_pieces = options.peer_pieces
         corpora = RunCorpora(config)
         self.train = list(corpora.training_rows("target"))
         self.validation = corpora.validation_rows("target")
@@ -58,7 +59,11 @@ class Trial:
         self._casing = CASINGS.index(casing_habit(row.summary for row in self.train))
 
     def result(self, system: str, model: str = "") -> dict[str, Any]:
-        own = load_model(model).fingerprint() if model else "peer" in system and self._peer_rates
+        own = (
+            load_model(model).fingerprint()
+            if model
+            else "peer" in system and (self._peer_rates, self._peer_pieces)
+        )
         path = self._folder / f"{system}-{_digest(own, [row.article for row in self.test])}.json"
         if not path.is_file():
             self._folder.mkdir(parents=True, exist_ok=True)
@@ -113,7 +118,7 @@ class Trial:
         return networks.codec_for(load_model(self._run.init_from).blueprint)
 
     def _summaries(self, model: str) -> dict[str, Any]:
-        found = api.load(model).summarize(row.article for row in self.test)
+        found = list(Summarizer(load_model(model)).summarize(self.test))
         return {"summaries": [s.text for s in found], "unsupported": [s.unsupported for s in found]}
 
     def _ours(self) -> dict[str, Any]:
@@ -142,7 +147,14 @@ class Trial:
             rows = getattr(self, split)
             texts = [row.summary for row in rows]
             records = (
-                json.dumps({"article": row.article, "summary": text, "references": row.references})
+                json.dumps(
+                    {
+                        "article": row.article,
+                        "prompt": row.prompt,
+                        "summary": text,
+                        "references": row.references,
+                    }
+                )
                 for row, text in zip(
                     rows, self.spelled(rows, texts) if given_casing else texts, strict=True
                 )
@@ -158,8 +170,10 @@ class Trial:
             "batch": config.optimizer.transfer_batch_size or config.optimizer.batch_size,
             "rank": config.model.rank,
             "dropout": config.objective.dropout,
-            "input_length": config.model.max_enc_steps,
-            "output_length": config.model.max_dec_steps,
+            "input_length": self._peer_pieces or config.model.max_enc_steps,
+            "output_length": min(
+                config.model.max_dec_steps, 3 * max(len(r.summary.split()) for r in self.train)
+            ),
             "beam": config.decode.beam_size,
         }
         files.write_json(self._folder / "settings.json", settings)
@@ -193,7 +207,11 @@ def commonest_phrase(texts: list[str]) -> tuple[str, int]:
 def main(options: argparse.Namespace, flags: list[str]) -> None:
     for seed in options.seeds.split(","):
         folder = options.folder.absolute()
-        data = [f"--target={options.corpus.absolute()}", "--target_size=200", f"--seed={seed}"]
+        data = [
+            f"--target={options.corpus.absolute()}",
+            f"--target_size={options.pairs}",
+            f"--seed={seed}",
+        ]
         every = [f"--flagfile={options.flagfile}", *data, *flags]
         trial = Trial(every, folder, options)
         results = {name: trial.result(name) for name in options.systems.split(",") if name}
@@ -217,6 +235,8 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", default="1,2,3")
     parser.add_argument("--systems", default=",".join(SYSTEMS))
     parser.add_argument("--peer_rates", default="", help="by default, our own rate alone")
+    parser.add_argument("--peer_pieces", type=int, default=0, help="by default, one of our windows")
+    parser.add_argument("--pairs", type=int, default=200, help="0 is all")
     parser.add_argument("--models", default="", help="trained models to score beside them")
     parser.add_argument("--split", default="test")
     parser.add_argument("--rows", type=int, default=10**6, help="a fixed draw of the split")

@@ -218,6 +218,21 @@ def random_adapted(checkpoint, **options):
     return dataclasses.replace(model, weights=weights, styles=styles)
 
 
+def through(codec, article, summary, casing="sentence"):
+    """`summary` as it is written out, once it has been encoded as a reference of a new style."""
+    import tensorflow as tf
+
+    from tfsumm.text import layout
+    from tfsumm.text.casing import CASINGS
+
+    symbols = tf.constant([layout.all_slots(codec.symbols_for([summary], ()))])
+    read = codec.articles(tf.constant([article]))
+    form = (tf.constant([CASINGS.index(casing)]), symbols)
+    ids, _, lengths = codec.summaries(tf.constant([summary]), *read, *form)
+    written = codec.write(ids[:, None], lengths[:, None] - 1, ids[:, None], *read, *form)
+    return written.text.numpy()[0, 0].decode()
+
+
 def arrays(path):
     with np.load(path) as archive:
         return {name: archive[name] for name in archive if name != "__facts__"}

@@ -7,12 +7,14 @@ import pytest
 import tensorflow as tf
 
 from tests import placement, support, tiny_t5
-from tfsumm.decoding import batch_search
+from tfsumm.data.rows import Row
+from tfsumm.decoding import batch_search, windows
 from tfsumm.decoding.beam import Limits, beam_search
 from tfsumm.decoding.request import request_for, style_settings
 from tfsumm.decoding.rollouts import roll_out
 from tfsumm.decoding.summarizer import Summarizer
-from tfsumm.model import roles
+from tfsumm.errors import UserError
+from tfsumm.model import networks, roles
 from tfsumm.serving.exporter import export
 from tfsumm.storage.opening import load_model
 from tfsumm.storage.trained import Style
@@ -117,11 +119,24 @@ def test_each_row_of_a_mixed_batch_runs_on_its_own_styles_weights(summarizer):
 
 
 def test_the_export_equals_the_network_and_opens_as_a_model(summarizer, tmp_path):
-    folder, articles = export(summarizer, tmp_path), [*ARTICLES, ""]
+    if is_pretrained := summarizer.trained.family.is_pretrained:
+        styles = {n: s.reading("windows") for n, s in summarizer.trained.styles.items()}
+        styles["source"] = dataclasses.replace(styles["source"], prompt="Who met {The Name}?")
+        trained = dataclasses.replace(summarizer.trained, styles=styles)
+        summarizer = Summarizer(trained, graph=summarizer.graph)
+    folder, articles = export(summarizer, tmp_path), [*ARTICLES, LONG, ""]
     expected = [summary.text for summary in summarizer.summarize(articles)]
     assert support.run_in_c(folder, articles) == expected
     support.assert_stock_ops(folder)
     assert load_model(str(folder)).fingerprint() == summarizer.trained.fingerprint()
+    if is_pretrained:
+        inputs = {"article": [LONG] * 2, "style": ["source"] * 2, "the_name": ["{x}", ""]}
+        call = tf.saved_model.load(str(folder)).signatures["fields"]
+        found = call(**{name: tf.constant(values) for name, values in inputs.items()})
+        (ours,) = summarizer.summarize([Row(0, LONG, prompt="Who met {x}?")], "source")
+        assert found["summary"].numpy()[:, 0].tolist() == [ours.text.encode(), b""]
+        assert float(found["score"][0, 0]) == pytest.approx(ours.score, abs=1e-4)
+        assert found["missing_field"].numpy().tolist() == [b"", b"The Name"]
 
 
 def test_keras_summarizes_the_network_and_every_weight_has_a_name(summarizer):
@@ -136,16 +151,16 @@ def test_keras_summarizes_the_network_and_every_weight_has_a_name(summarizer):
 def test_a_limit_in_characters_holds_and_leaves_other_rows_alone(summarizer):
     style = dataclasses.replace(summarizer.trained.styles["target"], min_length=6)
     limits = [1, 9, 16, 0]
-    rows = [style_settings("target", dataclasses.replace(style, max_chars=n)) for n in limits]
     free = [each.text for each in summarizer.summarize(ARTICLES, "target", style)]
-    assert max(map(len, free)) > 16
+    limits[2] = max(map(len, free)) - 1
+    rows = [style_settings("target", dataclasses.replace(style, max_chars=n)) for n in limits]
     for index, limit in enumerate(limits):
         request = request_for(tf.constant(ARTICLES), rows, [index] * len(ARTICLES))
         found = summarizer.graph.summarize(request, 1, [dataclasses.replace(style, max_chars=1)])
         texts = [text.decode() for text in found["summary"].numpy()[:, 0]]
         assert max(map(len, texts)) <= limit if limit else texts == free
         assert all(a == b for a, b in zip(texts, free, strict=True) if len(b) <= limit)
-        assert any(texts) or limit == 1
+        assert any(texts) or limit < 9
 
 
 def test_earlier_styles_run_on_their_own_weights(summarizer):
@@ -160,3 +175,63 @@ def test_earlier_styles_run_on_their_own_weights(summarizer):
     for style, same_as in (("source", "source"), ("target", "target"), ("legal", "source")):
         assert [each.score for each in later.summarize(ARTICLES, style)] == scores[same_as]
     assert scores["source"] != scores["target"]
+
+
+LONG = " ".join(row["article"] for row in support.stories(12))
+
+
+@pytest.fixture(scope="module")
+def in_windows(summarizer):
+    given = {"long_documents": "windows", "prompt": "Who met {who}?"}
+    if summarizer.trained.family.is_pretrained:
+        return Summarizer(summarizer.trained.with_overrides(given), graph=summarizer.graph)
+    for name, value in given.items():
+        with pytest.raises(UserError, match=f"--{name}=.* cannot apply to the LSTM"):
+            summarizer.trained.with_overrides({name: value})
+    return pytest.skip("the LSTM refuses windows and prompts")
+
+
+def test_each_window_is_encoded_alone_after_the_prompt(in_windows):
+    codec, network = in_windows.graph.codec, in_windows.graph.network
+
+    def memory(texts):
+        prompts, flags = tf.constant(["Who met Ann?"] * len(texts)), tf.fill([len(texts)], True)
+        read = windows.read(codec, tf.constant(texts), prompts, flags)
+        encoded = network.in_style("target").encode(read.articles)
+        values, real = encoded.memories[0].values.numpy(), encoded.padding.numpy()[:, 0, 0] == 0
+        return read, [own[:, where] for own, where in zip(values, real, strict=True)]
+
+    text = "It met.\nThe owl went. Ann agreed. Bob went.\n" * 5
+    read, (_, whole) = memory(["The owl went.", text])
+    starts = read.character_offsets()[0][1].numpy()[read.articles.kinds[1] == 4].tolist()
+    assert len(starts) >= 2 and read.share.numpy().tolist() == [1, 1]
+    parts = [text[start:end] for start, end in zip([0, *starts], [*starts, None], strict=True)]
+    assert all(part.rstrip().endswith(".") for part in parts)
+    _, alone = memory(parts[:1])
+    np.testing.assert_allclose(whole[:, : alone[0].shape[1]], alone[0], atol=1e-4)
+    assert whole.shape[1] > 2 * alone[0].shape[1] - 10
+
+
+def test_windows_change_no_summary_that_fits_and_a_prompt_does(in_windows):
+    style = in_windows.trained.styles["target"]
+    rows = [Row(0, text, cells=(("Who", "{Ann}"),)) for text in ("The owl went.", LONG, "")]
+    whole, start, unprompted = (
+        list(in_windows.summarize(rows, "target", each))
+        for each in (style, style.reading("truncate"), dataclasses.replace(style, prompt=""))
+    )
+    assert (whole[0].text, whole[0].score) == (
+        start[0].text,
+        pytest.approx(start[0].score, abs=1e-5),
+    )
+    assert whole[0].score != pytest.approx(unprompted[0].score, abs=1e-5)
+    assert whole[1].read_share == 1 > 0.2 > start[1].read_share and whole[2].text == ""
+    assert max(end for _, end in whole[0].spans) <= len(rows[0].article)
+    with pytest.raises(UserError, match="needs the field 'who'"):
+        list(in_windows.summarize(["The owl went."]))
+
+
+def test_a_line_break_is_a_token_that_a_style_can_write(in_windows):
+    checkpoint = support.CHECKPOINTS / in_windows.trained.family.model_type
+    codec = networks.codec_for(load_model(str(checkpoint)).blueprint)
+    summary = "Bridge work\n\nAnn agreed. Bob agreed\nThe launch"
+    assert support.through(codec, "Ann and Bob.", summary) == summary

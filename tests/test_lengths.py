@@ -2,7 +2,6 @@
 
 import dataclasses
 
-import numpy as np
 import pytest
 
 from tests import support
@@ -26,44 +25,45 @@ class Copier:
     def summarize(self, articles, style, settings):
         count = max(settings.min_length, self.usual) + round(2 * settings.length_penalty - 2)
         blank = dict.fromkeys(field.name for field in dataclasses.fields(Decoded))
-        for article in articles:
-            text = " ".join(article.split()[:count])
+        for row in articles:
+            text = " ".join(row.article.split()[:count])
             yield Decoded(**blank | {"text": text, "cut": count >= self.cut_from})
 
 
 @pytest.mark.parametrize(
-    ("copier", "reference", "expected"),
+    ("copier", "reference", "penalty"),
     [
-        (Copier(3), WORDS[:10], (10, 1.0)),
-        (Copier(10), WORDS[:10], (2, 1.0)),
-        (Copier(11), WORDS[:9], (2, 0.0)),
-        (Copier(3), WORDS[:11], (10, 1.5)),
-        (Copier(3, cut_from=10), WORDS[:10], (7, 1.5)),
-        # ROUGE would gain from 13 words, which is too long.
-        (Copier(3), WORDS[4:13], (10, 1.5)),
+        (Copier(3), WORDS[:10], 2.0),
+        (Copier(10), WORDS[:10], 1.0),
+        (Copier(11), WORDS[:9], 0.0),
+        (Copier(3, cut_from=5), WORDS[:10], 1.5),
+        # ROUGE would gain from 7 words, which is too long.
+        (Copier(5), WORDS[2:7], 1.5),
     ],
 )
-def test_the_best_rouge_whose_text_stays_in_shape_wins(copier, reference, expected):
+def test_the_best_rouge_whose_text_stays_in_shape_wins_and_no_minimum_pads(
+    copier, reference, penalty
+):
     rows = [Row(0, " ".join(WORDS), (" ".join(reference),))]
-    lengths = np.arange(21) + 1  # with STOP; the percentiles tried are 4, 7, 10 and 13 words
-    tuned = tune_lengths(Trials(copier, rows, "target"), START, lengths)
-    assert (tuned.min_length, tuned.length_penalty) == expected
+    tuned = tune_lengths(Trials(copier, rows, "target"), START)
+    assert (tuned.min_length, tuned.length_penalty) == (2, penalty)
 
 
-@pytest.mark.parametrize(("usual", "least"), [(9, 2), (3, 10)])
-def test_a_trusted_start_is_tuned_only_if_it_is_out_of_shape(usual, least):
+@pytest.mark.parametrize(("usual", "penalty"), [(9, 1.0), (3, 2.0)])
+def test_a_trusted_start_is_tuned_only_if_it_is_out_of_shape(usual, penalty):
     rows = [Row(0, " ".join(WORDS), (" ".join(WORDS[:10]),))]
-    tuned = tune_lengths(Trials(Copier(usual), rows, "target"), START, np.arange(21) + 1, True)
-    assert (tuned.min_length, tuned.length_penalty) == (least, 1.0)
+    assert (
+        tune_lengths(Trials(Copier(usual), rows, "target"), START, True).length_penalty == penalty
+    )
 
 
 def test_a_run_stores_its_tuned_lengths_with_the_model(tmp_path, monkeypatch):
     asked = []
 
-    def tune(trials, start, lengths, trusts_start):
+    def tune(trials, start, trusts_start):
         assert not trusts_start  # an LSTM
-        asked.append((trials.style, len(trials.of(start).summaries), set(lengths)))
-        return dataclasses.replace(start, min_length=4)
+        asked.append((trials.style, len(trials.of(start).summaries)))
+        return dataclasses.replace(start, length_penalty=1.5)
 
     monkeypatch.setattr("tfsumm.training.validation.tune_lengths", tune)
     target = support.write_rows(tmp_path / "rows.jsonl", support.stories(20, "target", 5))
@@ -71,6 +71,6 @@ def test_a_run_stores_its_tuned_lengths_with_the_model(tmp_path, monkeypatch):
     data = {"init_from": support.RELEASED / "run", "target": target, "run_dir": tmp_path / "run"}
     for _ in range(2):
         support.train_here(support.TINY | data | {"tune_lengths": True, **still})
-    assert asked == [("target", 4, {6})]  # once, on the held-out rows; five words and STOP
+    assert asked == [("target", 4)]  # once, on the held-out rows
     styles = opening.load_model(str(tmp_path / "run")).styles
-    assert (styles["source"].min_length, styles["target"].min_length) == (2, 4)
+    assert (styles["source"].length_penalty, styles["target"].length_penalty) == (1, 1.5)

@@ -139,10 +139,10 @@ def test_text_files_name_no_splits(tmp_path):
 
 
 def test_files_that_are_passed_over_are_counted(tmp_path, caplog):
-    names = ("a.docx", "b.pdf", "notes.txt", "README.md", "extra.csv", "train.csv", "test.csv")
+    names = ("a.odt", "b.rtf", "notes.txt", "README.md", "extra.csv", "train.csv", "test.csv")
     assert len(read(write(tmp_path, dict.fromkeys(names, TABLE) | {"notes.txt": "Hello"}))) == 1
     for said in (
-        "2 file(s) (a.docx, b.pdf): tfsumm reads",
+        "2 file(s) (a.odt, b.rtf): tfsumm reads",
         "(notes.txt): plain",
         "(extra.csv): their",
     ):

@@ -91,7 +91,7 @@ def test_rows_that_a_model_has_met_are_no_test(on_one_file, corpora, tmp_path, c
     data, run, _ = on_one_file
     with pytest.raises(api.UserError, match=r"has met all 2 rows .*--split=validation"):
         rows = json.loads((run / "prepared" / "validation.json").read_text())["source"][:2]
-        held = [{"article": article, "summary": "x"} for _, article, _ in rows]
+        held = [{"article": article, "summary": "x"} for _, article, *_ in rows]
         api.evaluate(support.write_rows(tmp_path / "held.jsonl", held), model=run)
     # Of the 40 rows that were held out, 8 chose the checkpoint.
     (scores,) = api.evaluate(data, model=run)["corpora"]

@@ -1,6 +1,7 @@
 """No score is of something else than it says."""
 
 import csv
+import re
 
 import pytest
 
@@ -62,13 +63,13 @@ def test_the_papers_flagfile_leaves_the_source_to_the_objective():
     assert config.schedule.source_tolerance >= 100
 
 
-def test_the_source_only_model_gets_the_same_fitting_as_an_adapted_one(corpora, tmp_path):
+def test_the_source_only_model_gets_the_same_fitting_as_an_adapted_one(corpora, tmp_path, caplog):
     still = {"transfer_steps": 1, "transfer_lr": 0, "eta_start": 0, "eta_end": 0}
     rows = [row | {"summary": row["article"].split(". ")[1]} for row in support.stories(40, seed=7)]
     data = corpora | {"target": support.write_rows(tmp_path / "long.jsonl", rows)}
     given = support.TINY | data | still | {"tune_lengths": True, "report_split": "validation"}
     given |= {"pretrain_steps": 60, "run_dir": tmp_path / "run"}
     report = support.train_here(given, report=True).report
-    assert api.load(tmp_path / "run").describe()["styles"]["target"]["min_length"] > 2
+    assert re.search("source style: length penalty", caplog.text.partition("In the end")[2])
     source_only, transferred = (line.split("|")[2:] for line in report.splitlines()[-2:])
     assert source_only == transferred

@@ -199,6 +199,7 @@ def test_written_gradients_equal_finite_differences():
 
 def options_for(corpora, run_dir, **options):
     given = support.flagfile("t5_small.cfg") | SHORT | {"init_from": tiny_t5.checkpoint()}
+    given["max_dec_steps"] = 128
     given["copy_cues"] = True  # a random T5 cannot copy without them, as a pre-trained one can
     return given | {"target": corpora["target"], "run_dir": run_dir} | options
 

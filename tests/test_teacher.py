@@ -19,7 +19,7 @@ def test_the_pass_resumes_is_not_repeated_and_teaches_only_sound_summaries(tmp_p
 
     def summarize(articles, style):
         for article in articles:
-            number = int(article.split()[1])
+            number = int(article.article.split()[1])
             if number in killed_at:
                 raise KeyboardInterrupt
             asked.append(number)

@@ -4,13 +4,14 @@ Keyword options have the names and meanings of the commands' flags.
 """
 
 import os
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
 from tfsumm import runtime
-from tfsumm.data.rows import make_row
+from tfsumm.data.fields import Fields
+from tfsumm.data.rows import Reading, Row
 from tfsumm.errors import Interrupted, ServerError, TrainingError, UserError
 from tfsumm.evaluation.settings import EvaluateOptions
 from tfsumm.options import flagfiles
@@ -37,6 +38,7 @@ __all__ = [
 runtime.configure()
 
 _Path = str | os.PathLike[str]
+_Articles = Iterable[str | Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -65,8 +67,11 @@ class Model:
     def styles(self) -> tuple[str, ...]:
         return tuple(self._summarizer.trained.styles)
 
-    def summarize(self, articles: Iterable[str], style: str | None = None) -> list[Summary]:
-        """A summary of each article, in order. The default style is the first adapted one."""
+    def summarize(self, articles: _Articles, style: str | None = None) -> list[Summary]:
+        """A summary of each article, in order. The default style is the first adapted one.
+
+        For a style whose prompt has fields, an article is a mapping of `article` and those fields.
+        """
         runtime.refuse_forked_child()
         return list(map(_summary, self._summarizer.summarize(_checked(articles), style)))
 
@@ -132,7 +137,7 @@ class Client:
 
         self._connection = Connection(address, model_name, timeout)
 
-    def summarize(self, articles: Iterable[str], style: str | None = None) -> list[Summary]:
+    def summarize(self, articles: _Articles, style: str | None = None) -> list[Summary]:
         """As `Model.summarize`. Raises `ServerError` if the server fails or is late."""
         return list(map(_summary, self._connection.summarize(_checked(articles), style)))
 
@@ -146,7 +151,13 @@ class Client:
         self.close()
 
 
-def _checked(articles: Iterable[str]) -> Iterable[str]:
-    if isinstance(articles, str | bytes):
+def _checked(articles: _Articles) -> Iterator[Row]:
+    if isinstance(articles, str | bytes | Mapping):
         raise UserError("summarize takes a list of articles; put a single one in a list")
-    return (make_row(f"article {n}", n, article).article for n, article in enumerate(articles))
+    reading = Reading(ReadOptions(), ("article",), keeps_cells=True)
+    for number, article in enumerate(articles):
+        record = dict(article) if isinstance(article, Mapping) else {"article": article}
+        row = Fields.find(record, reading, f"article {number}").row(
+            record, f"article {number}", reading
+        )
+        yield replace(row, id=number)

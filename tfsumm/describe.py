@@ -48,6 +48,7 @@ def _lines(found: dict[str, Any], title: str) -> list[str]:
             f"  Casing: {style['casing']}. Length: {style['min_length']} to {style['max_length']} "
             f"tokens{limit}. Long documents: {style['long_documents']}. Risk: {style['risk']}.",
         ]
+        lines += [f"  Prompt: {style['prompt']}"] * bool(style["prompt"])
         runs = [_run(entry) for entry in found["history"] if entry["style"] == name]
         lines += runs or ["  No record of its training."]
     return lines

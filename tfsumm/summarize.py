@@ -22,18 +22,21 @@ from tfsumm.data.rows import Row
 from tfsumm.data.table_output import KINDS, Table
 from tfsumm.data.text_lines import codec_name
 from tfsumm.errors import UserError
+from tfsumm.model.families import poor_language_fit
 from tfsumm.options.declaration import Options, option
 from tfsumm.options.model import MODEL_HELP, OVERRIDES
 from tfsumm.options.reading import ReadOptions
 from tfsumm.progress import progress
 from tfsumm.storage import opening
 from tfsumm.storage.opening import load_model, model_files
+from tfsumm.storage.trained import TrainedModel
 
 log = logging.getLogger("tfsumm")
 
 _COLUMNS = {"model_summary": str, "model_score": float, "unsupported": str, "cut": bool}
 _COLUMNS |= {"read_share": float, "risk": float}
 _REFERENCE_COLUMNS = {"reference_token_log_probs": str, "reference_coverage_loss": float}
+_LANGUAGE_SAMPLE = 20  # rows
 _Result = tuple[Row, dict[str, Any]]
 
 
@@ -76,7 +79,7 @@ def main(given: dict[str, Any]) -> None:
         command.guard("output", options.output, "/dev/stdin", *model_files(options.model))
         row = _from_standard_input(read.encoding)
         runtime.start_tensorflow()
-        (result,) = _results(iter([row]), options, given)
+        (result,) = _results(iter([row]), options, _model(options, given))
         if table := _table(options, []):
             table.note(row)
             _write([result], options.output, table, [])
@@ -92,16 +95,21 @@ def main(given: dict[str, Any]) -> None:
         log.info("%s has splits; summarizing its test split", corpus.name)
     command.guard("output", options.output, *corpus.paths(), *model_files(options.model))
     needs = PAIRS if options.score_references else ("article",)
-    table = _table(options, corpus.paths())
-    count = 0
-    for row in corpus.rows(split, needs, bool(table)):  # a bad one stops it before any work
+    table, model = _table(options, corpus.paths()), _model(options, given)
+    corpus.prompt = model.styles[model.style_named(options.style)].prompt if model else ""
+    count, cells = 0, bool(table or options.server)  # a server fills its own prompt
+    for row in corpus.rows(split, needs, cells):  # a bad one stops it before any work
         count += 1
         if table:
             table.note(row)
     if not count:
         raise UserError(f"{options.input} has no rows")
-    results = _results(corpus.rows(split, needs, bool(table)), options, given)
+    results = _results(corpus.rows(split, needs, cells), options, model)
     _write(progress(results, "summarizing", total=count), options.output, table, corpus.paths())
+
+
+def _model(options: SummarizeOptions, given: dict[str, Any]) -> TrainedModel | None:
+    return load_model(options.model).with_overrides(given) if options.model else None
 
 
 def _table(options: SummarizeOptions, inputs: list[Path]) -> Table | None:
@@ -128,24 +136,26 @@ def _as_cells(result: dict[str, Any]) -> list[Any]:
 
 
 def _results(
-    rows: Iterator[Row], options: SummarizeOptions, given: dict[str, Any]
+    rows: Iterator[Row], options: SummarizeOptions, model: TrainedModel | None
 ) -> Iterator[_Result]:
     rows, to_summarize, *to_score = itertools.tee(rows, 2 + options.score_references)
-    articles = (row.article for row in to_summarize)
     found: Iterable[Any]
-    if options.server:
+    if not model:
         from tfsumm.serving.client import Connection
 
         connection = Connection(options.server, options.model_name, options.timeout)
-        found = connection.summarize(articles, options.style)
+        found = connection.summarize(to_summarize, options.style)
     else:
         from tfsumm.decoding.summarizer import Summarizer
 
-        summarizer = Summarizer(load_model(options.model).with_overrides(given), options.batch_size)
+        summarizer = Summarizer(model, options.batch_size)
         style = summarizer.trained.style_named(options.style)
-        found = summarizer.summarize(articles, style)
+        first = list(itertools.islice(to_summarize, _LANGUAGE_SAMPLE))
+        if not summarizer.graph.codec.fits_language([row.article for row in first]):
+            log.warning("warning: %s", poor_language_fit(model.blueprint, "the input"))
+        found = summarizer.summarize(itertools.chain(first, to_summarize), style)
     if to_score:
-        scores = summarizer.score(((row.article, row.summary) for row in to_score[0]), style)
+        scores = summarizer.score(((row, row.summary) for row in to_score[0]), style)
     count = too_long = 0
     each: Any
     for row, each in zip(rows, found, strict=True):

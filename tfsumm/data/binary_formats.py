@@ -1,6 +1,5 @@
 """Readers of binary corpora: Parquet, Arrow, TFRecord, and See et al.'s `.bin` chunks."""
 
-import dataclasses
 import re
 import struct
 from collections.abc import Iterable, Iterator
@@ -127,4 +126,15 @@ def _examples(examples: Iterable[bytes], path: Path, reading: Reading) -> Iterat
             parts = [part for part in record[fields.summary] if isinstance(part, bytes)]
             if tagged := _TAGGED_SENTENCE.findall(b" ".join(parts)):
                 record[fields.summary] = b"\n".join(tagged)
-        yield fields.row(record, place, dataclasses.replace(reading, keeps_cells=False))
+        yield fields.row(record, place, reading, _as_cells(record))
+
+
+def _as_cells(record: dict[str, Any]) -> rows.Cells:
+    """A feature is a list, which mostly holds one value."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, list):
+            return plain(value[0]) if len(value) == 1 else list(map(plain, value))
+        return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+    return tuple((name, plain(value)) for name, value in record.items())

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tfsumm.data import demo, file_corpus, text_formats, tfds_corpus
+from tfsumm.data.fields import filled_prompt
 from tfsumm.data.file_corpus import WHOLE
 from tfsumm.data.markup import without_tags
 from tfsumm.data.rows import Reading, Row, article_hash, warn_once
@@ -30,13 +31,20 @@ class Corpus:
     """Streams the rows of a corpus, split by split."""
 
     def __init__(
-        self, spec: str, options: ReadOptions, role: str = "", as_documents: bool = False
+        self,
+        spec: str,
+        options: ReadOptions,
+        role: str = "",
+        as_documents: bool = False,
+        prompt: str = "",
     ) -> None:
         """With a `role`, errors name that corpus's own flags, such as --target_encoding.
 
         `as_documents` is for a folder whose every document is wanted, unless it plainly has splits.
+        Each row fills the `prompt` from its own fields.
         """
         self.spec, self._options, self._role = spec, options, role
+        self.prompt = prompt
         self.files: dict[str, list[Path]] = {}
         self.has_ids = False  # whether any row read so far came with one
         kind, _, name = spec.partition(":")
@@ -77,7 +85,7 @@ class Corpus:
         return filter(is_pair, self.rows(split))
 
     def _read(self, split: str, needs: tuple[str, ...], cells: bool = False) -> Iterator[Row]:
-        reading = Reading(self._options, needs, cells)
+        reading = Reading(self._options, needs, cells or bool(self.prompt))
         if self.files:
             rows = file_corpus.read_files(self.files[split], reading)
         else:
@@ -89,7 +97,11 @@ class Corpus:
                 references = tuple(filter(None, map(without_tags, row.references)))
                 row_id = count - 1 if row.id is None else row.id
                 given_away += bool(references) and row.article.rstrip().endswith(references[0])
-                yield Row(row_id, without_tags(row.article), references, cells=row.cells)
+                prompt = "" if self.prompt else None
+                if self.prompt and row.article.strip():
+                    prompt = filled_prompt(self.prompt, row.cells, f"{self.spec}, row {count}")
+                article, kept = without_tags(row.article), row.cells if cells else ()
+                yield Row(row_id, article, references, prompt=prompt, cells=kept)
         if 2 * given_away > count:
             warn_once(f"most articles of {self.name} end in their own summary; check its fields")
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from tfsumm.data.rows import Cells, Reading, Row, make_row
 from tfsumm.errors import UserError
+from tfsumm.options import prompts
 
 USUAL_NAMES = {
     "article": ("article", "text", "document", "dialogue", "article_text"),
@@ -75,6 +76,21 @@ class Fields:
         row_id = record[self.id] if self.id else None
         row = make_row(place, row_id, record[self.article] if self.article else "", summaries)
         return replace(row, cells=cells or tuple(record.items())) if reading.keeps_cells else row
+
+
+def filled_prompt(template: str, cells: Cells, place: str) -> str:
+    """The text of a field is put in as it is, and never read as a template itself."""
+    values, texts = {folded(name): value for name, value in reversed(cells)}, []
+    for text, name in prompts.parts(template):
+        value = values.get(folded(name)) if name else ""
+        if isinstance(value, list):
+            value = "\n".join(map(str, value))
+        if name and (value is None or not str(value).strip()):
+            raise UserError(
+                f"{place}: the prompt needs the field {name!r}, which is missing or empty"
+            )
+        texts += [text, str(value)]
+    return make_row(place, None, "".join(texts)).article
 
 
 def no_such_field(part: str, names: list[str], place: str) -> UserError:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from tfsumm.data import (
     binary_formats,
+    document_formats,
     json_format,
     table_format,
     text_formats,
@@ -22,11 +23,12 @@ from tfsumm.data.rows import Reading, Row, warn_once
 from tfsumm.errors import UserError
 
 WHOLE = "all"  # the only split of a corpus that names none
+_PLAIN = ("txt", "md", *document_formats.READERS)  # each file is one document
 _READERS: dict[str, Callable[[Path, Reading], Iterator[Row]]] = {
     **dict.fromkeys(["jsonl", "ndjson", "json"], json_format.read_json),
     **dict.fromkeys(["csv", "tsv"], table_format.read_table),
     **dict.fromkeys(["tfrecord", "tfrecords"], binary_formats.read_tfrecord),
-    **dict.fromkeys(["txt", "md"], text_formats.read_plain),
+    **dict.fromkeys(_PLAIN, text_formats.read_document),
     "xlsx": workbook_format.read_workbook,
     "parquet": binary_formats.read_parquet,
     "arrow": binary_formats.read_arrow,
@@ -35,7 +37,6 @@ _READERS: dict[str, Callable[[Path, Reading], Iterator[Row]]] = {
     "source": text_formats.read_parallel,
 }
 _KNOWN = f"tfsumm reads .{', .'.join(_READERS)}"
-_PLAIN = ("txt", "md")
 _SPLIT_WORDS = {"train": "train(ing)?", "validation": "val(id(ation)?)?|dev", "test": "test(ing)?"}
 # What lies beside data as a matter of course, and is no loss.
 _EXPECTED = re.compile(
@@ -113,7 +114,7 @@ def _in_folder(folder: Path, reading: Reading, as_documents: bool) -> dict[str, 
     # Notes lie beside data files; they are the corpus only where there is nothing else.
     data = [file for file in files if _is_data(file, reading)]
     if not data:
-        return {WHOLE: files}
+        return _documents(files, folder)
     notes = sorted(file for file in set(files) - set(data) if not _EXPECTED.fullmatch(file.name))
     has_layout = any((folder / name).is_dir() for name in ("url_lists", "chunked"))
     if as_documents and not has_layout and not _are_splits(data, folder):
@@ -123,7 +124,7 @@ def _in_folder(folder: Path, reading: Reading, as_documents: bool) -> dict[str, 
                 f"{data[0].name}; say which with a glob, such as '{folder}/*{notes[0].suffix}'"
             )
         return {WHOLE: data}
-    _pass_over(notes, str(folder), "plain text beside data files is taken for notes")
+    _pass_over(notes, str(folder), "documents beside data files are taken for notes")
     if (folder / "url_lists").is_dir():
         return _by_url(data, folder / "url_lists", reading.options.encoding) or {WHOLE: data}
     if (folder / "chunked").is_dir():  # See et al.'s chunks repeat the files beside them
@@ -137,6 +138,16 @@ def _in_folder(folder: Path, reading: Reading, as_documents: bool) -> dict[str, 
     if not splits or (len(splits) == 1 and named != set(data) and not leading):
         return {WHOLE: data}
     return _noting_others(splits, data, str(folder))
+
+
+def _documents(files: list[Path], root: Path) -> dict[str, list[Path]]:
+    """Those that are not the others' summaries. Folders may name their splits, and files never."""
+    paired = {text_formats.summary_folder(file) for file in files}
+    files = [file for file in files if file.absolute().parent not in paired]
+    folders = _by_name(sorted({file.parent for file in files}), root)
+    splits = {name: [f for f in files if f.parent in own] for name, own in folders.items()}
+    is_divided = len(splits) > 1 and sum(map(len, splits.values())) == len(files)
+    return splits if is_divided and any(paired) else {WHOLE: files}
 
 
 def _is_data(file: Path, reading: Reading) -> bool:

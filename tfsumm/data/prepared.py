@@ -2,6 +2,7 @@
 
 import array
 import collections
+import dataclasses
 import functools
 import itertools
 import os
@@ -18,14 +19,14 @@ from tfsumm import files
 from tfsumm.data.pipelines import as_written
 from tfsumm.data.rows import Row, article_hash
 from tfsumm.options.model import ModelOptions
-from tfsumm.text import tokenizer
+from tfsumm.text import layout, tokenizer
 from tfsumm.text.casing import CASINGS, casing_habit
-from tfsumm.text.encoding import Articles, Summaries
+from tfsumm.text.encoding import Articles, Summaries, prompted
 from tfsumm.text.tracing import traced
 from tfsumm.text.vocabulary import STOP, UNK, WordCounts
 
 _CHUNK = 256
-_CASING_SAMPLE = 2000
+_SAMPLE = 2000  # rows that show a style's casing, symbols and form
 _TAG_BITS = 4  # each stored number is an id, and below it an article's tag or an is-word flag
 _INDEX = np.dtype([("offset", "<i8"), ("article", "<i4"), ("summary", "<i4")])
 T = TypeVar("T")
@@ -39,14 +40,14 @@ def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
 
 def _traced(function: Callable, *more: tf.TensorSpec) -> Callable:
     texts = tf.TensorSpec([None], tf.string)
-    return traced(function, texts, texts, *more)
+    return traced(function, texts, texts, texts, *more)
 
 
 def _mapped(rows: Iterable[Row], function: Callable, *more: tf.Tensor) -> Iterator[Any]:
-    """Runs `function(articles, summaries, *more)` on chunks of rows, on several cores, in order."""
+    """Runs `function(articles, summaries, prompts, *more)` on chunks of rows, in order."""
 
     def run(chunk: list[Row]) -> Any:
-        pairs = ((row.passage or row.article, row.summary) for row in chunk)
+        pairs = ((row.passage or row.article, row.summary, row.prompt or "") for row in chunk)
         results = function(*map(tf.constant, zip(*pairs, strict=True)), *more)
         return tf.nest.map_structure(lambda tensor: tensor.numpy(), results)
 
@@ -64,7 +65,7 @@ def _mapped(rows: Iterable[Row], function: Callable, *more: tf.Tensor) -> Iterat
 def _counter(options: ModelOptions) -> Callable:
     splitter = tokenizer.Tokenizer(options.tokenizer, options.tokenizer_version)
 
-    def count(articles: tf.Tensor, summaries: tf.Tensor) -> tuple[tf.Tensor, ...]:
+    def count(articles: tf.Tensor, summaries: tf.Tensor, _: tf.Tensor) -> tuple[tf.Tensor, ...]:
         read = splitter.split(articles, options.max_enc_steps)
         written = splitter.split(splitter.end_lines(summaries), options.max_dec_steps)
         both = tf.concat([read.words.values, written.words.values], 0)
@@ -111,24 +112,36 @@ def count_words(rows: Iterable[Row], options: ModelOptions) -> WordCounts:
 
 @functools.lru_cache(maxsize=4)
 def _encoder(codec: Any) -> Callable:
-    def encode(article: tf.Tensor, summary: tf.Tensor, casing: tf.Tensor) -> tuple[Any, ...]:
-        articles, tokens = codec.articles(article)
-        casings = tf.fill(tf.shape(summary), casing)
-        is_long = tokenizer.bytes_read(article, tokens)[1]
-        return articles, codec.summaries(summary, articles, tokens, casings), is_long
+    def encode(
+        article: tf.Tensor, summary: tf.Tensor, prompt: tf.Tensor, *style: tf.Tensor
+    ) -> tuple[Any, ...]:
+        casing, in_windows, symbols = (tf.repeat(part[None], tf.size(article), 0) for part in style)
+        text, reading = prompted(article, prompt, in_windows)
+        articles, tokens = codec.articles(text, reading)
+        is_long = tokenizer.bytes_read(text, tokens)[1]
+        return articles, codec.summaries(summary, articles, tokens, casing, symbols), is_long
 
-    return _traced(encode, tf.TensorSpec([], tf.int32))
+    numbers = (tf.TensorSpec([], kind) for kind in (tf.int32, tf.bool))
+    return _traced(encode, *numbers, tf.TensorSpec([layout.MOST_SYMBOLS], tf.string))
 
 
-def prepare(rows: Iterable[Row], codec: Any, folder: Path, origin: str) -> None:
-    """Encodes `rows` with a `seam.Codec` into `folder`, which appears only when whole.
+def prepare(
+    rows: Iterable[Row],
+    codec: Any,
+    folder: Path,
+    origin: str,
+    in_windows: bool = False,
+    known_symbols: tuple[str, ...] = (),
+) -> None:
+    """Encodes `rows` with a `Codec` into `folder`, which appears only when whole.
 
-    `origin` identifies the rows.
+    `origin` identifies the rows. The `known_symbols` of their style keep their ids.
     """
     rows = iter(rows)
-    first = list(itertools.islice(rows, _CASING_SAMPLE))
+    first = list(itertools.islice(rows, _SAMPLE))
     casing = casing_habit(row.summary for row in first)
-
+    symbols = codec.symbols_for([row.summary for row in first], known_symbols)
+    style = map(tf.constant, (CASINGS.index(casing), in_windows, layout.all_slots(symbols)))
     hashes = array.array("Q")
     selected = array.array("b")
 
@@ -136,15 +149,13 @@ def prepare(rows: Iterable[Row], codec: Any, folder: Path, origin: str) -> None:
         for row in itertools.chain(first, rows):
             hashes.append(article_hash(row.article))
             selected.append(row.passage not in (None, row.article))
-            yield row
+            yield dataclasses.replace(row, references=(layout.as_learned(row.summary, symbols),))
 
     partial = folder.with_name(f".{folder.name}.partial")
     partial.mkdir(parents=True, exist_ok=True)
     totals: collections.Counter[str] = collections.Counter()
     with files.replacing(partial / "tokens") as tokens, files.replacing(partial / "index") as index:
-        for articles, summaries, is_long in _mapped(
-            hashing(), _encoder(codec), tf.constant(CASINGS.index(casing))
-        ):
+        for articles, summaries, is_long in _mapped(hashing(), _encoder(codec), *style):
             ids = np.concatenate([articles.ids, summaries.ids], axis=1)
             tags = np.concatenate([articles.tags, summaries.is_word], axis=1)
             in_article = np.arange(articles.ids.shape[1]) < articles.lengths[:, None]
@@ -168,7 +179,8 @@ def prepare(rows: Iterable[Row], codec: Any, folder: Path, origin: str) -> None:
             )
     with files.replacing(partial / "hashes") as file:
         file.write(np.asarray(hashes, "<u8").tobytes())
-    facts = {"origin": origin, "casing": casing, **totals}
+    facts = {"origin": origin, "casing": casing, "symbols": symbols, **totals}
+    facts["form_words"] = layout.form_words((row.article, row.summary) for row in first)
     files.write_json(partial / "facts.json", facts)
     shutil.rmtree(folder, ignore_errors=True)
     partial.rename(folder)

@@ -42,6 +42,8 @@ class Row:
     references: tuple[str, ...] = ()
     # What training reads of an article that is too long, if that is not its start.
     passage: str | None = field(default=None, compare=False, repr=False)
+    # A style's prompt with its fields in it, if the row was read for a style that has one.
+    prompt: str | None = None
     # Every column of its record, in order, where the reader was asked to keep them.
     cells: Cells = field(default=(), compare=False, repr=False)
 
@@ -54,6 +56,11 @@ def article_hash(article: str, salt: int = 0) -> int:
     """A 64-bit hash that ignores spacing and letter case."""
     text = "".join(article.lower().split()).encode()
     return int.from_bytes(hashlib.blake2b(text, digest_size=8, salt=b"%d" % salt).digest())
+
+
+def example_hash(row: Row) -> int:
+    """One article with two prompts is two examples, though it stands on one side of any split."""
+    return article_hash((row.prompt or "") + row.article)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Readers of stories, parallel lines and plain files."""
+"""Readers of stories, parallel lines, and files that are one document."""
 
 import glob
 import itertools
@@ -6,9 +6,11 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from tfsumm.data import rows, text_lines
+from tfsumm.data import document_formats, rows, text_lines
 from tfsumm.data.rows import Reading, Row, make_row
 from tfsumm.errors import UserError
+
+_SUMMARY_FOLDERS = ("summaries", "summary")
 
 
 def _whole(path: Path, encoding: str) -> str:
@@ -25,18 +27,50 @@ def read_story(path: Path, reading: Reading) -> Iterator[Row]:
     yield make_row(str(path), path.stem, paragraphs, [summary])
 
 
-def read_plain(path: Path, reading: Reading) -> Iterator[Row]:
-    """A text file that is one article."""
-    if "summary" in reading.needs:
-        raise UserError(f"{path}: a plain text file has no summary; only summarize reads it")
-    lines = _whole(path, reading.options.encoding).rstrip().split("\n")
-    yield make_row(str(path), path.name, "\n".join(map(str.rstrip, lines)))
+def read_document(path: Path, reading: Reading) -> Iterator[Row]:
+    """A file that is one article. Its summary is a file of its name in a folder of summaries."""
+    summaries = paired_summaries(path) if "summary" in reading.needs else []
+    if "summary" in reading.needs and not summary_folder(path):
+        raise UserError(
+            f"{path}: a document has no summary, unless a folder named summaries lies beside its "
+            "folder; without one, only summarize reads it"
+        )
+    article, *texts = (
+        _document_text(file, reading.options.encoding) for file in (path, *summaries)
+    )
+    yield make_row(str(path), path.name, article, texts)
+
+
+def _document_text(path: Path, encoding: str) -> str:
+    if path.name.lower().removesuffix(".gz").rpartition(".")[2] in document_formats.READERS:
+        return document_formats.text_of(path, encoding)
+    return "\n".join(map(str.rstrip, _whole(path, encoding).rstrip().split("\n")))
+
+
+def is_summary_folder(folder: Path) -> bool:
+    return folder.name.lower() in _SUMMARY_FOLDERS
+
+
+def summary_folder(document: Path) -> Path | None:
+    """The folder that has the summaries of the documents in `document`'s own."""
+    own = document.absolute().parent
+    for folder in (own, own.parent):  # the documents may be divided by split or by topic
+        for name in itertools.chain(_SUMMARY_FOLDERS, map(str.title, _SUMMARY_FOLDERS)):
+            if (beside := folder.parent / name).is_dir() and not is_summary_folder(folder):
+                return beside / own.relative_to(folder)
+    return None
+
+
+def paired_summaries(document: Path) -> list[Path]:
+    folder, kinds = summary_folder(document), ("txt", "md", *document_formats.READERS)
+    paths = (folder / f"{document.stem}.{kind}" for kind in kinds) if folder else ()
+    return list(filter(Path.is_file, paths))
 
 
 def summary_files(path: Path) -> list[Path]:
-    """The X.target* and X.ref* beside an X.source."""
+    """The X.target* and X.ref* beside an X.source, or a document's own."""
     if ".source" not in path.name.lower():
-        return []
+        return paired_summaries(path)
     stem = glob.escape(path.name[: path.name.lower().rindex(".source")])
     others = [f for end in ("target", "ref") for f in sorted(path.parent.glob(f"{stem}.{end}*"))]
     return [f for f in others if re.search(r"\.(target|ref)[._-]?\d*(\.gz)?$", f.name)]

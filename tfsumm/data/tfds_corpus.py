@@ -75,8 +75,11 @@ def read_split(builder: Any, split: str, reading: Reading) -> Iterator[Row]:
             article_field=reading.options.article_field or keys[0],
             summary_field=reading.options.summary_field or keys[1],
         )
-        reading = Reading(options, reading.needs)
+        reading = dataclasses.replace(reading, options=options)
     fields = Fields.find(builder.info.features.keys(), reading, name)
+
+    texts = [key for key, each in builder.info.features.items() if type(each).__name__ == "Text"]
+    kept = list(dict.fromkeys(fields.names() + texts * reading.keeps_cells))
 
     def decoded(value: Any) -> Any:
         value = value.tolist() if hasattr(value, "tolist") else value
@@ -88,7 +91,7 @@ def read_split(builder: Any, split: str, reading: Reading) -> Iterator[Row]:
     for number, record in enumerate(records, 1):
         place = f"{name}, {split} row {number}"
         try:
-            plain = {key: decoded(record[key]) for key in fields.names()}
+            plain = {key: decoded(record[key]) for key in kept}
         except UnicodeError:
             raise UserError(
                 f"{place}: not {reading.options.encoding} text; name its encoding with --encoding"

@@ -48,7 +48,7 @@ def search(
     def search_rows(wanted: tf.Tensor) -> Hypotheses:
         """Rows that are not `wanted` [batch] are zeros."""
         nothing = Hypotheses(
-            *(tf.zeros([*beams, most], kind) for kind in (tf.int32, tf.int32, tf.float32)),
+            *(tf.zeros([*beams, most], kind) for kind in (tf.int32, tf.int32, tf.float32, tf.bool)),
             *(tf.zeros(beams, kind) for kind in (tf.int32, tf.float32, tf.bool)),
         )
         start = (wanted, nothing)

@@ -4,14 +4,17 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from tfsumm.decoding import repeats
 from tfsumm.decoding.budget import CharacterBudget
 from tfsumm.model.arithmetic import top_k, wide
 from tfsumm.model.seam.codec import Codec
 from tfsumm.model.seam.styled import Encoded, State, Styled
 from tfsumm.options.model import DecodeOptions
+from tfsumm.storage.trained import USUAL_FORM_WORDS
 from tfsumm.text.vocabulary import PAD, START, STOP
 
 _VOID = float("-inf")
+_SPARE_CANDIDATES = 2  # for each hypothesis, in place of any that would loop
 _CUT_PENALTY = 1e6  # a summary cut at the length limit ranks below every whole one
 
 
@@ -24,6 +27,7 @@ class Limits(NamedTuple):
     # Both are empty tuples where no row has a limit in characters.
     max_chars: Any = ()
     widths: Any = ()  # [batch, ids], as `Codec.widths` gives them
+    licence: Any = ()  # a `repeats.Licence`; with none, nothing may be repeated
 
 
 class Hypotheses(NamedTuple):
@@ -32,6 +36,7 @@ class Hypotheses(NamedTuple):
     ids: tf.Tensor  # [batch, beam, steps]
     peaks: tf.Tensor  # [batch, beam, steps]; the position attended to most
     p_gen: tf.Tensor  # [batch, beam, steps]
+    forced: tf.Tensor  # [batch, beam, steps]; the likeliest id was banned, deep into a loop
     lengths: tf.Tensor  # [batch, beam]; without STOP
     scores: tf.Tensor  # [batch, beam]; log-probability / steps ** length_penalty
     cut: tf.Tensor  # [batch, beam]; ended by the length limit, not by STOP
@@ -46,7 +51,7 @@ class _Articles(NamedTuple):
 
 
 class _Beams(NamedTuple):
-    """A trail is [batch, beam, most steps, 3]: each step's id, attention peak and p_gen."""
+    """A trail is [batch, beam, most steps, 4]: each step's id, peak, p_gen and `forced`."""
 
     state: State
     log_probs: tf.Tensor  # [batch, beam]
@@ -63,7 +68,7 @@ def beam_search(
     search = _Search(styled, codec, options)
     size, batch = options.beam_size, tf.size(limits.max_length)
     articles = _Articles(tf.range(batch), encoded, limits)
-    trails = tf.fill([batch, size, tf.reduce_max(limits.max_length), 3], float(PAD))
+    trails = tf.fill([batch, size, tf.reduce_max(limits.max_length), 4], float(PAD))
     ranks = tf.fill([batch, size], tf.constant(_VOID, tf.float64))
     beams = _Beams(
         styled.start(encoded, size),
@@ -104,7 +109,8 @@ def beam_search(
     peaks, p_gen = tf.cast(trails[:, :, :steps, 1], tf.int32), trails[:, :, :steps, 2]
     real = tf.sequence_mask(lengths, steps)
     ids, peaks = tf.where(real, ids[:, :, :steps], PAD), tf.where(real, peaks, 0)
-    return Hypotheses(ids, peaks, tf.where(real, p_gen, 0.0), lengths, scores, cut)
+    forced = real & (trails[:, :, :steps, 3] > 0)
+    return Hypotheses(ids, peaks, tf.where(real, p_gen, 0.0), forced, lengths, scores, cut)
 
 
 def _loop(condition: Any, body: Any, start: Any) -> Any:
@@ -137,13 +143,20 @@ class _Search:
     def step(self, t: tf.Tensor, articles: _Articles, beams: _Beams) -> _Beams:
         size, limits = self._size, articles.limits
         history = wide(beams.trails[:, :, :t, 0])  # [batch, beam, t]
-        previous = _after(START, 1, history)[:, :, -1]
+        previous = tf.where(t > 0, wide(beams.trails[:, :, tf.maximum(t - 1, 0), 0]), START)
         state, following = self._styled.step(articles.encoded, beams.state, previous)
         too_short, budget = t < limits.min_length, None
         if tf.is_tensor(limits.max_chars):
             budget = CharacterBudget(limits.max_chars, limits.widths, history)
             too_short &= ~budget.mostly_spent
-        probs, ids = following.best(size + 1, self._banned(history, too_short))
+        count = size + 1 + _SPARE_CANDIDATES * bool(self._ngram)
+        probs, ids = following.best(count, self._banned(history, too_short))
+        forced = tf.zeros_like(previous, tf.bool)
+        if self._ngram:
+            loops = repeats.loops(self._codec, history, ids, self._ngram, limits.licence)
+            probs = tf.where(loops, 0.0, probs)
+            if limits.licence:  # after only a few words, the next likeliest is no worse a guess
+                forced = loops[..., 0] & (limits.licence.form_words >= USUAL_FORM_WORDS)[:, None]
         if budget:
             probs, ids = budget.candidates(following, probs, ids, self._codec.full_stop, too_short)
 
@@ -156,7 +169,7 @@ class _Search:
             totals, places = top_k(totals, 2 * size)
         parents = places // wide(tf.shape(probs)[2])
         ids = _pick(tf.reshape(ids, flat), places)
-        marks = [ids, _pick(following.peak, parents), _pick(following.p_gen, parents)]
+        marks = [ids, *(_pick(part, parents) for part in (following.peak, following.p_gen, forced))]
         mark = tf.stack([tf.cast(part, tf.float32) for part in marks], axis=2)[:, :, None]
         now = (tf.range(tf.shape(beams.trails)[2]) == t)[:, None]
         trails = tf.where(now, mark, _pick(beams.trails, parents))
@@ -189,29 +202,10 @@ class _Search:
 
     def _banned(self, history: tf.Tensor, too_short: tf.Tensor) -> tf.Tensor:
         """[bans, 3]: (article, hypothesis, id) for each word that may not come next."""
-        batch, size, t = tf.unstack(tf.shape(history))
-        never = [*self._codec.never_written, STOP]
-        fixed = tf.broadcast_to(wide(never), [batch, size, len(never)])
-        ids, bans = [fixed], [(fixed != STOP) | too_short[:, None, None]]
-        if self._ngram:
-            # An earlier word is banned if the words before it are the ones just written.
-            words, starts = self._codec.word_history(history)
-            padded = _after(-1, self._ngram - 1, words)
-            repeats = starts >= 0
-            for offset in range(self._ngram - 1):
-                repeats &= padded[:, :, offset : offset + t] == padded[:, :, offset + t, None]
-            ids.append(starts)
-            bans.append(repeats)
-        places, every = tf.where(tf.concat(bans, axis=2)), tf.concat(ids, axis=2)
-        width = tf.shape(every)[2]
-        flat = tf.reduce_sum(places * wide([size * width, width, 1]), axis=1, keepdims=True)
-        return tf.concat([places[:, :2], tf.gather(tf.reshape(every, [-1]), flat)], 1)
-
-
-def _after(value: int, count: int, ids: tf.Tensor) -> tf.Tensor:
-    """`ids` [batch, beam, steps], padded in front. A GPU has no `pad` for int64."""
-    batch, size, _ = tf.unstack(tf.shape(ids))
-    return tf.concat([tf.fill([batch, size, count], wide(value)), ids], axis=2)
+        never = wide([*self._codec.never_written, STOP])
+        bans = (never != STOP) | too_short[:, None, None]
+        places = tf.where(tf.broadcast_to(bans, tf.concat([tf.shape(history)[:2], never.shape], 0)))
+        return tf.concat([places[:, :2], tf.gather(never, places[:, 2:])], axis=1)
 
 
 def _pick(values: tf.Tensor, places: tf.Tensor) -> tf.Tensor:

@@ -46,7 +46,9 @@ class CharacterBudget:
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Those of `probs` and `ids` [batch, beam, count] that fit, then a full stop and STOP."""
         closing, limited = self.may_close, self._limited[:, None, None]
-        least = tf.where(limited, _PLAUSIBLE * probs[..., :1], 0.0)  # [batch, beam, 1]
+        least = tf.where(
+            limited, _PLAUSIBLE * tf.reduce_max(probs, 2, keepdims=True), 0.0
+        )  # [batch, beam, 1]
         probs = tf.where(self._fits(ids) & (probs >= least), probs, 0.0)
         stuck = self._limited[:, None] & (tf.reduce_max(probs, axis=2) == 0)
         may_stop = (closing & ~too_short[:, None]) | stuck

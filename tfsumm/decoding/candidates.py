@@ -1,4 +1,4 @@
-"""The second stage, and the only one that runs the network: each article's candidate summaries."""
+"""The only stage that runs the network: each article's candidate summaries."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,9 @@ import tensorflow as tf
 from tfsumm.decoding.batch_search import search
 from tfsumm.decoding.beam import Hypotheses, Limits
 from tfsumm.decoding.budget import cut_to
+from tfsumm.decoding.repeats import Licence
 from tfsumm.decoding.request import Request
+from tfsumm.decoding.whole_sentences import only_whole
 from tfsumm.decoding.windows import Windows
 from tfsumm.model.arithmetic import wide
 from tfsumm.model.seam.codec import Codec, Written
@@ -31,18 +33,31 @@ def find(
     windows: Windows,
     count: tf.Tensor,
     limits_characters: bool,
+    keeps_whole_sentences: bool,
 ) -> Candidates:
     """At most `count` for each article."""
     articles, tokens, is_empty = windows.articles, windows.tokens, windows.is_empty
     max_length = tf.where(is_empty, 1, request.max_length)
-    limits = Limits(request.min_length, max_length, request.length_penalty)
+    by_article = tf.cast(request.min_share * tf.cast(articles.lengths, tf.float32), tf.int32)
+    min_length = tf.where(
+        request.min_share > 0,
+        tf.clip_by_value(by_article, 1, request.min_length),
+        request.min_length,
+    )
+    limits = Limits(min_length, max_length, request.length_penalty)
+    if options.block_ngram:
+        limits = limits._replace(licence=Licence.of(codec, articles, request.form_words))
     if limits_characters:
         widths = wide(codec.widths(articles, tokens))
         limits = limits._replace(max_chars=request.max_chars, widths=widths)
     found = search(network, codec, articles, request.style, limits, options)
     found = tf.nest.map_structure(lambda part: part[:, :count], found)
+    if keeps_whole_sentences:
+        found = only_whole(codec, found, articles)
     lengths = tf.where(is_empty[:, None], 0, found.lengths)
-    written = codec.write(found.ids, lengths, found.peaks, articles, tokens, request.casing)
+    written = codec.write(
+        found.ids, lengths, found.peaks, articles, tokens, request.casing, request.symbols
+    )
     cut = found.cut & ~is_empty[:, None]
     if limits_characters:
         most = request.max_chars[:, None] + tf.zeros_like(lengths)

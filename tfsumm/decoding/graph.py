@@ -1,6 +1,6 @@
 """Raw strings in, strings out: the stages of a summary, as both Python and the export run them.
 
-request -> windows -> candidates -> scorers -> outputs
+fields -> windows -> candidates -> scorers -> outputs
 """
 
 import functools
@@ -19,7 +19,6 @@ from tfsumm.model.roles import Weights, with_offsets
 from tfsumm.storage.trained import Style, TrainedModel
 from tfsumm.text.tracing import traced
 
-_TEXTS, _TEXT = tf.TensorSpec([None], tf.string), tf.TensorSpec([], tf.string)
 _NUMBER = tf.TensorSpec([], tf.int32)
 _TRACING = threading.RLock()  # threads that make their first call together wait for one trace
 
@@ -30,6 +29,8 @@ class SummaryGraph:
     def __init__(self, trained: TrainedModel, with_coverage: bool = False) -> None:
         self._decode, self._blueprint = trained.decode, trained.blueprint
         self._traced: dict[bool, Callable[..., Outputs]] = {}
+        # The original program's search blocks no repeat, and leaves a cut summary as it is.
+        self._trims = bool(trained.decode.block_ngram) or trained.family.is_pretrained
         self.codec = networks.codec_for(trained.blueprint)
         self.network = networks.network_for(
             trained.blueprint, trained.weights, Arithmetic(forward_only=True), with_coverage
@@ -58,30 +59,33 @@ class SummaryGraph:
         search_all = functools.partial(again_where_over, run) if limited else run
         if not choose:
             return search_all(request)
-        chosen = choose(request.article, request.scorer)
+        chosen = choose(request.article, request.scorer, request.in_windows)
         return chosen.located(search_all(request._replace(article=chosen.text)))
 
     def _stages(self, limited: bool, request: Request, n_best: tf.Tensor) -> Outputs:
-        options, read = self._decode, windows.read(self.codec, request.article)
+        options, read = self._decode, self._read(request)
         # Unless a scorer can change their order, the other hypotheses need not be written out.
         count = options.beam_size if limited or options.prefer_supported else n_best
-        found = candidates.find(self.network, self.codec, options, request, read, count, limited)
+        found = candidates.find(
+            self.network, self.codec, options, request, read, count, limited, self._trims
+        )
         scores = scorers.score(found, read, request)
         return outputs.named(*scorers.best(found, scores, n_best, options.prefer_supported), read)
 
+    def _read(self, request: Request) -> windows.Windows:
+        return windows.read(self.codec, request.article, request.prompt, request.in_windows)
+
     @functools.cached_property
     def score(self) -> Callable[..., dict[str, tf.Tensor]]:
-        return traced(self._score, _TEXTS, _TEXTS, _TEXT, _NUMBER)
+        return traced(self._score, request_spec(), tf.TensorSpec([None], tf.string))
 
-    def _score(
-        self, article: tf.Tensor, summary: tf.Tensor, style: tf.Tensor, casing: tf.Tensor
-    ) -> dict[str, tf.Tensor]:
-        """Teacher-forces each `summary` in the one `style`. Every value starts [batch, ...]."""
-        articles, tokens, _ = read = windows.read(self.codec, article)
-        casing = tf.fill(tf.shape(article), casing)
-        ids, _, lengths = self.codec.summaries(summary, articles, tokens, casing)
+    def _score(self, request: Request, summary: tf.Tensor) -> dict[str, tf.Tensor]:
+        """Teacher-forces each `summary`, all in one style. Every value starts [batch, ...]."""
+        articles, tokens, *_ = read = self._read(request)
+        form = (request.casing, request.symbols)
+        ids, _, lengths = self.codec.summaries(summary, articles, tokens, *form)
         real = tf.sequence_mask(lengths, tf.shape(ids)[1], tf.float32)
-        styled = self.network.in_style(style)
+        styled = self.network.in_style(request.style[0])
         forced = styled.force(styled.encode(articles), ids[:, None], real[:, None])
         overlap = tf.reduce_sum(real * forced.coverage_loss()[:, 0], axis=1)
         return {

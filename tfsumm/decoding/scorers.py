@@ -1,14 +1,17 @@
-"""The third stage: what speaks against each candidate, and the one place that orders them by it."""
+"""What speaks against each candidate, and the one place that orders them by it."""
 
 from typing import NamedTuple
 
 import tensorflow as tf
 
 from tfsumm.decoding import risk
+from tfsumm.decoding.beam import Hypotheses
 from tfsumm.decoding.candidates import Candidates
 from tfsumm.decoding.request import Request
 from tfsumm.decoding.windows import Windows
+from tfsumm.text.passages import MOST_BYTES
 from tfsumm.text.spelling import unsupported
+from tfsumm.text.tokenizer import valid_start
 
 
 class Scores(NamedTuple):
@@ -21,9 +24,10 @@ class Scores(NamedTuple):
 
 def score(candidates: Candidates, windows: Windows, request: Request) -> Scores:
     found, written = candidates
-    lacking = unsupported(written.spelled, windows.tokens.text, request.casing)
+    document = valid_start(request.prompt + "\n" + request.document, MOST_BYTES)
+    lacking = unsupported(written.spelled, document, request.casing)
     signs = risk.signs(found, windows.articles)
-    risks = risk.risk(signs, found.cut | (lacking != ""), request.risk_weights)
+    risks = risk.risk(signs, found.cut | _is_forced(found) | (lacking != ""), request.risk_weights)
     return Scores(tf.strings.strip(lacking), signs, tf.where(found.lengths > 0, risks, 1.0))
 
 
@@ -32,7 +36,7 @@ def best(
 ) -> tuple[Candidates, Scores]:
     """The `count` least faulty. Among equals, the likelier stays first."""
     found = candidates.hypotheses
-    gravest_first = [found.scores == float("-inf"), found.cut]
+    gravest_first = [found.scores == float("-inf"), _is_forced(found), found.cut]
     gravest_first += [scores.unsupported != ""] * prefer_supported
     demerit = tf.zeros_like(found.lengths)
     for fault in gravest_first:
@@ -42,3 +46,7 @@ def best(
     return tf.nest.map_structure(
         lambda part: tf.gather(part, order, batch_dims=1), (candidates, scores)
     )
+
+
+def _is_forced(found: Hypotheses) -> tf.Tensor:
+    return tf.reduce_any(found.forced, axis=2)

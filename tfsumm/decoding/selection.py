@@ -9,6 +9,7 @@ import tensorflow as tf
 from tfsumm.model import networks
 from tfsumm.model.blueprint import Blueprint
 from tfsumm.text import passages
+from tfsumm.text.encoding import Reading
 from tfsumm.text.tokenizer import bytes_read
 from tfsumm.text.tracing import traced
 
@@ -41,9 +42,13 @@ class Chosen(NamedTuple):
 
 
 @functools.lru_cache(maxsize=4)
-def chooser(blueprint: Blueprint) -> Callable[[tf.Tensor, tf.Tensor], Chosen]:
-    """From documents [batch] and scorers [batch, SCORER_SIZE]. A scorer of zeros truncates."""
-    codec, most = networks.codec_for(blueprint), blueprint.options.max_enc_steps
+def chooser(blueprint: Blueprint) -> Callable[[tf.Tensor, tf.Tensor, tf.Tensor], Chosen]:
+    """From documents [batch], scorers [batch, SCORER_SIZE] and whether each is read in windows.
+
+    A scorer of zeros truncates.
+    """
+    codec = networks.codec_for(blueprint)
+    most = max(blueprint.options.max_enc_steps, codec.most_tokens // 4)  # sentences
 
     def filled(values: Any, filler: int) -> tf.Tensor:
         return tf.pad(values, [[0, most - tf.size(values)]], constant_values=filler)
@@ -57,8 +62,9 @@ def chooser(blueprint: Blueprint) -> Callable[[tf.Tensor, tf.Tensor], Chosen]:
         )
         return text, filled(starts, tf.int32.max), filled(skipped, 0)
 
-    def choose(documents: tf.Tensor, scorers: tf.Tensor) -> Chosen:
-        ends, is_long = bytes_read(documents, codec.articles(documents)[1])
+    def choose(documents: tf.Tensor, scorers: tf.Tensor, in_windows: tf.Tensor) -> Chosen:
+        reading = Reading(tf.zeros_like(in_windows, tf.int32), in_windows)
+        ends, is_long = bytes_read(documents, codec.articles(documents, reading)[1])
         room, numbers = tf.where(is_long, ends, 0), tf.TensorSpec([most], tf.int32)
         text, starts, skipped = tf.map_fn(
             one,
@@ -69,4 +75,5 @@ def chooser(blueprint: Blueprint) -> Callable[[tf.Tensor, tf.Tensor], Chosen]:
         kept, whole = (tf.maximum(tf.strings.length(each), 1) for each in (text, documents))
         return Chosen(text, room, tf.cast(kept / whole, tf.float32), starts, skipped)
 
-    return traced(choose, tf.TensorSpec([None], tf.string), tf.TensorSpec([None, SCORER_SIZE]))
+    texts, flags = (tf.TensorSpec([None], kind) for kind in (tf.string, tf.bool))
+    return traced(choose, texts, tf.TensorSpec([None, SCORER_SIZE]), flags)

@@ -1,5 +1,6 @@
 """Summarizing and scoring from Python, in length-sorted batches."""
 
+import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -7,15 +8,18 @@ from typing import Any, TypeVar
 import numpy as np
 import tensorflow as tf
 
+from tfsumm.data.fields import filled_prompt
 from tfsumm.data.prepared import chunks
+from tfsumm.data.rows import Row
 from tfsumm.decoding import selection
 from tfsumm.decoding.graph import SummaryGraph
-from tfsumm.decoding.request import request_for, style_settings
+from tfsumm.decoding.request import Request, request_for, style_settings
 from tfsumm.model.roles import earlier_styles, has_coverage, has_offsets
 from tfsumm.storage.trained import Style, TrainedModel
-from tfsumm.text.casing import CASINGS
+from tfsumm.text.layout import as_learned
 
 _SORTED_BATCHES = 16
+_CHARACTERS_A_ROW, _MOST_CHARACTERS_READ = 2500, 20_000
 T = TypeVar("T")
 
 
@@ -51,9 +55,12 @@ class Summarizer:
         self.graph = graph or SummaryGraph(trained)
 
     def summarize(
-        self, articles: Iterable[str], style: str | None = None, settings: Style | None = None
+        self, articles: Iterable[str | Row], style: str | None = None, settings: Style | None = None
     ) -> Iterator[Decoded]:
-        """A summary for each article, in order. `settings` stands in for the style's own."""
+        """A summary for each article, in order. `settings` stands in for the style's own.
+
+        A `Row` brings the style's prompt with its fields in it.
+        """
         name = style if settings and style else self.trained.style_named(style)
         settings = settings or self.trained.styles[name]
         row = style_settings(self.trained.known_as(name), settings)
@@ -63,9 +70,8 @@ class Summarizer:
             *(s for n, s in self.trained.styles.items() if n != name and s.max_chars),
         ]
 
-        def run(batch: list[str]) -> Iterator[Decoded]:
-            request = request_for(tf.constant(batch), [row], tf.zeros(len(batch), tf.int32))
-            found = self.graph.summarize(request, 1, styles)
+        def run(batch: list[Row]) -> Iterator[Decoded]:
+            found = self.graph.summarize(_request(batch, row), 1, styles)
             out = {key: value.numpy()[:, 0] for key, value in found.items()}
             for i, n in enumerate(out["length"]):
                 starts, ends = (out[key][i, :n].tolist() for key in ("span_start", "span_end"))
@@ -83,23 +89,28 @@ class Summarizer:
                     list(zip(starts, ends, strict=True)),
                 )
 
-        return self._in_batches(articles, len, run)
+        return self._in_batches((_as_row(each, settings) for each in articles), settings, run)
 
-    def score(self, pairs: Iterable[tuple[str, str]], style: str) -> Iterator[Scored]:
+    def score(self, pairs: Iterable[tuple[str | Row, str]], style: str) -> Iterator[Scored]:
         """Teacher-forces the summary of each (article, summary)."""
-        settings, name = self.trained.styles[style], tf.constant(self.trained.known_as(style))
-        casing = tf.constant(CASINGS.index(settings.casing))
+        settings = self.trained.styles[style]
+        own = style_settings(self.trained.known_as(style), settings)
+        rows = (
+            dataclasses.replace(_as_row(article, settings), references=(summary,))
+            for article, summary in pairs
+        )
 
-        def run(batch: list[tuple[str, str]]) -> Iterator[Scored]:
-            articles, summaries = map(tf.constant, zip(*batch, strict=True))
+        def run(batch: list[Row]) -> Iterator[Scored]:
+            request = _request(batch, own)
+            summaries = tf.constant([as_learned(row.summary, settings.symbols) for row in batch])
             if settings.selects:
-                scorers = tf.tile([settings.scorer], [len(batch), 1])
-                chosen = selection.chooser(self.trained.blueprint)(articles, scorers)
-                scored = self.graph.score(chosen.text, summaries, name, casing)
+                choose = selection.chooser(self.trained.blueprint)
+                chosen = choose(request.article, request.scorer, request.in_windows)
+                scored = self.graph.score(request._replace(article=chosen.text), summaries)
                 spans = scored["spans"]
                 scored["spans"] = chosen.in_document(spans, spans[..., :1])
             else:
-                scored = self.graph.score(articles, summaries, name, casing)
+                scored = self.graph.score(request, summaries)
             out = {key: value.numpy() for key, value in scored.items()}
             for i, (steps, positions) in enumerate(
                 zip(out["length"], out["positions"], strict=True)
@@ -111,20 +122,38 @@ class Summarizer:
                     [(start, end) for start, end in out["spans"][i, :positions].tolist()],
                 )
 
-        return self._in_batches(pairs, lambda pair: len(pair[0]), run)
+        return self._in_batches(rows, settings, run)
 
     def _in_batches(
-        self,
-        items: Iterable[Any],
-        size: Callable[[Any], int],
-        run: Callable[[list[Any]], Iterator[T]],
+        self, rows: Iterable[Row], settings: Style, run: Callable[[list[Row]], Iterator[T]]
     ) -> Iterator[T]:
-        for window in chunks(items, self._batch_size * _SORTED_BATCHES):
-            order = np.argsort([size(item) for item in window], kind="stable").tolist()
+        for stretch in chunks(rows, self._batch_size * _SORTED_BATCHES):
+            sizes = [len(row.article) for row in stretch]
+            order = np.argsort(sizes, kind="stable").tolist()
             results: dict[int, T] = {}
-            for batch in chunks(order, self._batch_size):
-                results.update(zip(batch, run([window[i] for i in batch]), strict=True))
-            yield from (results[i] for i in range(len(window)))
+            while order:
+                count = self._batch_size
+                if settings.windows:  # memory grows with the windows, and not with the rows
+                    longest = min(sizes[order[:count][-1]], _MOST_CHARACTERS_READ)
+                    count = max(1, min(count, count * _CHARACTERS_A_ROW // max(longest, 1)))
+                batch, order = order[:count], order[count:]
+                results.update(zip(batch, run([stretch[i] for i in batch]), strict=True))
+            yield from (results[i] for i in range(len(stretch)))
+
+
+def _as_row(article: str | Row, style: Style) -> Row:
+    row = article if isinstance(article, Row) else Row(None, article)
+    if row.prompt is None:  # it was not read with this style's prompt
+        place = "the article" if row.id is None else f"article {row.id}"
+        row = dataclasses.replace(row, prompt=filled_prompt(style.prompt, row.cells, place))
+    return row
+
+
+def _request(rows: list[Row], settings: tuple[Any, ...]) -> Request:
+    articles, prompts = (
+        tf.constant([getattr(r, part) for r in rows]) for part in ("article", "prompt")
+    )
+    return request_for(articles, [settings], tf.zeros(len(rows), tf.int32), prompts)
 
 
 class SummarizerPool:

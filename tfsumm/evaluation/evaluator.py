@@ -25,7 +25,6 @@ def evaluate(given: Mapping[str, Any]) -> dict[str, Any]:
     if options.report:
         reads += open_predictions(options).paths() if options.predictions else []
         files.refuse_overwriting("report", page, [*reads, *model_files(options.model)])
-    rows_by_corpus = [scoring.scorable_rows(corpus, options.split) for corpus in corpora]
     styles: list[Any] = [None] * len(corpora)
     if options.model:
         from tfsumm.decoding.summarizer import Summarizer
@@ -33,12 +32,15 @@ def evaluate(given: Mapping[str, Any]) -> dict[str, Any]:
         trained = load_model(options.model).with_overrides(given)
         named = options.style or ("",)
         styles = [trained.style_named(named[index % len(named)]) for index in range(len(corpora))]
+        for corpus, style in zip(corpora, styles, strict=True):
+            corpus.prompt = trained.styles[style].prompt
         summarizer, met = Summarizer(trained), seen.read(options.model)
         if not met.complete:
             log.warning(
                 "warning: cannot rule out overlap with the training data: an export has no record "
                 "of its rows. Score the run folder that it came from"
             )
+    rows_by_corpus = [scoring.scorable_rows(corpus, options.split) for corpus in corpora]
     if options.predictions:
         predicted = iter(predicted_outputs(options, corpora, read))
 

@@ -53,7 +53,7 @@ def training_size(corpus: Corpus, count: int) -> int:
 
 
 def model_outputs(summarizer: "Summarizer", rows: Sequence[Row], style: str) -> list[Output]:
-    decoded = summarizer.summarize((row.article for row in rows), style)
+    decoded = summarizer.summarize(rows, style)
     return [
         Output(d.text, d.cut, d.p_gen, d.unsupported, d.read_share, d.risk)
         for d in progress(decoded, "summarizing", total=len(rows))

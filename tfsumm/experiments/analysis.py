@@ -42,6 +42,10 @@ def analyze(
     results, common = [], []
     for index, spec in enumerate(options.data):
         corpus = Corpus(spec, read)
+        if options.model:
+            named = options.style[index % len(options.style)] if options.style else ""
+            style = summarizer.trained.style_named(named)
+            corpus.prompt = summarizer.trained.styles[style].prompt
         rows = draw(corpus.pairs(options.split), options.max_rows, 0)
         if not rows:
             raise UserError(f"{spec} has no rows with both an article and a summary")
@@ -52,10 +56,7 @@ def analyze(
         )
         common.append({word for word, _ in counts.most_common(COMMON_WORDS)})
         if options.model:
-            style = summarizer.trained.style_named(
-                options.style[index % len(options.style)] if options.style else ""
-            )
-            decoded = summarizer.summarize((row.article for row in rows), style)
+            decoded = summarizer.summarize(rows, style)
             outputs = list(progress(decoded, "summarizing", total=len(rows)))
             articles = tagger.tag(row.article[:_TAGGED_CHARACTERS] for row in rows)
             result["model"] = {
@@ -148,7 +149,7 @@ def _samples(
     summarizer: "Summarizer", style: str, rows: Sequence[Row], outputs: Sequence["Decoded"]
 ) -> list[dict[str, Any]]:
     """Each article as pieces with the attention that they got, and its summary as marked tokens."""
-    pairs = [(row.article, out.spelled) for row, out in zip(rows, outputs, strict=False)]
+    pairs = [(row, out.spelled) for row, out in zip(rows, outputs, strict=False)]
     vocabulary = set(summarizer.graph.codec.listed)
     samples = []
     for row, output, scored in zip(rows, outputs, summarizer.score(pairs, style), strict=False):

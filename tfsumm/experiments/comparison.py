@@ -56,7 +56,7 @@ class Comparison:
         self.folder = Path(config.run.run_dir).expanduser()
         self._traces = traces or run.Traces()
 
-        corpora_read = RunCorpora(config, seen.read(base) if base else None)
+        corpora_read = RunCorpora(config, seen.read(base) if base else None, parent)
         met = corpora_read.seen
         for assignment in corpora_read.assigned.values():
             met = met.marking(assignment.train, Use.TRAINED)
@@ -234,14 +234,14 @@ class Comparison:
             style = self._config.run.style_name(role)
             style = style if style in model.styles else "source"
             key = _digest(
-                [model.fingerprint(), style, [(row.article, row.references) for row in rows]]
+                [model.fingerprint(), style, [(r.article, r.references, r.prompt) for r in rows]]
             )
             kept = self.folder / "scores" / f"{key}.json"
             if not kept.is_file():
                 outputs = scoring.model_outputs(self._traces.summarizers.get(model), rows, style)
                 files.write_json(kept, {"style": style, **scoring.score(rows, outputs)})
             own = model.styles[style]
-            search = {"min_length": own.min_length, "length_penalty": own.length_penalty}
+            search = {"long_documents": own.long_documents, "length_penalty": own.length_penalty}
             scores.append(files.read_json(kept) | search)
         return scores
 

@@ -93,7 +93,7 @@ def _sections(results: dict[str, Any]) -> Iterator[Section]:
         "What validation chose, for each seed. Every system's search is fitted to the target in "
         "the same way. Where step 0 was kept, that phase changed no weight."
     )
-    header = ["", "kept step", "minimum length", "length penalty"]
+    header = ["", "kept step", "long documents", "length penalty"]
     yield Section("Kept steps and search settings", note, header, rows)
 
     measures = {
@@ -132,7 +132,7 @@ def _sections(results: dict[str, Any]) -> Iterator[Section]:
 def _settings(run: dict[str, Any], target: int) -> tuple[str, str, str]:
     steps = ", ".join(f"{phase} {step}" for phase, step in run["kept_steps"].items())
     search = run["corpora"][target]
-    return steps or "not trained", str(search["min_length"]), f"{search['length_penalty']:.1f}"
+    return steps or "not trained", search["long_documents"], f"{search['length_penalty']:.1f}"
 
 
 def _mean(values: list[float | None]) -> str:

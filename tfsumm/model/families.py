@@ -15,12 +15,21 @@ FROM_NOTHING: Family = PointerGeneratorFamily()  # what a run with no --init_fro
 PRETRAINED: dict[str, TransformerFamily] = {
     family.model_type: family for family in (T5Family(), MT5Family(), BartFamily())
 }
-EXAMPLE = "hf:google/flan-t5-base"
+EXAMPLE, MULTILINGUAL = "hf:google/flan-t5-base", "hf:google/mt5-base"
 
 
 def family_of(blueprint: Blueprint) -> Family:
     return (
         PRETRAINED[blueprint.pretrained.spec.model_type] if blueprint.pretrained else FROM_NOTHING
+    )
+
+
+def poor_language_fit(blueprint: Blueprint, text: str) -> str:
+    """What to say of `text`, which is in a language that the checkpoint's pieces fit badly."""
+    name = blueprint.pretrained.name if blueprint.pretrained else "this model"
+    return (
+        f"{text} is in a language that {name} was not made for, so its words may come out wrong; "
+        f"a better start is a checkpoint for that language, or train from {MULTILINGUAL}"
     )
 
 

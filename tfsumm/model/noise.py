@@ -14,7 +14,7 @@ class Noise:
     seed: tf.Tensor  # [2]
     rows: tf.Tensor  # [batch]; places in the global batch
     global_batch: int
-    longest: int  # no sequence is longer, however a shard is padded
+    longest: int  # no summary or window is longer, however a shard is padded
     dropout: float = 0.0
     word_dropout: float = 0.0
 
@@ -36,5 +36,6 @@ class Noise:
         """Turns some of `ids` [batch, steps] into UNK, which teaches copying unseen words."""
         if not self.word_dropout:
             return ids
-        dropped = self.uniform(purpose, self.longest)[:, : tf.shape(ids)[1]] < self.word_dropout
+        places = tf.range(tf.shape(ids)[1]) % self.longest
+        dropped = tf.gather(self.uniform(purpose, self.longest), places, axis=1) < self.word_dropout
         return tf.where(dropped & (ids > STOP), UNK, ids)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from tfsumm.errors import UserError
+from tfsumm.options import prompts
 from tfsumm.options.declaration import Options, option, stored
 
 MODEL_HELP = "A run folder, an export, a folder of exports, hf:NAME or a checkpoint's folder."
@@ -55,7 +56,11 @@ class DecodeOptions(Options):
         "Stop searching once this many summaries have ended; 0 never. A checkpoint sets it.",
         low=0,
     )
-    block_ngram: int = option(3, "Never repeat this many words in a row; 0 allows it.", low=0)
+    block_ngram: int = option(
+        3,
+        "Ban a repeat of this many words, unless the article or style has it; 0 never.",
+        low=0,
+    )
     prefer_supported: bool = option(
         False, "Prefer a summary whose names and numbers are in the article. A checkpoint sets it."
     )
@@ -73,16 +78,24 @@ class DecodeOptions(Options):
 
 @dataclass(frozen=True)
 class LimitOptions(Options):
-    """Long summaries and long documents. Each style carries these, and a flag overrides them."""
+    """What is read, and how much is written. Each style has these, and a flag overrides them."""
 
     max_chars: int | None = option(
         None, "Most characters in a summary; 0 is no limit. [the style's own]", low=0, high=10**6
     )
     long_documents: str = option(
         "auto",
-        "Read a long document's best sentences, or its start. `auto` is what validated better.",
-        choices=("auto", "select", "truncate"),
+        "Read all of a long document, its best sentences or its start. `auto` is the cheapest of "
+        "those that validated best.",
+        choices=("auto", "windows", "select", "truncate"),
     )
+    prompt: str | None = option(
+        None, "Text before each article, where {name} is a row's field. [the style's own]"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        prompts.parts(self.prompt or "")
 
 
 def refuse_minimum_above_maximum(least: int, most: int) -> None:

@@ -14,9 +14,9 @@ from tfsumm.data.rows import Row
 from tfsumm.decoding.summarizer import SummarizerPool
 from tfsumm.errors import UserError
 from tfsumm.evaluation import metrics, scoring, tables
-from tfsumm.model import families, roles
+from tfsumm.model import families, networks, roles
 from tfsumm.storage import exports
-from tfsumm.storage.run_folder import RunFolder
+from tfsumm.storage.run_folder import RunFolder, stored_row
 from tfsumm.storage.trained import TrainedModel
 
 log = logging.getLogger(__name__)
@@ -79,7 +79,7 @@ def _validation_rows(folder: RunFolder, style: str) -> list[Row]:
         return []
     run, stored = folder.config_for({}).run, files.read_json(path)
     own = (stored.get(role, []) for role in ("source", "target") if run.style_name(role) == style)
-    return [Row(number, article, tuple(texts)) for number, article, texts in next(own, [])]
+    return list(map(stored_row, next(own, [])))
 
 
 def _cost(model: TrainedModel, plain: roles.Weights, style: str, rows: list[Row]) -> list[str]:
@@ -97,6 +97,8 @@ def _cost(model: TrainedModel, plain: roles.Weights, style: str, rows: list[Row]
 
 def _card(model: TrainedModel, style: str, count: int, cost: list[str] | None) -> str:
     assert model.pretrained
+    theirs = model.pretrained.spec.checkpoint_ids()
+    spare = (theirs[ours] for ours in networks.codec_for(model.blueprint).spare_ids)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("tfsumm.serving"), trim_blocks=True, keep_trailing_newline=True
     )
@@ -104,6 +106,7 @@ def _card(model: TrainedModel, style: str, count: int, cost: list[str] | None) -
         checkpoint=model.pretrained.name.removeprefix("hf:"),
         prefix=model.pretrained.spec.prefix,
         name=style,
+        symbols=dict(zip(spare, model.styles[style].symbols, strict=False)),
         style=model.styles[style],
         most_read=model.options.max_enc_steps,
         runs=[entry for entry in model.history if entry["style"] == style],

@@ -1,13 +1,17 @@
 """A gRPC client for the embedded server and for TF-Serving."""
 
+import functools
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import grpc
 import tensorflow as tf
-from tensorflow_serving.apis import predict_pb2, prediction_service_pb2_grpc
+from tensorflow_serving.apis import get_model_metadata_pb2, predict_pb2, prediction_service_pb2_grpc
 
+from tfsumm import files
+from tfsumm.data.rows import Row
 from tfsumm.errors import ServerError, UserError
+from tfsumm.options import prompts
 
 _BATCH_ROWS, _BATCH_BYTES = 32, 2**21
 
@@ -32,20 +36,32 @@ class Connection:
     def close(self) -> None:
         self._channel.close()
 
-    def summarize(self, articles: Iterable[str], style: str | None) -> Iterator[Served]:
-        """Each article's summary, in order."""
-        for batch in _batches(articles):
-            spec = {"name": self._model_name, "signature_name": "detailed"}
-            request, defaults = predict_pb2.PredictRequest(model_spec=spec), [0] * len(batch)
-            inputs: dict[str, list] = {"article": batch, "style": [style or ""] * len(batch)}
-            inputs |= {"min_length": defaults, "max_length": defaults}
+    def summarize(self, rows: Iterable[Row], style: str | None) -> Iterator[Served]:
+        """Each row's summary, in order. A row's cells give the fields of the style's prompt."""
+        for batch in _batches(rows):
+            defaults = [0] * len(batch)
+            inputs: dict[str, list] = {"article": [row.article.encode() for row in batch]}
+            inputs["style"] = [style or ""] * len(batch)
+            if self._field_inputs:
+                cells = [{prompts.input_name(n): v for n, v in reversed(r.cells)} for r in batch]
+                inputs |= {
+                    name: [_text(own.get(name)) for own in cells] for name in self._field_inputs
+                }
+            else:
+                inputs |= {"min_length": defaults, "max_length": defaults}
+            signature = "fields" if self._field_inputs else "detailed"
+            spec = {"name": self._model_name, "signature_name": signature}
+            request = predict_pb2.PredictRequest(model_spec=spec)
             for name, values in inputs.items():
                 request.inputs[name].CopyFrom(tf.make_tensor_proto(values))
-            try:
-                outputs = self._stub.Predict(request, timeout=self._timeout).outputs
-            except grpc.RpcError as error:
-                code = error.code().name
-                raise ServerError(code, f"{self._address}: {code}: {error.details()}") from None
+            outputs = self._call(self._stub.Predict, request).outputs
+            missing = outputs["missing_field"].string_val if "missing_field" in outputs else ()
+            for row, name in zip(batch, missing, strict=False):
+                if name and row.article.strip():
+                    message = (
+                        f"the prompt needs the field {name.decode()!r}, which is missing or empty"
+                    )
+                    raise UserError(f"id {row.id}: {message}")
             if style and outputs["style"].string_val[0].decode() != style:
                 known = outputs["styles"].string_val[0].decode() if "styles" in outputs else ""
                 listed = f"; its styles are {known}" if known else ""
@@ -60,15 +76,38 @@ class Connection:
                 words = None if lacking is None else lacking.decode().split()
                 yield Served(text.decode(), score, words, *rest)
 
+    @functools.cached_property
+    def _field_inputs(self) -> list[str]:
+        request = get_model_metadata_pb2.GetModelMetadataRequest(
+            model_spec={"name": self._model_name}, metadata_field=["signature_def"]
+        )
+        found = get_model_metadata_pb2.SignatureDefMap()
+        self._call(self._stub.GetModelMetadata, request).metadata["signature_def"].Unpack(found)
+        inputs = found.signature_def["fields"].inputs if "fields" in found.signature_def else ()
+        return sorted(set(inputs) - {"article", "style"})
 
-def _batches(articles: Iterable[str]) -> Iterator[list[bytes]]:
-    batch: list[bytes] = []
-    for article in map(str.encode, articles):
-        if len(batch) == _BATCH_ROWS or (
-            batch and sum(map(len, batch)) + len(article) > _BATCH_BYTES
-        ):
+    def _call(self, method: Any, request: Any) -> Any:
+        try:
+            return method(request, timeout=self._timeout)
+        except grpc.RpcError as error:
+            code = error.code().name
+            raise ServerError(code, f"{self._address}: {code}: {error.details()}") from None
+
+
+def _text(value: Any) -> bytes:
+    items = value if isinstance(value, list) else [] if value is None else [value]
+    return files.encoded("\n".join(map(str, items)))
+
+
+def _batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
+    batch: list[Row] = []
+    size = 0
+    for row in rows:
+        own = len(row.article.encode())
+        if len(batch) == _BATCH_ROWS or (batch and size + own > _BATCH_BYTES):
             yield batch
-            batch = []
-        batch.append(article)
+            batch, size = [], 0
+        batch.append(row)
+        size += own
     if batch:
         yield batch

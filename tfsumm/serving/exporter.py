@@ -2,12 +2,14 @@
 
 import errno
 from pathlib import Path
+from typing import Any
 
 import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
 from tfsumm import files
-from tfsumm.decoding.request import request_for, style_settings
+from tfsumm.decoding import fields
+from tfsumm.decoding.request import Request, request_for, style_settings
 from tfsumm.decoding.summarizer import Summarizer
 from tfsumm.storage import exports
 from tfsumm.storage.trained import TrainedModel
@@ -44,6 +46,7 @@ def _write(summarizer: Summarizer, folder: Path) -> None:
     trained, graph = summarizer.trained, summarizer.graph
     names, styles = list(trained.styles), trained.styles.values()
     settings = [style_settings(trained.known_as(n), style) for n, style in trained.styles.items()]
+    templates = [style.prompt for style in styles]
     default = names.index(trained.style_named(None))
     longest = max(MOST_REQUESTED_LENGTH, trained.options.max_dec_steps)
     n_best = trained.decode.n_best or trained.decode.beam_size
@@ -54,52 +57,77 @@ def _write(summarizer: Summarizer, folder: Path) -> None:
     def numbers(name: str) -> tf.TensorSpec:
         return tf.TensorSpec([None], tf.int32, name)
 
+    def request_in(chosen: tf.Tensor, article: tf.Tensor, inputs: Any) -> tuple[Request, tf.Tensor]:
+        """A row that lacks a field of its prompt is emptied. Also returns that field's name."""
+        prompt, missing = fields.filled(templates, chosen, inputs)
+        return request_for(tf.where(missing == "", article, ""), settings, chosen, prompt), missing
+
     @tf.function(input_signature=[strings("article")], autograph=False)
     def serving_default(article: tf.Tensor) -> dict[str, tf.Tensor]:
-        request = request_for(article, settings, tf.fill(tf.shape(article), default))
+        request, _ = request_in(tf.fill(tf.shape(article), default), article, {})
         found = graph.summarize(request, 1, styles)
         return {"summary": found["summary"][:, 0], "score": found["score"][:, 0]}
 
     options = [strings("style"), numbers("min_length"), numbers("max_length")]
 
-    @tf.function(input_signature=[strings("article"), *options], autograph=False)
-    def detailed(
-        article: tf.Tensor, style: tf.Tensor, min_length: tf.Tensor, max_length: tf.Tensor
+    def in_detail(
+        article: tf.Tensor, style: tf.Tensor, min_length: Any, max_length: Any, inputs: Any
     ) -> dict[str, tf.Tensor]:
         # An assertion would fail every row that a server batched with a bad one. So a row with
         # an unknown style comes back empty, and lengths are clamped.
         named = tf.reduce_max(tf.where(style[:, None] == names, tf.range(len(names)), -1), axis=1)
         chosen, is_unknown = tf.where(named < 0, default, named), (named < 0) & (style != "")
-        request = request_for(tf.where(is_unknown, "", article), settings, chosen)
+        request, missing = request_in(chosen, tf.where(is_unknown, "", article), inputs)
         most = tf.minimum(tf.where(max_length > 0, max_length, request.max_length), longest)
         # The style's minimum gives way only to a row's own, lower, maximum.
         usual = tf.where(most < request.max_length, most // 2, request.min_length)
         least = tf.where(min_length > 0, min_length, tf.minimum(request.min_length, usual))
-        found = graph.summarize(request._replace(min_length=least, max_length=most), n_best, styles)
+        share = tf.where(min_length > 0, 0.0, request.min_share)
+        request = request._replace(min_length=least, min_share=share, max_length=most)
+        found = graph.summarize(request, n_best, styles)
         del found["spelled"], found["signs"]
         found = {k: tf.ensure_shape(v, [None, n_best, *v.shape[2:]]) for k, v in found.items()}
         every = tf.fill(tf.shape(article), ", ".join(names))
         used = tf.where(is_unknown, "", tf.gather(names, chosen))
-        return {**found, "style": used, "styles": every}
+        return {**found, "style": used, "styles": every, "missing_field": missing}
+
+    @tf.function(input_signature=[strings("article"), *options], autograph=False)
+    def detailed(
+        article: tf.Tensor, style: tf.Tensor, min_length: tf.Tensor, max_length: tf.Tensor
+    ) -> dict[str, tf.Tensor]:
+        return in_detail(article, style, min_length, max_length, {})
+
+    field_inputs = fields.input_names(templates)
+
+    @tf.function(
+        input_signature=list(map(strings, ["article", "style", *field_inputs])), autograph=False
+    )
+    def with_fields(article: tf.Tensor, style: tf.Tensor, *values: tf.Tensor) -> dict[str, Any]:
+        usual = tf.zeros(tf.shape(article), tf.int32)
+        return in_detail(article, style, usual, usual, dict(zip(field_inputs, values, strict=True)))
 
     module = tf.train.Checkpoint()
     module.weights = graph.network.named_variables() | graph.network.named_variables(frozen=True)
     module.text = graph.codec
     signatures = {"serving_default": serving_default, "detailed": detailed}
+    signatures |= {"fields": with_fields} if field_inputs else {}
     save_options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
     tf.saved_model.save(module, str(folder), signatures, save_options)
     facts = {"fingerprint": trained.fingerprint(), "files": exports.file_sizes(folder)}
     files.write_json(folder / exports.CARD, facts | trained.card())
     for name, contents in trained.pretrained.tokenizer.items() if trained.pretrained else ():
         (folder / exports.EXTRAS / name).write_bytes(contents)
-    _write_warmup(folder / WARMUP_FILE)
+    _write_warmup(folder / WARMUP_FILE, field_inputs)
 
 
-def _write_warmup(path: Path) -> None:
+def _write_warmup(path: Path, field_inputs: list[str]) -> None:
     article = {"article": [_WARMUP_ARTICLE]}
     options = {"style": [""], "min_length": [0], "max_length": [0]}
+    requests: dict[str, Any] = {"serving_default": article, "detailed": article | options}
+    if field_inputs:
+        requests["fields"] = article | {"style": [""]} | {name: ["text"] for name in field_inputs}
     with tf.io.TFRecordWriter(str(path)) as writer:
-        for signature, inputs in (("serving_default", article), ("detailed", article | options)):
+        for signature, inputs in requests.items():
             entry = prediction_log_pb2.PredictionLog()
             entry.predict_log.request.model_spec.signature_name = signature
             for name, values in inputs.items():

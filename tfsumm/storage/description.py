@@ -16,7 +16,8 @@ def describe(model: TrainedModel) -> dict[str, Any]:
             "min_length": style.min_length,
             "max_length": style.max_length,
             "max_chars": style.max_chars,
-            "long_documents": "select" if style.selects else "truncate",
+            "long_documents": style.long_documents,
+            "prompt": style.prompt,
             "risk": "fitted" if style.risk else "generic",
         }
     frozen = model.pretrained

@@ -7,10 +7,12 @@ from tfsumm.errors import UserError
 from tfsumm.model import families
 from tfsumm.model.pretrained import CONFIG_FILE, CheckpointFiles
 from tfsumm.storage import exports
-from tfsumm.storage.trained import Style, TrainedModel
+from tfsumm.storage.trained import USUAL_FORM_WORDS, Style, TrainedModel
 from tfsumm.text.vocabulary import Vocabulary
 
 PREFIX = "hf:"
+# A checkpoint's minimum length suits its own long articles, and would pad a short one's summary.
+_MIN_SHARE = 0.2
 
 
 def is_checkpoint(model: str) -> bool:
@@ -26,7 +28,9 @@ def open_checkpoint(model: str) -> TrainedModel:
     """The checkpoint as a model that has learned nothing yet."""
     files = _OnTheHub(model) if model.startswith(PREFIX) else _InAFolder(Path(model).expanduser())
     found = families.open_checkpoint(files)
-    styles = {"source": Style("sentence", found.min_length, found.max_length, found.length_penalty)}
+    lengths = (found.min_length, found.max_length, found.length_penalty)
+    form_words = 0 if found.blocks_repeats else USUAL_FORM_WORDS
+    styles = {"source": Style("sentence", *lengths, form_words=form_words, min_share=_MIN_SHARE)}
     no_words = Vocabulary.of(())
     return TrainedModel(found.options, found.decode, styles, no_words, {}, 0, found.pretrained)
 

@@ -12,7 +12,7 @@ import filelock
 import numpy as np
 
 from tfsumm import files
-from tfsumm.data.rows import warn_once
+from tfsumm.data.rows import Row, warn_once
 from tfsumm.errors import UserError
 from tfsumm.options import flagfiles
 from tfsumm.options.declaration import show
@@ -190,6 +190,12 @@ class RunFolder:
             if (name := re.fullmatch(r"(\w+)-(\d+)", path.stem)) and name[1] in PHASES:
                 order[path] = (PHASES.index(name[1]), int(name[2]))
         return sorted(order, key=order.__getitem__)
+
+
+def stored_row(values: list[Any]) -> Row:
+    """A row of prepared/validation.json. Formats 1 and 2 have no prompt there."""
+    number, article, references, *prompt = values
+    return Row(number, article, tuple(references), prompt=prompt[0] if prompt else None)
 
 
 def refuse_changed_lengths(checkpoint: Checkpoint, lengths: Mapping[str, int]) -> None:

@@ -9,10 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from tfsumm import files
-from tfsumm.data.rows import Row
 from tfsumm.data.splits import Seen, Use, hashes_of
 from tfsumm.storage import arrays, exports, hub, opening
-from tfsumm.storage.run_folder import RunFolder
+from tfsumm.storage.run_folder import RunFolder, stored_row
 
 _FILE = "seen.npz"
 
@@ -42,7 +41,7 @@ def _of_run(folder: RunFolder) -> Seen:
 def _of_earlier_run(folder: RunFolder, holds_test: bool) -> Seen:
     """Formats 1 and 2 kept the hashes among the prepared examples."""
     validation = files.read_json(folder.prepared / "validation.json")
-    rows = (Row(0, article) for own in validation.values() for _, article, _ in own)
+    rows = (stored_row(values) for own in validation.values() for values in own)
     seen = Seen().marking(hashes_of(rows), Use.VALIDATED)
     # They did not record which of the rows that they held out had validated an earlier run.
     held_use = Use.RESERVED if holds_test else Use.VALIDATED

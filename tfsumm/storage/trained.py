@@ -30,6 +30,9 @@ from tfsumm.text.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 
+# A pre-trained network repeats "Ann tells Bob that she" on purpose, and more words by fault.
+USUAL_FORM_WORDS = 6
+
 
 @dataclass(frozen=True)
 class Style:
@@ -43,15 +46,30 @@ class Style:
     selects: bool = False  # whether a long document is read by its best sentences
     scorer: tuple[float, ...] = ()  # the weights that rank them; see text/passages.py
     risk: tuple[float, ...] = ()  # see decoding/risk.py
+    windows: bool = False  # whether it reads on past one window; `selects` then holds past the last
+    prompt: str = ""
+    symbols: tuple[str, ...] = ()  # what it writes with spare ids; with none, it has no layout
+    form_words: int = 0  # it may repeat fewer words in a row than this, whatever its article does
+    min_share: float = 0.0  # if not 0, `min_length` is at most this share of the article's tokens
+
+    @property
+    def long_documents(self) -> str:
+        return "windows" if self.windows else "select" if self.selects else "truncate"
+
+    def reading(self, way: str) -> "Style":
+        """With one of the ways of --long_documents."""
+        selects = way != "truncate" and bool(self.scorer)
+        return dataclasses.replace(self, selects=selects, windows=way == "windows")
 
     def limited(self, given: Mapping[str, Any]) -> "Style":
         """With those of the `LimitOptions` that are `given`."""
         options, style = LimitOptions.pick(given), self
         if options.max_chars is not None:
             style = dataclasses.replace(style, max_chars=options.max_chars)
+        if options.prompt is not None:
+            style = dataclasses.replace(style, prompt=options.prompt)
         if options.long_documents != "auto":
-            selects = options.long_documents == "select" and bool(self.scorer)
-            style = dataclasses.replace(style, selects=selects)
+            style = style.reading(options.long_documents)
         return style
 
 
@@ -97,13 +115,17 @@ class TrainedModel:
         cls, card: dict[str, Any], weights: dict[str, np.ndarray], pretrained: Pretrained | None
     ) -> "TrainedModel":
         styles = {
-            name: Style(**style | {key: tuple(style.get(key, ())) for key in ("scorer", "risk")})
+            name: Style(
+                **style | {key: tuple(style.get(key, ())) for key in ("scorer", "risk", "symbols")}
+            )
             for name, style in card["styles"].items()
         }
         options, decode = (
             ModelOptions.pick(with_added_options(card["model"])),
             DecodeOptions.pick(with_added_options(card["decode"])),
         )
+        if card["format_version"] < 3:
+            styles = {n: _with_mended_search(n, s, card, decode) for n, s in styles.items()}
         vocabulary = Vocabulary.from_json(card["vocabulary"], card.get("added_words", 0))
         later = (pretrained, card.get("latest", "target"), tuple(card.get("history", ())))
         return cls(
@@ -151,6 +173,9 @@ class TrainedModel:
         sources = {"min_length": "min_dec_steps", "max_length": "max_dec_steps"}
         sources["length_penalty"] = "length_penalty"
         lengths = {field: given[flag] for field, flag in sources.items() if flag in given}
+        # A flag holds for every article, and in every style.
+        lengths |= {"min_share": 0.0} if "min_dec_steps" in given else {}
+        lengths |= {"form_words": 0} if "block_ngram" in given else {}
         if given.get("long_documents") == "select":
             self._check_scorers()
         styles = {
@@ -195,6 +220,18 @@ class TrainedModel:
         for name in sorted(self.weights):
             digest.update(self.weights[name].tobytes())
         return digest.hexdigest()
+
+
+def _with_mended_search(
+    name: str, style: Style, card: dict[str, Any], decode: DecodeOptions
+) -> Style:
+    """Formats 1 and 2 tuned a minimum length, which padded short articles' summaries."""
+    if card.get("pretrained"):
+        return dataclasses.replace(
+            style, min_length=decode.min_dec_steps, form_words=USUAL_FORM_WORDS
+        )
+    is_imported = name == "source" and not card["model"]["word_features"] and decode.block_ngram
+    return style if is_imported else dataclasses.replace(style, min_length=decode.min_dec_steps)
 
 
 def save_best(path: Path, model: TrainedModel, **facts: Any) -> None:

@@ -1,6 +1,6 @@
 """Tokens -> ids, in graph. Each article numbers its own unknown words after the vocabulary."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -30,6 +30,20 @@ class Articles(NamedTuple):
     def opens(self) -> tf.Tensor:
         """[batch, positions]: true for a token that opens a sentence or a line."""
         return self.tags % 2 == 1
+
+
+class Reading(NamedTuple):
+    """How a codec reads each text. Both are [batch]."""
+
+    prompt_bytes: tf.Tensor  # how much of its start is a prompt
+    in_windows: tf.Tensor  # whether it goes on past one window
+
+
+def prompted(article: tf.Tensor, prompt: tf.Tensor, in_windows: tf.Tensor) -> tuple[Any, Reading]:
+    """Each `article` after its `prompt`, on a line of its own. An empty one stays empty."""
+    has_prompt = (prompt != "") & (tf.strings.strip(article) != "")
+    prompt = tf.where(has_prompt, tf.strings.strip(prompt) + "\n", "")
+    return prompt + article, Reading(tf.strings.length(prompt), in_windows)
 
 
 def tags_of(kinds: tf.Tensor, opens: tf.Tensor) -> tf.Tensor:
@@ -106,6 +120,16 @@ def padded(rows: tf.RaggedTensor, values: tf.Tensor, filler: object) -> tf.Tenso
     steps = tf.range(tf.reduce_max(tf.concat([lengths, [1]], 0)))
     index = tf.where(steps < lengths[:, None], rows.row_starts()[:, None] + steps, tf.size(values))
     return tf.gather(tf.concat([values, tf.constant([filler], values.dtype)], 0), index)
+
+
+def previous(marks: tf.Tensor) -> tf.Tensor:
+    """`marks` one place later along the last axis."""
+    return tf.concat([tf.zeros_like(marks[..., :1]), marks[..., :-1]], axis=-1)
+
+
+def following(marks: tf.Tensor) -> tf.Tensor:
+    """`marks` one place earlier along the last axis."""
+    return tf.concat([marks[..., 1:], tf.zeros_like(marks[..., :1])], axis=-1)
 
 
 def characters(text: tf.Tensor) -> tf.Tensor:

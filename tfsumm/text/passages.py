@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from tfsumm.text.encoding import characters
 from tfsumm.text.sentences import NEVER_LAST, OTHER_STOPS
-from tfsumm.text.tokenizer import UNSPACED, split_by
+from tfsumm.text.tokenizer import UNSPACED, split_by, valid_start
 
 TRAITS = 16
 CUES = 1024  # words are hashed, so that a scorer holds no text
@@ -36,8 +36,7 @@ class Passage(NamedTuple):
 
 
 def sentences(document: tf.Tensor) -> Sentences:
-    document = tf.strings.substr(document, 0, MOST_BYTES)
-    text = _split(tf.strings.unicode_transcode(document, "UTF-8", "UTF-8", errors="replace"))
+    text = _split(valid_start(document, MOST_BYTES))
     count, lower = tf.size(text), tf.strings.lower(text, "utf-8")
     words = split_by(tf.strings.regex_replace(lower, f"[{UNSPACED}]", r" \0 "), _NOT_A_WORD)[0]
     owners, lengths = words.value_rowids(), tf.cast(words.row_lengths(), tf.float32)

@@ -3,10 +3,12 @@
 Tensors here are [batch, hypotheses, steps] unless a comment says otherwise.
 """
 
+from typing import NamedTuple
+
 import tensorflow as tf
 
 from tfsumm.text.casing import CASINGS, MINOR_WORDS
-from tfsumm.text.encoding import CAPITALIZED, Articles, characters, padded
+from tfsumm.text.encoding import CAPITALIZED, Articles, characters, following, padded
 from tfsumm.text.sentences import AFTER_AN_ORDINAL, BEFORE_A_NUMBER, NEVER_LAST, OTHER_STOPS
 from tfsumm.text.tokenizer import UNSPACED, UNSPACED_SINCE_2, Tokenizer, Tokens
 
@@ -18,6 +20,11 @@ _MOST_WORDS = 100_000  # more than any summary has
 _ANY_END = f"[.!?{OTHER_STOPS}]"
 _LOWER_CASE = r"[\p{Ll}\p{M}]+\.?"
 _QUOTES = ('"', "`", "'")
+
+
+class _OwnGaps(NamedTuple):
+    apply: tf.Tensor  # [batch, 1, 1]
+    gaps: tf.Tensor  # the spaces and line breaks that the model wrote before each word
 
 
 def render(
@@ -66,8 +73,12 @@ def render(
     return _write_out(words, real, glued, goes_on, casing)
 
 
-def restyle(text: tf.Tensor, casing: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """`text` [batch, hypotheses] one sentence a line: in its `casing` [batch], and without it."""
+def restyle(text: tf.Tensor, casing: tf.Tensor, has_layout: tf.Tensor) -> list[tf.Tensor]:
+    """`text` [batch, hypotheses] in its `casing` [batch], and without it.
+
+    A row keeps its line breaks if it `has_layout` [batch], and else gets one sentence a line.
+    """
+    text = tf.strings.strip(tf.strings.regex_replace(text, " *\n *", "\n"))
     tokens = Tokenizer().split(tf.reshape(text, [-1]), _MOST_WORDS)
     shape = tf.concat([tf.shape(text), [-1]], 0)
     words, start, end = (
@@ -76,8 +87,15 @@ def restyle(text: tf.Tensor, casing: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     )
     glued = start == _previous(end, -2)
     goes_on = (casing == CASINGS.index("sentence"))[:, None, None] & _is(words, _LOWER_CASE)
-    cased, _, spelled = _write_out(words, start >= 0, glued, goes_on, casing)
-    return cased, spelled
+    after = tf.maximum(_previous(end, 0), 0)
+    gaps = tf.strings.substr(
+        tf.broadcast_to(text[..., None], tf.shape(words)), after, tf.maximum(start - after, 0)
+    )
+    own = _OwnGaps(has_layout[:, None, None], gaps)
+    cased, _, spelled = _write_out(words, start >= 0, glued, goes_on, casing, own)
+    # References in sentence case were learned as they are, so the text needs nothing.
+    is_done = (has_layout & (casing == CASINGS.index("sentence")))[:, None]
+    return [tf.where(is_done, text, each) for each in (cased, spelled)]
 
 
 def widths(tokens: tf.Tensor, mode: str) -> tf.Tensor:
@@ -90,7 +108,12 @@ def widths(tokens: tf.Tensor, mode: str) -> tf.Tensor:
 
 
 def _write_out(
-    words: tf.Tensor, real: tf.Tensor, glued: tf.Tensor, goes_on: tf.Tensor, casing: tf.Tensor
+    words: tf.Tensor,
+    real: tf.Tensor,
+    glued: tf.Tensor,
+    goes_on: tf.Tensor,
+    casing: tf.Tensor,
+    own: _OwnGaps | None = None,
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     """Joins the `real` `words`, with no space before the `glued` ones, one sentence a line.
 
@@ -106,16 +129,18 @@ def _write_out(
     ends = _is(words, _ANY_END) & ~(headline & _is(words, "[!?]"))
     abbreviated = _previous(_is(words, rf"\p{{Lu}}|{NEVER_LAST}"), False)  # or an initial
     for before, after in ((BEFORE_A_NUMBER, r"\d.*"), (r"\d\d?", AFTER_AN_ORDINAL)):
-        abbreviated |= _previous(_is(words, before), False) & _following(_is(words, after))
+        abbreviated |= _previous(_is(words, before), False) & following(_is(words, after))
     ends &= ~(abbreviated & glued & (words == "."))
-    ends &= ~(_is(words, "[.!?]") & _following(glued & _is(words, r"[\p{L}\p{N}].*")))  # .25
+    ends &= ~(_is(words, "[.!?]") & following(glued & _is(words, r"[\p{L}\p{N}].*")))  # .25
     closers = _is(words, rf"""{_ANY_END}|[)\]"'”’」]""") & glued
     ends |= _previous(ends, False) & closers
     new_line = _previous(ends, False) & ~closers & ~_is(words, _CLOSING) & ~goes_on
     opens = _previous(tf.zeros_like(real), True) | new_line
-    opens |= _previous(opens & _is(words, rf"""{_OPENING}|["']"""), False)
-
     gaps = tf.where(new_line, "\n", tf.where(glued, "", " "))
+    if own:
+        gaps = tf.where(own.apply, own.gaps, gaps)
+        opens |= _is(gaps, r"\n+")
+    opens |= _previous(opens & _is(words, rf"""{_OPENING}|["']"""), False)
 
     def joined(words: tf.Tensor) -> tf.Tensor:
         return tf.strings.strip(tf.strings.reduce_join(tf.where(real, gaps + words, ""), axis=-1))
@@ -131,11 +156,6 @@ def _is(words: tf.Tensor, pattern: str) -> tf.Tensor:
 def _previous(values: tf.Tensor, first: bool | int) -> tf.Tensor:
     """`values` one step later, along the steps axis."""
     return tf.concat([tf.fill(tf.shape(values[:, :, :1]), first), values[:, :, :-1]], axis=2)
-
-
-def _following(marks: tf.Tensor) -> tf.Tensor:
-    """`marks` one step earlier."""
-    return tf.concat([marks[:, :, 1:], tf.zeros_like(marks[:, :, :1])], axis=2)
 
 
 def _after_its_neighbour(matches: tf.Tensor) -> tf.Tensor:
@@ -215,7 +235,7 @@ def _spacing(
 
     pair = _after_its_neighbour(matches)
     # A stop that leads a word there is the same stop only if that word follows here.
-    word_follows = tf.pad(_following(pair)[..., 1:], [[0, 0]] * 3 + [[0, 1]])
+    word_follows = tf.pad(following(pair)[..., 1:], [[0, 0]] * 3 + [[0, 1]])
     pair &= word_follows | ~(leads & _is(surface, "[.,;:!?]"))[:, None, None]
     attended = pair & (peaks[..., None] == tf.range(tf.shape(surface)[1]))
     pair = tf.where(tf.reduce_any(attended, axis=-1, keepdims=True), attended, pair)
@@ -224,7 +244,7 @@ def _spacing(
         return tf.reduce_any(pair & positions[:, None, None], axis=-1)
 
     follows_article = tf.reduce_any(pair, axis=-1) & reliable
-    negation = _is(words, "n") & _following(_is(words, "['’]t"))  # ca n't
+    negation = _is(words, "n") & following(_is(words, "['’]t"))  # ca n't
     glued = there(touches) | (~follows_article & (by_rule | negation))
     is_cased = tf.reduce_any(_is(surface, r"\p{Lu}.*"), axis=1, keepdims=True)
     return glued, follows_article & there(is_cased & _is(surface, _LOWER_CASE))

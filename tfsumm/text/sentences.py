@@ -12,7 +12,8 @@ _GERMAN_MONTHS = (
 )
 NEVER_LAST = (
     rf"(?i:{ABBREVIATIONS}|mt|ft|rev|hon|pres|maj|adm|messrs|mme|mlle|sra"
-    "|bzw|vgl|ggf|cf|approx|dept)"
+    "|bzw|vgl|ggf|cf|approx|dept|bros|ave|blvd|rd|hwy|sq|assn|univ|inst|natl|intl|mfg|pvt|pty|cie"
+    "|govt|supt|cmdr|cpl|brig|insp|det|atty|asst|fr|drs|profs|sens|reps)"
 )
 BEFORE_A_NUMBER = (
     "(?i:jan|feb|mar|apr|jun|jul|aug|sep|sept|oct|okt|nov|dec|dez|ca|no|nos|nr|vol|pp|p|art|sec"
@@ -38,6 +39,11 @@ _WRAPPED_LINE = 50  # characters from which a line may have been broken only to 
 
 def ends_sentence(text: str) -> bool:
     return text.rstrip().rstrip(_CLOSERS).endswith((*".!?", *OTHER_STOPS))
+
+
+def is_item(line: str) -> bool:
+    """Whether a line starts as an item of a list does, or as a speaker's turn."""
+    return bool(_ITEM.match(line))
 
 
 def split_sentences(text: str, limit: int | None = None) -> list[str]:

@@ -10,6 +10,10 @@ from tfsumm.text.tokenizer import SENTENCE_END, split_by
 _INITIALS = r"(?:\p{L}\.){2,}"
 _WORD = _INITIALS + r"|['’][sS]\b|\p{N}+(?:[.,]\p{N}+)*|[\p{L}\p{M}]+"
 
+# A list's number, and a heading: a line in capitals or a few words and a colon, above another line.
+_NO_CLAIM = r"(?m)^ *\d{1,2}[.)] |^[^\p{Ll}\p{N}.\n]+\n|^(?:[^\s\p{N}]+ ){0,3}[^\s\p{N}]+:\n"
+_PLAIN_RUN = r"""[^\s.,;:!?()\[\]"“”'’%$-]+"""
+
 
 def _segments(text: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
     """The words of `text` [batch] and what lies between them, and which open a sentence."""
@@ -60,6 +64,8 @@ def respell(
     own_form |= tf.strings.regex_full_match(ours.values, _INITIALS)
     unseen = tf.where(own_form, ours.values, usual(lower))
     words = tf.where(best < 0, unseen, tf.gather(tf.concat([theirs.values, [""]], 0), place))
+    # Title Case cannot put back the capitals of US, so it is not spelled as the article's "us".
+    words = tf.where(own_form & (casing == CASINGS.index("title")), ours.values, words)
     words = tf.where(casing == CASINGS.index("sentence"), ours.values, words)
     return tf.strings.unsorted_segment_join(words, rows, tf.size(summaries))
 
@@ -76,7 +82,7 @@ def unsupported(summaries: tf.Tensor, articles: tf.Tensor, casing: tf.Tensor) ->
         words = tf.strings.regex_replace(_lower(words), r"(\p{L})\.|,", r"\1")
         return tf.strings.regex_replace(words, "(..)s$", r"\1")
 
-    ours, opens = _segments(tf.reshape(summaries, [-1]))
+    ours, opens = _segments(tf.strings.regex_replace(tf.reshape(summaries, [-1]), _NO_CLAIM, "\n"))
     rows = ours.value_rowids() // tf.shape(summaries)[1]
     owed = opens & (tf.gather(casing, rows) == CASINGS.index("sentence"))
     checked = tf.strings.regex_full_match(ours.values, r"\p{N}.*|\p{L}.*\p{Lu}.*")
@@ -87,4 +93,32 @@ def unsupported(summaries: tf.Tensor, articles: tf.Tensor, casing: tf.Tensor) ->
     lacking = checked & (_best_match(key(ours.values), rows, theirs, tf.zeros_like(index)) < 0)
     found = tf.where(lacking, ours.values + " ", "")
     joined = tf.strings.unsorted_segment_join(found, ours.value_rowids(), tf.size(summaries))
+    return tf.reshape(joined, tf.shape(summaries))
+
+
+def as_in_article(
+    summaries: tf.Tensor, articles: tf.Tensor, normalized: Callable[[tf.Tensor], tf.Tensor]
+) -> tf.Tensor:
+    """Puts back what a tokenizer's normalizer changed, as when it makes 11/2 of 1½, or 104 of 10⁴.
+
+    `summaries` are [batch, hypotheses], and `normalized` gives words as the pieces spell them.
+    """
+    theirs, ours = (
+        split_by(text, _PLAIN_RUN, keep=_PLAIN_RUN)[0]
+        for text in (articles, tf.reshape(summaries, [-1]))
+    )
+    distinct, index = tf.unique(theirs.values)
+    unusual = tf.where(~tf.strings.regex_full_match(distinct, r"[[:ascii:]]*|[\s\p{Z}\p{P}\p{C}]*"))
+    spelled = tf.tensor_scatter_nd_update(
+        tf.concat([distinct, [""]], 0), unusual, normalized(tf.gather(distinct, unusual[:, 0]))
+    )
+    spelled, count = tf.gather(spelled, index), tf.size(index)
+    # A word that the article has just as the summary spells it is left alone.
+    merit = tf.where(spelled == theirs.values, count, tf.range(count))
+    rows = ours.value_rowids() // tf.shape(summaries)[1]
+    place = _best_match(ours.values, rows, theirs.with_values(spelled), merit)
+    is_changed = (place >= 0) & (place < count)
+    raw = tf.gather(tf.concat([theirs.values, [""]], 0), tf.where(is_changed, place, count))
+    words = tf.where(is_changed, raw, ours.values)
+    joined = tf.strings.unsorted_segment_join(words, ours.value_rowids(), tf.size(summaries))
     return tf.reshape(joined, tf.shape(summaries))

@@ -1,7 +1,7 @@
 """Text -> tokens, in graph. Training and the export share it."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 import tensorflow_text
@@ -106,9 +106,17 @@ class Tokenizer:
         return tf.strings.regex_replace(summaries, unfinished, f"\\1{stop}\n")
 
 
-def readable_start(text: tf.Tensor, limit: int) -> tf.Tensor:
-    """As much of each of `text` as `limit` tokens can need, as valid UTF-8."""
-    text = tf.strings.substr(text, 0, limit * _BYTES_PER_TOKEN + _SPARE_BYTES)
+def readable_start(text: tf.Tensor, limit: Any) -> tf.Tensor:
+    """As much of each of `text` as `limit` tokens can need, as valid UTF-8.
+
+    `limit` is one number, or one for each text.
+    """
+    return valid_start(text, limit * _BYTES_PER_TOKEN + _SPARE_BYTES)
+
+
+def valid_start(text: tf.Tensor, size: Any) -> tf.Tensor:
+    """The first `size` bytes of each of `text`, as valid UTF-8."""
+    text = tf.strings.substr(text, 0 * size, size)
     return tf.strings.unicode_transcode(text, "UTF-8", "UTF-8", errors="replace")
 
 
@@ -123,7 +131,7 @@ def split_by(text: tf.Tensor, pattern: str, keep: str = "") -> list[tf.RaggedTen
     return list(map(rows.with_values, parts))
 
 
-def first_of_each(limit: int, *parts: tf.RaggedTensor) -> list[tf.RaggedTensor]:
+def first_of_each(limit: Any, *parts: tf.RaggedTensor) -> list[tf.RaggedTensor]:
     """`part[:, :limit]` for `parts` of one shape, in a tenth of the ops."""
     starts, ends = (tf.cast(x, tf.int32) for x in (parts[0].row_starts(), parts[0].row_limits()))
     kept = tf.ragged.range(starts, tf.minimum(ends, starts + limit), row_splits_dtype=tf.int32)

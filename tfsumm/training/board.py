@@ -78,13 +78,13 @@ class Board:
         role: str,
         summarizer: Summarizer,
         style: str,
-        article: str,
+        row: Row,
         summary: Decoded,
     ) -> None:
-        (scored,) = summarizer.score([(article, summary.spelled)], style)
+        (scored,) = summarizer.score([(row, summary.spelled)], style)
         attention = scored.attention[: len(summary.tokens), :_HEAT_MAP_POSITIONS]
         if attention.size:
-            across = [article[start:end] for start, end in scored.spans]
+            across = [row.article[start:end] for start, end in scored.spans]
             png = _heat_map(attention, across, summary.tokens)
             with self._writer.as_default(self.first_step + step):
                 tf.summary.image(f"attention/{role}", tf.io.decode_png(png, channels=3)[None])

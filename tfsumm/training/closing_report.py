@@ -67,7 +67,9 @@ def _rows(finisher: Finisher, role: str) -> list[Row]:
     config = finisher.fitter.config
     if config.run.report_split != "test":
         return finisher.fitter.prepared.validation[role]
-    return rows_to_test(open_corpus(config, role), seen.read(finisher.folder.path))
+    return rows_to_test(
+        open_corpus(config, role, finisher.fitter.prepared.start), seen.read(finisher.folder.path)
+    )
 
 
 def _fitted_to(finisher: Finisher, model: TrainedModel, role: str) -> TrainedModel:

@@ -12,7 +12,7 @@ import numpy as np
 
 from tfsumm.data import splits
 from tfsumm.data.corpus import Corpus, draw, is_pair
-from tfsumm.data.rows import Row, article_hash
+from tfsumm.data.rows import Row, article_hash, example_hash
 from tfsumm.data.splits import Seen, hashes_of
 from tfsumm.errors import UserError
 from tfsumm.options.reading import ReadOptions
@@ -28,9 +28,13 @@ log = logging.getLogger(__name__)
 CORPUS_FLAGS = ("source", "target", "teacher_input", "extracts")
 
 
-def open_corpus(config: TrainConfig, role: str) -> Corpus:
-    """The `source` or the `target`."""
-    return Corpus(getattr(config.run, role), config.read_options(role), role)
+def open_corpus(config: TrainConfig, role: str, model: TrainedModel | None = None) -> Corpus:
+    """The `source` or the `target`, with --prompt, or else its style's prompt in `model`."""
+    style = model.styles.get(config.run.style_name(role)) if model else None
+    prompt = style.prompt if style else ""
+    if config.limits.prompt is not None and (role == "target" or not config.run.target):
+        prompt = config.limits.prompt
+    return Corpus(getattr(config.run, role), config.read_options(role), role, prompt=prompt)
 
 
 def input_files(config: TrainConfig) -> dict[str, list[Path]]:
@@ -83,10 +87,15 @@ class RunCorpora:
     The last two are articles paired with their lead sentences, and with a teacher's summaries.
     """
 
-    def __init__(self, config: TrainConfig, known: Seen | None = None) -> None:
+    def __init__(
+        self, config: TrainConfig, known: Seen | None = None, parent: TrainedModel | None = None
+    ) -> None:
         """`known` are the rows that the starting model and the teacher have met."""
         self._config, run = config, config.run
-        self.corpora = {r: open_corpus(config, r) for r in ("source", "target") if getattr(run, r)}
+        self.corpora = {
+            r: open_corpus(config, r, parent) for r in ("source", "target") if getattr(run, r)
+        }
+        self.prompts = {role: corpus.prompt for role, corpus in self.corpora.items()}
         self.splits = {role: self._hashed(corpus) for role, corpus in self.corpora.items()}
         # `seen` adds the rows that this run keeps for validation and for testing.
         assigned, self.seen = splits.assign(
@@ -112,10 +121,11 @@ class RunCorpora:
         run, own = self._config.run, set(hashes_of(self.training_rows("target")).tolist())
 
         def articles() -> Iterator[Row]:
-            met = set(own)
-            for row in self._articles(run.teacher_input):
-                if row.article.strip() and (key := article_hash(row.article)) not in met:
-                    met.add(key)
+            met = set()
+            for row in self._articles(run.teacher_input, self.prompts["target"]):
+                is_new = article_hash(row.article) not in own and example_hash(row) not in met
+                if row.article.strip() and is_new:
+                    met.add(example_hash(row))
                     yield row
 
         self._taught = TaughtRows(teacher, run.target_style, articles, folder, allowed)
@@ -199,9 +209,10 @@ class RunCorpora:
             if wanted[min(int(wanted.searchsorted(key)), len(wanted) - 1)] == key:
                 yield row
 
-    def _articles(self, specs: Iterable[str]) -> Iterator[Row]:
+    def _articles(self, specs: Iterable[str], prompt: str = "") -> Iterator[Row]:
         for corpus in _unlabelled(specs, self._config.read_options()):
-            rows = corpus.rows("train", needs=("article",))
+            corpus.prompt = prompt
+            rows = corpus.rows("train", ("article",), cells=True)  # a teacher has its own prompt
             yield from (row for row in rows if self.seen.allows("train", row))
 
     def _extracts(self, rows: Iterable[Row]) -> Iterator[Row]:

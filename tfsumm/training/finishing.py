@@ -60,7 +60,10 @@ class Finisher:
         parent = trained.load_best(self.folder.best(INITIAL))
         if run.target_style not in parent.styles:
             return None
-        limit = {"max_chars": prepared.start.styles[run.target_style].max_chars}
+        trained_as = prepared.start.styles[run.target_style]
+        if parent.styles[run.target_style].prompt != trained_as.prompt:
+            return None  # it never learned to answer these rows' prompts
+        limit = {"max_chars": trained_as.max_chars}
         styles = parent.styles | {run.target_style: parent.styles[run.target_style].limited(limit)}
         parent = dataclasses.replace(parent, styles=styles)
         summarizer, rows = self.fitter.pool.get(parent), prepared.validation["target"]

@@ -19,6 +19,7 @@ from tfsumm.progress import progress
 from tfsumm.storage.run_folder import Checkpoint, RunFolder
 from tfsumm.training.board import Board
 from tfsumm.training.cluster import Cluster
+from tfsumm.training.forecast import Forecast
 from tfsumm.training.phases import Phase
 from tfsumm.training.selection import Selector, refuse_non_finite
 
@@ -75,6 +76,7 @@ class PhaseLoop:
     lengths: dict[str, int]  # the steps of every phase
     selector: Selector | None
     board: Board | None
+    forecast: Forecast | None = None
 
     def run(self, resumed: Checkpoint | None) -> None:
         with _catching_signals() as signals:
@@ -112,6 +114,8 @@ class PhaseLoop:
                 for name, value in measures.items():
                     window[name].append(value)
                 step += 1
+                if self.forecast:
+                    self.forecast.note_step(phase, step, window["took"][-1])
                 bar.set_postfix(loss=f"{measures['loss']:.3f}", refresh=False)
                 bar.update()
 
@@ -145,7 +149,10 @@ class PhaseLoop:
             self.board.scalars(step, means)
 
     def _validate(self, step: int) -> bool:
+        began = time.perf_counter()
         stops = self.selector is not None and self.selector.consider(self.trainer.weights(), step)
+        if self.forecast:
+            self.forecast.note_validation(time.perf_counter() - began)
         return self.cluster.any(stops)
 
     def _save(self, step: int, stopped_early: bool) -> None:

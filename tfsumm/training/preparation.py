@@ -18,13 +18,13 @@ from tfsumm.data.splits import Seen, Use, hashes_of
 from tfsumm.errors import UserError
 from tfsumm.model import networks
 from tfsumm.model.blueprint import Blueprint
-from tfsumm.model.families import family_of
+from tfsumm.model.families import family_of, poor_language_fit
 from tfsumm.options.declaration import show
-from tfsumm.options.model import ModelOptions
+from tfsumm.options.model import DecodeOptions
 from tfsumm.options.train_config import TrainConfig
 from tfsumm.storage import frozen, opening, seen, trained
-from tfsumm.storage.run_folder import INITIAL, RunFolder
-from tfsumm.storage.trained import Style, TrainedModel
+from tfsumm.storage.run_folder import INITIAL, RunFolder, stored_row
+from tfsumm.storage.trained import USUAL_FORM_WORDS, Style, TrainedModel
 from tfsumm.text.vocabulary import Vocabulary, WordCounts, read_vocab_file
 from tfsumm.training import sentence_scorer
 from tfsumm.training.corpora import RunCorpora, file_digests, input_files
@@ -33,6 +33,7 @@ log = logging.getLogger(__name__)
 
 _HIGH_UNKNOWN_RATE = 0.3
 _DIGESTS = "files.json"
+_UNFITTED = Style("plain", 0, 0, 0.0)
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ def load(folder: RunFolder) -> Prepared:
             f"{folder.prepared} is missing, so the run cannot go on; start another with --init_from"
         )
     stored = files.read_json(folder.prepared / "validation.json")
-    validation = {role: [Row(i, a, tuple(r)) for i, a, r in rows] for role, rows in stored.items()}
+    validation = {role: list(map(stored_row, rows)) for role, rows in stored.items()}
     examples = {role: PreparedExamples(folder.prepared / role) for role in validation}
     return Prepared(trained.load_best(folder.prepared / "start.npz"), examples, validation)
 
@@ -82,7 +83,7 @@ def prepare(config: TrainConfig, folder: RunFolder, parent: TrainedModel | None)
     known = seen.read(run.init_from) if parent else Seen()
     if run.teacher:  # what the teacher has met is no test of its student
         known = known.merged(seen.read(run.teacher))
-    corpora = RunCorpora(config, known)
+    corpora = RunCorpora(config, known, parent)
     corpora.report()
     validation = {role: corpora.validation_rows(role) for role in corpora.roles}
     folder.prepared.mkdir(parents=True, exist_ok=True)
@@ -107,15 +108,19 @@ def prepare(config: TrainConfig, folder: RunFolder, parent: TrainedModel | None)
                 config, corpora, role, validation[role], start, before, folder
             )
         else:
-            scorer = styles[name].scorer if role == "taught" and styles[name].selects else ()
-            _prepare_examples(config, corpora, role, start.blueprint, scorer, folder)
+            style = styles[name] if role == "taught" else _UNFITTED
+            _prepare_examples(config, corpora, role, start.blueprint, style, folder)
+            if role == "taught":  # the teacher may write symbols that the target's own pairs lack
+                symbols = tuple(PreparedExamples(folder.prepared / role).facts["symbols"])
+                styles[name] = dataclasses.replace(style, symbols=symbols)
 
     if changed := [flag for flag, now in file_digests(config).items() if now != digests.get(flag)]:
         raise UserError(f"--{changed[0]} changed while it was being read; train again")
     files.write_json(folder.prepared / _DIGESTS, digests)
     seen.write(folder, _all_seen(corpora, validation, folder), allowed)
     plain = {
-        role: [(r.id, r.article, r.references) for r in rows] for role, rows in validation.items()
+        role: [(r.id, r.article, r.references, r.prompt) for r in rows]
+        for role, rows in validation.items()
     }
     files.write_json(folder.prepared / "validation.json", plain)
     if start.pretrained:
@@ -177,29 +182,57 @@ def _prepare_style(
     """Prepares the source's or the target's examples, and returns their style, not yet tuned."""
     limits, decode, blueprint = config.limits, config.decode, start.blueprint
     is_adapted = role == "target" or not config.run.target  # else the source is only to be kept
-    scorer, selects = (before.scorer, before.selects) if before else ((), False)
+    style = before or _UNFITTED
     if is_adapted or not before:
-        scorer, selects = (), False
-        if limits.long_documents != "truncate":
-            rows = itertools.islice(corpora.training_rows(role), sentence_scorer.MOST_PAIRS)
-            scorer = sentence_scorer.fit(rows)
-        if scorer:
-            selects = limits.long_documents == "select"
-            selects = selects or sentence_scorer.finds_more(validation, blueprint, scorer)
-    reused = _prepare_examples(config, corpora, role, blueprint, scorer if selects else (), folder)
-    if before and reused:
-        style = before
-    else:
-        examples = PreparedExamples(folder.prepared / role)
-        most = start.options.max_dec_steps
-        if start.family.is_pretrained:
-            most = _longest(examples, start.options)
-        most = min(max(most, 2 * decode.min_dec_steps), start.options.max_dec_steps)
-        style = Style(examples.facts["casing"], decode.min_dec_steps, most, decode.length_penalty)
-    max_chars = before.max_chars if before else 0
+        style = _with_reading(config, corpora, role, validation, blueprint, style)
+        if not networks.codec_for(blueprint).fits_language([row.article for row in validation]):
+            log.warning("warning: %s", poor_language_fit(blueprint, f"the {role}"))
+    if not (_prepare_examples(config, corpora, role, blueprint, style, folder) and before):
+        style = _with_form(style, PreparedExamples(folder.prepared / role), start, decode)
     if is_adapted and limits.max_chars is not None:
-        max_chars = limits.max_chars
-    return dataclasses.replace(style, max_chars=max_chars, selects=selects, scorer=scorer)
+        style = dataclasses.replace(style, max_chars=limits.max_chars)
+    return dataclasses.replace(style, prompt=corpora.corpora[role].prompt)
+
+
+def _with_reading(
+    config: TrainConfig,
+    corpora: RunCorpora,
+    role: str,
+    validation: list[Row],
+    blueprint: Blueprint,
+    style: Style,
+) -> Style:
+    way = config.limits.long_documents
+    scorer: tuple[float, ...] = ()
+    if way != "truncate":
+        rows = itertools.islice(corpora.training_rows(role), sentence_scorer.MOST_PAIRS)
+        scorer = sentence_scorer.fit(rows)
+    style = dataclasses.replace(style, scorer=scorer)
+    if way == "auto":
+        way = sentence_scorer.way_to_train(validation, blueprint, style)
+    return style.reading(way)
+
+
+def _with_form(
+    style: Style, examples: PreparedExamples, start: TrainedModel, decode: DecodeOptions
+) -> Style:
+    """`style` as its examples have it, with the flags' search."""
+    most, facts = start.options.max_dec_steps, examples.facts
+    form_words = facts.get("form_words", 0)
+    if start.family.is_pretrained:
+        most = min(max(_longest(examples), 2 * decode.min_dec_steps), most)
+        form_words = max(form_words, USUAL_FORM_WORDS)
+    return dataclasses.replace(
+        style,
+        casing=facts["casing"],
+        symbols=tuple(facts.get("symbols", ())),
+        form_words=form_words,
+        min_length=decode.min_dec_steps,
+        min_share=0.0,
+        max_length=most,
+        length_penalty=decode.length_penalty,
+        risk=(),
+    )
 
 
 def _prepare_examples(
@@ -207,7 +240,7 @@ def _prepare_examples(
     corpora: RunCorpora,
     role: str,
     blueprint: Blueprint,
-    scorer: tuple[float, ...],
+    style: Style,
     folder: RunFolder,
 ) -> bool:
     """Returns whether they are those of the run that this one starts from."""
@@ -215,7 +248,13 @@ def _prepare_examples(
     encoding = (blueprint.vocabulary.digest(), options.tokenizer, options.pointer_gen)
     if blueprint.pretrained:
         encoding = (blueprint.pretrained.digest, "pieces", True)
-    lengths = (options.max_enc_steps, options.max_dec_steps, *scorer)
+    scorer, prompt = style.scorer * style.selects, corpora.prompts.get(role)
+    lengths = (
+        options.max_enc_steps,
+        options.max_dec_steps,
+        *scorer,
+        *filter(None, (style.windows, prompt)),
+    )
     origin = corpora.origin(role)
     origin = origin and hashlib.sha256(repr((origin, encoding, lengths)).encode()).hexdigest()
     theirs = Path(config.run.init_from) / "prepared" / role
@@ -224,22 +263,25 @@ def _prepare_examples(
     )
     if not reused:
         rows = corpora.training_rows(role)
-        rows = sentence_scorer.as_read(rows, blueprint, scorer) if scorer else rows
-        prepared.prepare(rows, networks.codec_for(blueprint), place, origin)
+        rows = sentence_scorer.as_read(rows, blueprint, style) if scorer else rows
+        prepared.prepare(
+            rows, networks.codec_for(blueprint), place, origin, style.windows, style.symbols
+        )
     examples = PreparedExamples(place)
     _describe(role, examples)
     if count := examples.facts.get("too_long"):
         log.info(
-            "%s: %d of %d documents do not fit in --max_enc_steps=%d; their %s read",
-            *(role, count, len(examples), options.max_enc_steps),
+            "%s: %d of %d documents do not fit in %s; their %s read",
+            *(role, count, len(examples)),
+            "the most windows" if style.windows else f"--max_enc_steps={options.max_enc_steps}",
             "best sentences are" if scorer else "start is",
         )
     return reused
 
 
-def _longest(examples: PreparedExamples, options: ModelOptions) -> int:
+def _longest(examples: PreparedExamples) -> int:
     """A length limit that no summary in this style should meet."""
-    return min(int(1.5 * np.percentile(examples.index["summary"], 99)) + 4, options.max_dec_steps)
+    return int(1.5 * np.percentile(examples.index["summary"], 99)) + 4
 
 
 def _vocabulary(

@@ -25,6 +25,7 @@ from tfsumm.training.board import Board
 from tfsumm.training.closing_report import closing_report, warn_of_poor_results
 from tfsumm.training.cluster import Cluster
 from tfsumm.training.finishing import Finisher
+from tfsumm.training.forecast import Forecast
 from tfsumm.training.loop import PhaseLoop
 from tfsumm.training.phases import Phase, plan
 from tfsumm.training.preparation import Prepared
@@ -161,7 +162,7 @@ def _run_phases(
     traces: Traces,
     board: Board | None,
 ) -> None:
-    lengths = {phase.name: phase.steps for phase in phases}
+    lengths, forecast = {p.name: p.steps for p in phases}, Forecast(phases) if board else None
     if board and any(phase.learns_offsets for phase in phases):  # then one trace serves every phase
         last = dataclasses.replace(prepared.start, weights=with_offsets(prepared.start.weights))
         traces.summarizers.get(last, with_coverage="coverage" in lengths)
@@ -193,7 +194,7 @@ def _run_phases(
             validator = Validator(summarizer, rows, board, phase.config.run)
             selector = Selector(phase, start, folder.best(phase.name), validator, before)
         trainer = PhaseTrainer(start, phase, cluster.strategy, traces.steps)
-        PhaseLoop(phase, trainer, cluster, folder, lengths, selector, board).run(resumed)
+        PhaseLoop(phase, trainer, cluster, folder, lengths, selector, board, forecast).run(resumed)
 
 
 def _finish(finisher: Finisher, phases: list[Phase], report: bool, export: bool) -> Outcome:

@@ -13,13 +13,16 @@ from tfsumm.data.rows import Row
 from tfsumm.decoding import selection
 from tfsumm.evaluation import metrics
 from tfsumm.model.blueprint import Blueprint
+from tfsumm.model.families import family_of
+from tfsumm.storage.trained import Style
 from tfsumm.text import passages
 from tfsumm.text.tracing import traced
 
 MOST_PAIRS = 300
+_MOST_BYTES = 20_000  # about what all windows hold
 _MOST_SENTENCES = 2000  # of one document; they are drawn evenly
 _TRAIT_PENALTY, _CUE_PENALTY = 1e-2, 0.3  # against one document's squared error
-_LEAST_GAIN = 0.02
+_LEAST_GAIN = 0.02  # as a share of the references' words and pairs of words
 
 
 @functools.cache
@@ -66,28 +69,36 @@ def _overlap(sentence: str, reference: str) -> float:
     return len(ours & theirs) ** 2 / max(len(ours) * len(theirs), 1)
 
 
-def _chosen(rows: Sequence[Row], blueprint: Blueprint, scorer: Sequence[float]) -> selection.Chosen:
-    scorers = np.tile(np.array(scorer, np.float32), (len(rows), 1))
-    return selection.chooser(blueprint)(
-        tf.constant([r.article for r in rows]), tf.constant(scorers)
+def _chosen(rows: Sequence[Row], blueprint: Blueprint, style: Style) -> selection.Chosen:
+    scorers = np.tile(np.array(style.scorer, np.float32), (len(rows), 1))
+    texts, in_windows = (
+        tf.constant([row.article for row in rows]),
+        tf.fill([len(rows)], style.windows),
     )
+    return selection.chooser(blueprint)(texts, tf.constant(scorers), in_windows)
 
 
-def as_read(rows: Iterable[Row], blueprint: Blueprint, scorer: Sequence[float]) -> Iterator[Row]:
+def as_read(rows: Iterable[Row], blueprint: Blueprint, style: Style) -> Iterator[Row]:
     """Each row with its passage filled in."""
     for chunk in chunks(rows, 64):
-        for row, text in zip(chunk, _chosen(chunk, blueprint, scorer).text.numpy(), strict=True):
+        for row, text in zip(chunk, _chosen(chunk, blueprint, style).text.numpy(), strict=True):
             yield dataclasses.replace(row, passage=text.decode())
 
 
-def finds_more(rows: Sequence[Row], blueprint: Blueprint, scorer: Sequence[float]) -> bool:
-    """Whether clearly more of the references is in the chosen sentences than in the openings."""
-    chosen, gain = _chosen(rows, blueprint, scorer), 0.0
+def way_to_train(rows: Sequence[Row], blueprint: Blueprint, style: Style) -> str:
+    """The cheapest way to read in which no other finds clearly more of the references."""
+    style = dataclasses.replace(
+        style, scorer=style.scorer or (0.0,) * selection.SCORER_SIZE, windows=False
+    )
+    chosen, found = _chosen(rows, blueprint, style), np.zeros(3)
     for row, text, room in zip(rows, chosen.text.numpy(), chosen.room.numpy(), strict=True):
-        wanted = _grams(row.summary)
-        ours, theirs = (
-            len(wanted & _grams(each[:room].decode(errors="ignore")))
-            for each in (text, row.article.encode())
-        )
-        gain += (ours - theirs) / max(len(wanted), 1)
-    return gain / len(rows) >= _LEAST_GAIN
+        wanted, whole = _grams(row.summary), row.article.encode()
+        parts = (whole[: room or None], text[: room or None], whole[:_MOST_BYTES])
+        read = (_grams(part.decode(errors="ignore")) for part in parts)
+        found += [len(wanted & grams) / max(len(wanted), 1) / len(rows) for grams in read]
+    ways = ("truncate", "select", "windows")[: 2 + family_of(blueprint).is_pretrained]
+    return next(
+        way
+        for way, own in zip(ways, found, strict=False)
+        if own > found[: len(ways)].max() - _LEAST_GAIN
+    )

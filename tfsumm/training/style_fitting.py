@@ -15,6 +15,8 @@ from tfsumm.training.selection import selection_score
 
 log = logging.getLogger(__name__)
 
+_TIE = 0.3  # in mean ROUGE
+
 
 @dataclass(frozen=True)
 class StyleFitter:
@@ -28,7 +30,7 @@ class StyleFitter:
         """`model` with its style `name` fitted to the rows of `role`, and its scores on them."""
         rows, summarizer = self.prepared.validation[role], self.pool.get(model)
         trials = validation.Trials(summarizer, rows, name)
-        style = self._reading(trials, self._lengths(trials, model, role))
+        style = self._lengths(trials, self._reading(trials, model.styles[name]), model)
         result = trials.of(style)
         texts = [each.text for each in result.summaries]
         rouge = metrics.rouge_by_row(rows, texts, ["rougeL"])["rougeL"]
@@ -37,24 +39,21 @@ class StyleFitter:
         )
         return dataclasses.replace(model, styles=model.styles | {name: style}), result.measures
 
-    def _lengths(self, trials: validation.Trials, model: TrainedModel, role: str) -> Style:
-        style, decode = model.styles[trials.style], self.config.decode
+    def _lengths(self, trials: validation.Trials, style: Style, model: TrainedModel) -> Style:
         if not self.config.schedule.tune_lengths:
             return style
-        untuned = dataclasses.replace(
-            style, min_length=decode.min_dec_steps, length_penalty=decode.length_penalty
-        )
-        lengths = self.prepared.examples[role].index["summary"]
-        style = validation.tune_lengths(trials, untuned, lengths, model.family.is_pretrained)
-        message = "%s style, on the %s: at least %d tokens, length penalty %.1f"
-        log.info(message, trials.style, role, style.min_length, style.length_penalty)
+        untuned = dataclasses.replace(style, length_penalty=self.config.decode.length_penalty)
+        style = validation.tune_lengths(trials, untuned, model.family.is_pretrained)
+        log.info("%s style: length penalty %.1f", trials.style, style.length_penalty)
         return style
 
     def _reading(self, trials: validation.Trials, style: Style) -> Style:
-        if not style.selects or self.config.limits.long_documents != "auto":
+        """The cheapest of the ways that tie, up to the one that the style was trained with."""
+        if self.config.limits.long_documents != "auto" or style.long_documents == "truncate":
             return style
-        ways = [dataclasses.replace(style, selects=False), style]
-        scores = [selection_score(trials.of(way).measures, "rouge") for way in ways]
-        message = "%s style: mean ROUGE is %.1f reading the start, and %.1f the best sentences"
-        log.info(message, trials.style, *scores)
-        return ways[scores.index(max(scores))]
+        names = ("truncate", "select", "windows")[: 2 + style.windows]
+        ways = {way.long_documents: way for way in map(style.reading, names)}
+        scores = {n: selection_score(trials.of(w).measures, "rouge") for n, w in ways.items()}
+        shown = ", ".join(f"{score:.1f} with {name}" for name, score in scores.items())
+        log.info("%s style: mean ROUGE is %s", trials.style, shown)
+        return next(ways[n] for n, score in scores.items() if score >= max(scores.values()) - _TIE)

@@ -1,5 +1,6 @@
 """Sequence-level distillation (Kim and Rush 2016): a teacher summarizes articles, once."""
 
+import dataclasses
 import json
 import logging
 import os
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from tfsumm import files
 from tfsumm.data.prepared import chunks
-from tfsumm.data.rows import Row, article_hash
+from tfsumm.data.rows import Row, example_hash
 from tfsumm.decoding.summarizer import Summarizer
 from tfsumm.errors import UserError
 from tfsumm.progress import progress
@@ -37,7 +38,7 @@ class TaughtRows:
         self._articles, self._allowed, style = articles, allowed, style_of(teacher, style)
         self._path = folder / f"teacher-{teacher.fingerprint()[:16]}-{style}.jsonl"
         self._summaries = _read(self._path)  # by article; empty where it is not to be taught
-        keys = [article_hash(row.article) for row in articles()]
+        keys = [example_hash(row) for row in articles()]
         if not keys:
             raise UserError(
                 "--teacher_input holds no article but the target's own, and held-out ones"
@@ -45,7 +46,7 @@ class TaughtRows:
         if done := sum(key in self._summaries for key in keys):
             log.info("The teacher has summarized %d of %d articles already", done, len(keys))
         if done < len(keys):
-            self._summarize(Summarizer(teacher), style, done, len(keys))
+            self._summarize(teacher, style, done, len(keys))
         taught = sum(bool(self._summary(key)) for key in keys)
         faults = "are cut off, or have a name or a number that their article lacks"
         if not taught:
@@ -56,17 +57,17 @@ class TaughtRows:
 
     def __iter__(self) -> Iterator[Row]:
         for row in self._articles():
-            if summary := self._summary(article_hash(row.article)):
-                yield Row(row.id, row.article, (summary,))
+            if summary := self._summary(example_hash(row)):
+                yield Row(row.id, row.article, (summary,), prompt=row.prompt)
 
     def _summary(self, key: int) -> str:
         if key not in self._summaries:
             raise UserError("--teacher_input changed while it was being read; train again")
         return self._summaries[key]
 
-    def _summarize(self, summarizer: Summarizer, style: str, done: int, total: int) -> None:
-        left = (row.article for row in self._articles())
-        left = (article for article in left if article_hash(article) not in self._summaries)
+    def _summarize(self, teacher: TrainedModel, style: str, done: int, total: int) -> None:
+        summarizer, has_prompt = Summarizer(teacher), bool(teacher.styles[style].prompt)
+        left = (row for row in self._articles() if example_hash(row) not in self._summaries)
         self._path.parent.mkdir(parents=True, exist_ok=True)
         with (
             self._path.open("ab") as file,
@@ -74,8 +75,10 @@ class TaughtRows:
         ):
             files.restrict(self._path, self._allowed)
             for chunk in chunks(left, _SAVE_EVERY):
-                for article, found in zip(chunk, summarizer.summarize(chunk, style), strict=True):
-                    key, sound = article_hash(article), not (found.unsupported or found.cut)
+                # A teacher with no prompt of its own takes the student's as an instruction.
+                asked = [dataclasses.replace(r, prompt=None) if has_prompt else r for r in chunk]
+                for row, found in zip(chunk, summarizer.summarize(asked, style), strict=True):
+                    key, sound = example_hash(row), not (found.unsupported or found.cut)
                     self._summaries[key] = found.text if sound else ""
                     entry = {"article_hash": key, "summary": found.text, "taught": sound}
                     file.write(json.dumps(entry, ensure_ascii=False).encode() + b"\n")

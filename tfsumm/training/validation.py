@@ -53,16 +53,14 @@ class Validator:
             leads = {f"validation_{kind}/{role}": self._leads[role][kind] for kind in KINDS}
             self.board.baseline(step, leads)
             self.board.samples(step, role, rows, result.summaries)
-            self.board.attention(
-                step, role, summarizer, style, rows[0].article, result.summaries[0]
-            )
+            self.board.attention(step, role, summarizer, style, rows[0], result.summaries[0])
         return measures
 
 
 def validate(
     summarizer: Summarizer, rows: Sequence[Row], style: str, settings: Style | None = None
 ) -> Validation:
-    summaries = list(summarizer.summarize((row.article for row in rows), style, settings))
+    summaries = list(summarizer.summarize(rows, style, settings))
     texts = [summary.text for summary in summaries]
     by_row = metrics.rouge_by_row(rows, texts, KINDS)
     measures = {kind: float(by_row[kind].mean()) for kind in KINDS}
@@ -80,17 +78,16 @@ class Trials:
 
 
 def _loss(summarizer: Summarizer, rows: Sequence[Row], style: str) -> float:
-    scored = summarizer.score(((row.article, row.summary) for row in rows), style)
+    scored = summarizer.score(((row, row.summary) for row in rows), style)
     return -float(np.mean([np.mean(each.log_probs) for each in scored]))
 
 
-def tune_lengths(
-    trials: Trials, start: Style, lengths: np.ndarray, trusts_start: bool = False
-) -> Style:
-    """The minimum length and length penalty that score best with the text in shape.
+def tune_lengths(trials: Trials, start: Style, trusts_start: bool = False) -> Style:
+    """The length penalty that scores best with the text in shape.
 
-    `lengths` are those of the training summaries, in tokens. With `trusts_start`, a `start` that is
-    in shape stays: a pre-trained network ends where it should, and few rows would choose by luck.
+    It only chooses among endings that the model offers. A minimum length would score more, by
+    making the model say what it did not mean to. With `trusts_start`, a `start` that is in shape
+    stays: a pre-trained network ends where it should, and few rows would choose by luck.
     """
 
     def excess(settings: Style) -> float:
@@ -102,13 +99,7 @@ def tune_lengths(
 
     if trusts_start and not excess(start):
         return start
-    if trials.of(start).measures["length_ratio"] > _LENGTH_RATIOS[1]:  # longer could only be worse
-        shorter = [
-            dataclasses.replace(start, length_penalty=start.length_penalty * k) for k in (0.5, 0)
-        ]
-        return max([start, *shorter], key=merit)
-    floors = np.minimum(np.percentile(lengths - 1, [20, 35, 50, 65]), start.max_length * 2 // 3)
-    longer = [dataclasses.replace(start, min_length=int(n)) for n in floors if n > start.min_length]
-    best = max([start, *longer], key=merit)
-    favours_long = dataclasses.replace(best, length_penalty=1.5 * start.length_penalty)
-    return max([best, favours_long], key=merit)
+    is_long = trials.of(start).measures["length_ratio"] > _LENGTH_RATIOS[1]
+    factors = (1, 0.5, 0) if is_long else (1, 1.5, 2)
+    tried = (dataclasses.replace(start, length_penalty=start.length_penalty * k) for k in factors)
+    return max(tried, key=merit)

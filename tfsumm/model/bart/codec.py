@@ -18,7 +18,7 @@ _ANYTHING = r"(?s).+"
 
 
 class BytePairCodec(PieceCodec):
-    keeps_line_breaks = True
+    keeps_line_breaks, normalizes = True, False
 
     def __init__(self, pretrained: Pretrained, options: ModelOptions) -> None:
         pairs = tokenizer.read(pretrained.name, pretrained.tokenizer)

@@ -5,7 +5,8 @@ import tensorflow as tf
 from tfsumm.model.seam.codec import Codec, Words, Written
 from tfsumm.options.model import ModelOptions
 from tfsumm.text import encoding, rendering, tokenizer
-from tfsumm.text.encoding import PUNCTUATION, Articles, Summaries, padded
+from tfsumm.text.encoding import PUNCTUATION, Articles, Reading, Summaries, padded
+from tfsumm.text.sentences import NEVER_LAST
 from tfsumm.text.tokenizer import Tokenizer, Tokens
 from tfsumm.text.vocabulary import PAD, STOP, UNK, Vocabulary
 
@@ -27,18 +28,28 @@ class WordCodec(Codec):
         )
         self._table = tf.lookup.StaticHashTable(entries, default_value=UNK)
         self.full_stop = vocabulary.words.index(".") if "." in self.listed else UNK
+        self.most_tokens = options.max_enc_steps
+        # The last entry stands for any of an article's own ids.
+        marks = tf.concat([words, [""]], 0)
+        self._is_stop = tf.strings.regex_full_match(marks, tokenizer.SENTENCE_END)
+        self._is_abbreviation = tf.strings.regex_full_match(marks, rf"\p{{L}}|{NEVER_LAST}")
         self._first_added = self.size - vocabulary.added
         self._spellings = tf.constant(vocabulary.spellings)
         self._is_word = tokenizer.is_word(words) & ((numbers == UNK) | (numbers > STOP))
 
-    def articles(self, text: tf.Tensor) -> tuple[Articles, Tokens]:
+    def articles(self, text: tf.Tensor, reading: Reading | None = None) -> tuple[Articles, Tokens]:
         tokens = self._tokenizer.split(text, self._options.max_enc_steps)
         ids = encoding.with_own_ids(self._lookup(tokens.words), tokens.words, self.size)
         lengths = tf.maximum(tokens.words.row_lengths(), 1)
         return Articles(ids, encoding.word_tags(tokens), lengths), tokens
 
     def summaries(
-        self, text: tf.Tensor, articles: Articles, tokens: Tokens, casing: tf.Tensor
+        self,
+        text: tf.Tensor,
+        articles: Articles,
+        tokens: Tokens,
+        casing: tf.Tensor,
+        symbols: tf.Tensor | None = None,
     ) -> Summaries:
         limit = self._options.max_dec_steps
         words = self._tokenizer.split(self._tokenizer.end_lines(text), limit).words
@@ -55,9 +66,17 @@ class WordCodec(Codec):
         articles: Articles,
         tokens: Tokens,
         casing: tf.Tensor,
+        symbols: tf.Tensor | None = None,
     ) -> Written:
         spelling = (self._spellings, self._first_added, casing, self._options.tokenizer)
         return Written(*rendering.render(ids, lengths, peaks, articles, tokens, *spelling))
+
+    def sentence_ends(self, ids: tf.Tensor, articles: Articles) -> tuple[tf.Tensor, tf.Tensor]:
+        stops, abbreviations = (
+            tf.gather(table, tf.minimum(ids, self.size))
+            for table in (self._is_stop, self._is_abbreviation)
+        )
+        return stops & ~encoding.previous(abbreviations), tf.zeros_like(stops)
 
     def words(self, ids: tf.Tensor, articles: Articles) -> Words:
         known = ids < self.size

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfsumm.text.encoding import Articles, Summaries
+from tfsumm.text.encoding import Articles, Reading, Summaries
 from tfsumm.text.tokenizer import Tokens
 from tfsumm.text.vocabulary import PAD, START, UNK
 
 
 class Written(NamedTuple):
-    text: tf.Tensor  # [batch, hypotheses]; in the style's casing, one sentence a line
+    text: tf.Tensor  # [batch, hypotheses]; in the style's casing and layout
     tokens: tf.Tensor  # [batch, hypotheses, steps]
     spelled: tf.Tensor  # [batch, hypotheses]; before the casing, so a capital marks a name
 
@@ -24,20 +24,30 @@ class Words(NamedTuple):
 
 
 class Codec(tf.Module, abc.ABC):
-    """Text to ids and back, in graph. `casing` is [batch], each an index into CASINGS."""
+    """Text to ids and back, in graph. `casing` is [batch], each an index into CASINGS.
+
+    `symbols` [batch, MOST_SYMBOLS] are what each row's style writes with the codec's spare ids.
+    """
 
     size: int
+    most_tokens: int  # of an article, however it is read
     full_stop: int  # its id, or UNK
     listed: frozenset[str]  # the vocabulary's tokens, in lower case
+    spare_ids: tuple[int, ...] = ()  # they stand for a style's symbols, in order
     never_written: tuple[int, ...] = (UNK, PAD, START)  # search bans these ids
 
     @abc.abstractmethod
-    def articles(self, text: tf.Tensor) -> tuple[Articles, Tokens]:
+    def articles(self, text: tf.Tensor, reading: Reading | None = None) -> tuple[Articles, Tokens]:
         """Encodes `text` [batch]. An empty article becomes one PAD."""
 
     @abc.abstractmethod
     def summaries(
-        self, text: tf.Tensor, articles: Articles, tokens: Tokens, casing: tf.Tensor
+        self,
+        text: tf.Tensor,
+        articles: Articles,
+        tokens: Tokens,
+        casing: tf.Tensor,
+        symbols: tf.Tensor | None = None,
     ) -> Summaries:
         """Encodes each summary of `text` [batch] with its own article's unknown words."""
 
@@ -50,11 +60,24 @@ class Codec(tf.Module, abc.ABC):
         articles: Articles,
         tokens: Tokens,
         casing: tf.Tensor,
+        symbols: tf.Tensor | None = None,
     ) -> Written:
         """Writes out the first `lengths` [batch, hypotheses] of `ids` [batch, hypotheses, steps].
 
         `peaks` are the article positions that each id attended to most.
         """
+
+    def symbols_for(self, summaries: list[str], known: tuple[str, ...]) -> tuple[str, ...]:
+        """`known`, and then what else a style with these `summaries` needs and no token spells."""
+        return ()
+
+    def fits_language(self, texts: list[str]) -> bool:
+        """Whether its tokens were made for the language of `texts`."""
+        return True
+
+    @abc.abstractmethod
+    def sentence_ends(self, ids: tf.Tensor, articles: Articles) -> tuple[tf.Tensor, tf.Tensor]:
+        """Which of `ids` [batch, hypotheses, steps] end a sentence, and which are line breaks."""
 
     @abc.abstractmethod
     def words(self, ids: tf.Tensor, articles: Articles) -> Words:

@@ -55,6 +55,7 @@ def piece_texts(model: Any) -> list[bytes]:
         if piece.type == Piece.BYTE:
             return bytes.fromhex(piece.piece[3:5])  # it is spelled <0x41>
         is_text = piece.type in (Piece.NORMAL, Piece.USER_DEFINED)
+        is_text &= "<extra_id_" not in piece.piece  # mT5 lists its masks among its words
         return piece.piece.replace("▁", " ").encode() if is_text else b""
 
     return list(map(text, model.pieces))

@@ -1,10 +1,11 @@
 """What the pre-trained families' codecs share. Each token is one of the checkpoint's pieces.
 
 A run of characters that no piece has is given an id of its article's own, and can be copied. A
-token's `Articles.kinds` is 0, unless it is inside a word that has such characters: see `_bonds`.
+token's `Articles.kinds` is 0, unless `_bonds` or `windows` gives it another.
 """
 
 import abc
+import collections
 from typing import Any
 
 import regex
@@ -13,20 +14,28 @@ import tensorflow as tf
 from tfsumm.model.arithmetic import wide
 from tfsumm.model.cues import RUNS
 from tfsumm.model.seam.codec import Codec, Words, Written
+from tfsumm.model.transformer import windows
 from tfsumm.model.transformer.spec import Spec
 from tfsumm.options.model import ModelOptions
 from tfsumm.text import encoding, rendering, spelling, tokenizer
-from tfsumm.text.encoding import Articles, Summaries, padded
+from tfsumm.text.encoding import Articles, Reading, Summaries, following, padded, previous
+from tfsumm.text.layout import LINE_BREAKS, MOST_SYMBOLS
+from tfsumm.text.sentences import NEVER_LAST
 from tfsumm.text.tokenizer import Tokenizer, Tokens
 from tfsumm.text.vocabulary import PAD, START, STOP, UNK
 
 _SHORTEST_USUAL = 4  # shorter pieces are mostly parts of words: "Th" says nothing about "4th"
 _NOT_IN_A_WORD = regex.compile(r"[^\p{L}\p{M}\p{N}]")
+_BREAK = "\ue000"  # no piece has it, so it stands for a line break while a summary is split
+_MASKS = 100  # T5's spare ids, of which the last was used most
+_FEWEST_LETTERS_A_PIECE, _MOST_UNKNOWN = 3.0, 0.03  # in English words, a piece has about 5
+_FEWEST_WORDS = 20  # fewer may be names, and tell no language
 _HASH_PRIME = 2**31 - 1
 
 
 class PieceCodec(Codec):
     keeps_line_breaks = False  # whether its pieces can spell one
+    normalizes = True  # whether its tokenizer changes some characters before it splits
 
     def __init__(
         self, spec: Spec, options: ModelOptions, splitter: Any, texts: list[bytes]
@@ -58,13 +67,33 @@ class PieceCodec(Codec):
         usual = {"": ""} | {lower: usual[lower] for lower in sorted(usual.keys() - set(words))}
         entries = tf.lookup.KeyValueTensorInitializer(list(usual), list(usual.values()))
         self._names = tf.lookup.StaticHashTable(entries, default_value="")
+        self._slash = pieces.index("/") if "/" in pieces else UNK
+        self.spare_ids = () if self.keeps_line_breaks else _spare_ids(written[: spec.pieces + 1])
+        slots = {number: slot for slot, number in enumerate(self.spare_ids)}
+        self._slots = tf.constant([slots.get(number, -1) for number in range(len(pieces))])
+        self._is_break = tf.constant(
+            [
+                n in self.spare_ids[: len(LINE_BREAKS)] or "\n" in piece
+                for n, piece in enumerate(pieces)
+            ]
+        )
+        self._is_stop, self._is_closer, self._is_abbreviation = (
+            tf.constant([bool(regex.fullmatch(pattern, piece)) for piece in pieces])
+            for pattern in (
+                r""".*[.!?。！？]["'”’)\]]*""",
+                r"""["'”’)\]]+""",
+                rf" ?(\p{{Lu}}|{NEVER_LAST})",
+            )
+        )
+        self._is_number = tf.constant([bool(regex.fullmatch(r" ?\d{1,2}\.?", p)) for p in pieces])
         opening = () if spec.opening_id is None else (our_ids[spec.opening_id],)
         task = self._split(tf.constant([spec.prefix.rstrip()]), 99)[0][0]
         self.prefix = (*opening, *(int(piece) for piece in task if piece != PAD))
         self.never_written = (UNK, PAD, START, *opening)
         self.forced = None if spec.forced_id is None else our_ids[spec.forced_id]
         room = spec.positions - len(self.prefix) - 1 if spec.positions else options.max_enc_steps
-        self._most_read = min(options.max_enc_steps, room)
+        self._window = min(options.max_enc_steps, room)
+        self.most_tokens = max(windows.MOST_TOKENS, self._window)
 
     @abc.abstractmethod
     def tokenize(self, text: tf.Tensor) -> list[tf.RaggedTensor]:
@@ -73,21 +102,93 @@ class PieceCodec(Codec):
     def texts_of(self, ids: tf.Tensor) -> tf.Tensor:
         return self._of(self._texts, ids)
 
-    def articles(self, text: tf.Tensor) -> tuple[Articles, Tokens]:
-        ids, tokens, opens_line = self._split(text, self._most_read)
-        tags = encoding.tags_of(_bonds(ids == UNK, tokens), opens_line)
-        lengths = tf.maximum(tokens.words.row_lengths(), 1)
+    def articles(self, text: tf.Tensor, reading: Reading | None = None) -> tuple[Articles, Tokens]:
+        limit = (
+            tf.where(reading.in_windows, self.most_tokens, self._window)
+            if reading
+            else self._window
+        )
+        ids, tokens, opens_line = self._split(text, limit)
+        kinds, lengths = _bonds(ids, tokens), tf.maximum(tokens.words.row_lengths(), 1)
+        if reading:
+            # A line break that ends the prompt is part of it, and a piece that follows one is not.
+            in_prompt = (
+                padded(tokens.end, tokens.end.values, tf.int32.max) <= reading.prompt_bytes[:, None]
+            )
+            prompts = tf.reduce_sum(tf.cast(in_prompt, tf.int32), axis=1)
+            prompts = tf.minimum(prompts, tf.minimum(lengths - 1, self._window // 2))
+            starts_word = self._of(self._starts_word, ids)
+            opens = opens_line | (starts_word & previous(self._ends_sentence(ids)))
+            merits = tf.where(opens, 2, tf.cast(starts_word, tf.int32))
+            kinds = tf.where(
+                windows.starts(merits, prompts, lengths, self._window), windows.STARTS_WINDOW, kinds
+            )
+            kinds = tf.where(tf.sequence_mask(prompts, tf.shape(ids)[1]), windows.IN_PROMPT, kinds)
         ids = encoding.with_own_ids(ids, tokens.words, self.size)
-        return Articles(ids, tags, lengths), tokens
+        return Articles(ids, encoding.tags_of(kinds, opens_line), lengths), tokens
 
     def summaries(
-        self, text: tf.Tensor, articles: Articles, tokens: Tokens, casing: tf.Tensor
+        self,
+        text: tf.Tensor,
+        articles: Articles,
+        tokens: Tokens,
+        casing: tf.Tensor,
+        symbols: tf.Tensor | None = None,
     ) -> Summaries:
-        limit = self._options.max_dec_steps
-        text = Tokenizer().end_lines(tokenizer.readable_start(text, limit), ".")
-        ids, own, _ = self._split(spelling.respell(text, tokens.text, casing, self._usual), limit)
+        limit, symbols = self._options.max_dec_steps, _or_none(symbols, text)
+        text, has_layout = tokenizer.readable_start(text, limit), symbols[:, 0] != ""
+        text = tf.where(has_layout, text, Tokenizer().end_lines(text, "."))
+        text = spelling.respell(text, tokens.text, casing, self._usual)
+        if self.spare_ids:
+            text = tf.where(has_layout, _with_marked_breaks(text), text)
+        ids, own, _ = self._split(text, limit)
+        if self.spare_ids:
+            runs = padded(own.words, tf.strings.regex_replace(own.words.values, _BREAK, "\n"), "")
+            is_symbol = (runs[..., None] == symbols[:, None, : len(self.spare_ids)]) & (runs != "")[
+                ..., None
+            ]
+            ids = tf.where(
+                ids == UNK, tf.reduce_max(tf.where(is_symbol, self.spare_ids, UNK), 2), ids
+            )
         ids = encoding.with_copied_ids(ids, own.words, articles, tokens.words)
         return encoding.ended(ids, own.words, limit)
+
+    def symbols_for(self, summaries: list[str], known: tuple[str, ...]) -> tuple[str, ...]:
+        if len(self.spare_ids) < len(LINE_BREAKS):
+            return LINE_BREAKS * self.keeps_line_breaks
+        ids, tokens, _ = self._split(tf.constant(summaries), self._options.max_dec_steps)
+        runs = padded(tokens.words, tokens.words.values, "")[ids == UNK].numpy()
+        # Marks alone, as letters would put a part of some reference's word into an export.
+        marks = (
+            run.decode() for run in runs if regex.fullmatch(r"[\p{P}\p{S}]{1,3}", run.decode())
+        )
+        common = [mark for mark, _ in collections.Counter(marks).most_common()]
+        return tuple(dict.fromkeys([*LINE_BREAKS, *known, *common]))[: len(self.spare_ids)]
+
+    def fits_language(self, texts: list[str]) -> bool:
+        words = regex.findall(r"[\p{L}\p{M}]{4,}", " ".join(text[:1000] for text in texts))[:5000]
+        ids, tokens, _ = self._split(tf.constant([" ".join(words).lower()]), 10**5)
+        unknown = encoding.characters(tokens.words.values)[
+            ids[0, : len(tokens.words.values)] == UNK
+        ]
+        letters = sum(map(len, words))
+        is_spelled = int(tf.reduce_sum(unknown)) <= _MOST_UNKNOWN * letters
+        return is_spelled and (
+            len(words) < _FEWEST_WORDS or letters >= _FEWEST_LETTERS_A_PIECE * ids.shape[1]
+        )
+
+    def sentence_ends(self, ids: tf.Tensor, articles: Articles) -> tuple[tf.Tensor, tf.Tensor]:
+        breaks = self._of(self._is_break, ids)
+        at_gap = following(self._of(self._starts_word, ids) | breaks)
+        # A stop among a line's first two pieces follows a list's number.
+        opens = previous(breaks) | (tf.range(tf.shape(ids)[2]) == 0)
+        is_number = self._of(self._is_number, ids)
+        numbers_item = (opens & is_number) | previous(opens & is_number)
+        return self._ends_sentence(ids) & at_gap & ~numbers_item, breaks
+
+    def _ends_sentence(self, ids: tf.Tensor) -> tf.Tensor:
+        stops = self._of(self._is_stop, ids) & ~previous(self._of(self._is_abbreviation, ids))
+        return stops | (previous(stops) & self._of(self._is_closer, ids))
 
     def write(
         self,
@@ -97,18 +198,23 @@ class PieceCodec(Codec):
         articles: Articles,
         tokens: Tokens,
         casing: tf.Tensor,
+        symbols: tf.Tensor | None = None,
     ) -> Written:
+        symbols, slots = _or_none(symbols, casing), self._of(self._slots, ids)
         holds = ids[..., None] == articles.ids[:, None, None, :]
         first = tf.argmax(tf.cast(holds, tf.int32), axis=-1, output_type=tf.int32)
         copied = tf.gather(padded(tokens.surface, tokens.surface.values, ""), first, batch_dims=1)
         pieces = tf.where(ids < self.size, self.texts_of(ids), copied)
+        pieces = tf.where(slots < 0, pieces, tf.gather(symbols, tf.maximum(slots, 0), batch_dims=1))
         pieces = tf.where(tf.sequence_mask(lengths, tf.shape(ids)[2]), pieces, "")
         # A piece can be part of a character, and a summary can end inside one.
         joined, shown = (
             tf.strings.unicode_transcode(part, "UTF-8", "UTF-8", errors=errors)
             for part, errors in ((tf.strings.reduce_join(pieces, 2), "ignore"), (pieces, "replace"))
         )
-        text, spelled = rendering.restyle(joined, casing)
+        if self.normalizes:
+            joined = spelling.as_in_article(joined, tokens.text, self._normalized)
+        text, spelled = rendering.restyle(joined, casing, symbols[:, 0] != "")
         return Written(text, tf.strings.strip(shown), spelled)
 
     def words(self, ids: tf.Tensor, articles: Articles) -> Words:
@@ -136,7 +242,7 @@ class PieceCodec(Codec):
             exact = tf.cast(values, tf.float64)  # a GPU cannot sum segments of int64
             return wide(tf.reshape(tf.math.unsorted_segment_sum(exact, slots, tf.size(ids)), shape))
 
-        scrambled = tf.square(ids * 7919 + 12345) % _HASH_PRIME
+        scrambled = wide(ids != PAD) * (tf.square(ids * 7919 + 12345) % _HASH_PRIME)
         keys = by_word(scrambled) % _HASH_PRIME
         first = by_word((ids + 1) * wide(starts)) - 1
         return tf.where(first < 0, first, keys), first
@@ -144,11 +250,19 @@ class PieceCodec(Codec):
     def _of(self, table: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
         return tf.gather(table, tf.minimum(ids, self.size))
 
+    def _normalized(self, words: tf.Tensor) -> tf.Tensor:
+        """`words` as their pieces spell them."""
+        pieces = self._split(words, 64)[1].words
+        joined = tf.strings.unsorted_segment_join(
+            pieces.values, pieces.value_rowids(), tf.size(words)
+        )
+        return tf.strings.strip(joined)
+
     def _usual(self, words: tf.Tensor) -> tf.Tensor:
         name = self._names.lookup(words)
         return tf.where(name == "", words, name)
 
-    def _split(self, text: tf.Tensor, limit: int) -> tuple[tf.Tensor, Tokens, tf.Tensor]:
+    def _split(self, text: tf.Tensor, limit: Any) -> tuple[tf.Tensor, Tokens, tf.Tensor]:
         """The first `limit` pieces' ids [batch, positions], those pieces, and which open a line."""
         text = tokenizer.readable_start(text, limit)
         pieces = self.tokenize(text)
@@ -157,6 +271,8 @@ class PieceCodec(Codec):
         raw = tf.strings.substr(
             tf.gather(text, theirs.value_rowids()), start.values, end.values - start.values
         )
+        # The normalizer spells ½ with a fraction's slash, which no piece has.
+        ids = tf.where((ids == UNK) & ((raw == "") | (raw == "⁄")), self._slash, ids)
         surface = theirs.with_values(tf.where(ids == UNK, raw, self.texts_of(ids)))
         bare = tf.strings.length(tf.strings.regex_replace(raw, r"^\s+", ""))
         tokens = Tokens(text, surface, surface, end.with_values(end.values - bare), end)
@@ -164,19 +280,40 @@ class PieceCodec(Codec):
         return padded(theirs, ids, PAD), tokens, breaks
 
 
-def _bonds(unknown: tf.Tensor, tokens: Tokens) -> tf.Tensor:
-    """For a piece inside a word with `unknown` characters, how many of its pieces come before it.
+def _spare_ids(texts: list[bytes]) -> tuple[int, ...]:
+    """Ids that write nothing, to stand for a style's symbols."""
+    spare = [number for number, text in enumerate(texts) if not text and number > STOP]
+    return tuple(reversed(spare[:_MASKS]))[:MOST_SYMBOLS]
+
+
+def _or_none(symbols: tf.Tensor | None, rows: tf.Tensor) -> tf.Tensor:
+    return tf.fill([tf.size(rows), MOST_SYMBOLS], "") if symbols is None else symbols
+
+
+def _with_marked_breaks(text: tf.Tensor) -> tf.Tensor:
+    text = tf.strings.regex_replace(text, r"[ \t]*\n\s*\n\s*", f"{_BREAK}{_BREAK} ")
+    text = tf.strings.regex_replace(text, r"[ \t]*\n\s*", f"{_BREAK} ")
+    # After a character that may be unknown too, the two would be one run.
+    return tf.strings.regex_replace(text, rf"([^\w.,:;!?)%{_BREAK}]){_BREAK}", rf"\1 {_BREAK}")
+
+
+def _bonds(ids: tf.Tensor, tokens: Tokens) -> tf.Tensor:
+    """For a piece inside a word with unknown characters, how many of its pieces come before it.
 
     Otherwise 0. The result is [batch, positions]. It holds from the word's first unknown piece on,
     as what comes before that may start another word too.
     """
+
+    unknown = ids == UNK
 
     def matches(pattern: str) -> tf.Tensor:
         return padded(
             tokens.words, tf.strings.regex_full_match(tokens.words.values, pattern), False
         )
 
-    wordlike = unknown | matches(r".*[\p{L}\p{M}\p{N}]")
+    # A word may start with a piece that is only its space. Without that piece, the "a" that ends
+    # one word would be taken for the "a" that starts "años".
+    wordlike = unknown | matches(r".*[\p{L}\p{M}\p{N}]") | (matches(" ") & ~following(unknown))
     follows_word = tf.pad(wordlike[:, :-1], [[0, 0], [1, 0]])
     continues = follows_word & (unknown | matches(r"[\p{L}\p{M}\p{N}]+"))
     flat = tf.reshape(continues, [-1])
@@ -190,4 +327,18 @@ def _bonds(unknown: tf.Tensor, tokens: Tokens) -> tf.Tensor:
     # An unknown piece holds no space, so the piece before it tells whether it starts a word.
     runs = tf.minimum(places - first + tf.cast(first == first_unknown, tf.int32), RUNS - 1)
     bound = flat & (places >= first_unknown)
-    return tf.reshape(tf.where(bound, runs, 0), tf.shape(unknown))
+    runs = tf.reshape(tf.where(bound, runs, 0), tf.shape(unknown))
+    is_first_unknown = tf.reshape(places == first_unknown, tf.shape(unknown))
+    return tf.where(is_first_unknown & _goes_on_otherwise(ids, runs), 0, runs)
+
+
+def _goes_on_otherwise(ids: tf.Tensor, runs: tf.Tensor) -> tf.Tensor:
+    """Whether the `runs` of pieces before each of `ids` also lead to another in its article."""
+    before, context, found = wide(ids), tf.zeros_like(ids, tf.int64), tf.zeros_like(ids, tf.bool)
+    for run in range(1, RUNS):
+        before = previous(before)
+        context = (context * 1_000_003 + before) % _HASH_PRIME
+        whole = (context * 1_000_003 + wide(ids)) % _HASH_PRIME
+        counts = [encoding.word_groups(each)[1] for each in (context, whole)]
+        found |= (runs == run) & (counts[0] > counts[1])
+    return found

@@ -57,6 +57,7 @@ class Opened(NamedTuple):
     min_length: int
     max_length: int
     length_penalty: float
+    blocks_repeats: bool  # whether it says itself how long a repeat may be
 
 
 class Vocabulary(NamedTuple):
@@ -157,7 +158,8 @@ class TransformerFamily(Family):
             coverage="coverage" not in self.refused_flags,
         )
         least = max(least, decode.min_dec_steps)
-        return options, decode, least, most, float(config.get("length_penalty", 1))
+        penalty, blocks = float(config.get("length_penalty", 1)), "no_repeat_ngram_size" in config
+        return options, decode, least, most, penalty, blocks
 
     def most_tokens(self, blueprint: Blueprint) -> int:
         positions = blueprint.pretrained.spec.positions if blueprint.pretrained else 0

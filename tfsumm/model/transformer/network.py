@@ -17,12 +17,13 @@ from tfsumm.model.pretrained import Pretrained
 from tfsumm.model.roles import Role
 from tfsumm.model.seam.network import Network
 from tfsumm.model.seam.styled import Forced, Next
+from tfsumm.model.transformer import windows
 from tfsumm.model.transformer.codec import PieceCodec
 from tfsumm.model.transformer.layers import MASKED, KeyValues, LayerConfig
 from tfsumm.model.transformer.pointer import Pointer, Targets
 from tfsumm.model.transformer.stacks import Decoder, Embedding, Encoder
 from tfsumm.text.encoding import Articles
-from tfsumm.text.vocabulary import START, STOP
+from tfsumm.text.vocabulary import START
 
 
 class Encoded(NamedTuple):
@@ -83,19 +84,26 @@ class PointerTransformer(Network):
         return StyledTransformer(self, style, shortlist)
 
     def call(self, articles: Articles, noise: Noise | None = None) -> Encoded:
-        (batch, positions), skipped = tf.unstack(tf.shape(articles.ids)), self.prefix.shape[1]
+        layout = windows.layout(
+            articles, int(self.spec.opening_id is not None), self.prefix.shape[1]
+        )
         ids = noise.drop_words("article words", articles.ids) if noise else articles.ids
-        ids = tf.concat([tf.tile(self.prefix, [batch, 1]), ids, ids[:, :1]], axis=1)
-        places, end = tf.range(skipped + positions + 1), skipped + articles.lengths[:, None]
-        lines = tf.pad(tf.cast(articles.opens, tf.float32), [[0, 0], [skipped, 1]])
-        embedded = self.embedding(tf.where(places == end, STOP, ids), lines)
+        lines = layout.framed(tf.zeros(self.prefix.shape), tf.cast(articles.opens, tf.float32), 0.0)
+        embedded = self.embedding(layout.framed(self.prefix, ids), lines)
         if noise:
+            noise = dataclasses.replace(noise, rows=tf.gather(noise.rows, layout.owners))
             embedded = noise.drop("article", embedded)
-        padding = tf.where(places > end, MASKED, 0.0)[:, None, None]
-        encoded = self.encoder(embedded, padding, noise=noise)
-        memories = tuple(cross.remember(encoded, batch) for cross in self.decoder.crosses)
-        by_position = tf.reshape(encoded, [batch, -1, self.spec.width])[:, skipped:-1]
-        return Encoded(memories, padding, self.pointer.targets(articles, by_position))
+        encoded = self.encoder(embedded, _hiding(layout.real), noise=noise)
+        # The decoder attends to all of an article's windows at once.
+        memory, batch = tf.gather(encoded, tf.reshape(layout.memory, [-1])), tf.shape(ids)[0]
+        memories = tuple(cross.remember(memory, batch) for cross in self.decoder.crosses)
+        targets = self.pointer.targets(articles, tf.gather(encoded, layout.positions))
+        return Encoded(memories, _hiding(layout.remembered), targets)
+
+
+def _hiding(real: tf.Tensor) -> tf.Tensor:
+    """[sequences, length] -> a bias [sequences, 1, 1, length] that hides padding from attention."""
+    return tf.where(real, 0.0, MASKED)[:, None, None]
 
 
 class StyledTransformer:

@@ -69,7 +69,7 @@ class Pointer(TransformerLayer):
         keys = tf.zeros([batch, 0, 0])
         if self.options.pointer_gen:
             keys = self.arithmetic.dense(self._unit(encoded), read(self.key))
-        runs = tf.cast(articles.kinds, tf.float32)[:, None]
+        runs = tf.cast(tf.where(articles.kinds < cues.RUNS, articles.kinds, 0), tf.float32)[:, None]
         columns = self._columns(pieces)
         return Targets(ArticleWords.of(articles), columns, keys, shares[:, None], runs, others)
 

@@ -1,0 +1,74 @@
+"""Telling a loop from a repeat that is right, in graph.
+
+Banning the true word makes the model write a false one. So words may be repeated as often as the
+article has them, and as many in a row as the style's form needs.
+"""
+
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from tfsumm.model.arithmetic import top_k, wide
+from tfsumm.model.seam.codec import Codec
+from tfsumm.text.encoding import Articles
+from tfsumm.text.layout import MOST_FORM_WORDS
+
+_MOST_COUNTED = 32  # places that have the words just written
+
+
+class Licence(NamedTuple):
+    """What each article's summaries may repeat."""
+
+    form_words: tf.Tensor  # [batch]; see `Style`
+    words: tf.Tensor  # [batch, 1, positions]; the article's, as `Codec.word_history` gives them
+    starts: tf.Tensor
+
+    @classmethod
+    def of(cls, codec: Codec, articles: Articles, form_words: tf.Tensor) -> "Licence":
+        return cls(wide(form_words), *codec.word_history(wide(articles.ids)[:, None]))
+
+
+def loops(codec: Codec, history: tf.Tensor, ids: tf.Tensor, size: int, licence: Any) -> tf.Tensor:
+    """Which of `ids` [batch, beam, count] would start the last of `size` or more repeated words.
+
+    `history` is [batch, beam, steps so far]. `licence` is a `Licence`, or empty.
+    """
+    words, starts = codec.word_history(history)
+    steps, most = tf.shape(history)[2], max(size, MOST_FORM_WORDS if licence else 0)
+    padded = _after_nothing(words, most - 1)
+    # [batch, beam, steps, most - 1]: the words before each earlier one, the nearest first.
+    before = tf.gather(padded, tf.range(steps + 1)[:, None] + tf.range(most - 2, -1, -1), axis=2)
+    before, latest = before[:, :, :-1], before[:, :, -1]
+    is_same = tf.cast((before == latest[:, :, None]) & (before >= 0), tf.float32)
+    run = 1 + wide(tf.reduce_sum(tf.math.cumprod(is_same, axis=3), axis=3))
+    needed = wide(size)
+    if licence:
+        # Words that follow themselves at once are a loop, however few the style allows.
+        distance = tf.maximum(wide(steps - tf.range(steps)), size)
+        needed = tf.minimum(tf.maximum(licence.form_words, size)[:, None, None], distance)
+    is_next = starts[:, :, None] == ids[..., None]  # [batch, beam, count, steps]
+    repeats = tf.reduce_any(is_next & (run >= needed)[:, :, None], axis=3)
+    if not licence:
+        return repeats
+    written = tf.reduce_sum(wide(is_next & (run >= size)[:, :, None]), axis=3)
+    return repeats & (written >= _in_article(licence, latest[:, :, : size - 1], ids, size))
+
+
+def _in_article(licence: Licence, latest: tf.Tensor, ids: tf.Tensor, size: int) -> tf.Tensor:
+    """[batch, beam, count]: how often the article has the `latest` words and then each of `ids`."""
+    padded, count = _after_nothing(licence.words, size - 1), tf.shape(licence.words)[2]
+    follows = tf.ones_like(ids[..., :1], tf.bool) & (
+        licence.starts >= 0
+    )  # [batch, beam, positions]
+    for back in range(size - 1):
+        first = size - 2 - back
+        follows &= padded[:, :, first : first + count] == latest[:, :, back, None]
+    found, places = top_k(tf.cast(follows, tf.float32), tf.minimum(_MOST_COUNTED, count))
+    nexts = tf.gather(licence.starts[:, 0], places, batch_dims=1)
+    return tf.reduce_sum(wide((nexts[:, :, None] == ids[..., None]) & (found > 0)[:, :, None]), 3)
+
+
+def _after_nothing(words: tf.Tensor, count: int) -> tf.Tensor:
+    """`words` [batch, beam, steps], with -1 in front. A GPU has no `pad` for int64."""
+    batch, size, _ = tf.unstack(tf.shape(words))
+    return tf.concat([tf.fill([batch, size, count], wide(-1)), words], axis=2)

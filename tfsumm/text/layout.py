@@ -1,0 +1,67 @@
+"""What references show of their style's form: their line breaks, and what they repeat."""
+
+import collections
+import itertools
+from collections.abc import Iterable
+
+import numpy as np
+
+from tfsumm.text.sentences import ends_sentence, is_item
+
+MOST_SYMBOLS = 16
+LINE_BREAKS = ("\n", "\n\n")  # the first symbols of a style that has its own layout
+MOST_FORM_WORDS = 12
+_NARROWEST_PAGE = 40  # characters
+_RARE_SHARE = 0.05
+
+
+def all_slots(symbols: tuple[str, ...]) -> list[str]:
+    return [*symbols, *[""] * (MOST_SYMBOLS - len(symbols))]
+
+
+def as_learned(summary: str, symbols: tuple[str, ...]) -> str:
+    return unwrapped(summary) if symbols else summary
+
+
+def unwrapped(text: str) -> str:
+    """`text` without the line breaks that are only there to fit a page."""
+    lines = [line.rstrip() for line in text.split("\n")]
+    width, pairs = max(map(len, lines)), list(itertools.pairwise(lines))
+    # A line was wrapped if the next one's first word would not have fitted on it.
+    is_full = [
+        bool(after.strip() and line) and not is_item(after.lstrip()) and not line.endswith(":")
+        and len(line) + 1 + len(after.split()[0]) > width
+        for line, after in pairs
+    ]  # fmt: skip
+    breaks_a_sentence = any(
+        not ends_sentence(line) and (after.lstrip()[0].islower() or ends_sentence(text))
+        for line, after in itertools.compress(pairs, is_full)
+    )
+    if width < _NARROWEST_PAGE or not breaks_a_sentence:
+        return "\n".join(lines)
+    rest = (
+        f" {after.lstrip()}" if full else f"\n{after}"
+        for (_, after), full in zip(pairs, is_full, strict=True)
+    )
+    return lines[0] + "".join(rest)
+
+
+def form_words(pairs: Iterable[tuple[str, str]]) -> int:
+    """The fewest words in a row that hardly any reference repeats more often than its article."""
+    longest = [_longest_repeat(article, summary) for article, summary in pairs]
+    return min(int(np.quantile(longest, 1 - _RARE_SHARE, method="lower")) + 1, MOST_FORM_WORDS)
+
+
+def _longest_repeat(article: str, summary: str) -> int:
+    ours = summary.split()
+    for size in range(1, MOST_FORM_WORDS):
+        repeated = {gram: n for gram, n in _counts(ours, size).items() if n > 1}
+        if not repeated:
+            return size - 1
+        if size > 2 and all(article.count(" ".join(gram)) >= n for gram, n in repeated.items()):
+            return size - 1
+    return MOST_FORM_WORDS
+
+
+def _counts(words: list[str], size: int) -> collections.Counter[tuple[str, ...]]:
+    return collections.Counter(zip(*(words[n:] for n in range(size)), strict=False))
