@@ -41,6 +41,8 @@ class ModelOptions(LengthOptions):
     tokenizer_version: int = stored(2)
     # In formats 1 and 2, projections that are computed together, as q, k and v are, shared one.
     shares_adapters: bool = stored(False)
+    # The share of training rows on which a pre-trained network does without its pointer.
+    pointer_dropout: float = stored(0.5)
 
 
 @dataclass(frozen=True)

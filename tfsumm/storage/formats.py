@@ -32,12 +32,12 @@ ADDED_OPTIONS: dict[int, dict[str, Any]] = {
         **dict.fromkeys(("source_encoding", "source_summary_list"), ""),
         **dict.fromkeys(("target_encoding", "target_summary_list"), ""),
     },
-    3: {"shares_adapters": True, "prompt": None},
+    3: {"shares_adapters": True, "pointer_dropout": 0.0, "prompt": None},
 }
 # The run's starting model, in prepared/start.npz, records all that these decided.
 _NO_LONGER_FLAGS = (
     *("decoder_layers", "cpu_devices", "id_field"),
-    *("tokenizer_version", "shares_adapters"),
+    *("tokenizer_version", "shares_adapters", "pointer_dropout"),
 )
 
 

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import json
+import struct
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -61,6 +62,8 @@ def piece_model(pairs: BytePairs, unknown_id: int) -> Any:
     model.trainer_spec.model_type, model.trainer_spec.unk_id = model.trainer_spec.BPE, unknown_id
     spaces = model.normalizer_spec
     spaces.add_dummy_prefix = spaces.remove_extra_whitespaces = spaces.escape_whitespaces = False
+    # A table of rules that has none in it. With no table, SentencePiece prints a notice.
+    spaces.precompiled_charsmap = struct.pack("<I", 1024) + bytes(1025)
     for number, token in enumerate(pairs.tokens):
         rank = _last_merge(token, ranks)
         kind = Piece.CONTROL if rank is None else Piece.NORMAL

@@ -178,7 +178,7 @@ class StyledTransformer:
             if network.forced is not None:  # the state that would predict the forced id is not used
                 states = tf.reshape(states, [-1, shape[2] + 1, network.spec.width])[:, 1:]
                 states = tf.reshape(states, [shape[0], -1, network.spec.width])
-            energies = network.pointer(states, all_cues, targets)
+            energies = network.pointer(states, all_cues, targets, noise=noise)
         if self._coverage is not None:
             by_row = tf.reshape(energies, [-1, shape[2], by_article[2]])
             energies = tf.reshape(self._with_coverage(by_row), by_article)

@@ -14,6 +14,7 @@ from tfsumm.model import cues, roles
 from tfsumm.model.arithmetic import flatten, wide
 from tfsumm.model.distribution import BLOCK, IMPOSSIBLE, ArticleWords, Mixture
 from tfsumm.model.layer import read
+from tfsumm.model.noise import Noise
 from tfsumm.model.transformer.layers import MASKED, LayerConfig, TransformerLayer, rms_normalized
 from tfsumm.text.encoding import Articles, word_groups
 from tfsumm.text.vocabulary import START, UNK
@@ -73,7 +74,9 @@ class Pointer(TransformerLayer):
         columns = self._columns(pieces)
         return Targets(ArticleWords.of(articles), columns, keys, shares[:, None], runs, others)
 
-    def call(self, states: tf.Tensor, all_cues: tf.Tensor, targets: Targets) -> tf.Tensor:
+    def call(
+        self, states: tf.Tensor, all_cues: tf.Tensor, targets: Targets, noise: Noise | None = None
+    ) -> tf.Tensor:
         """`states` [batch, n, width] and their cues -> energies [batch, n, positions].
 
         Coverage is still to be added.
@@ -81,14 +84,18 @@ class Pointer(TransformerLayer):
         energies = tf.matmul(self._readout(states), targets.columns) + targets.shares
         bound = (targets.bonds > 0) & (all_cues % cues.RUNS >= targets.bonds)
         energies += tf.where(bound, _BOND, 0.0)
-        unit = self._unit(states) * self.spec.width**-0.5
+        unit, learned = self._unit(states) * self.spec.width**-0.5, 0.0
         if self.options.pointer_gen:
             queries = self.arithmetic.dense(unit, read(self.query))
-            energies += tf.matmul(queries, targets.keys, transpose_b=True)
+            learned += tf.matmul(queries, targets.keys, transpose_b=True)
         if self.options.copy_cues:
             by_kind = self.arithmetic.dense(unit, read(self.cue_kernel), read(self.cue_bias))
-            energies += cues.biases_of(all_cues, _BIAS_SCALE * by_kind)
-        return energies
+            learned += cues.biases_of(all_cues, _BIAS_SCALE * by_kind)
+        if noise and self.options.pointer_dropout:
+            # A transformers export has no pointer, so the adapters learn to do without it too.
+            is_kept = noise.uniform("pointer", 1, 1) >= self.options.pointer_dropout
+            learned *= tf.cast(is_kept, tf.float32)
+        return energies + learned
 
     def coverage_weight(self) -> tf.Tensor:
         return _BIAS_SCALE * read(self.coverage)
