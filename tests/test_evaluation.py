@@ -179,8 +179,9 @@ def test_the_self_critic_ablation_changes_the_objective_alone_for_each_seed():
 def test_compare_runs_every_method_once_and_resumes(corpora, tmp_path, monkeypatch):
     unseen = support.write_rows(tmp_path / "<i>.jsonl", support.stories(5, seed=5))
     short = {
-        "pretrain_steps": 2,
-        "transfer_steps": 2,
+        "pretrain_steps": 20,
+        "transfer_steps": 8,
+        "transfer_lr": 0.02,
         "eta_start": 0,
         "eta_end": 0,
         "target_size": 8,
