@@ -207,7 +207,7 @@ def test_each_window_is_encoded_alone_after_the_prompt(in_windows):
     assert len(starts) >= 2 and read.share.numpy().tolist() == [1, 1]
     parts = [text[start:end] for start, end in zip([0, *starts], [*starts, None], strict=True)]
     assert all(part.rstrip().endswith(".") for part in parts)
-    _, alone = memory(parts[:1])
+    _, alone = memory([parts[0].rstrip()])  # the gap belongs to the next window
     np.testing.assert_allclose(whole[:, : alone[0].shape[1]], alone[0], atol=1e-4)
     assert whole.shape[1] > 2 * alone[0].shape[1] - 10
 

@@ -170,7 +170,7 @@ GOOD = b'{"article": "a", "summary": "b"}\n'
         ("a.bin", struct.pack("<q", 99) + b"abc", "cut short"),
         ("a.parquet", b"PAR1", "not a whole Parquet file"),
         ("a.tfrecord", b"0123456789abcdef", "cut short or damaged"),
-        ("a.docx", b"", "unknown format"),
+        ("a.odt", b"", "unknown format"),
     ],
 )
 def test_a_bad_file_names_the_cause(name, content, message, tmp_path):

@@ -143,7 +143,7 @@ def test_files_that_are_passed_over_are_counted(tmp_path, caplog):
     assert len(read(write(tmp_path, dict.fromkeys(names, TABLE) | {"notes.txt": "Hello"}))) == 1
     for said in (
         "2 file(s) (a.odt, b.rtf): tfsumm reads",
-        "(notes.txt): plain",
+        "(notes.txt): documents",
         "(extra.csv): their",
     ):
         assert said in caplog.text

@@ -21,10 +21,10 @@ by_format = pytest.mark.parametrize("released", FORMATS, ids=lambda folder: fold
 @by_format
 @pytest.mark.parametrize("place", ["run", "run/export"])
 def test_it_summarizes_as_it_did(released, place):
-    model, expected = (
-        api.load(released / place),
-        json.loads((released / "expected.json").read_text()),
-    )
+    # Today's search lets a pre-trained network repeat more words than that of format 2 did.
+    search = {"block_ngram": 3} if released.name == "format-2" else {}
+    model = api.load(released / place, **search)
+    expected = json.loads((released / "expected.json").read_text())
     assert {"articles", *model.styles} == set(expected)
     for style in model.styles:
         found = model.summarize(expected["articles"], style)

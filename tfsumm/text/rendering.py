@@ -235,7 +235,7 @@ def _spacing(
 
     pair = _after_its_neighbour(matches)
     # A stop that leads a word there is the same stop only if that word follows here.
-    word_follows = tf.pad(following(pair)[..., 1:], [[0, 0]] * 3 + [[0, 1]])
+    word_follows = tf.pad(pair[:, :, 1:, 1:], [[0, 0], [0, 0], [0, 1], [0, 1]])
     pair &= word_follows | ~(leads & _is(surface, "[.,;:!?]"))[:, None, None]
     attended = pair & (peaks[..., None] == tf.range(tf.shape(surface)[1]))
     pair = tf.where(tf.reduce_any(attended, axis=-1, keepdims=True), attended, pair)
