@@ -27,6 +27,7 @@ setup(
         "beautifulsoup4",  # tensorflow-datasets needs it for cnn_dailymail
         "filelock",
         "grpcio",
+        "grpcio-health-checking",
         "huggingface_hub>=1",
         "ijson>=3.3",
         "jinja2",
@@ -41,6 +42,7 @@ setup(
         "rouge-score",
         "sacrebleu",
         "safetensors",
+        "scipy>=1.15",
         "sentencepiece>=0.2",
         "tqdm",
         "xlsxwriter",
@@ -53,6 +55,7 @@ setup(
             "build",
             "import-linter>=2.5",
             "mypy",
+            "playwright",
             "psutil",
             "pypdf>=6",
             "pytest",

@@ -1,4 +1,4 @@
-"""Whether each article entails its summary, by a model that nothing here trains on.
+"""The log-odds that each article entails its summary, by a model that nothing here trains on.
 
 python judge.py FILE
 
@@ -15,15 +15,17 @@ import transformers
 JUDGE, MOST_TOKENS = "facebook/bart-large-mnli", 512
 
 
-def main(pairs: list[list[str]]) -> list[bool]:
+def main(pairs: list[list[str]]) -> list[float]:
     tokenizer = transformers.AutoTokenizer.from_pretrained(JUDGE)
     model = transformers.AutoModelForSequenceClassification.from_pretrained(JUDGE).eval()
 
-    def entails(article: str, summary: str) -> bool:
+    def entails(article: str, summary: str) -> float:
         limit = {"truncation": "only_first", "max_length": MOST_TOKENS}
         with torch.no_grad():
             logits = model(**tokenizer(article, summary, return_tensors="pt", **limit)).logits
-        return model.config.id2label[int(logits.argmax())] == "entailment"
+        return float(
+            torch.logit(logits.double().softmax(1)[0, model.config.label2id["entailment"]])
+        )
 
     return [entails(*pair) for pair in pairs]
 

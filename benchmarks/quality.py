@@ -84,7 +84,7 @@ class Trial:
             files.write_json(pairs, list(zip((r.article for r in rows), spelled, strict=True)))
             done = peers.run(HERE / "judge.py", pairs, log=self._folder / "judge.log")
             files.write_json(path, json.loads(done.output))
-        return statistics.mean(files.read_json(path))
+        return statistics.mean(log_odds > 0 for log_odds in files.read_json(path))
 
     def spelled(self, rows: list[Row], texts: list[str]) -> list[str]:
         """`texts` with the corpus's casing undone, as tfsumm learns them."""
@@ -124,6 +124,7 @@ class Trial:
     def _ours(self) -> dict[str, Any]:
         run_dir = self._folder / "run"
         command = [sys.executable, "-m", "tfsumm.train", *self._flags, f"--run_dir={run_dir}"]
+        command.append("--checker=none")
         done = workload.measure(command, self._folder / "ours.log")
         return {"minutes": done.seconds / 60, "peak_gb": done.peak_gb} | self._summaries(
             str(run_dir)

@@ -4,9 +4,14 @@ services:
     # 2.20.0 lacks the Unicode data that models of format 1 need.
     image: tensorflow/serving:2.19.1
     entrypoint: tensorflow_model_server
+    environment:
+      # Without it, a T5's encoder takes twice as long on a processor that has only AVX2.
+      TF_ENABLE_ONEDNN_OPTS: "1"
     command:
       - --port=8500
       - --rest_api_port=8501
+      # It includes the wait, so it must outlast the queue that batching.config allows.
+      - --rest_api_timeout_in_ms=120000
       - --model_config_file=/config/models.config
       - --enable_batching=true
       - --batching_parameters_file=/config/batching.config

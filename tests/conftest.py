@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 
@@ -19,12 +20,23 @@ SLOW_FILES = (
     "test_objective",
     "test_evaluation",
     "test_t5",
+    "test_research",
+    "test_contract",
+    "test_checked_runs",
+    "test_whole_runs",
+    "test_released",
+    "test_server",
 )
 
 
 def pytest_collection_modifyitems(items):
     """Slow files go first, so that the workers end together."""
     items.sort(key=lambda item: item.path.stem not in SLOW_FILES)
+
+
+def pytest_sessionfinish():
+    """pytest and Python collect garbage several times on leaving, and each walks every trace."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

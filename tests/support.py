@@ -136,6 +136,13 @@ def train_here(options, report=False):
     return run.train(options, traces(), report, export=False)
 
 
+def own_graphs():
+    """For a test that changes a loaded model's weights, which other tests would share."""
+    from tfsumm.decoding.graph import SummaryGraph
+
+    return mock.patch("tfsumm.decoding.summarizer.SummaryGraph", SummaryGraph)
+
+
 def two_devices():
     return mock.patch.dict(os.environ, TFSUMM_TEST_CPU_DEVICES="2")
 

@@ -20,6 +20,7 @@ from tfsumm.model import networks
 from tfsumm.serving import checkpoint_exporter
 from tfsumm.storage import arrays
 from tfsumm.storage.opening import load_model
+from tfsumm.training import inheritance
 
 
 def changed(name, folder, files=None, tensors=None, **config):
@@ -223,3 +224,10 @@ def test_the_hub_with_a_revision_a_token_and_no_network(tmp_path, monkeypatch):
     assert load_model("hf:me/open").family.model_type == "bart"
     with pytest.raises(api.UserError, match=r"could not be downloaded.*Connect to the network"):
         load_model("hf:me/other")
+
+
+def test_a_multilingual_network_is_given_no_english_checker():
+    recipes = [
+        inheritance.with_recipe({}, load_model(str(support.CHECKPOINTS / n))) for n in ("t5", "mt5")
+    ]
+    assert ["checker" in recipe for recipe in recipes] == [True, False]

@@ -20,6 +20,7 @@ MODEL = support.RELEASED / "run"
 COMMANDS = [
     "train",
     "summarize",
+    "check",
     "evaluate",
     "describe",
     "export",
@@ -107,6 +108,7 @@ def test_evaluate_shows_the_lead_baseline_novelty_and_p_gen(corpora):
 )
 def test_every_flag_of_a_shipped_flagfile_reaches_the_config(path):
     data = support.flags(source="a", target="b", teacher="c", teacher_input="d")
+    data = ["--target=b"] if path.name == "checker.cfg" else data
     given = flagfiles.parse([f"--flagfile={path.name}", *data], TRAIN_GROUPS)
     config = TrainConfig.from_options(given).as_dict()
     lines = [line[2:] for line in path.read_text().splitlines() if line.startswith("--")]

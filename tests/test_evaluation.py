@@ -167,7 +167,7 @@ def test_analysis_of_a_model_and_its_page(tmp_path):
 
 def test_the_self_critic_ablation_changes_the_objective_alone_for_each_seed():
     options = CompareOptions(experiments=["self_critic"], seeds="1,2")
-    every = systems(TrainConfig.from_options({}), options, target_rows=200)
+    every = systems(TrainConfig.from_options({}), options, {}, target_rows=200)
     runs = [system for system in every if system.recipe != "source_only"]
     plain = {"eta_start": 0, "eta_end": 0, "ce_corpus": "both"}
     assert {run.recipe for run in runs} == {"transfer_rl"}

@@ -3,22 +3,25 @@
 import dataclasses
 import json
 import textwrap
+from types import SimpleNamespace
 
 import pytest
 import tensorflow as tf
 
 from tests import support
 from tfsumm import api
-from tfsumm.decoding import repeats
+from tfsumm.decoding import repeats, scorers
 from tfsumm.decoding.beam import Hypotheses
+from tfsumm.decoding.request import request_for, style_settings
 from tfsumm.decoding.whole_sentences import only_whole
 from tfsumm.evaluation.support import unsupported_in
 from tfsumm.model import networks
 from tfsumm.model.arithmetic import wide
 from tfsumm.storage.opening import load_model
-from tfsumm.storage.trained import TrainedModel
+from tfsumm.storage.trained import Style, TrainedModel
 from tfsumm.text import layout
 from tfsumm.text.casing import CASINGS
+from tfsumm.text.encoding import Articles
 
 CHECKPOINT = "hf:google/flan-t5-small"
 
@@ -181,9 +184,25 @@ def test_a_checkpoints_own_minimum_follows_the_article():
 
 
 def test_a_name_past_what_was_read_is_not_unsupported():
-    model, start = (
-        api.load(support.RELEASED / "run", max_enc_steps=8),
-        "The owl called Kalomi went to the market",
-    )
-    lacking, having = model.summarize([start, f"{start} on Monday, Friday and Sunday."])
-    assert lacking.text == having.text and lacking.unsupported and not having.unsupported
+    def unsupported(rest):
+        read = "The owl went to the market."
+        request = request_for(
+            tf.constant([read]), [style_settings("", Style("plain", 0, 9, 1.0))], [0]
+        )
+        found = Hypotheses(
+            *[tf.ones([1, 1, 1], kind) for kind in (tf.int32, tf.int32, tf.float32)],
+            [[[False]]],
+            tf.constant([[1]]),
+            tf.zeros([1, 1]),
+            [[False]],
+        )
+        written, articles = (
+            SimpleNamespace(spelled=tf.constant([["owl on Monday"]])),
+            Articles(*map(tf.constant, ([[1]], [[0]], [1]))),
+        )
+        request = request._replace(document=tf.constant([read + rest]))
+        return scorers.score(
+            (found, written), SimpleNamespace(articles=articles), request
+        ).unsupported.numpy()[0, 0]
+
+    assert (unsupported(""), unsupported(" It was Monday.")) == (b"Monday", b"")

@@ -13,7 +13,7 @@ from tfsumm.model import networks
 from tfsumm.model.seam.codec import Words
 from tfsumm.options.model import DecodeOptions
 from tfsumm.storage.trained import Style
-from tfsumm.training.reward import common_words, rouge_reward
+from tfsumm.training.reward import common_words, rouge_rewards
 
 ARTICLE = "The US firm Ørsted's two CNNs cost 1,200 dlrs, or 3.5 pct, in May. opec agreed."
 
@@ -74,9 +74,9 @@ def test_padding_with_common_words_raises_rouge_and_lowers_the_reward():
     reference = words("the owl of night hunts in mice")
     ours = words("owl hunts", "owl hunts at the in of", "the owl hunts", "of the owl hunts")
     common = tf.constant([numbers[w] for w in ("of", "the", "in")])
-    plain = rouge_reward(ours, reference, ["rouge1"]).numpy()[0]
+    plain = rouge_rewards(ours, reference, ["rouge1"])[0].numpy()[0]
     assert plain == pytest.approx([4 / 9, 10 / 13, 6 / 10, 8 / 11])
-    paid = rouge_reward(ours, reference, ["rouge1"], common).numpy()[0]
+    paid = rouge_rewards(ours, reference, ["rouge1"], common)[0].numpy()[0]
     assert paid == pytest.approx([4 / 9, 4 / 13, 6 / 10, 6 / 11])
 
 

@@ -17,7 +17,7 @@ from tfsumm.options.training import OptimizerOptions
 from tfsumm.training import objective
 from tfsumm.training.cluster import Cluster
 from tfsumm.training.optimizer import Optimizer, Rates, UpdateRule
-from tfsumm.training.reward import rouge_reward
+from tfsumm.training.reward import rouge_rewards
 from tfsumm.training.trainer import PhaseTrainer
 
 
@@ -39,7 +39,7 @@ def test_reward_equals_rouge_score(kind):
         for group, theirs in zip(ids, reference, strict=True)
     ]
     words = (Words(tf.constant(x), tf.constant(x != 1)) for x in (ids, reference[:, None]))
-    np.testing.assert_allclose(rouge_reward(*words, [kind]), expected, atol=1e-6)
+    np.testing.assert_allclose(rouge_rewards(*words, [kind])[0], expected, atol=1e-6)
 
 
 def one_update(setup, devices=1, parts=1):
@@ -138,7 +138,7 @@ def test_leave_one_out_equals_a_hand_computation(critic, monkeypatch):
     network, take = critic
     rewards = [[0.9, 0.1, 0.4, 0.7], [0.0, 0.5, 0.5, 0.2]]  # the greedy summary's come first
     advantages = [[0.1 - 0.55, 0.4 - 0.4, 0.7 - 0.25], [0.5 - 0.35, 0.5 - 0.35, 0.2 - 0.5]]
-    monkeypatch.setattr(objective, "rouge_reward", lambda *_: tf.constant(rewards))
+    monkeypatch.setattr(objective, "rouge_rewards", lambda *_: [tf.constant(rewards)] * 2)
     batch, rollouts, measures, _ = take(1, rows=2, rl_samples=3, rl_baseline="leave_one_out")
     expected = 0
     for row, sample in np.ndindex(2, 3):

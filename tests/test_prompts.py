@@ -34,7 +34,12 @@ def test_a_fields_text_is_no_template_and_a_missing_one_is_named(tmp_path):
 
 def test_a_prompt_and_windows_train_are_stored_and_keep_an_article_on_one_side(tmp_path, caplog):
     target, archive = (support.write_rows(tmp_path / f"{n}.jsonl", asked(n, n)) for n in (10, 3))
-    given = {"init_from": support.CHECKPOINTS / "t5", "target": target, "prompt": "{query}"}
+    given = {
+        "init_from": support.CHECKPOINTS / "t5",
+        "target": target,
+        "prompt": "{query}",
+        "checker": "none",
+    }
     given |= {"long_documents": "windows", "max_enc_steps": 60, "max_dec_steps": 20, "dropout": 0.1}
     given |= {"transfer_steps": 8, "accumulate": 1, "tune_lengths": False, "select_by": "loss"}
     support.train_here(given | {"run_dir": tmp_path / "run"})

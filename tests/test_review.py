@@ -1,12 +1,16 @@
 """Risk, the page that is ordered by it, and choosing sentences."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from tests import support
 from tfsumm import api
+from tfsumm.data.rows import Row
 from tfsumm.decoding import risk
+from tfsumm.decoding.summarizer import Summarizer
 from tfsumm.text import passages
 
 
@@ -52,3 +56,17 @@ def test_a_documents_sentences_join_to_the_document(expected):
     found = passages.sentences(tf.constant("".join(expected)))
     assert [text.decode() for text in found.text.numpy()] == expected
     assert np.isfinite(found.traits).all()
+
+
+def test_the_page_is_told_which_sentences_were_selected(model):
+    trained = model._summarizer.trained
+    scorer = np.eye(passages.TRAITS + passages.CUES)[passages.TRAITS - 1]  # it has a number
+    style = dataclasses.replace(trained.styles["target"], scorer=tuple(scorer), selects=True)
+    selecting = Summarizer(dataclasses.replace(trained, styles={"target": style}))
+    row = Row(0, "Café shut. " * 40 + "It cost 15. " + "It rained. " * 40)
+    (found,) = selecting.summarize([row])
+    spans = selecting.read_spans(row, "target", found.read_share)
+    assert any(row.article[start:end].startswith("It cost 15.") for start, end in spans)
+    assert (
+        all(any(a <= start < b for a, b in spans) for start, _ in found.spans) and len(spans) < 15
+    )

@@ -21,6 +21,7 @@ import grpc
 import psutil
 import pytest
 import tensorflow as tf
+from grpc_health.v1 import health_pb2, health_pb2_grpc
 from prometheus_client.parser import text_string_to_metric_families
 from tensorflow_serving.apis import (
     get_model_metadata_pb2,
@@ -237,6 +238,9 @@ def test_our_clients_keep_within_the_rows_that_tf_serving_takes(server, expected
                 context.abort(grpc.StatusCode.INVALID_ARGUMENT, "larger than max_batch_size")
             return server.stub.Predict(asked, timeout=60)
 
+        def GetModelMetadata(self, asked, context):
+            return server.stub.GetModelMetadata(asked, timeout=60)
+
     strict = grpc.server(concurrent.futures.ThreadPoolExecutor(1))
     prediction_service_pb2_grpc.add_PredictionServiceServicer_to_server(Strict(), strict)
     address = f"127.0.0.1:{strict.add_insecure_port('127.0.0.1:0')}"
@@ -257,10 +261,10 @@ def test_an_oversized_or_broken_request_is_refused_before_it_is_built(server):
     process = psutil.Process(server.process.pid)
     began = sum(process.cpu_times()[:2])
     status, reply = server.rest("tfsumm:predict", b'{"instances": [' + b'"",' * 8 * 10**6 + b'""]}')
-    assert status == 400 and "1 to 1024 rows" in reply["error"]
+    assert status == 400 and "1 to 128 rows" in reply["error"]
     for rows, size, code in (
         (10**6, 2000, "INVALID_ARGUMENT"),
-        (1000, 10**6, "RESOURCE_EXHAUSTED"),
+        (100, 10**6, "RESOURCE_EXHAUSTED"),
     ):
         asked = request(["x" * size])
         asked.inputs["article"].tensor_shape.dim[0].size = rows
@@ -366,6 +370,15 @@ def test_metrics_count_requests_errors_and_latency_and_hold_no_text(server):
     assert (after["count", "OK"], after["count", "INVALID_ARGUMENT"]) == (2, 1)
     assert after["latency_count", "GRPC"] == after["latency_count", "REST"] == 1
     assert 100 < after["latency_sum", "GRPC"] < 60e6 and "secret" not in text
+
+
+def test_it_answers_health_probes(server):
+    if "tfsumm.serve" not in server.process.args:
+        pytest.skip("TF-Serving has this only with --enable_grpc_healthcheck_service")
+    found = health_pb2_grpc.HealthStub(server.channel).Check(
+        health_pb2.HealthCheckRequest(), timeout=60
+    )
+    assert found.status == found.SERVING
 
 
 def test_a_wrong_style_gets_the_servers_styles(server):

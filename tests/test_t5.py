@@ -30,6 +30,7 @@ from tfsumm.training.trainer import PhaseTrainer
 
 SHORT = {"transfer_steps": 60, "transfer_eval_every": 30, "transfer_lr": 0.03, "accumulate": 1}
 SHORT |= {"eval_size": 8, "tune_lengths": False, "max_enc_steps": 60, "report_split": "none"}
+SHORT["checker"] = "none"
 
 
 @pytest.fixture(scope="module")
@@ -154,7 +155,7 @@ def test_dropout_reaches_inside_the_layers_and_follows_the_row_not_the_shard(sta
         def drop(self, purpose, values):
             return super().drop(purpose, values) if purpose.startswith(stack) else values
 
-    model = tiny_t5.random_model()
+    model = support.random_adapted(tiny_t5.checkpoint(), pointer_dropout=0.0)
     styled = networks.network_for(model.blueprint, model.weights).in_style("target")
     codec = networks.codec_for(model.blueprint)
 
@@ -168,6 +169,27 @@ def test_dropout_reaches_inside_the_layers_and_follows_the_row_not_the_shard(sta
     assert np.abs(first - second).max() > 0.01
     np.testing.assert_allclose(log_probs([1], 0.3)[0], second, atol=1e-4)
     np.testing.assert_allclose(*log_probs([0, 1], 0.0), atol=1e-4)
+
+
+def test_some_training_rows_do_without_the_pointer_as_a_transformers_export_must():
+    model = tiny_t5.random_model()
+    texts = tf.constant(["The owl went to the market."] * 12)
+    articles, _ = networks.codec_for(model.blueprint).articles(texts)
+
+    def totals(weights, noise=None):
+        styled, ids = (
+            networks.network_for(model.blueprint, weights).in_style("target"),
+            articles.ids[:, None],
+        )
+        forced = styled.force(styled.encode(articles), ids, tf.ones(ids.shape), noise=noise)
+        return forced.log_probs.numpy().sum(axis=(1, 2))
+
+    plain = {n: 0 * w if "attention/" in n else w for n, w in model.weights.items()}
+    trained = totals(model.weights, Noise(tf.constant([1, 2], tf.int64), tf.range(12), 12, 60))
+    with_it, without = (
+        np.isclose(trained, totals(each), atol=1e-3) for each in (model.weights, plain)
+    )
+    assert with_it.any() and without.any() and (with_it ^ without).all()
 
 
 def test_written_gradients_equal_finite_differences():

@@ -24,24 +24,31 @@ def test_the_pass_resumes_is_not_repeated_and_teaches_only_sound_summaries(tmp_p
                 raise KeyboardInterrupt
             asked.append(number)
             yield SimpleNamespace(
-                text=f"s{number}", unsupported=["X"] * (number == 7), cut=number == 9
+                text=f"s{number}",
+                unsupported=["X"] * (number == 7),
+                cut=number == 9,
+                doubtful=["s"] * (number == 11),
             )
 
-    monkeypatch.setattr(teacher, "Summarizer", lambda _: SimpleNamespace(summarize=summarize))
+    monkeypatch.setattr(
+        teacher, "Summarizer", lambda *_, **__: SimpleNamespace(summarize=summarize)
+    )
     model = opening.load_model(str(support.RELEASED / "run"))
     with pytest.raises(KeyboardInterrupt):
-        teacher.TaughtRows(model, "target", lambda: ROWS, tmp_path)
+        teacher.TaughtRows(teacher.ModelTeacher(model, "target"), lambda: ROWS, tmp_path)
     (kept,) = tmp_path.iterdir()
     kept.write_bytes(kept.read_bytes()[:-9])  # the kill came within a line
     asked[:], killed_at[:] = [], []
     for _ in range(2):
-        rows = list(teacher.TaughtRows(model, "target", lambda: ROWS, tmp_path))
+        rows = list(
+            teacher.TaughtRows(teacher.ModelTeacher(model, "target"), lambda: ROWS, tmp_path)
+        )
         assert asked == list(range(199, 300))
         assert [(r.id, r.summary) for r in rows] == [
-            (n, f"s{n}") for n in range(300) if n not in (7, 9)
+            (n, f"s{n}") for n in range(300) if n not in (7, 9, 11)
         ]
     other = dataclasses.replace(model, weights={n: w + 1 for n, w in model.weights.items()})
-    teacher.TaughtRows(other, "target", lambda: ROWS, tmp_path)
+    teacher.TaughtRows(teacher.ModelTeacher(other, "target"), lambda: ROWS, tmp_path)
     assert len(asked) == 101 + 300
 
 

@@ -6,6 +6,7 @@ import sys
 COMMANDS = {
     "train": "Train a summarizer on your pairs, and export it",
     "summarize": "Summarize files, or standard input",
+    "check": "Say which sentences of anyone's summaries their articles support",
     "evaluate": "Score a model, predictions or a baseline with ROUGE",
     "describe": "Say what a model is, and what each of its styles was trained on",
     "export": "Write a model as a SavedModel for TF-Serving",

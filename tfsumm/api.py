@@ -3,6 +3,9 @@
 Keyword options have the names and meanings of the commands' flags.
 """
 
+import functools
+import logging
+import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -10,11 +13,14 @@ from pathlib import Path
 from typing import Any, Self
 
 from tfsumm import runtime
+from tfsumm.checking.opening import name_for, open_checker
 from tfsumm.data.fields import Fields
-from tfsumm.data.rows import Reading, Row
+from tfsumm.data.rows import Reading, Row, make_row
 from tfsumm.errors import Interrupted, ServerError, TrainingError, UserError
 from tfsumm.evaluation.settings import EvaluateOptions
+from tfsumm.experiments.systems import CompareOptions
 from tfsumm.options import flagfiles
+from tfsumm.options.checking import CheckerOptions
 from tfsumm.options.declaration import refuse_unknown
 from tfsumm.options.model import OVERRIDES
 from tfsumm.options.reading import ReadOptions
@@ -24,18 +30,29 @@ from tfsumm.storage.opening import load_model
 
 __all__ = [
     "Client",
+    "CopyMixture",
+    "CoverageAttention",
     "Interrupted",
     "Model",
     "ServerError",
     "Summary",
     "TrainingError",
     "UserError",
+    "check",
+    "compare",
     "evaluate",
     "load",
     "train",
 ]
 
 runtime.configure()
+
+# These import Keras, so they follow its settings. `keras.models.load_model` then knows the classes.
+from tfsumm.data.prepared import chunks  # noqa: E402
+from tfsumm.decoding.summarizer import Summarizer  # noqa: E402
+from tfsumm.research import batches as batch_rules  # noqa: E402
+from tfsumm.research.layers import CopyMixture, CoverageAttention  # noqa: E402
+from tfsumm.research.network import Batch, SummarizerNetwork  # noqa: E402
 
 _Path = str | os.PathLike[str]
 _Articles = Iterable[str | Mapping[str, Any]]
@@ -51,6 +68,9 @@ class Summary:
     cut: bool | None = field(default=None, compare=False)  # it met a length limit before its end
     read_share: float | None = field(default=None, compare=False)  # of the article, 0 to 1
     risk: float | None = field(default=None, compare=False)  # 0 to 1; check the highest first
+    # Both are None for a summary that was not checked.
+    support: float | None = field(default=None, compare=False)  # its weakest sentence's, 0 to 1
+    doubtful: list[str] | None = field(default=None, compare=False)  # its sentences under 0.5
 
 
 def _summary(found: Any) -> Summary:
@@ -75,6 +95,24 @@ class Model:
         runtime.refuse_forked_child()
         return list(map(_summary, self._summarizer.summarize(_checked(articles), style)))
 
+    @functools.cached_property
+    def network(self) -> SummarizerNetwork:
+        """The default style as a `keras.Model`. What it learns, `summarize` and `export` have."""
+        return SummarizerNetwork(self._summarizer.trained, self._summarizer.graph.network)
+
+    def batches(self, rows: _Articles, batch_size: int = 8) -> Iterator[Batch]:
+        """`rows`, which are mappings of an `article` and any `summary`, as dicts of tensors."""
+        for chunk in chunks(_checked(rows), batch_size):
+            yield batch_rules.encoded(self._summarizer, chunk)
+
+    def log_probs(self, batch: Batch) -> Any:
+        """[batch, steps]: those of its summaries' tokens, and 0 past each end. Differentiable."""
+        return self.network(batch)
+
+    def sample(self, batch: Batch, seed: int | None = None) -> Batch:
+        """`batch`, with summaries drawn from the model. Their text is its `summary`."""
+        return batch_rules.sampled(self._summarizer, batch, seed)
+
     def describe(self) -> dict[str, Any]:
         """What `describe --json` prints."""
         return describe(self._summarizer.trained)
@@ -84,42 +122,89 @@ class Model:
         from tfsumm.serving.exporter import export
 
         runtime.refuse_forked_child()
-        return export(self._summarizer, Path(export_dir).expanduser())
+        trained, graph = self._summarizer.trained, self._summarizer.graph
+        if "network" in vars(self):  # it may have been trained since it was loaded
+            trained = replace(trained, weights=graph.network.read_weights())
+            graph = None  # a new one has the faster ops, which training could not use
+        return export(Summarizer(trained, graph=graph), Path(export_dir).expanduser())
 
 
 def load(model: _Path, **options: Any) -> Model:
     """Opens a run folder, an export, hf:NAME or a checkpoint's folder.
 
-    `options` override its search.
+    `options` override its search, and the `checker` that a run stores.
     """
     runtime.refuse_forked_child()
-    refuse_unknown(options, *OVERRIDES)
+    refuse_unknown(options, CheckerOptions, *OVERRIDES)
     trained = load_model(os.fspath(model)).with_overrides(options)
-    from tfsumm.decoding.summarizer import Summarizer
+    checker = open_checker(name_for(options, os.fspath(model)), trained)
+    return Model(Summarizer(trained, checker=checker))
 
-    return Model(Summarizer(trained))
+
+def check(
+    articles: Sequence[str], summaries: Sequence[str], checker: _Path = "default"
+) -> list[Summary]:
+    """Each of anyone's `summaries`, with its `support` and `doubtful`. Its `score` is NaN."""
+    runtime.refuse_forked_child()
+    if isinstance(articles, str) or isinstance(summaries, str) or len(articles) != len(summaries):
+        raise UserError("check takes a list of articles, and a list with a summary of each")
+    pairs = enumerate(zip(articles, summaries, strict=True))
+    rows = [
+        make_row(f"pair {number}", number, article, [text]) for number, (article, text) in pairs
+    ]
+    if not (opened := open_checker(name_for({"checker": checker}))):
+        raise UserError("check needs a checker")
+    verdicts = opened.check((row.article, row.summary) for row in rows)
+    return [
+        Summary(text, math.nan, support=each.support, doubtful=each.doubtful)
+        for text, each in zip(summaries, verdicts, strict=True)
+    ]
 
 
 def train(flagfile: _Path | Sequence[_Path] = (), **options: Any) -> Path | None:
     """Runs or resumes training. `options` override the flagfiles.
 
+    `reward` may hold functions, `zeta` and `eta` may be functions of a phase's progress, and
+    `callbacks` takes Keras callbacks: see docs/research.md.
+
     Returns:
-      The export's folder, or None on a worker that is not the chief.
+      The export's folder, or None for a checker and on a worker that is not the chief.
     """
     runtime.refuse_forked_child()
-    paths = [flagfile] if isinstance(flagfile, str | os.PathLike) else flagfile
-    given = flagfiles.parse([f"--flagfile={os.fspath(path)}" for path in paths], TRAIN_GROUPS)
-    for name, value in options.items():
-        flagfiles.give(given, name, value)
     from tfsumm.training import run
 
-    return run.train(given).export
+    outcome = run.train(_given(flagfile, options, TRAIN_GROUPS))
+    if outcome.report:  # what the checker has found
+        logging.getLogger("tfsumm").warning("%s", outcome.report)
+    return outcome.export
+
+
+def compare(flagfile: _Path | Sequence[_Path] = (), **options: Any) -> dict[str, Any]:
+    """Does what the command does, and returns its results.json.
+
+    `system` may map each name to its own keywords for `train`, functions among them.
+    """
+    runtime.refuse_forked_child()
+    from tfsumm.experiments.comparison import Comparison
+    from tfsumm.experiments.comparison_report import write_reports
+
+    comparison = Comparison(_given(flagfile, options, (CompareOptions, *TRAIN_GROUPS)))
+    write_reports(results := comparison.run(), comparison.folder)
+    return results
+
+
+def _given(flagfile: Any, options: Mapping[str, Any], groups: Sequence[Any]) -> dict[str, Any]:
+    paths = [flagfile] if isinstance(flagfile, str | os.PathLike) else flagfile
+    given = flagfiles.parse([f"--flagfile={os.fspath(path)}" for path in paths], groups)
+    for name, value in options.items():
+        flagfiles.give(given, name, value)
+    return given
 
 
 def evaluate(data: _Path | Sequence[_Path], **options: Any) -> dict[str, Any]:
     """Scores a `model`, `predictions` or a `baseline`, as `evaluate --json` does."""
     runtime.refuse_forked_child()
-    refuse_unknown(options, EvaluateOptions, ReadOptions, *OVERRIDES)
+    refuse_unknown(options, EvaluateOptions, CheckerOptions, ReadOptions, *OVERRIDES)
     from tfsumm.evaluation.evaluator import evaluate
 
     corpora = [data] if isinstance(data, str | os.PathLike) else data

@@ -88,6 +88,15 @@ def guard(flag: str, output: str, *reads: str | Path) -> None:
         files.refuse_overwriting(flag, Path(output).expanduser(), every)
 
 
+def guard_all(outputs: Mapping[str, str], *reads: str | Path) -> None:
+    """`guard` for each flag's output. No two of them may be one file."""
+    places = [Path(output).expanduser().resolve() for output in outputs.values() if output]
+    if len(set(places)) < len(places):
+        raise UserError(f"--{' and --'.join(outputs)} name the same file")
+    for flag, output in outputs.items():
+        guard(flag, output, *reads)
+
+
 def show(text: str) -> None:
     """Prints text that quotes the user's."""
     print(_printable(text))

@@ -2,8 +2,10 @@
 
     python -m tfsumm.compare [--flagfile=F] [--source=CORPUS] --target=CORPUS --run_dir=DIR
         [--unseen=CORPUS,...] [--experiments=NAME,...] [--seeds=1,2,3]
+        [--system=NAME:FLAGFILE]... [--sweep=FLAG=A,B,C]... [--against=NAME]
 
-It writes results.json, results.md and report.html in DIR. The same command resumes.
+It writes results.json, results.md, results.csv, results.tex, report.html and predictions/ in DIR.
+The same command resumes.
 """
 
 from typing import Any
@@ -30,6 +32,8 @@ if __name__ == "__main__":
         "target source run_dir init_from experiments",
         [
             "report_split",
+            "checker",
+            "unlabelled",
             "teacher",
             "teacher_input",
             "distill_steps",

@@ -9,6 +9,10 @@ class TrainingError(RuntimeError):
     """Training cannot go on. The run folder still holds its last good checkpoint."""
 
 
+class RewardError(TrainingError):
+    """A researcher's reward has failed, before its step changed any weight."""
+
+
 class Interrupted(KeyboardInterrupt):
     """A signal stopped training, after a checkpoint was saved."""
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from tfsumm import command, runtime
 from tfsumm.evaluation.settings import EvaluateOptions
+from tfsumm.options.checking import CheckerOptions
 from tfsumm.options.declaration import Options, option
 from tfsumm.options.model import OVERRIDES
 from tfsumm.options.reading import ReadOptions
@@ -40,7 +41,7 @@ def main(given: dict[str, Any]) -> None:
 if __name__ == "__main__":
     command.run(
         __doc__,
-        (EvaluateOptions, OutputOptions, ReadOptions, *OVERRIDES),
+        (EvaluateOptions, CheckerOptions, OutputOptions, ReadOptions, *OVERRIDES),
         main,
         "model data report json",
         ["n_best"],

@@ -3,8 +3,9 @@
     python -m tfsumm.export --model=RUN_DIR --export_dir=DIR
     python -m tfsumm.export --model=RUN_DIR --export_dir=DIR --format=transformers [--style=NAME]
 
-The first writes a SavedModel for TF-Serving, in DIR/<next version>/. The second makes DIR a
-checkpoint of one style, which transformers and CTranslate2's converter open.
+The first writes a SavedModel for TF-Serving, in DIR/<next version>/. With --checker, it also has a
+`checked` signature. The second makes DIR a checkpoint of one style, which transformers and
+CTranslate2's converter open.
 """
 
 import os
@@ -13,7 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from tfsumm import command, runtime
+from tfsumm.checking.opening import open_checker
 from tfsumm.errors import UserError
+from tfsumm.options.checking import CheckerOptions
 from tfsumm.options.declaration import Options, option
 from tfsumm.options.model import MODEL_HELP, OVERRIDES
 from tfsumm.storage import opening
@@ -36,7 +39,9 @@ class ExportOptions(Options):
 
 def main(given: dict[str, Any]) -> None:
     command.require(given, "model", "export_dir")
-    options = ExportOptions.pick(given)
+    options, checker = ExportOptions.pick(given), CheckerOptions.pick(given)
+    if checker.is_on and options.format != "savedmodel":
+        raise UserError("--checker needs --format=savedmodel; a checkpoint holds one network")
     opening.check(options.model)
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     runtime.start_tensorflow()
@@ -46,11 +51,15 @@ def main(given: dict[str, Any]) -> None:
     model = opening.load_model(options.model).with_overrides(given)
     folder = Path(options.export_dir).expanduser()
     if options.format == "savedmodel":
-        print(exporter.export(Summarizer(model), folder))
+        print(
+            exporter.export(Summarizer(model, checker=open_checker(checker.checker, model)), folder)
+        )
     else:
         style = model.style_named(options.style)
         print(checkpoint_exporter.export(model, style, options.model, folder))
 
 
 if __name__ == "__main__":
-    command.run(__doc__, (ExportOptions, *OVERRIDES), main, "model export_dir format")
+    command.run(
+        __doc__, (ExportOptions, CheckerOptions, *OVERRIDES), main, "model export_dir format"
+    )

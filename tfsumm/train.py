@@ -12,11 +12,14 @@ from typing import Any
 from tfsumm import command, runtime
 from tfsumm.options.train_config import TRAIN_GROUPS
 from tfsumm.options.training import RunOptions
+from tfsumm.storage import opening
 from tfsumm.storage.run_folder import RunFolder
 
 
 def main(given: dict[str, Any]) -> None:
-    RunFolder(RunOptions.pick(given).run_dir).config_for(given)  # flag errors come at once
+    config = RunFolder(RunOptions.pick(given).run_dir).config_for(given)  # flag errors come at once
+    if config.checking.is_on and config.checking.checker != "default" and "checker" in given:
+        opening.check(config.checking.checker)
     runtime.start_tensorflow()
     from tfsumm.training.run import train
 
@@ -29,5 +32,5 @@ if __name__ == "__main__":
         __doc__,
         TRAIN_GROUPS,
         main,
-        "target run_dir init_from target_style source teacher teacher_input",
+        "target run_dir init_from target_style source teacher teacher_input checker",
     )

@@ -6,6 +6,7 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from tfsumm.data import demo, file_corpus, text_formats, tfds_corpus
 from tfsumm.data.fields import filled_prompt
@@ -45,6 +46,7 @@ class Corpus:
         """
         self.spec, self._options, self._role = spec, options, role
         self.prompt = prompt
+        self.keeps_rejected = role == "predictions"  # as references, whatever `supported` says
         self.files: dict[str, list[Path]] = {}
         self.has_ids = False  # whether any row read so far came with one
         kind, _, name = spec.partition(":")
@@ -101,7 +103,10 @@ class Corpus:
                 if self.prompt and row.article.strip():
                     prompt = filled_prompt(self.prompt, row.cells, f"{self.spec}, row {count}")
                 article, kept = without_tags(row.article), row.cells if cells else ()
-                yield Row(row_id, article, references, prompt=prompt, cells=kept)
+                verdict: dict[str, Any] = {"supported": row.supported}
+                if row.supported is False and references and not self.keeps_rejected:
+                    verdict["rejected"], references = references[0], ()
+                yield Row(row_id, article, references, prompt=prompt, cells=kept, **verdict)
         if 2 * given_away > count:
             warn_once(f"most articles of {self.name} end in their own summary; check its fields")
 

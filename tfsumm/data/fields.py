@@ -14,7 +14,10 @@ USUAL_NAMES = {
     "summary": ("summary", "highlights", "abstract", "target", "abstract_text"),
     "references": ("references", "summaries"),
     "id": ("id",),
+    "supported": ("supported",),
 }
+_VERDICTS = {"true": True, "yes": True, "1": True, "1.0": True}
+_VERDICTS |= {"false": False, "no": False, "0": False, "0.0": False}
 # The public corpora that use these names keep one summary's sentences in a list.
 _LISTS_OF_SENTENCES = ("highlights", "abstract", "abstract_text")
 
@@ -31,6 +34,7 @@ class Fields:
     summary: str | None
     references: tuple[str, ...]  # each holds one more summary, or a list of them
     id: str | None
+    supported: str | None
 
     @classmethod
     def find(
@@ -44,9 +48,9 @@ class Fields:
         if summary in references:
             summary = None
         row_id = next(iter(matching(names, wanted_names("id", reading))), None)
-        fields = cls(
-            article, summary, tuple(name for name in references if name != article), row_id
-        )
+        verdict = next(iter(matching(names, USUAL_NAMES["supported"])), None)
+        others = tuple(name for name in references if name != article)
+        fields = cls(article, summary, others, row_id, verdict)
         lacking = [part for part in reading.parts() if part not in fields.parts()]
         if lacking and not may_lack:
             raise no_such_field(lacking[0], names, place)
@@ -57,7 +61,9 @@ class Fields:
         return {part for part, name in found.items() if name}
 
     def names(self) -> list[str]:
-        return [name for name in (self.article, self.summary, *self.references, self.id) if name]
+        return list(
+            filter(None, (self.article, self.summary, *self.references, self.id, self.supported))
+        )
 
     def row(
         self, record: Mapping[Any, Any], place: str, reading: Reading, cells: Cells = ()
@@ -75,6 +81,8 @@ class Fields:
             summaries += record[name] if is_list else [record[name]]
         row_id = record[self.id] if self.id else None
         row = make_row(place, row_id, record[self.article] if self.article else "", summaries)
+        if self.supported:
+            row = replace(row, supported=_VERDICTS.get(str(record[self.supported]).strip().lower()))
         return replace(row, cells=cells or tuple(record.items())) if reading.keeps_cells else row
 
 

@@ -2,9 +2,11 @@
 
 import array
 import collections
+import contextlib
 import dataclasses
 import functools
 import itertools
+import json
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator
@@ -132,10 +134,12 @@ def prepare(
     origin: str,
     in_windows: bool = False,
     known_symbols: tuple[str, ...] = (),
+    keeps_texts: bool = False,
 ) -> None:
     """Encodes `rows` with a `Codec` into `folder`, which appears only when whole.
 
-    `origin` identifies the rows. The `known_symbols` of their style keep their ids.
+    `origin` identifies the rows. The `known_symbols` of their style keep their ids. With
+    `keeps_texts`, the rows themselves can be read back too.
     """
     rows = iter(rows)
     first = list(itertools.islice(rows, _SAMPLE))
@@ -148,13 +152,21 @@ def prepare(
     def hashing() -> Iterator[Row]:
         for row in itertools.chain(first, rows):
             hashes.append(article_hash(row.article))
+            if keeps_texts:
+                own = [row.article, row.references, row.passage, row.prompt]
+                texts.write(json.dumps(own).encode() + b"\n")
             selected.append(row.passage not in (None, row.article))
             yield dataclasses.replace(row, references=(layout.as_learned(row.summary, symbols),))
 
     partial = folder.with_name(f".{folder.name}.partial")
     partial.mkdir(parents=True, exist_ok=True)
     totals: collections.Counter[str] = collections.Counter()
-    with files.replacing(partial / "tokens") as tokens, files.replacing(partial / "index") as index:
+    with contextlib.ExitStack() as stack:
+        tokens, index = (
+            stack.enter_context(files.replacing(partial / n)) for n in ("tokens", "index")
+        )
+        if keeps_texts:
+            texts = stack.enter_context(files.replacing(partial / "texts"))
         for articles, summaries, is_long in _mapped(hashing(), _encoder(codec), *style):
             ids = np.concatenate([articles.ids, summaries.ids], axis=1)
             tags = np.concatenate([articles.tags, summaries.is_word], axis=1)
@@ -191,7 +203,9 @@ class PreparedExamples:
 
     def __init__(self, folder: Path) -> None:
         self.facts: dict[str, Any] = files.read_json(folder / "facts.json")
-        self._tokens, self._hashes = folder / "tokens", folder / "hashes"
+        self._tokens, self._hashes, self._texts = (
+            folder / n for n in ("tokens", "hashes", "texts")
+        )
         count = self.facts["article_tokens"] + self.facts["summary_tokens"]
         try:
             self.index = np.frombuffer((folder / "index").read_bytes(), _INDEX)
@@ -205,6 +219,22 @@ class PreparedExamples:
     def hashes(self) -> np.ndarray:
         """Those of the examples' articles."""
         return np.frombuffer(self._hashes.read_bytes(), "<u8")
+
+    def rows(self, numbers: Iterable[int]) -> Iterator[Row]:
+        """The examples of those `numbers` as text, if that was kept."""
+        with self._texts.open("rb") as file:
+            for number in numbers:
+                file.seek(self._text_offsets[number])
+                article, references, passage, prompt = json.loads(file.readline())
+                yield Row(int(number), article, tuple(references), passage, prompt)
+
+    @functools.cached_property
+    def _text_offsets(self) -> np.ndarray:
+        with self._texts.open("rb") as file:
+            sizes = np.fromiter((len(line) for line in file if line.endswith(b"\n")), np.int64)
+        if len(sizes) != len(self):
+            raise files.DamagedFile(f"{self._texts} is cut short")
+        return np.cumsum(sizes) - sizes
 
     def __len__(self) -> int:
         return len(self.index)

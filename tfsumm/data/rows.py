@@ -44,12 +44,19 @@ class Row:
     passage: str | None = field(default=None, compare=False, repr=False)
     # A style's prompt with its fields in it, if the row was read for a style that has one.
     prompt: str | None = None
+    supported: bool | None = None  # a person's verdict on its summary, if it has one
+    rejected: str = ""  # a summary that is not `supported`. It is no reference, and is not learned
     # Every column of its record, in order, where the reader was asked to keep them.
     cells: Cells = field(default=(), compare=False, repr=False)
 
     @property
     def summary(self) -> str:
         return self.references[0] if self.references else ""
+
+
+def with_prompt(row: Row) -> str:
+    """All that a summary of `row` may draw on."""
+    return f"{row.prompt}\n{row.article}" if row.prompt else row.article
 
 
 def article_hash(article: str, salt: int = 0) -> int:

@@ -14,6 +14,7 @@ from tfsumm.data.rows import Reading, Row
 from tfsumm.data.text_lines import MAX_LINE, lines, pieces
 from tfsumm.errors import UserError
 
+_TEXT_MARK = re.compile(r"^'(?=\s*[=+@-])")  # it keeps a spreadsheet from running the cell
 _DELIMITERS = "\t,;|"
 _LONGEST_SEARCHED_LINE = 10_000
 _QUOTED = re.compile(r' *"(?:[^"]|"")*+"')
@@ -33,7 +34,8 @@ def read_table(path: Path, reading: Reading) -> Iterator[Row]:
     fields = Fields.find(header.names, reading, f"{path}:{header.first_line}")
     quoted = _is_quoted(path, reading, header)
     for place, cells in _cells(path, reading, header, quoted):
-        named = tuple(zip(header.names, cells, strict=False))
+        texts = (_TEXT_MARK.sub("", cell) for cell in cells)
+        named = tuple(zip(header.names, texts, strict=False))
         record = dict(named)
         record |= {name: headers.cell_value(record[name]) for name in fields.names()}
         yield fields.row(record, place, reading, named)

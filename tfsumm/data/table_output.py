@@ -79,7 +79,7 @@ class Table:
         elif self._kind == ".parquet":
             _write_parquet(file, names, self._arrow_types(), lines)
         else:
-            _write_delimited(file, names, lines, "," if self._kind == ".csv" else "\t")
+            write_delimited(file, names, lines, "," if self._kind == ".csv" else "\t")
 
     def _cells(self, row: Row) -> list[Any]:
         own = _keyed(row)
@@ -162,7 +162,7 @@ def _as_text(value: Any) -> str:
     return "" if value is None else str(value).encode(errors="backslashreplace").decode()
 
 
-def _write_delimited(
+def write_delimited(
     file: BinaryIO, names: list[str], lines: Iterable[list[Any]], delimiter: str
 ) -> None:
     # Without the byte-order mark, Excel reads the file in the system's old code page.

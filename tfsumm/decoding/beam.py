@@ -28,6 +28,9 @@ class Limits(NamedTuple):
     max_chars: Any = ()
     widths: Any = ()  # [batch, ids], as `Codec.widths` gives them
     licence: Any = ()  # a `repeats.Licence`; with none, nothing may be repeated
+    # What a hypothesis's second choice of id, its third and so on each give up when the beam is
+    # filled. Above 0, the beam holds summaries that differ more (Li, Monroe and Jurafsky 2016).
+    variety: Any = ()
 
 
 class Hypotheses(NamedTuple):
@@ -166,7 +169,10 @@ class _Search:
         if budget:
             totals, places = budget.ranked(totals, 2 * size)
         else:
-            totals, places = top_k(totals, 2 * size)
+            handicap = tf.cast(tf.range(tf.shape(totals)[1]) % tf.shape(probs)[2], tf.float32)
+            handicap *= limits.variety[:, None] if tf.is_tensor(limits.variety) else 0.0
+            keys, places = top_k(totals - handicap, 2 * size)
+            totals = _pick(totals, places)
         parents = places // wide(tf.shape(probs)[2])
         ids = _pick(tf.reshape(ids, flat), places)
         marks = [ids, *(_pick(part, parents) for part in (following.peak, following.p_gen, forced))]
@@ -188,7 +194,10 @@ class _Search:
         ended_trails = _pick(tf.concat([beams.ended_trails, trails], axis=1), kept)
 
         living = tf.where(stops, _VOID, totals)
-        log_probs, going = budget.going(living, size) if budget else top_k(living, size)
+        going = (
+            budget.going(living, size) if budget else top_k(tf.where(stops, _VOID, keys), size)[1]
+        )
+        log_probs = _pick(living, going)
         state = _rows_of(state, _pick(parents, going) + wide(size * tf.range(flat[0])[:, None]))
         promise = tf.cast(tf.reduce_max(log_probs, axis=1) / normalizer[:, 0], tf.float64)
         # Done once the best living hypothesis, as it stands, would not make the list.

@@ -13,12 +13,12 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfsumm.decoding.merging import Found, with_rows
 from tfsumm.model.arithmetic import top_k, wide
 from tfsumm.model.seam.styled import Next
 from tfsumm.text.encoding import characters
 from tfsumm.text.vocabulary import STOP, UNK
 
-Found = dict[str, tf.Tensor]
 _FAVOUR = 1e4  # lifts a candidate over any other that is not void
 _PLAUSIBLE = 0.1  # the least probability of a word, as a share of the likeliest one's
 
@@ -76,11 +76,10 @@ class CharacterBudget:
         self._is_full_stop = tf.gather(full_stop, places, batch_dims=1)
         return tf.gather(totals, places, batch_dims=1), places
 
-    def going(self, totals: tf.Tensor, count: int) -> tuple[tf.Tensor, tf.Tensor]:
-        """`top_k` of what `ranked` gave, with its full stop in it if the beam has room."""
+    def going(self, totals: tf.Tensor, count: int) -> tf.Tensor:
+        """The places of the best that `ranked` gave, and of its full stop if the beam has room."""
         favoured = self._is_full_stop & (count > 1)
-        _, places = top_k(tf.where(favoured, totals + _FAVOUR, totals), count)
-        return tf.gather(totals, places, batch_dims=1), places
+        return top_k(tf.where(favoured, totals + _FAVOUR, totals), count)[1]
 
     def _fits(self, ids: tf.Tensor) -> tf.Tensor:
         return self._width(ids) <= self._left[..., None]
@@ -100,25 +99,12 @@ def again_where_over(run: Callable[[Any], Found], request: Any) -> Found:
     rows = tf.where(tf.reduce_any(over, axis=1))
 
     def merged() -> Found:
-        again = run(tf.nest.map_structure(lambda part: tf.gather(part, rows[:, 0]), request))
+        again = run(request.rows(rows[:, 0]))
         # A best summary that fits stays so, whatever the number of others that were asked for.
         stays = ~tf.gather(over, rows[:, 0]) & (tf.range(tf.shape(over)[1]) == 0)
-        result = {}
-        for key, old in free.items():
-            new, keeps = again[key], stays
-            if old.shape.rank == 3:
-                steps = tf.maximum(tf.shape(old)[2], tf.shape(new)[2])
-                old, new, keeps = _widened(old, steps), _widened(new, steps), stays[..., None]
-            new = tf.where(keeps, tf.gather(old, rows[:, 0]), new)
-            result[key] = tf.tensor_scatter_nd_update(old, rows, new)
-        return result
+        return with_rows(free, rows, again, stays)
 
     return tf.cond(tf.size(rows) > 0, merged, lambda: free)
-
-
-def _widened(values: tf.Tensor, steps: tf.Tensor) -> tf.Tensor:
-    padding = [[0, 0], [0, 0], [0, steps - tf.shape(values)[2]]]
-    return tf.pad(values, padding, constant_values=tf.zeros([], values.dtype))
 
 
 def cut_to(text: tf.Tensor, max_chars: tf.Tensor) -> tf.Tensor:

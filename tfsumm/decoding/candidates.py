@@ -44,7 +44,7 @@ def find(
         tf.clip_by_value(by_article, 1, request.min_length),
         request.min_length,
     )
-    limits = Limits(min_length, max_length, request.length_penalty)
+    limits = Limits(min_length, max_length, request.length_penalty, variety=request.variety)
     if options.block_ngram:
         limits = limits._replace(licence=Licence.of(codec, articles, request.form_words))
     if limits_characters:

@@ -30,6 +30,15 @@ class Request(NamedTuple):
     symbols: tf.Tensor
     risk_weights: tf.Tensor
     scorer: tf.Tensor  # zeros, to truncate
+    variety: tf.Tensor  # as in `beam.Limits`; 0 in every style
+
+    @property
+    def sources(self) -> tf.Tensor:
+        """All that each row's summary may draw on."""
+        return tf.where(self.prompt == "", self.document, self.prompt + "\n" + self.document)
+
+    def rows(self, numbers: tf.Tensor) -> "Request":
+        return Request(*(tf.gather(part, numbers) for part in self))
 
 
 def request_spec() -> Request:
@@ -48,7 +57,7 @@ def style_settings(known_as: str, style: Style) -> tuple[Any, ...]:
     habits = (style.max_chars, style.form_words, style.windows, layout.all_slots(style.symbols))
     scorer = style.scorer if style.selects else (0.0,) * SCORER_SIZE
     weights = (np.array(each, np.float32) for each in (style.risk or risk.usual_weights(), scorer))
-    return known_as, CASINGS.index(style.casing), *lengths, *habits, *weights
+    return known_as, CASINGS.index(style.casing), *lengths, *habits, *weights, 0.0
 
 
 def request_for(

@@ -1,13 +1,21 @@
 """Free-running greedy and sampled summaries, for self-critic training."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from tfsumm.data.rows import Row
 from tfsumm.model.arithmetic import wide
 from tfsumm.model.loops import loosen
+from tfsumm.model.seam.codec import Codec
 from tfsumm.model.seam.styled import Encoded, Next, Styled
+from tfsumm.storage.trained import Style
+from tfsumm.text.casing import CASINGS
+from tfsumm.text.encoding import prompted
+from tfsumm.text.layout import all_slots
+from tfsumm.text.tracing import traced
 from tfsumm.text.vocabulary import PAD, START, STOP
 
 
@@ -29,6 +37,43 @@ def roll_out(styled: Styled, encoded: Encoded, uniform: tf.Tensor) -> Rollouts:
 
     shape = [tf.shape(uniform)[0], uniform.shape[1] + 1]
     return _run(styled, encoded, choose, shape, tf.shape(uniform)[2], ends_at_stop=True)
+
+
+def as_texts(
+    codec: Codec, rows: Sequence[Row], style: Style, ids: tf.Tensor, often: bool = False
+) -> list[list[str]]:
+    """The summaries that `ids` [batch, hypotheses, steps] spell. If asked `often`, it is traced."""
+    write = _traced_writer(codec) if often else functools.partial(_write, codec)
+    return [[text.decode() for text in own] for own in write(ids, *_tensors(rows, style)).numpy()]
+
+
+def read_rows(codec: Codec, rows: Sequence[Row], style: Style) -> tuple[Any, ...]:
+    """The articles and their tokens as training has them, and each row's casing and symbols."""
+    *texts, casing, symbols = _tensors(rows, style)
+    return *codec.articles(*prompted(*texts)), casing, symbols
+
+
+def _tensors(rows: Sequence[Row], style: Style) -> list[tf.Tensor]:
+    """Each row's article, prompt, whether it is read in windows, casing and symbols."""
+    own = (style.windows, CASINGS.index(style.casing), all_slots(style.symbols))
+    every = ((row.passage or row.article, row.prompt or "", *own) for row in rows)
+    return list(map(tf.constant, zip(*every, strict=True)))
+
+
+def _write(codec: Codec, ids: tf.Tensor, *row_parts: tf.Tensor) -> tf.Tensor:
+    *texts, casing, symbols = row_parts
+    articles, tokens = codec.articles(*prompted(*texts))
+    lengths = tf.reduce_sum(tf.math.cumprod(tf.cast(ids != STOP, tf.int32), axis=2), axis=2)
+    ids = tf.where(tf.sequence_mask(lengths, tf.shape(ids)[2]), ids, PAD)
+    peaks = tf.argmax(tf.cast(ids[..., None] == articles.ids[:, None, None], tf.int32), 3, tf.int32)
+    return codec.write(ids, lengths, peaks, articles, tokens, casing, symbols).text
+
+
+@functools.lru_cache(maxsize=2)
+def _traced_writer(codec: Codec) -> Callable:
+    one = _tensors([Row(None, "")], Style("plain", 0, 0, 0.0))
+    specs = (tf.TensorSpec([None, *part.shape[1:]], part.dtype) for part in one)
+    return traced(functools.partial(_write, codec), tf.TensorSpec([None] * 3, tf.int32), *specs)
 
 
 def mix_in_samples(

@@ -24,7 +24,7 @@ class Scores(NamedTuple):
 
 def score(candidates: Candidates, windows: Windows, request: Request) -> Scores:
     found, written = candidates
-    document = valid_start(request.prompt + "\n" + request.document, MOST_BYTES)
+    document = valid_start(request.sources, MOST_BYTES)
     lacking = unsupported(written.spelled, document, request.casing)
     signs = risk.signs(found, windows.articles)
     risks = risk.risk(signs, found.cut | _is_forced(found) | (lacking != ""), request.risk_weights)

@@ -1,6 +1,8 @@
 """Summarizing and scoring from Python, in length-sorted batches."""
 
 import dataclasses
+import functools
+import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -8,18 +10,18 @@ from typing import Any, TypeVar
 import numpy as np
 import tensorflow as tf
 
+from tfsumm.checking.checker import Checked, Checker, Verdicts, as_checked
 from tfsumm.data.fields import filled_prompt
-from tfsumm.data.prepared import chunks
 from tfsumm.data.rows import Row
-from tfsumm.decoding import selection
+from tfsumm.decoding import checked_choice, selection
+from tfsumm.decoding.batch_plan import in_order, planned
 from tfsumm.decoding.graph import SummaryGraph
+from tfsumm.decoding.merging import Found
 from tfsumm.decoding.request import Request, request_for, style_settings
 from tfsumm.model.roles import earlier_styles, has_coverage, has_offsets
 from tfsumm.storage.trained import Style, TrainedModel
 from tfsumm.text.layout import as_learned
 
-_SORTED_BATCHES = 16
-_CHARACTERS_A_ROW, _MOST_CHARACTERS_READ = 2500, 20_000
 T = TypeVar("T")
 
 
@@ -36,6 +38,15 @@ class Decoded:
     tokens: list[str]
     p_gen: list[float]
     spans: list[tuple[int, int]]  # for each token, the characters that it attended to most
+    checked: Checked | None = None
+
+    @property
+    def support(self) -> float | None:
+        return self.checked.support if self.checked else None
+
+    @property
+    def doubtful(self) -> list[str] | None:
+        return self.checked.doubtful if self.checked else None
 
 
 @dataclass(frozen=True)
@@ -48,10 +59,15 @@ class Scored:
 
 class Summarizer:
     def __init__(
-        self, trained: TrainedModel, batch_size: int = 0, graph: SummaryGraph | None = None
+        self,
+        trained: TrainedModel,
+        batch_size: int = 0,
+        graph: SummaryGraph | None = None,
+        checker: Checker | None = None,
     ) -> None:
-        self.trained = trained
-        self._batch_size = batch_size or trained.family.search_batch
+        self.trained, self.checker = trained, checker
+        self.checking_seconds = 0.0  # so far, with the searches for other candidates
+        self.batch_size = batch_size or trained.family.search_batch
         self.graph = graph or SummaryGraph(trained)
 
     def summarize(
@@ -71,7 +87,14 @@ class Summarizer:
         ]
 
         def run(batch: list[Row]) -> Iterator[Decoded]:
-            found = self.graph.summarize(_request(batch, row), 1, styles)
+            request, checked = _request(batch, row), None
+            found = self.graph.summarize(request, 1, styles)
+            if self.checker:
+                self.checker.warn_of_language([each.article for each in batch])
+                began = time.perf_counter()
+                found, verdicts = self.checked(found, request, styles, self.checker)
+                checked = as_checked(verdicts)
+                self.checking_seconds += time.perf_counter() - began
             out = {key: value.numpy()[:, 0] for key, value in found.items()}
             for i, n in enumerate(out["length"]):
                 starts, ends = (out[key][i, :n].tolist() for key in ("span_start", "span_end"))
@@ -87,9 +110,19 @@ class Summarizer:
                     [token.decode() for token in out["tokens"][i, :n]],
                     out["p_gen"][i, :n].tolist(),
                     list(zip(starts, ends, strict=True)),
+                    checked[i] if checked else None,
                 )
 
         return self._in_batches((_as_row(each, settings) for each in articles), settings, run)
+
+    def checked(
+        self, found: Found, request: Request, styles: Iterable[Style], checker: Checker
+    ) -> tuple[Found, Verdicts]:
+        """`found`, with a supported summary in the place of each doubtful one that has one."""
+        search = functools.partial(self.graph.summarize, styles=list(styles))
+        return checked_choice.checked(
+            found, search, checker, request, self.trained.decode.beam_size
+        )
 
     def score(self, pairs: Iterable[tuple[str | Row, str]], style: str) -> Iterator[Scored]:
         """Teacher-forces the summary of each (article, summary)."""
@@ -124,21 +157,28 @@ class Summarizer:
 
         return self._in_batches(rows, settings, run)
 
+    def read_spans(self, row: Row, style: str, share: float) -> list[tuple[int, int]]:
+        """The stretches of characters that were read, if those were that `share` of the article."""
+        settings, whole = self.trained.styles[style], row.article.encode()
+        size = round(share * len(whole))
+        if share >= 1 or not settings.selects:
+            return [(0, len(whole[:size].decode(errors="ignore")))]
+        request = _request([_as_row(row, settings)], style_settings("", settings))
+        choose = selection.chooser(self.trained.blueprint)
+        text, _, _, starts, skipped = (
+            part.numpy()[0] for part in choose(request.article, request.scorer, request.in_windows)
+        )
+        ends = np.minimum([*starts[1:], len(text)], len(text[:size].decode(errors="ignore")))
+        kept = zip(starts.tolist(), ends.tolist(), skipped.tolist(), strict=True)
+        return [(start + before, end + before) for start, end, before in kept if start < end]
+
     def _in_batches(
         self, rows: Iterable[Row], settings: Style, run: Callable[[list[Row]], Iterator[T]]
     ) -> Iterator[T]:
-        for stretch in chunks(rows, self._batch_size * _SORTED_BATCHES):
-            sizes = [len(row.article) for row in stretch]
-            order = np.argsort(sizes, kind="stable").tolist()
-            results: dict[int, T] = {}
-            while order:
-                count = self._batch_size
-                if settings.windows:  # memory grows with the windows, and not with the rows
-                    longest = min(sizes[order[:count][-1]], _MOST_CHARACTERS_READ)
-                    count = max(1, min(count, count * _CHARACTERS_A_ROW // max(longest, 1)))
-                batch, order = order[:count], order[count:]
-                results.update(zip(batch, run([stretch[i] for i in batch]), strict=True))
-            yield from (results[i] for i in range(len(stretch)))
+        batches = planned(rows, self.batch_size, settings.windows)
+        return in_order(
+            pair for numbers, batch in batches for pair in zip(numbers, run(batch), strict=True)
+        )
 
 
 def _as_row(article: str | Row, style: Style) -> Row:

@@ -1,9 +1,11 @@
 """ROUGE, BLEU and the measures of a summary's form."""
 
 import functools
+import importlib.metadata
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import regex
@@ -14,12 +16,22 @@ from tfsumm.data.rows import Row
 from tfsumm.progress import progress
 from tfsumm.text.sentences import split_sentences
 
+if TYPE_CHECKING:
+    from tfsumm.checking.checker import Checked
+
 ROUGES = ("rouge1", "rouge2", "rougeL", "rougeLsum")
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 WORD = regex.compile(
     rf"(?V1)[{UNSPACED}&&\p{{L}}]\p{{M}}*|[[\p{{L}}\p{{Nd}}]--{UNSPACED}][[\p{{L}}\p{{M}}\p{{Nd}}]--{UNSPACED}]*"
 )
 _stem = functools.lru_cache(maxsize=100_000)(porter.PorterStemmer().stem)
+
+
+@functools.cache
+def signature() -> str:
+    """All that a ROUGE figure depends on, besides the texts. Quote it beside the figure."""
+    versions = (f"{name}:{importlib.metadata.version(name)}" for name in ("tfsumm", "rouge-score"))
+    return "|".join([*versions, "stem:porter", "tok:unicode-words", "case:folded", "refs:best"])
 
 
 def words(text: str) -> list[str]:
@@ -55,6 +67,7 @@ class Output:
     unsupported: Sequence[str] | None = None
     read_share: float | None = None
     risk: float | None = None
+    checked: "Checked | None" = None
 
 
 def rouge_by_row(

@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tfsumm.data import fields
 from tfsumm.data.corpus import Corpus
@@ -20,13 +20,24 @@ _OURS = "model_summary"
 def predicted_outputs(
     options: EvaluateOptions, corpora: Sequence[Corpus], read: ReadOptions
 ) -> list[list[Output]]:
-    """The predictions for each corpus's scorable rows: joined by id, or else in order."""
+    """The predictions for each corpus's rows that have a reference."""
+    found = joined(options, corpora, read, lambda row: bool(row.references))
+    return [[Output(prediction.summary) for prediction in own] for own in found]
+
+
+def joined(
+    options: EvaluateOptions,
+    corpora: Sequence[Corpus],
+    read: ReadOptions,
+    is_wanted: Callable[[Row], bool],
+) -> list[list[Row]]:
+    """The prediction for each of each corpus's rows that is wanted: by id, or else in order."""
     path, split = options.predictions, options.split
     source, predictions = _read(options, read)
-    by_corpus = [list(corpus.rows(split)) for corpus in corpora]
+    by_corpus = [list(corpus.rows(split, ("article",))) for corpus in corpora]
     rows = list(itertools.chain(*by_corpus))
     ids, their_ids = ([str(row.id) for row in each] for each in (rows, predictions))
-    scorable = [row for row in rows if row.references]
+    scorable = list(filter(is_wanted, rows))
     numbered = not all(corpus.has_ids for corpus in corpora)
     if not source.has_ids or ids == their_ids:
         if len(predictions) not in (len(rows), len(scorable)):
@@ -35,7 +46,7 @@ def predicted_outputs(
                 "give one for each row, in order, or give both files an `id`"
             )
         owners = rows if len(predictions) == len(rows) else scorable
-        found = [p for row, p in zip(owners, predictions, strict=True) if row.references]
+        found = [p for row, p in zip(owners, predictions, strict=True) if is_wanted(row)]
     else:
         counts = collections.Counter(str(row.id) for row in scorable)
         if shared := [key for key, count in counts.items() if count > 1]:
@@ -58,8 +69,8 @@ def predicted_outputs(
             )
         found = [by_id[str(row.id)] for row in scorable]
     _refuse_the_references(options, found, scorable)
-    outputs = (Output(prediction.summary) for prediction in found)
-    return [[next(outputs) for row in own if row.references] for own in by_corpus]
+    remaining = iter(found)
+    return [[next(remaining) for row in own if is_wanted(row)] for own in by_corpus]
 
 
 def open_predictions(options: EvaluateOptions, field: str = "") -> Corpus:

@@ -1,5 +1,6 @@
 """Scoring a model, a file of predictions or a baseline on corpora."""
 
+import dataclasses
 import itertools
 import logging
 from collections.abc import Sequence
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tfsumm.data.corpus import Corpus
-from tfsumm.data.rows import Row
+from tfsumm.data.rows import Row, with_prompt
 from tfsumm.data.splits import Seen, Use, hashes_of
 from tfsumm.errors import UserError
 from tfsumm.evaluation import baselines, metrics
@@ -17,13 +18,14 @@ from tfsumm.evaluation.support import unsupported_share
 from tfsumm.progress import progress
 
 if TYPE_CHECKING:
+    from tfsumm.checking.checker import Checker
     from tfsumm.decoding.summarizer import Summarizer
 
 log = logging.getLogger(__name__)
 
 
-def scorable_rows(corpus: Corpus, split: str) -> list[Row]:
-    everything = list(corpus.rows(split))
+def scorable_rows(corpus: Corpus, split: str, cells: bool = False) -> list[Row]:
+    everything = list(corpus.rows(split, cells=cells))
     rows = [row for row in everything if row.references]
     if not rows:
         raise UserError(f"{corpus.spec} has no rows with a summary to score against")
@@ -55,7 +57,7 @@ def training_size(corpus: Corpus, count: int) -> int:
 def model_outputs(summarizer: "Summarizer", rows: Sequence[Row], style: str) -> list[Output]:
     decoded = summarizer.summarize(rows, style)
     return [
-        Output(d.text, d.cut, d.p_gen, d.unsupported, d.read_share, d.risk)
+        Output(d.text, d.cut, d.p_gen, d.unsupported, d.read_share, d.risk, d.checked)
         for d in progress(decoded, "summarizing", total=len(rows))
     ]
 
@@ -65,15 +67,26 @@ def baseline_outputs(name: str, rows: Sequence[Row]) -> list[Output]:
     return [Output(summarize(row.article)) for row in rows]
 
 
+def with_verdicts(
+    checker: "Checker", rows: Sequence[Row], outputs: Sequence[Output]
+) -> list[Output]:
+    verdicts = checker.check(zip(map(with_prompt, rows), (o.text for o in outputs), strict=True))
+    pairs = zip(outputs, progress(verdicts, "checking", total=len(rows)), strict=True)
+    return [dataclasses.replace(output, checked=each) for output, each in pairs]
+
+
 def score(rows: Sequence[Row], outputs: Sequence[Output]) -> dict[str, Any]:
     texts = [output.text for output in outputs]
     by_row = metrics.rouge_by_row(rows, texts)
+    verdicts = [output.checked.is_supported for output in outputs if output.checked]
     return {
         "count": len(rows),
+        "signature": metrics.signature(),
         **{name: float(values.mean()) for name, values in by_row.items()},
         "bleu2": metrics.bleu2(rows, texts),
         **metrics.form(rows, outputs),
         "unsupported_share": unsupported_share(rows, outputs),
+        **({"supported_share": float(np.mean(verdicts))} if verdicts else {}),
         "intervals": {name: metrics.bootstrap_interval(by_row[name]) for name in ROUGES},
     }
 

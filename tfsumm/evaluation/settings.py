@@ -18,6 +18,9 @@ class EvaluateOptions(Options):
     )
     predictions_encoding: str = option("utf-8", "Its encoding.")
     baseline: str = option("", "leadN for the first N sentences, or firstN for the first N words.")
+    against: str = option(
+        "", "Another model, file of summaries or baseline, for a paired test of the difference."
+    )
     data: tuple[str, ...] = option((), "The corpora to score on.")
     split: str = option("test", "The split of each corpus that has splits.")
     style: tuple[str, ...] = option((), "The style for all corpora, or one for each.")

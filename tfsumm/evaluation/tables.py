@@ -36,6 +36,9 @@ def rouge_triple(scores: dict[str, Any]) -> str:
 
 
 def evaluation_table(results: dict[str, Any]) -> str:
+    form = _FORM | (
+        {"supported_share": "supported"} if "supported_share" in results["corpora"][0] else {}
+    )
     header = [
         "corpus",
         "style",
@@ -44,15 +47,29 @@ def evaluation_table(results: dict[str, Any]) -> str:
         "ROUGE-2",
         "ROUGE-L",
         "ROUGE-Lsum",
-        *_FORM.values(),
+        *form.values(),
     ]
     rows = []
     for corpus in results["corpora"]:
-        rows.append([corpus[key] for key in ("name", "style", "count", *ROUGES, *_FORM)])
+        rows.append([corpus[key] for key in ("name", "style", "count", *ROUGES, *form)])
         if lead := corpus.get("lead"):
             name = f"{corpus['name']}, {lead['baseline']}"
             rows.append([name, None, corpus["count"], *(lead[kind] for kind in ROUGES)])
     if len(results["corpora"]) > 1:
         for key in ("average", "weighted_average"):
             rows.append([key.replace("_", " "), None, None, *results[key].values()])
-    return table(header, [row + [None] * (len(header) - len(row)) for row in rows])
+    parts = [table(header, [row + [None] * (len(header) - len(row)) for row in rows])]
+    if "difference" in results["corpora"][0]:
+        lines = [
+            [
+                c["name"],
+                kind,
+                d["mean"],
+                "{:.2f} to {:.2f}".format(*d["interval"]),
+                f"{d['p_value']:.4f}",
+            ]
+            for c in results["corpora"]
+            for kind, d in c["difference"].items()
+        ]
+        parts.append(table(["corpus", "", "less --against", "95% interval", "p"], lines))
+    return "\n\n".join([*parts, f"Signature: {results['corpora'][0]['signature']}"])

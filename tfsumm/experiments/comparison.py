@@ -14,8 +14,9 @@ from tfsumm.data.rows import Row
 from tfsumm.data.splits import Seen, Use
 from tfsumm.errors import UserError
 from tfsumm.evaluation import baselines, scoring
+from tfsumm.experiments import own_systems, significance
 from tfsumm.experiments.comparison_report import REPORTS
-from tfsumm.experiments.systems import CompareOptions, System, applicable, systems
+from tfsumm.experiments.systems import CompareOptions, System, applicable, method_name, systems
 from tfsumm.options import flagfiles
 from tfsumm.options.model import DecodeOptions, ModelOptions
 from tfsumm.options.reading import PER_CORPUS
@@ -23,28 +24,40 @@ from tfsumm.options.train_config import TrainConfig
 from tfsumm.options.training import PHASES
 from tfsumm.storage import arrays, opening, seen
 from tfsumm.storage.run_folder import RunFolder
-from tfsumm.training import inheritance, run
+from tfsumm.training import hooks, inheritance, run
 from tfsumm.training.corpora import RunCorpora, input_files, rows_to_test
 
 log = logging.getLogger(__name__)
 
 _ROLES = ("source", "target")
 _ADVICE = "add other rows, or train --init_from again with --report_split=test to hold some out"
+_SHOWN_IN_NAMES = (
+    "seed",
+    "target_size",
+    "transfer_lr",
+    "eta_end",
+    "zeta_clipping",
+    "coverage_steps",
+)
+_BASELINES = {"first sentences": baselines.fitting_lead, "first words": baselines.fitting_first}
 _FINETUNE_EVAL_EVERY = 20  # on a few hundred rows, fine-tuning is at its best early and briefly
 
 
 class Comparison:
     def __init__(self, given: Mapping[str, Any], traces: run.Traces | None = None) -> None:
+        given, self._own_systems = own_systems.taken_from(given)
         own = {k: v for k, v in given.items() if k not in CompareOptions.names()}
         base = own.get("init_from") and str(own["init_from"])
         parent = opening.load_model(base) if base else None
         own = inheritance.with_recipe(own, parent) if parent else own
         # Every run holds out the same test rows from a corpus that has none.
         self._config = config = TrainConfig.from_options(
-            {"run_dir": "runs/compare", **own, "report_split": "test"}
+            {"run_dir": "runs/compare", **hooks.taken_from(own)[0], "report_split": "test"}
         )
         if not config.run.target:
             raise UserError("compare needs --target")
+        if config.objective.text_rewards or {"zeta", "eta"} & own.keys():
+            raise UserError("Give your own reward or schedule in a --system, so the others lack it")
         if config.run.teacher:
             raise UserError("--teacher cannot apply to compare; use train")
         self._roles = [role for role in _ROLES if getattr(config.run, role)]
@@ -69,6 +82,64 @@ class Comparison:
         for name in REPORTS:
             files.refuse_overwriting("run_dir", self.folder / name, self._read)
         self._weights = [len(assignment.train) for assignment in corpora_read.assigned.values()]
+        every = systems(
+            config, self._options, self._own_systems, self._weights[self._roles.index("target")]
+        )
+        self._systems = [each for each in every if each.recipe != "in_domain" or self._from_scratch]
+        self._refuse_unclear_names()
+
+    def _refuse_unclear_names(self) -> None:
+        papers = [
+            *_BASELINES,
+            *(s.name for s in self._systems if s.experiment not in ("own", "curve")),
+        ]
+        if taken := [name for name in self._own_systems if name in papers]:
+            raise UserError(f"--system: {taken[0]} is the name of one of compare's own systems")
+        names = list(dict.fromkeys([*papers, *self._own_systems]))
+        usual = method_name(self._config)
+        self._against = self._options.against or (
+            usual if usual in names else names[len(_BASELINES)]
+        )
+        if self._against not in names:
+            raise UserError(f"--against={self._against}: the systems are {'; '.join(names)}")
+
+    def run(self) -> dict[str, Any]:
+        trained = []
+        for system in self._systems:
+            log.info(
+                "== %s: %s, seed %s", system.experiment, system.name, self._settings(system)["seed"]
+            )
+            trained.append((system, self._train(system)))
+        self._keep_rows_that_no_system_met([path for _, path in trained])
+
+        results, texts = [], []
+        for name, fitting in _BASELINES.items():
+            outputs = [scoring.baseline_outputs(fitting(rows), rows) for rows in self._rows]
+            scores = list(map(scoring.score, self._rows, outputs))
+            results.append({"experiment": "transfer", "name": name, **self._named(scores)})
+            texts.append([[output.text for output in own] for own in outputs])
+        for system, path in trained:
+            scores = self._score(path, system)
+            texts.append([each.pop("summaries") for each in scores])
+            results.append(
+                {"experiment": system.experiment, "name": system.name, "model": str(path)}
+                | self._settings(system)
+                | {"kept_steps": _kept_steps(RunFolder(path))}
+                | self._named(scores)
+            )
+        allowed = files.audience(self._read, self.folder)
+        significance.keep_predictions(self.folder, results, texts, self._rows, allowed)
+        summary = significance.over_seeds(results, texts, self._rows, self._against)
+        return {
+            "corpora": self._corpora,
+            "systems": results,
+            "against": self._against,
+            "summary": summary,
+        }
+
+    def _settings(self, system: System) -> dict[str, Any]:
+        settings = self._config.as_dict() | system.changes
+        return {key: settings[key] for key in ("seed", "target_size")}
 
     @staticmethod
     def _test_rows(role: str, corpus: Corpus, met: Seen) -> list[Row]:
@@ -77,35 +148,6 @@ class Comparison:
         else:
             rows = rows_to_test(corpus, met) or list(corpus.pairs("train"))
         return scoring.unmet_rows(met, corpus.name, rows, "test", _ADVICE)
-
-    def run(self) -> dict[str, Any]:
-        trained = []
-        target_rows = self._weights[self._roles.index("target")]
-        for system in systems(self._config, self._options, target_rows):
-            if system.recipe != "in_domain" or self._from_scratch:
-                log.info("== %s: %s %s", system.experiment, system.name, system.changes or "")
-                trained.append((system, self._train(system)))
-        self._keep_rows_that_no_system_met([path for _, path in trained])
-
-        results = []
-        for name, fitting in (
-            ("first sentences", baselines.fitting_lead),
-            ("first words", baselines.fitting_first),
-        ):
-            scores = [
-                scoring.score(rows, scoring.baseline_outputs(fitting(rows), rows))
-                for rows in self._rows
-            ]
-            results.append({"experiment": "transfer", "name": name, **self._named(scores)})
-        for system, path in trained:
-            settings = self._config.as_dict() | system.changes
-            results.append(
-                {"experiment": system.experiment, "name": system.name, "model": str(path)}
-                | {key: settings[key] for key in ("seed", "target_size")}
-                | {"kept_steps": _kept_steps(RunFolder(path))}
-                | self._named(self._score(path, system))
-            )
-        return {"corpora": self._corpora, "systems": results}
 
     def _keep_rows_that_no_system_met(self, runs: list[Path]) -> None:
         met = functools.reduce(Seen.merged, map(seen.read, runs))
@@ -126,21 +168,14 @@ class Comparison:
     def _train(self, system: System) -> Path:
         given = _reversed(self._given) if system.reverse else self._given
         changed = _changed(given, system.changes)
+        if system.recipe == "own":
+            return self._own(system, changed)
         if system.recipe == "joint":
             return self._run("joint", changed | {"method": "joint", "init_from": ""})
         if system.recipe == "in_domain":
             return self._in_domain(changed)
 
-        base = given.get("init_from")
-        if not base:
-            pretraining = {
-                "method": "transfer_rl",
-                "transfer_steps": 0,
-                "coverage_steps": 0,
-                "extend_vocab": 0,
-            }
-            base = self._run("pretrained", _changed(given, pretraining))
-        changed |= {"init_from": str(base), "self_critic_steps": 0, "method": "transfer_rl"}
+        changed |= {"init_from": self._base(given), "self_critic_steps": 0, "method": "transfer_rl"}
         if system.recipe == "source_only":
             untrained = {"transfer_steps": 0, "extend_vocab": 0}
             if not given.get("init_from") and self._config.schedule.coverage_steps != 0:
@@ -162,6 +197,33 @@ class Comparison:
         )
         tried = [self._run("finetune", changed | {"transfer_lr": rate}) for rate in rates]
         return max(tried, key=lambda path: arrays.load_facts(opening.locate(str(path)))["score"])
+
+    def _base(self, given: dict[str, Any]) -> str:
+        """The model that is adapted: the one given, or else one that is pre-trained once."""
+        untrained = {
+            "method": "transfer_rl",
+            "transfer_steps": 0,
+            "coverage_steps": 0,
+            "extend_vocab": 0,
+        }
+        return str(given.get("init_from") or self._run("pretrained", _changed(given, untrained)))
+
+    def _own(self, system: System, changed: dict[str, Any]) -> Path:
+        if start := system.changes.get("init_from"):  # another network has another recipe
+            data = {
+                k: v
+                for k, v in self._given.items()
+                if k in (*own_systems.COMMON, "target_size", "prompt")
+            }
+            changed = inheritance.with_recipe(data | system.changes, opening.load_model(str(start)))
+        elif changed.get("method") != "joint":
+            early = {k: v for k, v in system.changes.items() if k in own_systems.OWN_PRETRAINING}
+            changed |= {
+                "init_from": self._base(_changed(self._given, early)),
+                "self_critic_steps": 0,
+            }
+        # Two systems may differ only in a function, so they never share a run.
+        return self._run(f"own_{significance.slug(system.name)}", changed)
 
     def _in_domain(self, given: dict[str, Any]) -> Path:
         """Trains from scratch on the very rows of the target that the other methods get."""
@@ -216,10 +278,14 @@ class Comparison:
                 if k not in ignored and (v or k != "max_chars")
             }
 
-        wanted = settings(TrainConfig.from_options(given))
+        config = TrainConfig.from_options(hooks.taken_from(given)[0])
+        wanted = settings(config)
         begun = (record.parent for record in sorted(self.folder.glob(f"{recipe}-*/run.json")))
         same = (path for path in begun if settings(RunFolder(path).config_for({})) == wanted)
-        folder = next(same, self.folder / f"{recipe}-{_digest(wanted)}")
+        # TensorBoard lists the folders, so each says how it differs from the common options.
+        common = self._config.as_dict() | {"seed": None}
+        shown = [f"{k}={wanted[k]}" for k in _SHOWN_IN_NAMES if wanted[k] != common[k]]
+        folder = next(same, self.folder / f"{recipe}-{','.join(shown)}-{_digest(wanted)[:6]}")
         run.train(given | {"run_dir": str(folder)}, self._traces, export=False, takes_recipe=False)
         return folder
 
@@ -237,11 +303,18 @@ class Comparison:
                 [model.fingerprint(), style, [(r.article, r.references, r.prompt) for r in rows]]
             )
             kept = self.folder / "scores" / f"{key}.json"
-            if not kept.is_file():
+            if not (kept.is_file() and "summaries" in files.read_json(kept)):
                 outputs = scoring.model_outputs(self._traces.summarizers.get(model), rows, style)
-                files.write_json(kept, {"style": style, **scoring.score(rows, outputs)})
+                found = {"style": style, "summaries": [output.text for output in outputs]}
+                allowed = files.audience(self._read, kept)
+                files.write_json(kept, found | scoring.score(rows, outputs), allowed)
             own = model.styles[style]
             search = {"long_documents": own.long_documents, "length_penalty": own.length_penalty}
+            search |= {
+                "beam_size": model.decode.beam_size,
+                "min_length": own.min_length,
+                "max_length": own.max_length,
+            }
             scores.append(files.read_json(kept) | search)
         return scores
 

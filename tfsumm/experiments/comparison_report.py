@@ -14,22 +14,24 @@ from tfsumm import files
 from tfsumm.evaluation import pages
 from tfsumm.evaluation.pages import Section
 from tfsumm.evaluation.tables import rouge_triple
+from tfsumm.experiments import paper_tables
 
 Runs = list[dict[str, Any]]  # one system, a run for each seed
 
 _TITLES = {
     "transfer": "Transfer methods",
+    "own": "Your systems",
     "scratch": "Training from scratch",
     "zeta": "The cap on zeta",
     "coverage": "Coverage",
     "reverse": "The reverse direction: pre-trained on the target",
 }
 _KINDS = ("rouge1", "rouge2", "rougeLsum")
-REPORTS = ("results.json", "results.md", "report.html")
+REPORTS = ("results.json", "results.md", "results.csv", "results.tex", "report.html")
 
 
 def write_reports(results: dict[str, Any], folder: Path) -> str:
-    """Writes the three files, and returns the Markdown."""
+    """Writes the `REPORTS`, and returns the Markdown."""
     with matplotlib.rc_context(
         {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
     ):
@@ -37,6 +39,8 @@ def write_reports(results: dict[str, Any], folder: Path) -> str:
     markdown = "\n".join(section.as_markdown() for section in sections)
     files.write_json(folder / "results.json", results)
     files.write_text(folder / "results.md", markdown)
+    paper_tables.write_csv(folder / "results.csv", results["summary"])
+    paper_tables.write_latex(folder / "results.tex", results["summary"], results["against"])
     title = "tfsumm: " + " to ".join(c["name"] for c in results["corpora"] if c["role"] != "unseen")
     pages.write_page(folder / "report.html", "tables.html", title=title, sections=sections)
     return markdown
@@ -79,7 +83,15 @@ def _sections(results: dict[str, Any]) -> Iterator[Section]:
             plot = _trade_off_plot(groups, names) if experiment == "transfer" and target else ""
             yield Section(title, note, ["", *names, "average", "weighted average"], rows, plot)
 
-    groups = _grouped(results, "transfer", "scratch", "zeta", "coverage")
+    rows = [
+        [paper_tables.label(line), f"{line['corpus']} ({line['role']})", *_tested(line)]
+        for line in results["summary"]
+    ]
+    note = f"ROUGE-1 over the seeds, and a paired test over rows against {results['against']}."
+    header = ["", "corpus", "mean", "SD", "difference", "95% interval", "p"]
+    yield Section("Paired tests", note, header, rows)
+
+    groups = _grouped(results, "transfer", "own", "scratch", "zeta", "coverage")
     rows = [[name, *(_spread(runs, i) for i in places)] for name, runs in groups.items()]
     note = "The 95% bootstrap interval of ROUGE-1 over test rows, then each seed's figure."
     yield Section("Intervals and seeds", note, ["", *names], rows)
@@ -127,6 +139,13 @@ def _sections(results: dict[str, Any]) -> Iterator[Section]:
         yield Section(
             "Learning curve", note, ["", *map(str, sizes)], rows, _curve_plot(groups, sizes, target)
         )
+
+
+def _tested(line: dict[str, Any]) -> list[str]:
+    mean, spread, gap, low, high = (
+        _mean([line[f"rouge1{key}"]]) for key in ("", "_sd", "_difference", "_low", "_high")
+    )
+    return [mean, spread, gap, gap and f"{low} to {high}", gap and f"{line['rouge1_p']:.4f}"]
 
 
 def _settings(run: dict[str, Any], target: int) -> tuple[str, str, str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tfsumm.errors import UserError
-from tfsumm.options.declaration import Options, option
+from tfsumm.options.declaration import Options, option, repeated
 from tfsumm.options.train_config import TrainConfig
 
 EXPERIMENTS = ("transfer", "self_critic", "scratch", "zeta", "coverage", "reverse", "curve")
@@ -19,10 +19,17 @@ class CompareOptions(Options):
     unseen: tuple[str, ...] = option((), "Corpora that are scored and never trained on.")
     unseen_style: str = option("source", "The style for those.", choices=("source", "target"))
     experiments: tuple[str, ...] = option(
-        EXPERIMENTS, "The experiments to run.", choices=EXPERIMENTS
+        EXPERIMENTS,
+        "The experiments to run. With a --system or a --sweep, none by default.",
+        choices=EXPERIMENTS,
+    )
+    system: tuple[str, ...] = repeated("NAME:FLAGFILE, a system of your own. Repeat it for more.")
+    sweep: tuple[str, ...] = repeated("FLAG=A,B,C, a system for each value. Repeat it for more.")
+    against: str = option(
+        "", "The system that the others are tested against. [the flags' own method]"
     )
     seeds: tuple[str, ...] = option(
-        (), "Repeat transfer and self_critic with each. Default: --seed."
+        (), "Repeat every system but the curve's with each. Default: --seed."
     )
     finetune_lrs: tuple[str, ...] = option(
         ("0.5", "1", "2"), "Multiples of transfer_lr that fine-tuning tries; validation picks one."
@@ -48,24 +55,47 @@ class System:
 
     experiment: str
     name: str
-    recipe: str  # source_only, transfer_rl, finetune, joint or in_domain
+    recipe: str  # source_only, transfer_rl, finetune, joint, in_domain or own
     changes: dict[str, Any] = field(default_factory=dict)
     reverse: bool = False  # the source and the target change places
 
 
-def systems(config: TrainConfig, options: CompareOptions, target_rows: int) -> Iterator[System]:
-    wanted = options.experiments
+def method_name(config: TrainConfig) -> str:
     # With eta 0 there is no reinforcement learning, so the papers' name would be false.
-    method = "TransferRL" if config.objective.self_critic else _NO_CRITIC[bool(config.run.source)]
+    return "TransferRL" if config.objective.self_critic else _NO_CRITIC[bool(config.run.source)]
+
+
+def systems(
+    config: TrainConfig,
+    options: CompareOptions,
+    own: Mapping[str, dict[str, Any]],
+    target_rows: int,
+) -> Iterator[System]:
+    """`own` are the user's systems, each with what it changes."""
     for seed in map(int, options.seeds or [config.run.seed]):
-        yield System("transfer", "source only (out-of-domain)", "source_only", {"seed": seed})
-        if "transfer" in wanted:
-            yield System("transfer", "fine-tune (mix-domain)", "finetune", {"seed": seed})
-        if "self_critic" in wanted:
-            no_critic = {"eta_start": 0.0, "eta_end": 0.0, "ce_corpus": "both", "seed": seed}
-            yield System("transfer", _NO_CRITIC[bool(config.run.source)], "transfer_rl", no_critic)
-        if "transfer" in wanted or "self_critic" in wanted:
-            yield System("transfer", method, "transfer_rl", {"seed": seed})
+        added = (System("own", name, "own", changes) for name, changes in own.items())
+        for system in (*_of_the_papers(config, options.experiments, bool(own)), *added):
+            yield replace(system, changes=system.changes | {"seed": seed})
+    main = {"fine-tune (mix-domain)": "finetune", method_name(config): "transfer_rl"}
+    if "curve" in options.experiments:
+        for size in sorted(size for size in map(int, options.curve_sizes) if size <= target_rows):
+            for name, recipe in {"target only (in-domain)": "in_domain", **main}.items():
+                changes = {"target_size": size} | (
+                    {"extract_steps": 0} if recipe == "in_domain" else {}
+                )
+                yield System("curve", name, recipe, changes)
+
+
+def _of_the_papers(config: TrainConfig, wanted: tuple[str, ...], has_own: bool) -> Iterator[System]:
+    method = method_name(config)
+    yield System("transfer", "source only (out-of-domain)", "source_only")
+    if "transfer" in wanted:
+        yield System("transfer", "fine-tune (mix-domain)", "finetune")
+    if "self_critic" in wanted:
+        no_critic = {"eta_start": 0.0, "eta_end": 0.0, "ce_corpus": "both"}
+        yield System("transfer", _NO_CRITIC[bool(config.run.source)], "transfer_rl", no_critic)
+    if "transfer" in wanted or "self_critic" in wanted or has_own:
+        yield System("transfer", method, "transfer_rl")
     if "scratch" in wanted:
         yield System("scratch", "joint", "joint")
         yield System("scratch", "target only (in-domain)", "in_domain", {"extract_steps": 0})
@@ -81,17 +111,13 @@ def systems(config: TrainConfig, options: CompareOptions, target_rows: int) -> I
         yield System(
             "coverage", "coverage on", "transfer_rl", {"coverage_steps": None} if skipped else {}
         )
-    main = {"fine-tune (mix-domain)": "finetune", method: "transfer_rl"}
     if "reverse" in wanted:
-        for name, recipe in {"source only (out-of-domain)": "source_only", **main}.items():
+        recipes = {
+            "source only (out-of-domain)": "source_only",
+            "fine-tune (mix-domain)": "finetune",
+        }
+        for name, recipe in (recipes | {method: "transfer_rl"}).items():
             yield System("reverse", name, recipe, reverse=True)
-    if "curve" in wanted:
-        for size in sorted(size for size in map(int, options.curve_sizes) if size <= target_rows):
-            for name, recipe in {"target only (in-domain)": "in_domain", **main}.items():
-                changes = {"target_size": size} | (
-                    {"extract_steps": 0} if recipe == "in_domain" else {}
-                )
-                yield System("curve", name, recipe, changes)
 
 
 def applicable(

@@ -16,6 +16,7 @@ PRETRAINED: dict[str, TransformerFamily] = {
     family.model_type: family for family in (T5Family(), MT5Family(), BartFamily())
 }
 EXAMPLE, MULTILINGUAL = "hf:google/flan-t5-base", "hf:google/mt5-base"
+BEST_CHECKER = "hf:google/flan-t5-large"
 
 
 def family_of(blueprint: Blueprint) -> Family:

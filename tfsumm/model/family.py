@@ -21,6 +21,7 @@ class Family(abc.ABC):
     model_type: str  # as a checkpoint's config.json and `describe` name it
     title: str  # as it stands in a sentence
     is_pretrained: bool  # it starts from a checkpoint, and never from nothing
+    is_multilingual = False  # its recipe's checker reads only English, so a run then has none
     refused_flags: Mapping[str, str]  # those that it has no use for, each with the reason
     layers: tuple[str, ...]  # the names that --freeze takes
     search_batch: int  # articles that are searched together, unless a flag says otherwise

@@ -25,6 +25,11 @@ def option(
     return dataclasses.field(default=default, metadata=metadata)
 
 
+def repeated(help: str) -> Any:
+    """Declares a flag that is given once for each of its values, which may hold commas."""
+    return dataclasses.field(default=(), metadata={**option((), help).metadata, "repeats": True})
+
+
 def stored(default: Any) -> Any:
     """Declares a field that a model records and that no flag sets."""
     field = option(default, "")
@@ -90,7 +95,9 @@ def show(name: str, value: Any) -> str:
 
 def _checked(field: dataclasses.Field, value: Any) -> Any:
     kind, rules = value_type(field), field.metadata
-    if kind is tuple and isinstance(value, str):  # an item with a comma in it goes in quotes
+    if rules.get("repeats") and isinstance(value, str):
+        value = (value,)
+    elif kind is tuple and isinstance(value, str):  # an item with a comma in it goes in quotes
         value = tuple(
             filter(None, map(str.strip, next(csv.reader([" ".join(value.splitlines())]), [])))
         )

@@ -24,7 +24,8 @@ def parse(arguments: Sequence[str], groups: Sequence[type[Options]]) -> dict[str
     values = flags.FlagValues()
     for group in groups:
         for field in flag_fields(group):
-            define = _DEFINERS[value_type(field)]
+            repeats = field.metadata.get("repeats")
+            define = flags.DEFINE_multi_string if repeats else _DEFINERS[value_type(field)]
             define(field.name, None, field.metadata["help"], flag_values=values)
     expanded = [each for each in _expand(arguments, ()) if isinstance(each, str)]
     try:

@@ -6,7 +6,7 @@ from tfsumm.errors import UserError
 from tfsumm.options import prompts
 from tfsumm.options.declaration import Options, option, stored
 
-MODEL_HELP = "A run folder, an export, a folder of exports, hf:NAME or a checkpoint's folder."
+MODEL_HELP = "A run folder or one of its .npz files, an export, hf:NAME or a checkpoint's folder."
 
 
 @dataclass(frozen=True)

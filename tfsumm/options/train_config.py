@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from tfsumm.errors import UserError
+from tfsumm.options.checking import CheckerOptions
 from tfsumm.options.declaration import Options, flag_fields, refuse_unknown
 from tfsumm.options.model import (
     DecodeOptions,
@@ -15,6 +16,7 @@ from tfsumm.options.model import (
 )
 from tfsumm.options.reading import PER_CORPUS, CorpusOptions, ReadOptions
 from tfsumm.options.training import (
+    SUPPORT_REWARD,
     ObjectiveOptions,
     OperationOptions,
     OptimizerOptions,
@@ -31,6 +33,7 @@ TRAIN_GROUPS: tuple[type[Options], ...] = (
     ObjectiveOptions,
     DecodeOptions,
     LimitOptions,
+    CheckerOptions,
     OperationOptions,
 )
 
@@ -47,6 +50,7 @@ class TrainConfig:
     objective: ObjectiveOptions
     decode: DecodeOptions
     limits: LimitOptions
+    checking: CheckerOptions
     operation: OperationOptions
 
     @classmethod
@@ -101,6 +105,29 @@ class TrainConfig:
         for name in ("target_size", "extend_vocab"):
             if getattr(run, name) and not run.target:
                 raise UserError(f"--{name} needs --target")
+        if run.method == "checker" and (run.source or run.teacher or not run.init_from):
+            raise UserError("--method=checker takes --init_from and --target, and no other corpus")
+        self._refuse_unusable_rewards()
+
+    def _refuse_unusable_rewards(self) -> None:
+        run, objective = self.run, self.objective
+        is_used = objective.self_critic and run.method == "transfer_rl"
+        if objective.text_rewards and not is_used:
+            raise UserError(
+                f"--reward={objective.text_rewards[0]} would not be used: it needs "
+                "--method=transfer_rl, and --eta_start or --eta_end above 0"
+            )
+        if SUPPORT_REWARD in objective.reward and not self.checking.is_on:
+            raise UserError("--reward=support needs a --checker")
+        if run.unlabelled and objective.text_rewards != objective.reward:
+            raise UserError("--unlabelled has no references for ROUGE; use --reward=support")
+        if run.unlabelled and (run.source or not (run.init_from and run.target)):
+            raise UserError("--unlabelled needs --init_from and --target, and takes no --source")
+
+    @property
+    def trains_by_checker(self) -> bool:
+        """Whether the checker decides anything that is learned."""
+        return bool(self.run.teacher) or SUPPORT_REWARD in self.objective.reward
 
     def as_dict(self) -> dict[str, Any]:
         """The value of every flag."""

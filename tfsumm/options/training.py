@@ -1,14 +1,18 @@
 """The options of training. The defaults are those of a small model for a CPU."""
 
+import math
 import re
 from dataclasses import dataclass
 from typing import Any
 
 from tfsumm.errors import UserError
-from tfsumm.options.declaration import Options, option
+from tfsumm.options.declaration import Options, option, show
 
 PHASES = ("extract", "pretrain", "self_critic", "distill", "transfer", "coverage")
 LAYERS = ("embedding", "encoder", "bridge", "decoder", "attention", "gate", "readout", "output")
+TARGET_ROLES = ("target", "taught", "unlabelled")  # their rows are in the target's style
+ROUGE_REWARDS, SUPPORT_REWARD = ("rouge1", "rouge2", "rougeL"), "support"
+GIVEN_TEACHER = "given"
 DEFAULT_STEPS = {"pretrain": 1500, "transfer": 150, "coverage": 30}
 
 
@@ -20,14 +24,21 @@ class RunOptions(Options):
     source: str = option("", "The large corpus. With no corpus at all, demo:tensorflow.")
     target: str = option("", "The small corpus to adapt to. With no corpus at all, demo:stdlib.")
     method: str = option(
-        "transfer_rl", "How the target is learned.", choices=("transfer_rl", "finetune", "joint")
+        "transfer_rl",
+        "How the target is learned. `checker` learns to check its summaries, and writes none.",
+        choices=("transfer_rl", "finetune", "joint", "checker"),
     )
     init_from: str = option("", "Start from this model, or from hf:NAME, with no pre-training.")
     target_style: str = option(
         "target", "The target's style. A new name adds one to --init_from; an old one continues it."
     )
-    teacher: str = option("", "A model whose summaries of --teacher_input are learned first.")
+    teacher: str = option(
+        "", "A model whose summaries of --teacher_input are learned first, or `given` for its own."
+    )
     teacher_input: tuple[str, ...] = option((), "Corpora of articles, which need no summaries.")
+    unlabelled: tuple[str, ...] = option(
+        (), "Corpora of articles for the self-critic term, with a --reward that needs no reference."
+    )
     target_size: int = option(
         0, "Use N training and at most N/4 validation rows of the target; 0 is all.", low=0
     )
@@ -67,7 +78,7 @@ class RunOptions(Options):
 
     def style_name(self, role: str) -> str:
         """The style that the rows of a role are written in."""
-        return self.target_style if role in ("target", "taught") else "source"
+        return self.target_style if role in TARGET_ROLES else "source"
 
     @property
     def starts_afresh(self) -> bool:
@@ -108,8 +119,8 @@ class ScheduleOptions(Options):
     eval_size: int = option(400, "Most validation rows of each corpus.", low=1)
     select_by: str = option(
         "rouge",
-        "Validation score: the mean of ROUGE-1, 2 and Lsum, or loss.",
-        choices=("rouge", "loss"),
+        "Keep the best step by the mean of ROUGE-1, 2 and Lsum or by loss, or the last step.",
+        choices=("rouge", "loss", "last"),
     )
     patience: int = option(0, "Stop after this many validations with no gain; 0 never.", low=0)
     source_tolerance: float = option(
@@ -168,9 +179,9 @@ class ObjectiveOptions(Options):
     )
     reward: tuple[str, ...] = option(
         ("rouge1", "rouge2"),
-        "The reward is the mean F1 of these.",
-        choices=("rouge1", "rouge2", "rougeL"),
+        "Any of rouge1, rouge2, rougeL, `support` by --checker, and your own MODULE:FUNCTION.",
     )
+    reward_weights: tuple[str, ...] = option((), "Each reward's weight in their mean. [equal]")
     filler_share: float = option(
         0.05,
         "A word in over this share of references is rewarded only in place; 0 is plain ROUGE.",
@@ -197,12 +208,36 @@ class ObjectiveOptions(Options):
             )
         if not self.reward:
             raise UserError("--reward needs at least one metric")
+        for name in self.text_rewards:
+            if name != SUPPORT_REWARD and not re.fullmatch(r"[^:]+:[^:]+", name):
+                known = ", ".join([*ROUGE_REWARDS, SUPPORT_REWARD])
+                raise UserError(f"--reward={name}: choose from {known}, or give MODULE:FUNCTION")
+        if len(self.reward_shares) < len(self.reward):
+            raise UserError("--reward names one reward twice; weigh it with --reward_weights")
         if self.rl_baseline == "leave_one_out" and self.rl_samples < 2:
             raise UserError("--rl_baseline=leave_one_out needs --rl_samples of 2 or more")
 
     @property
     def self_critic(self) -> bool:
         return bool(self.eta_start or self.eta_end)
+
+    @property
+    def text_rewards(self) -> tuple[str, ...]:
+        """Those that read texts, outside the traced step."""
+        return tuple(name for name in self.reward if name not in ROUGE_REWARDS)
+
+    @property
+    def reward_shares(self) -> dict[str, float]:
+        """Each reward's weight. Their sizes sum to 1, and one below 0 is a penalty."""
+        try:
+            weights = list(map(float, self.reward_weights)) or [1.0] * len(self.reward)
+            total = sum(map(abs, weights))
+            if not 0 < total < math.inf:
+                raise ValueError
+            return {name: each / total for name, each in zip(self.reward, weights, strict=True)}
+        except ValueError:
+            shown = show("reward_weights", self.reward_weights)
+            raise UserError(f"{shown}: give a number for each --reward, and not all 0") from None
 
 
 @dataclass(frozen=True)

@@ -1,24 +1,27 @@
 """Decoding the rows of concurrent requests together."""
 
 import asyncio
-import collections
 import contextlib
-from dataclasses import dataclass
-from typing import Any
+import math
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfsumm.errors import ServerError
 from tfsumm.serving.batching_parameters import BatchingParameters, read_batching_parameters
+from tfsumm.serving.scheduling import Scheduler, Waiting, units
 from tfsumm.serving.settings import ServeOptions
 from tfsumm.serving.versions import Columns, Version
 
+_STALE_SECONDS = 10  # after this long with no batch, a request is tried whatever the timings say
 
-@dataclass(frozen=True)
-class _Row:
+
+class _Request(NamedTuple):
     version: Version
     signature: str
-    inputs: dict[str, Any]
+    inputs: Columns
+    outputs: list[Any]  # for each row, once it is known
     result: asyncio.Future
 
 
@@ -29,10 +32,10 @@ class Batcher:
         path = options.batching_parameters_file
         parameters = read_batching_parameters(path) if path else BatchingParameters()
         self.capacity = parameters.max_batch_size * parameters.max_enqueued_batches
-        self._size = parameters.max_batch_size if options.enable_batching else 1
+        self._scheduler = Scheduler(parameters.max_batch_size if options.enable_batching else 1)
         self._timeout = parameters.batch_timeout_micros / 1e6
-        self._queue: collections.deque[_Row] = collections.deque()
-        self._arrived = asyncio.Event()
+        self._requests: dict[Waiting, _Request] = {}
+        self._arrived, self._free_at, self._is_closed = asyncio.Event(), 0.0, False
 
     def check_count(self, count: int) -> None:
         if not 0 < count <= self.capacity:
@@ -40,63 +43,92 @@ class Batcher:
                 "INVALID_ARGUMENT", f"A request takes 1 to {self.capacity} rows, not {count}"
             )
 
-    async def submit(self, version: Version, signature: str, inputs: Columns) -> Columns:
-        count = len(inputs["article"])
+    async def submit(
+        self, version: Version, signature: str, inputs: Columns, timeout: float | None
+    ) -> Columns:
+        count, loop, scheduler = len(inputs["article"]), asyncio.get_running_loop(), self._scheduler
         self.check_count(count)
-        if len(self._queue) + count > self.capacity:
+        if self._is_closed:
+            raise ServerError("UNAVAILABLE", "The server is stopping")
+        if scheduler.rows + count > self.capacity:
             raise ServerError("UNAVAILABLE", "The batch queue is full; try again shortly")
-        loop = asyncio.get_running_loop()
-        rows = [
-            _Row(version, signature, {k: v[i] for k, v in inputs.items()}, loop.create_future())
-            for i in range(count)
-        ]
-        self._queue.extend(rows)
+        now, costs = loop.time(), list(map(units, inputs["article"]))
+        waiting = Waiting(
+            (version.serial, signature), costs, math.inf if timeout is None else now + timeout
+        )
+        is_stale = not self._requests and now > self._free_at + _STALE_SECONDS
+        if not (scheduler.has_time_for(waiting, now, max(now, self._free_at)) or is_stale):
+            message = "It would not be done by its deadline; try again, or send fewer rows"
+            raise ServerError("UNAVAILABLE", message)
+        request = _Request(version, signature, inputs, [None] * count, loop.create_future())
+        self._requests[waiting] = request
+        scheduler.queue.append(waiting)
         self._arrived.set()
-        return _stack(await asyncio.gather(*(row.result for row in rows)))
+        try:
+            return _stack(await asyncio.wait_for(request.result, timeout))
+        except TimeoutError:
+            raise ServerError("DEADLINE_EXCEEDED", "The deadline has passed") from None
+        finally:  # also if its caller has left
+            del self._requests[waiting]
+            if waiting in scheduler.queue:
+                scheduler.queue.remove(waiting)
+
+    def close(self) -> None:
+        """Answers every request that is not done yet as unavailable."""
+        self._is_closed = True
+        _fail(self._requests.values(), ServerError("UNAVAILABLE", "The server is stopping"))
 
     async def run(self) -> None:
+        loop, scheduler = asyncio.get_running_loop(), self._scheduler
         while True:
             await self._fill()
-            first = self._queue[0]
-            batch: list[_Row] = []
-            rest: collections.deque[_Row] = collections.deque()
-            for row in (
-                row for row in self._queue if not row.result.done()
-            ):  # else its caller left
-                fits = (row.version, row.signature) == (first.version, first.signature)
-                (batch if fits and len(batch) < self._size else rest).append(row)
-            self._queue = rest
-            if batch:
-                await _decode(batch)
+            if not scheduler.queue:  # its caller has left meanwhile
+                continue
+            began = loop.time()
+            batch = scheduler.next_batch(began)
+            timing, size = scheduler.timings[batch[0][0].kind], sum(w.costs[n] for w, n in batch)
+            self._free_at = began + timing.seconds(size)
+            if await _decode([(self._requests[waiting], place) for waiting, place in batch]):
+                timing.note(size, loop.time() - began)
+            self._free_at = loop.time()
 
     async def _fill(self) -> None:
         """Waits for a row, then for more until none has come for the timeout or a batch is full."""
+        scheduler = self._scheduler
         with contextlib.suppress(TimeoutError):
-            while len(self._queue) < self._size:
+            while scheduler.rows < scheduler.most_rows:
                 self._arrived.clear()
-                async with asyncio.timeout(self._timeout if self._queue else None):
+                async with asyncio.timeout(self._timeout if scheduler.queue else None):
                     await self._arrived.wait()
 
 
-async def _decode(batch: list[_Row]) -> None:
-    first = batch[0]
+def _fail(requests: Iterable[_Request], error: ServerError) -> None:
+    for request in requests:
+        if not request.result.done():
+            request.result.set_exception(error)
+
+
+async def _decode(batch: list[tuple[_Request, int]]) -> bool:
+    """Each row is a request and a place in it. Returns whether the model ran."""
+    first = batch[0][0]
     inputs = {
-        name: np.array(
-            [row.inputs[name] for row in batch], object if isinstance(value, bytes) else np.int32
-        )
-        for name, value in first.inputs.items()
+        name: np.array([request.inputs[name][place] for request, place in batch], values.dtype)
+        for name, values in first.inputs.items()
     }
     try:
         outputs = await asyncio.to_thread(first.version.run, first.signature, inputs)
     except Exception as error:  # its callers hear of it, and the server goes on
-        for row in (row for row in batch if not row.result.done()):
-            row.result.set_exception(ServerError("INTERNAL", str(error).splitlines()[0]))
-        return
-    for index, row in enumerate(batch):
-        if not row.result.done():
-            row.result.set_result(
-                {name: values[index : index + 1] for name, values in outputs.items()}
-            )
+        _fail(
+            (request for request, _ in batch), ServerError("INTERNAL", str(error).splitlines()[0])
+        )
+        return False
+    for index, (request, place) in enumerate(batch):
+        request.outputs[place] = {
+            name: values[index : index + 1] for name, values in outputs.items()
+        }
+        if place + 1 == len(request.outputs) and not request.result.done():
+            request.result.set_result(request.outputs)
+    return True
 
 
 def _stack(rows: list[Columns]) -> Columns:

@@ -15,7 +15,7 @@ from tfsumm.decoding.summarizer import SummarizerPool
 from tfsumm.errors import UserError
 from tfsumm.evaluation import metrics, scoring, tables
 from tfsumm.model import families, networks, roles
-from tfsumm.storage import exports
+from tfsumm.storage import exports, opening
 from tfsumm.storage.run_folder import RunFolder, stored_row
 from tfsumm.storage.trained import TrainedModel
 
@@ -29,7 +29,7 @@ def export(model: TrainedModel, style: str, origin: str, folder: Path) -> Path:
     if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
         raise UserError(f"--export_dir={folder} is not empty; a checkpoint needs a new folder")
     family = families.PRETRAINED[pretrained.spec.model_type]
-    rows = _validation_rows(RunFolder(origin), style)
+    rows = _validation_rows(opening.run_of(origin), style)
     cost = _cost(model, family.without_pointer(model.weights), style, rows) if rows else None
     learned = roles.of_style(model.weights, model.known_as(style))
     config, tensors = family.as_checkpoint(pretrained, learned)

@@ -25,6 +25,8 @@ class Served(NamedTuple):
     cut: bool | None
     read_share: float | None
     risk: float | None
+    support: float | None  # these two need an export that has a checker
+    doubtful: list[str] | None
 
 
 class Connection:
@@ -42,15 +44,14 @@ class Connection:
             defaults = [0] * len(batch)
             inputs: dict[str, list] = {"article": [row.article.encode() for row in batch]}
             inputs["style"] = [style or ""] * len(batch)
-            if self._field_inputs:
+            if self._signature != "detailed":
                 cells = [{prompts.input_name(n): v for n, v in reversed(r.cells)} for r in batch]
                 inputs |= {
                     name: [_text(own.get(name)) for own in cells] for name in self._field_inputs
                 }
             else:
                 inputs |= {"min_length": defaults, "max_length": defaults}
-            signature = "fields" if self._field_inputs else "detailed"
-            spec = {"name": self._model_name, "signature_name": signature}
+            spec = {"name": self._model_name, "signature_name": self._signature}
             request = predict_pb2.PredictRequest(model_spec=spec)
             for name, values in inputs.items():
                 request.inputs[name].CopyFrom(tf.make_tensor_proto(values))
@@ -67,24 +68,50 @@ class Connection:
                 listed = f"; its styles are {known}" if known else ""
                 raise UserError(f"--style={style}: the server's model has no such style{listed}")
             columns = [
-                tf.make_ndarray(outputs[name])[:, 0].tolist()
+                tf.make_ndarray(outputs[name]).reshape(len(batch), -1)[:, 0].tolist()
                 if name in outputs
                 else [None] * len(batch)
                 for name in ("summary", *Served._fields[1:])
             ]
-            for text, score, lacking, *rest in zip(*columns, strict=True):
+            for text, score, lacking, cut, share, risk, support, doubted in zip(
+                *columns, strict=True
+            ):
                 words = None if lacking is None else lacking.decode().split()
-                yield Served(text.decode(), score, words, *rest)
+                lines = (
+                    None if doubted is None else list(filter(None, doubted.decode().split("\n")))
+                )
+                yield Served(text.decode(), score, words, cut, share, risk, support, lines)
+
+    @property
+    def checks(self) -> bool:
+        return self._signature == "checked"
+
+    @property
+    def _signature(self) -> str:
+        return next(
+            (name for name in ("checked", "fields") if name in self._signatures), "detailed"
+        )
+
+    @property
+    def _field_inputs(self) -> list[str]:
+        return sorted(set(self._signatures[self._signature].inputs) - {"article", "style"})
+
+    @property
+    def identity(self) -> str:
+        return f"{self._address}/{self._model_name}/{self._metadata.model_spec.version.value}"
 
     @functools.cached_property
-    def _field_inputs(self) -> list[str]:
+    def _signatures(self) -> dict[str, Any]:
+        found = get_model_metadata_pb2.SignatureDefMap()
+        self._metadata.metadata["signature_def"].Unpack(found)
+        return dict(found.signature_def)
+
+    @functools.cached_property
+    def _metadata(self) -> Any:
         request = get_model_metadata_pb2.GetModelMetadataRequest(
             model_spec={"name": self._model_name}, metadata_field=["signature_def"]
         )
-        found = get_model_metadata_pb2.SignatureDefMap()
-        self._call(self._stub.GetModelMetadata, request).metadata["signature_def"].Unpack(found)
-        inputs = found.signature_def["fields"].inputs if "fields" in found.signature_def else ()
-        return sorted(set(inputs) - {"article", "style"})
+        return self._call(self._stub.GetModelMetadata, request)
 
     def _call(self, method: Any, request: Any) -> Any:
         try:

@@ -8,14 +8,17 @@ import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
 from tfsumm import files
+from tfsumm.checking.checker import Checker
 from tfsumm.decoding import fields
 from tfsumm.decoding.request import Request, request_for, style_settings
 from tfsumm.decoding.summarizer import Summarizer
+from tfsumm.model.seam.network import Network
 from tfsumm.storage import exports
 from tfsumm.storage.trained import TrainedModel
 
 WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
 MOST_REQUESTED_LENGTH = 400  # a row cannot ask for more, unless the model's own limit is higher
+_CHECKED_OUTPUTS = ("summary", "score", "unsupported", "cut", "read_share", "risk")
 _WARMUP_ARTICLE = "The council met on Monday to discuss the new bridge. Work will begin in May."
 
 
@@ -71,7 +74,12 @@ def _write(summarizer: Summarizer, folder: Path) -> None:
     options = [strings("style"), numbers("min_length"), numbers("max_length")]
 
     def in_detail(
-        article: tf.Tensor, style: tf.Tensor, min_length: Any, max_length: Any, inputs: Any
+        article: tf.Tensor,
+        style: tf.Tensor,
+        min_length: Any,
+        max_length: Any,
+        inputs: Any,
+        checker: Checker | None = None,
     ) -> dict[str, tf.Tensor]:
         # An assertion would fail every row that a server batched with a bad one. So a row with
         # an unknown style comes back empty, and lengths are clamped.
@@ -84,9 +92,15 @@ def _write(summarizer: Summarizer, folder: Path) -> None:
         least = tf.where(min_length > 0, min_length, tf.minimum(request.min_length, usual))
         share = tf.where(min_length > 0, 0.0, request.min_share)
         request = request._replace(min_length=least, min_share=share, max_length=most)
-        found = graph.summarize(request, n_best, styles)
-        del found["spelled"], found["signs"]
-        found = {k: tf.ensure_shape(v, [None, n_best, *v.shape[2:]]) for k, v in found.items()}
+        if checker:
+            found = graph.summarize(request, 1, styles)
+            found, verdicts = summarizer.checked(found, request, styles, checker)
+            found = {name: found[name][:, 0] for name in _CHECKED_OUTPUTS}
+            found |= {"support": verdicts.support, "doubtful": verdicts.doubtful}
+        else:
+            found = graph.summarize(request, n_best, styles)
+            del found["spelled"], found["signs"]
+            found = {k: tf.ensure_shape(v, [None, n_best, *v.shape[2:]]) for k, v in found.items()}
         every = tf.fill(tf.shape(article), ", ".join(names))
         used = tf.where(is_unknown, "", tf.gather(names, chosen))
         return {**found, "style": used, "styles": every, "missing_field": missing}
@@ -99,33 +113,45 @@ def _write(summarizer: Summarizer, folder: Path) -> None:
 
     field_inputs = fields.input_names(templates)
 
-    @tf.function(
-        input_signature=list(map(strings, ["article", "style", *field_inputs])), autograph=False
-    )
-    def with_fields(article: tf.Tensor, style: tf.Tensor, *values: tf.Tensor) -> dict[str, Any]:
-        usual = tf.zeros(tf.shape(article), tf.int32)
-        return in_detail(article, style, usual, usual, dict(zip(field_inputs, values, strict=True)))
+    def with_fields(checker: Checker | None) -> Any:
+        def run(article: tf.Tensor, style: tf.Tensor, *values: tf.Tensor) -> dict[str, Any]:
+            usual, inputs = (
+                tf.zeros(tf.shape(article), tf.int32),
+                dict(zip(field_inputs, values, strict=True)),
+            )
+            return in_detail(article, style, usual, usual, inputs, checker)
+
+        specs = list(map(strings, ["article", "style", *field_inputs]))
+        return tf.function(run, input_signature=specs, autograph=False)
 
     module = tf.train.Checkpoint()
-    module.weights = graph.network.named_variables() | graph.network.named_variables(frozen=True)
+    module.weights = _variables(graph.network)
     module.text = graph.codec
     signatures = {"serving_default": serving_default, "detailed": detailed}
-    signatures |= {"fields": with_fields} if field_inputs else {}
+    signatures |= {"fields": with_fields(None)} if field_inputs else {}
+    if checker := summarizer.checker:
+        signatures["checked"], module.checker_text = with_fields(checker), checker.codec
+        shared = set(map(id, module.weights.values()))
+        module.checker = [v for v in _variables(checker.network).values() if id(v) not in shared]
     save_options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
     tf.saved_model.save(module, str(folder), signatures, save_options)
     facts = {"fingerprint": trained.fingerprint(), "files": exports.file_sizes(folder)}
     files.write_json(folder / exports.CARD, facts | trained.card())
     for name, contents in trained.pretrained.tokenizer.items() if trained.pretrained else ():
         (folder / exports.EXTRAS / name).write_bytes(contents)
-    _write_warmup(folder / WARMUP_FILE, field_inputs)
+    _write_warmup(folder / WARMUP_FILE, list(signatures), field_inputs)
 
 
-def _write_warmup(path: Path, field_inputs: list[str]) -> None:
+def _variables(network: Network) -> dict[str, tf.Variable]:
+    return network.named_variables() | network.named_variables(frozen=True)
+
+
+def _write_warmup(path: Path, signatures: list[str], field_inputs: list[str]) -> None:
     article = {"article": [_WARMUP_ARTICLE]}
     options = {"style": [""], "min_length": [0], "max_length": [0]}
     requests: dict[str, Any] = {"serving_default": article, "detailed": article | options}
-    if field_inputs:
-        requests["fields"] = article | {"style": [""]} | {name: ["text"] for name in field_inputs}
+    for signature in signatures[len(requests) :]:
+        requests[signature] = article | {"style": [""]} | {name: ["text"] for name in field_inputs}
     with tf.io.TFRecordWriter(str(path)) as writer:
         for signature, inputs in requests.items():
             entry = prediction_log_pb2.PredictionLog()

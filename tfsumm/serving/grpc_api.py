@@ -35,9 +35,9 @@ class Servicer(
 
     async def Predict(self, request: Any, context: Any) -> Any:
         async with _as_status(context):
-            return await self._predict(request)
+            return await self._predict(request, context.time_remaining())
 
-    async def _predict(self, request: Any) -> Any:
+    async def _predict(self, request: Any, timeout: float | None) -> Any:
         with self._service.metrics.measuring("GRPC"):
             version = self._service.find(request.model_spec)
             signature = request.model_spec.signature_name or DEFAULT_SIGNATURE
@@ -50,7 +50,7 @@ class Servicer(
                 name: _array(name, request.inputs[name], dtype, *self._limits)
                 for name, dtype in types.items()
             }
-            outputs = await self._service.predict(version, signature, inputs)
+            outputs = await self._service.predict(version, signature, inputs, timeout)
 
             response = predict_pb2.PredictResponse()
             spec = response.model_spec

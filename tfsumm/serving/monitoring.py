@@ -43,8 +43,8 @@ class Metrics:
             buckets=_BOUNDS,
         )
         self._by_entrypoint = {
-            entrypoint: self._latency.labels(model_name, "Predict", entrypoint)
-            for entrypoint in ("GRPC", "REST")
+            entrypoint: self._latency.labels(model_name, api, entrypoint)
+            for entrypoint, api in (("GRPC", "Predict"), ("REST", "predict"))
         }
 
     @contextlib.contextmanager

@@ -23,6 +23,7 @@ _HTTP_STATUS = {
     "FAILED_PRECONDITION": 400,
     "NOT_FOUND": 404,
     "UNAVAILABLE": 503,
+    "DEADLINE_EXCEEDED": 504,
 }
 _UPLOAD_GRACE_SECONDS = 2
 _VALUES_A_ROW = 16  # more JSON keys, values and brackets than a row of any signature has
@@ -59,7 +60,11 @@ class Drain:
 
 
 def application(
-    service: Service, max_request_bytes: int, drain: Drain, metrics_path: str | None
+    service: Service,
+    max_request_bytes: int,
+    drain: Drain,
+    metrics_path: str | None,
+    timeout: float | None,
 ) -> web.Application:
     async def predict(request: web.Request) -> web.Response:
         with service.metrics.measuring("REST"):
@@ -75,7 +80,7 @@ def application(
             drain.handlers.add(task)
             task.add_done_callback(drain.handlers.discard)
         body = _parsed(await drain.read(request), service.batcher.capacity)
-        return web.json_response(await _predict(service, _spec(request), body))
+        return web.json_response(await _predict(service, _spec(request), body, timeout))
 
     async def status(request: web.Request) -> web.Response:
         return web.json_response(_as_json(service.status(_spec(request))))
@@ -143,7 +148,9 @@ def _as_json(message: Any) -> Any:
     )
 
 
-async def _predict(service: Service, spec: model_pb2.ModelSpec, body: Any) -> dict[str, Any]:
+async def _predict(
+    service: Service, spec: model_pb2.ModelSpec, body: Any, timeout: float | None
+) -> dict[str, Any]:
     version = service.find(spec)
     if not isinstance(body, dict) or ("instances" in body) == ("inputs" in body):
         raise _invalid('The body must be an object with either "instances" or "inputs"')
@@ -164,7 +171,8 @@ async def _predict(service: Service, spec: model_pb2.ModelSpec, body: Any) -> di
     else:
         raise _invalid('"instances" must be a list')
     inputs = {name: _column(name, columns[name], dtype) for name, dtype in types.items()}
-    outputs = {k: _plain(v) for k, v in (await service.predict(version, signature, inputs)).items()}
+    found = await service.predict(version, signature, inputs, timeout)
+    outputs = {name: _plain(values) for name, values in found.items()}
     if "inputs" in body:
         return {"outputs": outputs}
     return {

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import grpc
 from aiohttp import web
+from grpc_health.v1 import health, health_pb2_grpc
 
 from tfsumm.errors import UserError
 from tfsumm.serving import monitoring, rest_api
@@ -20,11 +21,12 @@ from tfsumm.serving.versions import Versions
 
 log = logging.getLogger(__name__)
 
-_DRAIN_SECONDS = 30
+# Together they are under the 30 seconds after which Kubernetes kills a process.
+_DRAIN_SECONDS, _ANSWERING_SECONDS = 25, 3
 
 
 async def serve(options: ServeOptions) -> None:
-    """Runs until SIGTERM or SIGINT, and then finishes the requests that it has accepted."""
+    """Runs until SIGTERM or SIGINT, and then answers every request that it has accepted."""
     versions, batcher = Versions(Path(options.model_base_path).expanduser()), Batcher(options)
     metrics_path = monitoring.metrics_path(options.monitoring_config_file)
     if metrics_path and not options.rest_api_port:
@@ -44,13 +46,16 @@ async def serve(options: ServeOptions) -> None:
     ]
     server = grpc.aio.server(options=limits)
     Servicer(service, options.max_request_bytes).add_to(server)
+    probes = health.aio.HealthServicer()
+    health_pb2_grpc.add_HealthServicer_to_server(probes, server)
     host = f"[{options.host}]" if ":" in options.host else options.host
     try:
         port = server.add_insecure_port(f"{host}:{options.port}")
     except RuntimeError:
         raise UserError(f"Cannot listen on {host}:{options.port}; is the port in use?") from None
     drain = rest_api.Drain()
-    app = rest_api.application(service, options.max_request_bytes, drain, metrics_path)
+    timeout = options.rest_api_timeout_in_ms / 1000 or None
+    app = rest_api.application(service, options.max_request_bytes, drain, metrics_path, timeout)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1, handler_cancellation=True)
     await runner.setup()
     if options.rest_api_port:
@@ -66,10 +71,13 @@ async def serve(options: ServeOptions) -> None:
         tasks.append(asyncio.create_task(_watch(versions, options.file_system_poll_wait_seconds)))
     await stopping.wait()
     log.info("Finishing the requests in flight")
+    await probes.enter_graceful_shutdown()
+    asyncio.get_running_loop().call_later(_DRAIN_SECONDS, batcher.close)
     for site in runner.sites:
         await site.stop()
     # aiohttp's own shutdown stops reading, so a request that is still uploading would hang.
-    await asyncio.gather(server.stop(_DRAIN_SECONDS), drain.finish(_DRAIN_SECONDS))
+    longest = _DRAIN_SECONDS + _ANSWERING_SECONDS
+    await asyncio.gather(server.stop(longest), drain.finish(longest))
     await runner.cleanup()
     for task in tasks:
         task.cancel()

@@ -44,10 +44,12 @@ class Service:
             for name, info in version.signatures[signature].inputs.items()
         }
 
-    async def predict(self, version: Version, signature: str, inputs: Columns) -> Columns:
+    async def predict(
+        self, version: Version, signature: str, inputs: Columns, timeout: float | None
+    ) -> Columns:
         if len({values.shape for values in inputs.values()}) != 1 or inputs["article"].ndim != 1:
             raise ServerError("INVALID_ARGUMENT", "Every input must have the same shape, [batch]")
-        return await self.batcher.submit(version, signature, inputs)
+        return await self.batcher.submit(version, signature, inputs, timeout)
 
     def metadata(self, spec: model_pb2.ModelSpec) -> Any:
         version = self.find(spec)

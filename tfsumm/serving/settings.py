@@ -13,6 +13,9 @@ class ServeOptions(Options):
     model_name: str = option("tfsumm", "The name that requests use.")
     port: int = option(8500, "The gRPC port; 0 takes a free one.", low=0, high=65535)
     rest_api_port: int = option(8501, "The REST port; 0 turns REST off.", low=0, high=65535)
+    rest_api_timeout_in_ms: int = option(
+        30_000, "The deadline of a REST request; 0 is none.", low=0
+    )
     file_system_poll_wait_seconds: float = option(
         1.0, "Look for new versions this often; 0 never.", low=0
     )

@@ -1,5 +1,6 @@
 """Loading exports, and keeping the newest one that works."""
 
+import itertools
 import logging
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from tfsumm.storage import exports
 log = logging.getLogger(__name__)
 
 Columns = dict[str, np.ndarray]
+_SERIALS = itertools.count()  # a version that is replaced keeps its number, but not this
 
 
 class Version:
@@ -24,7 +26,7 @@ class Version:
 
     def __init__(self, folder: Path) -> None:
         exports.read_card(folder)
-        self.number = int(folder.name)
+        self.number, self.serial = int(folder.name), next(_SERIALS)
         with files.plain_path(folder) as name:
             self._loaded = tf.saved_model.load(name)
             warmup = list(tf.data.TFRecordDataset(f"{name}/{WARMUP_FILE}").as_numpy_iterator())

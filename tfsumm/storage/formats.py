@@ -32,7 +32,14 @@ ADDED_OPTIONS: dict[int, dict[str, Any]] = {
         **dict.fromkeys(("source_encoding", "source_summary_list"), ""),
         **dict.fromkeys(("target_encoding", "target_summary_list"), ""),
     },
-    3: {"shares_adapters": True, "pointer_dropout": 0.0, "prompt": None},
+    3: {
+        "shares_adapters": True,
+        "pointer_dropout": 0.0,
+        "prompt": None,
+        "checker": "",
+        "unlabelled": (),
+        "reward_weights": (),
+    },
 }
 # The run's starting model, in prepared/start.npz, records all that these decided.
 _NO_LONGER_FLAGS = (

@@ -15,6 +15,10 @@ PREFIX = "hf:"
 _MIN_SHARE = 0.2
 
 
+class Offline(UserError):
+    """The hub cannot be reached, and its cache lacks the checkpoint."""
+
+
 def is_checkpoint(model: str) -> bool:
     """A user's own config.json in a run folder or among exports makes it no checkpoint."""
     folder = Path(model).expanduser()
@@ -77,7 +81,7 @@ class _OnTheHub(CheckpointFiles):
     def lacks(self, what: str) -> UserError:
         if not self._failure:
             return super().lacks(what)
-        return UserError(
+        return Offline(
             f"{self.name} could not be downloaded ({self._failure}). Connect to the network, or "
             "give a folder that holds its files"
         )

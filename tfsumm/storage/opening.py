@@ -1,6 +1,7 @@
 """Finding and opening a model in a run folder, an export or a checkpoint."""
 
 import contextlib
+import dataclasses
 import functools
 import weakref
 from pathlib import Path
@@ -9,8 +10,8 @@ from typing import Any
 from tfsumm import files
 from tfsumm.errors import UserError
 from tfsumm.model.pretrained import CONFIG_FILE, TOKENIZER_FILES, Pretrained
-from tfsumm.model.roles import Role, role_of
-from tfsumm.storage import exports, hub
+from tfsumm.model.roles import Role, earlier_styles, keeping, role_of
+from tfsumm.storage import arrays, exports, hub
 from tfsumm.storage.run_folder import RunFolder
 from tfsumm.storage.trained import TrainedModel, load_best
 
@@ -21,9 +22,19 @@ _MODEL_NAMES = (
 )
 
 
+def run_of(model: str | Path) -> RunFolder:
+    """The run that `model` is, or is a best file or a checkpoint of. It may be no run at all."""
+    path = Path(model).expanduser()
+    is_a_file = path.suffix == ".npz" and path.absolute().parent.name in ("best", "checkpoints")
+    return RunFolder(path.absolute().parent.parent if is_a_file else path)
+
+
 def locate(model: str) -> Path:
-    """The best checkpoint of a run folder, an export, or the newest of a folder of exports."""
+    """A run's file, its best one, an export, or the newest of a folder of exports."""
     folder = Path(model).expanduser()
+    if folder.is_file() and run_of(folder).has_begun:
+        run_of(folder).read_record()
+        return folder.absolute()
     if RunFolder(folder).has_begun:
         return RunFolder(folder).model_file()
     if versions := exports.versions(folder):
@@ -49,7 +60,7 @@ def check(model: str) -> None:
 
 def model_files(model: str) -> list[Path]:
     """The files and folders that are a model's own. A user's files may lie beside them."""
-    folder = Path(model).expanduser()
+    folder = run_of(model).path
     if not model or not folder.is_dir():
         return []
     own = [folder / name for name in _MODEL_NAMES]
@@ -64,7 +75,19 @@ def load_model(model: str) -> TrainedModel:
     if hub.is_checkpoint(model):
         return hub.open_checkpoint(model)
     path = locate(model)
-    return load_best(path) if path.is_file() else _load_export(path)
+    if not path.is_file():
+        return _load_export(path)
+    return _load_checkpoint(path) if path.parent.name == "checkpoints" else load_best(path)
+
+
+def _load_checkpoint(path: Path) -> TrainedModel:
+    """The weights that validation saw at that step, with the settings of its phase's best file."""
+    state, facts = arrays.load(path)
+    best = load_best(run_of(path).best(facts["phase"]))
+    weights = {name: state.get(f"average:{name}", state[name]) for name in best.weights}
+    return dataclasses.replace(
+        best, weights=keeping(weights, best.weights, earlier_styles(weights))
+    )
 
 
 class _Variables:

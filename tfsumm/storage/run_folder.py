@@ -100,11 +100,13 @@ class RunFolder:
             raise UserError(
                 f"{self.path} holds an imported model; name it with --init_from instead"
             )
-        before = TrainConfig.from_options(formats.run_options(stored)).as_dict()
+        begun = TrainConfig.from_options(formats.run_options(stored))
+        before = begun.as_dict()
         merged = dict(before)
         for name, value in given.items():
             flagfiles.give(merged, name, value)
         free = {"run_dir", "data_dir", *_LENGTHS, *OperationOptions.names()}
+        free |= set() if begun.trains_by_checker else {"checker"}
         for group in TrainConfig.groups_of(merged):
             for name, value in group.as_dict().items():
                 if name not in free and value != before.get(name, value):

@@ -22,7 +22,7 @@ def write(folder: RunFolder, seen: Seen, allowed: int = files.EVERYONE) -> None:
 
 
 def read(model: str | Path) -> Seen:
-    folder = RunFolder(model)
+    folder = opening.run_of(model)
     if folder.has_begun:
         return _of_run(folder)
     return Seen() if hub.is_checkpoint(str(model)) else _of_export(opening.locate(str(model)))

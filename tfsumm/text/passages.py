@@ -36,7 +36,7 @@ class Passage(NamedTuple):
 
 
 def sentences(document: tf.Tensor) -> Sentences:
-    text = _split(valid_start(document, MOST_BYTES))
+    text = split(valid_start(document, MOST_BYTES))
     count, lower = tf.size(text), tf.strings.lower(text, "utf-8")
     words = split_by(tf.strings.regex_replace(lower, f"[{UNSPACED}]", r" \0 "), _NOT_A_WORD)[0]
     owners, lengths = words.value_rowids(), tf.cast(words.row_lengths(), tf.float32)
@@ -96,7 +96,7 @@ def passage(document: tf.Tensor, scorer: tf.Tensor, room: tf.Tensor, most: int) 
     return Passage(tf.strings.reduce_join(tf.gather(text, kept)), starts, skipped)
 
 
-def _split(document: tf.Tensor) -> tf.Tensor:
+def split(document: tf.Tensor) -> tf.Tensor:
     """Its sentences, each with the space that follows it."""
     pieces, starts, ends = (part.values for part in split_by(document[None], _GAP))
     gaps = _between(document, ends[:-1], starts[1:])

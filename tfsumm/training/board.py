@@ -15,6 +15,7 @@ from tensorboard.plugins.hparams import summary_v2 as hparams
 from tfsumm import files
 from tfsumm.data.rows import Row
 from tfsumm.decoding.summarizer import Decoded, Summarizer
+from tfsumm.training.selection import KINDS
 
 _SAMPLES = 3
 _HEAT_MAP_POSITIONS = 80
@@ -46,6 +47,16 @@ class Board:
             if value is not None
         }
         with self._writer.as_default():
+            # The dashboard would otherwise show each score's last value, and not the kept one.
+            tags = [
+                f"kept_{kind}/{role}"
+                for role in ("source", "target")
+                if values[role]
+                for kind in KINDS
+            ]
+            hparams.hparams_config(
+                list(map(hparams.HParam, plain)), list(map(hparams.Metric, ["kept_step", *tags]))
+            )
             hparams.hparams(plain)
 
     def scalars(self, step: int, values: Mapping[str, float]) -> None:
@@ -67,10 +78,23 @@ class Board:
             f"reference: {row.summary}\n\nsummary:   {summary.text}"
             for row, summary in zip(rows[:_SAMPLES], summaries, strict=False)
         ]
+        self._text(step, f"samples/{role}", blocks)
+
+    def rewarded(
+        self, step: int, role: str, row: Row, found: Sequence[tuple[str, Mapping[str, float]]]
+    ) -> None:
+        """`found` holds the greedy summary and then samples, each with its rewards."""
+        blocks = [f"reference: {row.summary}"]
+        for number, (text, rewards) in enumerate(found):
+            shown = ", ".join(f"{name} {value:.3f}" for name, value in rewards.items())
+            blocks.append(f"{'sample' if number else 'greedy'} ({shown}): {text}")
+        self._text(step, f"rewarded_samples/{role}", blocks)
+
+    def _text(self, step: int, tag: str, blocks: Sequence[str]) -> None:
         # TensorBoard renders Markdown, which leaves a raw HTML block alone.
         text = "\n\n".join(f"<pre>{html.escape(block)}</pre>" for block in blocks)
         with self._writer.as_default(self.first_step + step):
-            tf.summary.text(f"samples/{role}", text)
+            tf.summary.text(tag, text)
 
     def attention(
         self,

@@ -11,6 +11,7 @@ from tfsumm.decoding.summarizer import Summarizer
 from tfsumm.errors import UserError
 from tfsumm.evaluation import baselines, metrics, scoring, tables
 from tfsumm.evaluation.support import unsupported_share
+from tfsumm.options.training import GIVEN_TEACHER
 from tfsumm.storage import arrays, opening, seen, trained
 from tfsumm.storage.run_folder import FINAL, INITIAL
 from tfsumm.storage.trained import TrainedModel
@@ -49,17 +50,27 @@ def warn_of_poor_results(finisher: Finisher, phases: list[Phase]) -> None:
 
 def closing_report(finisher: Finisher, phases: list[str], final: TrainedModel) -> str:
     run = finisher.fitter.config.run
-    if run.teacher:
+    if run.teacher not in ("", GIVEN_TEACHER):
         return _beside_teacher(finisher, final)
     if run.method == "joint":
         return _by_corpus(finisher, "joint", final)
     if "transfer" not in phases:
-        return _by_corpus(finisher, "source only", final)
+        return _by_corpus(finisher, "taught" if run.teacher else "source only", final)
     before = [INITIAL] * bool(run.init_from) + phases[: phases.index("transfer")]
     unadapted = (
         trained.load_best(finisher.folder.best(before[-1])) if before and run.source else None
     )
     return _by_corpus(finisher, "transferred", final, unadapted)
+
+
+def checker_report(finisher: Finisher, final: TrainedModel) -> str:
+    # ROUGE-1 of a Yes or a No is whether it is the right one.
+    entry, folder = final.history[-1], finisher.folder.path
+    return (
+        f"The checker is right about {entry['validation']['rouge1']:.0f}% of "
+        f"{entry['validation_rows']} validation sentences, true and spoiled. "
+        f"Use it with --checker={folder}"
+    )
 
 
 def _rows(finisher: Finisher, role: str) -> list[Row]:

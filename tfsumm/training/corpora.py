@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from tfsumm.data import splits
-from tfsumm.data.corpus import Corpus, draw, is_pair
+from tfsumm.data.corpus import PAIRS, Corpus, draw, is_pair
 from tfsumm.data.rows import Row, article_hash, example_hash
 from tfsumm.data.splits import Seen, hashes_of
 from tfsumm.errors import UserError
@@ -21,11 +21,12 @@ from tfsumm.progress import progress
 from tfsumm.storage.formats import ADDED_OPTIONS
 from tfsumm.storage.trained import TrainedModel
 from tfsumm.text.sentences import split_sentences
-from tfsumm.training.teacher import TaughtRows
+from tfsumm.training import spoiling
+from tfsumm.training.teacher import GivenTeacher, TaughtRows, Teacher
 
 log = logging.getLogger(__name__)
 
-CORPUS_FLAGS = ("source", "target", "teacher_input", "extracts")
+CORPUS_FLAGS = ("source", "target", "teacher_input", "unlabelled", "extracts")
 
 
 def open_corpus(config: TrainConfig, role: str, model: TrainedModel | None = None) -> Corpus:
@@ -34,7 +35,9 @@ def open_corpus(config: TrainConfig, role: str, model: TrainedModel | None = Non
     prompt = style.prompt if style else ""
     if config.limits.prompt is not None and (role == "target" or not config.run.target):
         prompt = config.limits.prompt
-    return Corpus(getattr(config.run, role), config.read_options(role), role, prompt=prompt)
+    corpus = Corpus(getattr(config.run, role), config.read_options(role), role, prompt=prompt)
+    corpus.keeps_rejected = config.run.method == "checker"
+    return corpus
 
 
 def input_files(config: TrainConfig) -> dict[str, list[Path]]:
@@ -82,9 +85,10 @@ def rows_to_test(corpus: Corpus, seen: Seen) -> list[Row]:
 
 
 class RunCorpora:
-    """A role is `source`, `target`, `extract` or `taught`.
+    """A role is `source`, `target`, `extract`, `taught` or `unlabelled`.
 
-    The last two are articles paired with their lead sentences, and with a teacher's summaries.
+    The last three are articles paired with their lead sentences, with a teacher's summaries, and
+    with the starting model's. Those are not learned: a reward holds samples to their length.
     """
 
     def __init__(
@@ -104,7 +108,7 @@ class RunCorpora:
             holds_test=run.report_split == "test",
         )
         self.assigned = dict(zip(self.corpora, assigned.values(), strict=True))
-        self._taught: Iterable[Row] = ()
+        self._summarized: dict[str, Iterable[Row]] = {}
         self._few: list[Row] = []
         if run.target_size:
             self._few = draw(self.training_rows("target"), run.target_size, run.seed)
@@ -116,24 +120,35 @@ class RunCorpora:
         extracts = ["extract"] if config.schedule.extract_steps and not run.init_from else []
         self.roles = [*self.corpora, *extracts]
 
-    def add_taught(self, teacher: TrainedModel, folder: Path, allowed: int) -> None:
-        """Has the teacher summarize each article of its input that is not one of the target's."""
-        run, own = self._config.run, set(hashes_of(self.training_rows("target")).tolist())
+    def add_summarized(self, role: str, teacher: Teacher, folder: Path, allowed: int) -> None:
+        """Has `teacher` summarize each of the role's articles that is not one of the target's."""
+        flag = "teacher_input" if role == "taught" else role
+        own = set(hashes_of(self.training_rows("target")).tolist())
+        needs = PAIRS if isinstance(teacher, GivenTeacher) else ("article",)
 
         def articles() -> Iterator[Row]:
             met = set()
-            for row in self._articles(run.teacher_input, self.prompts["target"]):
+            for row in self._articles(
+                getattr(self._config.run, flag), self.prompts["target"], needs
+            ):
                 is_new = article_hash(row.article) not in own and example_hash(row) not in met
-                if row.article.strip() and is_new:
+                if row.article.strip() and is_new and (row.references or needs != PAIRS):
                     met.add(example_hash(row))
                     yield row
 
-        self._taught = TaughtRows(teacher, run.target_style, articles, folder, allowed)
-        self.roles.append("taught")
+        if not next(articles(), None):
+            raise UserError(f"--{flag} holds no article but the target's own, and held-out ones")
+        self._summarized[role] = TaughtRows(teacher, articles, folder, allowed)
+        self.roles.append(role)
+
+    def learned_rows(self, role: str) -> Iterable[Row]:
+        """`training_rows`, as the network is to read and write them."""
+        rows = self.training_rows(role)
+        return spoiling.questions(rows) if self._config.run.method == "checker" else rows
 
     def training_rows(self, role: str) -> Iterable[Row]:
-        if role == "taught":
-            return progress(iter(self._taught), "reading the teacher's summaries")
+        if role in self._summarized:
+            return progress(iter(self._summarized[role]), f"reading the {role} rows")
         if role == "extract":
             return progress(self._extracts(self.extract_articles()), "reading extracts")
         if role == "target" and self._few:
@@ -209,10 +224,12 @@ class RunCorpora:
             if wanted[min(int(wanted.searchsorted(key)), len(wanted) - 1)] == key:
                 yield row
 
-    def _articles(self, specs: Iterable[str], prompt: str = "") -> Iterator[Row]:
+    def _articles(
+        self, specs: Iterable[str], prompt: str = "", needs: tuple[str, ...] = ("article",)
+    ) -> Iterator[Row]:
         for corpus in _unlabelled(specs, self._config.read_options()):
             corpus.prompt = prompt
-            rows = corpus.rows("train", ("article",), cells=True)  # a teacher has its own prompt
+            rows = corpus.rows("train", needs, cells=True)  # a teacher has its own prompt
             yield from (row for row in rows if self.seen.allows("train", row))
 
     def _extracts(self, rows: Iterable[Row]) -> Iterator[Row]:

@@ -55,7 +55,13 @@ class Finisher:
     def _better_before(self, now: dict[str, float]) -> tuple[TrainedModel, dict[str, float]] | None:
         """The starting model and its scores, if it had the target's style and validates better."""
         run, prepared = self.fitter.config.run, self.fitter.prepared
-        if not run.init_from:
+        config = self.fitter.config
+        # A run that was after something else than ROUGE is not undone for losing some.
+        if (
+            not run.init_from
+            or config.objective.text_rewards
+            or config.schedule.select_by == "last"
+        ):
             return None
         parent = trained.load_best(self.folder.best(INITIAL))
         if run.target_style not in parent.styles:

@@ -35,6 +35,8 @@ def with_recipe(given: Mapping[str, Any], parent: TrainedModel) -> dict[str, Any
         return dict(given)
     path = flagfiles.SHIPPED / parent.family.recipe(parent.blueprint)
     merged = flagfiles.parse([f"--flagfile={path}"], TRAIN_GROUPS)
+    if parent.family.is_multilingual:
+        del merged["checker"]
     if parent.weights:  # a trained model has settled these
         merged = {k: v for k, v in merged.items() if k not in ModelOptions.names()}
     for name in LengthOptions.only(merged):  # a small checkpoint may take less than the usual ones

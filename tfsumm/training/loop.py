@@ -13,11 +13,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from tfsumm.errors import Interrupted, TrainingError
+from tfsumm.errors import Interrupted, RewardError, TrainingError
 from tfsumm.model.roles import Weights
 from tfsumm.progress import progress
 from tfsumm.storage.run_folder import Checkpoint, RunFolder
 from tfsumm.training.board import Board
+from tfsumm.training.callbacks import Callbacks
 from tfsumm.training.cluster import Cluster
 from tfsumm.training.forecast import Forecast
 from tfsumm.training.phases import Phase
@@ -77,9 +78,11 @@ class PhaseLoop:
     selector: Selector | None
     board: Board | None
     forecast: Forecast | None = None
+    callbacks: Callbacks | None = None
 
     def run(self, resumed: Checkpoint | None) -> None:
-        with _catching_signals() as signals:
+        shown = self.callbacks.training() if self.callbacks else contextlib.nullcontext()
+        with _catching_signals() as signals, shown:
             if resumed:
                 self.trainer.restore(resumed.arrays)
                 rate = self.phase.learning_rate(resumed.step)
@@ -102,7 +105,7 @@ class PhaseLoop:
         with progress(None, phase.name, "step", total=phase.steps, initial=step) as bar:
             while step < phase.steps and not (told_to_stop or out_of_patience):
                 began = time.perf_counter()
-                measures = self.trainer.take_step(step, stop=bool(signals))
+                measures = self._take_step(step, stop=bool(signals))
                 window["took"].append(time.perf_counter() - began)
                 if not math.isfinite(measures["loss"] + measures["gradient_norm"]):
                     raise TrainingError(
@@ -122,7 +125,11 @@ class PhaseLoop:
                 last = step == phase.steps
                 if step % operation.log_every == 0 or last:
                     self._log(step, window)
-                if step % phase.eval_every == 0 or last:
+                # Several workers hear of a callback's wish only at a validation.
+                is_stopped = (
+                    self.callbacks and self.callbacks.want_to_stop and self.cluster.workers == 1
+                )
+                if step % phase.eval_every == 0 or last or is_stopped:
                     bar.clear()
                     out_of_patience = self._validate(step)
                 if (
@@ -133,8 +140,26 @@ class PhaseLoop:
                 ):
                     self._save(step, out_of_patience)
         if out_of_patience and not last:
-            log.info("%s stops early at step %d: no gain on validation", phase.name, step)
+            by_callback = self.callbacks and self.callbacks.want_to_stop
+            cause = "a callback has asked" if by_callback else "no gain on validation"
+            log.info("%s stops early at step %d: %s", phase.name, step, cause)
         return step, told_to_stop
+
+    def _take_step(self, step: int, stop: bool) -> dict[str, float]:
+        if self.callbacks:
+            self.callbacks.before_step(step)
+        try:
+            measures = self.trainer.take_step(step, stop=stop)
+        except RewardError as error:
+            self._save(step, stopped_early=False)
+            raise RewardError(
+                f"{error}. Step {step} is saved, and the same command resumes"
+            ) from error.__cause__
+        if self.callbacks:
+            self.callbacks.after_step(
+                step, {k: v for k, v in measures.items() if k not in ("stop", "waited")}
+            )
+        return measures
 
     def _log(self, step: int, window: dict[str, list[float]]) -> None:
         phase = self.phase
@@ -153,6 +178,13 @@ class PhaseLoop:
         stops = self.selector is not None and self.selector.consider(self.trainer.weights(), step)
         if self.forecast:
             self.forecast.note_validation(time.perf_counter() - began)
+        if self.selector and self.board:  # HParams shows a scalar's last value
+            self.board.scalars(
+                step, {f"kept_{name}": value for name, value in self.selector.kept.items()}
+            )
+        if self.selector and self.callbacks:
+            self.callbacks.after_validation(step, self.selector.measures)
+            stops |= self.callbacks.want_to_stop and step > 0
         return self.cluster.any(stops)
 
     def _save(self, step: int, stopped_early: bool) -> None:

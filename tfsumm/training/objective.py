@@ -1,7 +1,7 @@
 """One corpus's share of the loss (Keneshloo, Ramakrishnan and Reddy 2019; docs/method.md)."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -11,16 +11,26 @@ from tfsumm.model.noise import Noise
 from tfsumm.model.seam.codec import Codec
 from tfsumm.model.seam.network import Network
 from tfsumm.model.seam.styled import Encoded, Styled
-from tfsumm.training.reward import rouge_reward
+from tfsumm.options.training import TARGET_ROLES
+from tfsumm.training.reward import rouge_rewards
 
 Measures = dict[str, tf.Tensor]
 
 
 @dataclass(frozen=True)
 class SelfCritic:
-    reward: tuple[str, ...]
+    rouges: tuple[tuple[str, float], ...]  # each kind, with its weight
     samples: int
     baseline: str
+    reads_texts: bool = False  # whether Python gives the samples, with their other rewards
+
+
+class Judged(NamedTuple):
+    """A global batch's rollouts, and the weighted sum of the rewards that read their texts."""
+
+    ids: tf.Tensor  # [global batch, 1 + samples, most steps]
+    lengths: tf.Tensor  # [global batch, 1 + samples]
+    rewards: tf.Tensor  # the same
 
 
 class LossWeights(NamedTuple):
@@ -53,6 +63,10 @@ class Objective:
     def name(self) -> str:
         return "+".join(self.roles)
 
+    @property
+    def reads_texts(self) -> bool:
+        return bool(self.self_critic and self.self_critic.reads_texts)
+
     def loss(
         self,
         network: Network,
@@ -62,10 +76,13 @@ class Objective:
         habits: CorpusHabits,
         noise: Noise,
         tape: tf.GradientTape,
+        judged: Any = (),
     ) -> tuple[tf.Tensor, Measures]:
-        """The loss and what to log. Each sums over shards to its value for the global batch."""
-        styles = list(map(style_of, self.roles))
-        styled = network.in_style(tf.gather(styles, batch.corpus) if styles[1:] else styles[0])
+        """The loss and what to log. Each sums over shards to its value for the global batch.
+
+        `judged` is a `Judged`, if a reward reads texts.
+        """
+        styled = self._styled(network, batch)
         encoded = styled.encode(batch.articles, noise)
         measures: Measures = {}
         if self.cross_entropy:
@@ -77,15 +94,41 @@ class Objective:
                     fed = mix_in_samples(styled, encoded, ids, uniform, weights.sampling)[:, None]
             measures |= self._teacher_forced(styled, encoded, batch, fed, noise)
         if critic := self.self_critic:
-            uniform = noise.uniform("samples", critic.samples, habits.rollout_steps, 3)
             with tape.stop_recording():
-                rollouts = roll_out(styled, encoded, uniform)
-                words = codec.words(rollouts.ids, batch.articles)
-                reference = codec.reference_words(batch.summaries, batch.articles)
-                rewards = rouge_reward(words, reference, critic.reward, habits.common_words)
+                if critic.reads_texts:
+                    ids, lengths, rewards = (tf.gather(part, batch.row) for part in judged)
+                    rollouts = Rollouts(ids[:, :, : tf.reduce_max(lengths)], lengths)
+                else:
+                    rollouts, rewards = self._roll_out(styled, encoded, habits, noise), 0.0
+                if critic.rouges:
+                    words = codec.words(rollouts.ids, batch.articles)
+                    reference = codec.reference_words(batch.summaries, batch.articles)
+                    kinds = [kind for kind, _ in critic.rouges]
+                    scores = rouge_rewards(words, reference, kinds, habits.common_words)
+                    for (kind, share), score in zip(critic.rouges, scores, strict=True):
+                        rewards += share * score
+                        measures[f"reward_{kind}"] = _mean(batch, score[:, 1:])
             measures |= _self_critic(styled, encoded, batch, rollouts, rewards, critic)
         terms = [name for name in LossWeights._fields if name in measures]
         return tf.add_n([getattr(weights, name) * measures[name] for name in terms]), measures
+
+    def sample(
+        self, network: Network, batch: Batch, habits: CorpusHabits, noise: Noise
+    ) -> Rollouts:
+        """Those that `loss` would draw for itself."""
+        styled = self._styled(network, batch)
+        return self._roll_out(styled, styled.encode(batch.articles, noise), habits, noise)
+
+    def _styled(self, network: Network, batch: Batch) -> Styled:
+        styles = list(map(style_of, self.roles))
+        return network.in_style(tf.gather(styles, batch.corpus) if styles[1:] else styles[0])
+
+    def _roll_out(
+        self, styled: Styled, encoded: Encoded, habits: CorpusHabits, noise: Noise
+    ) -> Rollouts:
+        assert self.self_critic
+        uniform = noise.uniform("samples", self.self_critic.samples, habits.rollout_steps, 3)
+        return roll_out(styled, encoded, uniform)
 
     def _teacher_forced(
         self, styled: Styled, encoded: Encoded, batch: Batch, fed: tf.Tensor | None, noise: Noise
@@ -105,7 +148,7 @@ class Objective:
 
 def style_of(role: str) -> str:
     """The name that the network has for the style of a role's rows."""
-    return "target" if role in ("target", "taught") else "source"
+    return "target" if role in TARGET_ROLES else "source"
 
 
 def _per_token(batch: Batch) -> tf.Tensor:
@@ -130,10 +173,21 @@ def _self_critic(
     lengths = rollouts.lengths[:, 1:]
     steps = tf.reduce_max(lengths)
     ids = tf.ensure_shape(rollouts.ids[:, 1:, :steps], [None, samples, None])
-    advantage = (sampled - baseline) * _per_token(batch) / samples
-    weights = advantage[..., None] * tf.sequence_mask(lengths, steps, tf.float32)
+    advantage, real = sampled - baseline, tf.sequence_mask(lengths, steps, tf.float32)
+    weights = advantage * _per_token(batch) / samples
+    # A weight of 0 would hide that sample's log-probabilities, which the entropy needs.
+    forced = styled.force(encoded, ids, tf.where(weights == 0, 1e-20, weights)[..., None] * real)
+    per_token = tf.reduce_sum(forced.log_probs, axis=2) / tf.cast(lengths, tf.float32)
     return {
-        "self_critic": -styled.force(encoded, ids, weights).likelihood,
-        "sampled_reward": tf.reduce_sum(batch.weight[:, None] * sampled) / samples,
-        "greedy_reward": tf.reduce_sum(batch.weight[:, None] * greedy),
+        "self_critic": -forced.likelihood,
+        "sampled_reward": _mean(batch, sampled),
+        "greedy_reward": _mean(batch, greedy),
+        "entropy": -_mean(batch, per_token),
+        "advantage_spread": _mean(batch, tf.abs(advantage)),
+        "beats_baseline": _mean(batch, tf.cast(advantage > 0, tf.float32)),
     }
+
+
+def _mean(batch: Batch, values: tf.Tensor) -> tf.Tensor:
+    """This shard's share of the mean of `values` [batch, hypotheses] over the global batch."""
+    return tf.reduce_sum(batch.weight * tf.reduce_mean(values, axis=1))

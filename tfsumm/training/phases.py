@@ -4,7 +4,7 @@ import bisect
 import dataclasses
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from tfsumm.model import roles
 from tfsumm.model.blueprint import Blueprint
 from tfsumm.model.families import family_of
 from tfsumm.options.train_config import TrainConfig
-from tfsumm.options.training import DEFAULT_STEPS, PHASES
+from tfsumm.options.training import DEFAULT_STEPS, PHASES, ROUGE_REWARDS
 from tfsumm.storage.run_folder import Checkpoint
 from tfsumm.training.objective import Objective, SelfCritic
 
@@ -42,6 +42,8 @@ class Phase:
     config: TrainConfig
     is_pretraining: bool  # it takes --lr, --batch_size and --eval_every
     raised: Sequence[Sequence[int]] = ()  # as a `Checkpoint` has it
+    # A researcher's own functions of progress, for `zeta` and `eta`.
+    schedules: Mapping[str, Callable[[float], float]] = dataclasses.field(default_factory=dict)
 
     @property
     def number(self) -> int:
@@ -58,7 +60,7 @@ class Phase:
     @property
     def interleaves(self) -> bool:
         """Whether this is TransferRL, which weighs two corpora and must keep the source."""
-        return len(self.lessons) == 2
+        return len(self.lessons) == 2 and not self.config.run.unlabelled
 
     @property
     def learns_offsets(self) -> bool:
@@ -110,23 +112,31 @@ class Phase:
         return 1.0 if self.name == "coverage" else place / max(length - 1, 1)
 
     def eta(self, step: int) -> float:
-        if not self.lessons[0].objective.self_critic:
+        if not self.lessons[-1].objective.self_critic:
             return 0.0
+        if "eta" in self.schedules:
+            return float(self.schedules["eta"](self._progress(step)))
         options = self.config.objective
         return options.eta_start + (options.eta_end - options.eta_start) * self._progress(step)
 
     def zeta(self, step: int) -> float:
+        if "zeta" in self.schedules and self.interleaves:
+            return float(self.schedules["zeta"](self._progress(step)))
         options = self.config.objective
         rising = options.zeta_start + (1 - options.zeta_start) * self._progress(step)
         return min(rising, options.zeta_clipping) if self.interleaves else 0.0
 
     def patience_starts(self) -> int:
         """The step at which zeta has risen."""
+        if "zeta" in self.schedules:  # it need not rise at all
+            return 0
         return bisect.bisect_left(range(self.steps), self.zeta(self.steps - 1), key=self.zeta)
 
     def loss_weights(self, step: int) -> list[list[float]]:
         """For each lesson, the fields of a `LossWeights`."""
         options, eta, zeta = self.config.objective, self.eta(step), self.zeta(step)
+        if self.lessons[-1].objective.roles == ("unlabelled",):
+            return [[1 - eta, 0.0, options.cov_loss_wt, 0.0], [0.0, eta, 0.0, 0.0]]
         shares = [1 - zeta, zeta] if self.interleaves else [1.0]
         forced = shares if options.ce_corpus == "both" else [1.0, 0.0]
         return [
@@ -202,7 +212,10 @@ def _recipes(config: TrainConfig, corpora: tuple[str, ...], extracts: bool) -> d
     run, options = config.run, config.objective
     critic = None
     if options.self_critic:
-        critic = SelfCritic(options.reward, options.rl_samples, options.rl_baseline)
+        rouges = tuple(item for item in options.reward_shares.items() if item[0] in ROUGE_REWARDS)
+        critic = SelfCritic(
+            rouges, options.rl_samples, options.rl_baseline, bool(options.text_rewards)
+        )
     recipes = {"extract": _alone("extract")} if extracts else {}
     if run.method == "joint":
         recipes["pretrain"] = recipes["transfer"] = _alone(*corpora)
@@ -212,8 +225,11 @@ def _recipes(config: TrainConfig, corpora: tuple[str, ...], extracts: bool) -> d
         recipes["self_critic"] = _alone("source", critic=critic)
     if run.teacher:
         recipes["distill"] = _Recipe((Objective(("taught",)),), ("target",))
-    if run.method == "finetune":
+    if run.method in ("finetune", "checker"):
         recipes["transfer"] = _alone("target")
+    elif run.unlabelled:
+        rewarded = Objective(("unlabelled",), cross_entropy=False, self_critic=critic)
+        recipes["transfer"] = _Recipe((Objective(("target",)), rewarded), ("target",))
     elif run.method == "transfer_rl" and run.target:
         mixed = tuple(
             Objective(

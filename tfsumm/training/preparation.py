@@ -22,12 +22,14 @@ from tfsumm.model.families import family_of, poor_language_fit
 from tfsumm.options.declaration import show
 from tfsumm.options.model import DecodeOptions
 from tfsumm.options.train_config import TrainConfig
+from tfsumm.options.training import GIVEN_TEACHER, TARGET_ROLES
 from tfsumm.storage import frozen, opening, seen, trained
 from tfsumm.storage.run_folder import INITIAL, RunFolder, stored_row
 from tfsumm.storage.trained import USUAL_FORM_WORDS, Style, TrainedModel
 from tfsumm.text.vocabulary import Vocabulary, WordCounts, read_vocab_file
-from tfsumm.training import sentence_scorer
+from tfsumm.training import sentence_scorer, spoiling
 from tfsumm.training.corpora import RunCorpora, file_digests, input_files
+from tfsumm.training.teacher import GivenTeacher, ModelTeacher, Teacher
 
 log = logging.getLogger(__name__)
 
@@ -81,16 +83,21 @@ def load(folder: RunFolder) -> Prepared:
 def prepare(config: TrainConfig, folder: RunFolder, parent: TrainedModel | None) -> None:
     run, digests, allowed = config.run, file_digests(config), audience(config, folder)
     known = seen.read(run.init_from) if parent else Seen()
-    if run.teacher:  # what the teacher has met is no test of its student
+    if run.teacher not in ("", GIVEN_TEACHER):  # what the teacher has met is no test of its student
         known = known.merged(seen.read(run.teacher))
     corpora = RunCorpora(config, known, parent)
     corpora.report()
     validation = {role: corpora.validation_rows(role) for role in corpora.roles}
     folder.prepared.mkdir(parents=True, exist_ok=True)
     files.restrict(folder.prepared, allowed)
-    if run.teacher:
-        corpora.add_taught(opening.load_model(run.teacher), folder.path, allowed)
-        validation["taught"] = []
+    for role, teacher in _teachers(config, parent).items():
+        corpora.add_summarized(role, teacher, folder.path, allowed)
+        validation[role] = []
+    if run.method == "checker":  # its examples are questions, so they do not name these articles
+        corpora.seen = corpora.seen.marking(hashes_of(validation["target"]), Use.VALIDATED)
+        corpora.seen = corpora.seen.marking(hashes_of(corpora.training_rows("target")), Use.TRAINED)
+        questions = spoiling.questions(validation["target"])
+        validation["target"] = list(itertools.islice(questions, config.schedule.eval_size))
 
     start = _starting_model(config, corpora, parent)
     styles = dict(start.styles)
@@ -108,7 +115,7 @@ def prepare(config: TrainConfig, folder: RunFolder, parent: TrainedModel | None)
                 config, corpora, role, validation[role], start, before, folder
             )
         else:
-            style = styles[name] if role == "taught" else _UNFITTED
+            style = styles[name] if role in TARGET_ROLES else _UNFITTED
             _prepare_examples(config, corpora, role, start.blueprint, style, folder)
             if role == "taught":  # the teacher may write symbols that the target's own pairs lack
                 symbols = tuple(PreparedExamples(folder.prepared / role).facts["symbols"])
@@ -129,6 +136,26 @@ def prepare(config: TrainConfig, folder: RunFolder, parent: TrainedModel | None)
         trained.save_best(folder.best(INITIAL), parent)
     trained.save_best(folder.prepared / "start.npz", dataclasses.replace(start, styles=styles))
     files.restrict(folder.prepared, allowed)
+
+
+def _teachers(config: TrainConfig, parent: TrainedModel | None) -> dict[str, Teacher]:
+    """By the role of the rows that each gives summaries to."""
+    run, checker = config.run, config.checking.checker
+    teachers: dict[str, Teacher] = {}
+    if run.teacher == GIVEN_TEACHER:
+        teachers["taught"] = GivenTeacher(checker)
+    elif run.teacher:
+        teachers["taught"] = ModelTeacher(
+            opening.load_model(run.teacher), run.target_style, checker
+        )
+    if run.unlabelled:
+        if not (parent and run.target_style in parent.styles):
+            raise UserError(
+                f"--unlabelled needs an --init_from that has the style {run.target_style}; "
+                "train on the pairs first"
+            )
+        teachers["unlabelled"] = ModelTeacher(parent, run.target_style, filters=False)
+    return teachers
 
 
 def _all_seen(corpora: RunCorpora, validation: dict[str, list[Row]], folder: RunFolder) -> Seen:
@@ -255,17 +282,24 @@ def _prepare_examples(
         *scorer,
         *filter(None, (style.windows, prompt)),
     )
-    origin = corpora.origin(role)
+    keeps_texts = bool(config.objective.text_rewards)
+    origin = "" if keeps_texts else corpora.origin(role)
     origin = origin and hashlib.sha256(repr((origin, encoding, lengths)).encode()).hexdigest()
-    theirs = Path(config.run.init_from) / "prepared" / role
+    theirs = opening.run_of(config.run.init_from).prepared / role
     reused = bool(origin and config.run.init_from) and _reuse(
         theirs, place, origin, corpora.assigned[role].train
     )
     if not reused:
-        rows = corpora.training_rows(role)
+        rows = corpora.learned_rows(role)
         rows = sentence_scorer.as_read(rows, blueprint, style) if scorer else rows
         prepared.prepare(
-            rows, networks.codec_for(blueprint), place, origin, style.windows, style.symbols
+            rows,
+            networks.codec_for(blueprint),
+            place,
+            origin,
+            style.windows,
+            style.symbols,
+            keeps_texts,
         )
     examples = PreparedExamples(place)
     _describe(role, examples)

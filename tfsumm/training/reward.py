@@ -30,10 +30,10 @@ def common_words(examples: PreparedExamples, codec: Codec, share: float) -> np.n
     return np.array(common + [_NO_WORD] * (_MOST_COMMON - len(common)), np.int32)
 
 
-def rouge_reward(
+def rouge_rewards(
     words: Words, reference: Words, kinds: Sequence[str], common: tf.Tensor | None = None
-) -> tf.Tensor:
-    """The mean F1 of `kinds` against each article's one `reference`, [batch, hypotheses].
+) -> list[tf.Tensor]:
+    """The F1 of each of `kinds` against each article's one `reference`, [batch, hypotheses].
 
     Most references hold the `common` words, so padding with them would pay. One of those matches
     only in its place: beside a word that is not common, and that matches too.
@@ -60,7 +60,7 @@ def rouge_reward(
         else:
             hits, sizes = _longest_common_subsequence(across), counts
         scores.append(tf.math.divide_no_nan(2 * hits, sizes[0] + sizes[1]))
-    return tf.add_n(scores) / len(scores)
+    return scores
 
 
 def _compact(ids: tf.Tensor, is_word: tf.Tensor, padding: int) -> Words:

@@ -5,6 +5,7 @@ import dataclasses
 import errno
 import logging
 import os
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,17 +21,24 @@ from tfsumm.options.training import PHASES, RunOptions
 from tfsumm.serving import exporter
 from tfsumm.storage import arrays, seen
 from tfsumm.storage.run_folder import FINAL, Checkpoint, RunFolder, refuse_changed_lengths
+from tfsumm.storage.trained import TrainedModel
+from tfsumm.training import hooks as hook_rules
 from tfsumm.training import inheritance, preparation
 from tfsumm.training.board import Board
-from tfsumm.training.closing_report import closing_report, warn_of_poor_results
+from tfsumm.training.callbacks import Callbacks
+from tfsumm.training.closing_report import checker_report, closing_report, warn_of_poor_results
 from tfsumm.training.cluster import Cluster
 from tfsumm.training.finishing import Finisher
 from tfsumm.training.forecast import Forecast
+from tfsumm.training.honest_ending import honest_ending
+from tfsumm.training.hooks import Hooks
 from tfsumm.training.loop import PhaseLoop
 from tfsumm.training.phases import Phase, plan
 from tfsumm.training.preparation import Prepared
+from tfsumm.training.rewarded_samples import RewardedSamples
 from tfsumm.training.selection import Selector
 from tfsumm.training.style_fitting import StyleFitter
+from tfsumm.training.text_rewards import TextRewards
 from tfsumm.training.train_step import TrainStepPool
 from tfsumm.training.trainer import PhaseTrainer
 from tfsumm.training.validation import Validator
@@ -43,7 +51,7 @@ _LOST_WORKER = (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.Ca
 
 @dataclass(frozen=True)
 class Outcome:
-    export: Path | None  # None if not asked for, and on a worker that is not the chief
+    export: Path | None  # None if not asked for, for a checker, and on any worker but the chief
     report: str
 
 
@@ -67,15 +75,20 @@ def train(
 
     With `takes_recipe`, a new run has the flagfile of its starting model's network under `given`.
     """
+    began, (given, hooks) = time.perf_counter(), hook_rules.taken_from(given)
     folder = RunFolder(RunOptions.pick(given).run_dir)
     folder.config_for(given)  # a wrong flag is refused before the folder is touched
     cluster = Cluster()
     with folder.locked() if cluster.is_chief else contextlib.nullcontext():
         try:
             if cluster.is_chief:
-                _begin(given, folder, takes_recipe)
+                _begin(given, hooks, folder, takes_recipe)
             cluster.any()
-            return _train(given, folder, cluster, traces or Traces(steps=None), report, export)
+            training = _Training(folder, cluster, traces or Traces(steps=None), hooks)
+            finisher, phases = training.run(given)
+            return (
+                _finish(finisher, phases, report, export, began) if finisher else Outcome(None, "")
+            )
         except OSError as error:
             if error.errno not in _NO_ROOM:
                 raise
@@ -96,7 +109,7 @@ def _disk_is_full(folder: RunFolder) -> TrainingError:
     )
 
 
-def _begin(given: Mapping[str, Any], folder: RunFolder, takes_recipe: bool) -> None:
+def _begin(given: Mapping[str, Any], hooks: Hooks, folder: RunFolder, takes_recipe: bool) -> None:
     config = folder.config_for(given)
     if folder.has_begun:
         preparation.refuse_changed_corpora(config, folder)
@@ -106,76 +119,100 @@ def _begin(given: Mapping[str, Any], folder: RunFolder, takes_recipe: bool) -> N
         given = inheritance.with_recipe(given, parent) if takes_recipe else given
         config = inheritance.inherit(folder.config_for(given), given, parent)
     preparation.prepare(config, folder, parent)
+    hooks.record(folder)
     folder.record(config.as_dict())
 
 
-def _train(
-    given: Mapping[str, Any],
-    folder: RunFolder,
-    cluster: Cluster,
-    traces: Traces,
-    report: bool,
-    export: bool,
-) -> Outcome:
-    config, prepared = folder.config_for(given), preparation.load(folder)
-    phases = plan(config, prepared.examples, prepared.start.blueprint)
-    if not phases and not (config.run.init_from and config.run.target):
-        hint = "; --init_from skips pre-training, so give --target or --self_critic_steps"
-        raise UserError(
-            "Every phase has zero steps, so there is nothing to train"
-            + hint * bool(config.run.init_from)
-        )
-    checkpoint = folder.newest_checkpoint()
-    if checkpoint:
-        folder.refuse_missing_best(checkpoint)
-        refuse_changed_lengths(checkpoint, {phase.name: phase.steps for phase in phases})
-    cluster.any()  # every worker has read the checkpoint before the chief writes another
-    if not cluster.is_chief:
-        _run_phases(phases, checkpoint, prepared, folder, cluster, traces, None)
-        return Outcome(None, "")
+@dataclass(frozen=True)
+class _Training:
+    """A run's phases, on one worker."""
 
-    allowed = preparation.audience(config, folder)
-    files.restrict(folder.prepared, allowed)  # formats 1 and 2 left it open
-    seen.write(folder, seen.read(folder.path), allowed)  # and had this in another place
-    folder.record(config.as_dict())
-    log.info("Training in %s on %s", folder.path, cluster.devices())
-    with contextlib.closing(Board(folder.path / "tensorboard", allowed)) as board:
-        board.options(config.as_dict())
-        board.scalars(
-            0,
-            {
-                f"unknown_rate/{r}": preparation.unknown_rate(e)
-                for r, e in prepared.examples.items()
-            },
-        )
-        _run_phases(phases, checkpoint, prepared, folder, cluster, traces, board)
-    finisher = Finisher(folder, StyleFitter(config, prepared, traces.summarizers))
-    return _finish(finisher, phases, report, export)
+    folder: RunFolder
+    cluster: Cluster
+    traces: Traces
+    hooks: Hooks
 
+    def run(self, given: Mapping[str, Any]) -> tuple[Finisher | None, list[Phase]]:
+        """Only the chief has anything to finish."""
+        folder, cluster = self.folder, self.cluster
+        config, prepared = folder.config_for(given), preparation.load(folder)
+        self.hooks.refuse_missing(config, folder)
+        phases = plan(config, prepared.examples, prepared.start.blueprint)
+        phases = [dataclasses.replace(each, schedules=self.hooks.schedules) for each in phases]
+        if not phases and not (config.run.init_from and config.run.target):
+            hint = "; --init_from skips pre-training, so give --target or --self_critic_steps"
+            raise UserError(
+                "Every phase has zero steps, so there is nothing to train"
+                + hint * bool(config.run.init_from)
+            )
+        checkpoint = folder.newest_checkpoint()
+        if checkpoint:
+            folder.refuse_missing_best(checkpoint)
+            refuse_changed_lengths(checkpoint, {phase.name: phase.steps for phase in phases})
+        cluster.any()  # every worker has read the checkpoint before the chief writes another
+        if not cluster.is_chief:
+            self._run_phases(phases, checkpoint, prepared, None)
+            return None, phases
 
-def _run_phases(
-    phases: list[Phase],
-    checkpoint: Checkpoint | None,
-    prepared: Prepared,
-    folder: RunFolder,
-    cluster: Cluster,
-    traces: Traces,
-    board: Board | None,
-) -> None:
-    lengths, forecast = {p.name: p.steps for p in phases}, Forecast(phases) if board else None
-    if board and any(phase.learns_offsets for phase in phases):  # then one trace serves every phase
-        last = dataclasses.replace(prepared.start, weights=with_offsets(prepared.start.weights))
-        traces.summarizers.get(last, with_coverage="coverage" in lengths)
-    for previous, phase in zip([None, *phases], phases, strict=False):
-        resumed = checkpoint if checkpoint and checkpoint.phase == phase.name else None
-        is_past = checkpoint and phase.number < PHASES.index(checkpoint.phase)
-        if is_past or (resumed and (resumed.stopped_early or resumed.step == phase.steps)):
-            continue
-        phase = phase.resuming(resumed) if resumed else phase
+        allowed = preparation.audience(config, folder)
+        files.restrict(folder.prepared, allowed)  # formats 1 and 2 left it open
+        seen.write(folder, seen.read(folder.path), allowed)  # and had this in another place
+        folder.record(config.as_dict())
+        log.info("Training in %s on %s", folder.path, cluster.devices())
+        with contextlib.closing(Board(folder.path / "tensorboard", allowed)) as board:
+            board.options(config.as_dict())
+            rates = {r: preparation.unknown_rate(each) for r, each in prepared.examples.items()}
+            board.scalars(0, {f"unknown_rate/{role}": rate for role, rate in rates.items()})
+            self._run_phases(phases, checkpoint, prepared, board)
+        return Finisher(folder, StyleFitter(config, prepared, self.traces.summarizers)), phases
+
+    def _run_phases(
+        self,
+        phases: list[Phase],
+        checkpoint: Checkpoint | None,
+        prepared: Prepared,
+        board: Board | None,
+    ) -> None:
+        folder, pool = self.folder, self.traces.summarizers
+        lengths, forecast = {p.name: p.steps for p in phases}, Forecast(phases) if board else None
+        if board and any(each.learns_offsets for each in phases):  # one trace then serves them all
+            last = dataclasses.replace(prepared.start, weights=with_offsets(prepared.start.weights))
+            pool.get(last, with_coverage="coverage" in lengths)
+        for previous, phase in zip([None, *phases], phases, strict=False):
+            resumed = checkpoint if checkpoint and checkpoint.phase == phase.name else None
+            is_past = checkpoint and phase.number < PHASES.index(checkpoint.phase)
+            if is_past or (resumed and (resumed.stopped_early or resumed.step == phase.steps)):
+                continue
+            phase, config = phase.resuming(resumed) if resumed else phase, phase.config
+            start, before = self._start_of(phase, previous, prepared)
+            rewards, selector = TextRewards(config, self.hooks.rewards, start), None
+            if board:
+                folder.best(FINAL).unlink(missing_ok=True)  # the run has been made longer
+                folder.record(config.as_dict())
+                board.first_step = sum(each.steps for each in phases if each.number < phase.number)
+                summarizer = pool.get(start, with_coverage=phase.name == "coverage")
+                rows = {role: prepared.validation[role] for role in phase.watched}
+                is_rewarded = phase.lessons[-1].objective.self_critic
+                samples = RewardedSamples(config.objective, rewards) if is_rewarded else None
+                validator = Validator(summarizer, rows, board, config.run, rewards.checker, samples)
+                selector = Selector(phase, start, folder.best(phase.name), validator, before)
+            trainer = PhaseTrainer(start, phase, self.cluster.strategy, self.traces.steps, rewards)
+            callbacks = None
+            if board and self.hooks.callbacks:
+                callbacks = Callbacks(
+                    self.hooks.callbacks, trainer.network, phase.name, phase.steps
+                )
+            watchers = (selector, board, forecast, callbacks)
+            PhaseLoop(phase, trainer, self.cluster, folder, lengths, *watchers).run(resumed)
+
+    def _start_of(
+        self, phase: Phase, previous: Phase | None, prepared: Prepared
+    ) -> tuple[TrainedModel, dict[str, Any]]:
+        """The model that `phase` starts from, and the facts of the best file that holds it."""
         start = prepared.start
         before: dict[str, Any] = {}
         if previous:
-            weights, before = arrays.load(folder.best(previous.name))
+            weights, before = arrays.load(self.folder.best(previous.name))
             start = dataclasses.replace(start, weights=weights)
         is_kept = start.latest in start.styles and "target" not in prepared.examples
         if phase.learns_offsets or is_kept:
@@ -184,29 +221,26 @@ def _run_phases(
             # A run's model has no target style until a phase has learned one.
             styles = {name: style for name, style in start.styles.items() if name != start.latest}
             start = dataclasses.replace(start, styles=styles)
-        selector = None
-        if board:
-            folder.best(FINAL).unlink(missing_ok=True)  # the run has been made longer
-            folder.record(phase.config.as_dict())
-            board.first_step = sum(each.steps for each in phases if each.number < phase.number)
-            summarizer = traces.summarizers.get(start, with_coverage=phase.name == "coverage")
-            rows = {role: prepared.validation[role] for role in phase.watched}
-            validator = Validator(summarizer, rows, board, phase.config.run)
-            selector = Selector(phase, start, folder.best(phase.name), validator, before)
-        trainer = PhaseTrainer(start, phase, cluster.strategy, traces.steps)
-        PhaseLoop(phase, trainer, cluster, folder, lengths, selector, board, forecast).run(resumed)
+        return start, before
 
 
-def _finish(finisher: Finisher, phases: list[Phase], report: bool, export: bool) -> Outcome:
+def _finish(
+    finisher: Finisher, phases: list[Phase], report: bool, export: bool, began: float
+) -> Outcome:
     folder, config, names = finisher.folder, finisher.fitter.config, [p.name for p in phases]
     final, exported = finisher.final(names), None
     folder.record(config.as_dict())
+    if config.run.method == "checker":  # it writes no summaries, so it has no export of its own
+        return Outcome(None, checker_report(finisher, final))
     if export:
         exported = exporter.holding(final, folder.path / "export") or exporter.export(
             finisher.fitter.pool.get(final, exact=True), folder.path / "export"
         )
         log.info("Exported %s", exported)
     warn_of_poor_results(finisher, phases)
-    if not report or config.run.report_split == "none":
-        return Outcome(exported, "")
-    return Outcome(exported, closing_report(finisher, names, final))
+    parts = []
+    if report and config.run.report_split != "none":
+        parts.append(closing_report(finisher, names, final))
+    if (report or export) and config.checking.is_on:
+        parts.append(honest_ending(finisher.fitter, final, time.perf_counter() - began))
+    return Outcome(exported, "\n\n".join(parts))

@@ -18,6 +18,8 @@ from tfsumm.training.phases import Phase
 log = logging.getLogger(__name__)
 
 KINDS = ("rouge1", "rouge2", "rougeLsum")
+# With --reward=support, what the whole range of that reward counts for beside each score.
+_SUPPORT_WORTH = {"rouge": 10.0, "loss": 1.0, "last": 0.0}
 
 # From weights and a step to the measures of each validation set that the phase watches.
 Validate = Callable[[Weights, int], dict[str, dict[str, float]]]
@@ -52,13 +54,21 @@ class Selector:
         self._starts_at_random = not before and not phase.config.run.init_from
         self._best = arrays.load_facts(path) if path.is_file() else {}
         self._source_at_start = (self._best or before).get("source_at_start")
+        self.measures: dict[str, dict[str, float]] = {}  # those of the last validation
+
+    @property
+    def kept(self) -> dict[str, float]:
+        """The step that is the best so far, and its ROUGE on each validation set."""
+        return {"step": self._best["step"], **self._best.get("kept", {})}
 
     def consider(self, weights: Weights, step: int) -> bool:
         """Keeps `weights` if they are the best so far. Returns whether patience has run out."""
         phase, schedule = self._phase, self._phase.config.schedule
         refuse_non_finite(weights)
-        measures = self._validate(weights, step)
+        self.measures = measures = self._validate(weights, step)
         scores = {role: selection_score(m, schedule.select_by) for role, m in measures.items()}
+        for role, own in measures.items():
+            scores[role] += _SUPPORT_WORTH[schedule.select_by] * own.get("support", 0.0)
         keeps_source = True
         if phase.interleaves:
             if self._source_at_start is None:
@@ -67,9 +77,14 @@ class Selector:
         score = float(np.mean([scores[role] for role in phase.judged_on]))
         # Random weights are no model, whatever they happen to score.
         has_model = self._best and (self._best["step"] or not self._starts_at_random)
-        is_best = not has_model or (keeps_source and score > self._best["score"])
+        is_best = (
+            not has_model
+            or schedule.select_by == "last"
+            or (keeps_source and score > self._best["score"])
+        )
         if is_best:
             self._best = {"score": score, "step": step, "source_at_start": self._source_at_start}
+            self._best["kept"] = {f"{k}/{r}": m[k] for r, m in measures.items() for k in KINDS}
             self._best["rouge"] = {r: selection_score(m, "rouge") for r, m in measures.items()}
             # Styles that nothing here validates stay as they were.
             kept = roles.earlier_styles(weights)
@@ -82,6 +97,7 @@ class Selector:
         shown = "; ".join(
             "{role} ROUGE {rouge1:.1f} / {rouge2:.1f} / {rougeLsum:.1f}, loss {loss:.3f}, "
             "length {length_ratio:.2f}".format(role=role, **own)
+            + (f", support {own['support']:.2f}" if "support" in own else "")
             for role, own in measures.items()
         )
         log.info("%s %d/%d: %s%s", phase.name, step, phase.steps, shown, remark)

@@ -1,27 +1,105 @@
 """Sequence-level distillation (Kim and Rush 2016): a teacher summarizes articles, once."""
 
 import dataclasses
-import json
+import functools
+import hashlib
 import logging
-import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Protocol
 
 from tfsumm import files
+from tfsumm.checking.checker import Checker
+from tfsumm.checking.opening import open_checker
+from tfsumm.data.journal import Journal
 from tfsumm.data.prepared import chunks
-from tfsumm.data.rows import Row, example_hash
+from tfsumm.data.rows import Row, article_hash, example_hash, with_prompt
 from tfsumm.decoding.summarizer import Summarizer
 from tfsumm.errors import UserError
+from tfsumm.evaluation.support import unsupported_in
+from tfsumm.options.training import GIVEN_TEACHER
 from tfsumm.progress import progress
 from tfsumm.storage.trained import TrainedModel
 
 log = logging.getLogger(__name__)
 
-_SAVE_EVERY = 128  # articles
+_ROWS_TOGETHER = 32  # a kill loses at most these
 
 
 def style_of(teacher: TrainedModel, wanted: str) -> str:
     return wanted if wanted in teacher.styles else teacher.style_named(None)
+
+
+class Teacher(Protocol):
+    name: str  # it changes with anything that `judged` depends on
+
+    def key(self, row: Row) -> int: ...
+
+    def judged(self, rows: list[Row]) -> Iterable[tuple[str, bool]]:
+        """Each row's summary, and whether it is fit to be learned."""
+
+
+class ModelTeacher:
+    key = staticmethod(example_hash)
+
+    def __init__(
+        self, model: TrainedModel, style: str, checker: str = "", filters: bool = True
+    ) -> None:
+        self._model, self._style, self._checker, self._filters = (
+            model,
+            style_of(model, style),
+            checker,
+            filters,
+        )
+        self.name = (
+            f"{model.fingerprint()[:16]}-{self._style}{_tag(checker)}{'' if filters else '-all'}"
+        )
+
+    @functools.cached_property
+    def _summarizer(self) -> Summarizer:
+        return Summarizer(self._model, checker=open_checker(self._checker, self._model))
+
+    def judged(self, rows: list[Row]) -> Iterator[tuple[str, bool]]:
+        # A teacher with no prompt of its own takes the student's as an instruction.
+        if self._model.styles[self._style].prompt:
+            rows = [dataclasses.replace(row, prompt=None) for row in rows]
+        for found in self._summarizer.summarize(rows, self._style):
+            is_faulty = found.unsupported or found.cut or found.doubtful
+            yield found.text, not (self._filters and is_faulty)
+
+
+class GivenTeacher:
+    """Stands for whatever wrote the summaries that the articles have already."""
+
+    def __init__(self, checker: str) -> None:
+        self._checker_name, self.name = checker, f"{GIVEN_TEACHER}{_tag(checker)}"
+
+    def key(self, row: Row) -> int:
+        return article_hash(with_prompt(row) + row.summary)
+
+    @functools.cached_property
+    def _checker(self) -> Checker | None:
+        return open_checker(self._checker_name)
+
+    def judged(self, rows: list[Row]) -> Iterator[tuple[str, bool]]:
+        sources, texts = list(map(with_prompt, rows)), [row.summary for row in rows]
+        # One that is ruled out already need not be checked.
+        kept = [
+            "" if words else text
+            for text, words in zip(texts, unsupported_in(sources, texts), strict=True)
+        ]
+        if not self._checker:
+            return zip(texts, map(bool, kept), strict=True)
+        verdicts = self._checker.check(zip(sources, kept, strict=True))
+        return zip(texts, (each.is_supported for each in verdicts), strict=True)
+
+
+def _tag(checker: str) -> str:
+    return (
+        ""
+        if checker in ("", "none")
+        else f"-{hashlib.sha256(files.encoded(checker)).hexdigest()[:8]}"
+    )
 
 
 class TaughtRows:
@@ -29,73 +107,48 @@ class TaughtRows:
 
     def __init__(
         self,
-        teacher: TrainedModel,
-        style: str,
+        teacher: Teacher,
         articles: Callable[[], Iterable[Row]],
         folder: Path,
         allowed: int = files.EVERYONE,
     ) -> None:
-        self._articles, self._allowed, style = articles, allowed, style_of(teacher, style)
-        self._path = folder / f"teacher-{teacher.fingerprint()[:16]}-{style}.jsonl"
-        self._summaries = _read(self._path)  # by article; empty where it is not to be taught
-        keys = [example_hash(row) for row in articles()]
-        if not keys:
-            raise UserError(
-                "--teacher_input holds no article but the target's own, and held-out ones"
-            )
-        if done := sum(key in self._summaries for key in keys):
-            log.info("The teacher has summarized %d of %d articles already", done, len(keys))
-        if done < len(keys):
-            self._summarize(teacher, style, done, len(keys))
+        self._teacher, self._articles = teacher, articles
+        with Journal(folder / f"teacher-{teacher.name}.jsonl", allowed) as journal:
+            # By article; empty where it is not to be taught.
+            self._summaries = {
+                e["article_hash"]: e["summary"] * e["taught"] for e in journal.entries()
+            }
+            keys = list(map(teacher.key, articles()))
+            if done := sum(key in self._summaries for key in keys):
+                log.info("The teacher has summarized %d of %d articles already", done, len(keys))
+            self._summarize(journal, done, len(keys))
         taught = sum(bool(self._summary(key)) for key in keys)
-        faults = "are cut off, or have a name or a number that their article lacks"
+        faults = "are cut off, or say something that their article does not support"
         if not taught:
             raise UserError(f"Nothing to teach: all of the teacher's summaries {faults}")
-        log.info(
-            "Teaching %d of the teacher's summaries; %d %s", taught, len(keys) - taught, faults
-        )
+        if taught < len(keys):
+            log.info(
+                "Teaching %d of the teacher's summaries; %d %s", taught, len(keys) - taught, faults
+            )
 
     def __iter__(self) -> Iterator[Row]:
         for row in self._articles():
-            if summary := self._summary(example_hash(row)):
+            if summary := self._summary(self._teacher.key(row)):
                 yield Row(row.id, row.article, (summary,), prompt=row.prompt)
 
     def _summary(self, key: int) -> str:
         if key not in self._summaries:
-            raise UserError("--teacher_input changed while it was being read; train again")
+            raise UserError("The articles changed while they were being read; train again")
         return self._summaries[key]
 
-    def _summarize(self, teacher: TrainedModel, style: str, done: int, total: int) -> None:
-        summarizer, has_prompt = Summarizer(teacher), bool(teacher.styles[style].prompt)
-        left = (row for row in self._articles() if example_hash(row) not in self._summaries)
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        with (
-            self._path.open("ab") as file,
-            progress(None, "teacher", total=total, initial=done) as bar,
-        ):
-            files.restrict(self._path, self._allowed)
-            for chunk in chunks(left, _SAVE_EVERY):
-                # A teacher with no prompt of its own takes the student's as an instruction.
-                asked = [dataclasses.replace(r, prompt=None) if has_prompt else r for r in chunk]
-                for row, found in zip(chunk, summarizer.summarize(asked, style), strict=True):
-                    key, sound = example_hash(row), not (found.unsupported or found.cut)
-                    self._summaries[key] = found.text if sound else ""
-                    entry = {"article_hash": key, "summary": found.text, "taught": sound}
-                    file.write(json.dumps(entry, ensure_ascii=False).encode() + b"\n")
-                file.flush()
-                os.fsync(file.fileno())
+    def _summarize(self, journal: Journal, done: int, total: int) -> None:
+        teacher = self._teacher
+        left = (row for row in self._articles() if teacher.key(row) not in self._summaries)
+        with progress(None, "teacher", total=total, initial=done) as bar:
+            for chunk in chunks(left, _ROWS_TOGETHER):
+                for row, (text, is_fit) in zip(chunk, teacher.judged(chunk), strict=True):
+                    self._summaries[teacher.key(row)] = text if is_fit else ""
+                    journal.append(
+                        {"article_hash": teacher.key(row), "summary": text, "taught": is_fit}
+                    )
                 bar.update(len(chunk))
-
-
-def _read(path: Path) -> dict[int, str]:
-    """What a kill left half written is dropped."""
-    summaries, whole = {}, 0
-    if path.is_file():
-        with path.open("r+b") as file:
-            for line in file:
-                if not line.endswith(b"}\n") or b"\0" in line:
-                    break
-                entry, whole = json.loads(line), whole + len(line)
-                summaries[entry["article_hash"]] = entry["summary"] if entry["taught"] else ""
-            file.truncate(whole)
-    return summaries

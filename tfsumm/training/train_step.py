@@ -1,6 +1,7 @@
 """The training step: every corpus's gradient, summed over replicas, clipped, then applied."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -43,6 +44,7 @@ class Controls(NamedTuple):
     loss_weights: tuple[LossWeights, ...]
     habits: tuple[CorpusHabits, ...]
     stop: tf.Tensor  # 1.0 on a worker that was told to stop
+    judged: tuple[Any, ...] = ()  # for each objective, a `Judged` if a reward reads texts
 
 
 class TrainStep:
@@ -61,6 +63,7 @@ class TrainStep:
         with strategy.scope():
             self.optimizer = Optimizer(self._learned, shape.rule)
         self._traced: Any = None
+        self._traced_sampling: Any = None
 
     def start_from(self, weights: Weights) -> None:
         self.network.assign_weights(weights)
@@ -69,9 +72,42 @@ class TrainStep:
     def __call__(self, inputs: Any, spec: Any, controls: Controls) -> dict[str, float]:
         """Takes a step on distributed `inputs`, whose structure is `spec`."""
         if self._traced is None:
-            own = tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), controls)
-            self._traced = tf.function(self._on_replicas, [spec, own], autograph=False)
+            self._traced = _traced(self._on_replicas, spec, controls)
         return {name: float(value) for name, value in self._traced(inputs, controls).items()}
+
+    def sample(self, inputs: Any, spec: Any, controls: Controls) -> list[dict[int, Any]]:
+        """For each of this worker's shards, by objective: its rows' places, and their rollouts."""
+        if self._traced_sampling is None:
+            self._traced_sampling = _traced(self._sample_on_replicas, spec, controls)
+        return list(itertools.chain(*self._traced_sampling(inputs, controls)))
+
+    def _sample_on_replicas(self, inputs: Any, controls: Controls) -> Any:
+        def sample(parts: Sequence[Sequence[Batch]], controls: Controls) -> Any:
+            return [
+                {
+                    n: (
+                        batch.row,
+                        objective.sample(
+                            self.network, batch, controls.habits[n], self._noise(batch, n, controls)
+                        ),
+                    )
+                    for n, (objective, batch) in enumerate(
+                        zip(self._shape.objectives, batches, strict=True)
+                    )
+                    if objective.reads_texts
+                }
+                for batches in parts
+            ]
+
+        return self._strategy.experimental_local_results(
+            self._strategy.run(sample, args=(inputs, controls))
+        )
+
+    def _noise(self, batch: Batch, index: int, controls: Controls) -> Noise:
+        shape, options = self._shape, self._shape.blueprint.options
+        longest = max(options.max_enc_steps, options.max_dec_steps)
+        rates = (shape.dropout, shape.word_dropout)
+        return Noise(controls.seeds[index], batch.row, shape.batch_size, longest, *rates)
 
     def _on_replicas(self, inputs: Any, controls: Controls) -> Measures:
         measures = self._strategy.run(self._replica_step, args=(inputs, controls))
@@ -105,20 +141,29 @@ class TrainStep:
         return {**measures, "gradient_norm": norm}
 
     def _gradients(self, batches: Sequence[Batch], controls: Controls) -> tuple[Any, Measures]:
-        shape, options = self._shape, self._shape.blueprint.options
-        longest = max(options.max_enc_steps, options.max_dec_steps)
         measures: Measures = {"loss": tf.constant(0.0)}
         with tf.GradientTape() as tape:
-            for index, (objective, batch) in enumerate(zip(shape.objectives, batches, strict=True)):
-                rates = (shape.dropout, shape.word_dropout)
-                noise = Noise(controls.seeds[index], batch.row, shape.batch_size, longest, *rates)
+            for index, (objective, batch) in enumerate(
+                zip(self._shape.objectives, batches, strict=True)
+            ):
                 schedule = (controls.loss_weights[index], controls.habits[index])
-                loss, own = objective.loss(self.network, self._codec, batch, *schedule, noise, tape)
+                noise, judged = (
+                    self._noise(batch, index, controls),
+                    controls.judged[index : index + 1],
+                )
+                loss, own = objective.loss(
+                    self.network, self._codec, batch, *schedule, noise, tape, *judged
+                )
                 measures["loss"] += loss
                 measures |= {f"{name}/{objective.name}": value for name, value in own.items()}
         gradients = tape.gradient(measures["loss"], self._learned)
         # Dense, because a sparse gradient with a repeated id has the wrong norm and square.
         return {name: tf.convert_to_tensor(g) for name, g in gradients.items()}, measures
+
+
+def _traced(function: Callable, spec: Any, controls: Controls) -> Any:
+    own = tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), controls)
+    return tf.function(function, [spec, own], autograph=False)
 
 
 class TrainStepPool:

@@ -1,5 +1,6 @@
 """A phase's trainer: it gives the traced step its batches and its schedule."""
 
+import itertools
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -8,15 +9,19 @@ import numpy as np
 import tensorflow as tf
 
 from tfsumm.data.batches import distribute
+from tfsumm.decoding.rollouts import as_texts
 from tfsumm.model import networks, roles
 from tfsumm.model.arithmetic import Arithmetic
 from tfsumm.model.roles import Weights
+from tfsumm.model.seam.network import Network
 from tfsumm.storage.trained import TrainedModel
+from tfsumm.text.vocabulary import PAD
 from tfsumm.training.cluster import has_bfloat16
-from tfsumm.training.objective import CorpusHabits, LossWeights
+from tfsumm.training.objective import CorpusHabits, Judged, LossWeights
 from tfsumm.training.optimizer import Rates, UpdateRule
 from tfsumm.training.phases import Lesson, Phase
 from tfsumm.training.reward import common_words
+from tfsumm.training.text_rewards import TextRewards
 from tfsumm.training.train_step import Controls, StepShape, TrainStepPool
 
 _STRETCH_ROWS = 2**15  # rows that are put in order, read and held at a time
@@ -31,13 +36,18 @@ class PhaseTrainer:
         phase: Phase,
         strategy: tf.distribute.Strategy,
         pool: TrainStepPool | None = None,
+        rewards: TextRewards | None = None,
     ) -> None:
-        self._phase, self._strategy = phase, strategy
+        self._start, self._phase, self._strategy, self._rewards = start, phase, strategy, rewards
         shape = _step_shape(start, phase, "GPU" in strategy.extended.worker_devices[0])
         self._step = (pool or TrainStepPool()).get(shape, start.weights, strategy)
         self._habits = tuple(_habits(lesson, start, phase) for lesson in phase.lessons)
         self._inputs: Any = None
         self._steps_left = range(0)  # those that `_inputs` still holds
+
+    @property
+    def network(self) -> Network:
+        return self._step.network
 
     def weights(self) -> Weights:
         variables = self._step.network.named_variables() | self._step.optimizer.averages
@@ -62,8 +72,45 @@ class PhaseTrainer:
             self._inputs = distribute(orders, self._steps_left, self._strategy, parts)
         batches, self._steps_left = next(self._inputs), self._steps_left[1:]
         waited = time.perf_counter() - began
-        measures = self._step(batches, self._inputs.element_spec, self._controls(step, stop))
-        return {**measures, "waited": waited}
+        inputs, controls = (batches, self._inputs.element_spec), self._controls(step, stop)
+        measures: dict[str, float] = {}
+        if any(lesson.objective.reads_texts for lesson in phase.lessons):
+            shards, judged = self._step.sample(*inputs, controls), []
+            for index, lesson in enumerate(phase.lessons):
+                own = [shard[index] for shard in shards if index in shard]
+                rewards, means = self._judged(lesson, step, own) if own else ((), {})
+                judged.append(rewards)
+                measures |= means
+            controls = controls._replace(judged=tuple(judged))
+        return {**self._step(*inputs, controls), **measures, "waited": waited}
+
+    def _judged(
+        self, lesson: Lesson, step: int, shards: list[Any]
+    ) -> tuple[Judged, dict[str, float]]:
+        """The `shards`' rollouts with their rewards, and each reward's mean over the samples."""
+        assert self._rewards
+        config, order, (role,) = self._phase.config, lesson.order, lesson.objective.roles
+        shape = (order.batch_size, 1 + config.objective.rl_samples)
+        ids = np.full((*shape, self._start.options.max_dec_steps), PAD, np.int32)
+        lengths, total = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
+        for places, rollouts in shards:
+            ids[places, :, : rollouts.ids.shape[2]], lengths[places] = rollouts
+        own = np.flatnonzero(lengths[:, 0])  # other workers judge the other rows
+        rows = list(order.corpora[0].rows(order.examples_in(range(step, step + 1))[0, own]))
+        style, codec = (
+            self._start.styles[config.run.style_name(role)],
+            networks.codec_for(self._start.blueprint),
+        )
+        texts = as_texts(codec, rows, style, tf.constant(ids[own, :, : lengths.max()]), often=True)
+        each_row = [row for row in rows for _ in range(shape[1])]
+        means = {}
+        for name, values in self._rewards(
+            each_row, list(itertools.chain(*texts)), role != "unlabelled"
+        ).items():
+            values = values.reshape(len(rows), -1)
+            total[own] += config.objective.reward_shares[name] * values
+            means[f"reward_{name.rpartition(':')[2]}/{role}"] = float(values[:, 1:].mean())
+        return Judged(ids, lengths, total), means
 
     def _variables(self) -> dict[str, tf.Variable]:
         return self._step.network.named_variables() | self._step.optimizer.named_variables()

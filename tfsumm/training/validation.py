@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tfsumm.checking.checker import Checker
 from tfsumm.data.rows import Row
 from tfsumm.decoding.summarizer import Decoded, Summarizer
 from tfsumm.evaluation import metrics, scoring
@@ -15,7 +16,9 @@ from tfsumm.model.roles import Weights
 from tfsumm.options.training import RunOptions
 from tfsumm.storage.trained import Style
 from tfsumm.training.board import Board
+from tfsumm.training.rewarded_samples import RewardedSamples
 from tfsumm.training.selection import KINDS, selection_score
+from tfsumm.training.text_rewards import support_reward
 
 _LENGTH_RATIOS = (0.8, 1.2)
 _MOST_CUT = 0.03
@@ -35,6 +38,8 @@ class Validator:
     rows: dict[str, list[Row]]  # by role
     board: Board
     run: RunOptions
+    checker: Checker | None = None  # that of --reward=support
+    samples: RewardedSamples | None = None
 
     @functools.cached_property
     def _leads(self) -> dict[str, dict[str, Any]]:
@@ -47,6 +52,11 @@ class Validator:
             style = self.run.style_name(role)
             result = validate(summarizer, rows, style)
             measures[role] = result.measures | {"loss": _loss(summarizer, rows, style)}
+            if self.checker:
+                texts = [summary.text for summary in result.summaries]
+                measures[role]["support"] = float(support_reward(self.checker, rows, texts).mean())
+            if self.samples:
+                self.board.rewarded(step, role, rows[0], self.samples(summarizer, rows[0], style))
             self.board.scalars(
                 step, {f"validation_{k}/{role}": v for k, v in measures[role].items()}
             )

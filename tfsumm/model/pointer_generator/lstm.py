@@ -82,11 +82,11 @@ _COMPILED = compiled(_recur), compiled(_recur_backward)
 
 def run(inputs: tf.Tensor, weights: Weights, arithmetic: Arithmetic) -> tuple[tf.Tensor, tf.Tensor]:
     """Inputs [steps, batch, width] -> cells and hidden states [steps, batch, H], from zero."""
-    if arithmetic.forward_only:
+    if arithmetic.forward_only and arithmetic.fuses:
         return _run_fused(inputs, weights)
     forward, backward = _COMPILED if arithmetic.jit else (_recur, _recur_backward)
 
-    @tf.custom_gradient
+    @arithmetic.custom_gradient
     def differentiable(projected: tf.Tensor, recurrent: tf.Tensor) -> tuple[Any, Any]:
         gates, cells, hiddens = forward(projected, recurrent)
 
@@ -102,7 +102,10 @@ def run(inputs: tf.Tensor, weights: Weights, arithmetic: Arithmetic) -> tuple[tf
 
 
 def _run_fused(inputs: tf.Tensor, weights: Weights) -> tuple[tf.Tensor, tf.Tensor]:
-    """TensorFlow's one op for the whole loop. On one article, a loop takes twice as long."""
+    """TensorFlow's one op for the whole loop. On one article, a loop takes twice as long.
+
+    The gradient that TensorFlow gives for it is not that of this use.
+    """
     width = weights.recurrent_kernel.shape[0]
     start, no_peephole = tf.zeros([tf.shape(inputs)[1], width]), tf.zeros([width])
     done = tf.raw_ops.BlockLSTMV2(

@@ -64,7 +64,7 @@ def weighted_likelihood(
       targets: [tokens] ids within the vocabulary. The other arguments have this shape too.
 
     Returns:
-      The sum, and each token's log p, through which no gradient flows.
+      The sum, and each token's log p.
     """
     count = tf.shape(targets)[0]
     chunks = tf.maximum(-(-count // max(1, _CHUNK_ELEMENTS // bias.shape[0])), 1)
@@ -116,4 +116,5 @@ def weighted_likelihood(
         return (tf.reduce_sum(weights * log_probs), log_probs), gradient
 
     total, log_probs = differentiable(readout, kernel, bias, log_generate, log_copied)
-    return total, tf.stop_gradient(log_probs)
+    # With no written gradient, ordinary differentiation reaches each token's log p too.
+    return total, log_probs if arithmetic.forward_only else tf.stop_gradient(log_probs)

@@ -125,7 +125,7 @@ class T5Family(TransformerFamily):
 
 class MT5Family(T5Family):
     model_type, title = "mt5", "an mT5"
-    refused_flags = TransformerFamily.refused_flags
+    refused_flags, is_multilingual = TransformerFamily.refused_flags, True
     # It was trained on no task, so it knows no prefix.
     _architecture, _usual_activation, _usual_prefix = (
         "MT5ForConditionalGeneration",

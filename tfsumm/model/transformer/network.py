@@ -47,9 +47,9 @@ def _frozen_weights(pretrained: Pretrained) -> dict[str, keras.Variable]:
     }
 
 
-@functools.lru_cache(maxsize=1)
+@functools.lru_cache(maxsize=2)
 def _shared_frozen_weights(pretrained: Pretrained) -> dict[str, keras.Variable]:
-    """Training, validation and the export each have a network, and one copy of these is enough."""
+    """Training, validation, the export and a checker each have a network, and can share these."""
     with ThreadPoolExecutor(1) as thread:  # a strategy's scope holds for its own thread alone
         return thread.submit(_frozen_weights, pretrained).result()
 

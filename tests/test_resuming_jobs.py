@@ -1,0 +1,71 @@
+"""A `summarize` job that is stopped goes on, and mixes nothing."""
+
+import contextlib
+import random
+
+import openpyxl
+import pytest
+
+from tests import support
+from tfsumm.data.journal import Journal
+from tfsumm.jobs.summarizing import SummarizeJob
+
+MODEL = support.RELEASED / "run"
+
+
+@pytest.fixture
+def job(tmp_path, monkeypatch):
+    """Runs the job, stopping it after that many batches. Returns the rows that it summarized."""
+    rows, work = (
+        support.write_rows(tmp_path / "in.jsonl", support.stories(90, seed=31)),
+        SummarizeJob._work,
+    )
+
+    def run(output, batches=999, status=0, **options):
+        asked = []
+
+        def counted(self, rows):
+            if len(asked) == batches:
+                raise KeyboardInterrupt
+            asked.append(len(rows))
+            return work(self, rows)
+
+        monkeypatch.setattr(SummarizeJob, "_work", counted)
+        given = {"model": MODEL, "input": rows, "output": tmp_path / output, "batch_size": 4}
+        done = support.run_here("summarize", status=status, **given | options)
+        return sum(asked), done.stderr
+
+    return run
+
+
+@pytest.mark.parametrize("kind", ["jsonl", "csv", "parquet", "xlsx"])
+def test_it_ends_with_the_file_of_an_unbroken_run_and_repeats_no_work(job, kind, tmp_path):
+    job(f"whole.{kind}")
+    dice, journal = random.Random(kind), tmp_path / f".out.{kind}.journal"
+    done = sum(job(f"out.{kind}", dice.randint(2, 7), status=130)[0] for _ in range(3))
+    journal.write_bytes(journal.read_bytes()[:-7])  # a kill came within a line
+    assert done + job(f"out.{kind}")[0] in (92, 94) and not list(tmp_path.glob(".*"))
+
+    def read(path):
+        return (
+            list(openpyxl.load_workbook(path).active.values)
+            if kind == "xlsx"
+            else path.read_bytes()
+        )
+
+    assert read(tmp_path / f"out.{kind}") == read(tmp_path / f"whole.{kind}")
+
+
+def test_another_input_flag_or_job_is_refused_and_the_work_is_kept(job, tmp_path):
+    job("out.csv", 2, status=130)
+    other = support.write_rows(tmp_path / "other.jsonl", support.stories(90, seed=32))
+    for options, cause in (
+        ({"input": other}, "the input"),
+        ({"style": "source"}, "--style"),
+        ({"min_dec_steps": 5}, "the model"),
+    ):
+        assert f"this output, and {cause}" in job("out.csv", status=2, **options)[1]
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(Journal(tmp_path / ".out.csv.journal"))
+        assert "Another job is writing" in job("out.csv", status=2)[1]
+    assert job("out.csv")[0] == 82

@@ -1,0 +1,181 @@
+"""Asking a pre-trained network whether each claim's evidence supports it. In graph."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from tfsumm.checking import evidence
+from tfsumm.data.prepared import chunks
+from tfsumm.data.rows import warn_once
+from tfsumm.errors import UserError
+from tfsumm.model import families, networks
+from tfsumm.model.arithmetic import Arithmetic
+from tfsumm.storage.trained import TrainedModel
+from tfsumm.text.casing import CASINGS
+from tfsumm.text.encoding import padded, prompted
+from tfsumm.text.tracing import traced
+
+THRESHOLD = 0.5  # a claim with less support is doubtful
+PROMPT = "Text:"  # it takes the place of the checkpoint's own prefix, which asks for a summary
+YES, NO = "Yes", "No"
+# The log-odds of support, from the network's own and from `Cases.overlap`. benchmarks/support.py
+# fitted these.
+_NETWORK_WEIGHT, _OVERLAP_WEIGHTS, _BIAS = 0.59, (0.51, -1.15), -0.39
+_MOST_PIECES = 4000  # more than any question has, so its end is never cut off
+_QUESTIONS_TOGETHER, ROWS_TOGETHER = 2, 8
+_PROBE = evidence.question("The bridge opened on Monday.", "The bridge opened.")
+_LEAST_ANSWERING = 0.2  # the probability of Yes or No, below which a network is no checker
+
+
+class Answers(NamedTuple):
+    """What the network has been asked already. Both are [questions]."""
+
+    questions: tf.Tensor
+    log_odds: tf.Tensor
+
+    @classmethod
+    def none(cls) -> "Answers":
+        return cls(tf.zeros([0], tf.string), tf.zeros([0]))
+
+
+class Verdicts(NamedTuple):
+    support: tf.Tensor  # [batch]; that of the weakest claim, or 0 if there is no claim
+    doubtful: tf.Tensor  # [batch]; the claims under the threshold, one a line
+    claims: tf.Tensor  # [batch, most claims]; padded with ""
+    evidence: tf.Tensor  # the same
+    supports: tf.Tensor  # the same; padded with 1
+
+
+@dataclass(frozen=True)
+class Sentence:
+    text: str
+    support: float
+    evidence: str
+
+
+@dataclass(frozen=True)
+class Checked:
+    support: float
+    sentences: list[Sentence]
+
+    @property
+    def doubtful(self) -> list[str]:
+        return [each.text for each in self.sentences if each.support < THRESHOLD]
+
+    @property
+    def evidence(self) -> list[str]:
+        """That of each doubtful sentence."""
+        return [each.evidence for each in self.sentences if each.support < THRESHOLD]
+
+    @property
+    def is_supported(self) -> bool:
+        return self.support >= THRESHOLD
+
+
+def support_of(log_odds: tf.Tensor, overlap: tf.Tensor) -> tf.Tensor:
+    """[claims]. Overlap catches other faults than the network does."""
+    from_overlap = tf.reduce_sum(overlap * _OVERLAP_WEIGHTS, axis=1)
+    return tf.sigmoid(_NETWORK_WEIGHT * log_odds + from_overlap + _BIAS)
+
+
+def as_checked(verdicts: Verdicts) -> list[Checked]:
+    support, _, *columns = (part.numpy().tolist() for part in verdicts)
+    return [
+        Checked(
+            own, [Sentence(c.decode(), s, e.decode()) for c, e, s in zip(*parts, strict=True) if c]
+        )
+        for own, *parts in zip(support, *columns, strict=True)
+    ]
+
+
+class Checker:
+    def __init__(self, name: str, trained: TrainedModel) -> None:
+        if not trained.family.is_pretrained:
+            raise UserError(f"--checker={name}: {trained.family.title} cannot check summaries")
+        self.name, self.trained, self._has_seen_language = name, trained, False
+        most = min(_MOST_PIECES, trained.family.most_tokens(trained.blueprint))
+        options = dataclasses.replace(trained.options, max_enc_steps=most)
+        blueprint = dataclasses.replace(trained.blueprint, options=options)
+        self.codec = networks.codec_for(blueprint)
+        self.network = networks.network_for(
+            blueprint, trained.weights, Arithmetic(forward_only=True)
+        )
+        answers, casing = tf.constant([YES, NO]), tf.fill([2], CASINGS.index("sentence"))
+        ids, _, lengths = self.codec.summaries(answers, *self.codec.articles(answers), casing)
+        # Each answer's ids without STOP, and which of them are real: [2, steps].
+        self._answers = (
+            ids[:, :-1].numpy(),
+            tf.sequence_mask(lengths - 1, dtype=tf.float32).numpy(),
+        )
+        texts = tf.TensorSpec([None], tf.string)
+        self._ask, self._find = traced(self._log_probs, texts), evidence.finder()
+        # From documents [batch], summaries [batch] and `Answers`, to `Verdicts` and more `Answers`.
+        self.verdicts = traced(self._verdicts, texts, texts, Answers(texts, tf.TensorSpec([None])))
+        if tf.reduce_sum(tf.exp(self._ask(tf.constant([_PROBE])))) < _LEAST_ANSWERING:
+            raise UserError(
+                f"--checker={name} does not answer Yes or No, so it cannot check summaries; "
+                f"give one such as {families.BEST_CHECKER}, or a run of checker.cfg"
+            )
+
+    def check(self, pairs: Iterable[tuple[str, str]]) -> Iterator[Checked]:
+        """A verdict on each (document, summary), in order."""
+        for chunk in chunks(pairs, ROWS_TOGETHER):
+            self.warn_of_language([document for document, _ in chunk])
+            texts = map(tf.constant, zip(*chunk, strict=True))
+            yield from as_checked(self.verdicts(*texts, Answers.none())[0])
+
+    def warn_of_language(self, documents: list[str]) -> None:
+        if not self._has_seen_language and not self.codec.fits_language(documents):
+            warn_once(f"{self.name} was not made for this language; do not rely on its verdicts")
+        self._has_seen_language = True
+
+    def _verdicts(
+        self, documents: tf.Tensor, summaries: tf.Tensor, known: Answers
+    ) -> tuple[Verdicts, Answers]:
+        cases = self._find(documents, summaries)
+        questions, numbers = tf.unique(tf.concat([known.questions, cases.questions], 0))
+        count = tf.size(known.questions)
+        answers = Answers(
+            questions, tf.concat([known.log_odds, self.log_odds(questions[count:])], 0)
+        )
+        supports = support_of(tf.gather(answers.log_odds, numbers[count:]), cases.overlap)
+
+        rows = tf.RaggedTensor.from_value_rowids(
+            supports, cases.owners, tf.size(summaries), validate=False
+        )
+        claims, found = (padded(rows, texts, "") for texts in (cases.claims, cases.evidence))
+        supports = padded(rows, supports, 1.0)
+        support = tf.where(rows.row_lengths() > 0, tf.reduce_min(supports, axis=1), 0.0)
+        lines = tf.strings.reduce_join(tf.where(supports < THRESHOLD, claims + "\n", ""), axis=1)
+        return Verdicts(support, tf.strings.strip(lines), claims, found, supports), answers
+
+    def log_odds(self, questions: tf.Tensor) -> tf.Tensor:
+        """[questions]: that of Yes against No. A few of like length are read at a time."""
+        count = tf.size(questions)
+        order = tf.math.top_k(tf.strings.length(questions), count).indices
+
+        def ask_next(found: tf.Tensor) -> Any:
+            rows = order[tf.size(found) : tf.size(found) + _QUESTIONS_TOGETHER]
+            log_probs = self._ask(tf.gather(questions, rows))
+            return (tf.concat([found, log_probs[:, 0] - log_probs[:, 1]], 0),)
+
+        (found,) = tf.while_loop(
+            lambda found: tf.size(found) < count,
+            ask_next,
+            (tf.zeros([0]),),
+            (tf.TensorShape([None]),),
+            parallel_iterations=1,
+        )
+        return tf.gather(found, tf.math.invert_permutation(order))
+
+    def _log_probs(self, questions: tf.Tensor) -> tf.Tensor:
+        """[questions, 2]: those of an answer that starts with Yes, and with No."""
+        count = tf.size(questions)
+        text, reading = prompted(questions, tf.fill([count], PROMPT), tf.fill([count], False))
+        articles, _ = self.codec.articles(text, reading)
+        ids, weights = (tf.repeat(part[None], count, 0) for part in self._answers)
+        styled = self.network.in_style(self.trained.known_as(self.trained.style_named(None)))
+        return tf.reduce_sum(styled.force(styled.encode(articles), ids, weights).log_probs, axis=2)

@@ -1,0 +1,56 @@
+"""Which checker a command uses, and opening it."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from tfsumm.errors import UserError
+from tfsumm.model import families
+from tfsumm.options.checking import CheckerOptions
+from tfsumm.storage import hub, opening
+from tfsumm.storage.trained import Style, TrainedModel
+
+if TYPE_CHECKING:
+    from tfsumm.checking.checker import Checker
+
+_ANY_STYLE = Style("sentence", 0, 0, 0.0)
+# The checker that was opened last. A run may use it in several places, and a trace is never freed.
+_opened: dict[tuple[str, str], "Checker"] = {}
+
+
+def name_for(given: Mapping[str, Any], model: str = "") -> str:
+    """--checker, or else the one that the run in `model` stores, or else `none`."""
+    folder = opening.run_of(model)
+    stored = folder.read_record()["options"] if model and folder.has_begun else None
+    return CheckerOptions.pick(given).checker or (stored or {}).get("checker") or "none"
+
+
+def checkpoint_name(name: str) -> str:
+    return families.BEST_CHECKER if name == "default" else name
+
+
+def open_checker(name: str, beside: TrainedModel | None = None) -> "Checker | None":
+    """If it is the checkpoint of the model that it is used `beside`, it needs no download."""
+    if name in ("", "none"):
+        return None
+    name = checkpoint_name(name)
+    if beside and beside.pretrained and beside.pretrained.name == name:
+        model = dataclasses.replace(beside, weights={}, styles={"source": _ANY_STYLE})
+    else:
+        model = _load(name)
+    key = (name, model.fingerprint())
+    if key not in _opened:
+        from tfsumm.checking.checker import Checker
+
+        _opened.clear()
+        _opened[key] = Checker(name, model)
+    return _opened[key]
+
+
+def _load(name: str) -> TrainedModel:
+    try:
+        return opening.load_model(name)
+    except hub.Offline as error:
+        raise hub.Offline(f"The checker {error}, or pass --checker=none") from None
+    except UserError as error:
+        raise UserError(f"--checker: {error}") from None

@@ -1,0 +1,61 @@
+"""A file of results that only grows, so that work which is killed can go on where it was."""
+
+import fcntl
+import json
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Self
+
+from tfsumm import files
+
+_SYNC_SECONDS = 10  # a killed process loses nothing that was appended, and a power cut this much
+
+
+class Busy(Exception):
+    """Another process has the journal open."""
+
+
+class Journal:
+    """One line of JSON for each entry. Read all of `entries` before the first `append`."""
+
+    def __init__(self, path: Path, allowed: int = files.EVERYONE) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self.path, self._synced = path, time.monotonic()
+        self._file = path.open("a+b")
+        try:
+            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if not os.fstat(self._file.fileno()).st_nlink:  # its owner has just finished with it
+                raise BlockingIOError
+        except BlockingIOError:
+            self._file.close()
+            raise Busy from None
+        files.restrict(path, allowed)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+    def entries(self) -> Iterator[Any]:
+        """What a kill left half written is dropped."""
+        whole = 0
+        self._file.seek(0)
+        for line in self._file:
+            if not line.endswith(b"\n") or b"\0" in line:
+                break
+            whole += len(line)
+            yield json.loads(line)
+        self._file.truncate(whole)
+
+    def append(self, entry: Any) -> None:
+        self._file.write(files.encoded(json.dumps(entry, ensure_ascii=False) + "\n"))
+        self._file.flush()
+        if time.monotonic() - self._synced > _SYNC_SECONDS:
+            os.fsync(self._file.fileno())
+            self._synced = time.monotonic()
+
+    def clear(self) -> None:
+        self._file.truncate(0)

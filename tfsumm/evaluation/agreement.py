@@ -1,0 +1,45 @@
+"""How well a checker's `support` agrees with people's verdicts."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+_THRESHOLDS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+
+
+def auc(values: np.ndarray, truth: np.ndarray) -> float:
+    """The chance that a true row has a higher value than a false one."""
+    wins = stats.mannwhitneyu(values[truth], values[~truth], method="asymptotic").statistic
+    return float(wins / truth.sum() / (~truth).sum())
+
+
+def balanced_accuracy(passed: np.ndarray, truth: np.ndarray) -> float:
+    return float(passed[truth].mean() + (~passed[~truth]).mean()) / 2
+
+
+def share_interval(count: int, total: int) -> list[float]:
+    """Wilson's 95% interval."""
+    return list(map(float, stats.binomtest(count, total).proportion_ci(method="wilson")))
+
+
+def agreement(support: Sequence[float], verdicts: Sequence[bool], usual: float) -> dict[str, Any]:
+    """`auc` and `balanced_accuracy` are None unless there are verdicts of both kinds."""
+    values, truth = np.array(support), np.array(verdicts)
+    has_both, thresholds = truth.any() and not truth.all(), []
+    for threshold in _THRESHOLDS:
+        kept = truth[values >= threshold]
+        thresholds.append(
+            {
+                "threshold": threshold,
+                "kept": len(kept) / len(truth),
+                "sound": float(kept.mean()) if len(kept) else None,
+                "interval": share_interval(int(kept.sum()), len(kept)) if len(kept) else None,
+            }
+        )
+    return {
+        "auc": auc(values, truth) if has_both else None,
+        "balanced_accuracy": balanced_accuracy(values >= usual, truth) if has_both else None,
+        "thresholds": thresholds,
+    }

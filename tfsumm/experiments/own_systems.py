@@ -1,0 +1,65 @@
+"""The systems that a user adds to a comparison, each as what it changes in the common options."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tfsumm.errors import UserError
+from tfsumm.experiments.systems import CompareOptions
+from tfsumm.options import flagfiles
+from tfsumm.options.model import ModelOptions
+from tfsumm.options.reading import PER_CORPUS, CorpusOptions
+from tfsumm.options.train_config import TRAIN_GROUPS
+
+# Every system has the same rows and seeds, or no difference would be the system's own.
+COMMON = (
+    *("source", "target", "target_style", "seed", "run_dir", "report_split"),
+    *CorpusOptions.names(),
+    *(f"{role}_{name}" for role in ("source", "target") for name in PER_CORPUS),
+)
+PRETRAINING = (
+    *("lr", "eval_every", "pretrain_steps", "pretrain_epochs", "self_critic_steps", "initializer"),
+    *("extracts", "extract_steps", "extract_sentences", "vocab_path", "embeddings_path"),
+)
+# A system that changes one of these, and starts from no given model, is pre-trained on its own.
+OWN_PRETRAINING = (*PRETRAINING, "batch_size", *ModelOptions.names())
+
+
+def taken_from(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+    """`given` without `system` and `sweep`, and the changes of each system that those name."""
+    rest = dict(given)
+    named = dict(rest.pop("system")) if isinstance(rest.get("system"), Mapping) else {}
+    options = CompareOptions.pick(rest)
+    found = [
+        (name, _from_flagfile(own) if not isinstance(own, Mapping) else dict(own))
+        for name, own in named.items()
+    ]
+    for text in options.system:
+        name, _, path = text.partition(":")
+        if not (name and path):
+            raise UserError(f"--system={text}: give NAME:FLAGFILE")
+        found.append((name, _from_flagfile(path)))
+    for text in options.sweep:
+        flag, _, values = text.lstrip("-").partition("=")
+        if not (flag and values):
+            raise UserError(f"--sweep={text}: give FLAG=A,B,C")
+        found += [
+            (f"{flag}={v}", flagfiles.parse([f"--{flag}={v}"], TRAIN_GROUPS))
+            for v in values.split(",")
+        ]
+    if len(dict(found)) < len(found):
+        raise UserError("Two of --system and --sweep have the same name")
+    for name, changes in found:
+        if shared := [flag for flag in changes if flag in COMMON]:
+            raise UserError(f"The system {name} sets --{shared[0]}, which all systems must share")
+        idle = [flag for flag in changes if flag in PRETRAINING]
+        if idle and changes.get("init_from", rest.get("init_from")):
+            raise UserError(
+                f"The system {name} sets --{idle[0]}, but --init_from skips pre-training"
+            )
+    if found:
+        rest.setdefault("experiments", ())
+    return {k: v for k, v in rest.items() if k not in ("system", "sweep")}, dict(found)
+
+
+def _from_flagfile(path: Any) -> dict[str, Any]:
+    return flagfiles.parse([f"--flagfile={path}"], TRAIN_GROUPS)

@@ -1,0 +1,83 @@
+"""Each system's predictions, its scores over seeds, and its paired test against one baseline."""
+
+import hashlib
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tfsumm import files
+from tfsumm.data.rows import Row
+from tfsumm.evaluation import metrics, paired
+
+Texts = Sequence[Sequence[Sequence[str]]]  # by run, by corpus and by row
+KINDS = ("rouge1", "rouge2", "rougeLsum")
+
+
+def slug(name: str) -> str:
+    """A name as part of a file's. Two that differ stay different."""
+    plain = re.sub(r"[^a-z0-9.=]+", "_", name.lower()).strip("_")[:60]
+    return (
+        plain if plain == name else f"{plain}_{hashlib.sha256(files.encoded(name)).hexdigest()[:4]}"
+    )
+
+
+def keep_predictions(
+    folder: Path,
+    runs: list[dict[str, Any]],
+    texts: Texts,
+    rows: Sequence[Sequence[Row]],
+    allowed: int,
+) -> None:
+    """Writes files that `evaluate --predictions` takes, and names each in its run's results."""
+    for run, own in zip(runs, texts, strict=True):
+        system = [run["experiment"], slug(run["name"])]
+        system += [f"{key}={run[key]}" for key in ("seed", "target_size") if run.get(key)]
+        for number, corpus in enumerate(run["corpora"]):
+            path = Path(
+                "predictions", "-".join(system), f"{number + 1}-{slug(corpus['name'])}.jsonl"
+            )
+            pairs = zip(rows[number], own[number], strict=True)
+            lines = (
+                json.dumps({"id": r.id, "summary": t}, ensure_ascii=False) + "\n" for r, t in pairs
+            )
+            files.write_text(folder / path, "".join(lines), allowed)
+            corpus["predictions"] = str(path)
+
+
+def over_seeds(
+    runs: list[dict[str, Any]], texts: Texts, rows: Sequence[Sequence[Row]], against: str
+) -> list[dict[str, Any]]:
+    """A line for each system and corpus, with one number in each field.
+
+    A row's score is its mean over the seeds, so the test tells whether other rows would agree.
+    Whether other seeds would is what the standard deviation tells.
+    """
+    by_system: dict[tuple[str, str], list[int]] = {}
+    for number, run in enumerate(runs):
+        if run["experiment"] != "curve":
+            by_system.setdefault((run["experiment"], run["name"]), []).append(number)
+    lines = []
+    for place, own_rows in enumerate(rows):
+        scores = {
+            system: [metrics.rouge_by_row(own_rows, texts[n][place], KINDS) for n in numbers]
+            for system, numbers in by_system.items()
+        }
+        baseline = next(own for (_, name), own in scores.items() if name == against)
+        corpus = runs[0]["corpora"][place]
+        for (experiment, name), own in scores.items():
+            line = {"experiment": experiment, "system": name, "corpus": corpus["name"]}
+            line |= {"role": corpus["role"], "rows": len(own_rows), "seeds": len(own)}
+            for kind in KINDS:
+                ours, theirs = (np.array([seed[kind] for seed in each]) for each in (own, baseline))
+                line[kind] = float(ours.mean())
+                line[f"{kind}_sd"] = float(ours.mean(axis=1).std(ddof=1)) if len(own) > 1 else None
+                test = paired.difference(ours.mean(axis=0), theirs.mean(axis=0))
+                found = (test["mean"], *test["interval"], test["p_value"])
+                for key, value in zip(("difference", "low", "high", "p"), found, strict=True):
+                    line[f"{kind}_{key}"] = None if own is baseline else value
+            lines.append(line)
+    return lines

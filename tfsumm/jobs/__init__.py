@@ -1,0 +1,1 @@
+"""A corpus to a file: what `summarize` and `check` do."""

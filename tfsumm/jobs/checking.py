@@ -1,0 +1,163 @@
+"""What `check` does."""
+
+import dataclasses
+import functools
+import logging
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from tfsumm import files
+from tfsumm.checking.checker import ROWS_TOGETHER, THRESHOLD, Checker
+from tfsumm.checking.opening import checkpoint_name, open_checker
+from tfsumm.data import fields
+from tfsumm.data.corpus import PAIRS, Corpus
+from tfsumm.data.rows import Row, with_prompt
+from tfsumm.data.splits import Seen
+from tfsumm.decoding.batch_plan import planned
+from tfsumm.errors import UserError
+from tfsumm.evaluation import agreement, predictions, tables
+from tfsumm.evaluation.editor_page import EditorPage
+from tfsumm.evaluation.settings import EvaluateOptions
+from tfsumm.jobs import resuming
+from tfsumm.jobs.output import CHECKED_COLUMNS, Output, Result
+from tfsumm.jobs.settings import CheckOptions
+from tfsumm.options.checking import CheckerOptions
+from tfsumm.options.reading import ReadOptions
+from tfsumm.progress import progress
+from tfsumm.storage import opening, seen
+
+log = logging.getLogger(__name__)
+
+
+class CheckJob:
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        self._options = options = CheckOptions.pick(given)
+        self._name = checkpoint_name(CheckerOptions.pick(given).checker or "default")
+        self._read = ReadOptions.pick(given)
+        self._corpus = Corpus(options.input, self._read, prompt=options.prompt)
+        self._inputs, self._predicted = self._corpus.paths(), None
+        if options.predictions:
+            own = {
+                k: v for k, v in options.as_dict().items() if k.startswith(("predictions", "split"))
+            }
+            self._predicted = EvaluateOptions(data=(options.input,), **own)
+            self._inputs += predictions.open_predictions(self._predicted).paths()
+
+    def reads(self) -> list[Path]:
+        return [*self._inputs, *opening.model_files(self._name)]
+
+    def run(self) -> dict[str, Any]:
+        """Writes what was asked for, and returns the totals."""
+        options = self._options
+        columns = {"model_summary": str} if options.predictions else {}
+        output = Output(options.output, columns | CHECKED_COLUMNS | {"evidence": str}, self._inputs)
+        report = Path(options.report).expanduser() if options.report else None
+        with resuming.journal_beside(output.file or report, self._inputs) as journal:
+            count, digest = resuming.read_through(self._rows(), output, options.input)
+            if not (checker := open_checker(self._name)):
+                raise UserError("--checker=none: check needs a checker")
+            identity = {"the input": digest, "--checker": checker.trained.fingerprint()}
+            batches, work = (
+                planned(self._rows(), ROWS_TOGETHER),
+                functools.partial(_checked, checker),
+            )
+            results = progress(
+                resuming.results(batches, work, journal, identity), "checking", total=count
+            )
+            tally, page = _Tally(seen.read(self._name)), EditorPage()
+
+            def noted() -> Iterator[Result]:
+                for row, result in results:
+                    tally.add(row, result["support"])
+                    if report:
+                        page.add(row, result, None)
+                    yield row, result
+
+            if options.output:
+                output.write(noted())
+            else:
+                sum(1 for _ in noted())
+            if report:
+                page.write(report, files.audience(self._inputs, report))
+        return tally.totals()
+
+    def _rows(self) -> Iterator[Row]:
+        """Each article with the summary to check, and with any verdict on that summary."""
+        split = self._options.split
+        if self._predicted:
+            (found,) = predictions.joined(
+                self._predicted, [self._corpus], self._read, lambda _: True
+            )
+            for row, own in zip(self._corpus.rows(split, ("article",), True), found, strict=True):
+                yield dataclasses.replace(
+                    row, references=own.references, rejected="", supported=own.supported
+                )
+            return
+        # A table that `summarize` wrote has the input's own summaries too, beside ours.
+        first = next(self._corpus.rows(split, ("article",), True), Row(None, ""))
+        corpus = self._corpus
+        if not self._read.summary_field and fields.matching(dict(first.cells), ["model_summary"]):
+            read = dataclasses.replace(self._read, summary_field="model_summary")
+            corpus = Corpus(corpus.spec, read, prompt=corpus.prompt)
+        yield from corpus.rows(split, PAIRS, True)
+
+
+def _checked(checker: Checker, rows: list[Row]) -> list[dict[str, Any]]:
+    texts = [row.summary or row.rejected for row in rows]
+    verdicts = checker.check(zip(map(with_prompt, rows), texts, strict=True))
+    return [
+        {
+            "summary": text,
+            **{key: getattr(each, key) for key in ("support", "doubtful", "evidence")},
+            "sentences": list(map(dataclasses.asdict, each.sentences)),
+        }
+        for text, each in zip(texts, verdicts, strict=True)
+    ]
+
+
+class _Tally:
+    def __init__(self, met: Seen) -> None:
+        """`met` are the rows that the checker has met, on which it would agree too well."""
+        self._met, self._count, self._passed, self._left_out = met, 0, 0, 0
+        self._judged: list[tuple[float, bool]] = []
+
+    def add(self, row: Row, support: float) -> None:
+        self._count += 1
+        self._passed += support >= THRESHOLD
+        if row.supported is not None and self._met.allows("test", row):
+            self._judged.append((support, row.supported))
+        elif row.supported is not None:
+            self._left_out += 1
+
+    def totals(self) -> dict[str, Any]:
+        if self._left_out:
+            message = "warning: %d verdicts are not compared: the checker has met their articles"
+            log.warning(message, self._left_out)
+        totals = {"count": self._count, "supported_share": self._passed / self._count}
+        if not self._judged:
+            return totals
+        support, verdicts = zip(*self._judged, strict=True)
+        return totals | agreement.agreement(support, verdicts, THRESHOLD)
+
+
+def as_text(totals: dict[str, Any]) -> str:
+    lines = [f"{totals['supported_share']:.0%} of {totals['count']} summaries are supported"]
+    if totals.get("auc") is not None:
+        lines += [
+            f"Against `supported`, the AUC is {totals['auc']:.2f}, and the balanced accuracy at "
+            f"{THRESHOLD} is {totals['balanced_accuracy']:.2f}"
+        ]
+    if "thresholds" in totals:
+        header = ["support of at least", "kept", "sound among those", "95% interval"]
+        rows = [
+            [
+                t["threshold"],
+                t["kept"],
+                t["sound"],
+                t["interval"] and "{:.2f} to {:.2f}".format(*t["interval"]),
+            ]
+            for t in totals["thresholds"]
+        ]
+        lines += ["", tables.table(header, rows)]
+    return "\n".join(lines)

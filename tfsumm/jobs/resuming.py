@@ -1,0 +1,90 @@
+"""Keeping each batch's results beside a job's output, until that output is whole."""
+
+import contextlib
+import hashlib
+import itertools
+import json
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from tfsumm import files
+from tfsumm.data.journal import Busy, Journal
+from tfsumm.data.rows import Row
+from tfsumm.decoding.batch_plan import Planned, in_order
+from tfsumm.errors import UserError
+from tfsumm.jobs.output import Output, Result
+
+log = logging.getLogger(__name__)
+
+Work = Callable[[list[Row]], list[dict[str, Any]]]
+
+
+def read_through(rows: Iterable[Row], output: Output, name: str) -> tuple[int, str]:
+    """The rows' number and a digest of them. A bad row stops the job here, before any work."""
+    count, digest = 0, hashlib.sha256()
+    for row in rows:
+        count += 1
+        output.note(row)
+        digest.update(json.dumps([row.article, row.references, row.rejected, row.prompt]).encode())
+        digest.update(files.encoded(repr(row.cells)))
+    if not count:
+        raise UserError(f"{name} has no rows")
+    return count, digest.hexdigest()
+
+
+@contextlib.contextmanager
+def journal_beside(path: Path | None, inputs: list[Path]) -> Iterator[Journal | None]:
+    """It is removed once the job has ended well. With no `path`, nothing is kept."""
+    if not path:
+        yield None
+        return
+    try:
+        journal = Journal(path.with_name(f".{path.name}.journal"), files.audience(inputs, path))
+    except Busy:
+        raise UserError(f"Another job is writing {path}") from None
+    with journal:
+        try:
+            yield journal
+        except BaseException:
+            if len(list(itertools.islice(journal.entries(), 2))) < 2:  # it holds no result
+                journal.path.unlink()
+            raise
+        journal.path.unlink()
+
+
+def results(
+    batches: Iterable[Planned], work: Work, journal: Journal | None, identity: Mapping[str, Any]
+) -> Iterator[Result]:
+    """Each row's result, in the input's order. `identity` names all that a result depends on.
+
+    The batches are the same in every run, so one that resumes writes the very same numbers.
+    """
+    kept = _kept(journal, dict(identity)) if journal else iter(())
+
+    def of_batch(batch: Planned) -> Iterator[tuple[int, Result]]:
+        numbers, rows = batch
+        if (found := next(kept, None)) is None:
+            found = work(rows)
+            if journal:
+                journal.append(found)
+        return zip(numbers, zip(rows, found, strict=True), strict=True)
+
+    return in_order(itertools.chain.from_iterable(map(of_batch, batches)))
+
+
+def _kept(journal: Journal, identity: dict[str, Any]) -> Iterator[Any]:
+    entries = journal.entries()
+    before, first = next(entries, dict[str, Any]()), next(entries, None)
+    if first is None:
+        journal.clear()
+        journal.append(identity)
+        return iter(())
+    if changed := [name for name, value in identity.items() if before.get(name) != value]:
+        raise UserError(
+            f"An unfinished job has this output, and {changed[0]} has changed since. Undo that to "
+            f"go on with it, or delete {journal.path} to start again"
+        )
+    log.info("Going on from what %s holds", journal.path)
+    return itertools.chain([first], entries)

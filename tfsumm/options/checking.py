@@ -1,0 +1,29 @@
+"""The option that names a checker."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from tfsumm.options.declaration import Options, option
+
+
+@dataclass(frozen=True)
+class CheckerOptions(Options):
+    """What checks each sentence of a summary against its article."""
+
+    checker: str = option(
+        "",
+        "A run of checker.cfg, hf:NAME, `default` for the best, or `none`. [the run's own]",
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.checker not in ("", "none", "default") and not self.checker.startswith("hf:"):
+            # A run stores it, and may be opened from another folder.
+            object.__setattr__(
+                self, "checker", os.fspath(Path(self.checker).expanduser().absolute())
+            )
+
+    @property
+    def is_on(self) -> bool:
+        return self.checker not in ("", "none")

@@ -1,0 +1,49 @@
+"""Rows as the batches that `SummarizerNetwork` takes, and sampling summaries for them."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+from tfsumm.data.fields import filled_prompt
+from tfsumm.data.rows import Row
+from tfsumm.decoding.rollouts import as_texts, read_rows, roll_out
+from tfsumm.decoding.summarizer import Summarizer
+from tfsumm.research.network import Batch, articles_of
+from tfsumm.text.layout import as_learned
+from tfsumm.training.sentence_scorer import as_read
+
+
+def encoded(summarizer: Summarizer, rows: Sequence[Row]) -> Batch:
+    """As training has them, in the default style. Each value starts [batch]."""
+    trained, codec = summarizer.trained, summarizer.graph.codec
+    style = trained.styles[trained.style_named(None)]
+    rows = [
+        dataclasses.replace(row, prompt=filled_prompt(style.prompt, row.cells, f"article {row.id}"))
+        for row in (as_read(rows, trained.blueprint, style) if style.selects else rows)
+    ]
+    articles, *rest = read_rows(codec, rows, style)
+    texts = tf.constant([as_learned(row.summary, style.symbols) for row in rows])
+    ids, _, lengths = codec.summaries(texts, articles, *rest)
+    return {
+        "article": tf.constant([row.passage or row.article for row in rows]),
+        "prompt": tf.constant([row.prompt for row in rows]),
+        **{f"article_{part}": values for part, values in articles._asdict().items()},
+        **{"summary": texts, "summary_ids": ids, "summary_lengths": lengths},
+    }
+
+
+def sampled(summarizer: Summarizer, batch: Batch, seed: int | None) -> Batch:
+    """`batch`, with a summary drawn from the model in the place of each of its own."""
+    trained, name = summarizer.trained, summarizer.trained.style_named(None)
+    style, styled = trained.styles[name], summarizer.graph.network.in_style(trained.known_as(name))
+    shape = [len(batch["article"]), 1, style.max_length, 3]
+    uniform = (
+        tf.random.uniform(shape) if seed is None else tf.random.stateless_uniform(shape, [seed, 0])
+    )
+    ids, lengths = roll_out(styled, styled.encode(articles_of(batch)), uniform)
+    ids, lengths = ids[:, 1, : tf.reduce_max(lengths[:, 1])], lengths[:, 1]
+    pairs = zip(batch["article"].numpy(), batch["prompt"].numpy(), strict=True)
+    rows = [Row(None, article.decode(), prompt=prompt.decode()) for article, prompt in pairs]
+    texts = tf.constant(as_texts(summarizer.graph.codec, rows, style, ids[:, None]))[:, 0]
+    return {**batch, "summary": texts, "summary_ids": ids, "summary_lengths": lengths}

@@ -1,0 +1,95 @@
+"""One style of a model as a `keras.Model`, from a batch to its summaries' log-probabilities."""
+
+import base64
+import dataclasses
+import functools
+import uuid
+from collections.abc import Mapping
+from typing import Any, Self
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tfsumm.model import networks, roles
+from tfsumm.model.arithmetic import Arithmetic
+from tfsumm.model.pretrained import Pretrained
+from tfsumm.model.roles import Role
+from tfsumm.model.seam.network import Network
+from tfsumm.storage.trained import TrainedModel
+from tfsumm.text.encoding import Articles
+
+Batch = Mapping[str, tf.Tensor]  # see `batches.encoded`
+
+
+def articles_of(batch: Batch) -> Articles:
+    return Articles(*(batch[f"article_{part}"] for part in Articles._fields))
+
+
+@keras.saving.register_keras_serializable("tfsumm")
+class SummarizerNetwork(keras.Model):
+    """Its variables are those of `inner`, so what is learned here is what that summarizes with."""
+
+    def __init__(self, trained: TrainedModel, inner: Network) -> None:
+        super().__init__(name="summarizer", autocast=False)
+        self._trained, self.inner = trained, inner
+        self._style = trained.known_as(trained.style_named(None))
+        for layer in inner.layers:
+            layer.arithmetic = dataclasses.replace(layer.arithmetic, fuses=False)
+        for weight in inner.trainable_weights:
+            weight.trainable = self._learns(weight.name.replace(".", "/"))
+        self.built = True
+
+    def _learns(self, name: str) -> bool:
+        """A style that has weights of its own learns in those, and no other style changes."""
+        if name.endswith(roles.COVERAGE) and not self.inner.use_coverage:
+            return False
+        if self._style == "source" or self.inner.offsets is None:
+            return roles.role_of(name) is Role.SHARED or (
+                roles.role_of(name) is Role.STYLE_VECTOR and self._style == "target"
+            )
+        if self._style == "target":
+            return roles.role_of(name) in (Role.OFFSET, Role.STYLE_VECTOR)
+        return name.startswith(self._style)
+
+    def call(self, batch: Batch) -> tf.Tensor:
+        """[batch, steps]: each summary token's log-probability, and 0 past a summary's end."""
+        ids, styled = batch["summary_ids"], self.inner.in_style(self._style)
+        real = tf.sequence_mask(batch["summary_lengths"], tf.shape(ids)[1], tf.float32)
+        forced = styled.force(styled.encode(articles_of(batch)), ids[:, None], real[:, None])
+        return forced.log_probs[:, 0] * real
+
+    def get_config(self) -> dict[str, Any]:
+        pretrained = self._trained.pretrained
+        learned, frozen = (
+            {name: list(each.shape) for name, each in self.inner.named_variables(is_frozen).items()}
+            for is_frozen in (False, True)
+        )
+        files = pretrained.tokenizer if pretrained else {}
+        return {
+            "card": self._trained.card(),
+            "learned": learned,
+            "frozen": frozen,
+            "tokenizer": {name: base64.b64encode(data).decode() for name, data in files.items()},
+            "use_coverage": self.inner.use_coverage,
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        """With weights of zero, which Keras then reads into."""
+        card, pretrained = config["card"], None
+        if card["pretrained"]:
+            files = {name: base64.b64decode(text) for name, text in config["tokenizer"].items()}
+            frozen = {
+                name.removeprefix(Role.FROZEN.value): functools.partial(np.zeros, shape, np.float32)
+                for name, shape in config["frozen"].items()
+            }
+            pretrained = Pretrained.from_card(card["pretrained"], files, frozen)
+            # Networks with one digest share their frozen weights, and these are not read yet.
+            pretrained = dataclasses.replace(pretrained, digest=uuid.uuid4().hex)
+        weights = {name: np.zeros(shape, np.float32) for name, shape in config["learned"].items()}
+        trained = TrainedModel.from_card(card, weights, pretrained)
+        plain = Arithmetic(forward_only=True)
+        return cls(
+            trained, networks.network_for(trained.blueprint, weights, plain, config["use_coverage"])
+        )

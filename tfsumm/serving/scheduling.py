@@ -1,0 +1,113 @@
+"""Which rows run next, and which requests can be answered in time. It has no clock or model."""
+
+import collections
+import math
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+_CHARACTERS_A_UNIT, _MOST_UNITS = 2000, 10
+_MEMORY = 0.9  # how much a batch's time still counts after the next one
+_MARGIN = 1.25  # a batch's time depends on what it writes, which is not known beforehand
+# A request waits for the batch that is running and then for its own, so each may take under half.
+_DEADLINE_SHARE = 0.48
+_PATIENCE_SECONDS = 60  # for this long, a deadline tells what the next callers will ask for
+
+
+def units(article: bytes) -> float:
+    """A row's cost, as a multiple of an empty one's."""
+    return min(1 + len(article) / _CHARACTERS_A_UNIT, _MOST_UNITS)
+
+
+class Timing:
+    """A batch's seconds as a line through its units, fitted to the latest batches."""
+
+    def __init__(self) -> None:
+        self._sums = [0.0] * 5  # of 1, x, y, x * x and x * y
+        self._fixed = self._slope = 0.0
+
+    def note(self, size: float, seconds: float) -> None:
+        new = (1, size, seconds, size * size, size * seconds)
+        count, *sums = self._sums = [_MEMORY * a + b for a, b in zip(self._sums, new, strict=True)]
+        x, y, xx, xy = (each / count for each in sums)
+        # Batches of one size show no slope, so it is drawn to where a batch costs one unit more.
+        self._slope = min(max((xy - x * y + y / (x + 1)) / (xx - x * x + 1), 0.0), y / x)
+        self._fixed = y - self._slope * x
+
+    def seconds(self, size: float) -> float:
+        """With a margin. It is 0 until a batch has been timed."""
+        return _MARGIN * (self._fixed + self._slope * size)
+
+
+@dataclass(eq=False)
+class Waiting:
+    """A request's rows that have not been started."""
+
+    kind: Hashable  # only rows of one kind can share a batch
+    costs: Sequence[float]
+    deadline: float
+    taken: int = 0
+
+
+@dataclass
+class Scheduler:
+    """Requests take turns to give a batch one row, so a large one cannot hold up the others."""
+
+    most_rows: int
+    queue: list[Waiting] = field(default_factory=list)
+    timings: dict[Hashable, Timing] = field(default_factory=lambda: collections.defaultdict(Timing))
+    _shortest: tuple[float, float] = (math.inf, 0.0)  # the shortest timeout, and when it was seen
+
+    @property
+    def rows(self) -> int:
+        return sum(len(each.costs) - each.taken for each in self.queue)
+
+    def has_time_for(self, new: Waiting, now: float, free_at: float) -> bool:
+        """Whether it would end in time, and make no other late. The batch ends at `free_at`."""
+        timeout, (shortest, seen_at) = new.deadline - now, self._shortest
+        # A deadline that small batches could not meet must not make everyone's batches small.
+        is_possible = _DEADLINE_SHARE * timeout > self.timings[new.kind].seconds(sum(new.costs))
+        if is_possible and (timeout <= shortest or now > seen_at + _PATIENCE_SECONDS):
+            self._shortest = (timeout, now)
+        every = [*self.queue, new]
+        one_by_one = sum(
+            self.timings[w.kind].seconds(cost) for w in every for cost in w.costs[w.taken :]
+        )
+        if free_at + one_by_one <= min(each.deadline for each in every):
+            return True
+        return self._late(every, free_at) <= self._late(self.queue, free_at)
+
+    def next_batch(self, now: float) -> list[tuple[Waiting, int]]:
+        """Takes rows from the queue, each as its request and its place there."""
+        return self._take(self.queue, now)[0]
+
+    def _take(self, queue: list[Waiting], now: float) -> tuple[list[tuple[Waiting, int]], float]:
+        """Also returns when the batch would end."""
+        shortest, seen_at = self._shortest
+        limit = now + (
+            _DEADLINE_SHARE * shortest if now < seen_at + _PATIENCE_SECONDS else math.inf
+        )
+        kind, size, batch = queue[0].kind, 0.0, list[tuple[Waiting, int]]()
+        timing, turns = self.timings[kind], collections.deque(w for w in queue if w.kind == kind)
+        most = self.most_rows if timing.seconds(1) else 1  # the first batch is there to be timed
+        while turns and len(batch) < most:
+            own = turns.popleft()
+            limit = min(limit, own.deadline)
+            if batch and now + timing.seconds(size + own.costs[own.taken]) > limit:
+                break
+            batch.append((own, own.taken))
+            size, own.taken = size + own.costs[own.taken], own.taken + 1
+            if own.taken < len(own.costs):
+                turns.append(own)
+        served = dict.fromkeys(own for own, _ in batch)
+        others = [own for own in queue if own not in served]
+        queue[:] = others + [own for own in served if own.taken < len(own.costs)]
+        return batch, now + timing.seconds(size)
+
+    def _late(self, requests: Iterable[Waiting], start: float) -> set[Waiting]:
+        """Those that would miss their deadlines, if no other came."""
+        originals = {replace(each): each for each in requests}
+        queue, late = list(originals), set()
+        while queue:
+            batch, start = self._take(queue, start)
+            late |= {originals[own] for own, _ in batch if start > own.deadline}
+        return late

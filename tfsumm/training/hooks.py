@@ -1,0 +1,93 @@
+"""A researcher's own code in a run: rewards, schedules and Keras callbacks.
+
+A run folder records no code. Code is imported only when a command or a call names it.
+"""
+
+import dataclasses
+import pkgutil
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tfsumm import files
+from tfsumm.errors import UserError
+from tfsumm.options.train_config import TrainConfig
+from tfsumm.options.training import SUPPORT_REWARD, ObjectiveOptions
+from tfsumm.storage.run_folder import RunFolder
+
+Schedule = Callable[[float], float]
+_SCHEDULES, _RECORD = ("zeta", "eta"), "schedules.json"
+
+
+@dataclass(frozen=True)
+class Hooks:
+    rewards: Mapping[str, Callable] = dataclasses.field(default_factory=dict)  # by --reward's names
+    schedules: Mapping[str, Schedule] = dataclasses.field(default_factory=dict)
+    callbacks: Sequence[Any] = ()
+
+    def record(self, folder: RunFolder) -> None:
+        if self.schedules:
+            files.write_json(folder.prepared / _RECORD, self._sampled())
+
+    def refuse_missing(self, config: TrainConfig, folder: RunFolder) -> None:
+        """A run that resumes must be given the functions that it began with."""
+        for name in config.objective.text_rewards:
+            if name != SUPPORT_REWARD and name not in self.rewards:
+                raise UserError(f"This run has --reward={name}; give that again to resume it")
+        path = folder.prepared / _RECORD
+        before, now = files.read_json(path) if path.is_file() else {}, self._sampled()
+        for name in (name for name in _SCHEDULES if before.get(name) != now.get(name)):
+            raise UserError(
+                f"This run began with another schedule for {name}, and must resume with it"
+            )
+
+    def _sampled(self) -> dict[str, list[float]]:
+        return {
+            n: [round(float(f(k / 10)), 6) for k in range(11)] for n, f in self.schedules.items()
+        }
+
+
+def taken_from(given: Mapping[str, Any]) -> tuple[dict[str, Any], Hooks]:
+    """`given` as plain options, and the code that was among them."""
+    plain = dict(given)
+    rewards: dict[str, Callable] = {}
+    schedules = {name: plain.pop(name) for name in _SCHEDULES if name in plain}
+    for name, schedule in schedules.items():
+        values = (
+            list(map(schedule, np.linspace(0, 1, 101).tolist())) if callable(schedule) else [-1]
+        )
+        if not all(0 <= value <= 1 for value in values):
+            raise UserError(
+                f"{name}= must be a function from progress, 0 to 1, to a weight, 0 to 1"
+            )
+        if name == "eta":  # these decide whether the step has a self-critic term
+            plain["eta_start"] = plain["eta_end"] = float(max(values))
+    if "reward" in plain:
+        listed = [plain["reward"]] if callable(plain["reward"]) else plain["reward"]
+        if not isinstance(listed, str):
+            plain["reward"] = [_named(each, rewards) if callable(each) else each for each in listed]
+        for name in ObjectiveOptions(reward=plain["reward"]).text_rewards:
+            if name != SUPPORT_REWARD and name not in rewards:
+                rewards[name] = _imported(name)
+    callbacks = tuple(plain.pop("callbacks", ()))
+    return plain, Hooks(rewards, schedules, callbacks)
+
+
+def _named(function: Callable, rewards: dict[str, Callable]) -> str:
+    """Adds `function` to `rewards`, under the name that --reward would give it."""
+    name = f"{function.__module__}:{getattr(function, '__name__', type(function).__name__)}"
+    name += f"_{len(rewards) + 1}" * (name in rewards)  # every lambda has the same name
+    rewards[name] = function
+    return name
+
+
+def _imported(name: str) -> Callable:
+    try:
+        function = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UserError(f"--reward={name} cannot be imported: {error}") from None
+    if not callable(function):
+        raise UserError(f"--reward={name} is not a function")
+    return function
