@@ -40,7 +40,8 @@ function kindOf({ support }) {
 function showProgress() {
   const count = (test) => entries.filter(test).length;
   const doubtful = count((entry) => kindOf(entry) === "doubtful");
-  const checking = entries[0].support === null ? "None was checked." : `${doubtful} are doubtful.`;
+  const verdicts = `${doubtful} ${doubtful === 1 ? "is" : "are"} doubtful.`;
+  const checking = entries[0].support === null ? "None was checked." : verdicts;
   byId("progress").textContent = `${count(stateOf)} of ${entries.length} reviewed. ${checking}`;
 }
 
