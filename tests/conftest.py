@@ -21,11 +21,8 @@ SLOW_FILES = (
     "test_evaluation",
     "test_t5",
     "test_research",
-    "test_contract",
-    "test_checked_runs",
-    "test_whole_runs",
-    "test_released",
     "test_server",
+    "test_checkpoints",
 )
 
 

@@ -60,7 +60,8 @@ def test_a_documents_sentences_join_to_the_document(expected):
 
 def test_the_page_is_told_which_sentences_were_selected(model):
     trained = model._summarizer.trained
-    scorer = np.eye(passages.TRAITS + passages.CUES)[passages.TRAITS - 1]  # it has a number
+    scorer = np.zeros(passages.TRAITS + passages.CUES)
+    scorer[[4, passages.TRAITS - 1]] = 1, 10  # for a late place, and for having a number
     style = dataclasses.replace(trained.styles["target"], scorer=tuple(scorer), selects=True)
     selecting = Summarizer(dataclasses.replace(trained, styles={"target": style}))
     row = Row(0, "Café shut. " * 40 + "It cost 15. " + "It rained. " * 40)

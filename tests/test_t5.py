@@ -184,7 +184,7 @@ def test_some_training_rows_do_without_the_pointer_as_a_transformers_export_must
         forced = styled.force(styled.encode(articles), ids, tf.ones(ids.shape), noise=noise)
         return forced.log_probs.numpy().sum(axis=(1, 2))
 
-    plain = {n: 0 * w if "attention/" in n else w for n, w in model.weights.items()}
+    plain = {n: 0 * w if re.search("query|cues", n) else w for n, w in model.weights.items()}
     trained = totals(model.weights, Noise(tf.constant([1, 2], tf.int64), tf.range(12), 12, 60))
     with_it, without = (
         np.isclose(trained, totals(each), atol=1e-3) for each in (model.weights, plain)
