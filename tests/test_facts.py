@@ -110,8 +110,8 @@ def test_a_styles_form_is_a_number_that_its_references_give():
     assert layout.form_words([(form, form)]) == 3
 
 
-def ids_of(codec, text, symbols=()):
-    read = codec.articles(tf.constant(["x"]))
+def ids_of(codec, text, symbols=(), article="x"):
+    read = codec.articles(tf.constant([article]))
     form = (tf.constant([CASINGS.index("sentence")]), tf.constant([layout.all_slots(symbols)]))
     ids, _, lengths = codec.summaries(tf.constant([text]), *read, *form)
     return ids[:, None, : lengths[0] - 1], read, form
@@ -144,11 +144,23 @@ def test_a_last_word_is_a_loop_unless_the_article_or_the_form_has_it(
         ("Ann met Bob and", True, None, "Ann met Bob and"),
         ("Ann left. Bob stayed", False, None, "Ann left. Bob stayed"),
         ("Ann left. Ann came. Bob stayed.", False, 4, "Ann left. Bob stayed."),
+        (
+            "Ann left. Bob came. Ann left. Bob came back.",
+            False,
+            None,
+            "Ann left. Bob came. Bob came back.",
+        ),
+        ("Turn left. Go on. Turn left.", False, None, "Turn left. Go on. Turn left."),
+        ("Ann met Bob. Bob met Ann.", False, None, "Ann met Bob. Bob met Ann."),
+        ("Arm\nNo pain.\nLeg\nNo pain.", False, None, "Arm\nNo pain.\nLeg\nNo pain."),
         ("Plan\nAnn came.\n\nBob stayed.", False, 3, "Plan\nBob stayed."),
     ],
 )
-def test_a_sentence_that_was_cut_or_forced_is_dropped(codec, summary, cut, forced_at, expected):
-    ids, read, form = ids_of(codec, summary, layout.LINE_BREAKS)
+def test_a_sentence_that_was_cut_forced_or_doubled_is_dropped(
+    codec, summary, cut, forced_at, expected
+):
+    article = "Turn left. Go on. Turn left. Ann left. Stop."
+    ids, read, form = ids_of(codec, summary, layout.LINE_BREAKS, article)
     forced = tf.range(ids.shape[2])[None, None] == (forced_at or -1)
     found = Hypotheses(
         ids, ids, ids, forced, tf.constant([[ids.shape[2]]]), 0, tf.constant([[cut]])

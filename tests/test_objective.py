@@ -107,7 +107,7 @@ def critic(setup, monkeypatch):
         weights = objective.LossWeights(0.0, 1.0, 0.0, 0.0)
         with tf.GradientTape() as tape:
             loss, measures = alone.loss(
-                network, codec, batch, weights, objective.CorpusHabits(6, None), noise, tape
+                network, codec, batch, weights, objective.CorpusHabits(6, None, 0.0), noise, tape
             )
         return batch, rollouts[-1], measures, tape.gradient(loss, network.named_variables())
 

@@ -62,6 +62,7 @@ class _Beams(NamedTuple):
     ended_ranks: tf.Tensor  # [batch, beam] float64; the score, less any cut penalty
     ended_trails: tf.Tensor
     endings: tf.Tensor  # [batch]; how many hypotheses have ended
+    has_closed: tf.Tensor  # [batch]; whether STOP has been the likeliest way on, at any step
     done: tf.Tensor  # [batch]
 
 
@@ -80,6 +81,7 @@ def beam_search(
         ranks,
         trails,
         tf.zeros([batch], tf.int64),
+        tf.fill([batch], False),
         tf.fill([batch], False),
     )
 
@@ -203,11 +205,12 @@ class _Search:
         # Done once the best living hypothesis, as it stands, would not make the list.
         done = last | (ended_ranks[:, -1] >= promise)
         endings = beams.endings + tf.reduce_sum(wide((ranks > void) & ~is_cut), axis=1)
+        # Each sentence of a long summary offers unlikely endings, which must not cut it short.
+        has_closed = beams.has_closed | stops[:, 0]
         if self._stop_after:
-            done |= endings >= self._stop_after
-        return _Beams(
-            state, log_probs, _pick(trails, going), ended_ranks, ended_trails, endings, done
-        )
+            done |= has_closed & (endings >= self._stop_after)
+        ended = (ended_ranks, ended_trails, endings, has_closed)
+        return _Beams(state, log_probs, _pick(trails, going), *ended, done)
 
     def _banned(self, history: tf.Tensor, too_short: tf.Tensor) -> tf.Tensor:
         """[bans, 3]: (article, hypothesis, id) for each word that may not come next."""

@@ -3,13 +3,17 @@
 import tensorflow as tf
 
 from tfsumm.decoding.beam import Hypotheses
+from tfsumm.model.arithmetic import wide
 from tfsumm.model.seam.codec import Codec
 from tfsumm.text.encoding import Articles, following, previous
 from tfsumm.text.vocabulary import PAD
 
+_PRIME = 2**31 - 1
+_MOST_STRETCHES = 2**20
+
 
 def only_whole(codec: Codec, found: Hypotheses, articles: Articles) -> Hypotheses:
-    """Without a last sentence that was cut off, or one that was forced out of a loop.
+    """Without a sentence that was cut off, was forced out of a loop, or is a line's second copy.
 
     The first says half of something, and the second repeats another sentence with a word changed. A
     summary that has no other sentence stays as it is. Tensors here are [batch, beam, steps].
@@ -20,6 +24,7 @@ def only_whole(codec: Codec, found: Hypotheses, articles: Articles) -> Hypothese
     ends, breaks = (ends | breaks) & real, breaks & real
     is_unended = found.cut[..., None] & ~_any_within(ends, ends)
     words = real & ~breaks & ~is_unended & ~_any_within(found.forced & real, ends)
+    words &= ~_is_copy(codec, found.ids, real & ~breaks, ends, breaks, articles)
     # A line break goes only with the whole of its line. One after another makes a paragraph.
     lines = breaks & ~following(breaks)
     kept = words | (breaks & _any_within(words, lines))
@@ -41,10 +46,54 @@ def only_whole(codec: Codec, found: Hypotheses, articles: Articles) -> Hypothese
     )
 
 
-def _any_within(marks: tf.Tensor, ends: tf.Tensor) -> tf.Tensor:
-    """Whether any of `marks` is in each step's stretch, which goes up to one of `ends`."""
+def _is_copy(
+    codec: Codec,
+    ids: tf.Tensor,
+    real: tf.Tensor,
+    ends: tf.Tensor,
+    breaks: tf.Tensor,
+    articles: Articles,
+) -> tf.Tensor:
+    """Whether each step's sentence came earlier in its line, and the article does not repeat it.
+
+    Blocking lets a short sentence be written twice, as it cannot know that the sentence will end.
+    """
+    sentences, digests = _stretches(ends), _digests(ids, real, ends)
+    places = tf.unique(digests * _MOST_STRETCHES + _stretches(breaks)).idx
+    first = tf.math.unsorted_segment_min(sentences, places, tf.size(places))
+
+    own_ids = articles.ids[:, None]
+    is_read = tf.sequence_mask(articles.lengths, tf.shape(own_ids)[2])[:, None]
+    own_ends = codec.sentence_ends(own_ids, articles)[0] & is_read
+    ours, theirs = (
+        tf.reshape(each, [tf.shape(ids)[0], -1]) * _MOST_STRETCHES
+        + wide(tf.range(tf.shape(ids)[0]))[:, None]
+        for each in (digests, _digests(own_ids, is_read, own_ends))
+    )
+    places_in_both = tf.unique(tf.concat([tf.reshape(ours, [-1]), theirs[own_ends[:, 0]]], 0)).idx
+    written, read = places_in_both[: tf.size(ids)], places_in_both[tf.size(ids) :]
+    in_article = tf.math.unsorted_segment_sum(tf.ones_like(read), read, tf.size(places_in_both))
+    is_copy = (sentences > tf.gather(first, places)) & (tf.gather(in_article, written) < 2)
+    return tf.ensure_shape(tf.reshape(is_copy, tf.shape(ids)), [None] * 3)
+
+
+def _digests(ids: tf.Tensor, real: tf.Tensor, ends: tf.Tensor) -> tf.Tensor:
+    """Flat: for each step, a number that stands for the `real` ids of its sentence, in order."""
+    pairs = (wide(ids) * 1_000_003 + wide(previous(ids * tf.cast(~ends, ids.dtype)))) % _PRIME
+    terms = tf.reshape(wide(real) * (pairs * pairs % _PRIME), [-1])
+    sentences = _stretches(ends)
+    return tf.gather(tf.math.unsorted_segment_sum(terms, sentences, tf.size(ids)), sentences)
+
+
+def _stretches(ends: tf.Tensor) -> tf.Tensor:
+    """Flat: the number of each step's stretch, which goes up to one of `ends`."""
     opens = previous(ends) | (tf.range(tf.shape(ends)[2]) == 0)
-    stretch = tf.cumsum(tf.cast(tf.reshape(opens, [-1]), tf.int32)) - 1
+    return tf.cumsum(wide(tf.reshape(opens, [-1]))) - 1
+
+
+def _any_within(marks: tf.Tensor, ends: tf.Tensor) -> tf.Tensor:
+    """Whether any of `marks` is in each step's stretch."""
+    stretch = _stretches(ends)
     counts = tf.math.unsorted_segment_sum(
         tf.cast(tf.reshape(marks, [-1]), tf.int32), stretch, tf.size(ends)
     )

@@ -43,6 +43,9 @@ class ModelOptions(LengthOptions):
     shares_adapters: bool = stored(False)
     # The share of training rows on which a pre-trained network does without its pointer.
     pointer_dropout: float = stored(0.5)
+    # Whether a pre-trained network's loss weighs every token alike, and not every row. A short
+    # row's STOP otherwise outweighs a long row's next word, and the network learns to end early.
+    weighs_tokens: bool = stored(True)
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,7 @@ ADDED_OPTIONS: dict[int, dict[str, Any]] = {
     3: {
         "shares_adapters": True,
         "pointer_dropout": 0.0,
+        "weighs_tokens": False,
         "prompt": None,
         "checker": "",
         "unlabelled": (),
@@ -44,7 +45,7 @@ ADDED_OPTIONS: dict[int, dict[str, Any]] = {
 # The run's starting model, in prepared/start.npz, records all that these decided.
 _NO_LONGER_FLAGS = (
     *("decoder_layers", "cpu_devices", "id_field"),
-    *("tokenizer_version", "shares_adapters", "pointer_dropout"),
+    *("tokenizer_version", "shares_adapters", "pointer_dropout", "weighs_tokens"),
 )
 
 

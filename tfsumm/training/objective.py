@@ -43,10 +43,11 @@ class LossWeights(NamedTuple):
 
 
 class CorpusHabits(NamedTuple):
-    """What the self-critic term takes from a corpus's references."""
+    """What the loss takes from a corpus's references."""
 
     rollout_steps: tf.Tensor
     common_words: tf.Tensor
+    usual_length: tf.Tensor  # a row's sum over tokens is divided by this, or if 0 by its own length
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,11 @@ class Objective:
         styled = self._styled(network, batch)
         encoded = styled.encode(batch.articles, noise)
         measures: Measures = {}
+        # [batch, 1]. Every term of a row is a sum over tokens, divided by the same number.
+        own = tf.cast(batch.summaries.lengths, tf.float32)
+        share = (batch.weight / tf.where(habits.usual_length > 0, habits.usual_length, own))[
+            :, None
+        ]
         if self.cross_entropy:
             fed = None
             if self.scheduled_sampling:
@@ -92,7 +98,7 @@ class Objective:
                 with tape.stop_recording():
                     ids = batch.summaries.ids
                     fed = mix_in_samples(styled, encoded, ids, uniform, weights.sampling)[:, None]
-            measures |= self._teacher_forced(styled, encoded, batch, fed, noise)
+            measures |= self._teacher_forced(styled, encoded, batch, share, fed, noise)
         if critic := self.self_critic:
             with tape.stop_recording():
                 if critic.reads_texts:
@@ -108,7 +114,7 @@ class Objective:
                     for (kind, share), score in zip(critic.rouges, scores, strict=True):
                         rewards += share * score
                         measures[f"reward_{kind}"] = _mean(batch, score[:, 1:])
-            measures |= _self_critic(styled, encoded, batch, rollouts, rewards, critic)
+            measures |= _self_critic(styled, encoded, batch, share, rollouts, rewards, critic)
         terms = [name for name in LossWeights._fields if name in measures]
         return tf.add_n([getattr(weights, name) * measures[name] for name in terms]), measures
 
@@ -131,11 +137,17 @@ class Objective:
         return roll_out(styled, encoded, uniform)
 
     def _teacher_forced(
-        self, styled: Styled, encoded: Encoded, batch: Batch, fed: tf.Tensor | None, noise: Noise
+        self,
+        styled: Styled,
+        encoded: Encoded,
+        batch: Batch,
+        share: tf.Tensor,
+        fed: tf.Tensor | None,
+        noise: Noise,
     ) -> Measures:
         ids, _, lengths = batch.summaries
         real = tf.sequence_mask(lengths, tf.shape(ids)[1], tf.float32)
-        weights = (_per_token(batch) * real)[:, None]
+        weights = (share * real)[:, None]
         forced = styled.force(encoded, ids[:, None], weights, fed, noise)
         measures = {
             "cross_entropy": -forced.likelihood,
@@ -151,15 +163,11 @@ def style_of(role: str) -> str:
     return "target" if role in TARGET_ROLES else "source"
 
 
-def _per_token(batch: Batch) -> tf.Tensor:
-    """[batch, 1]. Every term of a row is a sum over tokens, divided by the same number."""
-    return (batch.weight / tf.cast(batch.summaries.lengths, tf.float32))[:, None]
-
-
 def _self_critic(
     styled: Styled,
     encoded: Encoded,
     batch: Batch,
+    share: tf.Tensor,
     rollouts: Rollouts,
     rewards: tf.Tensor,
     critic: SelfCritic,
@@ -174,7 +182,7 @@ def _self_critic(
     steps = tf.reduce_max(lengths)
     ids = tf.ensure_shape(rollouts.ids[:, 1:, :steps], [None, samples, None])
     advantage, real = sampled - baseline, tf.sequence_mask(lengths, steps, tf.float32)
-    weights = advantage * _per_token(batch) / samples
+    weights = advantage * share / samples
     # A weight of 0 would hide that sample's log-probabilities, which the entropy needs.
     forced = styled.force(encoded, ids, tf.where(weights == 0, 1e-20, weights)[..., None] * real)
     per_token = tf.reduce_sum(forced.log_probs, axis=2) / tf.cast(lengths, tf.float32)

@@ -136,7 +136,9 @@ def _habits(lesson: Lesson, start: TrainedModel, phase: Phase) -> CorpusHabits:
     longest = int(1.25 * np.percentile(lesson.order.summary_lengths, 95)) + 2
     share = phase.config.objective.filler_share if lesson.objective.self_critic else 0
     common = common_words(lesson.order.corpora[0], networks.codec_for(start.blueprint), share)
-    return CorpusHabits(np.int32(min(longest, start.options.max_dec_steps)), common)
+    weighs_tokens = start.family.is_pretrained and start.options.weighs_tokens
+    usual = np.float32(np.mean(lesson.order.summary_lengths) if weighs_tokens else 0)
+    return CorpusHabits(np.int32(min(longest, start.options.max_dec_steps)), common, usual)
 
 
 def _step_shape(start: TrainedModel, phase: Phase, on_gpu: bool) -> StepShape:
