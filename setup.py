@@ -51,6 +51,7 @@ setup(
         "analyze": ["spacy>=3.8"],
         "documents": ["pypdf>=6", "python-docx>=1.1", "webvtt-py>=0.5"],
         "gpu": ["tensorflow[and-cuda]~=2.22.0"],
+        "ray": ["ray[data]>=2.61"],
         "dev": [
             "build",
             "import-linter>=2.5",
@@ -61,6 +62,7 @@ setup(
             "pytest",
             "pytest-xdist>=3.8",
             "python-docx>=1.1",
+            "ray[data]>=2.61",
             "ruff",
             "setuptools>=70.1",
             "webvtt-py>=0.5",

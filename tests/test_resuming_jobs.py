@@ -8,7 +8,7 @@ import pytest
 
 from tests import support
 from tfsumm.data.journal import Journal
-from tfsumm.jobs.summarizing import SummarizeJob
+from tfsumm.jobs.batch_work import Summarizing
 
 MODEL = support.RELEASED / "run"
 
@@ -18,7 +18,7 @@ def job(tmp_path, monkeypatch):
     """Runs the job, stopping it after that many batches. Returns the rows that it summarized."""
     rows, work = (
         support.write_rows(tmp_path / "in.jsonl", support.stories(90, seed=31)),
-        SummarizeJob._work,
+        Summarizing.work,
     )
 
     def run(output, batches=999, status=0, **options):
@@ -30,7 +30,7 @@ def job(tmp_path, monkeypatch):
             asked.append(len(rows))
             return work(self, rows)
 
-        monkeypatch.setattr(SummarizeJob, "_work", counted)
+        monkeypatch.setattr(Summarizing, "work", counted)
         given = {"model": MODEL, "input": rows, "output": tmp_path / output, "batch_size": 4}
         done = support.run_here("summarize", status=status, **given | options)
         return sum(asked), done.stderr

@@ -1,6 +1,5 @@
 """The teacher's pass, and the flags of distillation."""
 
-import dataclasses
 from types import SimpleNamespace
 
 import pytest
@@ -8,7 +7,6 @@ import pytest
 from tests import support
 from tfsumm import api
 from tfsumm.data.rows import Row
-from tfsumm.storage import opening
 from tfsumm.training import teacher
 
 ROWS = [Row(n, f"article {n}") for n in range(300)]
@@ -31,9 +29,11 @@ def test_the_pass_resumes_is_not_repeated_and_teaches_only_sound_summaries(tmp_p
             )
 
     monkeypatch.setattr(
-        teacher, "Summarizer", lambda *_, **__: SimpleNamespace(summarize=summarize)
+        teacher,
+        "Summarizer",
+        lambda *_, **__: SimpleNamespace(summarize=summarize, parameter_count=lambda: 1),
     )
-    model = opening.load_model(str(support.RELEASED / "run"))
+    model = str(support.RELEASED / "run")
     with pytest.raises(KeyboardInterrupt):
         teacher.TaughtRows(teacher.ModelTeacher(model, "target"), lambda: ROWS, tmp_path)
     (kept,) = tmp_path.iterdir()
@@ -43,13 +43,13 @@ def test_the_pass_resumes_is_not_repeated_and_teaches_only_sound_summaries(tmp_p
         rows = list(
             teacher.TaughtRows(teacher.ModelTeacher(model, "target"), lambda: ROWS, tmp_path)
         )
-        assert asked == list(range(199, 300))
+        assert asked == list(range(191, 300))
         assert [(r.id, r.summary) for r in rows] == [
             (n, f"s{n}") for n in range(300) if n not in (7, 9, 11)
         ]
-    other = dataclasses.replace(model, weights={n: w + 1 for n, w in model.weights.items()})
+    other = str(support.RELEASED.parent / "format-2" / "run")
     teacher.TaughtRows(teacher.ModelTeacher(other, "target"), lambda: ROWS, tmp_path)
-    assert len(asked) == 101 + 300
+    assert len(asked) == 109 + 300
 
 
 @pytest.mark.parametrize(

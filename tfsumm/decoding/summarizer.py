@@ -70,6 +70,11 @@ class Summarizer:
         self.batch_size = batch_size or trained.family.search_batch
         self.graph = graph or SummaryGraph(trained)
 
+    def parameter_count(self) -> int:
+        """Those of its checker included."""
+        networks = [self.graph.network, *([self.checker.network] if self.checker else [])]
+        return sum(network.count_params() for network in networks)
+
     def summarize(
         self, articles: Iterable[str | Row], style: str | None = None, settings: Style | None = None
     ) -> Iterator[Decoded]:

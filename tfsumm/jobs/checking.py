@@ -8,18 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from tfsumm import files
-from tfsumm.checking.checker import ROWS_TOGETHER, THRESHOLD, Checker
-from tfsumm.checking.opening import checkpoint_name, open_checker
+from tfsumm.checking.checker import THRESHOLD
+from tfsumm.checking.opening import checkpoint_name
 from tfsumm.data import fields
 from tfsumm.data.corpus import PAIRS, Corpus
-from tfsumm.data.rows import Row, with_prompt
+from tfsumm.data.rows import Row
 from tfsumm.data.splits import Seen
 from tfsumm.decoding.batch_plan import planned
-from tfsumm.errors import UserError
 from tfsumm.evaluation import agreement, predictions, tables
 from tfsumm.evaluation.editor_page import EditorPage
 from tfsumm.evaluation.settings import EvaluateOptions
 from tfsumm.jobs import resuming
+from tfsumm.jobs.batch_work import Checking
 from tfsumm.jobs.output import CHECKED_COLUMNS, Output, Result
 from tfsumm.jobs.settings import CheckOptions
 from tfsumm.options.checking import CheckerOptions
@@ -55,20 +55,13 @@ class CheckJob:
         report = Path(options.report).expanduser() if options.report else None
         with resuming.journal_beside(output.file or report, self._inputs) as journal:
             count, digest = resuming.read_through(self._rows(), output, options.input)
-            if not (checker := open_checker(self._name)):
-                raise UserError("--checker=none: check needs a checker")
-            identity = {"the input": digest, "--checker": checker.trained.fingerprint()}
-            batches, work = (
-                planned(self._rows(), ROWS_TOGETHER),
-                functools.partial(_checked, checker),
-            )
-            results = progress(
-                resuming.results(batches, work, journal, identity), "checking", total=count
-            )
+            worker = Checking(self._name)
+            batches = planned(self._rows(), worker.batch_size)
+            results = resuming.results(batches, worker, journal, digest, options.ray_address)
             tally, page = _Tally(seen.read(self._name)), EditorPage()
 
             def noted() -> Iterator[Result]:
-                for row, result in results:
+                for row, result in progress(results, "checking", total=count):
                     tally.add(row, result["support"])
                     if report:
                         page.add(row, result, None)
@@ -82,14 +75,19 @@ class CheckJob:
                 page.write(report, files.audience(self._inputs, report))
         return tally.totals()
 
+    @functools.cached_property
+    def _predictions(self) -> list[Row]:
+        assert self._predicted
+        (found,) = predictions.joined(self._predicted, [self._corpus], self._read, lambda _: True)
+        return list(found)
+
     def _rows(self) -> Iterator[Row]:
         """Each article with the summary to check, and with any verdict on that summary."""
         split = self._options.split
         if self._predicted:
-            (found,) = predictions.joined(
-                self._predicted, [self._corpus], self._read, lambda _: True
-            )
-            for row, own in zip(self._corpus.rows(split, ("article",), True), found, strict=True):
+            for row, own in zip(
+                self._corpus.rows(split, ("article",), True), self._predictions, strict=True
+            ):
                 yield dataclasses.replace(
                     row, references=own.references, rejected="", supported=own.supported
                 )
@@ -101,19 +99,6 @@ class CheckJob:
             read = dataclasses.replace(self._read, summary_field="model_summary")
             corpus = Corpus(corpus.spec, read, prompt=corpus.prompt)
         yield from corpus.rows(split, PAIRS, True)
-
-
-def _checked(checker: Checker, rows: list[Row]) -> list[dict[str, Any]]:
-    texts = [row.summary or row.rejected for row in rows]
-    verdicts = checker.check(zip(map(with_prompt, rows), texts, strict=True))
-    return [
-        {
-            "summary": text,
-            **{key: getattr(each, key) for key in ("support", "doubtful", "evidence")},
-            "sentences": list(map(dataclasses.asdict, each.sentences)),
-        }
-        for text, each in zip(texts, verdicts, strict=True)
-    ]
 
 
 class _Tally:

@@ -1,15 +1,17 @@
 """Keeping each batch's results beside a job's output, until that output is whole."""
 
+import collections
 import contextlib
 import hashlib
 import itertools
 import json
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from tfsumm import files
+from tfsumm.data import workers
 from tfsumm.data.journal import Busy, Journal
 from tfsumm.data.rows import Row
 from tfsumm.decoding.batch_plan import Planned, in_order
@@ -17,8 +19,6 @@ from tfsumm.errors import UserError
 from tfsumm.jobs.output import Output, Result
 
 log = logging.getLogger(__name__)
-
-Work = Callable[[list[Row]], list[dict[str, Any]]]
 
 
 def read_through(rows: Iterable[Row], output: Output, name: str) -> tuple[int, str]:
@@ -55,23 +55,37 @@ def journal_beside(path: Path | None, inputs: list[Path]) -> Iterator[Journal | 
 
 
 def results(
-    batches: Iterable[Planned], work: Work, journal: Journal | None, identity: Mapping[str, Any]
+    batches: Iterable[Planned],
+    worker: workers.Worker,
+    journal: Journal | None,
+    digest: str,
+    ray_address: str,
 ) -> Iterator[Result]:
-    """Each row's result, in the input's order. `identity` names all that a result depends on.
+    """Each row's result, in the input's order. `digest` is that of the input.
 
     The batches are the same in every run, so one that resumes writes the very same numbers.
     """
-    kept = _kept(journal, dict(identity)) if journal else iter(())
+    kept = _kept(journal, worker.identity() | {"the input": digest}) if journal else iter(())
+    left = iter(batches)
 
-    def of_batch(batch: Planned) -> Iterator[tuple[int, Result]]:
-        numbers, rows = batch
-        if (found := next(kept, None)) is None:
-            found = work(rows)
+    def with_results() -> Iterator[tuple[list[Any], Planned]]:
+        yield from zip(kept, left, strict=False)
+        sent: collections.deque[Planned] = collections.deque()
+
+        def send(batch: Planned) -> list[Row]:
+            sent.append(batch)
+            return batch[1]
+
+        for _, found in workers.results(worker, map(send, left), ray_address):
             if journal:
                 journal.append(found)
-        return zip(numbers, zip(rows, found, strict=True), strict=True)
+            yield found, sent.popleft()
 
-    return in_order(itertools.chain.from_iterable(map(of_batch, batches)))
+    return in_order(
+        pair
+        for found, (numbers, rows) in with_results()
+        for pair in zip(numbers, zip(rows, found, strict=True), strict=True)
+    )
 
 
 def _kept(journal: Journal, identity: dict[str, Any]) -> Iterator[Any]:

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 from tfsumm.errors import UserError
-from tfsumm.options.declaration import Options, option
+from tfsumm.options.cluster import RayOptions
+from tfsumm.options.declaration import option
 from tfsumm.options.model import MODEL_HELP
 
 
 @dataclass(frozen=True)
-class SummarizeOptions(Options):
+class SummarizeOptions(RayOptions):
     """What is summarized, and by what."""
 
     model: str = option("", MODEL_HELP)
@@ -26,7 +27,7 @@ class SummarizeOptions(Options):
         False, "Add each reference's log-probabilities and coverage loss."
     )
     batch_size: int = option(
-        0, "Articles decoded together; 0 suits the network. It changes no result.", low=0
+        0, "Articles decoded together; 0 suits the network. It changes no summary.", low=0
     )
 
     def __post_init__(self) -> None:
@@ -35,10 +36,12 @@ class SummarizeOptions(Options):
             raise UserError("Give exactly one of --model and --server")
         if self.score_references and not (self.model and self.input):
             raise UserError("--score_references needs --model and --input")
+        if self.ray_address and not (self.model and self.input):
+            raise UserError("--ray_address needs --model and --input")
 
 
 @dataclass(frozen=True)
-class CheckOptions(Options):
+class CheckOptions(RayOptions):
     """What is checked."""
 
     input: str = option(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tfsumm.errors import UserError
+from tfsumm.options.cluster import RayOptions
 from tfsumm.options.declaration import Options, option, show
 
 PHASES = ("extract", "pretrain", "self_critic", "distill", "transfer", "coverage")
@@ -241,7 +242,7 @@ class ObjectiveOptions(Options):
 
 
 @dataclass(frozen=True)
-class OperationOptions(Options):
+class OperationOptions(RayOptions):
     """What does not alter the method, and so may change when a run resumes."""
 
     checkpoint_every: int = option(500, "Steps between checkpoints.", low=1)

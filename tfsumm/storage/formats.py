@@ -38,6 +38,7 @@ ADDED_OPTIONS: dict[int, dict[str, Any]] = {
         "weighs_tokens": False,
         "prompt": None,
         "checker": "",
+        "ray_address": "",
         "unlabelled": (),
         "reward_weights": (),
     },

@@ -58,6 +58,11 @@ def check(model: str) -> None:
         locate(model)
 
 
+def from_anywhere(model: str) -> str:
+    """`model`, as a process in another working folder can open it."""
+    return model if model.startswith("hf:") else str(Path(model).expanduser().absolute())
+
+
 def model_files(model: str) -> list[Path]:
     """The files and folders that are a model's own. A user's files may lie beside them."""
     folder = run_of(model).path

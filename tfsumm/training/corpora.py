@@ -138,7 +138,9 @@ class RunCorpora:
 
         if not next(articles(), None):
             raise UserError(f"--{flag} holds no article but the target's own, and held-out ones")
-        self._summarized[role] = TaughtRows(teacher, articles, folder, allowed)
+        self._summarized[role] = TaughtRows(
+            teacher, articles, folder, allowed, self._config.operation.ray_address
+        )
         self.roles.append(role)
 
     def learned_rows(self, role: str) -> Iterable[Row]:

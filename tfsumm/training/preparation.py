@@ -145,16 +145,14 @@ def _teachers(config: TrainConfig, parent: TrainedModel | None) -> dict[str, Tea
     if run.teacher == GIVEN_TEACHER:
         teachers["taught"] = GivenTeacher(checker)
     elif run.teacher:
-        teachers["taught"] = ModelTeacher(
-            opening.load_model(run.teacher), run.target_style, checker
-        )
+        teachers["taught"] = ModelTeacher(run.teacher, run.target_style, checker)
     if run.unlabelled:
         if not (parent and run.target_style in parent.styles):
             raise UserError(
                 f"--unlabelled needs an --init_from that has the style {run.target_style}; "
                 "train on the pairs first"
             )
-        teachers["unlabelled"] = ModelTeacher(parent, run.target_style, filters=False)
+        teachers["unlabelled"] = ModelTeacher(run.init_from, run.target_style, filters=False)
     return teachers
 
 

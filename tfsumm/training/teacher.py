@@ -6,66 +6,72 @@ import hashlib
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from tfsumm import files
 from tfsumm.checking.checker import Checker
 from tfsumm.checking.opening import open_checker
+from tfsumm.data import workers
 from tfsumm.data.journal import Journal
 from tfsumm.data.prepared import chunks
 from tfsumm.data.rows import Row, article_hash, example_hash, with_prompt
 from tfsumm.decoding.summarizer import Summarizer
 from tfsumm.errors import UserError
 from tfsumm.evaluation.support import unsupported_in
+from tfsumm.options.checking import CheckerOptions
 from tfsumm.options.training import GIVEN_TEACHER
 from tfsumm.progress import progress
+from tfsumm.storage import opening
 from tfsumm.storage.trained import TrainedModel
 
 log = logging.getLogger(__name__)
 
-_ROWS_TOGETHER = 32  # a kill loses at most these
+_ROWS_TOGETHER = 32
 
 
 def style_of(teacher: TrainedModel, wanted: str) -> str:
     return wanted if wanted in teacher.styles else teacher.style_named(None)
 
 
-class Teacher(Protocol):
-    name: str  # it changes with anything that `judged` depends on
+class Teacher(workers.Worker, Protocol):
+    """Its `work` gives each row's summary, and whether that is fit to be learned."""
+
+    name: str  # it changes with anything that `work` depends on
 
     def key(self, row: Row) -> int: ...
-
-    def judged(self, rows: list[Row]) -> Iterable[tuple[str, bool]]:
-        """Each row's summary, and whether it is fit to be learned."""
 
 
 class ModelTeacher:
     key = staticmethod(example_hash)
 
-    def __init__(
-        self, model: TrainedModel, style: str, checker: str = "", filters: bool = True
-    ) -> None:
-        self._model, self._style, self._checker, self._filters = (
-            model,
-            style_of(model, style),
-            checker,
-            filters,
-        )
-        self.name = (
-            f"{model.fingerprint()[:16]}-{self._style}{_tag(checker)}{'' if filters else '-all'}"
-        )
+    def __init__(self, model: str, style: str, checker: str = "", filters: bool = True) -> None:
+        self._arguments = (opening.from_anywhere(model), style, checker, filters)
+        self._model, self._checker, self._filters = opening.load_model(model), checker, filters
+        self._style = style_of(self._model, style)
+        fingerprint, kept = self._model.fingerprint()[:16], "" if filters else "-all"
+        self.name = f"{fingerprint}-{self._style}{_tag(checker)}{kept}"
 
     @functools.cached_property
     def _summarizer(self) -> Summarizer:
         return Summarizer(self._model, checker=open_checker(self._checker, self._model))
 
-    def judged(self, rows: list[Row]) -> Iterator[tuple[str, bool]]:
+    def work(self, rows: list[Row]) -> list[tuple[str, bool]]:
         # A teacher with no prompt of its own takes the student's as an instruction.
         if self._model.styles[self._style].prompt:
             rows = [dataclasses.replace(row, prompt=None) for row in rows]
-        for found in self._summarizer.summarize(rows, self._style):
-            is_faulty = found.unsupported or found.cut or found.doubtful
-            yield found.text, not (self._filters and is_faulty)
+        return [
+            (each.text, not (self._filters and (each.unsupported or each.cut or each.doubtful)))
+            for each in self._summarizer.summarize(rows, self._style)
+        ]
+
+    def identity(self) -> dict[str, Any]:
+        return {"the teacher": self.name}
+
+    def parameter_count(self) -> int:
+        return self._summarizer.parameter_count()
+
+    def opener(self) -> Callable[[], "ModelTeacher"]:
+        return functools.partial(ModelTeacher, *self._arguments)
 
 
 class GivenTeacher:
@@ -81,7 +87,7 @@ class GivenTeacher:
     def _checker(self) -> Checker | None:
         return open_checker(self._checker_name)
 
-    def judged(self, rows: list[Row]) -> Iterator[tuple[str, bool]]:
+    def work(self, rows: list[Row]) -> list[tuple[str, bool]]:
         sources, texts = list(map(with_prompt, rows)), [row.summary for row in rows]
         # One that is ruled out already need not be checked.
         kept = [
@@ -89,17 +95,23 @@ class GivenTeacher:
             for text, words in zip(texts, unsupported_in(sources, texts), strict=True)
         ]
         if not self._checker:
-            return zip(texts, map(bool, kept), strict=True)
+            return list(zip(texts, map(bool, kept), strict=True))
         verdicts = self._checker.check(zip(sources, kept, strict=True))
-        return zip(texts, (each.is_supported for each in verdicts), strict=True)
+        return list(zip(texts, (each.is_supported for each in verdicts), strict=True))
+
+    def identity(self) -> dict[str, Any]:
+        return {"the teacher": self.name}
+
+    def parameter_count(self) -> int:
+        return self._checker.network.count_params() if self._checker else 0
+
+    def opener(self) -> Callable[[], "GivenTeacher"]:
+        return functools.partial(GivenTeacher, self._checker_name)
 
 
 def _tag(checker: str) -> str:
-    return (
-        ""
-        if checker in ("", "none")
-        else f"-{hashlib.sha256(files.encoded(checker)).hexdigest()[:8]}"
-    )
+    is_on = CheckerOptions(checker).is_on
+    return f"-{hashlib.sha256(files.encoded(checker)).hexdigest()[:8]}" * is_on
 
 
 class TaughtRows:
@@ -111,8 +123,9 @@ class TaughtRows:
         articles: Callable[[], Iterable[Row]],
         folder: Path,
         allowed: int = files.EVERYONE,
+        ray_address: str = "",
     ) -> None:
-        self._teacher, self._articles = teacher, articles
+        self._teacher, self._articles, self._ray_address = teacher, articles, ray_address
         with Journal(folder / f"teacher-{teacher.name}.jsonl", allowed) as journal:
             # By article; empty where it is not to be taught.
             self._summaries = {
@@ -142,13 +155,20 @@ class TaughtRows:
         return self._summaries[key]
 
     def _summarize(self, journal: Journal, done: int, total: int) -> None:
-        teacher = self._teacher
-        left = (row for row in self._articles() if teacher.key(row) not in self._summaries)
+        teacher, begun = self._teacher, set(self._summaries)
+        if done == total:
+            return
+
+        def left() -> Iterator[Row]:
+            for row in self._articles():
+                if (key := teacher.key(row)) not in begun:
+                    begun.add(key)
+                    yield row
+
+        batches = chunks(left(), workers.batch_size(_ROWS_TOGETHER, teacher.parameter_count()))
         with progress(None, "teacher", total=total, initial=done) as bar:
-            for chunk in chunks(left, _ROWS_TOGETHER):
-                for row, (text, is_fit) in zip(chunk, teacher.judged(chunk), strict=True):
-                    self._summaries[teacher.key(row)] = text if is_fit else ""
-                    journal.append(
-                        {"article_hash": teacher.key(row), "summary": text, "taught": is_fit}
-                    )
-                bar.update(len(chunk))
+            for rows, found in workers.results(teacher, batches, self._ray_address):
+                for key, (text, is_fit) in zip(map(teacher.key, rows), found, strict=True):
+                    self._summaries[key] = text if is_fit else ""
+                    journal.append({"article_hash": key, "summary": text, "taught": is_fit})
+                bar.update(len(rows))

@@ -1,0 +1,141 @@
+"""Running a job's batches: in this process, or on a Ray cluster through Ray Data.
+
+A cluster's workers import this module first, so it must not import TensorFlow.
+"""
+
+import functools
+import itertools
+import logging
+import math
+import os
+import pickle
+import socket
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Protocol
+
+from tfsumm import runtime
+from tfsumm.data.rows import Row
+from tfsumm.errors import UserError
+
+log = logging.getLogger(__name__)
+
+# Batches that are handed to the cluster together, for each of its workers. The driver holds no
+# more than these, and the workers wait for each other once at the end of them.
+_BATCHES_A_WORKER = 64
+_BYTES_A_WORKER, _BYTES_A_PARAMETER = 1.2e9, 6
+_MOST_WORK = 4e9  # rows times parameters; this much takes a core under a minute
+_CONNECT_SECONDS = 10
+_RETRIES = 5  # a batch that kills every worker, as by its memory, must not be tried for ever
+
+Done = tuple[list[Row], list[Any]]
+
+
+class Worker(Protocol):
+    def identity(self) -> dict[str, Any]:
+        """All that a result depends on, each under the name that a message gives it."""
+
+    def work(self, rows: list[Row]) -> list[Any]:
+        """A result for each row."""
+
+    def parameter_count(self) -> int: ...
+
+    def opener(self) -> Callable[[], "Worker"]:
+        """What makes the same worker in another process. It can be pickled."""
+
+
+def batch_size(usual: int, parameters: int) -> int:
+    """A kill loses a batch, so a large network takes fewer rows than the `usual` number."""
+    return max(1, min(usual, int(_MOST_WORK / max(parameters, 1))))
+
+
+def results(worker: Worker, batches: Iterable[list[Row]], address: str) -> Iterator[Done]:
+    """Each batch with its results, in order. With no `address`, `worker` itself does the work."""
+    if address:
+        return _on_cluster(worker, iter(batches), address)
+    return ((rows, worker.work(rows)) for rows in batches)
+
+
+def _on_cluster(worker: Worker, batches: Iterator[list[Row]], address: str) -> Iterator[Done]:
+    ray = _connected(address)
+    try:
+        needs, count = _resources(ray.nodes(), worker.parameter_count())
+        log.info("Ray has room for %d workers, each with %d core(s)", count, needs["num_cpus"])
+        recipe = pickle.dumps(worker.opener())
+        work = functools.partial(_work, recipe, worker.identity(), needs["num_cpus"])
+        while stretch := list(itertools.islice(batches, _BATCHES_A_WORKER * count)):
+            items = [{"pickled": pickle.dumps(rows)} for rows in stretch]
+            # These are tasks and not actors: Ray gives a dead node's task to any other node, where
+            # its actor would wait for ever for a free core. `max_calls=0` keeps a GPU's process.
+            done = ray.data.from_items(items, override_num_blocks=len(items)).map(
+                work, max_calls=0, max_retries=_RETRIES, **needs
+            )
+            for rows, item in zip(stretch, done.iter_rows(), strict=True):
+                if isinstance(found := pickle.loads(item["pickled"]), UserError):
+                    raise found
+                yield rows, found
+    except ray.exceptions.RayError as error:
+        cause = str(error).strip().splitlines()[-1]
+        raise UserError(f"The cluster failed, and what was done is kept: {cause}") from None
+    finally:
+        ray.shutdown()
+
+
+def _connected(address: str) -> Any:
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    try:
+        import ray.data
+    except ImportError:
+        raise UserError('--ray_address needs Ray: pip install -e ".[ray]"') from None
+    host, _, port = address.rpartition(":")
+    if not (host and port.isdecimal()):  # some other words would make Ray start a cluster itself
+        raise UserError(f"--ray_address={address}: give the HOST:PORT that `ray start` printed")
+    try:  # Ray itself would try for many minutes
+        socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+    except (OSError, OverflowError, RuntimeError) as error:
+        raise UserError(f"--ray_address={address}: {error}") from None
+    logging.getLogger("ray.data").disabled = True
+    context = ray.data.DataContext.get_current()
+    context.execution_options.preserve_order = True
+    context.enable_progress_bars = context.print_on_execution_start = False
+    return ray
+
+
+def _resources(nodes: list[dict[str, Any]], parameters: int) -> tuple[dict[str, int], int]:
+    """What a worker asks Ray for, and how many such the `nodes` can hold.
+
+    It has a GPU if the cluster has any. Otherwise it has one core, unless memory runs out first.
+    """
+    offers = [node["Resources"] for node in nodes if node["Alive"] and node["Resources"].get("CPU")]
+    if not offers:
+        raise UserError("--ray_address: none of the cluster's nodes offers a core")
+    largest = max(offers, key=lambda offer: (offer.get("GPU", 0), offer["CPU"]))
+    memory = int(min(_BYTES_A_WORKER + _BYTES_A_PARAMETER * parameters, largest["memory"]))
+    most = min(largest.get("GPU") or largest["CPU"], largest["memory"] // memory)
+    asked = {"CPU": max(math.floor(largest["CPU"] / most), 1), "memory": memory}
+    asked |= {"GPU": 1} if largest.get("GPU") else {}
+    count = sum(int(min(offer.get(k, 0) // n for k, n in asked.items())) for offer in offers)
+    names = {"CPU": "num_cpus", "GPU": "num_gpus", "memory": "memory"}
+    return {names[kind]: amount for kind, amount in asked.items()}, count
+
+
+def _work(recipe: bytes, identity: dict[str, Any], cores: int, item: dict[str, Any]) -> Any:
+    """Runs on a node. A user's mistake comes back as a value, as Ray would bury it in traces."""
+    try:
+        worker, own = _opened(recipe, cores)
+        if differing := [name for name, value in identity.items() if own.get(name) != value]:
+            raise UserError(f"{differing[0]} is not the same as on this machine")
+        found: Any = worker.work(pickle.loads(item["pickled"]))
+    except UserError as error:
+        found = UserError(f"On the node {socket.gethostname()}: {error}")
+    return {"pickled": pickle.dumps(found)}
+
+
+@functools.lru_cache(maxsize=1)
+def _opened(recipe: bytes, cores: int) -> tuple[Worker, dict[str, Any]]:
+    """Ray keeps a process for task after task, so each one loads the model once."""
+    for kind in ("INTRA", "INTER"):
+        os.environ.setdefault(f"TF_NUM_{kind}OP_THREADS", str(cores))
+    runtime.start_tensorflow()
+    worker = pickle.loads(recipe)()
+    return worker, worker.identity()

@@ -1,0 +1,109 @@
+"""What `summarize` and `check` do with each batch of rows. Each class is a `workers.Worker`."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from tfsumm.checking.checker import ROWS_TOGETHER
+from tfsumm.checking.opening import name_for, open_checker
+from tfsumm.data import workers
+from tfsumm.data.rows import Row, with_prompt
+from tfsumm.decoding.summarizer import Summarizer
+from tfsumm.errors import UserError
+from tfsumm.jobs.output import CHECKED_COLUMNS
+from tfsumm.jobs.settings import SummarizeOptions
+from tfsumm.storage import opening
+
+REFERENCE_COLUMNS = {"reference_token_log_probs": str, "reference_coverage_loss": float}
+_COLUMNS = {"model_summary": str, "model_score": float, "unsupported": str, "cut": bool}
+_COLUMNS |= {"read_share": float, "risk": float}
+_SERVER_BATCH = 32
+
+
+class Summarizing:
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        self._given, self._options = dict(given), SummarizeOptions.pick(given)
+        options, self.style = self._options, self._options.style
+        self.summarizer: Summarizer | None = None
+        if options.server:
+            from tfsumm.serving.client import Connection
+
+            self._connection = Connection(options.server, options.model_name, options.timeout)
+            is_checked, self.batch_size = self._connection.checks, _SERVER_BATCH
+        else:
+            model = opening.load_model(options.model).with_overrides(given)
+            self.style = model.style_named(options.style)
+            self._given["model"] = opening.from_anywhere(options.model)
+            self._given["checker"] = name_for(given, options.model)
+            checker = open_checker(self._given["checker"], model)
+            self.summarizer = Summarizer(model, options.batch_size, checker=checker)
+            is_checked = checker is not None
+            self.batch_size = options.batch_size or workers.batch_size(
+                self.summarizer.batch_size, self.parameter_count()
+            )
+        # With no checker these columns are left out, as an empty `doubtful` would look like a pass.
+        self.columns = _COLUMNS | (CHECKED_COLUMNS if is_checked else {})
+
+    def identity(self) -> dict[str, Any]:
+        summarizer, options = self.summarizer, self._options
+        checker = summarizer.checker if summarizer else None
+        model = summarizer.trained.fingerprint() if summarizer else self._connection.identity
+        return {
+            "the model, or a flag of its search,": model,
+            "--checker": checker.trained.fingerprint() if checker else None,
+            "--style": self.style,
+            "--batch_size": self.batch_size,
+            "--score_references": options.score_references,
+            "--report": bool(options.report),
+        }
+
+    def work(self, rows: list[Row]) -> list[dict[str, Any]]:
+        summarizer, results = self.summarizer, []
+        each: Any
+        for each in (summarizer or self._connection).summarize(rows, self.style):
+            results.append({"summary": each.text, "score": each.score})
+            results[-1] |= {key: getattr(each, key) for key in list(self.columns)[2:]}
+            if self._options.report and summarizer and each.checked:
+                results[-1]["evidence"] = each.checked.evidence
+        if summarizer and self._options.score_references:
+            scores = summarizer.score(((row, row.summary) for row in rows), self.style)
+            for result, own in zip(results, scores, strict=True):
+                result |= zip(REFERENCE_COLUMNS, (own.log_probs, own.coverage_loss), strict=True)
+        return results
+
+    def parameter_count(self) -> int:
+        assert self.summarizer
+        return self.summarizer.parameter_count()
+
+    def opener(self) -> Callable[[], "Summarizing"]:
+        return functools.partial(Summarizing, self._given)
+
+
+class Checking:
+    def __init__(self, name: str) -> None:
+        if not (checker := open_checker(name)):
+            raise UserError("--checker=none: check needs a checker")
+        self._checker = checker
+        self.batch_size = workers.batch_size(ROWS_TOGETHER, self.parameter_count())
+
+    def identity(self) -> dict[str, Any]:
+        return {"--checker": self._checker.trained.fingerprint()}
+
+    def work(self, rows: list[Row]) -> list[dict[str, Any]]:
+        texts = [row.summary or row.rejected for row in rows]
+        verdicts = self._checker.check(zip(map(with_prompt, rows), texts, strict=True))
+        return [
+            {
+                "summary": text,
+                **{key: getattr(each, key) for key in ("support", "doubtful", "evidence")},
+                "sentences": list(map(dataclasses.asdict, each.sentences)),
+            }
+            for text, each in zip(texts, verdicts, strict=True)
+        ]
+
+    def parameter_count(self) -> int:
+        return self._checker.network.count_params()
+
+    def opener(self) -> Callable[[], "Checking"]:
+        return functools.partial(Checking, self._checker.name)
