@@ -51,7 +51,7 @@ class Trial:
             folder / f"seed-{config.run.seed}-{_digest(config.as_dict(), file_digests(config))}"
         )
         self._peer_rates = [float(rate) for rate in options.peer_rates.split(",") if rate]
-        self._peer_pieces = options.peer_pieces
+        self._peer_pieces, self._int8_penalty = options.peer_pieces, options.int8_penalty
         corpora = RunCorpora(config)
         self.train = list(corpora.training_rows("target"))
         self.validation = corpora.validation_rows("target")
@@ -64,6 +64,7 @@ class Trial:
             if model
             else "peer" in system and (self._peer_rates, self._peer_pieces)
         )
+        own = self._int8_penalty if system == "exported_int8" else own
         path = self._folder / f"{system}-{_digest(own, [row.article for row in self.test])}.json"
         if not path.is_file():
             self._folder.mkdir(parents=True, exist_ok=True)
@@ -139,7 +140,13 @@ class Trial:
             command = [sys.executable, "-m", "tfsumm.export", *flags, "--format=transformers"]
             workload.measure(command, self._folder / "export.log")
         files.write_text(rows, "\n".join(json.dumps({"article": r.article}) for r in self.test))
-        arguments = (checkpoint, rows, self._config.model.max_enc_steps)
+        arguments = (
+            "summaries",
+            checkpoint,
+            rows,
+            self._config.model.max_enc_steps,
+            self._int8_penalty,
+        )
         done = peers.run(HERE / "exported_peer.py", *arguments, log=self._folder / "int8.log")
         return {"summaries": json.loads(done.output), "given_casing": True}
 
@@ -237,6 +244,7 @@ if __name__ == "__main__":
     parser.add_argument("--systems", default=",".join(SYSTEMS))
     parser.add_argument("--peer_rates", default="", help="by default, our own rate alone")
     parser.add_argument("--peer_pieces", type=int, default=0, help="by default, one of our windows")
+    parser.add_argument("--int8_penalty", type=float, default=1.0, help="CTranslate2's, for length")
     parser.add_argument("--pairs", type=int, default=200, help="0 is all")
     parser.add_argument("--models", default="", help="trained models to score beside them")
     parser.add_argument("--split", default="test")

@@ -25,7 +25,9 @@ import tensorflow as tf  # noqa: E402
 from tfsumm.data.corpus import Corpus, draw  # noqa: E402
 from tfsumm.decoding.summarizer import Summarizer  # noqa: E402
 from tfsumm.model.roles import with_offsets  # noqa: E402
+from tfsumm.serving import checkpoint_exporter, fast_settings, validation_rows  # noqa: E402
 from tfsumm.serving.exporter import export  # noqa: E402
+from tfsumm.storage import opening  # noqa: E402
 from tfsumm.storage.run_folder import RunFolder  # noqa: E402
 from tfsumm.storage.trained import TrainedModel  # noqa: E402
 from tfsumm.training import inheritance, preparation  # noqa: E402
@@ -33,6 +35,7 @@ from tfsumm.training.cluster import Cluster  # noqa: E402
 from tfsumm.training.phases import plan  # noqa: E402
 from tfsumm.training.trainer import PhaseTrainer  # noqa: E402
 
+_CHOICE_ROWS = 250
 _VOCABULARY_ROWS = 3000  # enough to fill a student's vocabulary
 
 
@@ -51,7 +54,7 @@ def copy_rows(scratch: Path, corpus: str) -> dict[str, float]:
     return {"words": float(np.mean([len(row.article.split()) for row in pairs[:timed]]))}
 
 
-def _untrained(scratch: Path, given: dict[str, Any]) -> tuple[TrainConfig, preparation.Prepared]:
+def untrained(scratch: Path, given: dict[str, Any]) -> tuple[TrainConfig, preparation.Prepared]:
     config, parent = TrainConfig.from_options(given), inheritance.open_parent(given)
     if parent:
         config = inheritance.inherit(config, given, parent)
@@ -67,16 +70,23 @@ def _t5(scratch: Path) -> tuple[TrainConfig, preparation.Prepared]:
     files.write_text(pairs / "train.jsonl", "\n".join(map(json.dumps, rows)))
     files.write_text(pairs / "validation.jsonl", (scratch / "real/validation.jsonl").read_text())
     given = flagfiles.parse(["--flagfile=t5_small.cfg", f"--target={pairs}"], TRAIN_GROUPS)
-    config, prepared = _untrained(scratch, given)
+    config, prepared = untrained(scratch, given)
     start = dataclasses.replace(prepared.start, weights=with_offsets(prepared.start.weights))
     return config, dataclasses.replace(prepared, start=start)
 
 
 def _decode(scratch: Path, model: TrainedModel) -> dict[str, float]:
     model = model.with_overrides(dict.fromkeys(("min_dec_steps", "max_dec_steps"), REAL_SUMMARY))
-    loaded = tf.saved_model.load(str(export(Summarizer(model), scratch / "export")))
+    summarizer = Summarizer.of_style(model, model.style_named(None))  # as `export --style` has it
+    return _exported_seconds(scratch, summarizer, workload.real_rows(scratch, "test"))
+
+
+def _exported_seconds(
+    scratch: Path, summarizer: Summarizer, timed: list[dict[str, str]]
+) -> dict[str, float]:
+    loaded = tf.saved_model.load(str(export(summarizer, scratch / "export")))
     return workload.decoding_seconds(
-        workload.real_rows(scratch, "test"),
+        timed,
         lambda rows: loaded.signatures["serving_default"](
             article=tf.constant([row["article"] for row in rows])
         ),
@@ -92,7 +102,22 @@ def student_decode(scratch: Path) -> dict[str, float]:
     flags = ["--flagfile=distill.cfg", f"--source={scratch / 'real'}"]
     given = flagfiles.parse(flags, TRAIN_GROUPS)
     del given["distill_epochs"]
-    return _decode(scratch, _untrained(scratch, given)[1].start)
+    return _decode(scratch, untrained(scratch, given)[1].start)
+
+
+def fast_decode(scratch: Path, run: str, corpus: str) -> dict[str, Any]:
+    """What `export --fast` makes of a trained run. The peer gets the same rows and weights."""
+    model, pairs = opening.load_model(run), Corpus(corpus, ReadOptions())
+    style, validation = model.style_named(None), validation_rows.of_corpus(run, pairs, _CHOICE_ROWS)
+    test = draw(pairs.pairs("test"), workload.REAL_ARTICLES, 0)
+    for name, own in (("validation", validation), ("test", test)):
+        lines = (json.dumps({"article": row.article, "summary": row.summary}) for row in own)
+        files.write_text(scratch / f"fast_{name}.jsonl", "\n".join(lines))
+    checkpoint_exporter.export(model, style, "", scratch / "checkpoint")
+    flags = fast_settings.choose(model, style, validation)
+    summarizer = Summarizer.of_style(model.with_overrides(flags), style)
+    seconds = _exported_seconds(scratch, summarizer, [{"article": row.article} for row in test])
+    return seconds | {"flags": flags, "most_read": model.options.max_enc_steps}
 
 
 def t5_train(scratch: Path) -> dict[str, float]:
@@ -115,6 +140,6 @@ def t5_train(scratch: Path) -> dict[str, float]:
 
 if __name__ == "__main__":
     probes: dict[str, Any] = {
-        p.__name__: p for p in (copy_rows, t5_decode, student_decode, t5_train)
+        p.__name__: p for p in (copy_rows, t5_decode, student_decode, fast_decode, t5_train)
     }
     print(json.dumps(probes[sys.argv[1]](Path(sys.argv[2]), *sys.argv[3:])))

@@ -1,8 +1,10 @@
 """Training and decoding speed, beside the machine's limit and the peers.
 
-python benchmarks/speed.py [--json] [--no-peers] [--articles=CORPUS] [--only=paper|real]
+python benchmarks/speed.py [--json] [--no-peers] [--articles=CORPUS] [--only=PART,...]
+    [--run=RUN --run_corpus=CORPUS]
 
 It takes about twenty minutes and needs a quiet machine. The first run installs the peers.
+The parts are paper, search, training and fast. The last needs a run of t5_small.cfg.
 """
 
 import argparse
@@ -19,6 +21,8 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from benchmarks import peers, workload
 from benchmarks.workload import ARTICLE, BATCH, SUMMARY, VOCABULARY
+
+_HOW = ("single", "batch")
 
 
 def step_gflop(embedding: int = 128, hidden: int = 256) -> float:
@@ -84,22 +88,41 @@ def at_the_papers_sizes(scratch: Path, with_peers: bool) -> dict[str, float]:
     return results
 
 
-def on_real_articles(scratch: Path, with_peers: bool, corpus: str) -> dict[str, float]:
-    probe = functools.partial(measured, "real_probes", scratch)
-    results = {"article_words": probe("copy_rows", corpus)["words"]}
-    ours = {network: probe(f"{network}_decode") for network in ("t5", "student")}
-    timings = list(itertools.product(ours, ("single", "batch")))
-    results |= {f"export_seconds_{network}_{how}": ours[network][how] for network, how in timings}
-    step, precisions = probe("t5_train"), {"float32": "", "bfloat16": "_bfloat16"}
-    results |= {f"t5_step_seconds{end}": step[name] for name, end in precisions.items()}
+def searching(scratch: Path, with_peers: bool) -> dict[str, float]:
+    ours = {name: measured("real_probes", scratch, f"{name}_decode") for name in ("t5", "student")}
+    timings = list(itertools.product(ours, _HOW))
+    results = {f"export_seconds_{network}_{how}": ours[network][how] for network, how in timings}
     if with_peers:
-        theirs, their_step = peer(scratch, "ctranslate2"), peer(scratch, "peft")
+        theirs = peer(scratch, "ctranslate2")
         results |= {f"ctranslate2_seconds_{name}": value for name, value in theirs.items()}
         for (network, how), end in itertools.product(timings, ("", "_int8")):
             ratio = theirs[how + end] / ours[network][how]
             results[f"{network}_over_ctranslate2_{how}{end}"] = ratio
-        for name, end in precisions.items():
-            results[f"t5_train_over_peft{end}"] = their_step[name] / step[name]
+    return results
+
+
+def training(scratch: Path, with_peers: bool) -> dict[str, float]:
+    step = measured("real_probes", scratch, "t5_train")
+    precisions = {"float32": "", "bfloat16": "_bfloat16"}
+    results = {f"t5_step_seconds{end}": step[name] for name, end in precisions.items()}
+    if with_peers:
+        theirs = peer(scratch, "peft")
+        results |= {f"t5_train_over_peft{e}": theirs[n] / step[n] for n, e in precisions.items()}
+    return results
+
+
+def fast_export(scratch: Path, with_peers: bool, run: str, corpus: str) -> dict[str, Any]:
+    ours = measured("real_probes", scratch, "fast_decode", run, corpus)
+    results = {"fast_flags": ours["flags"]} | {f"fast_seconds_{how}": ours[how] for how in _HOW}
+    if with_peers:
+        rows = (scratch / f"fast_{split}.jsonl" for split in ("validation", "test"))
+        script = Path(__file__).with_name("exported_peer.py").absolute()
+        arguments = ("speed", scratch / "checkpoint", *rows, ours["most_read"])
+        theirs = json.loads(peers.run(script, *arguments, log=scratch / "log").output)
+        results["fast_peer"] = theirs
+        ends = {"usual_float32": "", "fastest_float32": "_fastest", "fastest_int8": "_fastest_int8"}
+        for (name, end), how in itertools.product(ends.items(), _HOW):
+            results[f"fast_over_ctranslate2_{how}{end}"] = theirs[name][how] / ours[how]
     return results
 
 
@@ -116,17 +139,20 @@ if __name__ == "__main__":
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument("--no-peers", action="store_true", help="measure tfsumm alone")
     parser.add_argument("--articles", default=usual_articles(), help="a corpus of real pairs")
-    parser.add_argument("--only", choices=("paper", "real"), help="measure one of the two parts")
+    parser.add_argument("--only", default="paper,search,training,fast", help="the parts to measure")
+    parser.add_argument("--run", default="", help="without one, `fast` is left out")
+    parser.add_argument("--run_corpus", default="", help="the corpus that it was trained on")
     arguments = parser.parse_args()
-    found: dict[str, float] = {}
+    parts, found = arguments.only.split(","), dict[str, Any]()
     with tempfile.TemporaryDirectory() as folder:
         common = (Path(folder), not arguments.no_peers)
-        if arguments.only != "real":
+        if "paper" in parts:
             found |= at_the_papers_sizes(*common)
-        if arguments.only != "paper":
-            found |= on_real_articles(*common, arguments.articles)
-    print(
-        json.dumps(found)
-        if arguments.json
-        else "\n".join(f"{k:40}{v:10.3f}" for k, v in found.items())
-    )
+        if {"search", "training"} & set(parts):
+            copied = measured("real_probes", Path(folder), "copy_rows", arguments.articles)
+            found["article_words"] = copied["words"]
+        found |= searching(*common) if "search" in parts else {}
+        found |= training(*common) if "training" in parts else {}
+        if "fast" in parts and arguments.run:
+            found |= fast_export(*common, arguments.run, arguments.run_corpus)
+    print(json.dumps(found, indent=None if arguments.json else 1))

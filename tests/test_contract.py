@@ -39,7 +39,7 @@ def test_a_beams_score_equals_its_teacher_forced_one(summarizer, style):
     graph = summarizer.graph
     articles, _ = graph.codec.articles(tf.constant(ARTICLES[-3:]))
     styled = graph.network.in_style(style)
-    encoded, limits = styled.encode(articles), Limits([2, 0, 4], [4, 6, 7], [1.0] * 3)
+    encoded, limits = styled.encode(articles), Limits([2, 0, 10], [4, 6, 12], [1.0] * 3)
     limits = Limits(*map(tf.constant, limits[:3]))
     found = beam_search(styled, graph.codec, encoded, limits, summarizer.trained.decode)
     ids = tf.pad(found.ids, [[0, 0], [0, 0], [0, 1]], constant_values=STOP)
@@ -48,7 +48,7 @@ def test_a_beams_score_equals_its_teacher_forced_one(summarizer, style):
     forced = styled.force(encoded, ids, tf.sequence_mask(steps, ids.shape[2], tf.float32))
     np.testing.assert_allclose(found.scores, np.sum(forced.log_probs, axis=2) / steps, atol=1e-4)
     np.testing.assert_allclose(found.p_gen[:, :, 0], forced.p_gen[:, :, 0], atol=1e-4)
-    assert steps.max() > 3
+    assert steps.max() > 9
 
 
 def test_samples_follow_the_distribution_whose_best_ids_are_searched(summarizer):
@@ -116,6 +116,16 @@ def test_each_row_of_a_mixed_batch_runs_on_its_own_styles_weights(summarizer):
     assert np.abs(source - target).min() > 1e-3
     expected = np.where(np.array(styles) == "target", target, source)
     np.testing.assert_allclose(summarize(weights), expected, atol=1e-4)
+
+
+def test_a_model_of_one_style_writes_what_the_whole_one_does(summarizer):
+    summarizer.graph.assign(summarizer.trained.weights)
+    merged = Summarizer.of_style(summarizer.trained, "target")
+    assert list(merged.trained.styles) == ["target"]
+    assert merged.graph.network.arithmetic.skips_adapters == merged.trained.family.is_pretrained
+    pairs = zip(summarizer.summarize(ARTICLES, "target"), merged.summarize(ARTICLES), strict=True)
+    for whole, alone in pairs:
+        assert (alone.text, alone.score) == (whole.text, pytest.approx(whole.score, abs=1e-4))
 
 
 def test_the_export_equals_the_network_and_opens_as_a_model(summarizer, tmp_path):

@@ -1,5 +1,6 @@
 import dataclasses
 import itertools
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ import tensorflow as tf
 
 from tests import support
 from tests.support import WORDS, random_articles
+from tfsumm.decoding.beam import Limits, beam_search
 from tfsumm.decoding.rollouts import mix_in_samples, roll_out
 from tfsumm.decoding.summarizer import Summarizer, SummarizerPool
 from tfsumm.errors import UserError
@@ -51,6 +53,33 @@ def test_stopping_early_gives_a_summary_that_the_whole_search_passed_on_its_way(
     pairs = [p for p in zip(search(stop_after=2), search(), strict=True) if not p[0].cut]
     assert all(a.score <= b.score and len(a.tokens) <= len(b.tokens) for a, b in pairs)
     assert any(len(a.tokens) < len(b.tokens) for a, b in pairs)
+
+
+def test_unlikely_endings_do_not_stop_the_search_before_the_likeliest_summary_ends():
+    class Teller:
+        """It may stop after any word, and means to after its twelfth."""
+
+        def start(self, encoded, hypotheses):
+            return tf.zeros([hypotheses], tf.int32)
+
+        def select(self, state, rows, articles=None):
+            return tf.gather(state, rows)
+
+        def step(self, encoded, state, previous):
+            self.stop = tf.where(state < 12, 0.3, 0.999)[None, :, None]
+            self.peak, self.p_gen = 0 * previous, tf.ones(tf.shape(previous))
+            return state + 1, self
+
+        def best(self, count, banned):
+            probs = tf.concat([0.99 - 0.99 * self.stop, self.stop, 0.01 - 0.01 * self.stop], 2)
+            return probs, tf.broadcast_to(tf.constant([5, STOP, 6], tf.int64), tf.shape(probs))
+
+    codec, limits = (
+        SimpleNamespace(never_written=[0]),
+        Limits(*map(tf.constant, ([0], [20], [1.0]))),
+    )
+    options = DecodeOptions(beam_size=2, stop_after=2, block_ngram=0)
+    assert beam_search(Teller(), codec, (), limits, options).lengths[0, 0] == 12
 
 
 @pytest.fixture(scope="module")

@@ -106,6 +106,9 @@ class Reciter:
     def start(self, encoded, hypotheses):
         return tf.zeros([hypotheses], tf.int32)
 
+    def select(self, state, rows, articles=None):
+        return tf.gather(state, rows)
+
     def step(self, encoded, state, previous):
         self.wanted = tf.reshape(tf.gather(self.ids, state), tf.shape(previous))
         self.peak, self.p_gen = 0 * previous, tf.ones(tf.shape(previous))
@@ -135,18 +138,25 @@ def test_repeats_are_blocked_by_the_word_and_not_the_piece(bare, codec, summary,
     assert same == len(wanted) - 1
 
 
-def test_a_shortlist_renormalizes_over_the_first_pieces_and_the_articles_own():
+def test_a_shortlist_renormalizes_over_the_styles_pieces_the_first_ones_and_the_articles_own():
     model = tiny_t5.random_model()
     network = networks.network_for(model.blueprint, model.weights)
     articles, *_ = encode(networks.codec_for(model.blueprint), "The owl went to the market.", "")
-    styled = network.in_style("target", 100)
+    own = tuple(range(120, 160))
+    network.usual_ids = {"source": tuple(range(100, 120)), "target": own}
+    styled = network.in_style(tf.constant("target"), 100)
     encoded, every = styled.encode(articles), np.arange(model.pretrained.spec.rows, dtype="int32")
     forced = styled.force(encoded, every[None, :, None], tf.ones([1, len(every), 1]))
-    kept = np.exp(forced.log_probs).ravel() * ((every < 100) | np.isin(every, articles.ids))
+    kept = np.exp(forced.log_probs).ravel() * np.isin(every, [*range(60), *own, *articles.ids[0]])
     _, following = styled.step(encoded, styled.start(encoded, 1), tf.constant([[START]]))
     probs, ids = (part.numpy().ravel() for part in following.best(20))
     assert kept.sum() < 0.99 and ids.tolist() == np.argsort(-kept)[:20].tolist()
     np.testing.assert_allclose(probs, kept[ids] / kept.sum(), rtol=1e-3)
+    best = next(each for each in ids if each in own and each not in articles.ids[0])
+    assert float(following.probability(best)[0, 0]) == pytest.approx(
+        kept[best] / kept.sum(), rel=1e-3
+    )
+    assert best not in following.best(20, tf.constant([[0, 0, best]], tf.int64))[1].numpy()
 
 
 @pytest.mark.parametrize("stack", ["encoder/", "decoder/"])

@@ -28,11 +28,8 @@ def test_the_pass_resumes_is_not_repeated_and_teaches_only_sound_summaries(tmp_p
                 doubtful=["s"] * (number == 11),
             )
 
-    monkeypatch.setattr(
-        teacher,
-        "Summarizer",
-        lambda *_, **__: SimpleNamespace(summarize=summarize, parameter_count=lambda: 1),
-    )
+    fake = SimpleNamespace(summarize=summarize, parameter_count=lambda: 1)
+    monkeypatch.setattr(teacher.Summarizer, "of_style", lambda *_, **__: fake)
     model = str(support.RELEASED / "run")
     with pytest.raises(KeyboardInterrupt):
         teacher.TaughtRows(teacher.ModelTeacher(model, "target"), lambda: ROWS, tmp_path)

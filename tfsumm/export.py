@@ -1,6 +1,6 @@
 """Writes a model for another program to run, and prints the folder that it wrote.
 
-    python -m tfsumm.export --model=RUN_DIR --export_dir=DIR
+    python -m tfsumm.export --model=RUN_DIR --export_dir=DIR [--fast [--data=CORPUS]]
     python -m tfsumm.export --model=RUN_DIR --export_dir=DIR --format=transformers [--style=NAME]
 
 The first writes a SavedModel for TF-Serving, in DIR/<next version>/. With --checker, it also has a
@@ -15,10 +15,12 @@ from typing import Any
 
 from tfsumm import command, runtime
 from tfsumm.checking.opening import open_checker
+from tfsumm.data.corpus import Corpus
 from tfsumm.errors import UserError
 from tfsumm.options.checking import CheckerOptions
 from tfsumm.options.declaration import Options, option
 from tfsumm.options.model import MODEL_HELP, OVERRIDES
+from tfsumm.options.reading import ReadOptions
 from tfsumm.storage import opening
 
 
@@ -29,12 +31,22 @@ class ExportOptions(Options):
     model: str = option("", MODEL_HELP)
     export_dir: str = option("", "The folder of numbered versions, or a new one for a checkpoint.")
     format: str = option("savedmodel", "What is written.", choices=("savedmodel", "transformers"))
-    style: str = option("", "The style of a checkpoint. Default: the first that was adapted to.")
+    style: str = option(
+        "", "Write only this style, which then runs faster. A checkpoint has the default style."
+    )
+    fast: bool = option(
+        False, "Write one style, with the fastest search that costs under 0.5 ROUGE-1."
+    )
+    data: str = option("", "Pairs for --fast to choose on. Default: the run's validation rows.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.style and self.format == "savedmodel":
-            raise UserError("--style needs --format=transformers; a SavedModel has every style")
+        if self.fast and self.format != "savedmodel":
+            raise UserError(
+                "--fast needs --format=savedmodel; a checkpoint holds no search of ours"
+            )
+        if self.data and not self.fast:
+            raise UserError("--data needs --fast")
 
 
 def main(given: dict[str, Any]) -> None:
@@ -46,20 +58,32 @@ def main(given: dict[str, Any]) -> None:
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     runtime.start_tensorflow()
     from tfsumm.decoding.summarizer import Summarizer
-    from tfsumm.serving import checkpoint_exporter, exporter
+    from tfsumm.serving import checkpoint_exporter, exporter, fast_settings, validation_rows
 
     model = opening.load_model(options.model).with_overrides(given)
-    folder = Path(options.export_dir).expanduser()
-    if options.format == "savedmodel":
-        print(
-            exporter.export(Summarizer(model, checker=open_checker(checker.checker, model)), folder)
-        )
-    else:
-        style = model.style_named(options.style)
+    folder, style = Path(options.export_dir).expanduser(), model.style_named(options.style)
+    if options.format != "savedmodel":
         print(checkpoint_exporter.export(model, style, options.model, folder))
+        return
+    opened = open_checker(checker.checker, model)
+    if options.fast:
+        rows = validation_rows.of_run(options.model, style)
+        if options.data:
+            corpus = Corpus(
+                options.data, ReadOptions.pick(given), prompt=model.styles[style].prompt
+            )
+            rows = validation_rows.of_corpus(options.model, corpus, fast_settings.MOST_ROWS)
+        model = model.with_overrides(fast_settings.choose(model, style, rows))
+    if options.fast or options.style:
+        print(exporter.export(Summarizer.of_style(model, style, checker=opened), folder))
+    else:
+        print(exporter.export(Summarizer(model, checker=opened), folder))
 
 
 if __name__ == "__main__":
     command.run(
-        __doc__, (ExportOptions, CheckerOptions, *OVERRIDES), main, "model export_dir format"
+        __doc__,
+        (ExportOptions, CheckerOptions, ReadOptions, *OVERRIDES),
+        main,
+        "model export_dir format fast",
     )

@@ -100,9 +100,8 @@ class Checker:
         options = dataclasses.replace(trained.options, max_enc_steps=most)
         blueprint = dataclasses.replace(trained.blueprint, options=options)
         self.codec = networks.codec_for(blueprint)
-        self.network = networks.network_for(
-            blueprint, trained.weights, Arithmetic(forward_only=True)
-        )
+        arithmetic = Arithmetic(forward_only=True, skips_adapters=not trained.weights)
+        self.network = networks.network_for(blueprint, trained.weights, arithmetic)
         answers, casing = tf.constant([YES, NO]), tf.fill([2], CASINGS.index("sentence"))
         ids, _, lengths = self.codec.summaries(answers, *self.codec.articles(answers), casing)
         # Each answer's ids without STOP, and which of them are real: [2, steps].

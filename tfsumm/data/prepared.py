@@ -29,6 +29,7 @@ from tfsumm.text.vocabulary import STOP, UNK, WordCounts
 
 _CHUNK = 256
 _SAMPLE = 2000  # rows that show a style's casing, symbols and form
+_MOST_USUAL_IDS = 4000
 _TAG_BITS = 4  # each stored number is an id, and below it an article's tag or an is-word flag
 _INDEX = np.dtype([("offset", "<i8"), ("article", "<i4"), ("summary", "<i4")])
 T = TypeVar("T")
@@ -161,6 +162,7 @@ def prepare(
     partial = folder.with_name(f".{folder.name}.partial")
     partial.mkdir(parents=True, exist_ok=True)
     totals: collections.Counter[str] = collections.Counter()
+    uncopied: collections.Counter[int] = collections.Counter()
     with contextlib.ExitStack() as stack:
         tokens, index = (
             stack.enter_context(files.replacing(partial / n)) for n in ("tokens", "index")
@@ -180,6 +182,10 @@ def prepare(
             tokens.write(packed[np.concatenate([in_article, in_summary], axis=1)].tobytes())
             index.write(entries.tobytes())
             done = totals["rows"]
+            for read, written in (
+                zip(articles.ids, summaries.ids, strict=True) if done < _SAMPLE else ()
+            ):
+                uncopied.update(np.setdiff1d(written, read).tolist())
             totals.update(
                 rows=len(ids),
                 too_long=int((is_long | np.array(selected[done : done + len(ids)], bool)).sum()),
@@ -193,6 +199,7 @@ def prepare(
         file.write(np.asarray(hashes, "<u8").tobytes())
     facts = {"origin": origin, "casing": casing, "symbols": symbols, **totals}
     facts["form_words"] = layout.form_words((row.article, row.summary) for row in first)
+    facts["usual_ids"] = [each for each, _ in uncopied.most_common(_MOST_USUAL_IDS)]
     files.write_json(partial / "facts.json", facts)
     shutil.rmtree(folder, ignore_errors=True)
     partial.rename(folder)

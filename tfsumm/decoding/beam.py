@@ -62,7 +62,7 @@ class _Beams(NamedTuple):
     ended_ranks: tf.Tensor  # [batch, beam] float64; the score, less any cut penalty
     ended_trails: tf.Tensor
     endings: tf.Tensor  # [batch]; how many hypotheses have ended
-    has_closed: tf.Tensor  # [batch]; whether STOP has been the likeliest way on, at any step
+    closings: tf.Tensor  # [batch]; at how many steps STOP has been the likeliest way on
     done: tf.Tensor  # [batch]
 
 
@@ -81,7 +81,7 @@ def beam_search(
         ranks,
         trails,
         tf.zeros([batch], tf.int64),
-        tf.fill([batch], False),
+        tf.zeros([batch], tf.int64),
         tf.fill([batch], False),
     )
 
@@ -96,7 +96,8 @@ def beam_search(
         ranks = tf.tensor_scatter_nd_update(ranks, articles.number[:, None], beams.ended_ranks)
         trails = tf.tensor_scatter_nd_update(trails, articles.number[:, None], beams.ended_trails)
         left = tf.cast(tf.where(~beams.done), tf.int32)  # [articles, 1]
-        state = _rows_of(beams.state, left * size + tf.range(size))
+        rows = tf.reshape(left * size + tf.range(size), [-1])
+        state = styled.select(beams.state, rows, left[:, 0])
         articles, beams = _rows_of((articles, beams._replace(state=())), left)
         return t, articles, beams._replace(state=state), ranks, trails
 
@@ -200,16 +201,17 @@ class _Search:
             budget.going(living, size) if budget else top_k(tf.where(stops, _VOID, keys), size)[1]
         )
         log_probs = _pick(living, going)
-        state = _rows_of(state, _pick(parents, going) + wide(size * tf.range(flat[0])[:, None]))
+        rows = _pick(parents, going) + wide(size * tf.range(flat[0])[:, None])
+        state = self._styled.select(state, tf.reshape(rows, [-1]))
         promise = tf.cast(tf.reduce_max(log_probs, axis=1) / normalizer[:, 0], tf.float64)
         # Done once the best living hypothesis, as it stands, would not make the list.
         done = last | (ended_ranks[:, -1] >= promise)
         endings = beams.endings + tf.reduce_sum(wide((ranks > void) & ~is_cut), axis=1)
         # Each sentence of a long summary offers unlikely endings, which must not cut it short.
-        has_closed = beams.has_closed | stops[:, 0]
+        closings = beams.closings + wide(stops[:, 0])
         if self._stop_after:
-            done |= has_closed & (endings >= self._stop_after)
-        ended = (ended_ranks, ended_trails, endings, has_closed)
+            done |= (closings > 0) & (endings >= self._stop_after)
+        ended = (ended_ranks, ended_trails, endings, closings)
         return _Beams(state, log_probs, _pick(trails, going), *ended, done)
 
     def _banned(self, history: tf.Tensor, too_short: tf.Tensor) -> tf.Tensor:

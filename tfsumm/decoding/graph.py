@@ -6,6 +6,7 @@ fields -> windows -> candidates -> scorers -> outputs
 import functools
 import threading
 from collections.abc import Callable, Iterable
+from types import MappingProxyType
 
 import tensorflow as tf
 
@@ -23,18 +24,29 @@ _NUMBER = tf.TensorSpec([], tf.int32)
 _TRACING = threading.RLock()  # threads that make their first call together wait for one trace
 
 
+def usual_ids(trained: TrainedModel) -> tuple[tuple[str, tuple[int, ...]], ...]:
+    """Those of each style, by its name in the network, if a shortlist needs them."""
+    styles = trained.styles.items() if trained.decode.shortlist else ()
+    return tuple((trained.known_as(name), style.usual_ids) for name, style in styles)
+
+
 class SummaryGraph:
     """A model's network and codec, and the traced computations over them."""
 
-    def __init__(self, trained: TrainedModel, with_coverage: bool = False) -> None:
+    def __init__(
+        self, trained: TrainedModel, with_coverage: bool = False, is_merged: bool = False
+    ) -> None:
+        """If it `is_merged`, as by `TrainedModel.only`, its weights must never be changed."""
         self._decode, self._blueprint = trained.decode, trained.blueprint
         self._traced: dict[bool, Callable[..., Outputs]] = {}
         # The original program's search blocks no repeat, and leaves a cut summary as it is.
         self._trims = bool(trained.decode.block_ngram) or trained.family.is_pretrained
         self.codec = networks.codec_for(trained.blueprint)
+        arithmetic = Arithmetic(forward_only=True, skips_adapters=is_merged)
         self.network = networks.network_for(
-            trained.blueprint, trained.weights, Arithmetic(forward_only=True), with_coverage
+            trained.blueprint, trained.weights, arithmetic, with_coverage
         )
+        self.network.usual_ids = MappingProxyType(dict(usual_ids(trained)))
 
     def assign(self, weights: Weights) -> None:
         """Offsets that `weights` lack are zero, which changes no summary."""

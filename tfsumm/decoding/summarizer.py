@@ -15,7 +15,7 @@ from tfsumm.data.fields import filled_prompt
 from tfsumm.data.rows import Row
 from tfsumm.decoding import checked_choice, selection
 from tfsumm.decoding.batch_plan import in_order, planned
-from tfsumm.decoding.graph import SummaryGraph
+from tfsumm.decoding.graph import SummaryGraph, usual_ids
 from tfsumm.decoding.merging import Found
 from tfsumm.decoding.request import Request, request_for, style_settings
 from tfsumm.model.roles import earlier_styles, has_coverage, has_offsets
@@ -69,6 +69,18 @@ class Summarizer:
         self.checking_seconds = 0.0  # so far, with the searches for other candidates
         self.batch_size = batch_size or trained.family.search_batch
         self.graph = graph or SummaryGraph(trained)
+
+    @classmethod
+    def of_style(
+        cls, trained: TrainedModel, style: str, batch_size: int = 0, checker: Checker | None = None
+    ) -> "Summarizer":
+        """One that writes no other style, and is faster for having no adapters to run."""
+        if checker and checker.trained.pretrained == trained.pretrained:
+            # The two share their frozen weights, and merging would need a second copy of them.
+            return cls(trained.only(style, merges=False), batch_size, checker=checker)
+        only = trained.only(style)
+        graph = SummaryGraph(only, False, True) if only.pretrained else None
+        return cls(only, batch_size, graph, checker)
 
     def parameter_count(self) -> int:
         """Those of its checker included."""
@@ -222,6 +234,7 @@ class SummarizerPool:
             trained.blueprint,
             trained.decode,
             bool(trained.weights),
+            usual_ids(trained),
             earlier_styles(trained.weights),
         )
         wanted = (*kind, covers, offsets)

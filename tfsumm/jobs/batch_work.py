@@ -37,7 +37,7 @@ class Summarizing:
             self._given["model"] = opening.from_anywhere(options.model)
             self._given["checker"] = name_for(given, options.model)
             checker = open_checker(self._given["checker"], model)
-            self.summarizer = Summarizer(model, options.batch_size, checker=checker)
+            self.summarizer = Summarizer.of_style(model, self.style, options.batch_size, checker)
             is_checked = checker is not None
             self.batch_size = options.batch_size or workers.batch_size(
                 self.summarizer.batch_size, self.parameter_count()

@@ -16,6 +16,7 @@ class Arithmetic:
     bfloat16: bool = False
     forward_only: bool = False  # it has no written gradients, and any is taken the ordinary way
     fuses: bool = True  # with `forward_only`, whether it may use an op whose gradient is wrong
+    skips_adapters: bool = False  # they are zero, and will stay so
 
     def matmul(self, a: tf.Tensor, b: tf.Tensor, **transposes: bool) -> tf.Tensor:
         """A large matrix product, in the chosen precision, with a float32 result."""

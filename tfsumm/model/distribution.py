@@ -30,6 +30,13 @@ class ArticleWords(NamedTuple):
         return cls(wide(articles.ids), wide(first), leads)
 
 
+class Shortlist(NamedTuple):
+    """Ids that are searched in the place of the vocabulary's first ones."""
+
+    ids: tf.Tensor  # [searched]
+    columns: tf.Tensor  # [vocabulary + 1]; each id's place among them, or else `searched`
+
+
 @dataclasses.dataclass(frozen=True)
 class Mixture:
     """A `seam.Next`: p_gen of the vocabulary's distribution, and the rest of attention's."""
@@ -40,6 +47,18 @@ class Mixture:
     beyond: tf.Tensor  # the same; p_vocab of article words past the `searched` ones
     words: ArticleWords
     searched: int
+    shortlist: Shortlist | None = None
+
+    def _columns(self, ids: tf.Tensor) -> tf.Tensor:
+        """Where `vocabulary` has each of `ids`; `searched` or more, if nowhere."""
+        if not self.shortlist:
+            return ids
+        return tf.gather(
+            self.shortlist.columns, tf.minimum(ids, self.shortlist.columns.shape[0] - 1)
+        )
+
+    def _ids(self, columns: tf.Tensor) -> tf.Tensor:
+        return tf.gather(self.shortlist.ids, columns) if self.shortlist else columns
 
     @property
     def peak(self) -> tf.Tensor:
@@ -52,8 +71,9 @@ class Mixture:
     def best(self, count: int, banned: tf.Tensor | None = None) -> tuple[tf.Tensor, tf.Tensor]:
         words, p_gen, width = self.words, self.p_gen[..., None], self.vocabulary.shape[2]
         shape = tf.shape(self.attention)
-        listed = words.ids < self.searched
-        columns = tf.where(listed, words.ids, 0)
+        columns = self._columns(words.ids)
+        listed = columns < self.searched
+        columns = tf.where(listed, columns, 0)
         generated = tf.gather(self.vocabulary, columns, axis=2, batch_dims=1)
         generated = tf.where(listed[:, None], generated, self.beyond)
         rows = tf.reshape(tf.range(0, tf.size(self.attention), shape[2]), [shape[0], shape[1], 1])
@@ -67,15 +87,17 @@ class Mixture:
             hits = tf.gather(words.ids, banned[:, 0]) == banned[:, 2:]  # [bans, positions]
             hits = tf.scatter_nd(banned[:, :2], tf.cast(hits, tf.float32), tf.shape(own, tf.int64))
             own = tf.where(hits > 0, 0.0, own)
-            ceilings = tf.cast(banned[:, 2] >= self.searched, tf.float32)  # 1 changes nothing
-            places = tf.concat([banned[:, :2], tf.minimum(banned[:, 2:], width - 1)], axis=1)
+            columns = self._columns(banned[:, 2:])
+            ceilings = tf.cast(columns[:, 0] >= self.searched, tf.float32)  # 1 changes nothing
+            places = tf.concat([banned[:, :2], tf.minimum(columns, width - 1)], axis=1)
             with tf.control_dependencies([own]):  # once it has been read, it can change in place
                 vocabulary = tf.tensor_scatter_nd_min(vocabulary, places, ceilings)
 
         # An article's word stands among `own` with at least its vocabulary share, so dropping it
         # from the vocabulary's best loses nothing.
         count = min(count, width)
-        others, ids = _top(vocabulary, count, width)
+        others, columns = _top(vocabulary, count, width)
+        ids = self._ids(columns)
         real_ids = tf.where(words.leads, words.ids, -1)
         in_article = tf.reduce_any(ids[..., None] == real_ids[:, None, None, :], axis=-1)
         others = tf.where(in_article, 0.0, p_gen * others)
@@ -85,7 +107,9 @@ class Mixture:
 
     def probability(self, listed: int) -> tf.Tensor:
         held = tf.where((self.words.ids == listed)[:, None], self.attention, 0.0)
-        generated = self.vocabulary[:, :, listed] if listed < self.searched else 0.0
+        column = self._columns(wide(listed))
+        generated = tf.gather(self.vocabulary, tf.minimum(column, self.searched - 1), axis=2)
+        generated *= tf.cast(column < self.searched, tf.float32)
         return self.p_gen * generated + (1 - self.p_gen) * tf.reduce_sum(held, axis=2)
 
     def sample(self, uniform: tf.Tensor) -> tf.Tensor:
@@ -93,7 +117,7 @@ class Mixture:
         gate, coarse, fine = tf.split(uniform, 3, axis=2)
         blocks = _blocks(self.vocabulary, width)
         block = _draw(tf.reduce_sum(blocks, axis=3), coarse)
-        generated = block * BLOCK + _draw(tf.gather(blocks, block, batch_dims=2), fine)
+        generated = self._ids(block * BLOCK + _draw(tf.gather(blocks, block, batch_dims=2), fine))
         copied = tf.gather(words.ids, _draw(self.attention, fine), batch_dims=1)
         return tf.where(gate[..., 0] < self.p_gen, generated, copied)
 

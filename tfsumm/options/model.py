@@ -70,7 +70,7 @@ class DecodeOptions(Options):
         False, "Prefer a summary whose names and numbers are in the article. A checkpoint sets it."
     )
     shortlist: int = option(
-        0, "Search only this many frequent words and the article's own; 0 is exact.", low=0
+        0, "Search only this many of the style's usual words, and the article's; 0 is exact.", low=0
     )
 
     def __post_init__(self) -> None:

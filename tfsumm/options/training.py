@@ -249,4 +249,6 @@ class OperationOptions(RayOptions):
     keep_checkpoints: int = option(3, "Checkpoints kept, beside each phase's best.", low=2)
     log_every: int = option(10, "Steps between points in TensorBoard.", low=1)
     accumulate: int = option(1, "Split each device's batch into this many parts, to fit.", low=1)
-    jit_compile: bool = option(True, "Compile training's attention kernels with XLA.")
+    jit_compile: bool = option(
+        True, "Compile the attention of a network trained from nothing with XLA."
+    )

@@ -15,8 +15,8 @@ from tfsumm.decoding.summarizer import SummarizerPool
 from tfsumm.errors import UserError
 from tfsumm.evaluation import metrics, scoring, tables
 from tfsumm.model import families, networks, roles
-from tfsumm.storage import exports, opening
-from tfsumm.storage.run_folder import RunFolder, stored_row
+from tfsumm.serving import validation_rows
+from tfsumm.storage import exports
 from tfsumm.storage.trained import TrainedModel
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ def export(model: TrainedModel, style: str, origin: str, folder: Path) -> Path:
     if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
         raise UserError(f"--export_dir={folder} is not empty; a checkpoint needs a new folder")
     family = families.PRETRAINED[pretrained.spec.model_type]
-    rows = _validation_rows(opening.run_of(origin), style)
+    rows = validation_rows.of_run(origin, style)
     cost = _cost(model, family.without_pointer(model.weights), style, rows) if rows else None
     learned = roles.of_style(model.weights, model.known_as(style))
     config, tensors = family.as_checkpoint(pretrained, learned)
@@ -70,16 +70,6 @@ def _generation_config(
         **({"length_penalty": own.length_penalty} if model.decode.beam_size > 1 else {}),
         "early_stopping": bool(model.decode.stop_after) and model.decode.beam_size > 1,
     }
-
-
-def _validation_rows(folder: RunFolder, style: str) -> list[Row]:
-    """Those of the style, if `folder` is a run that has them."""
-    path = folder.prepared / "validation.json"
-    if not (folder.has_begun and path.is_file()):
-        return []
-    run, stored = folder.config_for({}).run, files.read_json(path)
-    own = (stored.get(role, []) for role in ("source", "target") if run.style_name(role) == style)
-    return list(map(stored_row, next(own, [])))
 
 
 def _cost(model: TrainedModel, plain: roles.Weights, style: str, rows: list[Row]) -> list[str]:

@@ -14,9 +14,10 @@ import numpy as np
 from tfsumm.errors import UserError
 from tfsumm.model import roles
 from tfsumm.model.blueprint import Blueprint
-from tfsumm.model.families import family_of
+from tfsumm.model.families import PRETRAINED, family_of
 from tfsumm.model.family import Family
 from tfsumm.model.pretrained import Pretrained
+from tfsumm.model.roles import Role
 from tfsumm.options.declaration import show
 from tfsumm.options.model import (
     DecodeOptions,
@@ -32,6 +33,7 @@ log = logging.getLogger(__name__)
 
 # A pre-trained network repeats "Ann tells Bob that she" on purpose, and more words by fault.
 USUAL_FORM_WORDS = 6
+_LISTS = ("scorer", "risk", "symbols", "usual_ids")  # a style's tuples, which JSON holds as lists
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,8 @@ class Style:
     symbols: tuple[str, ...] = ()  # what it writes with spare ids; with none, it has no layout
     form_words: int = 0  # it may repeat fewer words in a row than this, whatever its article does
     min_share: float = 0.0  # if not 0, `min_length` is at most this share of the article's tokens
+    # The pieces that its summaries use without copying them, the commonest first: see --shortlist.
+    usual_ids: tuple[int, ...] = ()
 
     @property
     def long_documents(self) -> str:
@@ -115,9 +119,7 @@ class TrainedModel:
         cls, card: dict[str, Any], weights: dict[str, np.ndarray], pretrained: Pretrained | None
     ) -> "TrainedModel":
         styles = {
-            name: Style(
-                **style | {key: tuple(style.get(key, ())) for key in ("scorer", "risk", "symbols")}
-            )
+            name: Style(**style | {key: tuple(style.get(key, ())) for key in _LISTS})
             for name, style in card["styles"].items()
         }
         options, decode = (
@@ -158,6 +160,17 @@ class TrainedModel:
             return dataclasses.replace(self, latest=style)
         weights = roles.exchanged(self.weights, leaving, style)
         return dataclasses.replace(self, weights=weights, latest=style)
+
+    def only(self, style: str, merges: bool = True) -> "TrainedModel":
+        """The model with no other style. It `merges` any adapters into the frozen weights."""
+        model = self if style == "source" else self.ready_to_learn(style)
+        weights = {n: w for n, w in model.weights.items() if roles.role_of(n) is not Role.EARLIER}
+        pretrained = self.pretrained
+        if pretrained and weights and merges:
+            own = roles.of_style(weights, model.known_as(style))
+            pretrained, weights = PRETRAINED[pretrained.spec.model_type].merged(pretrained, own)
+        styles = {style: self.styles[style]}
+        return dataclasses.replace(model, styles=styles, weights=weights, pretrained=pretrained)
 
     def parameter_count(self) -> int:
         fixed = self.pretrained.weights.values() if self.pretrained else ()

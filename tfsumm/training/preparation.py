@@ -243,15 +243,17 @@ def _with_form(
 ) -> Style:
     """`style` as its examples have it, with the flags' search."""
     most, facts = start.options.max_dec_steps, examples.facts
-    form_words = facts.get("form_words", 0)
+    form_words, usual_ids = facts.get("form_words", 0), ()
     if start.family.is_pretrained:
         most = min(max(_longest(examples), 2 * decode.min_dec_steps), most)
         form_words = max(form_words, USUAL_FORM_WORDS)
+        usual_ids = tuple(facts.get("usual_ids", ()))
     return dataclasses.replace(
         style,
         casing=facts["casing"],
         symbols=tuple(facts.get("symbols", ())),
         form_words=form_words,
+        usual_ids=usual_ids,
         min_length=decode.min_dec_steps,
         min_share=0.0,
         max_length=most,

@@ -53,7 +53,8 @@ class ModelTeacher:
 
     @functools.cached_property
     def _summarizer(self) -> Summarizer:
-        return Summarizer(self._model, checker=open_checker(self._checker, self._model))
+        checker = open_checker(self._checker, self._model)
+        return Summarizer.of_style(self._model, self._style, checker=checker)
 
     def work(self, rows: list[Row]) -> list[tuple[str, bool]]:
         # A teacher with no prompt of its own takes the student's as an instruction.

@@ -120,6 +120,9 @@ class StyledPointerGenerator:
         nothing = tf.zeros([rows, tf.shape(encoded.words.ids)[1]])
         return State(cell, hidden, context, nothing, nothing)
 
+    def select(self, state: State, rows: tf.Tensor, articles: tf.Tensor | None = None) -> State:
+        return State(*(tf.gather(part, rows) for part in state))
+
     def step(self, encoded: Encoded, state: State, previous: tf.Tensor) -> tuple[State, Next]:
         network, style = self._network, _repeat(encoded.style, tf.shape(previous)[1])
         previous = tf.reshape(previous, [-1])

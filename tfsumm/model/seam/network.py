@@ -1,6 +1,7 @@
 """The base of every network: its named weights, and each style's own."""
 
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any
 
 import keras
@@ -31,6 +32,7 @@ class Network(keras.Model):
     use_coverage = False
     searches_halves = False  # whether it pays to search a batch as two, side by side
     offsets: StyleWeights | None = None
+    usual_ids: Mapping[str, tuple[int, ...]] = MappingProxyType({})  # each style's; see `Style`
 
     def __init__(
         self, options: ModelOptions, arithmetic: Arithmetic | None = None, **kwargs: Any
@@ -42,7 +44,7 @@ class Network(keras.Model):
         """The network for the style of that name. It reads the weights, so call it before a loop.
 
         With no offsets, `style` may hold a name for each article. A `shortlist` limits `step` to
-        that many frequent words and the article's own.
+        that many ids and the article's own: the style's `usual_ids`, and then the most frequent.
         """
         raise NotImplementedError
 

@@ -8,7 +8,7 @@ from tfsumm.model.noise import Noise
 from tfsumm.text.encoding import Articles
 
 Encoded = Any  # a nest of tensors, each [batch, ...]; an article's hypotheses share it
-State = Any  # a nest of tensors, each [rows, ...]; search reorders it by row
+State = Any  # a nest of tensors, which only the network knows; see `Styled.select`
 
 
 class Next(Protocol):
@@ -74,3 +74,9 @@ class Styled(Protocol):
 
     def step(self, encoded: Encoded, state: State, previous: tf.Tensor) -> tuple[State, Next]:
         """One step from the `previous` ids [batch, hypotheses]."""
+
+    def select(self, state: State, rows: tf.Tensor, articles: tf.Tensor | None = None) -> State:
+        """The state of `rows` [batch * hypotheses], each in a place of its own article's.
+
+        If they leave some articles out, `articles` [batch] are the numbers of the others.
+        """

@@ -1,6 +1,7 @@
 """What the pre-trained families share: opening a checkpoint, and writing one with a style in it."""
 
 import abc
+import functools
 import hashlib
 import json
 from collections.abc import Mapping
@@ -34,6 +35,7 @@ NOT_FOR_ANY = {
         ("extracts", "extract_steps", "extract_sentences", "pretrain_steps", "pretrain_epochs"),
         "it is pre-trained already",
     ),
+    "jit_compile": "its layers are large products already, and its batches change shape",
     "lr": "it is pre-trained already; use --transfer_lr",
     "eval_every": "it is pre-trained already; use --transfer_eval_every",
 }
@@ -182,11 +184,26 @@ class TransformerFamily(Family):
 
         return network_for(blueprint, {}, seed=run.seed).read_weights() | (parent or {})
 
+    def merged(self, pretrained: Pretrained, learned: Weights) -> tuple[Pretrained, Weights]:
+        """The frozen weights with the adapters added, and `learned` with adapters that add 0."""
+
+        def load(name: str) -> np.ndarray:
+            values, place = pretrained.weights[name](), name.removesuffix("kernel")
+            if f"{place}down" not in learned:
+                return values
+            return values + _adapter_product(learned[f"{place}down"], learned[f"{place}up"])
+
+        parts = [pretrained.digest.encode(), *(learned[n].tobytes() for n in sorted(learned))]
+        weights = {name: functools.partial(load, name) for name in pretrained.weights}
+        digest, name = hashlib.sha256(b"".join(parts)).hexdigest(), f"{pretrained.name}, adapted"
+        rest = {n: np.zeros_like(w) if n.endswith("/up") else w for n, w in learned.items()}
+        return Pretrained(digest, name, pretrained.spec, pretrained.tokenizer, weights), rest
+
     def as_checkpoint(
         self, pretrained: Pretrained, learned: Weights
     ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """The config and the tensors of the checkpoint, with one style's adapters merged in."""
-        spec, load = pretrained.spec, pretrained.weights
+        spec, load = pretrained.spec, self.merged(pretrained, learned)[0].weights
         feed_widths = [
             len(load[f"{stack}/0/feed/out/kernel"]()) for stack in ("encoder", "decoder")
         ]
@@ -206,10 +223,7 @@ class TransformerFamily(Family):
             del origins[OUTPUT]
         merged: dict[str, np.ndarray] = {}
         for name, origin in origins.items():
-            values, place = load[name](), name.removesuffix("kernel")
-            if f"{place}down" in learned:
-                values = values + _adapter_product(learned[f"{place}down"], learned[f"{place}up"])
-            merged |= tensors.as_tensors(name, values, origin, spec)
+            merged |= tensors.as_tensors(name, load[name](), origin, spec)
         return config, {self.saved_name(name): values for name, values in merged.items()}
 
     def without_pointer(self, weights: Weights) -> Weights:

@@ -23,12 +23,31 @@ class LayerConfig:
     spec: Spec
     frozen: dict[str, keras.Variable]
 
+    def for_products(self, name: str) -> keras.Variable:
+        """A frozen matrix in the precision of `arithmetic`, so that no step has to cast it."""
+        weight = self.frozen[name]
+        if not self.arithmetic.bfloat16:
+            return weight
+        values = weight.numpy().astype(tf.bfloat16.as_numpy_dtype)
+        return keras.Variable(values, dtype="bfloat16", trainable=False, name=f"{weight.name}16")
+
 
 class KeyValues(NamedTuple):
     """Each [sequences, heads, length, head width]."""
 
     keys: tf.Tensor
     values: tf.Tensor
+
+
+class CacheSlots(NamedTuple):
+    """Where a step's keys and values go in each layer's cache."""
+
+    growth: tf.Tensor  # [4, 2]; the padding that makes room for them, which is mostly none
+    places: tf.Tensor  # [batch, heads, hypotheses, 3]
+
+    def written(self, cache: tf.Tensor, new: tf.Tensor) -> tf.Tensor:
+        """Nothing else holds `cache`, so TensorFlow writes in place."""
+        return tf.tensor_scatter_nd_update(tf.pad(cache, self.growth), self.places, new)
 
 
 class TransformerLayer(NamedLayer):
@@ -76,7 +95,7 @@ class AdaptedDense(TransformerLayer):
     def __init__(self, config: LayerConfig, place: str, projections: int = 1) -> None:
         super().__init__(config, place)
         self.kernel, self.bias = (
-            config.frozen[f"{place}/kernel"],
+            config.for_products(f"{place}/kernel"),
             config.frozen.get(f"{place}/bias"),
         )
         (inputs, outputs), rank = self.kernel.shape, self.options.rank
@@ -86,14 +105,16 @@ class AdaptedDense(TransformerLayer):
         self.up = self.weight(f"{place}/up", rank, outputs, initializer="zeros")
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
+        y = self.arithmetic.matmul(x, read(self.kernel))
+        y = y if self.bias is None else tf.nn.bias_add(y, read(self.bias))
+        if self.arithmetic.skips_adapters:
+            return y
         up, count = read(self.up), self._adapters
         if count > 1:  # as one matrix, with each adapter's B in a block on the diagonal
             blocks = np.eye(count, dtype=np.float32)[:, None, :, None]
             up = blocks * tf.reshape(up, [self.options.rank, count, -1])
             up = tf.reshape(up, [count * self.options.rank, -1])
-        change = tf.matmul(tf.matmul(x, read(self.down)), up)
-        y = self.arithmetic.matmul(x, read(self.kernel))
-        return (y if self.bias is None else tf.nn.bias_add(y, read(self.bias))) + change
+        return y + tf.matmul(tf.matmul(x, read(self.down)), up)
 
 
 class Sublayer(NormalizingLayer):
@@ -138,9 +159,10 @@ class Attention(Sublayer):
         bias: tf.Tensor,
         sequences: tf.Tensor,
         known: KeyValues | None = None,
+        slots: CacheSlots | None = None,
         noise: Noise | None = None,
     ) -> tuple[tf.Tensor, KeyValues]:
-        """Attends to `known`, and if it does not cross, to `x` after it. Returns those too.
+        """Attends to `known`, with `x` in its `slots`, or else to `x` alone. Returns those too.
 
         `bias` broadcasts to [sequences, heads, queries, keys].
         """
@@ -149,8 +171,8 @@ class Attention(Sublayer):
             queries *= self.spec.head_width**-0.5
         if known is None:
             known = KeyValues(*new)
-        elif new:
-            known = KeyValues(*(tf.concat(pair, 2) for pair in zip(known, new, strict=True)))
+        elif slots:
+            known = KeyValues(*map(slots.written, known, new))
         weights = tf.nn.softmax(tf.matmul(queries, known.keys, transpose_b=not self.crosses) + bias)
         mixed = tf.transpose(tf.matmul(weights, known.values), [0, 2, 1, 3])
         return self.added(x, tf.reshape(mixed, [-1, self.outward.kernel.shape[0]]), noise), known

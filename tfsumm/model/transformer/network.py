@@ -21,7 +21,7 @@ from tfsumm.model.transformer import windows
 from tfsumm.model.transformer.codec import PieceCodec
 from tfsumm.model.transformer.layers import MASKED, KeyValues, LayerConfig
 from tfsumm.model.transformer.pointer import Pointer, Targets
-from tfsumm.model.transformer.stacks import Decoder, Embedding, Encoder
+from tfsumm.model.transformer.stacks import Cache, Decoder, Embedding, Encoder
 from tfsumm.text.encoding import Articles
 from tfsumm.text.vocabulary import START
 
@@ -33,7 +33,7 @@ class Encoded(NamedTuple):
 
 
 class State(NamedTuple):
-    caches: tuple[KeyValues, ...]  # for each decoder layer
+    cache: Cache
     coverage: tf.Tensor  # [rows, positions]
     cues: tf.Tensor  # [rows, positions]
 
@@ -83,6 +83,14 @@ class PointerTransformer(Network):
     def in_style(self, style: str | tf.Tensor, shortlist: int = 0) -> "StyledTransformer":
         return StyledTransformer(self, style, shortlist)
 
+    def usual_ids_of(self, style: str | tf.Tensor) -> tf.Tensor:
+        found = tf.zeros([0], tf.int64)
+        for name, ids in self.usual_ids.items():
+            found = tf.concat(
+                [found, tf.constant(ids, tf.int64)[: tf.where(style == name, len(ids), 0)]], 0
+            )
+        return found
+
     def call(self, articles: Articles, noise: Noise | None = None) -> Encoded:
         layout = windows.layout(
             articles, int(self.spec.opening_id is not None), self.prefix.shape[1]
@@ -111,7 +119,8 @@ class StyledTransformer:
 
     def __init__(self, network: PointerTransformer, style: str | tf.Tensor, shortlist: int) -> None:
         self._network, self._scope = network, network.style_scope(style)
-        self._searched = network.pointer.searched_columns(shortlist)
+        usual = network.usual_ids_of(style) if shortlist else None
+        self._searched = network.pointer.searched(shortlist, usual)
         with self._scope:
             self._coverage = network.pointer.coverage_weight() if network.use_coverage else None
 
@@ -120,15 +129,19 @@ class StyledTransformer:
             return self._network(articles, noise=noise)
 
     def start(self, encoded: Encoded, hypotheses: int) -> State:
-        network, spec, nothing = self._network, self._network.spec, _nothing(encoded, hypotheses)
-        rows = tf.shape(nothing)[0]
-        if network.forced is None:
-            empty = tf.zeros([rows, spec.heads, 0, spec.head_width])
-            return State((KeyValues(empty, empty),) * spec.decoder_layers, nothing, nothing)
-        with self._scope:  # START is read here, and the forced id takes its place in the first step
-            embedded = network.embedding(tf.fill([rows, 1], START))
-            _, caches = network.decoder(embedded, encoded.memories, encoded.padding)
-        return State(caches, nothing, nothing)
+        network, nothing = self._network, _nothing(encoded, hypotheses)
+        cache = network.decoder.empty_cache(tf.shape(encoded.padding)[0], hypotheses)
+        if network.forced is not None:
+            with self._scope:  # START is read here, and the forced id takes its place in step one
+                embedded = network.embedding(tf.fill([tf.shape(nothing)[0], 1], START))
+                _, cache = network.decoder.step(embedded, encoded.memories, encoded.padding, cache)
+        return State(cache, nothing, nothing)
+
+    def select(self, state: State, rows: tf.Tensor, articles: tf.Tensor | None = None) -> State:
+        (layers, hidden), *others = state
+        if articles is not None:
+            layers = tf.nest.map_structure(lambda part: tf.gather(part, articles), layers)
+        return State(Cache(layers, tf.gather(hidden, rows)), *(tf.gather(x, rows) for x in others))
 
     def _inputs(self, previous: tf.Tensor) -> tf.Tensor:
         forced = self._network.forced
@@ -142,15 +155,15 @@ class StyledTransformer:
         own_cues = cues.advance(state.cues, previous, targets.words.ids)
         with self._scope:
             embedded = network.embedding(tf.reshape(self._inputs(previous), [-1, 1]))
-            states, caches = network.decoder(
-                embedded, encoded.memories, encoded.padding, state.caches
+            states, cache = network.decoder.step(
+                embedded, encoded.memories, encoded.padding, state.cache
             )
             energies = network.pointer(states, tf.reshape(own_cues, by_article), targets)
         if self._coverage is not None:
             energies += self._coverage * tf.reshape(state.coverage, by_article)
         mixture = network.pointer.mixture(states, energies, targets, self._searched)
         coverage = state.coverage + tf.reshape(mixture.attention, tf.shape(state.coverage))
-        return State(caches, coverage, own_cues), mixture
+        return State(cache, coverage, own_cues), mixture
 
     def force(
         self,
@@ -174,7 +187,7 @@ class StyledTransformer:
             embedded = network.embedding(seen)
             if noise:
                 embedded = noise.drop("summary", embedded)
-            states, _ = network.decoder(embedded, encoded.memories, encoded.padding, noise=noise)
+            states = network.decoder(embedded, encoded.memories, encoded.padding, noise=noise)
             if network.forced is not None:  # the state that would predict the forced id is not used
                 states = tf.reshape(states, [-1, shape[2] + 1, network.spec.width])[:, 1:]
                 states = tf.reshape(states, [shape[0], -1, network.spec.width])

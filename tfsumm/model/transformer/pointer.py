@@ -12,12 +12,12 @@ import tensorflow as tf
 
 from tfsumm.model import cues, roles
 from tfsumm.model.arithmetic import flatten, wide
-from tfsumm.model.distribution import BLOCK, IMPOSSIBLE, ArticleWords, Mixture
+from tfsumm.model.distribution import BLOCK, IMPOSSIBLE, ArticleWords, Mixture, Shortlist
 from tfsumm.model.layer import read
 from tfsumm.model.noise import Noise
 from tfsumm.model.transformer.layers import MASKED, LayerConfig, TransformerLayer, rms_normalized
 from tfsumm.text.encoding import Articles, word_groups
-from tfsumm.text.vocabulary import START, UNK
+from tfsumm.text.vocabulary import START, STOP, UNK
 
 _WIDTH = 32
 _BIAS_SCALE = 10.0  # a useful bias is a unit or two, far more than other weights need
@@ -35,11 +35,19 @@ class Targets(NamedTuple):
     others: tf.Tensor  # [batch, 1, vocabulary]; a bias that leaves only the generated pieces
 
 
+class Searched(NamedTuple):
+    """The pieces that may be generated."""
+
+    kernel: tf.Tensor  # [width, pieces]; their output weights
+    shortlist: Shortlist | None  # None if they are all
+
+
 class Pointer(TransformerLayer):
     def __init__(self, config: LayerConfig) -> None:
         super().__init__(config, "pointer")
         width = self.spec.width
         self.kernel, self.bias = config.frozen["output/kernel"], config.frozen.get("output/bias")
+        self.training_kernel = config.for_products("output/kernel")
         if self.options.pointer_gen:
             self.key = self.weight("attention/key", width, _WIDTH)
             self.query = self.weight("attention/query", width, _WIDTH, initializer="zeros")
@@ -100,19 +108,28 @@ class Pointer(TransformerLayer):
     def coverage_weight(self) -> tf.Tensor:
         return _BIAS_SCALE * read(self.coverage)
 
-    def searched_columns(self, shortlist: int) -> tf.Tensor:
-        """The output weights of the pieces that may be generated. Frequent ones come first."""
-        count = -(-shortlist // BLOCK) * BLOCK
-        return read(self.kernel)[:, :count] if 0 < count < self.spec.rows else read(self.kernel)
+    def searched(self, shortlist: int, usual: tf.Tensor | None) -> Searched:
+        """A `shortlist` has the special ids, the `usual` ones, and then the most frequent."""
+        count, size = -(-shortlist // BLOCK) * BLOCK, self.spec.rows
+        if not 0 < count < size:
+            return Searched(read(self.kernel), None)
+        first = tf.range(count, dtype=tf.int64)
+        ids = tf.unique(tf.concat([first[: STOP + 1], usual, first], 0)).y[:count]
+        ids = tf.ensure_shape(ids, [count])
+        columns = count + tf.scatter_nd(ids[:, None], first - count, [size + 1])
+        return Searched(tf.gather(read(self.kernel), ids, axis=1), Shortlist(ids, columns))
 
     def mixture(
-        self, states: tf.Tensor, energies: tf.Tensor, targets: Targets, searched: tf.Tensor
+        self, states: tf.Tensor, energies: tf.Tensor, targets: Targets, searched: Searched
     ) -> Mixture:
-        logits = tf.matmul(flatten(self._readout(states)), searched)
-        generated, log_total = _softmax_of_others(logits, targets)
+        (kernel, shortlist), others = searched, targets.others
+        if shortlist:
+            others = tf.gather(others, shortlist.ids, axis=2)
+        logits = tf.matmul(flatten(self._readout(states)), kernel)
+        generated, log_total = _softmax_of_others(logits, others)
         p_gen = tf.sigmoid(log_total - tf.reduce_logsumexp(energies, axis=2))
-        attention, size = tf.nn.softmax(energies), searched.shape[1]
-        return Mixture(p_gen, generated, attention, tf.zeros_like(attention), targets.words, size)
+        attention, listed = tf.nn.softmax(energies), (targets.words, kernel.shape[1], shortlist)
+        return Mixture(p_gen, generated, attention, tf.zeros_like(attention), *listed)
 
     def likelihood(
         self, states: tf.Tensor, energies: tf.Tensor, targets: Targets, ids: tf.Tensor
@@ -123,12 +140,12 @@ class Pointer(TransformerLayer):
         def log_total_of(readout: tf.Tensor) -> tuple[tf.Tensor, Any]:
             # Its gradient is the expected output row, so no [tokens, vocabulary] tensor is kept.
             logits = self.arithmetic.matmul(flatten(readout), kernel)
-            probs, log_total = _softmax_of_others(logits, targets)
+            probs, log_total = _softmax_of_others(logits, targets.others)
             expected = self.arithmetic.matmul(flatten(probs), kernel, transpose_b=True)
             expected = tf.reshape(expected, tf.shape(readout))
             return log_total, lambda upstream: upstream[..., None] * expected
 
-        readout, kernel = self._readout(states), read(self.kernel)
+        readout, kernel = self._readout(states), read(self.training_kernel)
         log_generated, log_copied = log_total_of(readout), tf.reduce_logsumexp(energies, axis=2)
         pieces = tf.where(ids < self.spec.rows, ids, START)
         logit = tf.reduce_sum(readout * tf.transpose(self._columns(pieces), [0, 2, 1]), axis=2)
@@ -150,12 +167,11 @@ class Pointer(TransformerLayer):
         return rms_normalized(values, self.spec.epsilon)
 
 
-def _softmax_of_others(logits: tf.Tensor, targets: Targets) -> tuple[tf.Tensor, tf.Tensor]:
+def _softmax_of_others(logits: tf.Tensor, others: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """The softmax over the generated pieces, and the log of its denominator.
 
-    `logits` [batch * n, pieces] are those of the vocabulary's first pieces.
+    `logits` is [batch * n, pieces], and `others` is as in `Targets`.
     """
-    batch, size = tf.shape(targets.others)[0], logits.shape[1]
-    logits = tf.reshape(logits, [batch, -1, size]) + targets.others[..., :size]
+    logits = tf.reshape(logits, [tf.shape(others)[0], -1, logits.shape[1]]) + others
     probs = tf.nn.softmax(logits)
     return probs, tf.reduce_max(logits, axis=2) - tf.math.log(tf.reduce_max(probs, axis=2))

@@ -1,6 +1,6 @@
 """The transformer's embedding, encoder and decoder."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -10,6 +10,7 @@ from tfsumm.model.noise import Noise
 from tfsumm.model.transformer.layers import (
     MASKED,
     Attention,
+    CacheSlots,
     FeedForward,
     KeyValues,
     LayerConfig,
@@ -20,6 +21,18 @@ from tfsumm.model.transformer.spec import SKIPPED_POSITIONS
 from tfsumm.text.vocabulary import UNK
 
 _LINE_SCALE = 30.0  # T5's embeddings are tens of times larger than what a short run can learn
+_CACHE_BLOCK = 8  # steps that a cache grows by
+
+
+class Cache(NamedTuple):
+    """What the decoder has read so far.
+
+    An article's hypotheses share one cache, in which each step adds an entry for every one of them.
+    When search reorders them it changes only which entries each may see, so nothing is copied.
+    """
+
+    layers: tuple[KeyValues, ...]  # each [batch, heads, room in steps * hypotheses, head width]
+    hidden: tf.Tensor  # [rows, steps, hypotheses]; a bias that leaves each step's own ancestor
 
 
 class Embedding(TransformerLayer):
@@ -106,21 +119,47 @@ class Decoder(_Stack):
         embedded: tf.Tensor,
         memories: tuple[KeyValues, ...],
         padding: tf.Tensor,
-        caches: tuple[KeyValues, ...] | None = None,
         noise: Noise | None = None,
-    ) -> tuple[tf.Tensor, tuple[KeyValues, ...]]:
-        """Reads `embedded` [rows, steps, width], after the steps that `caches` hold.
-
-        Returns:
-          The states [batch, hypotheses * steps, width], and each layer's cache with these steps.
-        """
+    ) -> tf.Tensor:
+        """`embedded` [rows, steps, width] -> the states [batch, hypotheses * steps, width]."""
         (rows, steps, _), batch = tf.unstack(tf.shape(embedded)), tf.shape(padding)[0]
-        seen = steps + (tf.shape(caches[0].keys)[2] if caches else 0)
-        bias = self.position_bias(steps, seen, both_ways=False)
-        x, grown = self.entering(embedded, seen - steps), []
+        bias, x = self.position_bias(steps, steps, both_ways=False), self.entering(embedded)
         for n, memory in enumerate(memories):
-            x, cache = self.attentions[n](x, bias, rows, caches[n] if caches else None, noise=noise)
+            x, _ = self.attentions[n](x, bias, rows, noise=noise)
             x, _ = self.crosses[n](x, padding, batch, memory, noise=noise)
             x = self.feeds[n](x, noise=noise)
-            grown.append(cache)
-        return tf.reshape(self.leaving(x), [batch, -1, self.spec.width]), tuple(grown)
+        return tf.reshape(self.leaving(x), [batch, -1, self.spec.width])
+
+    def empty_cache(self, batch: tf.Tensor, hypotheses: int) -> Cache:
+        empty = tf.zeros([batch, self.spec.heads, 0, self.spec.head_width])
+        layers = (KeyValues(empty, empty),) * len(self.crosses)
+        return Cache(layers, tf.zeros([batch * hypotheses, 0, hypotheses]))
+
+    def step(
+        self, embedded: tf.Tensor, memories: tuple[KeyValues, ...], padding: tf.Tensor, cache: Cache
+    ) -> tuple[tf.Tensor, Cache]:
+        """`embedded` [rows, 1, width] -> the states [batch, hypotheses, width], and the cache."""
+        batch, t, size = tf.shape(padding)[0], tf.shape(cache.hidden)[1], cache.hidden.shape[2]
+        own = MASKED * (1 - np.eye(size, dtype=np.float32)[:, None])
+        hidden = tf.concat([cache.hidden, tf.tile(own, [batch, 1, 1])], axis=1)
+        bias = tf.reshape(hidden, [batch, 1, size, t + 1, size])
+        bias += self.position_bias(1, t + 1, both_ways=False)[..., None]
+        spare = -(t + 1) % _CACHE_BLOCK
+        unused = tf.fill([batch, tf.shape(bias)[1], size, spare, size], MASKED)
+        bias = tf.concat([bias, unused], axis=3)
+        bias = tf.reshape(bias, [batch, -1, size, (t + 1 + spare) * size])
+        growth = tf.shape(bias)[3] - tf.shape(cache.layers[0].keys)[2]
+        heads = self.spec.heads
+        within = np.stack(np.broadcast_arrays(0, np.arange(heads)[:, None], np.arange(size)), 2)
+        places = tf.range(batch)[:, None, None, None] * [1, 0, 0] + within
+        places += tf.stack([0, 0, t * size])
+        slots = CacheSlots(tf.stack([[0, 0], [0, 0], [0, growth], [0, 0]]), places)
+
+        x, layers = self.entering(embedded, t), []
+        for n, memory in enumerate(memories):
+            x, layer = self.attentions[n](x, bias, batch, cache.layers[n], slots)
+            x, _ = self.crosses[n](x, padding, batch, memory)
+            x = self.feeds[n](x)
+            layers.append(layer)
+        states = tf.reshape(self.leaving(x), [batch, -1, self.spec.width])
+        return states, Cache(tuple(layers), hidden)

@@ -1,0 +1,26 @@
+"""The rows on which an export says what its choices cost."""
+
+from tfsumm import files
+from tfsumm.data.corpus import Corpus, draw
+from tfsumm.data.rows import Row
+from tfsumm.storage import opening, seen
+from tfsumm.storage.run_folder import stored_row
+
+
+def of_run(model: str, style: str) -> list[Row]:
+    """Those that the style was validated on, if `model` is a run that has them."""
+    folder = opening.run_of(model)
+    path = folder.prepared / "validation.json"
+    if not (folder.has_begun and path.is_file()):
+        return []
+    run, stored = folder.config_for({}).run, files.read_json(path)
+    own = (stored.get(role, []) for role in ("source", "target") if run.style_name(role) == style)
+    return list(map(stored_row, next(own, [])))
+
+
+def of_corpus(model: str, corpus: Corpus, most: int) -> list[Row]:
+    """A draw of its validation pairs, or of a single file's, less what `model` has learned."""
+    met = seen.read(model)
+    return draw(
+        (row for row in corpus.pairs("validation") if met.allows("validation", row)), most, 0
+    )
