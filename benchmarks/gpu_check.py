@@ -36,7 +36,7 @@ def probe(scratch: Path, flags: list[str]) -> dict[str, Any]:
     step = PhaseTrainer(prepared.start, phase, cluster.strategy).take_step
     first = step(0)
     role, rows = list(prepared.validation.items())[-1]
-    summarizer, found = Summarizer(prepared.start), []
+    summarizer, found = Summarizer(prepared.start), list[Any]()
 
     def search() -> None:
         found[:] = summarizer.summarize(rows[:_ROWS], config.run.style_name(role))

@@ -6,12 +6,16 @@ Commands started by `support.run`, and exports in a server or the C++ loader, ta
 
 def take():
     import tensorflow as tf
+    from tensorflow.python.util import tf_stack
 
     from tfsumm.decoding import summarizer
     from tfsumm.training import board
 
     tf.debugging.disable_traceback_filtering()
     tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+    # Each traced op records the stack that made it, which under pytest is a sixth of tracing.
+    any_stack = tf_stack.extract_stack()
+    tf_stack.extract_stack = lambda *_, **__: any_stack
 
     draw, drawn = board._heat_map, []
 

@@ -122,6 +122,11 @@ def run(name, *arguments, stdin=None, status=0, **options):
     return done
 
 
+# For a run that starts from a model.
+QUICK = {"jit_compile": False, "tune_lengths": False, "eval_size": 4, "coverage_steps": 0}
+QUICK |= {"transfer_batch_size": 4, "report_split": "none", "long_documents": "truncate"}
+
+
 @functools.cache
 def traces():
     from tfsumm.training import run

@@ -16,8 +16,6 @@ from tfsumm.storage import hub, opening
 LSTM = support.RELEASED / "run"
 ROWS = [row | {"summary": row["article"].split(". ")[1]} for row in support.stories(40, seed=21)]
 NEW = support.stories(6, "target", seed=22)
-QUICK = {"jit_compile": False, "tune_lengths": False, "eval_size": 4, "coverage_steps": 0}
-QUICK |= {"transfer_batch_size": 4, "report_split": "none", "long_documents": "truncate"}
 
 
 @pytest.fixture(scope="module")
@@ -101,7 +99,9 @@ def test_a_run_is_rewarded_on_unlabelled_documents_and_keeps_its_checker(
         tmp_path / "archive.jsonl", [{"text": row["article"]} for row in ROWS[:12]]
     )
     given = (
-        support.flagfile("faithful.cfg") | QUICK | {"init_from": LSTM, "target": corpora["target"]}
+        support.flagfile("faithful.cfg")
+        | support.QUICK
+        | {"init_from": LSTM, "target": corpora["target"]}
     )
     given |= {"checker": checker, "unlabelled": [archive], "transfer_steps": 2, "select_by": "last"}
     report = support.train_here(
@@ -134,7 +134,7 @@ def test_given_summaries_are_taught_after_the_filter(corpora, tmp_path, monkeypa
     unrelated = [row | {"summary": "Prices keep rising fast."} for row in ROWS[9:12]]
     rejected = [row | {"summary": row["article"], "supported": False} for row in ROWS[12:15]]
     theirs = support.write_rows(tmp_path / "llm.jsonl", good + named + unrelated + rejected)
-    given = QUICK | {
+    given = support.QUICK | {
         "init_from": LSTM,
         "target": corpora["target"],
         "teacher": "given",

@@ -116,7 +116,7 @@ def test_a_summarizers_own_search_holds_until_the_user_or_the_data_says_otherwis
         support.train_here(given | {"copy_cues": True})
     quick = {"transfer_steps": 20, "transfer_lr": 0.03, "accumulate": 1, "eval_size": 4}
     quick |= {"tune_lengths": False, "select_by": "loss", "long_documents": "truncate"}
-    support.train_here(given | quick)
+    support.train_here(given | quick | {"checker": "none"})
     (tmp_path / "run" / "config.json").write_text("{}")  # a user's own file hides no run
     styles = load_model(str(tmp_path / "run")).styles
     assert styles["source"] == model.styles["source"]

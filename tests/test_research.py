@@ -23,8 +23,6 @@ from tfsumm.storage.opening import load_model
 
 PAGE = re.findall(r"```python\n(.*?)```", (support.ROOT / "docs" / "research.md").read_text(), re.S)
 ARTICLES = [row["article"] for row in support.stories(20, seed=9)]
-QUICK = {"jit_compile": False, "tune_lengths": False, "eval_size": 4, "coverage_steps": 0}
-QUICK |= {"transfer_batch_size": 4, "report_split": "none", "long_documents": "truncate"}
 CRITIC = {"eta_start": 1, "eta_end": 1, "rl_samples": 4, "rl_baseline": "leave_one_out"}
 
 
@@ -39,12 +37,14 @@ def workplace(tmp_path, monkeypatch):
 def adapting(corpora, run_dir, **options):
     """Runs of these options share their traces."""
     given = {"init_from": support.RELEASED / "run", "target": corpora["target"], "run_dir": run_dir}
-    return given | QUICK | {"transfer_steps": 3, "transfer_lr": 0.01} | options
+    return given | support.QUICK | {"transfer_steps": 3, "transfer_lr": 0.01} | options
 
 
 def test_the_page_goes_from_a_reward_to_a_latex_table(workplace, monkeypatch, capsys):
     given, traces = api._given, support.traces()
-    monkeypatch.setattr(api, "_given", lambda *each: given(*each) | QUICK | {"transfer_steps": 3})
+    monkeypatch.setattr(
+        api, "_given", lambda *each: given(*each) | support.QUICK | {"transfer_steps": 3}
+    )
     monkeypatch.setattr(comparison.run, "Traces", lambda: traces)
     exec(PAGE[0], {"__name__": "study"})
     assert re.search(
@@ -178,7 +178,7 @@ def test_a_reward_teaches_a_made_up_habit(network, ending, corpora, tmp_path):
     given = support.TINY | corpora | {"pretrain_steps": 1, "self_critic_steps": 40, "target": ""}
     if network == "t5":
         given = {"init_from": tiny_t5.checkpoint(), "target": corpora["source"], "checker": "none"}
-        given |= QUICK | {
+        given |= support.QUICK | {
             "transfer_steps": 40,
             "transfer_eval_every": 40,
             "max_dec_steps": 6,

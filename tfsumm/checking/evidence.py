@@ -19,7 +19,7 @@ _STEM_CHARACTERS = 5
 # A sentence's share of its neighbour's score. An answer needs its question, and "he" a name.
 _NEIGHBOUR = 0.3
 _OPENING = 0.3  # the first sentence's share of the best score; it says what the text is about
-_SPEAKER = r"(?s)^((?:[^\s:.]{1,20} ){0,2}[^\s:]{1,20}: )?.*"
+SPEAKER = r"(?:[^\s:.]{1,20} ){0,2}[^\s:]{1,20}"  # a name before a line's colon
 
 
 class Cases(NamedTuple):
@@ -136,7 +136,7 @@ def _best_sentences(sentences: tf.Tensor, relevance: tf.Tensor) -> tf.Tensor:
     chosen = -tf.math.top_k(-tf.where(fits, ranked, count), tf.shape(ranked)[1]).values
     # A sentence from the middle of someone's turn is no evidence without their name.
     ends_line = tf.strings.regex_full_match(sentences, r"(?s).*\n\s*")
-    speakers = tf.strings.regex_replace(sentences, _SPEAKER, r"\1")
+    speakers = tf.strings.regex_replace(sentences, rf"(?s)^({SPEAKER}: )?.*", r"\1")
     opens = previous(ends_line) | (tf.range(count) == 0) | (speakers != "")
     turn = tf.cumsum(tf.cast(opens, tf.int32)) - 1
     speakers = tf.gather(tf.gather(speakers, tf.where(opens)[:, 0]), turn)

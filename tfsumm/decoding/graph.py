@@ -17,6 +17,7 @@ from tfsumm.decoding.request import Request, request_spec
 from tfsumm.model import networks
 from tfsumm.model.arithmetic import Arithmetic
 from tfsumm.model.roles import Weights, with_offsets
+from tfsumm.model.seam.codec import Codec
 from tfsumm.storage.trained import Style, TrainedModel
 from tfsumm.text.tracing import traced
 
@@ -28,6 +29,13 @@ def usual_ids(trained: TrainedModel) -> tuple[tuple[str, tuple[int, ...]], ...]:
     """Those of each style, by its name in the network, if a shortlist needs them."""
     styles = trained.styles.items() if trained.decode.shortlist else ()
     return tuple((trained.known_as(name), style.usual_ids) for name, style in styles)
+
+
+@functools.lru_cache(maxsize=4)
+def _reader(codec: Codec) -> Callable[..., windows.Windows]:
+    """Every graph of a codec shares this trace, which is a fifth of each."""
+    texts, flags = (tf.TensorSpec([None], kind) for kind in (tf.string, tf.bool))
+    return traced(functools.partial(windows.read, codec), texts, texts, flags)
 
 
 class SummaryGraph:
@@ -85,7 +93,7 @@ class SummaryGraph:
         return outputs.named(*scorers.best(found, scores, n_best, options.prefer_supported), read)
 
     def _read(self, request: Request) -> windows.Windows:
-        return windows.read(self.codec, request.article, request.prompt, request.in_windows)
+        return _reader(self.codec)(request.article, request.prompt, request.in_windows)
 
     @functools.cached_property
     def score(self) -> Callable[..., dict[str, tf.Tensor]]:

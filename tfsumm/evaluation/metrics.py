@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from tfsumm.checking.checker import Checked
 
 ROUGES = ("rouge1", "rouge2", "rougeL", "rougeLsum")
+REPORTED = ("rouge1", "rouge2", "rougeLsum")  # those that papers give, and that choose a step
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 WORD = regex.compile(
     rf"(?V1)[{UNSPACED}&&\p{{L}}]\p{{M}}*|[[\p{{L}}\p{{Nd}}]--{UNSPACED}][[\p{{L}}\p{{M}}\p{{Nd}}]--{UNSPACED}]*"

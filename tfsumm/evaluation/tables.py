@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from tfsumm.evaluation.metrics import ROUGES
+from tfsumm.evaluation.metrics import REPORTED, ROUGES
 
 _FORM = {
     "length_ratio": "length",
@@ -32,7 +32,7 @@ def _cell(value: Any) -> str:
 
 
 def rouge_triple(scores: dict[str, Any]) -> str:
-    return " / ".join(f"{scores[kind]:.1f}" for kind in ("rouge1", "rouge2", "rougeLsum"))
+    return " / ".join(f"{scores[kind]:.1f}" for kind in REPORTED)
 
 
 def evaluation_table(results: dict[str, Any]) -> str:

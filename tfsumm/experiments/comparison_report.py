@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from tfsumm import files
 from tfsumm.evaluation import pages
+from tfsumm.evaluation.metrics import REPORTED
 from tfsumm.evaluation.pages import Section
 from tfsumm.evaluation.tables import rouge_triple
 from tfsumm.experiments import paper_tables
@@ -26,7 +27,6 @@ _TITLES = {
     "coverage": "Coverage",
     "reverse": "The reverse direction: pre-trained on the target",
 }
-_KINDS = ("rouge1", "rouge2", "rougeLsum")
 REPORTS = ("results.json", "results.md", "results.csv", "results.tex", "report.html")
 
 
@@ -59,7 +59,7 @@ def _values(runs: Runs, corpus: int, key: str) -> list[Any]:
 
 
 def _triple(scores: list[dict[str, Any]]) -> str:
-    return rouge_triple({kind: np.mean([each[kind] for each in scores]) for kind in _KINDS})
+    return rouge_triple({kind: np.mean([each[kind] for each in scores]) for kind in REPORTED})
 
 
 def _interval(runs: Runs, corpus: int) -> np.ndarray:

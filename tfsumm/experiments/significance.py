@@ -12,9 +12,9 @@ import numpy as np
 from tfsumm import files
 from tfsumm.data.rows import Row
 from tfsumm.evaluation import metrics, paired
+from tfsumm.evaluation.metrics import REPORTED
 
 Texts = Sequence[Sequence[Sequence[str]]]  # by run, by corpus and by row
-KINDS = ("rouge1", "rouge2", "rougeLsum")
 
 
 def slug(name: str) -> str:
@@ -63,7 +63,7 @@ def over_seeds(
     lines = []
     for place, own_rows in enumerate(rows):
         scores = {
-            system: [metrics.rouge_by_row(own_rows, texts[n][place], KINDS) for n in numbers]
+            system: [metrics.rouge_by_row(own_rows, texts[n][place], REPORTED) for n in numbers]
             for system, numbers in by_system.items()
         }
         baseline = next(own for (_, name), own in scores.items() if name == against)
@@ -71,7 +71,7 @@ def over_seeds(
         for (experiment, name), own in scores.items():
             line = {"experiment": experiment, "system": name, "corpus": corpus["name"]}
             line |= {"role": corpus["role"], "rows": len(own_rows), "seeds": len(own)}
-            for kind in KINDS:
+            for kind in REPORTED:
                 ours, theirs = (np.array([seed[kind] for seed in each]) for each in (own, baseline))
                 line[kind] = float(ours.mean())
                 line[f"{kind}_sd"] = float(ours.mean(axis=1).std(ddof=1)) if len(own) > 1 else None

@@ -15,7 +15,7 @@ from tensorboard.plugins.hparams import summary_v2 as hparams
 from tfsumm import files
 from tfsumm.data.rows import Row
 from tfsumm.decoding.summarizer import Decoded, Summarizer
-from tfsumm.training.selection import KINDS
+from tfsumm.evaluation.metrics import REPORTED
 
 _SAMPLES = 3
 _HEAT_MAP_POSITIONS = 80
@@ -52,7 +52,7 @@ class Board:
                 f"kept_{kind}/{role}"
                 for role in ("source", "target")
                 if values[role]
-                for kind in KINDS
+                for kind in REPORTED
             ]
             hparams.hparams_config(
                 list(map(hparams.HParam, plain)), list(map(hparams.Metric, ["kept_step", *tags]))

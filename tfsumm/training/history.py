@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from tfsumm import files
+from tfsumm.evaluation.metrics import REPORTED
 from tfsumm.options.training import RunOptions
 from tfsumm.training.preparation import Prepared
-from tfsumm.training.selection import KINDS
 
 
 def entry(
@@ -23,7 +23,7 @@ def entry(
         "method": method if phases else "search settings alone",
         "started_from": _last_name(run.init_from) or None,
         "validation_rows": len(prepared.validation[role]),
-        "validation": {kind: round(measures[kind], 2) for kind in KINDS},
+        "validation": {kind: round(measures[kind], 2) for kind in REPORTED},
     }
     if role == "target" and "distill" in phases:
         taught = len(prepared.examples["taught"])

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tfsumm.errors import TrainingError
+from tfsumm.evaluation.metrics import REPORTED
 from tfsumm.model import roles
 from tfsumm.model.roles import Weights
 from tfsumm.storage import arrays, trained
@@ -17,7 +18,6 @@ from tfsumm.training.phases import Phase
 
 log = logging.getLogger(__name__)
 
-KINDS = ("rouge1", "rouge2", "rougeLsum")
 # With --reward=support, what the whole range of that reward counts for beside each score.
 _SUPPORT_WORTH = {"rouge": 10.0, "loss": 1.0, "last": 0.0}
 
@@ -28,7 +28,9 @@ Validate = Callable[[Weights, int], dict[str, dict[str, float]]]
 def selection_score(measures: dict[str, float], select_by: str) -> float:
     """Higher is better."""
     return (
-        -measures["loss"] if select_by == "loss" else float(np.mean([measures[k] for k in KINDS]))
+        -measures["loss"]
+        if select_by == "loss"
+        else float(np.mean([measures[k] for k in REPORTED]))
     )
 
 
@@ -84,7 +86,7 @@ class Selector:
         )
         if is_best:
             self._best = {"score": score, "step": step, "source_at_start": self._source_at_start}
-            self._best["kept"] = {f"{k}/{r}": m[k] for r, m in measures.items() for k in KINDS}
+            self._best["kept"] = {f"{k}/{r}": m[k] for r, m in measures.items() for k in REPORTED}
             self._best["rouge"] = {r: selection_score(m, "rouge") for r, m in measures.items()}
             # Styles that nothing here validates stay as they were.
             kept = roles.earlier_styles(weights)

@@ -13,7 +13,7 @@ from tfsumm.data.rows import Row, article_hash, example_hash, with_prompt
 from tfsumm.errors import UserError
 
 _MOST_SENTENCES = 4  # of one summary, so that a few long ones are not all that is learned
-_SPEAKER = re.compile(r"(?m)^((?:[^\s:.]{1,20} ){0,2}[^\s:]{1,20}): ")
+_SPEAKER = re.compile(rf"(?m)^({evidence.SPEAKER}): ")
 _NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]{2,}\b")
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 _LONG_WORD = re.compile(r"\b[a-z]{6,}\b")

@@ -12,12 +12,13 @@ from tfsumm.checking.checker import Checker
 from tfsumm.data.rows import Row
 from tfsumm.decoding.summarizer import Decoded, Summarizer
 from tfsumm.evaluation import metrics, scoring
+from tfsumm.evaluation.metrics import REPORTED
 from tfsumm.model.roles import Weights
 from tfsumm.options.training import RunOptions
 from tfsumm.storage.trained import Style
 from tfsumm.training.board import Board
 from tfsumm.training.rewarded_samples import RewardedSamples
-from tfsumm.training.selection import KINDS, selection_score
+from tfsumm.training.selection import selection_score
 from tfsumm.training.text_rewards import support_reward
 
 _LENGTH_RATIOS = (0.8, 1.2)
@@ -60,7 +61,7 @@ class Validator:
             self.board.scalars(
                 step, {f"validation_{k}/{role}": v for k, v in measures[role].items()}
             )
-            leads = {f"validation_{kind}/{role}": self._leads[role][kind] for kind in KINDS}
+            leads = {f"validation_{kind}/{role}": self._leads[role][kind] for kind in REPORTED}
             self.board.baseline(step, leads)
             self.board.samples(step, role, rows, result.summaries)
             self.board.attention(step, role, summarizer, style, rows[0], result.summaries[0])
@@ -72,8 +73,8 @@ def validate(
 ) -> Validation:
     summaries = list(summarizer.summarize(rows, style, settings))
     texts = [summary.text for summary in summaries]
-    by_row = metrics.rouge_by_row(rows, texts, KINDS)
-    measures = {kind: float(by_row[kind].mean()) for kind in KINDS}
+    by_row = metrics.rouge_by_row(rows, texts, REPORTED)
+    measures = {kind: float(by_row[kind].mean()) for kind in REPORTED}
     measures["length_ratio"] = metrics.length_ratio(rows, texts)
     measures["cut_share"] = float(np.mean([summary.cut for summary in summaries]))
     return Validation(measures, summaries)
