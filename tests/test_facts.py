@@ -175,8 +175,10 @@ def test_a_released_models_tuned_minimum_no_longer_pads(version):
     model = load_model(str(support.RELEASED.parent / f"format-{version}" / "run"))
     card = json.loads(json.dumps(model.card())) | {"format_version": version}
     card["styles"]["target"]["min_length"] = 9
+    card["styles"]["target"]["length_penalty"] = 2.0
     opened = TrainedModel.from_card(card, model.weights, model.pretrained)
     assert opened.styles["target"].min_length == model.decode.min_dec_steps == 2
+    assert opened.styles["target"].length_penalty == (1 if model.pretrained else 2)
 
 
 def test_a_checkpoints_own_minimum_follows_the_article():

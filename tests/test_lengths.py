@@ -49,8 +49,8 @@ def test_the_best_rouge_whose_text_stays_in_shape_wins_and_no_minimum_pads(
     assert (tuned.min_length, tuned.length_penalty) == (2, penalty)
 
 
-@pytest.mark.parametrize(("usual", "penalty"), [(9, 1.0), (3, 2.0)])
-def test_a_trusted_start_is_tuned_only_if_it_is_out_of_shape(usual, penalty):
+@pytest.mark.parametrize(("usual", "penalty"), [(9, 1.0), (3, 1.0), (13, 0.0)])
+def test_a_trusted_start_is_tuned_only_if_it_writes_too_much(usual, penalty):
     rows = [Row(0, " ".join(WORDS), (" ".join(WORDS[:10]),))]
     assert (
         tune_lengths(Trials(Copier(usual), rows, "target"), START, True).length_penalty == penalty

@@ -85,7 +85,7 @@ def _connected(address: str) -> Any:
     try:
         import ray.data
     except ImportError:
-        raise UserError('--ray_address needs Ray: pip install -e ".[ray]"') from None
+        raise UserError('--ray_address needs Ray: pip install ".[ray]"') from None
     host, _, port = address.rpartition(":")
     if not (host and port.isdecimal()):  # some other words would make Ray start a cluster itself
         raise UserError(f"--ray_address={address}: give the HOST:PORT that `ray start` printed")

@@ -238,10 +238,13 @@ class TrainedModel:
 def _with_mended_search(
     name: str, style: Style, card: dict[str, Any], decode: DecodeOptions
 ) -> Style:
-    """Formats 1 and 2 tuned a minimum length, which padded short articles' summaries."""
+    """Formats 1 and 2 tuned a minimum length, and a T5's length penalty upward, which padded."""
     if card.get("pretrained"):
         return dataclasses.replace(
-            style, min_length=decode.min_dec_steps, form_words=USUAL_FORM_WORDS
+            style,
+            min_length=decode.min_dec_steps,
+            form_words=USUAL_FORM_WORDS,
+            length_penalty=min(style.length_penalty, decode.length_penalty),
         )
     is_imported = name == "source" and not card["model"]["word_features"] and decode.block_ngram
     return style if is_imported else dataclasses.replace(style, min_length=decode.min_dec_steps)

@@ -97,8 +97,9 @@ def tune_lengths(trials: Trials, start: Style, trusts_start: bool = False) -> St
     """The length penalty that scores best with the text in shape.
 
     It only chooses among endings that the model offers. A minimum length would score more, by
-    making the model say what it did not mean to. With `trusts_start`, a `start` that is in shape
-    stays: a pre-trained network ends where it should, and few rows would choose by luck.
+    making the model say what it did not mean to. With `trusts_start`, a `start` stays unless it
+    writes too much: few rows would choose by luck, and a pre-trained network that is pushed past
+    its own ending says the same again, with a fact changed.
     """
 
     def excess(settings: Style) -> float:
@@ -108,9 +109,10 @@ def tune_lengths(trials: Trials, start: Style, trusts_start: bool = False) -> St
     def merit(settings: Style) -> float:
         return selection_score(trials.of(settings).measures, "rouge") - 100 * excess(settings)
 
-    if trusts_start and not excess(start):
+    measures = trials.of(start).measures
+    is_long = measures["length_ratio"] > _LENGTH_RATIOS[1]
+    if trusts_start and not (is_long := is_long or measures["cut_share"] > _MOST_CUT):
         return start
-    is_long = trials.of(start).measures["length_ratio"] > _LENGTH_RATIOS[1]
     factors = (1, 0.5, 0) if is_long else (1, 1.5, 2)
     tried = (dataclasses.replace(start, length_penalty=start.length_penalty * k) for k in factors)
     return max(tried, key=merit)
