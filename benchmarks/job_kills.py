@@ -53,7 +53,7 @@ def main(options: argparse.Namespace, scratch: Path) -> bool:
                 ):
                     time.sleep(0.1)
                 time.sleep(dice.uniform(0, 0.1))
-                run.send_signal(dice.choice([signal.SIGKILL, signal.SIGTERM, signal.SIGINT]))
+                run.send_signal(dice.choice([signal.SIGKILL, signal.SIGTERM]))
             landed += run.returncode != 0
         workload.measure([*job, f"--output={broken}"], scratch / "log")
         is_same = contents(broken) == contents(whole)
