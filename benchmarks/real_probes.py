@@ -35,7 +35,6 @@ from tfsumm.training.cluster import Cluster  # noqa: E402
 from tfsumm.training.phases import plan  # noqa: E402
 from tfsumm.training.trainer import PhaseTrainer  # noqa: E402
 
-_CHOICE_ROWS = 250
 _VOCABULARY_ROWS = 3000  # enough to fill a student's vocabulary
 
 
@@ -108,8 +107,11 @@ def student_decode(scratch: Path) -> dict[str, float]:
 def fast_decode(scratch: Path, run: str, corpus: str) -> dict[str, Any]:
     """What `export --fast` makes of a trained run. The peer gets the same rows and weights."""
     model, pairs = opening.load_model(run), Corpus(corpus, ReadOptions())
-    style, validation = model.style_named(None), validation_rows.of_corpus(run, pairs, _CHOICE_ROWS)
-    test = draw(pairs.pairs("test"), workload.REAL_ARTICLES, 0)
+    style, validation = (
+        model.style_named(None),
+        validation_rows.of_corpus(run, pairs, fast_settings.LEAST_ROWS),
+    )
+    test = draw(pairs.pairs("test"), workload.REAL_ARTICLES // 2, 0)
     for name, own in (("validation", validation), ("test", test)):
         lines = (json.dumps({"article": row.article, "summary": row.summary}) for row in own)
         files.write_text(scratch / f"fast_{name}.jsonl", "\n".join(lines))

@@ -141,7 +141,8 @@ def test_given_summaries_are_taught_after_the_filter(corpora, tmp_path, monkeypa
         "teacher_input": [theirs],
     }
     careful = SimpleNamespace(
-        check=lambda pairs: (Checked(float("called" in text), []) for _, text in pairs)
+        check=lambda pairs: (Checked(float("called" in text), []) for _, text in pairs),
+        network=SimpleNamespace(count_params=lambda: 1),
     )
     monkeypatch.setattr(
         "tfsumm.training.teacher.open_checker", {"none": None, "default": careful}.get

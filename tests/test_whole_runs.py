@@ -216,9 +216,10 @@ def test_threads_share_one_trace_which_goes_with_its_model(released, monkeypatch
         traces.append(weakref.ref((function := trace(*arguments)).graph))
         return function
 
-    monkeypatch.setattr(graph, "traced", counted)
     trained = load_model(str(released)).with_overrides({"max_dec_steps": 5})
     summarizer = Summarizer(trained, graph=graph.SummaryGraph(trained))
+    graph._reader(summarizer.graph.codec)  # that trace is the codec's, which models share
+    monkeypatch.setattr(graph, "traced", counted)
     with concurrent.futures.ThreadPoolExecutor(4) as threads:
         found = list(threads.map(list, map(summarizer.summarize, [ARTICLES] * 4)))
     assert len(traces) == 1 and found[0] == found[3]

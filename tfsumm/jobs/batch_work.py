@@ -50,9 +50,9 @@ class Summarizing:
         checker = summarizer.checker if summarizer else None
         model = summarizer.trained.fingerprint() if summarizer else self._connection.identity
         return {
+            "--style": self.style,  # first, as the model that runs differs with it
             "the model, or a flag of its search,": model,
             "--checker": checker.trained.fingerprint() if checker else None,
-            "--style": self.style,
             "--batch_size": self.batch_size,
             "--score_references": options.score_references,
             "--report": bool(options.report),

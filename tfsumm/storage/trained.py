@@ -238,7 +238,7 @@ class TrainedModel:
 def _with_mended_search(
     name: str, style: Style, card: dict[str, Any], decode: DecodeOptions
 ) -> Style:
-    """Formats 1 and 2 tuned a minimum length, and a T5's length penalty upward, which padded."""
+    """Formats 1 and 2 tuned a minimum length and a length penalty, and both could pad."""
     if card.get("pretrained"):
         return dataclasses.replace(
             style,

@@ -88,9 +88,8 @@ class Objective:
         measures: Measures = {}
         # [batch, 1]. Every term of a row is a sum over tokens, divided by the same number.
         own = tf.cast(batch.summaries.lengths, tf.float32)
-        share = (batch.weight / tf.where(habits.usual_length > 0, habits.usual_length, own))[
-            :, None
-        ]
+        divisor = tf.where(habits.usual_length > 0, habits.usual_length, own)
+        per_token = (batch.weight / divisor)[:, None]
         if self.cross_entropy:
             fed = None
             if self.scheduled_sampling:
@@ -98,7 +97,7 @@ class Objective:
                 with tape.stop_recording():
                     ids = batch.summaries.ids
                     fed = mix_in_samples(styled, encoded, ids, uniform, weights.sampling)[:, None]
-            measures |= self._teacher_forced(styled, encoded, batch, share, fed, noise)
+            measures |= self._teacher_forced(styled, encoded, batch, per_token, fed, noise)
         if critic := self.self_critic:
             with tape.stop_recording():
                 if critic.reads_texts:
@@ -114,7 +113,7 @@ class Objective:
                     for (kind, share), score in zip(critic.rouges, scores, strict=True):
                         rewards += share * score
                         measures[f"reward_{kind}"] = _mean(batch, score[:, 1:])
-            measures |= _self_critic(styled, encoded, batch, share, rollouts, rewards, critic)
+            measures |= _self_critic(styled, encoded, batch, per_token, rollouts, rewards, critic)
         terms = [name for name in LossWeights._fields if name in measures]
         return tf.add_n([getattr(weights, name) * measures[name] for name in terms]), measures
 
@@ -141,13 +140,13 @@ class Objective:
         styled: Styled,
         encoded: Encoded,
         batch: Batch,
-        share: tf.Tensor,
+        per_token: tf.Tensor,
         fed: tf.Tensor | None,
         noise: Noise,
     ) -> Measures:
         ids, _, lengths = batch.summaries
         real = tf.sequence_mask(lengths, tf.shape(ids)[1], tf.float32)
-        weights = (share * real)[:, None]
+        weights = (per_token * real)[:, None]
         forced = styled.force(encoded, ids[:, None], weights, fed, noise)
         measures = {
             "cross_entropy": -forced.likelihood,
@@ -167,7 +166,7 @@ def _self_critic(
     styled: Styled,
     encoded: Encoded,
     batch: Batch,
-    share: tf.Tensor,
+    per_token: tf.Tensor,
     rollouts: Rollouts,
     rewards: tf.Tensor,
     critic: SelfCritic,
@@ -182,15 +181,15 @@ def _self_critic(
     steps = tf.reduce_max(lengths)
     ids = tf.ensure_shape(rollouts.ids[:, 1:, :steps], [None, samples, None])
     advantage, real = sampled - baseline, tf.sequence_mask(lengths, steps, tf.float32)
-    weights = advantage * share / samples
+    weights = advantage * per_token / samples
     # A weight of 0 would hide that sample's log-probabilities, which the entropy needs.
     forced = styled.force(encoded, ids, tf.where(weights == 0, 1e-20, weights)[..., None] * real)
-    per_token = tf.reduce_sum(forced.log_probs, axis=2) / tf.cast(lengths, tf.float32)
+    mean_log_prob = tf.reduce_sum(forced.log_probs, axis=2) / tf.cast(lengths, tf.float32)
     return {
         "self_critic": -forced.likelihood,
         "sampled_reward": _mean(batch, sampled),
         "greedy_reward": _mean(batch, greedy),
-        "entropy": -_mean(batch, per_token),
+        "entropy": -_mean(batch, mean_log_prob),
         "advantage_spread": _mean(batch, tf.abs(advantage)),
         "beats_baseline": _mean(batch, tf.cast(advantage > 0, tf.float32)),
     }
