@@ -67,12 +67,13 @@ def main(given: dict[str, Any]) -> None:
         return
     opened = open_checker(checker.checker, model)
     if options.fast:
-        rows = validation_rows.of_run(options.model, style)
         if options.data:
             corpus = Corpus(
                 options.data, ReadOptions.pick(given), prompt=model.styles[style].prompt
             )
             rows = validation_rows.of_corpus(options.model, corpus, fast_settings.MOST_ROWS)
+        else:
+            rows = validation_rows.of_run(options.model, style)
         model = model.with_overrides(fast_settings.choose(model, style, rows))
     if options.fast or options.style:
         print(exporter.export(Summarizer.of_style(model, style, checker=opened), folder))

@@ -18,7 +18,7 @@ from tfsumm.storage.trained import TrainedModel
 log = logging.getLogger(__name__)
 
 MOST_COST = 0.5  # in ROUGE-1
-# Two searches of one model differ by about 8 points a row, which fewer rows do not average out.
+# Two searches of one model differ widely on each row, which fewer rows do not average out.
 LEAST_ROWS, MOST_ROWS = 200, 1000
 _SHORTLISTS, _BEAMS, _READ_SHARES = (8000, 2000), (2, 1), (0.5, 0.25)
 
