@@ -216,7 +216,7 @@ def test_a_name_past_what_was_read_is_not_unsupported():
         )
         request = request._replace(document=tf.constant([read + rest]))
         return scorers.score(
-            (found, written), SimpleNamespace(articles=articles), request
+            (found, written), SimpleNamespace(articles=articles), request, True
         ).unsupported.numpy()[0, 0]
 
     assert (unsupported(""), unsupported(" It was Monday.")) == (b"Monday", b"")

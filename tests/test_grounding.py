@@ -1,12 +1,19 @@
 """Names and numbers that the article lacks, and a reward that does not pay for filler."""
 
+import collections
+import random
+
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from tests import support
 from tfsumm import api
+from tfsumm.decoding import scorers
+from tfsumm.decoding.beam import Hypotheses
+from tfsumm.decoding.candidates import Candidates
 from tfsumm.decoding.graph import SummaryGraph
+from tfsumm.decoding.repeats import said_again
 from tfsumm.decoding.request import request_for, style_settings
 from tfsumm.evaluation.support import unsupported_in
 from tfsumm.model import networks
@@ -59,6 +66,33 @@ def test_search_puts_supported_summaries_first_and_keeps_their_order():
         ranks = list(zip(found["cut"][row], map(bool, lacks), -found["score"][row], strict=True))
         assert ranks == sorted(ranks)
     assert np.any(found["score"][:, 0] < found["score"].max(axis=1))
+
+
+def test_repeats_are_counted_beyond_those_of_the_article():
+    dice, words = random.Random(0), ["no", "Smoke", "smoker", "fever", "Ørsted", "2009", "rash"]
+
+    def text():
+        return ", ".join(dice.choices(words, k=dice.randrange(9)))
+
+    def stems(text):
+        return collections.Counter(word.lower()[:5] for word in text.split(", ") if word[3:])
+
+    articles, summaries = [text() for _ in range(20)], [[text(), text(), ""] for _ in range(20)]
+    expected = [
+        [sum(max(n - max(stems(a)[w], 1), 0) for w, n in stems(s).items()) for s in own]
+        for a, own in zip(articles, summaries, strict=True)
+    ]
+    assert said_again(tf.constant(summaries), tf.constant(articles)).numpy().tolist() == expected
+    assert np.max(expected) > 2
+
+
+def test_fewer_repeats_come_first_but_never_before_a_supported_summary():
+    steps, each = tf.zeros([1, 4, 1]), tf.zeros([1, 4])
+    found = Hypotheses(steps, steps, steps, steps > 0, tf.ones([1, 4], tf.int32), each, each > 0)
+    unsupported, repeats = tf.constant([["", "May", "", ""]]), tf.constant([[3, 0, 1, 1]])
+    scores = scorers.Scores(unsupported, repeats, steps, each)
+    chosen, _ = scorers.best(Candidates(found, tf.range(4)[None]), scores, 4, True)
+    assert chosen.written.numpy().tolist() == [[2, 3, 0, 1]]
 
 
 def test_padding_with_common_words_raises_rouge_and_lowers_the_reward():

@@ -1,10 +1,12 @@
 """A `summarize` job that is stopped goes on, and mixes nothing."""
 
 import contextlib
+import io
 import random
 
 import openpyxl
 import pytest
+from tqdm import tqdm
 
 from tests import support
 from tfsumm.data.journal import Journal
@@ -54,6 +56,12 @@ def test_it_ends_with_the_file_of_an_unbroken_run_and_repeats_no_work(job, kind,
         )
 
     assert read(tmp_path / f"out.{kind}") == read(tmp_path / f"whole.{kind}")
+
+
+def test_the_bar_counts_rows_that_are_done_and_wait_for_their_turn(job, monkeypatch):
+    bar = tqdm(file=io.StringIO())
+    monkeypatch.setattr("tfsumm.jobs.summarizing.progress", lambda *_, **__: bar)
+    assert job("out.csv", 5, status=130)[0] == bar.n == 20
 
 
 def test_another_input_flag_or_job_is_refused_and_the_work_is_kept(job, tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from tests import support
 from tfsumm import api
+from tfsumm.evaluation import scoring
 from tfsumm.model.pointer_generator import starting_weights
 from tfsumm.options import flagfiles
 from tfsumm.options.train_config import TRAIN_GROUPS, TrainConfig
@@ -110,6 +112,16 @@ def test_transfer_learns_the_target_and_keeps_the_source(corpora, tmp_path):
     assert rouge1["source only"][0] > 90 > rouge1["lead"][0]
     assert rouge1["transferred"][0] > 90
     assert rouge1["transferred"][1] > rouge1["source only"][1] + 30
+
+
+def test_the_closing_table_is_that_of_a_new_search_without_its_cost(corpora, tmp_path):
+    options = support.TINY | {"source": corpora["source"], "run_dir": tmp_path}
+    options |= {"pretrain_steps": 20, "report_split": "validation"}
+    with mock.patch.object(scoring, "model_outputs", wraps=scoring.model_outputs) as search:
+        first = support.train_here(options, report=True).report
+        assert not search.called
+        again = support.train_here(options, report=True).report
+        assert search.called and again == first
 
 
 def test_with_the_shared_weights_held_only_the_targets_own_weights_move(train):

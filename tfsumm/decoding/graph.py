@@ -49,6 +49,7 @@ class SummaryGraph:
         self._traced: dict[bool, Callable[..., Outputs]] = {}
         # The original program's search blocks no repeat, and leaves a cut summary as it is.
         self._trims = bool(trained.decode.block_ngram) or trained.family.is_pretrained
+        self._counts_repeats = trained.decode.prefer_supported and trained.family.is_pretrained
         self.codec = networks.codec_for(trained.blueprint)
         arithmetic = Arithmetic(forward_only=True, skips_adapters=is_merged)
         self.network = networks.network_for(
@@ -89,7 +90,7 @@ class SummaryGraph:
         found = candidates.find(
             self.network, self.codec, options, request, read, count, limited, self._trims
         )
-        scores = scorers.score(found, read, request)
+        scores = scorers.score(found, read, request, self._counts_repeats)
         return outputs.named(*scorers.best(found, scores, n_best, options.prefer_supported), read)
 
     def _read(self, request: Request) -> windows.Windows:

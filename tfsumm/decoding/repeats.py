@@ -10,10 +10,12 @@ import tensorflow as tf
 
 from tfsumm.model.arithmetic import top_k, wide
 from tfsumm.model.seam.codec import Codec
-from tfsumm.text.encoding import Articles
+from tfsumm.text.encoding import Articles, characters
 from tfsumm.text.layout import MOST_FORM_WORDS
+from tfsumm.text.tokenizer import split_by
 
 _MOST_COUNTED = 32  # places that have the words just written
+_SHORTEST_WORD, _STEM = 4, 5  # in characters
 
 
 class Licence(NamedTuple):
@@ -52,6 +54,32 @@ def loops(codec: Codec, history: tf.Tensor, ids: tf.Tensor, size: int, licence: 
         return repeats
     written = tf.reduce_sum(wide(is_next & (run >= size)[:, :, None]), axis=3)
     return repeats & (written >= _in_article(licence, latest[:, :, : size - 1], ids, size))
+
+
+def said_again(summaries: tf.Tensor, articles: tf.Tensor) -> tf.Tensor:
+    """How many times each of `summaries` [batch, beam] repeats a word beyond its article's count.
+
+    Such a summary often says a thing twice in other words, which no blocking can see.
+    """
+    (ours, owners), (theirs, rows) = _stems(tf.reshape(summaries, [-1])), _stems(articles)
+    stems, count = tf.unique(tf.concat([ours, theirs], 0), tf.int64).idx, tf.size(ours)
+    rows = tf.concat([owners // wide(tf.shape(summaries)[1]), rows], 0)
+    in_row = tf.unique(rows * 2**32 + stems).idx
+    read = tf.math.unsorted_segment_sum(tf.ones_like(in_row[count:]), in_row[count:], tf.size(rows))
+    allowed = tf.maximum(tf.gather(read, in_row[:count]), 1)
+    # Each distinct word of a summary is counted once, with all of its uses.
+    distinct, index, written = tf.unique_with_counts(owners * 2**32 + stems[:count])
+    excess = tf.maximum(written - tf.math.unsorted_segment_max(allowed, index, tf.size(written)), 0)
+    totals = tf.math.unsorted_segment_sum(excess, distinct // 2**32, tf.size(summaries))
+    return tf.reshape(totals, tf.shape(summaries))
+
+
+def _stems(texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """The starts of the longer words of `texts`, and which text each is in."""
+    words = split_by(tf.strings.lower(texts, "utf-8"), r"[^\p{L}\p{M}\p{N}]+")[0]
+    kept = tf.where(characters(words.values) >= _SHORTEST_WORD)[:, 0]
+    stems = tf.strings.substr(tf.gather(words.values, kept), 0, _STEM, unit="UTF8_CHAR")
+    return stems, wide(tf.gather(words.value_rowids(), kept))
 
 
 def _in_article(licence: Licence, latest: tf.Tensor, ids: tf.Tensor, size: int) -> tf.Tensor:

@@ -7,28 +7,37 @@ import tensorflow as tf
 from tfsumm.decoding import risk
 from tfsumm.decoding.beam import Hypotheses
 from tfsumm.decoding.candidates import Candidates
+from tfsumm.decoding.repeats import said_again
 from tfsumm.decoding.request import Request
 from tfsumm.decoding.windows import Windows
 from tfsumm.text.passages import MOST_BYTES
 from tfsumm.text.spelling import unsupported
 from tfsumm.text.tokenizer import valid_start
 
+_MOST_REPEATS = 1000
+
 
 class Scores(NamedTuple):
     """Each starts [batch, candidates]."""
 
     unsupported: tf.Tensor  # the names and numbers that the article lacks, with spaces between
+    repeats: tf.Tensor  # see `said_again`; 0 if they are not counted
     signs: tf.Tensor  # [batch, candidates, signs]; what `risk` is made from
     risk: tf.Tensor
 
 
-def score(candidates: Candidates, windows: Windows, request: Request) -> Scores:
+def score(
+    candidates: Candidates, windows: Windows, request: Request, counts_repeats: bool
+) -> Scores:
     found, written = candidates
     document = valid_start(request.sources, MOST_BYTES)
     lacking = unsupported(written.spelled, document, request.casing)
     signs = risk.signs(found, windows.articles)
     risks = risk.risk(signs, found.cut | _is_forced(found) | (lacking != ""), request.risk_weights)
-    return Scores(tf.strings.strip(lacking), signs, tf.where(found.lengths > 0, risks, 1.0))
+    repeats = said_again(written.spelled, document) if counts_repeats else 0 * found.lengths
+    return Scores(
+        tf.strings.strip(lacking), repeats, signs, tf.where(found.lengths > 0, risks, 1.0)
+    )
 
 
 def best(
@@ -41,6 +50,7 @@ def best(
     demerit = tf.zeros_like(found.lengths)
     for fault in gravest_first:
         demerit = 2 * demerit + tf.cast(fault, tf.int32)
+    demerit = demerit * _MOST_REPEATS + tf.minimum(scores.repeats, _MOST_REPEATS - 1)
     size = tf.shape(demerit)[1]
     order = tf.math.top_k(-(demerit * size + tf.range(size)), count).indices
     return tf.nest.map_structure(

@@ -88,11 +88,16 @@ class Summarizer:
         return sum(network.count_params() for network in networks)
 
     def summarize(
-        self, articles: Iterable[str | Row], style: str | None = None, settings: Style | None = None
+        self,
+        articles: Iterable[str | Row],
+        style: str | None = None,
+        settings: Style | None = None,
+        on_batch: Callable[[int], Any] | None = None,
     ) -> Iterator[Decoded]:
         """A summary for each article, in order. `settings` stands in for the style's own.
 
-        A `Row` brings the style's prompt with its fields in it.
+        A `Row` brings the style's prompt with its fields in it. `on_batch` is told the size of each
+        batch that is done, as rows are not searched in their order.
         """
         name = style if settings and style else self.trained.style_named(style)
         settings = settings or self.trained.styles[name]
@@ -113,6 +118,8 @@ class Summarizer:
                 checked = as_checked(verdicts)
                 self.checking_seconds += time.perf_counter() - began
             out = {key: value.numpy()[:, 0] for key, value in found.items()}
+            if on_batch:
+                on_batch(len(batch))
             for i, n in enumerate(out["length"]):
                 starts, ends = (out[key][i, :n].tolist() for key in ("span_start", "span_end"))
                 yield Decoded(

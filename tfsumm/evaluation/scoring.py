@@ -55,11 +55,11 @@ def training_size(corpus: Corpus, count: int) -> int:
 
 
 def model_outputs(summarizer: "Summarizer", rows: Sequence[Row], style: str) -> list[Output]:
-    decoded = summarizer.summarize(rows, style)
-    return [
-        Output(d.text, d.cut, d.p_gen, d.unsupported, d.read_share, d.risk, d.checked)
-        for d in progress(decoded, "summarizing", total=len(rows))
-    ]
+    with progress(None, "summarizing", total=len(rows)) as bar:
+        return [
+            Output(d.text, d.cut, d.p_gen, d.unsupported, d.read_share, d.risk, d.checked)
+            for d in summarizer.summarize(rows, style, on_batch=bar.update)
+        ]
 
 
 def baseline_outputs(name: str, rows: Sequence[Row]) -> list[Output]:

@@ -56,8 +56,8 @@ def analyze(
         )
         common.append({word for word, _ in counts.most_common(COMMON_WORDS)})
         if options.model:
-            decoded = summarizer.summarize(rows, style)
-            outputs = list(progress(decoded, "summarizing", total=len(rows)))
+            with progress(None, "summarizing", total=len(rows)) as bar:
+                outputs = list(summarizer.summarize(rows, style, on_batch=bar.update))
             articles = tagger.tag(row.article[:_TAGGED_CHARACTERS] for row in rows)
             result["model"] = {
                 "style": style,

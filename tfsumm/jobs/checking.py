@@ -57,11 +57,12 @@ class CheckJob:
             count, digest = resuming.read_through(self._rows(), output, options.input)
             worker = Checking(self._name)
             batches = planned(self._rows(), worker.batch_size)
-            results = resuming.results(batches, worker, journal, digest, options.ray_address)
+            bar = progress(None, "checking", total=count)
+            results = resuming.results(batches, worker, journal, digest, options.ray_address, bar)
             tally, page = _Tally(seen.read(self._name)), EditorPage()
 
             def noted() -> Iterator[Result]:
-                for row, result in progress(results, "checking", total=count):
+                for row, result in results:
                     tally.add(row, result["support"])
                     if report:
                         page.add(row, result, None)

@@ -10,6 +10,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from tqdm import tqdm
+
 from tfsumm import files
 from tfsumm.data import workers
 from tfsumm.data.journal import Busy, Journal
@@ -60,6 +62,7 @@ def results(
     journal: Journal | None,
     digest: str,
     ray_address: str,
+    bar: tqdm,
 ) -> Iterator[Result]:
     """Each row's result, in the input's order. `digest` is that of the input.
 
@@ -81,11 +84,13 @@ def results(
                 journal.append(found)
             yield found, sent.popleft()
 
-    return in_order(
-        pair
-        for found, (numbers, rows) in with_results()
-        for pair in zip(numbers, zip(rows, found, strict=True), strict=True)
-    )
+    def numbered() -> Iterator[tuple[int, Result]]:
+        with bar:
+            for found, (numbers, rows) in with_results():
+                bar.update(len(rows))  # their turn in the output may come much later
+                yield from zip(numbers, zip(rows, found, strict=True), strict=True)
+
+    return in_order(numbered())
 
 
 def _kept(journal: Journal, identity: dict[str, Any]) -> Iterator[Any]:

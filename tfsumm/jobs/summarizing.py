@@ -62,8 +62,9 @@ class SummarizeJob:
             count, digest = resuming.read_through(rows(), output, options.input)
             self._warn_of_language(list(itertools.islice(rows(), _LANGUAGE_SAMPLE)))
             batches = planned(rows(), self._worker.batch_size, in_windows)
-            results = resuming.results(batches, self._worker, journal, digest, options.ray_address)
-            output.write(progress(self._noted(results), "summarizing", total=count))
+            worker, bar = self._worker, progress(None, "summarizing", total=count)
+            results = resuming.results(batches, worker, journal, digest, options.ray_address, bar)
+            output.write(self._noted(results))
             self._write_page(corpus.paths())
 
     def _write_page(self, inputs: list[Path]) -> None:

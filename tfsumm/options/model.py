@@ -67,7 +67,9 @@ class DecodeOptions(Options):
         low=0,
     )
     prefer_supported: bool = option(
-        False, "Prefer a summary whose names and numbers are in the article. A checkpoint sets it."
+        False,
+        "Prefer a summary whose names and numbers are in the article. A checkpoint sets it, and "
+        "then prefers fewer repeats too.",
     )
     shortlist: int = option(
         0, "Search only this many of the style's usual words, and the article's; 0 is exact.", low=0

@@ -96,7 +96,7 @@ def _fitted_to(finisher: Finisher, model: TrainedModel, role: str) -> TrainedMod
 def _by_corpus(
     finisher: Finisher, label: str, final: TrainedModel, unadapted: TrainedModel | None = None
 ) -> str:
-    run, pool = finisher.fitter.config.run, finisher.fitter.pool
+    run = finisher.fitter.config.run
     roles = [role for role in ("source", "target") if getattr(run, role)]
     header, lines = [f"ROUGE-1 / 2 / Lsum, {run.report_split}"], []
     systems = ["lead", *["source only"] * bool(unadapted), label]
@@ -110,12 +110,12 @@ def _by_corpus(
             continue
         outputs = {"lead": scoring.baseline_outputs(baselines.fitting_lead(rows), rows)}
         if unadapted:
-            summarizer = pool.get(_fitted_to(finisher, unadapted, role))
-            outputs["source only"] = scoring.model_outputs(summarizer, rows, "source")
+            texts = finisher.fitter.texts(_fitted_to(finisher, unadapted, role), "source", rows)
+            outputs["source only"] = list(map(metrics.Output, texts))
         model, style = final, run.style_name(role)
         if style not in final.styles:  # the run has stopped short of learning the target
             model, style = _fitted_to(finisher, final, role), "source"
-        outputs[label] = scoring.model_outputs(pool.get(model), rows, style)
+        outputs[label] = list(map(metrics.Output, finisher.fitter.texts(model, style, rows)))
         for system, found in outputs.items():
             scores[system].append(_rouge(rows, found))
         lines += _samples(name, rows, outputs)

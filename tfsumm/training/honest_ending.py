@@ -37,10 +37,10 @@ def honest_ending(fitter: StyleFitter, model: TrainedModel, seconds_so_far: floa
         raise UserError(f"{error}. The model itself is trained and saved") from None
     assert checker
     role = "target" if run.target and run.target_style in model.styles else "source"
-    summarizer, verdicts = fitter.pool.get(model), list[_Verdict]()
+    verdicts: list[_Verdict] = []
     for rows in chunks(fitter.prepared.validation[role], _ROWS_TOGETHER):
         began, sources = time.perf_counter(), list(map(with_prompt, rows))
-        texts = [each.text for each in summarizer.summarize(rows, run.style_name(role))]
+        texts = fitter.texts(model, run.style_name(role), rows)
         ours, theirs = (
             checker.check(zip(sources, own, strict=True))
             for own in (texts, [r.summary for r in rows])

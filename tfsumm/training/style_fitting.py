@@ -3,10 +3,13 @@
 import dataclasses
 import logging
 from dataclasses import dataclass
+from typing import NamedTuple
 
+from tfsumm.data.rows import Row
 from tfsumm.decoding import risk
 from tfsumm.decoding.summarizer import SummarizerPool
-from tfsumm.evaluation import metrics
+from tfsumm.evaluation import metrics, scoring
+from tfsumm.model.roles import Weights
 from tfsumm.options.train_config import TrainConfig
 from tfsumm.storage.trained import Style, TrainedModel
 from tfsumm.training import validation
@@ -18,11 +21,18 @@ log = logging.getLogger(__name__)
 _TIE = 0.3  # in mean ROUGE
 
 
+class _Fitted(NamedTuple):
+    weights: Weights
+    style: Style
+    texts: dict[Row, str]  # its summaries of the validation rows
+
+
 @dataclass(frozen=True)
 class StyleFitter:
     config: TrainConfig
     prepared: Prepared
     pool: SummarizerPool
+    _fitted: list[_Fitted] = dataclasses.field(default_factory=list)
 
     def fit(
         self, model: TrainedModel, role: str, name: str
@@ -37,7 +47,15 @@ class StyleFitter:
         style = dataclasses.replace(
             style, risk=risk.fit([s.signs for s in result.summaries], rouge)
         )
+        self._fitted.append(_Fitted(model.weights, style, dict(zip(rows, texts, strict=True))))
         return dataclasses.replace(model, styles=model.styles | {name: style}), result.measures
+
+    def texts(self, model: TrainedModel, name: str, rows: list[Row]) -> list[str]:
+        """`model`'s summaries of `rows`. Search is slow, so those that `fit` made are used."""
+        for weights, style, texts in self._fitted:
+            if weights is model.weights and style is model.styles[name] and set(rows) <= set(texts):
+                return [texts[row] for row in rows]
+        return [each.text for each in scoring.model_outputs(self.pool.get(model), rows, name)]
 
     def _lengths(self, trials: validation.Trials, style: Style, model: TrainedModel) -> Style:
         if not self.config.schedule.tune_lengths:
