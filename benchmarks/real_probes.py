@@ -4,6 +4,7 @@ python -m benchmarks.real_probes PROBE SCRATCH_FOLDER [CORPUS]
 """
 
 import dataclasses
+import functools
 import itertools
 import json
 import sys
@@ -140,8 +141,48 @@ def t5_train(scratch: Path) -> dict[str, float]:
     return results
 
 
+def _joined(scratch: Path, words: str) -> list[str]:
+    """Four documents of that many `words`, each made of real articles."""
+    every = " ".join(row["article"] for row in workload.real_rows(scratch, "train")).split()
+    return [" ".join(every[n * int(words) : (n + 1) * int(words)]) for n in range(4)]
+
+
+def _in_windows(scratch: Path, words: str) -> tuple[TrainConfig, preparation.Prepared]:
+    """Its batch is one of the four parts that the flagfile's is read in."""
+    rows = [{"article": text, "summary": text[:100]} for text in _joined(scratch, words)]
+    pairs = scratch / f"pairs-{words}"
+    for split, own in (("train", rows[:2]), ("validation", rows[2:])):
+        files.write_text(pairs / f"{split}.jsonl", "\n".join(map(json.dumps, own)))
+    flags = ["--flagfile=t5_small.cfg", "--long_documents=windows", f"--target={pairs}"]
+    given = flagfiles.parse([*flags, "--batch_size=2", "--accumulate=1"], TRAIN_GROUPS)
+    return untrained(scratch, given)
+
+
+def windows_train(scratch: Path, words: str) -> dict[str, float]:
+    (config, prepared), steps = _in_windows(scratch, words), itertools.count()
+    (phase,) = plan(config, prepared.examples, prepared.start.blueprint)
+    step = PhaseTrainer(prepared.start, phase, Cluster().strategy).take_step
+    return {"seconds": workload.seconds(lambda: step(next(steps)), 3)}
+
+
+def windows_export(scratch: Path, words: str) -> dict[str, str]:
+    model = _in_windows(scratch, words)[1].start
+    model = model.with_overrides(dict.fromkeys(("min_dec_steps", "max_dec_steps"), REAL_SUMMARY))
+    return {"path": str(export(Summarizer(model), scratch / "export"))}
+
+
+def windows_decode(scratch: Path, words: str, path: str) -> dict[str, float]:
+    loaded, article = tf.saved_model.load(path), tf.constant(_joined(scratch, words)[:1])
+    usual = {"min_length": tf.constant([0]), "max_length": tf.constant([0])}
+    call = functools.partial(
+        loaded.signatures["detailed"], article=article, style=tf.constant([""]), **usual
+    )
+    return {"seconds": workload.seconds(call), "read_share": float(np.min(call()["read_share"]))}
+
+
 if __name__ == "__main__":
+    decoding = (t5_decode, student_decode, fast_decode, windows_export, windows_decode)
     probes: dict[str, Any] = {
-        p.__name__: p for p in (copy_rows, t5_decode, student_decode, fast_decode, t5_train)
+        p.__name__: p for p in (copy_rows, t5_train, windows_train, *decoding)
     }
     print(json.dumps(probes[sys.argv[1]](Path(sys.argv[2]), *sys.argv[3:])))

@@ -4,7 +4,7 @@ python benchmarks/speed.py [--json] [--no-peers] [--articles=CORPUS] [--only=PAR
     [--run=RUN --run_corpus=CORPUS]
 
 It takes about twenty minutes and needs a quiet machine. The first run installs the peers.
-The parts are paper, search, training and fast. The last needs a run of t5_small.cfg.
+The parts are paper, search, training, windows and fast. The last needs a run of t5_small.cfg.
 """
 
 import argparse
@@ -111,6 +111,18 @@ def training(scratch: Path, with_peers: bool) -> dict[str, float]:
     return results
 
 
+def in_windows(scratch: Path) -> dict[str, Any]:
+    """A document that about fills one window, and one that is ten times as long."""
+    probe, sizes = functools.partial(measured, "real_probes", scratch), ("260", "2600")  # words
+    path = probe("windows_export", sizes[1])["path"]
+    results = {}
+    for name, more in (("windows_train", []), ("windows_decode", [path])):
+        short, long = (probe(name, words, *more) for words in sizes)
+        growth = {key: long[key] / short[key] for key in ("seconds", "peak_gb")}
+        results[name] = {"short": short, "long": long, "growth": growth}
+    return results
+
+
 def fast_export(scratch: Path, with_peers: bool, run: str, corpus: str) -> dict[str, Any]:
     ours = measured("real_probes", scratch, "fast_decode", run, corpus)
     results = {"fast_flags": ours["flags"]} | {f"fast_seconds_{how}": ours[how] for how in _HOW}
@@ -139,7 +151,9 @@ if __name__ == "__main__":
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument("--no-peers", action="store_true", help="measure tfsumm alone")
     parser.add_argument("--articles", default=usual_articles(), help="a corpus of real pairs")
-    parser.add_argument("--only", default="paper,search,training,fast", help="the parts to measure")
+    parser.add_argument(
+        "--only", default="paper,search,training,windows,fast", help="the parts to measure"
+    )
     parser.add_argument("--run", default="", help="without one, `fast` is left out")
     parser.add_argument("--run_corpus", default="", help="the corpus that it was trained on")
     arguments = parser.parse_args()
@@ -148,11 +162,12 @@ if __name__ == "__main__":
         common = (Path(folder), not arguments.no_peers)
         if "paper" in parts:
             found |= at_the_papers_sizes(*common)
-        if {"search", "training"} & set(parts):
+        if {"search", "training", "windows"} & set(parts):
             copied = measured("real_probes", Path(folder), "copy_rows", arguments.articles)
             found["article_words"] = copied["words"]
         found |= searching(*common) if "search" in parts else {}
         found |= training(*common) if "training" in parts else {}
+        found |= in_windows(Path(folder)) if "windows" in parts else {}
         if "fast" in parts and arguments.run:
             found |= fast_export(*common, arguments.run, arguments.run_corpus)
     print(json.dumps(found, indent=None if arguments.json else 1))

@@ -112,6 +112,17 @@ def test_compare_scores_no_test_row_that_is_a_training_row_too(corpora, tmp_path
         Comparison(corpora | {"target": target, "run_dir": tmp_path})
 
 
+def test_a_sweep_can_be_scored_with_no_test_row(corpora, tmp_path):
+    given = support.TINY | corpora | {"run_dir": tmp_path, "split": "validation", "experiments": ""}
+    results = api.compare(**given | {"source": "", "init_from": PARENT})
+    path = tmp_path / results["systems"][-1]["corpora"][0]["predictions"]
+    (again,) = api.evaluate(corpora["target"], predictions=path, split="validation")["corpora"]
+    assert again["rouge1"] == results["systems"][-1]["corpora"][0]["rouge1"] > 0
+    assert "validation rows" in (tmp_path / "results.tex").read_text()
+    with pytest.raises(api.UserError, match="jsonl has no such split"):
+        Comparison(given | {"unseen": [f"{corpora['source']}/test.jsonl"]})
+
+
 def test_an_export_knows_its_rows_only_within_its_run(exported, tmp_path, caplog):
     data = support.write_rows(tmp_path / "a.jsonl", support.stories(2, "target") + ROWS)
     for model, count in ((PARENT / "export", 3), (exported, 5)):

@@ -77,7 +77,7 @@ class Comparison:
         self._opened += [
             ("unseen", Corpus(spec, config.read_options())) for spec in self._options.unseen
         ]
-        self._rows = [self._test_rows(role, corpus, met) for role, corpus in self._opened]
+        self._rows = [self._scored_rows(role, corpus, met) for role, corpus in self._opened]
         self._read = [path for _, corpus in self._opened for path in corpus.paths()]
         for name in REPORTS:
             files.refuse_overwriting("run_dir", self.folder / name, self._read)
@@ -133,6 +133,7 @@ class Comparison:
         return {
             "corpora": self._corpora,
             "systems": results,
+            "split": self._options.split,
             "against": self._against,
             "summary": summary,
         }
@@ -141,19 +142,21 @@ class Comparison:
         settings = self._config.as_dict() | system.changes
         return {key: settings[key] for key in ("seed", "target_size")}
 
-    @staticmethod
-    def _test_rows(role: str, corpus: Corpus, met: Seen) -> list[Row]:
-        if role == "unseen" or corpus.has("test"):
-            rows = scoring.scorable_rows(corpus, "test")
+    def _scored_rows(self, role: str, corpus: Corpus, met: Seen) -> list[Row]:
+        split = self._options.split
+        if split != "test" and not corpus.has(split):
+            raise UserError(f"--split={split}: {corpus.spec} has no such split")
+        if role == "unseen" or corpus.has(split):
+            rows = scoring.scorable_rows(corpus, split)
         else:
             rows = rows_to_test(corpus, met) or list(corpus.pairs("train"))
-        return scoring.unmet_rows(met, corpus.name, rows, "test", _ADVICE)
+        return scoring.unmet_rows(met, corpus.name, rows, split, _ADVICE)
 
     def _keep_rows_that_no_system_met(self, runs: list[Path]) -> None:
-        met = functools.reduce(Seen.merged, map(seen.read, runs))
+        met, split = functools.reduce(Seen.merged, map(seen.read, runs)), self._options.split
         self._corpora: list[dict[str, Any]] = []
         for index, (role, corpus) in enumerate(self._opened):
-            rows = scoring.unmet_rows(met, corpus.name, self._rows[index], "test", _ADVICE)
+            rows = scoring.unmet_rows(met, corpus.name, self._rows[index], split, _ADVICE)
             self._rows[index], is_trained_on = rows, index < len(self._weights)
             size = (
                 self._weights[index] if is_trained_on else scoring.training_size(corpus, len(rows))

@@ -40,7 +40,9 @@ def write_reports(results: dict[str, Any], folder: Path) -> str:
     files.write_json(folder / "results.json", results)
     files.write_text(folder / "results.md", markdown)
     paper_tables.write_csv(folder / "results.csv", results["summary"])
-    paper_tables.write_latex(folder / "results.tex", results["summary"], results["against"])
+    paper_tables.write_latex(
+        folder / "results.tex", results["summary"], results["against"], results["split"]
+    )
     title = "tfsumm: " + " to ".join(c["name"] for c in results["corpora"] if c["role"] != "unseen")
     pages.write_page(folder / "report.html", "tables.html", title=title, sections=sections)
     return markdown
@@ -71,6 +73,7 @@ def _interval(runs: Runs, corpus: int) -> np.ndarray:
 def _sections(results: dict[str, Any]) -> Iterator[Section]:
     names = [f"{corpus['name']} ({corpus['role']})" for corpus in results["corpora"]]
     places, target = range(len(names)), [c["role"] for c in results["corpora"]].index("target")
+    split = results["split"]
     for experiment, title in _TITLES.items():
         if groups := _grouped(results, experiment):
             rows = [
@@ -79,7 +82,7 @@ def _sections(results: dict[str, Any]) -> Iterator[Section]:
                 + [_triple([run[key] for run in runs]) for key in ("average", "weighted_average")]
                 for name, runs in groups.items()
             ]
-            note = "ROUGE-1 / 2 / Lsum on test splits; the mean, where there are several seeds."
+            note = f"ROUGE-1 / 2 / Lsum on {split} splits; the mean, where there are several seeds."
             plot = _trade_off_plot(groups, names) if experiment == "transfer" and target else ""
             yield Section(title, note, ["", *names, "average", "weighted average"], rows, plot)
 
@@ -93,7 +96,7 @@ def _sections(results: dict[str, Any]) -> Iterator[Section]:
 
     groups = _grouped(results, "transfer", "own", "scratch", "zeta", "coverage")
     rows = [[name, *(_spread(runs, i) for i in places)] for name, runs in groups.items()]
-    note = "The 95% bootstrap interval of ROUGE-1 over test rows, then each seed's figure."
+    note = f"The 95% bootstrap interval of ROUGE-1 over {split} rows, then each seed's figure."
     yield Section("Intervals and seeds", note, ["", *names], rows)
 
     rows = [

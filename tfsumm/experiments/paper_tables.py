@@ -20,7 +20,7 @@ def write_csv(path: Path, lines: list[dict[str, Any]]) -> None:
         write_delimited(file, list(lines[0]), (list(line.values()) for line in lines), ",")
 
 
-def write_latex(path: Path, lines: list[dict[str, Any]], against: str) -> None:
+def write_latex(path: Path, lines: list[dict[str, Any]], against: str, split: str) -> None:
     """A table for each corpus. They need the booktabs package."""
     parts = []
     for (corpus, role), own in itertools.groupby(
@@ -29,7 +29,8 @@ def write_latex(path: Path, lines: list[dict[str, Any]], against: str) -> None:
         rows = [["System", *_COLUMNS.values(), "$p$"], *map(_cells, own)]
         header, *body = (" & ".join(cells) + r" \\" for cells in rows)
         caption = (
-            f"ROUGE on {_escaped(corpus)} ({role}): the mean and standard deviation over seeds, "
+            f"ROUGE on the {split} rows of {_escaped(corpus)} ({role}): "
+            "the mean and standard deviation over seeds, "
             f"and a paired permutation test of R-1 against {_escaped(against)}. "
             + _escaped(metrics.signature())
         )

@@ -28,6 +28,11 @@ class CompareOptions(Options):
     against: str = option(
         "", "The system that the others are tested against. [the flags' own method]"
     )
+    split: str = option(
+        "test",
+        "The split that is scored. Choose a sweep's winner on validation.",
+        choices=("test", "validation"),
+    )
     seeds: tuple[str, ...] = option(
         (), "Repeat every system but the curve's with each. Default: --seed."
     )
