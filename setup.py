@@ -56,6 +56,7 @@ setup(
             "build",
             "import-linter>=2.5",
             "mypy",
+            "num2words==0.5.14",
             "playwright",
             "psutil",
             "pypdf>=6",

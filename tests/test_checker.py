@@ -179,17 +179,20 @@ def test_flan_t5_doubts_the_sentence_that_turns_its_article_round(base):
     ) and good.support > 0.5 > bad.support >= empty.support
 
 
+def test_flan_t5_tells_a_spoken_number_from_one_like_it(base):
+    talk = "Doctor: How old are you?\nPatient: I am fifty seven, and my knee hurts."
+    right, wrong = api.check([talk] * 2, [f"The patient is {n} years old." for n in (57, 51)], BASE)
+    assert not right.doubtful and wrong.doubtful
+
+
 def test_the_ending_does_not_call_a_model_good_that_has_learned_swapped_speakers(base):
     def ending(pairs):
         rows = [Row(n, talk, (text,)) for n, (talk, text) in enumerate(pairs)]
-        echo = SimpleNamespace(
-            summarize=lambda rows, _: [SimpleNamespace(text=r.summary) for r in rows]
-        )
         run = SimpleNamespace(target="t", target_style="source", style_name=str)
         fitter = SimpleNamespace(
             config=SimpleNamespace(run=run, checking=SimpleNamespace(checker=BASE)),
             prepared=SimpleNamespace(validation={"target": rows}),
-            pool=SimpleNamespace(get=lambda _: echo),
+            texts=lambda model, style, rows: [row.summary for row in rows],
         )
         return honest_ending.honest_ending(fitter, dataclasses.replace(base.trained), 600)
 

@@ -6,6 +6,7 @@ import random
 import numpy as np
 import pytest
 import tensorflow as tf
+from num2words import num2words
 
 from tests import support
 from tfsumm import api
@@ -38,6 +39,18 @@ ARTICLE = "The US firm Ørsted's two CNNs cost 1,200 dlrs, or 3.5 pct, in May. o
 )
 def test_unsupported_words(summary, expected):
     assert unsupported_in([ARTICLE], [summary]) == [expected]
+
+
+def test_a_number_in_words_supports_its_own_digits_and_no_others():
+    numbers = [*range(130), *range(130, 999_999, 4999)]
+    spoken = [(num2words(n).replace(",", ""), n) for n in numbers]
+    spoken += [(num2words(n, to="year"), n) for n in range(1895, 2030, 3)]
+    spoken += [(num2words(n, to="ordinal"), n) for n in range(1, 32)]
+    spoken += [(num2words(n), n) for n in (0.5, 3.25, 98.6)]
+    spoken += [("one twenty two", 122), ("two hundred and three hundred", 300)]
+    articles = [f"Someone weighty often said: {words.capitalize()}." for words, _ in spoken]
+    found = unsupported_in(articles, [f"It is {n} or {n + 1}." for _, n in spoken])
+    assert found == [[str(n + 1)] for _, n in spoken]
 
 
 def test_evaluate_counts_summaries_with_any(tmp_path):

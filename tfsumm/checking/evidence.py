@@ -10,6 +10,7 @@ from tfsumm.checking import claims as claim_rules
 from tfsumm.text import passages, spelling
 from tfsumm.text.casing import CASINGS
 from tfsumm.text.encoding import following, previous
+from tfsumm.text.number_words import with_digits
 from tfsumm.text.tokenizer import UNSPACED, split_by, valid_start
 from tfsumm.text.tracing import traced
 
@@ -77,7 +78,10 @@ def _with_evidence(document: tf.Tensor, claims: tf.Tensor, row: tf.Tensor) -> Ca
     lacking = spelling.unsupported(tf.concat([plain, [""]], 0)[None], document[None], casing)
     overlap = tf.stack([share, tf.cast(lacking[0, :-1] != "", tf.float32)], axis=1)
     owners = tf.fill([tf.size(claims)], row)
-    return Cases(owners, claims, evidence, question(evidence, plain), overlap)
+    # A network hardly tells "fifty seven" from 51, and it does tell 57.
+    has_digit = tf.strings.regex_full_match(claims, r".*\d.*")
+    read = tf.where(has_digit, with_digits(evidence), evidence)
+    return Cases(owners, claims, evidence, question(read, plain), overlap)
 
 
 def _shared_grams(claims: tf.Tensor, sentences: tf.Tensor) -> tuple[tf.Tensor, ...]:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from tfsumm.text.casing import CASINGS
+from tfsumm.text.number_words import with_digits
 from tfsumm.text.tokenizer import SENTENCE_END, split_by
 
 _INITIALS = r"(?:\p{L}\.){2,}"
@@ -87,7 +88,7 @@ def unsupported(summaries: tf.Tensor, articles: tf.Tensor, casing: tf.Tensor) ->
     owed = opens & (tf.gather(casing, rows) == CASINGS.index("sentence"))
     checked = tf.strings.regex_full_match(ours.values, r"\p{N}.*|\p{L}.*\p{Lu}.*")
     checked |= tf.strings.regex_full_match(ours.values, r"\p{Lu}.+") & ~owed
-    theirs, _ = _segments(articles)
+    theirs, _ = _segments(with_digits(articles))
     distinct, index = tf.unique(theirs.values)
     theirs = theirs.with_values(tf.gather(key(distinct), index))
     lacking = checked & (_best_match(key(ours.values), rows, theirs, tf.zeros_like(index)) < 0)
