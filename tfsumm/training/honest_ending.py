@@ -72,7 +72,7 @@ def _shares(name: str, verdicts: list[_Verdict]) -> list[str]:
     if passed / count < _LOW_SHARE:
         lines.append(
             "That is low: do not send these summaries on unread. `summarize --report` puts the "
-            "doubtful ones first. Try a larger network, more pairs, or faithful.cfg."
+            "doubtful ones first. Try a larger network, or more pairs."
         )
     elif low < _LOW_SHARE:
         lines.append("These rows are too few to show that the model is good; run `check` on more.")
