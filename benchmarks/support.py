@@ -107,11 +107,9 @@ def main(options: argparse.Namespace) -> None:
     for name in options.checkers.split(","):
         log_odds, seconds = answers(name, sample.cases, options.folder)
         results[f"{name} alone"] = sample.scores(log_odds, 0) | {"seconds": round(seconds, 2)}
+        mixed = checker.support_of(tf.constant(log_odds, tf.float32), tf.constant(overlap))
+        results[name] = sample.scores(mixed.numpy(), checker.THRESHOLD)
         if name != "nli":
-            mixed = checker.support_of(
-                tf.constant(log_odds, tf.float32), tf.constant(overlap)
-            ).numpy()
-            results[name] = sample.scores(mixed, checker.THRESHOLD)
             by_checker.append(log_odds)
     for name, scores in results.items():
         print(json.dumps({"system": name, "rows": len(sample.truth), **scores}))
