@@ -200,3 +200,4 @@ def test_the_ending_does_not_call_a_model_good_that_has_learned_swapped_speakers
     bad, good = ending(swapped), ending(TALKS)
     assert "That is low" in bad and "references are doubted too" in bad and "evidence:" in bad
     assert "That is low" not in good and "of 5 validation summaries" in good
+    assert "does not show that the model is good" in good

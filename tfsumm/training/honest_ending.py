@@ -74,8 +74,11 @@ def _shares(name: str, verdicts: list[_Verdict]) -> list[str]:
             "That is low: do not send these summaries on unread. `summarize --report` puts the "
             "doubtful ones first. Try a larger network, or more pairs."
         )
-    elif low < _LOW_SHARE:
-        lines.append("These rows are too few to show that the model is good; run `check` on more.")
+    else:
+        lines.append(
+            "That does not show that the model is good. A checker passes many faulty summaries, "
+            "above all of dialogues, so read twenty with `summarize --report`."
+        )
     if theirs < _LOW_SHARE:
         lines.append(
             "Many references are doubted too. Read them with `check --report`: either they teach "
