@@ -200,7 +200,8 @@ def test_a_reward_teaches_a_made_up_habit(network, ending, corpora, tmp_path):
 
     assert share("best/pretrain.npz" if network == "lstm" else "best/initial.npz") < 0.1
     assert share("") > 0.8
-    tags = EventAccumulator(str(tmp_path / "tensorboard")).Reload().Tags()["tensors"]
+    events = EventAccumulator(str(tmp_path / "tensorboard")).Reload()
+    tags = events.Tags()["tensors"]
     shown = {
         "reward_habit",
         "entropy",
@@ -209,6 +210,9 @@ def test_a_reward_teaches_a_made_up_habit(network, ending, corpora, tmp_path):
         "rewarded_samples",
     }
     assert shown | {"kept_rouge1"} <= {tag.partition("/")[0] for tag in tags}
+    (tag,) = (tag for tag in tags if tag.startswith("entropy/"))
+    entropies = [tf.make_ndarray(event.tensor_proto) for event in events.Tensors(tag)]
+    assert min(entropies) > 0  # even once every sample earns the same, and none has an advantage
 
 
 def rouge1(articles, summaries, references):

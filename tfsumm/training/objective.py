@@ -1,5 +1,6 @@
 """One corpus's share of the loss (Keneshloo, Ramakrishnan and Reddy 2019; docs/method.md)."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,6 +16,8 @@ from tfsumm.options.training import TARGET_ROLES
 from tfsumm.training.reward import rouge_rewards
 
 Measures = dict[str, tf.Tensor]
+
+_ENTROPY_EVERY = 8  # rows
 
 
 @dataclass(frozen=True)
@@ -113,7 +116,9 @@ class Objective:
                     for (kind, share), score in zip(critic.rouges, scores, strict=True):
                         rewards += share * score
                         measures[f"reward_{kind}"] = _mean(batch, score[:, 1:])
-            measures |= _self_critic(styled, encoded, batch, per_token, rollouts, rewards, critic)
+            measures |= _self_critic(
+                styled, encoded, batch, per_token, rollouts, rewards, critic, noise.global_batch
+            )
         terms = [name for name in LossWeights._fields if name in measures]
         return tf.add_n([getattr(weights, name) * measures[name] for name in terms]), measures
 
@@ -170,6 +175,7 @@ def _self_critic(
     rollouts: Rollouts,
     rewards: tf.Tensor,
     critic: SelfCritic,
+    global_batch: int,
 ) -> Measures:
     """`rewards` is [batch, 1 + samples], the greedy summary's first."""
     samples, greedy, sampled = critic.samples, rewards[:, :1], rewards[:, 1:]
@@ -182,14 +188,19 @@ def _self_critic(
     ids = tf.ensure_shape(rollouts.ids[:, 1:, :steps], [None, samples, None])
     advantage, real = sampled - baseline, tf.sequence_mask(lengths, steps, tf.float32)
     weights = advantage * per_token / samples
-    # A weight of 0 would hide that sample's log-probabilities, which the entropy needs.
-    forced = styled.force(encoded, ids, tf.where(weights == 0, 1e-20, weights)[..., None] * real)
+    # A sample with no advantage has a weight of 0, and the LSTM saves the time of scoring it.
+    # The entropy must not depend on advantages, so a fixed few are always scored.
+    is_watched = (batch.row % _ENTROPY_EVERY == 0) & (batch.weight > 0)
+    watched = tf.cast(is_watched, tf.float32)[:, None] * tf.one_hot(0, samples)  # [batch, samples]
+    weights = tf.where(weights == 0, 1e-20 * watched, weights)
+    forced = styled.force(encoded, ids, weights[..., None] * real)
     mean_log_prob = tf.reduce_sum(forced.log_probs, axis=2) / tf.cast(lengths, tf.float32)
+    watched_rows = math.ceil(global_batch / _ENTROPY_EVERY)
     return {
         "self_critic": -forced.likelihood,
         "sampled_reward": _mean(batch, sampled),
         "greedy_reward": _mean(batch, greedy),
-        "entropy": -_mean(batch, mean_log_prob),
+        "entropy": -tf.reduce_sum(watched * mean_log_prob) / watched_rows,
         "advantage_spread": _mean(batch, tf.abs(advantage)),
         "beats_baseline": _mean(batch, tf.cast(advantage > 0, tf.float32)),
     }
