@@ -188,7 +188,7 @@ def _self_critic(
     ids = tf.ensure_shape(rollouts.ids[:, 1:, :steps], [None, samples, None])
     advantage, real = sampled - baseline, tf.sequence_mask(lengths, steps, tf.float32)
     weights = advantage * per_token / samples
-    # A sample with no advantage has a weight of 0, and the LSTM saves the time of scoring it.
+    # A sample with no advantage has a weight of 0, and a network may save the time of scoring it.
     # The entropy must not depend on advantages, so a fixed few are always scored.
     is_watched = (batch.row % _ENTROPY_EVERY == 0) & (batch.weight > 0)
     watched = tf.cast(is_watched, tf.float32)[:, None] * tf.one_hot(0, samples)  # [batch, samples]
