@@ -10,6 +10,7 @@ from tfsumm import api
 from tfsumm.data.corpus import Corpus
 from tfsumm.options.reading import ReadOptions
 from tfsumm.storage.opening import load_model
+from tfsumm.training.trainer import PhaseTrainer
 
 
 def asked(count, seed=0):
@@ -59,3 +60,14 @@ def test_a_prompt_and_windows_train_are_stored_and_keep_an_article_on_one_side(t
         api.evaluate(
             support.write_rows(archive, support.stories(2, seed=5)), model=tmp_path / "run"
         )
+
+
+@pytest.mark.parametrize(("reading", "parts"), [("windows", 4), ("truncate", 2)])
+def test_long_documents_are_trained_on_fewer_at_a_time(reading, parts, tmp_path):
+    rows = [row | {"article": f"{row['article']} " * 200} for row in support.stories(12)]
+    given = {"init_from": support.CHECKPOINTS / "t5", "run_dir": tmp_path / "run"}
+    given |= {"target": support.write_rows(tmp_path / "long.jsonl", rows), "checker": "none"}
+    given |= {"long_documents": reading, "batch_size": 4, "accumulate": 2, "max_enc_steps": 60}
+    prepared, phases = support.prepare(given | {"transfer_batch_size": 0})
+    trainer = PhaseTrainer(prepared.start, phases[0], support.cluster(1).strategy)
+    assert trainer.parts == parts

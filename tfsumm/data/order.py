@@ -25,7 +25,7 @@ class BatchOrder:
     ) -> None:
         self.corpora, self.batch_size, self.width_step = corpora, batch_size, width_step
         self._seed, self._starts = seed, np.cumsum([0, *map(len, corpora)])
-        self._article_lengths, self.summary_lengths = (
+        self.article_lengths, self.summary_lengths = (
             np.concatenate([examples.index[part] for examples in corpora])
             for part in ("article", "summary")
         )
@@ -51,6 +51,6 @@ class BatchOrder:
         pool_size = self.batch_size * min(_POOL_BATCHES, math.ceil(self.steps_per_epoch / 4))
         for start in range(0, len(order), pool_size):
             pool = order[start : start + pool_size]
-            widths = -(-self._article_lengths[pool] // self.width_step)
+            widths = -(-self.article_lengths[pool] // self.width_step)
             pool[:] = pool[np.lexsort((self.summary_lengths[pool], widths))]
         return random.permutation(order.reshape(-1, self.batch_size))

@@ -1,6 +1,7 @@
 """A phase's trainer: it gives the traced step its batches and its schedule."""
 
 import itertools
+import math
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -25,6 +26,7 @@ from tfsumm.training.text_rewards import TextRewards
 from tfsumm.training.train_step import Controls, StepShape, TrainStepPool
 
 _STRETCH_ROWS = 2**15  # rows that are put in order, read and held at a time
+_PART_TOKENS = 4096  # of articles in windows, which take a GB or more for each thousand
 
 
 class PhaseTrainer:
@@ -39,7 +41,8 @@ class PhaseTrainer:
         rewards: TextRewards | None = None,
     ) -> None:
         self._start, self._phase, self._strategy, self._rewards = start, phase, strategy, rewards
-        shape = _step_shape(start, phase, "GPU" in strategy.extended.worker_devices[0])
+        self.parts = _parts(start, phase, strategy.num_replicas_in_sync)
+        shape = _step_shape(start, phase, self.parts, "GPU" in strategy.extended.worker_devices[0])
         self._step = (pool or TrainStepPool()).get(shape, start.weights, strategy)
         self._habits = tuple(_habits(lesson, start, phase) for lesson in phase.lessons)
         self._inputs: Any = None
@@ -65,11 +68,8 @@ class PhaseTrainer:
         if step not in self._steps_left[:1]:
             end = min(step + max(_STRETCH_ROWS // phase.batch_size, 1), phase.steps)
             self._steps_left = range(step, max(end, step + 1))
-            orders, parts = (
-                [each.order for each in phase.lessons],
-                phase.config.operation.accumulate,
-            )
-            self._inputs = distribute(orders, self._steps_left, self._strategy, parts)
+            orders = [each.order for each in phase.lessons]
+            self._inputs = distribute(orders, self._steps_left, self._strategy, self.parts)
         batches, self._steps_left = next(self._inputs), self._steps_left[1:]
         waited = time.perf_counter() - began
         inputs, controls = (batches, self._inputs.element_spec), self._controls(step, stop)
@@ -141,7 +141,16 @@ def _habits(lesson: Lesson, start: TrainedModel, phase: Phase) -> CorpusHabits:
     return CorpusHabits(np.int32(min(longest, start.options.max_dec_steps)), common, usual)
 
 
-def _step_shape(start: TrainedModel, phase: Phase, on_gpu: bool) -> StepShape:
+def _parts(start: TrainedModel, phase: Phase, devices: int) -> int:
+    """How many each device's batch is split into. A flagfile chose its number for one window."""
+    given = phase.config.operation.accumulate
+    longest = max(int(lesson.order.article_lengths.max()) for lesson in phase.lessons)
+    if longest <= start.options.max_enc_steps:
+        return given
+    return max(given, math.ceil(phase.batch_size / devices / max(_PART_TOKENS // longest, 1)))
+
+
+def _step_shape(start: TrainedModel, phase: Phase, parts: int, on_gpu: bool) -> StepShape:
     config = phase.config
     use_coverage = phase.name == "coverage" or roles.has_coverage(start.weights)
     bfloat16 = config.optimizer.mixed_precision and has_bfloat16()
@@ -158,7 +167,7 @@ def _step_shape(start: TrainedModel, phase: Phase, on_gpu: bool) -> StepShape:
         tuple(lesson.objective for lesson in phase.lessons),
         UpdateRule.of(config.optimizer),
         phase.batch_size,
-        config.operation.accumulate,
+        parts,
         config.objective.dropout,
         config.objective.word_dropout,
     )
