@@ -153,10 +153,6 @@ def test_a_last_word_is_a_loop_unless_the_article_or_the_form_has_it(
         ("Turn left. Go on. Turn left.", False, None, "Turn left. Go on. Turn left."),
         ("Ann met Bob. Bob met Ann.", False, None, "Ann met Bob. Bob met Ann."),
         ("Arm\nNo pain.\nLeg\nNo pain.", False, None, "Arm\nNo pain.\nLeg\nNo pain."),
-        ("A\nFine.\nB\nFine.\nC\nFine.\nD", False, None, "A\nFine.\nB\nFine.\nC\nFine.\nD"),
-        ("A\n\nFine.\n\nB\n\nFine.\n\nC\n\nSo", True, None, "A\n\nFine.\n\nB\n\nFine.\n\nC"),
-        ("Plan\nRest.\nPlan\nEat.\nPlan\nRun.\nSo", True, None, "Plan\nRest.\nPlan\nEat."),
-        ("Turn left. " * 3 + "Stop. So", True, None, "Turn left. " * 3 + "Stop."),
         ("Plan\nAnn came.\n\nBob stayed.", False, 3, "Plan\nBob stayed."),
     ],
 )

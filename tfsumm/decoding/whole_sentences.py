@@ -16,8 +16,7 @@ def only_whole(codec: Codec, found: Hypotheses, articles: Articles) -> Hypothese
     """Without a sentence that was cut off, was forced out of a loop, or is a line's second copy.
 
     The first says half of something, and the second repeats another sentence with a word changed. A
-    summary that has no other sentence stays as it is. One that never ended, and has a sentence for
-    the third time, is going round in circles from there. Tensors here are [batch, beam, steps].
+    summary that has no other sentence stays as it is. Tensors here are [batch, beam, steps].
     """
     steps = tf.range(tf.shape(found.ids)[2])
     real = steps < found.lengths[..., None]
@@ -25,13 +24,7 @@ def only_whole(codec: Codec, found: Hypotheses, articles: Articles) -> Hypothese
     ends, breaks = (ends | breaks) & real, breaks & real
     is_unended = found.cut[..., None] & ~_any_within(ends, ends)
     words = real & ~breaks & ~is_unended & ~_any_within(found.forced & real, ends)
-    digests, sentences = _digests(found.ids, real & ~breaks, ends), _stretches(ends)
-    is_own = real & ~breaks & ~_article_repeats(codec, digests, found.ids, articles)
-    # Blocking lets a short sentence be written twice, as it cannot know that the sentence will end.
-    words &= ~_copies(is_own, digests, sentences, _stretches(breaks))
-    summaries = _stretches(tf.zeros_like(ends))
-    third = _copies(_copies(is_own, digests, sentences, summaries), digests, sentences, summaries)
-    words &= ~found.cut[..., None] | (tf.cumsum(wide(third), axis=2) == 0)
+    words &= ~_is_copy(codec, found.ids, real & ~breaks, ends, breaks, articles)
     # A line break goes only with the whole of its line. One after another makes a paragraph.
     lines = breaks & ~following(breaks)
     kept = words | (breaks & _any_within(words, lines))
@@ -53,24 +46,22 @@ def only_whole(codec: Codec, found: Hypotheses, articles: Articles) -> Hypothese
     )
 
 
-def _copies(
-    among: tf.Tensor, digests: tf.Tensor, sentences: tf.Tensor, scopes: tf.Tensor
+def _is_copy(
+    codec: Codec,
+    ids: tf.Tensor,
+    real: tf.Tensor,
+    ends: tf.Tensor,
+    breaks: tf.Tensor,
+    articles: Articles,
 ) -> tf.Tensor:
-    """The steps of `among` whose sentence an earlier one of them has, in the same scope.
+    """Whether each step's sentence came earlier in its line, and the article does not repeat it.
 
-    The other three are flat, and have a number for each step.
+    Blocking lets a short sentence be written twice, as it cannot know that the sentence will end.
     """
-    places = tf.unique(digests * _MOST_STRETCHES + scopes).idx
-    counted = tf.where(tf.reshape(among, [-1]), sentences, sentences.dtype.max)
-    first = tf.math.unsorted_segment_min(counted, places, tf.size(places))
-    is_later = tf.reshape(sentences > tf.gather(first, places), tf.shape(among))
-    return among & tf.ensure_shape(is_later, [None] * 3)
+    sentences, digests = _stretches(ends), _digests(ids, real, ends)
+    places = tf.unique(digests * _MOST_STRETCHES + _stretches(breaks)).idx
+    first = tf.math.unsorted_segment_min(sentences, places, tf.size(places))
 
-
-def _article_repeats(
-    codec: Codec, digests: tf.Tensor, ids: tf.Tensor, articles: Articles
-) -> tf.Tensor:
-    """Whether the article has each step's sentence more than once."""
     own_ids = articles.ids[:, None]
     is_read = tf.sequence_mask(articles.lengths, tf.shape(own_ids)[2])[:, None]
     own_ends = codec.sentence_ends(own_ids, articles)[0] & is_read
@@ -82,8 +73,8 @@ def _article_repeats(
     places_in_both = tf.unique(tf.concat([tf.reshape(ours, [-1]), theirs[own_ends[:, 0]]], 0)).idx
     written, read = places_in_both[: tf.size(ids)], places_in_both[tf.size(ids) :]
     in_article = tf.math.unsorted_segment_sum(tf.ones_like(read), read, tf.size(places_in_both))
-    is_repeated = tf.gather(in_article, written) > 1
-    return tf.ensure_shape(tf.reshape(is_repeated, tf.shape(ids)), [None] * 3)
+    is_copy = (sentences > tf.gather(first, places)) & (tf.gather(in_article, written) < 2)
+    return tf.ensure_shape(tf.reshape(is_copy, tf.shape(ids)), [None] * 3)
 
 
 def _digests(ids: tf.Tensor, real: tf.Tensor, ends: tf.Tensor) -> tf.Tensor:
