@@ -13,7 +13,7 @@ _MOST_STRETCHES = 2**20
 
 
 def only_whole(codec: Codec, found: Hypotheses, articles: Articles) -> Hypotheses:
-    """Without a sentence that was cut off, was forced out of a loop, or is a line's second copy.
+    """Without a sentence that was cut off, was forced out of a loop, or is a second copy.
 
     The first says half of something, and the second repeats another sentence with a word changed. A
     summary that has no other sentence stays as it is. Tensors here are [batch, beam, steps].
@@ -24,7 +24,10 @@ def only_whole(codec: Codec, found: Hypotheses, articles: Articles) -> Hypothese
     ends, breaks = (ends | breaks) & real, breaks & real
     is_unended = found.cut[..., None] & ~_any_within(ends, ends)
     words = real & ~breaks & ~is_unended & ~_any_within(found.forced & real, ends)
-    words &= ~_is_copy(codec, found.ids, real & ~breaks, ends, breaks, articles)
+    # A form may need one sentence on several lines. In a summary that never ended, that is a loop.
+    scopes = breaks & ~found.cut[..., None]
+    is_new = words & ~_is_copy(codec, found.ids, real & ~breaks, ends, scopes, articles)
+    words = is_new | (words & _heads_any(is_new, ends, breaks))
     # A line break goes only with the whole of its line. One after another makes a paragraph.
     lines = breaks & ~following(breaks)
     kept = words | (breaks & _any_within(words, lines))
@@ -46,20 +49,30 @@ def only_whole(codec: Codec, found: Hypotheses, articles: Articles) -> Hypothese
     )
 
 
+def _heads_any(marks: tf.Tensor, ends: tf.Tensor, breaks: tf.Tensor) -> tf.Tensor:
+    """Whether each step is in a heading with any of `marks` under it. A heading has no full stop.
+
+    Without its heading, a line would be read as a part of the section before.
+    """
+    in_heading = _any_within(breaks, ends) & ~breaks
+    return in_heading & _any_within(marks, following(in_heading) & ~in_heading)
+
+
 def _is_copy(
     codec: Codec,
     ids: tf.Tensor,
     real: tf.Tensor,
     ends: tf.Tensor,
-    breaks: tf.Tensor,
+    scopes: tf.Tensor,
     articles: Articles,
 ) -> tf.Tensor:
-    """Whether each step's sentence came earlier in its line, and the article does not repeat it.
+    """Whether each step's sentence came earlier, and the article does not repeat it.
 
-    Blocking lets a short sentence be written twice, as it cannot know that the sentence will end.
+    Only what follows the last of `scopes` counts as earlier. Blocking lets a short sentence be
+    written twice, as it cannot know that the sentence will end.
     """
     sentences, digests = _stretches(ends), _digests(ids, real, ends)
-    places = tf.unique(digests * _MOST_STRETCHES + _stretches(breaks)).idx
+    places = tf.unique(digests * _MOST_STRETCHES + _stretches(scopes)).idx
     first = tf.math.unsorted_segment_min(sentences, places, tf.size(places))
 
     own_ids = articles.ids[:, None]
