@@ -1,8 +1,9 @@
 """How long the whole command still has to run, from the time that its first steps take."""
 
 import logging
-import statistics
 from collections.abc import Sequence
+
+import numpy as np
 
 from tfsumm.training.phases import Phase
 
@@ -11,15 +12,20 @@ log = logging.getLogger(__name__)
 _TIMED_STEPS = 5  # after the first, which traces
 # Fitting a style and the closing table each go over the validation rows about this often.
 _LAST_VALIDATIONS = 3
-_SELF_CRITIC_COST = 3  # of a row, against cross-entropy alone
+_SELF_CRITIC_COST = 3  # of a token, against cross-entropy alone
+_SAMPLED_STEPS = 256  # whose batches stand for all that a phase has left
 
 
 class Forecast:
-    """It speaks once, in the first phase that takes enough steps."""
+    """It speaks once, in the first phase that takes enough steps.
+
+    A batch holds rows of like length, so one step can take ten times as long as the next. Time is
+    therefore reckoned by the token, and not by the step.
+    """
 
     def __init__(self, phases: Sequence[Phase]) -> None:
-        self._phases, self._has_spoken = phases, False
-        self._steps: list[float] = []
+        self._phases = phases
+        self._steps: list[tuple[float, float]] = []  # the seconds and the work of each
         self._validation = 0.0
 
     def note_validation(self, seconds: float) -> None:
@@ -27,31 +33,42 @@ class Forecast:
 
     def note_step(self, phase: Phase, step: int, seconds: float) -> None:
         """`step` counts the steps that `phase` has taken."""
-        self._steps.append(seconds)
-        if not self._has_spoken and len(self._steps) > _TIMED_STEPS:
-            self._has_spoken = True
-            log.info("About %s left, the export included", _spoken(self.seconds_left(phase, step)))
+        if len(self._steps) > _TIMED_STEPS:
+            return
+        self._steps.append((seconds, _mean_work(phase, range(step - 1, step))))
+        if len(self._steps) > _TIMED_STEPS:
+            log.info("About %s left, the export included", _spoken(self._seconds_left(phase, step)))
 
-    def seconds_left(self, now: Phase, step: int) -> float:
-        tracing, usual = self._steps[0], statistics.median(self._steps[1:])
+    def _seconds_left(self, now: Phase, step: int) -> float:
+        seconds, work = np.transpose(self._steps)
+        # The median leaves out a step that was traced, or that waited for a busy machine.
+        pace = float(np.median(seconds[1:] / work[1:]))
+        tracing = max(seconds[0] - pace * work[0], 0)
         # A resumed run has not validated yet. A row costs about as much there as in training.
-        rows = now.config.schedule.eval_size
-        validation = self._validation or usual * rows / now.batch_size
+        batches = now.config.schedule.eval_size / now.batch_size
+        validation = self._validation or pace * work.mean() * batches
         total = _LAST_VALIDATIONS * validation + tracing  # the export is traced too
         for phase in (each for each in self._phases if each.number >= now.number):
-            left = phase.steps - step * (phase.number == now.number)
-            total += left * usual * _cost(phase) / _cost(now) + tracing * (
-                phase.number > now.number
-            )
-            total += (
-                -(-left // phase.eval_every) * validation * len(phase.watched) / len(now.watched)
-            )
+            left = range(step * (phase.number == now.number), phase.steps)
+            if left:
+                total += len(left) * pace * _mean_work(phase, left[:_SAMPLED_STEPS])
+                total += tracing * (phase.number > now.number)
+            validations = -(-len(left) // phase.eval_every)
+            total += validations * validation * len(phase.watched) / len(now.watched)
         return total
 
 
-def _cost(phase: Phase) -> int:
-    by_lesson = (_SELF_CRITIC_COST if each.objective.self_critic else 1 for each in phase.lessons)
-    return phase.batch_size * sum(by_lesson)
+def _mean_work(phase: Phase, steps: range) -> float:
+    """The tokens in one of `steps`, with their padding, and with samples counted at their cost."""
+    work = 0.0
+    for lesson in phase.lessons:
+        order = lesson.order
+        examples = order.examples_in(steps)  # [steps, batch size]
+        articles = -(-order.article_lengths[examples].max(axis=1) // order.width_step)
+        widths = articles * order.width_step + order.summary_lengths[examples].max(axis=1)
+        cost = _SELF_CRITIC_COST if lesson.objective.self_critic else 1
+        work += cost * order.batch_size * float(widths.mean())
+    return work
 
 
 def _spoken(seconds: float) -> str:
