@@ -153,6 +153,8 @@ def test_a_last_word_is_a_loop_unless_the_article_or_the_form_has_it(
         ("Turn left. Go on. Turn left.", False, None, "Turn left. Go on. Turn left."),
         ("Ann met Bob. Bob met Ann.", False, None, "Ann met Bob. Bob met Ann."),
         ("Arm\nNo pain.\nLeg\nNo pain.", False, None, "Arm\nNo pain.\nLeg\nNo pain."),
+        ("A\nFine.\nB\nFine.\nC\nFine.\nD", False, None, "A\nFine.\nB\nFine.\nC\nFine.\nD"),
+        ("Turn left. " * 3 + "Stop. So", True, None, "Turn left. " * 3 + "Stop."),
         ("Plan\nRest.\nPlan\nRest.\nEat.\nRest.\nPlan\nRe", True, None, "Plan\nRest.\nPlan\nEat."),
         ("Arm\nCut.\nLeg\nFine.\nArm\nCut.\nLeg\nOn", True, None, "Arm\nCut.\nLeg\nFine."),
         ("Plan\nAnn came.\n\nBob stayed.", False, 3, "Plan\nBob stayed."),

@@ -37,6 +37,10 @@ class BatchOrder:
         epochs = range(first, steps[-1] // self.steps_per_epoch + 1)
         return np.concatenate(list(map(self._shuffle, epochs)))[skipped : skipped + len(steps)]
 
+    def article_widths(self, numbers: np.ndarray) -> np.ndarray:
+        """The length of each example's article, once it is padded."""
+        return -(-self.article_lengths[numbers] // self.width_step) * self.width_step
+
     def locate(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each example's corpus, and its number there."""
         corpus = np.searchsorted(self._starts, numbers, side="right") - 1
@@ -51,6 +55,5 @@ class BatchOrder:
         pool_size = self.batch_size * min(_POOL_BATCHES, math.ceil(self.steps_per_epoch / 4))
         for start in range(0, len(order), pool_size):
             pool = order[start : start + pool_size]
-            widths = -(-self.article_lengths[pool] // self.width_step)
-            pool[:] = pool[np.lexsort((self.summary_lengths[pool], widths))]
+            pool[:] = pool[np.lexsort((self.summary_lengths[pool], self.article_widths(pool)))]
         return random.permutation(order.reshape(-1, self.batch_size))

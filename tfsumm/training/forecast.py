@@ -64,8 +64,8 @@ def _mean_work(phase: Phase, steps: range) -> float:
     for lesson in phase.lessons:
         order = lesson.order
         examples = order.examples_in(steps)  # [steps, batch size]
-        articles = -(-order.article_lengths[examples].max(axis=1) // order.width_step)
-        widths = articles * order.width_step + order.summary_lengths[examples].max(axis=1)
+        articles = order.article_widths(examples).max(axis=1)
+        widths = articles + order.summary_lengths[examples].max(axis=1)
         cost = _SELF_CRITIC_COST if lesson.objective.self_critic else 1
         work += cost * order.batch_size * float(widths.mean())
     return work
