@@ -65,7 +65,7 @@ class Summary:
     # Each of these may be None from a server whose export is of format 1.
     # Its names and numbers that the article lacks.
     unsupported: list[str] | None = field(default=None, compare=False)
-    cut: bool | None = field(default=None, compare=False)  # it met a length limit before its end
+    cut: bool | None = field(default=None, compare=False)  # a length limit or a loop ended it
     read_share: float | None = field(default=None, compare=False)  # of the article, 0 to 1
     risk: float | None = field(default=None, compare=False)  # 0 to 1; check the highest first
     # Both are None for a summary that was not checked.

@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from tfsumm.decoding import repeats
 from tfsumm.decoding.budget import CharacterBudget
+from tfsumm.decoding.relapses import Relapses
 from tfsumm.model.arithmetic import top_k, wide
 from tfsumm.model.seam.codec import Codec
 from tfsumm.model.seam.styled import Encoded, State, Styled
@@ -15,7 +16,7 @@ from tfsumm.text.vocabulary import PAD, START, STOP
 
 _VOID = float("-inf")
 _SPARE_CANDIDATES = 2  # for each hypothesis, in place of any that would loop
-_CUT_PENALTY = 1e6  # a summary cut at the length limit ranks below every whole one
+_CUT_PENALTY = 1e6  # a summary that was cut ranks below every whole one
 
 
 class Limits(NamedTuple):
@@ -42,7 +43,7 @@ class Hypotheses(NamedTuple):
     forced: tf.Tensor  # [batch, beam, steps]; the likeliest id was banned, deep into a loop
     lengths: tf.Tensor  # [batch, beam]; without STOP
     scores: tf.Tensor  # [batch, beam]; log-probability / steps ** length_penalty
-    cut: tf.Tensor  # [batch, beam]; ended by the length limit, not by STOP
+    cut: tf.Tensor  # [batch, beam]; ended by the length limit or by a loop, not by STOP
 
 
 class _Articles(NamedTuple):
@@ -63,6 +64,7 @@ class _Beams(NamedTuple):
     ended_trails: tf.Tensor
     endings: tf.Tensor  # [batch]; how many hypotheses have ended
     closings: tf.Tensor  # [batch]; at how many steps STOP has been the likeliest way on
+    relapses: Relapses
     done: tf.Tensor  # [batch]
 
 
@@ -82,6 +84,7 @@ def beam_search(
         trails,
         tf.zeros([batch], tf.int64),
         tf.zeros([batch], tf.int64),
+        Relapses.none(trails),
         tf.fill([batch], False),
     )
 
@@ -93,8 +96,9 @@ def beam_search(
             lambda t, beams: (t + 1, search.step(t, articles, beams)),
             (t, beams),
         )
-        ranks = tf.tensor_scatter_nd_update(ranks, articles.number[:, None], beams.ended_ranks)
-        trails = tf.tensor_scatter_nd_update(trails, articles.number[:, None], beams.ended_trails)
+        ended_ranks, ended_trails = _before_any_loop(beams, articles.limits, size)
+        ranks = tf.tensor_scatter_nd_update(ranks, articles.number[:, None], ended_ranks)
+        trails = tf.tensor_scatter_nd_update(trails, articles.number[:, None], ended_trails)
         left = tf.cast(tf.where(~beams.done), tf.int32)  # [articles, 1]
         rows = tf.reshape(left * size + tf.range(size), [-1])
         state = styled.select(beams.state, rows, left[:, 0])
@@ -117,6 +121,20 @@ def beam_search(
     ids, peaks = tf.where(real, ids[:, :, :steps], PAD), tf.where(real, peaks, 0)
     forced = real & (trails[:, :, :steps, 3] > 0)
     return Hypotheses(ids, peaks, tf.where(real, p_gen, 0.0), forced, lengths, scores, cut)
+
+
+def _before_any_loop(beams: _Beams, limits: Limits, size: int) -> tuple[tf.Tensor, tf.Tensor]:
+    """The ended ranks and trails. Where search gave up, they are from before its run of bans."""
+    relapses, gave_up = beams.relapses, beams.relapses.are_too_many[:, None]
+    lengths = tf.reduce_sum(wide(beams.ended_trails[..., 0] > STOP), axis=2)
+    score = relapses.log_prob / tf.cast(relapses.first, tf.float32) ** limits.length_penalty
+    void = tf.constant(_VOID, tf.float64)
+    ranks = [
+        tf.where(gave_up & (lengths > relapses.first[:, None]), void, beams.ended_ranks),
+        tf.where(gave_up, tf.cast(score, tf.float64)[:, None] - _CUT_PENALTY, void),
+    ]
+    ranks, kept = top_k(tf.concat(ranks, axis=1), size)
+    return ranks, _pick(tf.concat([beams.ended_trails, relapses.trail[:, None]], axis=1), kept)
 
 
 def _loop(condition: Any, body: Any, start: Any) -> Any:
@@ -157,12 +175,18 @@ class _Search:
             too_short &= ~budget.mostly_spent
         count = size + 1 + _SPARE_CANDIDATES * bool(self._ngram)
         probs, ids = following.best(count, self._banned(history, too_short))
-        forced = tf.zeros_like(previous, tf.bool)
+        forced, relapses = tf.zeros_like(previous, tf.bool), beams.relapses
         if self._ngram:
             loops = repeats.loops(self._codec, history, ids, self._ngram, limits.licence)
-            probs = tf.where(loops, 0.0, probs)
             if limits.licence:  # after only a few words, the next likeliest is no worse a guess
                 forced = loops[..., 0] & (limits.licence.form_words >= USUAL_FORM_WORDS)[:, None]
+                # Once the likeliest hypothesis has ended, the loops of the others do not matter.
+                so_far, bans = (
+                    (beams.trails, beams.log_probs),
+                    forced & (beams.closings == 0)[:, None],
+                )
+                relapses = relapses.noted(self._codec, t, *so_far, probs[..., 0], bans)
+            probs = tf.where(loops, 0.0, probs)
         if budget:
             probs, ids = budget.candidates(following, probs, ids, self._codec.full_stop, too_short)
 
@@ -205,14 +229,14 @@ class _Search:
         state = self._styled.select(state, tf.reshape(rows, [-1]))
         promise = tf.cast(tf.reduce_max(log_probs, axis=1) / normalizer[:, 0], tf.float64)
         # Done once the best living hypothesis, as it stands, would not make the list.
-        done = last | (ended_ranks[:, -1] >= promise)
+        done = last | relapses.are_too_many | (ended_ranks[:, -1] >= promise)
         endings = beams.endings + tf.reduce_sum(wide((ranks > void) & ~is_cut), axis=1)
         # Each sentence of a long summary offers unlikely endings, which must not cut it short.
         closings = beams.closings + wide(stops[:, 0])
         if self._stop_after:
             done |= (closings > 0) & (endings >= self._stop_after)
         ended = (ended_ranks, ended_trails, endings, closings)
-        return _Beams(state, log_probs, _pick(trails, going), *ended, done)
+        return _Beams(state, log_probs, _pick(trails, going), *ended, relapses, done)
 
     def _banned(self, history: tf.Tensor, too_short: tf.Tensor) -> tf.Tensor:
         """[bans, 3]: (article, hypothesis, id) for each word that may not come next."""

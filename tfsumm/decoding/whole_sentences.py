@@ -20,7 +20,7 @@ def only_whole(codec: Codec, found: Hypotheses, articles: Articles) -> Hypothese
     """
     steps = tf.range(tf.shape(found.ids)[2])
     real = steps < found.lengths[..., None]
-    ends, breaks = codec.sentence_ends(found.ids, articles)
+    ends, breaks = codec.sentence_ends(found.ids)
     ends, breaks = (ends | breaks) & real, breaks & real
     is_unended = found.cut[..., None] & ~_any_within(ends, ends)
     words = real & ~breaks & ~is_unended & ~_any_within(found.forced & real, ends)
@@ -77,7 +77,7 @@ def _is_copy(
 
     own_ids = articles.ids[:, None]
     is_read = tf.sequence_mask(articles.lengths, tf.shape(own_ids)[2])[:, None]
-    own_ends = codec.sentence_ends(own_ids, articles)[0] & is_read
+    own_ends = codec.sentence_ends(own_ids)[0] & is_read
     ours, theirs = (
         tf.reshape(each, [tf.shape(ids)[0], -1]) * _MOST_STRETCHES
         + wide(tf.range(tf.shape(ids)[0]))[:, None]

@@ -71,7 +71,7 @@ class WordCodec(Codec):
         spelling = (self._spellings, self._first_added, casing, self._options.tokenizer)
         return Written(*rendering.render(ids, lengths, peaks, articles, tokens, *spelling))
 
-    def sentence_ends(self, ids: tf.Tensor, articles: Articles) -> tuple[tf.Tensor, tf.Tensor]:
+    def sentence_ends(self, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         stops, abbreviations = (
             tf.gather(table, tf.minimum(ids, self.size))
             for table in (self._is_stop, self._is_abbreviation)

@@ -76,7 +76,7 @@ class Codec(tf.Module, abc.ABC):
         return True
 
     @abc.abstractmethod
-    def sentence_ends(self, ids: tf.Tensor, articles: Articles) -> tuple[tf.Tensor, tf.Tensor]:
+    def sentence_ends(self, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Which of `ids` [batch, hypotheses, steps] end a sentence, and which are line breaks."""
 
     @abc.abstractmethod

@@ -177,7 +177,7 @@ class PieceCodec(Codec):
             len(words) < _FEWEST_WORDS or letters >= _FEWEST_LETTERS_A_PIECE * ids.shape[1]
         )
 
-    def sentence_ends(self, ids: tf.Tensor, articles: Articles) -> tuple[tf.Tensor, tf.Tensor]:
+    def sentence_ends(self, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         breaks = self._of(self._is_break, ids)
         at_gap = following(self._of(self._starts_word, ids) | breaks)
         # A stop among a line's first two pieces follows a list's number.
