@@ -54,7 +54,9 @@ def test_a_prompt_and_windows_train_are_stored_and_keep_an_article_on_one_side(t
     found = api.load(tmp_path / "run").summarize(asked(3, 3))
     done = support.run_here("summarize", model=tmp_path / "run", input=archive)
     scores = [row["score"] for row in support.json_lines(done.stdout)]
-    assert scores == [each.score for each in found] and scores[0] != scores[1]
+    # The command merges the adapters into the weights, which rounds the last bit differently.
+    assert scores == pytest.approx([each.score for each in found], abs=1e-5)
+    assert abs(scores[0] - scores[1]) > 1e-4
     assert api.evaluate(archive, model=tmp_path / "run")["corpora"][0]["count"] == 6
     with pytest.raises(api.UserError, match="needs the field 'query'"):
         api.evaluate(
