@@ -13,7 +13,7 @@ from tfsumm import api
 from tfsumm.decoding import repeats, scorers
 from tfsumm.decoding.beam import Hypotheses
 from tfsumm.decoding.request import request_for, style_settings
-from tfsumm.decoding.whole_sentences import only_whole
+from tfsumm.decoding.whole_sentences import only_whole, without_last_headings
 from tfsumm.evaluation.support import unsupported_in
 from tfsumm.model import networks
 from tfsumm.model.arithmetic import wide
@@ -172,6 +172,22 @@ def test_a_sentence_that_was_cut_forced_or_doubled_is_dropped(
     found = only_whole(codec, found, read[0])
     text = codec.write(found.ids, found.lengths, found.ids, *read, *form).text
     assert text.numpy()[0, 0].decode() == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "ending"),
+    [
+        ("COMPLAINT\n\nKnee pain.", "\n\nHISTORY OF PRESENT ILLNESS"),
+        ("Knee pain.", "\n\nASSESSMENT AND PLAN\n\nNext steps:"),
+        ("Tests:\n- blood\n- EKG", ""),
+        ("Tests:\n1. MRI", ""),
+        ("Buy these:\nmilk\nbrown bread", ""),
+        ("OIL RISES\nGOLD FALLS", ""),
+        ("Plan:", ""),
+    ],
+)
+def test_a_last_heading_is_dropped_and_a_last_item_is_not(text, ending):
+    assert without_last_headings(tf.constant(text + ending)).numpy().decode() == text
 
 
 @pytest.mark.parametrize("version", [1, 2])

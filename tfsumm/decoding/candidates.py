@@ -9,7 +9,7 @@ from tfsumm.decoding.beam import Hypotheses, Limits
 from tfsumm.decoding.budget import cut_to
 from tfsumm.decoding.repeats import Licence
 from tfsumm.decoding.request import Request
-from tfsumm.decoding.whole_sentences import only_whole
+from tfsumm.decoding.whole_sentences import only_whole, without_last_headings
 from tfsumm.decoding.windows import Windows
 from tfsumm.model.arithmetic import wide
 from tfsumm.model.seam.codec import Codec, Written
@@ -64,4 +64,7 @@ def find(
         over = (most > 0) & (characters(written.text) > most)
         text = tf.where(over, cut_to(written.text, most), written.text)
         written, cut = written._replace(text=text), cut | over
+    if keeps_whole_sentences:
+        text = tf.where(cut, without_last_headings(written.text), written.text)
+        written = written._replace(text=text)
     return Candidates(found._replace(lengths=lengths, cut=cut), written)

@@ -10,6 +10,8 @@ from tfsumm.text.vocabulary import PAD
 
 _PRIME = 2**31 - 1
 _MOST_STRETCHES = 2**20
+# A few words in capitals, or before a colon. A list's item starts with a mark or a number instead.
+_HEADING = r"\p{Lu}+(?:[ &/-]+\p{Lu}+){0,4}|\p{L}+(?:[ &/-]+\p{L}+){0,4}:"
 
 
 def only_whole(codec: Codec, found: Hypotheses, articles: Articles) -> Hypotheses:
@@ -47,6 +49,13 @@ def only_whole(codec: Codec, found: Hypotheses, articles: Articles) -> Hypothese
         forced=forced & kept,
         lengths=lengths,
     )
+
+
+def without_last_headings(text: tf.Tensor) -> tf.Tensor:
+    """`text`, without headings that have nothing under them, as they read as empty sections."""
+    shorter = tf.strings.regex_replace(text, rf"(?:\n+(?:{_HEADING}))+$", "")
+    # Where all is in capitals, capitals mark no heading.
+    return tf.where(tf.strings.regex_full_match(shorter, r"(?s).*\p{Ll}.*"), shorter, text)
 
 
 def _heads_any(marks: tf.Tensor, ends: tf.Tensor, breaks: tf.Tensor) -> tf.Tensor:
