@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from tfsumm.text import passages, spelling
 from tfsumm.text.casing import CASINGS
-from tfsumm.text.encoding import characters
+from tfsumm.text.encoding import characters, has_lower_case
 from tfsumm.text.tokenizer import valid_start
 
 MOST_CHARACTERS = 500  # a longer sentence is checked in parts
@@ -20,8 +20,8 @@ def of(summary: tf.Tensor) -> tf.Tensor:
     text = tf.strings.strip(valid_start(summary, _MOST_SUMMARY_BYTES))
     text = tf.strings.regex_replace(text, _MARKED_HEADING, "\n")
     # Where all is in capitals, as headlines are, capitals mark no heading.
-    has_lower = tf.strings.regex_full_match(text, r"(?s).*\p{Ll}.*")
-    text = tf.where(has_lower, tf.strings.regex_replace(text, _HEADING_IN_CAPITALS, "\n"), text)
+    unheaded = tf.strings.regex_replace(text, _HEADING_IN_CAPITALS, "\n")
+    text = tf.where(has_lower_case(text), unheaded, text)
     sentences = short_sentences(tf.strings.regex_replace(text, _LIST_MARK, "\n"), MOST_CHARACTERS)
     sentences = tf.strings.strip(tf.strings.regex_replace(sentences, r"\s+", " "))
     says_something = tf.strings.regex_full_match(sentences, r".*[\p{L}\p{N}].*")

@@ -5,7 +5,7 @@ import tensorflow as tf
 from tfsumm.decoding.beam import Hypotheses
 from tfsumm.model.arithmetic import wide
 from tfsumm.model.seam.codec import Codec
-from tfsumm.text.encoding import Articles, following, previous
+from tfsumm.text.encoding import Articles, following, has_lower_case, previous
 from tfsumm.text.vocabulary import PAD
 
 _PRIME = 2**31 - 1
@@ -55,7 +55,7 @@ def without_last_headings(text: tf.Tensor) -> tf.Tensor:
     """`text`, without headings that have nothing under them, as they read as empty sections."""
     shorter = tf.strings.regex_replace(text, rf"(?:\n+(?:{_HEADING}))+$", "")
     # Where all is in capitals, capitals mark no heading.
-    return tf.where(tf.strings.regex_full_match(shorter, r"(?s).*\p{Ll}.*"), shorter, text)
+    return tf.where(has_lower_case(shorter), shorter, text)
 
 
 def _heads_any(marks: tf.Tensor, ends: tf.Tensor, breaks: tf.Tensor) -> tf.Tensor:

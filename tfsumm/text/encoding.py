@@ -136,6 +136,10 @@ def characters(text: tf.Tensor) -> tf.Tensor:
     return tf.strings.length(text, unit="UTF8_CHAR")
 
 
+def has_lower_case(text: tf.Tensor) -> tf.Tensor:
+    return tf.strings.regex_full_match(text, r"(?s).*\p{Ll}.*")
+
+
 def by_id(listed: tf.Tensor, by_position: tf.Tensor, articles: Articles) -> tf.Tensor:
     """[batch, size + positions]: each id's greatest value in `listed` [size] and `by_position`."""
     batch, positions = tf.unstack(tf.shape(articles.ids))
