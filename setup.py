@@ -4,6 +4,8 @@ from pathlib import Path
 
 from setuptools import find_packages, setup
 
+DOCUMENTS = ["lxml>=6", "mammoth>=1.11", "pypdfium2>=5", "trafilatura>=2", "webvtt-py>=0.5"]
+
 setup(
     name="tfsumm",
     version="0.1.0",
@@ -24,7 +26,7 @@ setup(
         "tensorboard",
         "absl-py",
         "aiohttp>=3.10",
-        "beautifulsoup4",  # tensorflow-datasets needs it for cnn_dailymail
+        "beautifulsoup4",
         "filelock",
         "grpcio",
         "grpcio-health-checking",
@@ -49,24 +51,23 @@ setup(
     ],
     extras_require={
         "analyze": ["spacy>=3.8"],
-        "documents": ["pypdf>=6", "python-docx>=1.1", "webvtt-py>=0.5"],
+        "documents": DOCUMENTS,
         "gpu": ["tensorflow[and-cuda]~=2.22.0"],
         "ray": ["ray[data]>=2.61"],
         "dev": [
+            *DOCUMENTS,
             "build",
             "import-linter>=2.5",
             "mypy",
             "num2words==0.5.14",
             "playwright",
             "psutil",
-            "pypdf>=6",
             "pytest",
             "pytest-xdist>=3.8",
             "python-docx>=1.1",
             "ray[data]>=2.61",
             "ruff",
             "setuptools>=70.1",
-            "webvtt-py>=0.5",
         ],
     },
 )

@@ -1,11 +1,12 @@
 """Ray nodes on this machine, with one core each, for tests and benchmarks.
 
-Ray has no authentication and looks outward for its own address, so it is started only in a network
-of its own that has just loopback.
+Ray looks outward for its own address, so it is started only in a network of its own that has just
+loopback.
 """
 
 import contextlib
 import os
+import secrets
 import socket
 from collections.abc import Iterator
 from typing import Any
@@ -24,6 +25,7 @@ def started() -> Iterator[Any]:
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
         raise RuntimeError("Ray may only be started under ISOLATED")
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)  # or Ray writes one into the home folder
     from ray.cluster_utils import Cluster
 
     cluster = Cluster()

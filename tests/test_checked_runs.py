@@ -1,9 +1,11 @@
-"""A tiny checker, trained by checker.cfg, in every place that takes one."""
+"""A tiny checker, which a released version trained on `ROWS`, in every place that takes one."""
 
 import csv
 import json
+from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from tests import support, tiny_t5
@@ -18,18 +20,9 @@ ROWS = [row | {"summary": row["article"].split(". ")[1]} for row in support.stor
 NEW = support.stories(6, "target", seed=22)
 
 
-@pytest.fixture(scope="module")
-def checker(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("checker")
-    given = support.flagfile("checker.cfg") | {"init_from": tiny_t5.checkpoint(), "accumulate": 1}
-    given |= {
-        "pointer_gen": True,
-        "copy_cues": True,
-    }  # a random network is sure only of what it copies
-    given |= {"transfer_steps": 40, "transfer_eval_every": 40, "transfer_lr": 0.03, "eval_size": 8}
-    given |= {"target": support.write_rows(folder / "pairs.jsonl", ROWS), "run_dir": folder / "run"}
-    assert "of 8 validation sentences" in support.train_here(given).report
-    return str(folder / "run")
+@pytest.fixture
+def checker():
+    return str(support.RELEASED.parent / "format-3" / "checker" / "run")
 
 
 def test_a_network_that_does_not_answer_the_question_is_refused():
@@ -70,6 +63,18 @@ def test_check_reads_a_table_from_summarize_and_compares_only_with_verdicts_that
             row["summary"] for row in support.json_lines((tmp_path / "out.jsonl").read_text())
         ]
         assert checked == [each.text for each in api.load(LSTM).summarize(NEW)]
+
+
+def test_check_takes_one_column_and_lets_an_empty_summary_be_empty(checker, tmp_path):
+    row = NEW[0] | {"summary": "", "references": [NEW[0]["article"]]}
+    given = {"checker": checker, "output": tmp_path / "out.jsonl"}
+    support.run_here("check", input=support.write_rows(tmp_path / "a.jsonl", [row]), **given)
+    assert json.loads(given["output"].read_text())["support"] == 0
+    twice = [row | {"model_summary": "Old.", "model_summary_2": "New."}]
+    given["input"] = support.write_rows(tmp_path / "b.jsonl", twice)
+    assert "choose with --summary_field" in support.run_here("check", status=2, **given).stderr
+    support.run_here("check", summary_field="model_summary_2", **given)
+    assert json.loads(given["output"].read_text())["summary"] == "New."
 
 
 def test_an_export_checks_as_python_does_and_its_usual_signature_does_not(checker, tmp_path):
@@ -117,7 +122,12 @@ def test_a_run_is_rewarded_on_unlabelled_documents_and_keeps_its_checker(
     assert all(0 < row["support"] < 1 for row in support.json_lines(done.stdout))
     assert "Checking took" in done.stderr
     scores = api.evaluate(corpora["target"], model=tmp_path / "run")["corpora"][0]
-    assert 0 <= scores["supported_share"] <= 1
+    rows = support.json_lines(Path(corpora["target"], "test.jsonl").read_text())
+    supports = [each.support for each in api.load(tmp_path / "run").summarize(rows)]
+    assert scores["supported_share"] == np.mean(np.array(supports) >= 0.5)
+    monkeypatch.setattr("tfsumm.checking.checker.THRESHOLD", np.median(supports))
+    scores = api.evaluate(corpora["target"], model=tmp_path / "run")["corpora"][0]
+    assert scores["supported_share"] == 0.5
 
     def offline(*_):
         raise hub.Offline("could not be downloaded")

@@ -157,6 +157,26 @@ def test_a_merged_checkpoint_has_its_styles_adapters_and_the_originals_layout(na
     assert np.abs(found - log_probs(model, adapters, "source")).max() > 1e-3
 
 
+def test_a_checkpoint_goes_into_the_folder_as_it_is_and_bans_only_what_its_style_does(tmp_path):
+    origin = changed(
+        "bart", tmp_path, {"README.md": b"---\nlicense: mit\n---\n"}, no_repeat_ngram_size=3
+    )
+    (theirs := tmp_path / ".partial-download" / "model").mkdir(parents=True)
+    (private := tmp_path / "private").mkdir(0o700)
+    (link := tmp_path / "link").symlink_to(private)
+    model = load_model(str(origin))
+    checkpoint_exporter.export(model, "source", str(origin), link)
+    assert theirs.is_dir() and link.is_symlink() and private.stat().st_mode & 0o777 == 0o700
+    card = huggingface_hub.metadata_load(private / "README.md")
+    assert (card["base_model"], card["license"]) == ("bart", "mit")
+
+    style = dataclasses.replace(model.styles["source"], form_words=6)
+    trained = dataclasses.replace(model, styles={"source": style})
+    folders = (private, checkpoint_exporter.export(trained, "source", "", tmp_path / "new"))
+    searches = (json.loads((each / "generation_config.json").read_text()) for each in folders)
+    assert [search.get("no_repeat_ngram_size") for search in searches] == [3, None]
+
+
 def test_each_of_q_k_and_v_has_an_adapter_of_the_whole_rank():
     weights = support.random_adapted(support.CHECKPOINTS / "t5", rank=3).weights
     assert weights["encoder/0/self/in/down"].shape == (16, 9)
@@ -179,6 +199,8 @@ class Hub(http.server.BaseHTTPRequestHandler):
             status, error = 404, "RevisionNotFound"
         if repository == "gated" and self.headers["Authorization"] != "Bearer mine":
             status, error = 401, "GatedRepo"
+        if repository == "refusing" and file == "generation_config.json":
+            status, error = 403, "Forbidden"
         body = b"" if error else path.read_bytes()
         self.send_response(status)
         headers = {
@@ -216,6 +238,8 @@ def test_the_hub_with_a_revision_a_token_and_no_network(tmp_path, monkeypatch):
                 load_model(name)
         with pytest.raises(api.UserError, match=r"is gated: .* HF_TOKEN"):
             load_model("hf:me/gated")
+        with pytest.raises(api.UserError, match=r"refuses generation_config\.json"):
+            load_model("hf:me/refusing")
         monkeypatch.setenv("HF_TOKEN", "mine")
         assert load_model("hf:me/gated").family.model_type == "bart"
     finally:

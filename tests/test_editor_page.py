@@ -1,5 +1,6 @@
 """The editor's page, in Chromium."""
 
+import re
 import shutil
 import time
 
@@ -7,6 +8,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from tests import support
+from tfsumm import api
 from tfsumm.data.corpus import Corpus
 from tfsumm.data.rows import Row
 from tfsumm.evaluation.editor_page import EditorPage
@@ -25,7 +27,7 @@ def browser():
 
 
 def test_an_editor_works_by_keyboard_across_a_reload_and_gets_a_corpus(browser, tmp_path):
-    entries = EditorPage()
+    entries = EditorPage(["query"])
     for number in range(2000):
         article, text = (
             f'Story {number}. {MARKUP}\nThe end, "quoted".',
@@ -37,11 +39,12 @@ def test_an_editor_works_by_keyboard_across_a_reload_and_gets_a_corpus(browser, 
             number,
             article,
             ("theirs",),
-            cells=(("body", article), ("Summary", "theirs"), ("query", "=1+1")),
+            cells=(("body", article), ("Summary", "theirs"), ("query", "=1+1"), ("pay", "61,000")),
         )
         entries.add(row, {"summary": text, "support": support_, **doubts}, [(0, 8)])
     entries.write(tmp_path / "review.html", 0o777)
 
+    assert "61,000" not in (tmp_path / "review.html").read_text()
     page, requests = browser.new_page(), []
     page.on("request", lambda request: requests.append(request.url))
     page.goto((tmp_path / "review.html").as_uri())
@@ -104,3 +107,17 @@ def test_summarize_greys_what_was_not_read_and_says_that_nothing_was_checked(bro
         "summarize", model=support.RELEASED / "run", input=path, report=path, status=2
     )
     assert "would overwrite an input" in done.stderr
+
+
+def test_evaluates_page_has_the_reference_and_marks_unsupported_words(browser, tmp_path):
+    data = [{"article": "It cost 15 in May.", "summary": "The cost"}]
+    ours = [{"summary": "It cost 5, not 15, in June & May."}]
+    data, ours = map(support.write_rows, (tmp_path / "d.jsonl", tmp_path / "p.jsonl"), (data, ours))
+    api.evaluate(data, predictions=ours, report=tmp_path / "page.html")
+    page = browser.new_page()
+    page.goto((tmp_path / "page.html").as_uri())
+    marked = "It cost <mark>5</mark>, not 15, in <mark>June</mark> &amp; May."
+    assert re.sub(r"<mark [^>]*>", "<mark>", page.inner_html("#summary")) == marked
+    assert page.inner_text("#references p") == "The cost" and "ROUGE-L 20" in page.inner_text(
+        "#facts"
+    )

@@ -1,5 +1,7 @@
 import html
 import json
+import shutil
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -7,11 +9,12 @@ import sacrebleu
 from rouge_score import rouge_scorer
 
 from tests import support
-from tfsumm import api
+from tfsumm import analyze, api
 from tfsumm.data.corpus import Corpus
 from tfsumm.data.rows import Row
-from tfsumm.evaluation import metrics
-from tfsumm.evaluation.predictions import predicted_outputs
+from tfsumm.data.splits import Seen
+from tfsumm.evaluation import metrics, scoring
+from tfsumm.evaluation.predictions import joined
 from tfsumm.evaluation.settings import EvaluateOptions
 from tfsumm.experiments import analysis, analysis_report
 from tfsumm.experiments.analysis_options import AnalyzeOptions
@@ -21,7 +24,9 @@ from tfsumm.experiments.systems import CompareOptions, systems
 from tfsumm.experiments.tagging import Tagger
 from tfsumm.options.reading import ReadOptions
 from tfsumm.options.train_config import TrainConfig
+from tfsumm.storage import seen
 from tfsumm.storage.opening import load_model
+from tfsumm.training import hooks
 from tfsumm.training.trainer import PhaseTrainer
 
 SCORER = rouge_scorer.RougeScorer(["rouge1"], use_stemmer=True)
@@ -35,11 +40,10 @@ def test_see_et_als_outputs_get_their_known_scores(shared):
         folder / "predictions.jsonl.gz",
     )
     rows = list(corpus.rows("test"))
-    (outputs,) = predicted_outputs(
-        EvaluateOptions(predictions=path, data="x"), [corpus], ReadOptions()
-    )
+    options = EvaluateOptions(predictions=path, data="x")
+    (outputs,) = joined(options, [corpus], ReadOptions(), ("article", "summary"))
     expected = {"rouge1": 39.26, "rouge2": 17.23, "rougeLsum": 36.17}
-    scores = metrics.rouge_by_row(rows, [output.text for output in outputs], list(expected))
+    scores = metrics.rouge_by_row(rows, [output.summary for output in outputs], list(expected))
     assert {kind: scores[kind].mean() for kind in expected} == pytest.approx(expected, abs=0.01)
 
 
@@ -233,3 +237,84 @@ def test_compare_runs_every_method_once_and_resumes(corpora, tmp_path, monkeypat
     assert Comparison(given, support.traces()).run() == json.loads(
         (tmp_path / "results.json").read_text()
     )
+
+
+@pytest.mark.parametrize("other", ["references", "reference1", "target"])
+def test_an_empty_prediction_stays_empty_whatever_stands_beside_it(other, tmp_path):
+    rows = support.stories(2)
+    data = support.write_rows(tmp_path / "data.jsonl", rows)
+    lines = [{"summary": rows[0]["summary"]}, {other: rows[1]["summary"], "summary": ""}]
+    if other == "target":  # it is a usual name too
+        lines = [{"model_summary": line.pop("summary"), **line} for line in lines]
+    found = api.evaluate(data, predictions=support.write_rows(tmp_path / "ours.jsonl", lines))
+    assert found["corpora"][0]["rouge1"] == 50
+
+
+def test_predictions_are_scored_against_summaries_in_files_of_their_own(tmp_path):
+    for name, text in {"calls/a.txt": "It rained.", "summaries/a.txt": "Heavy rain"}.items():
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).write_text(text)
+    ours = support.write_rows(tmp_path / "ours.jsonl", [{"id": "a.txt", "summary": "Light rain"}])
+    assert api.evaluate(tmp_path / "calls", predictions=ours)["corpora"][0]["rouge1"] == 50
+
+
+def test_a_model_is_set_against_one_without_its_style_and_the_page_names_both(tmp_path):
+    data, page = (
+        support.write_rows(tmp_path / "d.jsonl", support.stories(2, seed=91)),
+        tmp_path / "r.html",
+    )
+    given = {"model": support.RELEASED / "run", "against": support.CHECKPOINTS / "t5"}
+    found = api.evaluate(data, **given, style="target", report=page, max_dec_steps=4)
+    assert found["corpora"][0]["against"] == {"name": "t5", "style": "source"}
+    for shown in ("Scores of run", "d.jsonl, lead1", "Against t5", "95% interval"):
+        assert shown in page.read_text()
+
+
+def test_a_run_that_read_documents_otherwise_rules_out_no_overlap_with_them(caplog):
+    calls = support.ROOT / "tests" / "cases" / "documents" / "language_suffix"
+    before = seen.read(support.RELEASED.parent / "format-3" / "run")
+    assert before.rules_out_overlap(Corpus(str(calls.parents[1] / "checked.csv"), ReadOptions()))
+    assert not Seen().merged(before).rules_out_overlap(Corpus(str(calls), ReadOptions()))
+    assert "cannot rule out overlap" in caplog.text
+    assert Seen().rules_out_overlap(Corpus(str(calls), ReadOptions()))
+
+
+def test_analyze_does_not_take_other_files_for_a_copied_runs_corpora(corpora, tmp_path):
+    source = shutil.copytree(corpora["source"], tmp_path / "source")
+    support.prepare(support.TINY | {"source": source, "run_dir": tmp_path / "run"})
+    options = AnalyzeOptions(model=str(tmp_path / "run"))
+    assert len(list(analyze._training_summaries(options, ReadOptions()))) == 200
+    support.write_rows(source / "train.jsonl", support.stories(9, seed=77))
+    assert analyze._training_summaries(options, ReadOptions()) is None
+    shutil.rmtree(source)
+    assert analyze._training_summaries(options, ReadOptions()) is None
+
+
+def test_compare_scores_each_system_with_its_own_prompt_and_its_own_start(tmp_path):
+    start = shutil.copytree(support.CHECKPOINTS / "t5", tmp_path / "start")
+    unseen = support.write_rows(tmp_path / "unseen.jsonl", support.stories(3, seed=8))
+    given = {"init_from": start, "target": support.write_corpus(tmp_path / "target", "target", 8)}
+    given |= {"unseen": [unseen], "unseen_style": "target", "sweep": "prompt=Story {id}:"}
+    given |= {"transfer_steps": 0, "checker": "none", "max_dec_steps": 6, "tune_lengths": False}
+    given |= {"prompt": "Who?", "long_documents": "truncate", "run_dir": tmp_path / "study"}
+    traces = support.traces()
+    with mock.patch.object(scoring, "model_outputs", wraps=scoring.model_outputs) as asked:
+        first = Comparison(given, traces).run()["systems"]
+    prompts = [call.args[1][0].prompt for call in asked.call_args_list]
+    assert prompts[0] == "Who?" and prompts[-2:] == ["Story target-2-0:", "Story source-8-0:"]
+
+    (start / "generation_config.json").write_text('{"max_new_tokens": 5}')
+    again = Comparison(given, traces).run()["systems"]
+    assert first[-1]["model"] != again[-1]["model"]
+    assert Comparison(given, traces).run()["systems"][-1]["model"] == again[-1]["model"]
+
+
+def test_a_reward_is_known_by_its_code_and_by_what_that_names():
+    def digest(helper="len(text)", most=4):
+        names = {"__name__": "mine"}
+        code = f"MOST = [{most}]\ndef size(text): return {helper}\n"
+        exec(code + "def reward(_, texts, __): return [size(t) < MOST[0] for t in texts]", names)
+        return hooks.digest({"reward": ["rouge1", names["reward"]]})
+
+    assert digest() == digest() and hooks.digest({"reward": ["rouge1"]}) == ""
+    assert len({digest(), digest(most=5), digest("len(text.split())")}) == 3

@@ -133,6 +133,9 @@ def test_what_a_killed_export_left_is_removed_and_one_in_progress_is_not(tmp_pat
     with pytest.raises(api.Interrupted), exports.staging(tmp_path):
         signal.raise_signal(signal.SIGTERM)
     assert not list(tmp_path.iterdir())
+    (theirs := tmp_path / ".partial-theirs" / "notes").mkdir(parents=True)
+    with exports.staging(tmp_path):
+        assert theirs.is_dir()
 
 
 def test_a_full_disk_is_one_line_and_leaves_nothing(tmp_path, monkeypatch):

@@ -28,3 +28,12 @@ def test_it_holds_where_a_few_batches_take_most_of_the_time(seed, setup, caplog)
     ((number, unit),) = re.findall(r"About ([\d.]+) (minute|hour)s? left", caplog.text)
     foretold = float(number) * {"minute": 60, "hour": 3600}[unit]
     assert foretold == pytest.approx(seconds[6:].sum(), rel=0.1)
+
+
+@pytest.mark.parametrize(("steps", "by"), [(1, 1), (4, 2), (12, 2)])
+def test_a_short_run_hears_it_early(steps, by, setup, caplog):
+    phase = setup(transfer_steps=steps)[1]["transfer"]
+    forecast = Forecast([phase])
+    for step in range(1, by + 1):
+        forecast.note_step(phase, step, 60.0)
+    assert caplog.text.count("left, the export included") == 1

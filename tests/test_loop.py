@@ -1,6 +1,8 @@
 """When a phase validates, saves, keeps a model and stops."""
 
 import signal
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -112,3 +114,24 @@ def test_the_hosts_own_handler_hears_of_a_signal_once_the_run_is_saved(run, fold
     finally:
         signal.signal(signal.SIGTERM, usual)
     assert heard == [5, 5]
+
+
+def test_a_second_signal_ends_the_command_inside_a_long_op():
+    script = """if True:
+        import hashlib, signal
+        from tfsumm import runtime
+        signal.signal(signal.SIGTERM, lambda *_: None)
+        with runtime.ending_at_second_signal():
+            print(flush=True)
+            hashlib.pbkdf2_hmac("sha256", b"", b"", 10**9)  # like an op, it runs no handler
+    """
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as process:
+        try:
+            process.stdout.readline()
+            process.terminate()
+            with pytest.raises(subprocess.TimeoutExpired):
+                process.wait(0.2)
+            process.terminate()
+            assert process.wait(10) == 128 + signal.SIGTERM
+        finally:
+            process.kill()

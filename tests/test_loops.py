@@ -89,3 +89,15 @@ def test_repeats_that_are_far_apart_do_not_end_a_summary(search):
 def test_a_loop_in_the_first_sentence_is_only_banned(search):
     text, cut = search("waa wab wac " * 2 + "wba wbb wbc " * 2 + "wca wcb wcc " * 2 + "whj .", 1)
     assert text.endswith("whj .") and not cut
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        (f"{OPENING} it is waa waa wab wab wac wac .", OPENING),
+        ("it is waa wab waa wab wac wad wac wad whj .", "it is waa wab"),
+        (f"{OPENING} it is waa waa that hurts .", None),
+    ],
+)
+def test_a_summary_ends_before_word_after_word_is_said_twice(search, script, expected):
+    assert search(script, 1) == (expected or script, bool(expected))

@@ -90,7 +90,7 @@ def test_a_caller_who_left_costs_nothing_and_a_stop_answers_the_rest():
     async def scene():
         batcher, version = (
             Batcher(ServeOptions(enable_batching=False)),
-            SimpleNamespace(serial=0, run=run),
+            SimpleNamespace(serial=0, run=run, bytes_read=2000),
         )
 
         def ask(name, rows):
@@ -104,10 +104,32 @@ def test_a_caller_who_left_costs_nothing_and_a_stop_answers_the_rest():
         await asyncio.sleep(0)
         long, short = ask(b"long", 1000), ask(b"short", 2)
         assert (await short)["summary"].tolist() == [b"short"] * 2
-        batcher.close()
+        await batcher.drain(0)
         with pytest.raises(ServerError, match="stopping") as error:
             await long
         running.cancel()
         return error.value.code
 
     assert asyncio.run(scene()) == "UNAVAILABLE" and decoded.count(b"left") <= 3
+
+
+def test_a_huge_article_holds_up_no_other_caller_and_spoils_no_estimate():
+    def run(_, inputs):
+        time.sleep(0.005 + sum(map(len, inputs["article"])) / 10**7)
+        return {"summary": inputs["article"]}
+
+    async def scene():
+        batcher = Batcher(ServeOptions())
+        version = SimpleNamespace(serial=0, run=run, bytes_read=2000)
+
+        def ask(article, timeout):
+            return batcher.submit(version, "", {"article": np.array([article], object)}, timeout)
+
+        running, huge = map(asyncio.create_task, (batcher.run(), ask(b"x" * 9 * 10**6, None)))
+        for _ in ("while it runs", "after it"):
+            await asyncio.sleep(0.05)
+            assert len(await asyncio.gather(*(ask(b"x" * 900, 0.6) for _ in range(24)))) == 24
+            await huge
+        running.cancel()
+
+    asyncio.run(scene())

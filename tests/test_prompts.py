@@ -3,11 +3,15 @@
 import json
 import re
 
+import numpy as np
 import pytest
+import tensorflow as tf
 
 from tests import support
 from tfsumm import api
 from tfsumm.data.corpus import Corpus
+from tfsumm.decoding import windows
+from tfsumm.model import networks
 from tfsumm.options.reading import ReadOptions
 from tfsumm.storage.opening import load_model
 from tfsumm.training.trainer import PhaseTrainer
@@ -73,3 +77,15 @@ def test_long_documents_are_trained_on_fewer_at_a_time(reading, parts, tmp_path)
     prepared, phases = support.prepare(given | {"transfer_batch_size": 0})
     trainer = PhaseTrainer(prepared.start, phases[0], support.cluster(1).strategy)
     assert trainer.parts == parts
+
+
+@pytest.mark.parametrize("network", ["t5", "bart"])
+def test_a_long_field_leaves_the_article_half_of_the_window(network):
+    model = load_model(str(support.CHECKPOINTS / network)).with_overrides({"max_enc_steps": 60})
+    articles = ["It was cold.", "It was cold. " * 99, "It was cold."]
+    prompts = ["Who went? " * 99, "Who went? " * 99, "Who went?"]
+    texts = map(tf.constant, (articles, prompts, [False] * 3))
+    found = windows.read(networks.codec_for(model.blueprint), *texts)
+    in_article = np.sum(found.character_offsets()[1].numpy() > 0, axis=1)
+    assert found.share.numpy()[[0, 2]].tolist() == [1, 1] and 28 <= in_article[1] <= 30
+    assert found.tokens.text[2].numpy() == b"Who went?\nIt was cold."

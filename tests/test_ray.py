@@ -76,6 +76,7 @@ def node(cores, gigabytes, **more):
         ([node(16, 64), node(4, 16), node(0, 8)], 8e7, 1, None, 20),
         ([node(16, 24), node(16, 24)], 8e8, 4, None, 8),  # memory runs out first
         ([node(16, 64), node(8, 64, GPU=2)], 8e7, 4, 1, 2),
+        ([node(16, 64)] * 7 + [node(2, 16, GPU=1)], 8e7, 1, None, 114),
         ([node(2, 1), node(2, 64) | {"Alive": False}], 8e8, 2, None, 1),
     ],
 )
@@ -92,3 +93,5 @@ def test_an_address_with_no_cluster_is_refused_and_starts_none(address, cause, t
     rows = support.write_rows(tmp_path / "in.jsonl", support.stories(2))
     done = support.run_here("summarize", model=MODEL, input=rows, ray_address=address, status=2)
     assert cause in done.stderr
+    assert os.environ["RAY_task_oom_retries"] == "5"  # noqa: SIM112 - Ray's default is for ever
+    assert os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] == "true"

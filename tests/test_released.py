@@ -60,16 +60,27 @@ def test_the_run_resumes_to_the_weights_that_its_own_version_reached(tmp_path, c
         assert [[s.text, pytest.approx(s.score, abs=1e-5)] for s in found] == recorded[style]
 
 
-@pytest.mark.parametrize("network", ["lstm", "t5"])
-def test_a_stopped_run_of_format_2_resumes_to_the_weights_that_it_reached(network, tmp_path):
-    released = support.RELEASED.parent / "format-2" / f"stopped-{network}"
+@pytest.mark.parametrize(
+    "name", ["format-2/stopped-lstm", "format-2/stopped-t5", "format-3/stopped-t5"]
+)
+def test_a_stopped_run_resumes_to_the_weights_that_its_own_version_reached(name, tmp_path):
+    released = support.RELEASED.parent / name
     folder = shutil.copytree(released / "run", tmp_path / "run")
     before = seen.read(folder)
     support.train_here({"run_dir": folder})
     expected = support.arrays(released / "resumed.npz")
     state = support.arrays(folder / "checkpoints" / "transfer-8.npz")
     support.assert_same_arrays({name: state[name] for name in expected}, expected, 1e-4)
-    assert {Use.TRAINED, Use.VALIDATED} == set(before.uses) == set(seen.read(folder).uses)
+    unused = {Use.SET_ASIDE, Use.RESERVED} if "format-3" in name else set()
+    assert {Use.TRAINED, Use.VALIDATED} == set(before.uses) - unused
+    assert before.uses.tolist() == seen.read(folder).uses.tolist()
+
+
+def test_a_checkers_run_checks_as_it_did():
+    released = support.RELEASED.parent / "format-3" / "checker"
+    expected = json.loads((released / "expected.json").read_text())
+    found = api.check(expected["articles"], expected["summaries"], released / "run")
+    assert [each.support for each in found] == pytest.approx(expected["support"], abs=1e-4)
 
 
 def test_every_later_option_has_a_value_for_format_1():

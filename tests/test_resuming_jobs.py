@@ -10,7 +10,9 @@ from tqdm import tqdm
 
 from tests import support
 from tfsumm.data.journal import Journal
+from tfsumm.data.rows import Row
 from tfsumm.jobs.batch_work import Summarizing
+from tfsumm.jobs.output import Output
 
 MODEL = support.RELEASED / "run"
 
@@ -77,3 +79,39 @@ def test_another_input_flag_or_job_is_refused_and_the_work_is_kept(job, tmp_path
         stack.enter_context(Journal(tmp_path / ".out.csv.journal"))
         assert "Another job is writing" in job("out.csv", status=2)[1]
     assert job("out.csv")[0] == 82
+
+
+def test_it_goes_on_with_another_batch_size(job, tmp_path):
+    job("whole.jsonl")
+    job("out.jsonl", 3, status=130)
+    assert job("out.jsonl", batch_size=2)[0] == 78
+    whole, out = (
+        support.json_lines((tmp_path / f"{n}.jsonl").read_text()) for n in ("whole", "out")
+    )
+    assert [(r["id"], r["summary"]) for r in out] == [(r["id"], r["summary"]) for r in whole]
+
+
+def test_a_workbooks_rows_wait_beside_it_and_no_text_is_cut(tmp_path, monkeypatch, caplog):
+    (temporary := tmp_path / "tmp").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(temporary))
+    output, row = Output(str(tmp_path / "a.xlsx"), {"model_summary": str}, []), Row(1, "Private.")
+    output.note(row)
+
+    def results():
+        yield row, {"summary": "😀 long" * 9000}
+        assert not list(temporary.iterdir())
+
+    output.write(results())
+    cells = list(openpyxl.load_workbook(tmp_path / "a.xlsx").active.values)[1]
+    assert "".join(cells[2:]) == "😀 long" * 9000 and "row 2 is too long" in caplog.text
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.xlsx", "tmp"]
+
+
+def test_a_sheet_whose_columns_are_ambiguous_is_not_passed_over(tmp_path):
+    book = openpyxl.Workbook()
+    for sheet, names in ((book.active, ["text"]), (book.create_sheet(), ["text", "document"])):
+        sheet.append(names)
+        sheet.append(["It rained all day long."] * len(names))
+    book.save(tmp_path / "a.xlsx")
+    done = support.run_here("summarize", model=MODEL, input=tmp_path / "a.xlsx", status=2)
+    assert "could be any of 'text', 'document'" in done.stderr

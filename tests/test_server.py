@@ -255,6 +255,38 @@ def test_our_clients_keep_within_the_rows_that_tf_serving_takes(server, expected
         strict.stop(None)
 
 
+def test_a_job_retries_keeps_its_batch_size_and_mixes_no_two_models(server, tmp_path):
+    class Changing(prediction_service_pb2_grpc.PredictionServiceServicer):
+        """It is busy at first, and then fails. Like TF-Serving, it gives no fingerprint."""
+
+        def Predict(self, asked, context):
+            sizes.append(len(asked.inputs["article"].string_val))
+            if code := {1: "UNAVAILABLE", 4: "INTERNAL"}.get(len(sizes)):
+                context.abort(grpc.StatusCode[code], "no")
+            answer = server.stub.Predict(asked, timeout=60)
+            answer.outputs["score"].float_val[0] += len(sizes) == 5
+            return answer
+
+        def GetModelMetadata(self, asked, context):
+            context.set_trailing_metadata([("tfsumm-model", "new")] * (len(sizes) == 7))
+            return server.stub.GetModelMetadata(asked, timeout=60)
+
+    changing, sizes = grpc.server(concurrent.futures.ThreadPoolExecutor(1)), []
+    prediction_service_pb2_grpc.add_PredictionServiceServicer_to_server(Changing(), changing)
+    job = {"server": f"127.0.0.1:{changing.add_insecure_port('127.0.0.1:0')}", "batch_size": 2}
+    job |= {
+        "input": support.write_rows(tmp_path / "in.jsonl", ROWS),
+        "output": tmp_path / "out.csv",
+    }
+    changing.start()
+    try:
+        for cause in ("INTERNAL", "server's model has changed since", "has changed during the job"):
+            assert cause in support.run_here("summarize", status=2, **job).stderr
+        assert sizes == [2] * 7
+    finally:
+        changing.stop(None)
+
+
 def test_an_oversized_or_broken_request_is_refused_before_it_is_built(server):
     if "tfsumm.serve" not in server.process.args:
         pytest.skip("these are the embedded server's limits")
@@ -339,6 +371,8 @@ def test_the_embedded_servers_limits_version_swap_and_drain(exported, expected, 
             server.stub.Predict.future(request(), timeout=60).code().name == "UNAVAILABLE"
         )  # so `call` is queued
         server.process.terminate()
+        late = [server.stub.Predict.future(request(), timeout=60) for _ in range(300)]
+        assert {each.code().name for each in late} == {"UNAVAILABLE"}
         assert [text.decode() for text in call.result().outputs["summary"].string_val] == expected
         with slow:
             assert slow.recv(100).startswith(b"HTTP/1.1 503")

@@ -6,6 +6,7 @@ These are the analyses of Hua and Wang (2017).
 """
 
 import json
+import logging
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,8 @@ from tfsumm.experiments.analysis_options import AnalyzeOptions
 from tfsumm.options.reading import ReadOptions
 from tfsumm.storage import opening, seen
 from tfsumm.storage.run_folder import RunFolder
+
+log = logging.getLogger("tfsumm")
 
 
 def main(given: dict[str, Any]) -> None:
@@ -42,6 +45,7 @@ def main(given: dict[str, Any]) -> None:
 def _training_summaries(options: AnalyzeOptions, read: ReadOptions) -> Iterable[str] | None:
     """The summaries that the model learned from, where they are known."""
     from tfsumm.training.corpora import RunCorpora
+    from tfsumm.training.preparation import has_its_corpora
 
     if options.training_data:
         return (
@@ -52,7 +56,11 @@ def _training_summaries(options: AnalyzeOptions, read: ReadOptions) -> Iterable[
     folder = RunFolder(options.model)
     if not folder.prepared.is_dir():
         return None
-    corpora = RunCorpora(folder.config_for({}), seen.read(folder.path))
+    config = folder.config_for({})
+    if not has_its_corpora(config, folder):
+        log.warning("warning: the run's corpora have gone or changed; give them as --training_data")
+        return None
+    corpora = RunCorpora(config, seen.read(folder.path))
     return (row.summary for role in corpora.corpora for row in corpora.training_rows(role))
 
 

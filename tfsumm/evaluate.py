@@ -33,9 +33,8 @@ def main(given: dict[str, Any]) -> None:
     from tfsumm.evaluation import evaluator, tables
 
     results = evaluator.evaluate(given)
-    command.show(
-        json.dumps(results) if OutputOptions.pick(given).json else tables.evaluation_table(results)
-    )
+    text = "\n".join(section.as_markdown() for section in tables.evaluation_sections(results))
+    command.show(json.dumps(results) if OutputOptions.pick(given).json else text.rstrip())
 
 
 if __name__ == "__main__":

@@ -81,9 +81,29 @@ def replacing(path: Path, allowed: int = EVERYONE) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
+@contextlib.contextmanager
+def scratch_beside(path: Path) -> Iterator[Path]:
+    """A private folder for making `path`. If a kill leaves it, the next try removes it."""
+    folder = path.with_name(f".{path.name}.scratch")
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(0o700)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder)
+
+
 def encoded(text: str) -> bytes:
     """As UTF-8. A file name's byte that is not UTF-8 becomes an escape, which JSON reads back."""
     return text.encode(errors="backslashreplace")
+
+
+def public_name(spec: str) -> str:
+    """A corpus's or a model's name without its folders, for what may be passed on to others."""
+    is_named = spec.startswith(("hf:", "tfds:", "demo:"))
+    return encoded(
+        spec if is_named or not spec else Path(spec).expanduser().resolve().name
+    ).decode()
 
 
 def write_text(path: Path, text: str, allowed: int = EVERYONE) -> None:

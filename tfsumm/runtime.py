@@ -8,6 +8,7 @@ import logging
 import os
 import platform
 import signal
+import socket
 import sys
 import threading
 from collections.abc import Iterator
@@ -23,6 +24,7 @@ def configure() -> None:
     os.environ.setdefault("KERAS_BACKEND", "tensorflow")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # or a process takes a whole GPU
     if platform.machine() == "x86_64":
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
@@ -73,6 +75,30 @@ def sigterm_as_exception() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+@contextlib.contextmanager
+def ending_at_second_signal() -> Iterator[None]:
+    """Python's handlers wait for TensorFlow's op to end, which in validation can take minutes.
+
+    The system writes each signal to a socket at once, so a thread can count them there.
+    """
+    ours, theirs = socket.socketpair()
+
+    def watch() -> None:
+        if ours.recv(1) and (second := ours.recv(1)):
+            os.write(2, b"\nStopped at once; the same command resumes from the last checkpoint.\n")
+            os._exit(128 + second[0])
+        ours.close()
+
+    theirs.setblocking(False)
+    before = signal.set_wakeup_fd(theirs.fileno())
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        signal.set_wakeup_fd(before)
+        theirs.close()
 
 
 def collect_garbage_seldom() -> None:

@@ -23,7 +23,9 @@ def main(given: dict[str, Any]) -> None:
     runtime.start_tensorflow()
     from tfsumm.training.run import train
 
-    if report := train(given, report=True).report:
+    with runtime.ending_at_second_signal():
+        report = train(given, report=True).report
+    if report:
         command.show(report)
 
 

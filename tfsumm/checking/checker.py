@@ -15,7 +15,7 @@ from tfsumm.model import families, networks
 from tfsumm.model.arithmetic import Arithmetic
 from tfsumm.storage.trained import TrainedModel
 from tfsumm.text.casing import CASINGS
-from tfsumm.text.encoding import padded, prompted
+from tfsumm.text.encoding import Reading, padded
 from tfsumm.text.tracing import traced
 
 THRESHOLD = 0.5  # a claim with less support is doubtful
@@ -173,8 +173,8 @@ class Checker:
     def _log_probs(self, questions: tf.Tensor) -> tf.Tensor:
         """[questions, 2]: those of an answer that starts with Yes, and with No."""
         count = tf.size(questions)
-        text, reading = prompted(questions, tf.fill([count], PROMPT), tf.fill([count], False))
-        articles, _ = self.codec.articles(text, reading)
+        reading = Reading(tf.fill([count], len(PROMPT) + 1), tf.fill([count], False))
+        articles, _ = self.codec.articles(f"{PROMPT}\n" + questions, reading)
         ids, weights = (tf.repeat(part[None], count, 0) for part in self._answers)
         styled = self.network.in_style(self.trained.known_as(self.trained.style_named(None)))
         return tf.reduce_sum(styled.force(styled.encode(articles), ids, weights).log_probs, axis=2)

@@ -1,6 +1,8 @@
 """A CORPUS as the commands take it: a file, a glob, a folder, `tfds:NAME` or `demo:NAME`."""
 
 import contextlib
+import copy
+import dataclasses
 import heapq
 import itertools
 import re
@@ -8,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from tfsumm.data import demo, file_corpus, text_formats, tfds_corpus
+from tfsumm.data import demo, document_formats, file_corpus, text_formats, tfds_corpus
 from tfsumm.data.fields import filled_prompt
 from tfsumm.data.file_corpus import WHOLE
 from tfsumm.data.markup import without_tags
@@ -44,8 +46,8 @@ class Corpus:
         `as_documents` is for a folder whose every document is wanted, unless it plainly has splits.
         Each row fills the `prompt` from its own fields.
         """
-        self.spec, self._options, self._role = spec, options, role
-        self.prompt = prompt
+        self.spec, self.options, self._role = spec, options, role
+        self.prompt, self._has_one_summary = prompt, False
         self.keeps_rejected = role == "predictions"  # as references, whatever `supported` says
         self.files: dict[str, list[Path]] = {}
         self.has_ids = False  # whether any row read so far came with one
@@ -66,6 +68,19 @@ class Corpus:
         own = list(itertools.chain(*self.files.values()))
         return [*own, *itertools.chain(*map(text_formats.summary_files, own))]
 
+    @property
+    def has_documents(self) -> bool:
+        """Whether any of its articles is read out of a PDF, a Word file or the like."""
+        kinds = map(document_formats.kind_of, itertools.chain(*self.files.values()))
+        return not document_formats.READERS.keys().isdisjoint(kinds)
+
+    def with_summaries_in(self, field: str) -> "Corpus":
+        """The same rows, whose only summary is in `field` or, if that is "", under a usual name."""
+        other = copy.copy(self)
+        other.options = dataclasses.replace(self.options, summary_field=field)
+        other._has_one_summary = True
+        return other
+
     def has(self, split: str) -> bool:
         return split in self._splits
 
@@ -82,12 +97,12 @@ class Corpus:
             raise UserError(f"{self.spec} has no {split} split, only {', '.join(self._splits)}")
         return self._read(WHOLE if self.is_whole else split, needs, cells)
 
-    def pairs(self, split: str) -> Iterator[Row]:
+    def pairs(self, split: str, cells: bool = False) -> Iterator[Row]:
         """The rows that have both an article and a summary."""
-        return filter(is_pair, self.rows(split))
+        return filter(is_pair, self.rows(split, cells=cells))
 
     def _read(self, split: str, needs: tuple[str, ...], cells: bool = False) -> Iterator[Row]:
-        reading = Reading(self._options, needs, cells or bool(self.prompt))
+        reading = Reading(self.options, needs, cells or bool(self.prompt), self._has_one_summary)
         if self.files:
             rows = file_corpus.read_files(self.files[split], reading)
         else:

@@ -45,6 +45,8 @@ class Fields:
         references = matching(names, USUAL_NAMES["references"])
         stems = [summary] if summary else wanted_names("summary", reading)
         references += _numbered(names, [*stems, "reference", "ref"])
+        if reading.one_summary:
+            references = []
         if summary in references:
             summary = None
         row_id = next(iter(matching(names, wanted_names("id", reading))), None)
@@ -86,19 +88,30 @@ class Fields:
         return replace(row, cells=cells or tuple(record.items())) if reading.keeps_cells else row
 
 
+def field_text(value: Any) -> str:
+    """A field as a prompt has it."""
+    items = value if isinstance(value, list) else [] if value is None else [value]
+    return "\n".join(map(str, items))
+
+
 def filled_prompt(template: str, cells: Cells, place: str) -> str:
     """The text of a field is put in as it is, and never read as a template itself."""
     values, texts = {folded(name): value for name, value in reversed(cells)}, []
     for text, name in prompts.parts(template):
-        value = values.get(folded(name)) if name else ""
-        if isinstance(value, list):
-            value = "\n".join(map(str, value))
-        if name and (value is None or not str(value).strip()):
+        value = field_text(values.get(folded(name))) if name else ""
+        if name and not value.strip():
             raise UserError(
                 f"{place}: the prompt needs the field {name!r}, which is missing or empty"
             )
-        texts += [text, str(value)]
+        texts += [text, value]
     return make_row(place, None, "".join(texts)).article
+
+
+def with_own_prompt(row: Row, template: str) -> Row:
+    """`row`, with `template` filled from its cells. An empty article needs no fields."""
+    place = "the article" if row.id is None else f"article {row.id}"
+    prompt = filled_prompt(template, row.cells, place) if row.article.strip() else ""
+    return replace(row, prompt=prompt)
 
 
 def no_such_field(part: str, names: list[str], place: str) -> UserError:

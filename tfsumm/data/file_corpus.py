@@ -143,6 +143,15 @@ def _in_folder(folder: Path, reading: Reading, as_documents: bool) -> dict[str, 
 def _documents(files: list[Path], root: Path) -> dict[str, list[Path]]:
     """Those that are not the others' summaries. Folders may name their splits, and files never."""
     paired = {text_formats.summary_folder(file) for file in files}
+    summaries = [file for file in files if file.absolute().parent in paired]
+    used = {own for file in files for own in text_formats.paired_summaries(file)}
+    if summaries and not used:
+        warn_once(
+            f"{summaries[0].parent} has no file's summary, so its files are taken as documents"
+        )
+        return {WHOLE: files}
+    unused = [file for file in summaries if file.absolute() not in used]
+    _pass_over(unused, str(root), "they lie among the summaries, and no document has their name")
     files = [file for file in files if file.absolute().parent not in paired]
     folders = _by_name(sorted({file.parent for file in files}), root)
     splits = {name: [f for f in files if f.parent in own] for name, own in folders.items()}

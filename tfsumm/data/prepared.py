@@ -23,7 +23,7 @@ from tfsumm.data.rows import Row, article_hash
 from tfsumm.options.model import ModelOptions
 from tfsumm.text import layout, tokenizer
 from tfsumm.text.casing import CASINGS, casing_habit
-from tfsumm.text.encoding import Articles, Summaries, prompted
+from tfsumm.text.encoding import Articles, Summaries
 from tfsumm.text.tracing import traced
 from tfsumm.text.vocabulary import STOP, UNK, WordCounts
 
@@ -119,7 +119,7 @@ def _encoder(codec: Any) -> Callable:
         article: tf.Tensor, summary: tf.Tensor, prompt: tf.Tensor, *style: tf.Tensor
     ) -> tuple[Any, ...]:
         casing, in_windows, symbols = (tf.repeat(part[None], tf.size(article), 0) for part in style)
-        text, reading = prompted(article, prompt, in_windows)
+        text, reading = codec.prompted(article, prompt, in_windows)
         articles, tokens = codec.articles(text, reading)
         is_long = tokenizer.bytes_read(text, tokens)[1]
         return articles, codec.summaries(summary, articles, tokens, casing, symbols), is_long

@@ -77,6 +77,7 @@ class Reading:
     options: ReadOptions
     needs: tuple[str, ...] = ("article", "summary")
     keeps_cells: bool = False
+    one_summary: bool = False  # an empty one stays empty, whatever references stand beside it
 
     def parts(self) -> tuple[str, ...]:
         """Those that must be found: an id too, if its field was named."""

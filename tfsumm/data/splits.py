@@ -11,10 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfsumm.data.rows import Row, article_hash
+from tfsumm.data.corpus import Corpus
+from tfsumm.data.rows import Row, article_hash, warn_once
 from tfsumm.errors import UserError
 
 _MOST_HELD_OUT = 1000
+_NO_RECORD = "an export has no record of its rows. Use the run folder that it came from"
+_OTHER_READING = "an earlier tfsumm trained this model, and it read such documents otherwise"
 
 
 class Use(enum.IntEnum):
@@ -45,6 +48,8 @@ class Seen:
     hashes: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))  # sorted
     uses: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint8))
     complete: bool = True  # false once an export that is away from its run has had a part in it
+    # False once a run that read PDF, Word, HTML or captions otherwise has had a part in it.
+    knows_documents: bool = True
 
     def uses_of(self, hashes: np.ndarray) -> np.ndarray:
         if not self.hashes.size:
@@ -66,7 +71,16 @@ class Seen:
         hashes, places = np.unique(np.concatenate([self.hashes, other.hashes]), return_inverse=True)
         uses = np.zeros(len(hashes), np.uint8)
         np.maximum.at(uses, places, np.concatenate([self.uses, other.uses]))
-        return Seen(hashes, uses, self.complete and other.complete)
+        complete = self.complete and other.complete
+        return Seen(hashes, uses, complete, self.knows_documents and other.knows_documents)
+
+    def rules_out_overlap(self, corpus: Corpus) -> bool:
+        """Whether it can tell which rows of `corpus` were met. If not, it warns."""
+        causes = [_NO_RECORD] * (not self.complete)
+        causes += [_OTHER_READING] * (corpus.has_documents and not self.knows_documents)
+        for cause in causes:
+            warn_once(f"cannot rule out overlap with the training data: {cause}")
+        return not causes
 
 
 class Splits(NamedTuple):

@@ -11,11 +11,11 @@ import json
 import logging
 import math
 import re
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from tfsumm import files
 from tfsumm.data.fields import folded
 from tfsumm.data.rows import Row, ShownCell
 from tfsumm.errors import UserError
@@ -75,7 +75,7 @@ class Table:
                 log.warning("warning: the input has a column %s, so ours is %s", name, names[-1])
         lines = ([*self._cells(row), *values] for row, values in results)
         if self._kind == ".xlsx":
-            _write_workbook(file, names, lines)
+            _write_workbook(file, names, lines, self._path.expanduser())
         elif self._kind == ".parquet":
             _write_parquet(file, names, self._arrow_types(), lines)
         else:
@@ -187,18 +187,27 @@ def write_delimited(
         log.warning(f"warning: {message}", marked, ".xlsx and .parquet need no such mark")
 
 
-def _write_workbook(file: BinaryIO, names: list[str], lines: Iterable[list[Any]]) -> None:
+def _write_workbook(
+    file: BinaryIO, names: list[str], lines: Iterable[list[Any]], path: Path
+) -> None:
     import xlsxwriter
 
-    with tempfile.TemporaryDirectory() as scratch:
-        options = {"constant_memory": True, "use_zip64": True, "tmpdir": scratch}
+    with files.scratch_beside(path) as scratch:  # XlsxWriter keeps the rows there until the end
+        options = {"constant_memory": True, "use_zip64": True, "tmpdir": str(scratch)}
         options["default_date_format"] = "yyyy-mm-dd hh:mm:ss"
         workbook = xlsxwriter.Workbook(file, options)
         sheet = workbook.add_worksheet("summaries")
         sheet.freeze_panes(1, 0)
         formats = functools.cache(lambda code: workbook.add_format({"num_format": code}))
         for number, line in enumerate(itertools.chain([names], lines)):
-            for column, value in enumerate(line):
+            for column, value in enumerate(line):  # the line grows by what a cell cannot hold
+                if isinstance(value, str) and _sheet_length(value) > _CELL_CHARACTERS:
+                    line.append(value[_CELL_CHARACTERS // 2 :])
+                    value = value[: _CELL_CHARACTERS // 2]
+                    message = "warning: a text of row %d is too long for a cell; it goes on in %s"
+                    log.warning(
+                        message, number + 1, xlsxwriter.utility.xl_col_to_name(len(line) - 1)
+                    )
                 _write_cell(sheet, (number, column), value, formats)
         workbook.close()
 

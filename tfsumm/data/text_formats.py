@@ -42,7 +42,7 @@ def read_document(path: Path, reading: Reading) -> Iterator[Row]:
 
 
 def _document_text(path: Path, encoding: str) -> str:
-    if path.name.lower().removesuffix(".gz").rpartition(".")[2] in document_formats.READERS:
+    if document_formats.kind_of(path) in document_formats.READERS:
         return document_formats.text_of(path, encoding)
     return "\n".join(map(str.rstrip, _whole(path, encoding).rstrip().split("\n")))
 
@@ -63,8 +63,11 @@ def summary_folder(document: Path) -> Path | None:
 
 def paired_summaries(document: Path) -> list[Path]:
     folder, kinds = summary_folder(document), ("txt", "md", *document_formats.READERS)
-    paths = (folder / f"{document.stem}.{kind}" for kind in kinds) if folder else ()
-    return list(filter(Path.is_file, paths))
+    stems = [document.stem]
+    if document_formats.kind_of(document) in document_formats.CAPTIONS:  # as in talk.en-GB.vtt
+        stems.append(re.sub(r"\.[a-z]{2,3}(-\w+)*$", "", document.stem))
+    found = ([folder / f"{stem}.{kind}" for kind in kinds] for stem in stems) if folder else ()
+    return next(filter(None, (list(filter(Path.is_file, paths)) for paths in found)), [])
 
 
 def summary_files(path: Path) -> list[Path]:

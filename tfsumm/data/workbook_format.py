@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tfsumm.data import headers, rows
-from tfsumm.data.fields import Fields
+from tfsumm.data.fields import Fields, MissingField
 from tfsumm.data.rows import Reading, Row, ShownCell
 from tfsumm.errors import UserError
 
@@ -53,7 +53,7 @@ def _wanted_sheets(workbook: Any, path: Path, reading: Reading) -> list[_Sheet]:
         header = headers.header_index(texts, reading)
         try:
             fields = Fields.find(texts[header], reading, place)
-        except UserError as error:
+        except MissingField as error:
             refusals.append(error)
         else:
             below = itertools.chain(top[header + 1 :], lines)

@@ -6,7 +6,6 @@ A cluster's workers import this module first, so it must not import TensorFlow.
 import functools
 import itertools
 import logging
-import math
 import os
 import pickle
 import socket
@@ -24,6 +23,8 @@ log = logging.getLogger(__name__)
 _BATCHES_A_WORKER = 64
 _BYTES_A_WORKER, _BYTES_A_PARAMETER = 1.2e9, 6
 _MOST_WORK = 4e9  # rows times parameters; this much takes a core under a minute
+_CORES_A_GPU = 16  # a guess at how many cores do the work of one
+_RAY_NAMES = {"CPU": "num_cpus", "GPU": "num_gpus", "memory": "memory"}
 _CONNECT_SECONDS = 10
 _RETRIES = 5  # a batch that kills every worker, as by its memory, must not be tried for ever
 
@@ -82,6 +83,7 @@ def _on_cluster(worker: Worker, batches: Iterator[list[Row]], address: str) -> I
 
 def _connected(address: str) -> Any:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    os.environ.setdefault("RAY_task_oom_retries", str(_RETRIES))
     try:
         import ray.data
     except ImportError:
@@ -104,19 +106,24 @@ def _connected(address: str) -> Any:
 def _resources(nodes: list[dict[str, Any]], parameters: int) -> tuple[dict[str, int], int]:
     """What a worker asks Ray for, and how many such the `nodes` can hold.
 
-    It has a GPU if the cluster has any. Otherwise it has one core, unless memory runs out first.
+    Each kind of node suggests a size of worker, and the size that puts most to work is taken. It
+    has one core, unless memory or GPUs run out first.
     """
     offers = [node["Resources"] for node in nodes if node["Alive"] and node["Resources"].get("CPU")]
     if not offers:
         raise UserError("--ray_address: none of the cluster's nodes offers a core")
-    largest = max(offers, key=lambda offer: (offer.get("GPU", 0), offer["CPU"]))
-    memory = int(min(_BYTES_A_WORKER + _BYTES_A_PARAMETER * parameters, largest["memory"]))
-    most = min(largest.get("GPU") or largest["CPU"], largest["memory"] // memory)
-    asked = {"CPU": max(math.floor(largest["CPU"] / most), 1), "memory": memory}
-    asked |= {"GPU": 1} if largest.get("GPU") else {}
-    count = sum(int(min(offer.get(k, 0) // n for k, n in asked.items())) for offer in offers)
-    names = {"CPU": "num_cpus", "GPU": "num_gpus", "memory": "memory"}
-    return {names[kind]: amount for kind, amount in asked.items()}, count
+    needed = _BYTES_A_WORKER + _BYTES_A_PARAMETER * parameters
+    memory = int(min(needed, max(offer["memory"] for offer in offers)))
+    plans = []
+    for offer, gpus in itertools.product(offers, (1, 0)):
+        if most := min(offer.get("GPU" if gpus else "CPU", 0), offer["memory"] // memory):
+            asked = {"CPU": max(int(offer["CPU"] // most), 1), "GPU": gpus, "memory": memory}
+            fitting = (min(o.get(k, 0) // n for k, n in asked.items() if n) for o in offers)
+            count = int(sum(fitting))
+            work = count * (_CORES_A_GPU if gpus else asked["CPU"])
+            plans.append((work, count, {_RAY_NAMES[k]: n for k, n in asked.items() if n}))
+    _, count, needs = max(plans, key=lambda plan: plan[:2])
+    return needs, count
 
 
 def _work(recipe: bytes, identity: dict[str, Any], cores: int, item: dict[str, Any]) -> Any:

@@ -13,7 +13,6 @@ from tfsumm.model.seam.codec import Codec
 from tfsumm.model.seam.styled import Encoded, Next, Styled
 from tfsumm.storage.trained import Style
 from tfsumm.text.casing import CASINGS
-from tfsumm.text.encoding import prompted
 from tfsumm.text.layout import all_slots
 from tfsumm.text.tracing import traced
 from tfsumm.text.vocabulary import PAD, START, STOP
@@ -50,7 +49,7 @@ def as_texts(
 def read_rows(codec: Codec, rows: Sequence[Row], style: Style) -> tuple[Any, ...]:
     """The articles and their tokens as training has them, and each row's casing and symbols."""
     *texts, casing, symbols = _tensors(rows, style)
-    return *codec.articles(*prompted(*texts)), casing, symbols
+    return *codec.articles(*codec.prompted(*texts)), casing, symbols
 
 
 def _tensors(rows: Sequence[Row], style: Style) -> list[tf.Tensor]:
@@ -62,7 +61,7 @@ def _tensors(rows: Sequence[Row], style: Style) -> list[tf.Tensor]:
 
 def _write(codec: Codec, ids: tf.Tensor, *row_parts: tf.Tensor) -> tf.Tensor:
     *texts, casing, symbols = row_parts
-    articles, tokens = codec.articles(*prompted(*texts))
+    articles, tokens = codec.articles(*codec.prompted(*texts))
     lengths = tf.reduce_sum(tf.math.cumprod(tf.cast(ids != STOP, tf.int32), axis=2), axis=2)
     ids = tf.where(tf.sequence_mask(lengths, tf.shape(ids)[2]), ids, PAD)
     peaks = tf.argmax(tf.cast(ids[..., None] == articles.ids[:, None, None], tf.int32), 3, tf.int32)

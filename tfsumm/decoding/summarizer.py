@@ -11,8 +11,8 @@ import numpy as np
 import tensorflow as tf
 
 from tfsumm.checking.checker import Checked, Checker, Verdicts, as_checked
-from tfsumm.data.fields import filled_prompt
-from tfsumm.data.rows import Row
+from tfsumm.data.fields import with_own_prompt
+from tfsumm.data.rows import Row, warn_once
 from tfsumm.decoding import checked_choice, selection
 from tfsumm.decoding.batch_plan import in_order, planned
 from tfsumm.decoding.graph import SummaryGraph, usual_ids
@@ -110,6 +110,9 @@ class Summarizer:
 
         def run(batch: list[Row]) -> Iterator[Decoded]:
             request, checked = _request(batch, row), None
+            texts = (request.article, request.prompt, request.in_windows)
+            if tf.reduce_any(self.graph.codec.fitted_prompts(*texts) != request.prompt):
+                warn_once("a prompt would leave its article no room, so its end is not read")
             found = self.graph.summarize(request, 1, styles)
             if self.checker:
                 self.checker.warn_of_language([each.article for each in batch])
@@ -207,10 +210,7 @@ class Summarizer:
 
 def _as_row(article: str | Row, style: Style) -> Row:
     row = article if isinstance(article, Row) else Row(None, article)
-    if row.prompt is None:  # it was not read with this style's prompt
-        place = "the article" if row.id is None else f"article {row.id}"
-        row = dataclasses.replace(row, prompt=filled_prompt(style.prompt, row.cells, place))
-    return row
+    return with_own_prompt(row, style.prompt) if row.prompt is None else row
 
 
 def _request(rows: list[Row], settings: tuple[Any, ...]) -> Request:

@@ -6,10 +6,11 @@ from tfsumm.decoding.beam import Hypotheses
 from tfsumm.model.arithmetic import wide
 from tfsumm.model.seam.codec import Codec
 from tfsumm.text.encoding import Articles, following, has_lower_case, previous
-from tfsumm.text.vocabulary import PAD
+from tfsumm.text.vocabulary import PAD, STOP
 
 _PRIME = 2**31 - 1
 _MOST_STRETCHES = 2**20
+_STUTTER_WORDS = 5  # two doublings as near as this are a loop
 # A few words in capitals, or before a colon. A list's item starts with a mark or a number instead.
 _HEADING = r"\p{Lu}+(?:[ &/-]+\p{Lu}+){0,4}|\p{L}+(?:[ &/-]+\p{L}+){0,4}:"
 
@@ -20,7 +21,7 @@ def only_whole(codec: Codec, found: Hypotheses, articles: Articles) -> Hypothese
     The first says half of something, and the second repeats another sentence with a word changed. A
     summary that has no other sentence stays as it is. Tensors here are [batch, beam, steps].
     """
-    steps = tf.range(tf.shape(found.ids)[2])
+    found, steps = _before_any_stutter(codec, found, articles), tf.range(tf.shape(found.ids)[2])
     real = steps < found.lengths[..., None]
     ends, breaks = codec.sentence_ends(found.ids)
     ends, breaks = (ends | breaks) & real, breaks & real
@@ -49,6 +50,34 @@ def only_whole(codec: Codec, found: Hypotheses, articles: Articles) -> Hypothese
         forced=forced & kept,
         lengths=lengths,
     )
+
+
+def _before_any_stutter(codec: Codec, found: Hypotheses, articles: Articles) -> Hypotheses:
+    """Cuts a summary where it starts to say word after word twice, as in "q2 q2 q3 q3".
+
+    No ban sees that, as no three words come again. One word said twice is often right.
+    """
+    ids = wide(found.ids)
+    (ours, doubled), (theirs, doubled_there) = (
+        _doubled_words(codec, each) for each in (ids, wide(articles.ids)[:, None])
+    )
+    doubled &= ~tf.reduce_any((ours[..., None] == theirs[:, None]) & doubled_there[:, None], 3)
+    counts = tf.cumsum(tf.cast(doubled, tf.int32), axis=2)
+    near = tf.minimum(tf.range(tf.shape(ids)[2]) + _STUTTER_WORDS, tf.shape(ids)[2] - 1)
+    loops = doubled & (tf.gather(counts, near, axis=2) > counts)
+    # The words stand at the end, so the last step's word is in the last place.
+    later_words = tf.cumsum(wide(codec.word_starts(ids)), axis=2, exclusive=True, reverse=True)
+    has_begun = tf.cumsum(tf.cast(loops, tf.int32), axis=2) > 0
+    is_before = ~tf.gather(has_begun, wide(tf.shape(ids)[2] - 1) - later_words, batch_dims=2)
+    lengths = tf.minimum(found.lengths, tf.reduce_sum(tf.cast(is_before, tf.int32), axis=2))
+    return found._replace(lengths=lengths, cut=found.cut | (lengths < found.lengths))
+
+
+def _doubled_words(codec: Codec, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """`Codec.word_history`'s keys, and where one word or two are said for the second time."""
+    words, starts = codec.word_history(ids)
+    once, twice = words == previous(words), words == previous(previous(words))
+    return words, (starts > STOP) & (once | (twice & following(twice) & ~following(once)))
 
 
 def without_last_headings(text: tf.Tensor) -> tf.Tensor:

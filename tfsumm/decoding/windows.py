@@ -5,7 +5,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tfsumm.model.seam.codec import Codec
-from tfsumm.text.encoding import Articles, characters, padded, prompted
+from tfsumm.text.encoding import Articles, characters, padded
 from tfsumm.text.tokenizer import Tokens, bytes_read
 
 
@@ -35,7 +35,7 @@ class Windows(NamedTuple):
 
 
 def read(codec: Codec, article: tf.Tensor, prompt: tf.Tensor, in_windows: tf.Tensor) -> Windows:
-    text, reading = prompted(article, prompt, in_windows)
+    text, reading = codec.prompted(article, prompt, in_windows)
     articles, tokens = codec.articles(text, reading)
     size, is_long = bytes_read(text, tokens)
     size, whole = tf.maximum(size - reading.prompt_bytes, 0), tf.strings.length(article)

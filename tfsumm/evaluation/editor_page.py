@@ -1,64 +1,79 @@
-"""The page of `summarize --report` and `check --report`, in which an editor reviews summaries."""
+"""The page that --report writes, in which an editor reviews summaries."""
 
 import hashlib
 import itertools
 import json
-import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from tfsumm import files
 from tfsumm.checking.checker import THRESHOLD
-from tfsumm.data.fields import USUAL_NAMES, folded
+from tfsumm.data.fields import field_text
 from tfsumm.data.rows import Row
-from tfsumm.evaluation import pages
+from tfsumm.evaluation import metrics, pages
+from tfsumm.evaluation.metrics import Output
+from tfsumm.evaluation.support import unsupported_in
+from tfsumm.evaluation.tables import Section
+from tfsumm.options.prompts import input_name
 
-# In the editor's CSV, a column of such a name would be taken for the article or for a reference.
-_NAMES = "|".join([*(name for own in USUAL_NAMES.values() for name in own), "reference", "ref"])
-_TAKEN = re.compile(rf"({_NAMES}|model_summary|model_score|support|doubtful|evidence)[ _.-]?\d*")
+_SHOWN = ("summary", "support", "risk", "unsupported", "cut", "read_share")
+_SHOWN_IF_SCORED = ("corpus", "references", "rouge")
 
 
 class EditorPage:
-    def __init__(self) -> None:
+    """The page is passed on, so it holds only what it shows, the ids, and the prompt's fields."""
+
+    def __init__(self, prompt_fields: Sequence[str]) -> None:
+        self._fields = set(map(input_name, prompt_fields))
         self._entries: list[dict[str, Any]] = []
 
     def add(self, row: Row, result: Mapping[str, Any], read: list[tuple[int, int]] | None) -> None:
         """`read` are the article's characters that the summarizer read, if that is known."""
         # A server gives the doubtful sentences without their evidence.
         both = (result.get(key) or () for key in ("doubtful", "evidence"))
-        doubts = list(itertools.zip_longest(*both, fillvalue=""))
-        own = (row.article, row.rejected, *row.references)
         self._entries.append(
             {
                 "id": str(row.id),
                 "prompt": row.prompt,
                 "parts": _read_and_unread(row.article, read),
-                "doubts": doubts,
-                # A prompt's fields must be in the CSV that `train` is given.
+                "doubts": list(itertools.zip_longest(*both, fillvalue="")),
+                # `train` needs these in the editor's CSV.
                 "fields": {
-                    name: str(value)
-                    for name, value in row.cells
-                    if name and not _TAKEN.fullmatch(folded(name))
-                    if value is not None and not isinstance(value, list | dict) and value not in own
+                    name: field_text(value)
+                    for name, value in reversed(row.cells)
+                    if input_name(name) in self._fields
                 },
-                **{
-                    key: result.get(key)
-                    for key in ("summary", "support", "risk", "unsupported", "cut")
-                },
+                **{key: result.get(key) for key in _SHOWN + _SHOWN_IF_SCORED},
             }
         )
 
-    def write(self, path: Path, allowed: int) -> None:
+    def add_scored(self, corpus: str, rows: Sequence[Row], outputs: Sequence[Output]) -> None:
+        """Each summary with its references and its ROUGE-L."""
+        texts = [output.text for output in outputs]
+        lacking: list[Any] = [output.unsupported for output in outputs]
+        if None in lacking:
+            lacking = unsupported_in([row.article for row in rows], texts)
+        rouge = metrics.rouge_by_row(rows, texts, ["rougeL"])["rougeL"].tolist()
+        for row, output, words, score in zip(rows, outputs, lacking, rouge, strict=True):
+            result = vars(output) | {"summary": output.text, "unsupported": words}
+            result |= {"corpus": corpus, "references": row.references, "rouge": score}
+            for key in ("support", "doubtful", "evidence") if output.checked else ():
+                result[key] = getattr(output.checked, key)
+            self.add(row, result, None)
+
+    def write(self, path: Path, allowed: int, sections: Sequence[Section] = ()) -> None:
+        """`sections` are tables to stand above the summaries."""
         entries = sorted(
-            self._entries, key=lambda each: (each["support"] or 0, -(each["risk"] or 0))
+            self._entries, key=lambda e: (e["support"] or 0, -(e["risk"] or 0), e["rouge"] or 0)
         )
         for each in entries:  # the browser keeps an editor's work on a summary under this key
             texts = json.dumps(
                 [each["id"], each["prompt"], "".join(each["parts"]), each["summary"]]
             )
             each["key"] = hashlib.sha256(files.encoded(texts)).hexdigest()[:20]
-        pages.write_page(path, "editor.html", allowed, entries=entries, threshold=THRESHOLD)
+        values = {"entries": entries, "sections": sections, "threshold": THRESHOLD}
+        pages.write_page(path, "editor.html", allowed, **values)
 
 
 def _read_and_unread(article: str, read: list[tuple[int, int]] | None) -> list[str]:

@@ -1,7 +1,6 @@
 """What `evaluate` does."""
 
 import dataclasses
-import logging
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,17 +8,16 @@ from typing import Any
 
 from tfsumm import files
 from tfsumm.checking.opening import name_for, open_checker
-from tfsumm.data.corpus import Corpus
-from tfsumm.data.fields import filled_prompt
+from tfsumm.data.corpus import PAIRS, Corpus
 from tfsumm.data.rows import Row
-from tfsumm.evaluation import metrics, paired, review, scoring
+from tfsumm.evaluation import metrics, paired, scoring, tables
+from tfsumm.evaluation.editor_page import EditorPage
 from tfsumm.evaluation.metrics import Output
-from tfsumm.evaluation.predictions import open_predictions, predicted_outputs
+from tfsumm.evaluation.predictions import joined, open_predictions
 from tfsumm.evaluation.settings import EvaluateOptions
+from tfsumm.options import prompts
 from tfsumm.options.reading import ReadOptions
 from tfsumm.storage import opening, seen
-
-log = logging.getLogger(__name__)
 
 _ADVICE = "score other rows, or pass --split=validation or --split=train to score these"
 
@@ -28,26 +26,31 @@ class _System:
     """A model, a file of predictions or a baseline. `number` is a corpus's place in --data."""
 
     def __init__(
-        self, options: EvaluateOptions, given: Mapping[str, Any], corpora: Sequence[Corpus]
+        self,
+        options: EvaluateOptions,
+        given: Mapping[str, Any],
+        corpora: Sequence[Corpus],
+        may_lack_style: bool = False,
     ) -> None:
         self._options = options
+        self.name = files.public_name(options.model or options.predictions or options.baseline)
         self.styles: list[Any] = [None] * len(corpora)
+        self.prompt_fields: list[str] = []
         trained = opening.load_model(options.model).with_overrides(given) if options.model else None
         self._checker = open_checker(name_for(given, options.model), trained)
         if trained:
             from tfsumm.decoding.summarizer import Summarizer
 
-            named = options.style or ("",)
+            named = [s if s in trained.styles or not may_lack_style else "" for s in options.style]
+            named = named or [""]
             self.styles = [trained.style_named(named[n % len(named)]) for n in range(len(corpora))]
             self._summarizer = Summarizer(trained, checker=self._checker)
+            templates = (trained.styles[name].prompt for name in self.styles)
+            self.prompt_fields = [name for each in templates for name in prompts.field_names(each)]
             self.met = seen.read(options.model)
-            if not self.met.complete:
-                log.warning(
-                    "warning: cannot rule out overlap with the training data: an export has no "
-                    "record of its rows. Score the run folder that it came from"
-                )
+            self.rules_out_overlap = list(map(self.met.rules_out_overlap, corpora))
         elif options.predictions:
-            self._predicted = predicted_outputs(options, corpora, ReadOptions.pick(given))
+            self._predicted = joined(options, corpora, ReadOptions.pick(given), PAIRS)
 
     def may_score(self, name: str, rows: list[Row]) -> list[Row]:
         if not self._options.model:
@@ -57,20 +60,13 @@ class _System:
     def outputs(self, number: int, every: list[Row], rows: list[Row]) -> list[Output]:
         """Those of `rows`, which are among `every` scorable row of the corpus."""
         if self._options.model:
-            prompt = self._summarizer.trained.styles[self.styles[number]].prompt
-            asked = [_with_prompt(row, prompt) for row in rows]
-            return scoring.model_outputs(self._summarizer, asked, self.styles[number])
+            return scoring.model_outputs(self._summarizer, rows, self.styles[number])
         if self._options.predictions:
             by_row = dict(zip(map(id, every), self._predicted[number], strict=True))
-            found = [by_row[id(row)] for row in rows]
+            found = [Output(by_row[id(row)].summary) for row in rows]
         else:
             found = scoring.baseline_outputs(self._options.baseline, rows)
         return scoring.with_verdicts(self._checker, rows, found) if self._checker else found
-
-
-def _with_prompt(row: Row, template: str) -> Row:
-    prompt = filled_prompt(template, row.cells, f"id {row.id}") if row.article.strip() else ""
-    return dataclasses.replace(row, prompt=prompt)
 
 
 def _other(options: EvaluateOptions) -> EvaluateOptions:
@@ -101,9 +97,11 @@ def evaluate(given: Mapping[str, Any]) -> dict[str, Any]:
     # Each model fills its own prompt from a row's cells.
     has_model = any(side.model for side in sides)
     rows_by_corpus = [scoring.scorable_rows(each, options.split, has_model) for each in corpora]
-    ours, *others = (_System(side, given, corpora) for side in sides)
+    # --style is ours, and a checkpoint that we are set against has only its own.
+    ours = _System(options, given, corpora)
+    others = [_System(side, given, corpora, bool(options.model)) for side in sides[1:]]
 
-    results, reviewed = [], []
+    results, review = [], EditorPage(ours.prompt_fields)
     for number, (corpus, every) in enumerate(zip(corpora, rows_by_corpus, strict=True)):
         rows = every
         for system in (ours, *others):
@@ -115,13 +113,17 @@ def evaluate(given: Mapping[str, Any]) -> dict[str, Any]:
         result = {"name": corpus.name, "style": ours.styles[number], "weight": weight}
         result |= scoring.score(rows, outputs)
         if options.model:
-            result |= {"lead": scoring.lead_scores(rows), "overlap_ruled_out": ours.met.complete}
+            result["lead"] = scoring.lead_scores(rows)
+            result["overlap_ruled_out"] = ours.rules_out_overlap[number]
         for other in others:
             both = (outputs, other.outputs(number, every, rows))
             by_row = (metrics.rouge_by_row(rows, [each.text for each in own]) for own in both)
             result["difference"] = paired.differences(*by_row)
+            result["against"] = {"name": other.name, "style": other.styles[number]}
         results.append(result)
-        reviewed.append(review.Reviewed(result, rows, outputs))
+        if options.report:
+            review.add_scored(corpus.name, rows, outputs)
+    scores = {"system": ours.name} | scoring.with_averages(results)
     if options.report:
-        review.write(page, reviewed, files.audience(quoted, page))
-    return scoring.with_averages(results)
+        review.write(page, files.audience(quoted, page), tables.evaluation_sections(scores))
+    return scores

@@ -4,37 +4,33 @@ import collections
 import dataclasses
 import itertools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from tfsumm.data import fields
 from tfsumm.data.corpus import Corpus
-from tfsumm.data.rows import Row
+from tfsumm.data.rows import Reading, Row
 from tfsumm.errors import UserError
-from tfsumm.evaluation.metrics import Output
 from tfsumm.evaluation.settings import EvaluateOptions
 from tfsumm.options.reading import ReadOptions
 
 _OURS = "model_summary"
-
-
-def predicted_outputs(
-    options: EvaluateOptions, corpora: Sequence[Corpus], read: ReadOptions
-) -> list[list[Output]]:
-    """The predictions for each corpus's rows that have a reference."""
-    found = joined(options, corpora, read, lambda row: bool(row.references))
-    return [[Output(prediction.summary) for prediction in own] for own in found]
+_SEARCHED_ROWS = 1000  # for the names of the fields, as a JSON row may lack one
 
 
 def joined(
-    options: EvaluateOptions,
-    corpora: Sequence[Corpus],
-    read: ReadOptions,
-    is_wanted: Callable[[Row], bool],
+    options: EvaluateOptions, corpora: Sequence[Corpus], read: ReadOptions, needs: tuple[str, ...]
 ) -> list[list[Row]]:
-    """The prediction for each of each corpus's rows that is wanted: by id, or else in order."""
+    """The prediction for each of each corpus's rows, by id, or else in order.
+
+    If it `needs` summaries, the rows that have none are left out.
+    """
+
+    def is_wanted(row: Row) -> bool:
+        return bool(row.references) or "summary" not in needs
+
     path, split = options.predictions, options.split
     source, predictions = _read(options, read)
-    by_corpus = [list(corpus.rows(split, ("article",))) for corpus in corpora]
+    by_corpus = [list(corpus.rows(split, needs)) for corpus in corpora]
     rows = list(itertools.chain(*by_corpus))
     ids, their_ids = ([str(row.id) for row in each] for each in (rows, predictions))
     scorable = list(filter(is_wanted, rows))
@@ -73,29 +69,38 @@ def joined(
     return [[next(remaining) for row in own if is_wanted(row)] for own in by_corpus]
 
 
-def open_predictions(options: EvaluateOptions, field: str = "") -> Corpus:
-    read = ReadOptions(options.predictions_encoding, summary_field=field, summary_list="sentences")
+def open_predictions(options: EvaluateOptions) -> Corpus:
+    field, encoding = options.predictions_field, options.predictions_encoding
+    read = ReadOptions(encoding, summary_field=field, summary_list="sentences")
     return Corpus(options.predictions, read, "predictions")
 
 
-def _read(options: EvaluateOptions, read: ReadOptions) -> tuple[Corpus, list[Row]]:
-    """A table that `summarize` wrote has the input's own summaries too, beside ours."""
+def to_judge(corpus: Corpus, split: str, needs: tuple[str, ...], flag: str) -> Corpus:
+    """`corpus`, with the summaries that are to be judged. One field holds them in every row.
 
-    def rows_of(corpus: Corpus) -> list[Row]:
-        return list(corpus.rows("test", needs=("summary",), cells=True))
+    A table that `summarize` wrote has the input's own summaries too, so ours come first.
+    """
+    if named := corpus.options.summary_field:
+        return corpus.with_summaries_in(named)
 
-    source = open_predictions(options, options.predictions_field or _OURS)
+    def names_beside(field: str) -> list[str]:
+        rows = corpus.with_summaries_in(field).rows(split, needs, cells=True)
+        top = itertools.islice(rows, _SEARCHED_ROWS)
+        return list(dict.fromkeys(name for row in top for name, _ in row.cells))
+
     try:
-        rows = rows_of(source)
+        found = [n for n in names_beside(_OURS) if re.fullmatch(rf"(?i)\s*{_OURS}(_\d+)?\s*", n)]
     except fields.MissingField:
-        if options.predictions_field:
-            raise
-        rows = rows_of(source := open_predictions(options))
+        found = fields.candidates(names_beside(""), "summary", Reading(corpus.options))
+    if len(set(map(fields.folded, found))) > 1:
+        raise UserError(f"{corpus.spec} has the columns {', '.join(found)}; choose with --{flag}")
+    return corpus.with_summaries_in(found[0] if found else "")
+
+
+def _read(options: EvaluateOptions, read: ReadOptions) -> tuple[Corpus, list[Row]]:
+    source = to_judge(open_predictions(options), "test", ("summary",), "predictions_field")
+    rows = list(source.rows("test", ("summary",), cells=True))
     names = [name for row in rows[:1] for name, _ in row.cells]
-    if not options.predictions_field and any(re.fullmatch(rf"{_OURS}_\d+", n) for n in names):
-        raise UserError(
-            f"{options.predictions} has several {_OURS} columns; choose with --predictions_field"
-        )
     if read.id_field and (own := fields.matching(names, [read.id_field])):
         source.has_ids = True
         rows = [dataclasses.replace(row, id=str(dict(row.cells).get(own[0]))) for row in rows]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from tfsumm.evaluation.metrics import REPORTED, ROUGES
@@ -14,6 +15,18 @@ _FORM = {
     "unsupported_share": "unsupported",
     "p_gen": "p_gen",
 }
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    note: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+    plot: str = ""  # a base64 SVG
+
+    def as_markdown(self) -> str:
+        return f"## {self.title}\n\n{self.note}\n\n{table(self.header, self.rows)}\n"
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
@@ -35,41 +48,35 @@ def rouge_triple(scores: dict[str, Any]) -> str:
     return " / ".join(f"{scores[kind]:.1f}" for kind in REPORTED)
 
 
-def evaluation_table(results: dict[str, Any]) -> str:
-    form = _FORM | (
-        {"supported_share": "supported"} if "supported_share" in results["corpora"][0] else {}
-    )
-    header = [
-        "corpus",
-        "style",
-        "rows",
-        "ROUGE-1",
-        "ROUGE-2",
-        "ROUGE-L",
-        "ROUGE-Lsum",
-        *form.values(),
-    ]
+def evaluation_sections(results: dict[str, Any]) -> list[Section]:
+    corpora = results["corpora"]
+    form = _FORM | ({"supported_share": "supported"} if "supported_share" in corpora[0] else {})
+    header = ["corpus", "style", "rows", "ROUGE-1", "ROUGE-2", "ROUGE-L", "ROUGE-Lsum"]
+    header += form.values()
     rows = []
-    for corpus in results["corpora"]:
+    for corpus in corpora:
         rows.append([corpus[key] for key in ("name", "style", "count", *ROUGES, *form)])
         if lead := corpus.get("lead"):
             name = f"{corpus['name']}, {lead['baseline']}"
             rows.append([name, None, corpus["count"], *(lead[kind] for kind in ROUGES)])
-    if len(results["corpora"]) > 1:
+    if len(corpora) > 1:
         for key in ("average", "weighted_average"):
             rows.append([key.replace("_", " "), None, None, *results[key].values()])
-    parts = [table(header, [row + [None] * (len(header) - len(row)) for row in rows])]
-    if "difference" in results["corpora"][0]:
-        lines = [
-            [
-                c["name"],
-                kind,
-                d["mean"],
-                "{:.2f} to {:.2f}".format(*d["interval"]),
-                f"{d['p_value']:.4f}",
-            ]
-            for c in results["corpora"]
-            for kind, d in c["difference"].items()
+    rows = [row + [None] * (len(header) - len(row)) for row in rows]
+    note = f"Signature: {corpora[0]['signature']}"
+    sections = [Section(f"Scores of {results['system']}", note, header, rows)]
+    if "difference" in corpora[0]:
+        rows = [
+            [c["name"], c["against"]["style"], kind, *_tested(difference)]
+            for c in corpora
+            for kind, difference in c["difference"].items()
         ]
-        parts.append(table(["corpus", "", "less --against", "95% interval", "p"], lines))
-    return "\n\n".join([*parts, f"Signature: {results['corpora'][0]['signature']}"])
+        header = ["corpus", "its style", "", "less --against", "95% interval", "p"]
+        title = f"Against {corpora[0]['against']['name']}"
+        sections.append(Section(title, "A paired test over the rows.", header, rows))
+    return sections
+
+
+def _tested(difference: dict[str, Any]) -> list[Any]:
+    interval = "{:.2f} to {:.2f}".format(*difference["interval"])
+    return [difference["mean"], interval, f"{difference['p_value']:.4f}"]

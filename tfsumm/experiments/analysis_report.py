@@ -7,7 +7,7 @@ from typing import Any
 
 from tfsumm import files
 from tfsumm.evaluation import pages
-from tfsumm.evaluation.pages import Section
+from tfsumm.evaluation.tables import Section
 from tfsumm.experiments.analysis import COMMON_WORDS
 from tfsumm.experiments.tagging import CATEGORIES
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from tfsumm import files
 from tfsumm.data.corpus import Corpus
+from tfsumm.data.fields import with_own_prompt
 from tfsumm.data.rows import Row
 from tfsumm.data.splits import Seen, Use
 from tfsumm.errors import UserError
@@ -23,7 +24,7 @@ from tfsumm.options.reading import PER_CORPUS
 from tfsumm.options.train_config import TrainConfig
 from tfsumm.options.training import PHASES
 from tfsumm.storage import arrays, opening, seen
-from tfsumm.storage.run_folder import RunFolder
+from tfsumm.storage.run_folder import INITIAL, RunFolder
 from tfsumm.training import hooks, inheritance, run
 from tfsumm.training.corpora import RunCorpora, input_files, rows_to_test
 
@@ -78,6 +79,7 @@ class Comparison:
             ("unseen", Corpus(spec, config.read_options())) for spec in self._options.unseen
         ]
         self._rows = [self._scored_rows(role, corpus, met) for role, corpus in self._opened]
+        self._code = {name: hooks.digest(own) for name, own in self._own_systems.items()}
         self._read = [path for _, corpus in self._opened for path in corpus.paths()]
         for name in REPORTS:
             files.refuse_overwriting("run_dir", self.folder / name, self._read)
@@ -146,10 +148,12 @@ class Comparison:
         split = self._options.split
         if split != "test" and not corpus.has(split):
             raise UserError(f"--split={split}: {corpus.spec} has no such split")
+        met.rules_out_overlap(corpus)
+        # Each system fills its own prompt from a row's cells.
         if role == "unseen" or corpus.has(split):
-            rows = scoring.scorable_rows(corpus, split)
+            rows = scoring.scorable_rows(corpus, split, cells=True)
         else:
-            rows = rows_to_test(corpus, met) or list(corpus.pairs("train"))
+            rows = rows_to_test(corpus, met) or list(corpus.pairs("train", cells=True))
         return scoring.unmet_rows(met, corpus.name, rows, split, _ADVICE)
 
     def _keep_rows_that_no_system_met(self, runs: list[Path]) -> None:
@@ -226,7 +230,7 @@ class Comparison:
                 "self_critic_steps": 0,
             }
         # Two systems may differ only in a function, so they never share a run.
-        return self._run(f"own_{significance.slug(system.name)}", changed)
+        return self._run(f"own_{significance.slug(system.name)}{self._code[system.name]}", changed)
 
     def _in_domain(self, given: dict[str, Any]) -> Path:
         """Trains from scratch on the very rows of the target that the other methods get."""
@@ -267,7 +271,7 @@ class Comparison:
         return self._run("in_domain", given | changes)
 
     def _run(self, recipe: str, given: dict[str, Any]) -> Path:
-        """Runs with the same options share a folder, so each is trained once."""
+        """Runs with the same options and starting weights share a folder, and are trained once."""
         if given.get("init_from"):  # they are for the runs that start from nothing
             given = {name: value for name, value in given.items() if name != "extracts"}
         # What a starting model has settled is the same for every run, unless it is given.
@@ -282,13 +286,19 @@ class Comparison:
             }
 
         config = TrainConfig.from_options(hooks.taken_from(given)[0])
-        wanted = settings(config)
+        wanted, start = settings(config), _fingerprint(config.run.init_from)
         begun = (record.parent for record in sorted(self.folder.glob(f"{recipe}-*/run.json")))
-        same = (path for path in begun if settings(RunFolder(path).config_for({})) == wanted)
+        same = (
+            path
+            for path in begun
+            if settings(RunFolder(path).config_for({})) == wanted
+            and (not start or _fingerprint(str(RunFolder(path).best(INITIAL))) == start)
+        )
         # TensorBoard lists the folders, so each says how it differs from the common options.
         common = self._config.as_dict() | {"seed": None}
         shown = [f"{k}={wanted[k]}" for k in _SHOWN_IN_NAMES if wanted[k] != common[k]]
-        folder = next(same, self.folder / f"{recipe}-{','.join(shown)}-{_digest(wanted)[:6]}")
+        name = f"{recipe}-{','.join(shown)}-{_digest([wanted, start])[:6]}"
+        folder = next(same, self.folder / name)
         run.train(given | {"run_dir": str(folder)}, self._traces, export=False, takes_recipe=False)
         return folder
 
@@ -302,6 +312,7 @@ class Comparison:
         for role, rows in zip(roles, self._rows, strict=True):
             style = self._config.run.style_name(role)
             style = style if style in model.styles else "source"
+            rows = [with_own_prompt(row, model.styles[style].prompt) for row in rows]
             key = _digest(
                 [model.fingerprint(), style, [(r.article, r.references, r.prompt) for r in rows]]
             )
@@ -320,6 +331,10 @@ class Comparison:
             }
             scores.append(files.read_json(kept) | search)
         return scores
+
+
+def _fingerprint(model: str) -> str:
+    return model and opening.load_model(model).fingerprint()
 
 
 def _kept_steps(folder: RunFolder) -> dict[str, int]:

@@ -13,8 +13,7 @@ from matplotlib.figure import Figure
 from tfsumm import files
 from tfsumm.evaluation import pages
 from tfsumm.evaluation.metrics import REPORTED
-from tfsumm.evaluation.pages import Section
-from tfsumm.evaluation.tables import rouge_triple
+from tfsumm.evaluation.tables import Section, rouge_triple
 from tfsumm.experiments import paper_tables
 
 Runs = list[dict[str, Any]]  # one system, a run for each seed

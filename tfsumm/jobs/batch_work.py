@@ -5,6 +5,8 @@ import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
+
 from tfsumm.checking.checker import ROWS_TOGETHER
 from tfsumm.checking.opening import name_for, open_checker
 from tfsumm.data import workers
@@ -13,12 +15,12 @@ from tfsumm.decoding.summarizer import Summarizer
 from tfsumm.errors import UserError
 from tfsumm.jobs.output import CHECKED_COLUMNS
 from tfsumm.jobs.settings import SummarizeOptions
+from tfsumm.options import prompts
 from tfsumm.storage import opening
 
 REFERENCE_COLUMNS = {"reference_token_log_probs": str, "reference_coverage_loss": float}
 _COLUMNS = {"model_summary": str, "model_score": float, "unsupported": str, "cut": bool}
 _COLUMNS |= {"read_share": float, "risk": float}
-_SERVER_BATCH = 32
 
 
 class Summarizing:
@@ -29,8 +31,12 @@ class Summarizing:
         if options.server:
             from tfsumm.serving.client import Connection
 
-            self._connection = Connection(options.server, options.model_name, options.timeout)
-            is_checked, self.batch_size = self._connection.checks, _SERVER_BATCH
+            self._connection = Connection(
+                options.server, options.model_name, options.timeout, options.batch_size
+            )
+            self._served_model = self._connection.model()
+            is_checked, self.batch_size = self._connection.checks, self._connection.batch_rows
+            self.prompt_fields = self._connection.field_inputs
         else:
             model = opening.load_model(options.model).with_overrides(given)
             self.style = model.style_named(options.style)
@@ -39,6 +45,7 @@ class Summarizing:
             checker = open_checker(self._given["checker"], model)
             self.summarizer = Summarizer.of_style(model, self.style, options.batch_size, checker)
             is_checked = checker is not None
+            self.prompt_fields = prompts.field_names(model.styles[self.style].prompt)
             self.batch_size = options.batch_size or workers.batch_size(
                 self.summarizer.batch_size, self.parameter_count()
             )
@@ -48,12 +55,11 @@ class Summarizing:
     def identity(self) -> dict[str, Any]:
         summarizer, options = self.summarizer, self._options
         checker = summarizer.checker if summarizer else None
-        model = summarizer.trained.fingerprint() if summarizer else self._connection.identity
+        model = summarizer.trained.fingerprint() if summarizer else self._served_model
         return {
             "--style": self.style,  # first, as the model that runs differs with it
             "the model, or a flag of its search,": model,
             "--checker": checker.trained.fingerprint() if checker else None,
-            "--batch_size": self.batch_size,
             "--score_references": options.score_references,
             "--report": bool(options.report),
         }
@@ -66,11 +72,21 @@ class Summarizing:
             results[-1] |= {key: getattr(each, key) for key in list(self.columns)[2:]}
             if self._options.report and summarizer and each.checked:
                 results[-1]["evidence"] = each.checked.evidence
+        if not summarizer and self._connection.model() != self._served_model:
+            raise UserError(
+                "The server's model has changed during the job. What the first model wrote is kept"
+            )
         if summarizer and self._options.score_references:
             scores = summarizer.score(((row, row.summary) for row in rows), self.style)
             for result, own in zip(results, scores, strict=True):
                 result |= zip(REFERENCE_COLUMNS, (own.log_probs, own.coverage_loss), strict=True)
         return results
+
+    def would_give(self, rows: list[Row], results: list[dict[str, Any]]) -> bool:
+        """Asks a server again, as TF-Serving tells only the number of its model's version."""
+        scores = [each["score"] for each in results]
+        again = scores if self.summarizer else [each["score"] for each in self.work(rows)]
+        return bool(np.allclose(again, scores, atol=1e-3))
 
     def parameter_count(self) -> int:
         assert self.summarizer
@@ -101,6 +117,9 @@ class Checking:
             }
             for text, each in zip(texts, verdicts, strict=True)
         ]
+
+    def would_give(self, rows: list[Row], results: list[dict[str, Any]]) -> bool:
+        return True  # `identity` has all that they depend on
 
     def parameter_count(self) -> int:
         return self._checker.network.count_params()

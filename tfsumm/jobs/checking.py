@@ -10,7 +10,6 @@ from typing import Any
 from tfsumm import files
 from tfsumm.checking.checker import THRESHOLD
 from tfsumm.checking.opening import checkpoint_name
-from tfsumm.data import fields
 from tfsumm.data.corpus import PAIRS, Corpus
 from tfsumm.data.rows import Row
 from tfsumm.data.splits import Seen
@@ -22,6 +21,7 @@ from tfsumm.jobs import resuming
 from tfsumm.jobs.batch_work import Checking
 from tfsumm.jobs.output import CHECKED_COLUMNS, Output, Result
 from tfsumm.jobs.settings import CheckOptions
+from tfsumm.options import prompts
 from tfsumm.options.checking import CheckerOptions
 from tfsumm.options.reading import ReadOptions
 from tfsumm.progress import progress
@@ -56,10 +56,13 @@ class CheckJob:
         with resuming.journal_beside(output.file or report, self._inputs) as journal:
             count, digest = resuming.read_through(self._rows(), output, options.input)
             worker = Checking(self._name)
-            batches = planned(self._rows(), worker.batch_size)
+            batches = functools.partial(planned, self._rows())
             bar = progress(None, "checking", total=count)
             results = resuming.results(batches, worker, journal, digest, options.ray_address, bar)
-            tally, page = _Tally(seen.read(self._name)), EditorPage()
+            tally, page = (
+                _Tally(seen.read(self._name)),
+                EditorPage(prompts.field_names(options.prompt)),
+            )
 
             def noted() -> Iterator[Result]:
                 for row, result in results:
@@ -79,7 +82,7 @@ class CheckJob:
     @functools.cached_property
     def _predictions(self) -> list[Row]:
         assert self._predicted
-        (found,) = predictions.joined(self._predicted, [self._corpus], self._read, lambda _: True)
+        (found,) = predictions.joined(self._predicted, [self._corpus], self._read, ("article",))
         return list(found)
 
     def _rows(self) -> Iterator[Row]:
@@ -93,12 +96,7 @@ class CheckJob:
                     row, references=own.references, rejected="", supported=own.supported
                 )
             return
-        # A table that `summarize` wrote has the input's own summaries too, beside ours.
-        first = next(self._corpus.rows(split, ("article",), True), Row(None, ""))
-        corpus = self._corpus
-        if not self._read.summary_field and fields.matching(dict(first.cells), ["model_summary"]):
-            read = dataclasses.replace(self._read, summary_field="model_summary")
-            corpus = Corpus(corpus.spec, read, prompt=corpus.prompt)
+        corpus = predictions.to_judge(self._corpus, split, PAIRS, "summary_field")
         yield from corpus.rows(split, PAIRS, True)
 
 

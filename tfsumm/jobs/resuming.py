@@ -6,7 +6,7 @@ import hashlib
 import itertools
 import json
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from tfsumm.data.journal import Busy, Journal
 from tfsumm.data.rows import Row
 from tfsumm.decoding.batch_plan import Planned, in_order
 from tfsumm.errors import UserError
+from tfsumm.jobs.batch_work import Checking, Summarizing
 from tfsumm.jobs.output import Output, Result
 
 log = logging.getLogger(__name__)
@@ -57,8 +58,8 @@ def journal_beside(path: Path | None, inputs: list[Path]) -> Iterator[Journal | 
 
 
 def results(
-    batches: Iterable[Planned],
-    worker: workers.Worker,
+    batches: Callable[[int], Iterable[Planned]],
+    worker: Summarizing | Checking,
     journal: Journal | None,
     digest: str,
     ray_address: str,
@@ -66,13 +67,19 @@ def results(
 ) -> Iterator[Result]:
     """Each row's result, in the input's order. `digest` is that of the input.
 
-    The batches are the same in every run, so one that resumes writes the very same numbers.
+    `batches` plans batches of a given size. A job keeps the size that it began with, so its batches
+    are the same in every run. The worker splits any that are larger than its own.
     """
-    kept = _kept(journal, worker.identity() | {"the input": digest}) if journal else iter(())
-    left = iter(batches)
+    size, kept = worker.batch_size, iter(list[Any]())
+    if journal:
+        size, kept = _kept(journal, worker.identity() | {"the input": digest}, size)
+    left = iter(batches(size))
 
     def with_results() -> Iterator[tuple[list[Any], Planned]]:
-        yield from zip(kept, left, strict=False)
+        for number, (found, batch) in enumerate(zip(kept, left, strict=False)):
+            if journal and not number and not worker.would_give(batch[1], found):
+                raise _changed("the server's model", journal)
+            yield found, batch
         sent: collections.deque[Planned] = collections.deque()
 
         def send(batch: Planned) -> list[Row]:
@@ -93,17 +100,22 @@ def results(
     return in_order(numbered())
 
 
-def _kept(journal: Journal, identity: dict[str, Any]) -> Iterator[Any]:
+def _kept(journal: Journal, identity: dict[str, Any], size: int) -> tuple[int, Iterator[Any]]:
+    """The size of the journal's batches, and their results."""
     entries = journal.entries()
     before, first = next(entries, dict[str, Any]()), next(entries, None)
     if first is None:
         journal.clear()
-        journal.append(identity)
-        return iter(())
+        journal.append(identity | {"--batch_size": size})
+        return size, iter(())
     if changed := [name for name, value in identity.items() if before.get(name) != value]:
-        raise UserError(
-            f"An unfinished job has this output, and {changed[0]} has changed since. Undo that to "
-            f"go on with it, or delete {journal.path} to start again"
-        )
+        raise _changed(changed[0], journal)
     log.info("Going on from what %s holds", journal.path)
-    return itertools.chain([first], entries)
+    return before.get("--batch_size", size), itertools.chain([first], entries)
+
+
+def _changed(what: str, journal: Journal) -> UserError:
+    return UserError(
+        f"An unfinished job has this output, and {what} has changed since. Undo that to go on "
+        f"with it, or delete {journal.path} to start again"
+    )

@@ -27,7 +27,8 @@ _LANGUAGE_SAMPLE = 20  # rows
 class SummarizeJob:
     def __init__(self, given: Mapping[str, Any]) -> None:
         self._options = options = SummarizeOptions.pick(given)
-        self._worker, self._page = Summarizing(given), EditorPage() if options.report else None
+        self._worker = Summarizing(given)
+        self._page = EditorPage(self._worker.prompt_fields) if options.report else None
         self._summarizer, self._style = self._worker.summarizer, self._worker.style
 
     def one(self, row: Row) -> None:
@@ -61,7 +62,7 @@ class SummarizeJob:
         with resuming.journal_beside(kept_by, corpus.paths()) as journal:
             count, digest = resuming.read_through(rows(), output, options.input)
             self._warn_of_language(list(itertools.islice(rows(), _LANGUAGE_SAMPLE)))
-            batches = planned(rows(), self._worker.batch_size, in_windows)
+            batches = functools.partial(planned, rows(), in_windows=in_windows)
             worker, bar = self._worker, progress(None, "summarizing", total=count)
             results = resuming.results(batches, worker, journal, digest, options.ray_address, bar)
             output.write(self._noted(results))

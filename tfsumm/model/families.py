@@ -15,7 +15,7 @@ FROM_NOTHING: Family = PointerGeneratorFamily()  # what a run with no --init_fro
 PRETRAINED: dict[str, TransformerFamily] = {
     family.model_type: family for family in (T5Family(), MT5Family(), BartFamily())
 }
-EXAMPLE, MULTILINGUAL = "hf:google/flan-t5-base", "hf:google/mt5-base"
+EXAMPLE, MULTILINGUAL = "hf:google/flan-t5-base", "hf:bigscience/mt0-base"
 BEST_CHECKER = "hf:google/flan-t5-large"
 
 

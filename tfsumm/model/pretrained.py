@@ -15,7 +15,7 @@ import numpy as np
 from tfsumm.errors import UserError
 from tfsumm.model.transformer.spec import Spec
 
-CONFIG_FILE = "config.json"
+CONFIG_FILE, GENERATION_FILE = "config.json", "generation_config.json"
 TOKENIZER_FILES = ("tokenizer.json", "spiece.model", "vocab.json", "merges.txt")
 
 

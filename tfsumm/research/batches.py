@@ -1,11 +1,10 @@
 """Rows as the batches that `SummarizerNetwork` takes, and sampling summaries for them."""
 
-import dataclasses
 from collections.abc import Sequence
 
 import tensorflow as tf
 
-from tfsumm.data.fields import filled_prompt
+from tfsumm.data.fields import with_own_prompt
 from tfsumm.data.rows import Row
 from tfsumm.decoding.rollouts import as_texts, read_rows, roll_out
 from tfsumm.decoding.summarizer import Summarizer
@@ -19,7 +18,7 @@ def encoded(summarizer: Summarizer, rows: Sequence[Row]) -> Batch:
     trained, codec = summarizer.trained, summarizer.graph.codec
     style = trained.styles[trained.style_named(None)]
     rows = [
-        dataclasses.replace(row, prompt=filled_prompt(style.prompt, row.cells, f"article {row.id}"))
+        with_own_prompt(row, style.prompt)
         for row in (as_read(rows, trained.blueprint, style) if style.selects else rows)
     ]
     articles, *rest = read_rows(codec, rows, style)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import math
+import time
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -10,10 +11,12 @@ import numpy as np
 
 from tfsumm.errors import ServerError
 from tfsumm.serving.batching_parameters import BatchingParameters, read_batching_parameters
-from tfsumm.serving.scheduling import Scheduler, Waiting, units
+from tfsumm.serving.scheduling import SCANNED_BYTES_A_UNIT, Scheduler, Waiting, units
 from tfsumm.serving.settings import ServeOptions
 from tfsumm.serving.versions import Columns, Version
 
+_STOPPING = "The server is stopping"
+_LULL_SECONDS, _MOST_LULL_WAIT = 0.1, 3.0
 _STALE_SECONDS = 10  # after this long with no batch, a request is tried whatever the timings say
 
 
@@ -26,16 +29,15 @@ class _Request(NamedTuple):
 
 
 class Batcher:
-    """One batch runs at a time. The rows that arrive meanwhile make the next."""
+    """Scanning a huge article takes seconds, so such requests have a lane of their own."""
 
     def __init__(self, options: ServeOptions) -> None:
         path = options.batching_parameters_file
         parameters = read_batching_parameters(path) if path else BatchingParameters()
         self.capacity = parameters.max_batch_size * parameters.max_enqueued_batches
-        self._scheduler = Scheduler(parameters.max_batch_size if options.enable_batching else 1)
-        self._timeout = parameters.batch_timeout_micros / 1e6
-        self._requests: dict[Waiting, _Request] = {}
-        self._arrived, self._free_at, self._is_closed = asyncio.Event(), 0.0, False
+        rows = parameters.max_batch_size if options.enable_batching else 1
+        self._lanes = [_Lane(rows, parameters.batch_timeout_micros / 1e6) for _ in range(2)]
+        self._is_closed, self._last_refusal = False, 0.0
 
     def check_count(self, count: int) -> None:
         if not 0 < count <= self.capacity:
@@ -46,22 +48,58 @@ class Batcher:
     async def submit(
         self, version: Version, signature: str, inputs: Columns, timeout: float | None
     ) -> Columns:
-        count, loop, scheduler = len(inputs["article"]), asyncio.get_running_loop(), self._scheduler
-        self.check_count(count)
+        articles = inputs["article"]
+        self.check_count(len(articles))
         if self._is_closed:
-            raise ServerError("UNAVAILABLE", "The server is stopping")
-        if scheduler.rows + count > self.capacity:
+            self._last_refusal = time.monotonic()
+            raise ServerError("UNAVAILABLE", _STOPPING)
+        if sum(lane.scheduler.rows for lane in self._lanes) + len(articles) > self.capacity:
             raise ServerError("UNAVAILABLE", "The batch queue is full; try again shortly")
-        now, costs = loop.time(), list(map(units, inputs["article"]))
+        lane = self._lanes[max(map(len, articles)) > SCANNED_BYTES_A_UNIT]
+        return await lane.submit(version, signature, inputs, timeout)
+
+    async def run(self) -> None:
+        await asyncio.gather(*(lane.run() for lane in self._lanes))
+
+    async def drain(self, seconds: float) -> None:
+        """Refuses new requests, and waits that long for the others. Those left are unavailable.
+
+        gRPC cancels a call that it has received and not yet handed over when it stops, and clients
+        do not retry that. So this also waits a little for a lull in the calls.
+        """
+        self._is_closed, began = True, time.monotonic()
+        self._last_refusal = began
+        while (now := time.monotonic()) < began + seconds and (
+            any(lane.requests for lane in self._lanes)
+            or now < min(self._last_refusal + _LULL_SECONDS, began + _MOST_LULL_WAIT)
+        ):
+            await asyncio.sleep(0.02)
+        for lane in self._lanes:
+            _fail(lane.requests.values(), ServerError("UNAVAILABLE", _STOPPING))
+
+
+class _Lane:
+    """One batch runs at a time. The rows that arrive meanwhile make the next."""
+
+    def __init__(self, most_rows: int, timeout: float) -> None:
+        self.scheduler, self._timeout = Scheduler(most_rows), timeout
+        self.requests: dict[Waiting, _Request] = {}
+        self._arrived, self._free_at = asyncio.Event(), 0.0
+
+    async def submit(
+        self, version: Version, signature: str, inputs: Columns, timeout: float | None
+    ) -> Columns:
+        count, loop, scheduler = len(inputs["article"]), asyncio.get_running_loop(), self.scheduler
+        now, costs = loop.time(), [units(each, version.bytes_read) for each in inputs["article"]]
         waiting = Waiting(
             (version.serial, signature), costs, math.inf if timeout is None else now + timeout
         )
-        is_stale = not self._requests and now > self._free_at + _STALE_SECONDS
+        is_stale = not self.requests and now > self._free_at + _STALE_SECONDS
         if not (scheduler.has_time_for(waiting, now, max(now, self._free_at)) or is_stale):
             message = "It would not be done by its deadline; try again, or send fewer rows"
             raise ServerError("UNAVAILABLE", message)
         request = _Request(version, signature, inputs, [None] * count, loop.create_future())
-        self._requests[waiting] = request
+        self.requests[waiting] = request
         scheduler.queue.append(waiting)
         self._arrived.set()
         try:
@@ -69,17 +107,12 @@ class Batcher:
         except TimeoutError:
             raise ServerError("DEADLINE_EXCEEDED", "The deadline has passed") from None
         finally:  # also if its caller has left
-            del self._requests[waiting]
+            del self.requests[waiting]
             if waiting in scheduler.queue:
                 scheduler.queue.remove(waiting)
 
-    def close(self) -> None:
-        """Answers every request that is not done yet as unavailable."""
-        self._is_closed = True
-        _fail(self._requests.values(), ServerError("UNAVAILABLE", "The server is stopping"))
-
     async def run(self) -> None:
-        loop, scheduler = asyncio.get_running_loop(), self._scheduler
+        loop, scheduler = asyncio.get_running_loop(), self.scheduler
         while True:
             await self._fill()
             if not scheduler.queue:  # its caller has left meanwhile
@@ -88,13 +121,13 @@ class Batcher:
             batch = scheduler.next_batch(began)
             timing, size = scheduler.timings[batch[0][0].kind], sum(w.costs[n] for w, n in batch)
             self._free_at = began + timing.seconds(size)
-            if await _decode([(self._requests[waiting], place) for waiting, place in batch]):
+            if await _decode([(self.requests[waiting], place) for waiting, place in batch]):
                 timing.note(size, loop.time() - began)
             self._free_at = loop.time()
 
     async def _fill(self) -> None:
         """Waits for a row, then for more until none has come for the timeout or a batch is full."""
-        scheduler = self._scheduler
+        scheduler = self.scheduler
         with contextlib.suppress(TimeoutError):
             while scheduler.rows < scheduler.most_rows:
                 self._arrived.clear()

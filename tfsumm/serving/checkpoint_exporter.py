@@ -16,7 +16,7 @@ from tfsumm.errors import UserError
 from tfsumm.evaluation import metrics, scoring, tables
 from tfsumm.model import families, networks, roles
 from tfsumm.serving import validation_rows
-from tfsumm.storage import exports
+from tfsumm.storage import exports, hub, opening
 from tfsumm.storage.trained import TrainedModel
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,9 @@ def export(model: TrainedModel, style: str, origin: str, folder: Path) -> Path:
     """`origin` is where `model` was opened from. If it is a run, its validation rows are scored."""
     if not (pretrained := model.pretrained):
         raise UserError(f"--format=transformers cannot apply to {model.family.title}")
-    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+    if folder.exists() and not (
+        folder.is_dir() and all(map(exports.is_leftover, folder.iterdir()))
+    ):
         raise UserError(f"--export_dir={folder} is not empty; a checkpoint needs a new folder")
     family = families.PRETRAINED[pretrained.spec.model_type]
     rows = validation_rows.of_run(origin, style)
@@ -34,7 +36,8 @@ def export(model: TrainedModel, style: str, origin: str, folder: Path) -> Path:
     learned = roles.of_style(model.weights, model.known_as(style))
     config, tensors = family.as_checkpoint(pretrained, learned)
     generation = _generation_config(model, style, config, pretrained.spec.forced_id)
-    with exports.staging(folder.absolute().parent) as staged:
+    # The folder itself stays, with its permissions and any link to it.
+    with exports.staging(folder.resolve()) as staged:
         try:
             safetensors.numpy.save_file(tensors, staged / "model.safetensors", {"format": "pt"})
         except safetensors.SafetensorError as error:
@@ -47,8 +50,10 @@ def export(model: TrainedModel, style: str, origin: str, folder: Path) -> Path:
         )
         for name, contents in pretrained.tokenizer.items():
             (staged / name).write_bytes(contents)
-        files.write_text(staged / "README.md", _card(model, style, len(rows), cost))
-        staged.replace(folder)
+        files.write_text(staged / "README.md", _card(model, style, origin, len(rows), cost))
+        # Without its config, a folder that was left half filled is no checkpoint.
+        for path in sorted(staged.iterdir(), key=lambda each: each.name == "config.json"):
+            path.rename(folder / path.name)
     log.info("The pointer, the style's casing and tfsumm's search stay behind; see its README.md")
     if cost:
         message = "On %d validation rows, ROUGE-1 / 2 / Lsum is %s with them and %s without"
@@ -66,16 +71,23 @@ def _generation_config(
         "num_beams": model.decode.beam_size,
         "min_new_tokens": own.min_length + forces,
         "max_new_tokens": own.max_length + forces,
-        "no_repeat_ngram_size": model.decode.block_ngram,
+        **({"no_repeat_ngram_size": size} if (size := _banned_ngram(model, style)) else {}),
         **({"length_penalty": own.length_penalty} if model.decode.beam_size > 1 else {}),
         "early_stopping": bool(model.decode.stop_after) and model.decode.beam_size > 1,
     }
+
+
+def _banned_ngram(model: TrainedModel, style: str) -> int:
+    """transformers bans every such repeat, which changes facts, so it is off unless ours does."""
+    size = model.decode.block_ngram
+    return size if model.styles[style].form_words <= size else 0
 
 
 def _cost(model: TrainedModel, plain: roles.Weights, style: str, rows: list[Row]) -> list[str]:
     """ROUGE as the model is, and with what transformers can do of it."""
     search: dict[str, Any] = {"prefer_supported": False, "stop_after": model.decode.beam_size}
     search |= {"long_documents": "truncate", "max_chars": 0}
+    search["block_ngram"] = _banned_ngram(model, style)
     bare = dataclasses.replace(model.with_overrides(search), weights=plain)
     pool, triples = SummarizerPool(), []
     for each in (model, bare):
@@ -85,15 +97,24 @@ def _cost(model: TrainedModel, plain: roles.Weights, style: str, rows: list[Row]
     return triples
 
 
-def _card(model: TrainedModel, style: str, count: int, cost: list[str] | None) -> str:
+def _folder_of(origin: str) -> str:
+    """The checkpoint's folder that the model in `origin` began as, if that is known."""
+    run = opening.run_of(origin)
+    return run.config_for({}).run.init_from if run.has_begun else origin
+
+
+def _card(model: TrainedModel, style: str, origin: str, count: int, cost: list[str] | None) -> str:
     assert model.pretrained
+    name = model.pretrained.name.removesuffix(", adapted")
     theirs = model.pretrained.spec.checkpoint_ids()
     spare = (theirs[ours] for ours in networks.codec_for(model.blueprint).spare_ids)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("tfsumm.serving"), trim_blocks=True, keep_trailing_newline=True
     )
     return environment.get_template("model_card.md").render(
-        checkpoint=model.pretrained.name.removeprefix("hf:"),
+        checkpoint=name.removeprefix(hub.PREFIX),
+        base_model=name.removeprefix(hub.PREFIX).partition("@")[0],
+        licence=hub.licence_of(name if name.startswith(hub.PREFIX) else _folder_of(origin)),
         prefix=model.pretrained.spec.prefix,
         name=style,
         symbols=dict(zip(spare, model.styles[style].symbols, strict=False)),

@@ -1,6 +1,7 @@
 """A gRPC client for the embedded server and for TF-Serving."""
 
 import functools
+import time
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -9,11 +10,14 @@ import tensorflow as tf
 from tensorflow_serving.apis import get_model_metadata_pb2, predict_pb2, prediction_service_pb2_grpc
 
 from tfsumm import files
+from tfsumm.data.fields import field_text
 from tfsumm.data.rows import Row
 from tfsumm.errors import ServerError, UserError
 from tfsumm.options import prompts
 
+FINGERPRINT_KEY = "tfsumm-model"  # in the trailing metadata of GetModelMetadata
 _BATCH_ROWS, _BATCH_BYTES = 32, 2**21
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.2, 5.0
 
 
 class Served(NamedTuple):
@@ -30,7 +34,9 @@ class Served(NamedTuple):
 
 
 class Connection:
-    def __init__(self, address: str, model_name: str, timeout: float) -> None:
+    def __init__(self, address: str, model_name: str, timeout: float, rows: int = 0) -> None:
+        """A request has at most that many `rows`, and never more than TF-Serving takes."""
+        self.batch_rows, self._has_answered = min(rows or _BATCH_ROWS, _BATCH_ROWS), False
         self._address, self._model_name, self._timeout = address, model_name, timeout
         self._channel = grpc.insecure_channel(address)
         self._stub = prediction_service_pb2_grpc.PredictionServiceStub(self._channel)
@@ -40,14 +46,15 @@ class Connection:
 
     def summarize(self, rows: Iterable[Row], style: str | None) -> Iterator[Served]:
         """Each row's summary, in order. A row's cells give the fields of the style's prompt."""
-        for batch in _batches(rows):
+        for batch in _batches(rows, self.batch_rows):
             defaults = [0] * len(batch)
             inputs: dict[str, list] = {"article": [row.article.encode() for row in batch]}
             inputs["style"] = [style or ""] * len(batch)
             if self._signature != "detailed":
                 cells = [{prompts.input_name(n): v for n, v in reversed(r.cells)} for r in batch]
                 inputs |= {
-                    name: [_text(own.get(name)) for own in cells] for name in self._field_inputs
+                    name: [files.encoded(field_text(own.get(name))) for own in cells]
+                    for name in self.field_inputs
                 }
             else:
                 inputs |= {"min_length": defaults, "max_length": defaults}
@@ -55,7 +62,7 @@ class Connection:
             request = predict_pb2.PredictRequest(model_spec=spec)
             for name, values in inputs.items():
                 request.inputs[name].CopyFrom(tf.make_tensor_proto(values))
-            outputs = self._call(self._stub.Predict, request).outputs
+            outputs = self._call(self._stub.Predict, request)[0].outputs
             missing = outputs["missing_field"].string_val if "missing_field" in outputs else ()
             for row, name in zip(batch, missing, strict=False):
                 if name and row.article.strip():
@@ -93,45 +100,50 @@ class Connection:
         )
 
     @property
-    def _field_inputs(self) -> list[str]:
-        return sorted(set(self._signatures[self._signature].inputs) - {"article", "style"})
+    def field_inputs(self) -> list[str]:
+        names = set(self._signatures[self._signature].inputs)
+        return sorted(names - {"article", "style"}) if self._signature != "detailed" else []
 
-    @property
-    def identity(self) -> str:
-        return f"{self._address}/{self._model_name}/{self._metadata.model_spec.version.value}"
+    def model(self) -> str:
+        """What the server has now. The embedded one tells apart two models of one version."""
+        response, call = self._metadata()
+        fingerprint = dict(call.trailing_metadata() or ()).get(FINGERPRINT_KEY, "")
+        version = response.model_spec.version.value
+        return f"{self._address}/{self._model_name}/{version}/{fingerprint}"
 
     @functools.cached_property
     def _signatures(self) -> dict[str, Any]:
         found = get_model_metadata_pb2.SignatureDefMap()
-        self._metadata.metadata["signature_def"].Unpack(found)
+        self._metadata()[0].metadata["signature_def"].Unpack(found)
         return dict(found.signature_def)
 
-    @functools.cached_property
-    def _metadata(self) -> Any:
+    def _metadata(self) -> tuple[Any, Any]:
         request = get_model_metadata_pb2.GetModelMetadataRequest(
             model_spec={"name": self._model_name}, metadata_field=["signature_def"]
         )
         return self._call(self._stub.GetModelMetadata, request)
 
-    def _call(self, method: Any, request: Any) -> Any:
-        try:
-            return method(request, timeout=self._timeout)
-        except grpc.RpcError as error:
-            code = error.code().name
-            raise ServerError(code, f"{self._address}: {code}: {error.details()}") from None
+    def _call(self, method: Any, request: Any) -> tuple[Any, Any]:
+        """Tries a busy or restarting server again, until the timeout. A wrong address fails now."""
+        deadline, pause = time.monotonic() + self._timeout, _FIRST_PAUSE_SECONDS
+        while True:
+            try:
+                answer, self._has_answered = method.with_call(request, timeout=self._timeout), True
+                return answer
+            except grpc.RpcError as error:
+                code, is_in_time = error.code().name, time.monotonic() + pause < deadline
+                if not (code == "UNAVAILABLE" and self._has_answered and is_in_time):
+                    raise ServerError(code, f"{self._address}: {code}: {error.details()}") from None
+            time.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
 
-def _text(value: Any) -> bytes:
-    items = value if isinstance(value, list) else [] if value is None else [value]
-    return files.encoded("\n".join(map(str, items)))
-
-
-def _batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
+def _batches(rows: Iterable[Row], most: int) -> Iterator[list[Row]]:
     batch: list[Row] = []
     size = 0
     for row in rows:
         own = len(row.article.encode())
-        if len(batch) == _BATCH_ROWS or (batch and size + own > _BATCH_BYTES):
+        if len(batch) == most or (batch and size + own > _BATCH_BYTES):
             yield batch
             batch, size = [], 0
         batch.append(row)

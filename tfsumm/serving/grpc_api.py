@@ -11,6 +11,7 @@ from tensorflow_serving.apis import model_service_pb2_grpc, predict_pb2, predict
 
 from tfsumm.errors import ServerError
 from tfsumm.serving.batching import Batcher
+from tfsumm.serving.client import FINGERPRINT_KEY
 from tfsumm.serving.service import DEFAULT_SIGNATURE, Service, check_names
 
 
@@ -64,6 +65,8 @@ class Servicer(
         async with _as_status(context):
             if set(request.metadata_field) != {"signature_def"}:
                 raise ServerError("INVALID_ARGUMENT", "metadata_field must be signature_def")
+            fingerprint = self._service.find(request.model_spec).fingerprint
+            context.set_trailing_metadata([(FINGERPRINT_KEY, fingerprint)])
             return self._service.metadata(request.model_spec)
 
     async def GetModelStatus(self, request: Any, context: Any) -> Any:

@@ -5,7 +5,9 @@ import math
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-_CHARACTERS_A_UNIT, _MOST_UNITS = 2000, 10
+_READ_BYTES_A_UNIT = 2000
+# The rest of an article is only scanned, for its best sentences and for the summary's names.
+SCANNED_BYTES_A_UNIT = 200_000
 _MEMORY = 0.9  # how much a batch's time still counts after the next one
 _MARGIN = 1.25  # a batch's time depends on what it writes, which is not known beforehand
 # A request waits for the batch that is running and then for its own, so each may take under half.
@@ -13,9 +15,10 @@ _DEADLINE_SHARE = 0.48
 _PATIENCE_SECONDS = 60  # for this long, a deadline tells what the next callers will ask for
 
 
-def units(article: bytes) -> float:
-    """A row's cost, as a multiple of an empty one's."""
-    return min(1 + len(article) / _CHARACTERS_A_UNIT, _MOST_UNITS)
+def units(article: bytes, bytes_read: int) -> float:
+    """A row's cost, as a multiple of an empty one's. The model reads `bytes_read` at most."""
+    size = len(article)
+    return 1 + min(size, bytes_read) / _READ_BYTES_A_UNIT + size / SCANNED_BYTES_A_UNIT
 
 
 class Timing:

@@ -72,12 +72,12 @@ async def serve(options: ServeOptions) -> None:
     await stopping.wait()
     log.info("Finishing the requests in flight")
     await probes.enter_graceful_shutdown()
-    asyncio.get_running_loop().call_later(_DRAIN_SECONDS, batcher.close)
     for site in runner.sites:
         await site.stop()
     # aiohttp's own shutdown stops reading, so a request that is still uploading would hang.
-    longest = _DRAIN_SECONDS + _ANSWERING_SECONDS
-    await asyncio.gather(server.stop(longest), drain.finish(longest))
+    answering = asyncio.create_task(drain.finish(_DRAIN_SECONDS + _ANSWERING_SECONDS))
+    await batcher.drain(_DRAIN_SECONDS)
+    await asyncio.gather(server.stop(_ANSWERING_SECONDS), answering)
     await runner.cleanup()
     for task in tasks:
         task.cancel()

@@ -18,6 +18,7 @@ from tfsumm.storage import exports
 log = logging.getLogger(__name__)
 
 Columns = dict[str, np.ndarray]
+_TOKENS_IN_WINDOWS, _BYTES_A_TOKEN = 4096, 5
 _SERIALS = itertools.count()  # a version that is replaced keeps its number, but not this
 
 
@@ -25,7 +26,11 @@ class Version:
     """A loaded and warmed export."""
 
     def __init__(self, folder: Path) -> None:
-        exports.read_card(folder)
+        card = exports.read_card(folder)
+        self.fingerprint: str = card["fingerprint"]
+        in_windows = any(style.get("windows") for style in card["styles"].values())
+        tokens = _TOKENS_IN_WINDOWS if in_windows else card["model"]["max_enc_steps"]
+        self.bytes_read = _BYTES_A_TOKEN * tokens  # about the most of an article that is read
         self.number, self.serial = int(folder.name), next(_SERIALS)
         with files.plain_path(folder) as name:
             self._loaded = tf.saved_model.load(name)

@@ -41,6 +41,12 @@ def read_card(export: Path) -> dict[str, Any]:
     return card
 
 
+def is_leftover(path: Path) -> bool:
+    """Whether `staging` made it. A user's own folder may have such a name too."""
+    is_named_so = path.name.startswith(_PARTIAL) and path.is_dir()
+    return is_named_so and [each.name for each in path.iterdir()] == ["model"]
+
+
 @contextlib.contextmanager
 def staging(export_dir: Path) -> Iterator[Path]:
     """An empty folder to write a version in. What killed exports have left is removed first."""
@@ -50,11 +56,12 @@ def staging(export_dir: Path) -> Iterator[Path]:
         with _locked(export_dir):  # or another export could remove ours before it is locked
             for left in export_dir.glob(f"{_PARTIAL}*"):
                 with contextlib.suppress(OSError), _locked(left, fcntl.LOCK_NB):
-                    shutil.rmtree(left)
+                    if is_leftover(left):
+                        shutil.rmtree(left)
             partial = Path(tempfile.mkdtemp(prefix=_PARTIAL, dir=export_dir))
             stack.enter_context(_locked(partial))
             stack.callback(shutil.rmtree, partial, ignore_errors=True)
-        (partial / "model").mkdir()  # unlike `partial`, it is readable by a server's user
+            (partial / "model").mkdir()  # unlike `partial`, it is readable by a server's user
         yield partial / "model"
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from tfsumm.errors import UserError
 from tfsumm.model import families
-from tfsumm.model.pretrained import CONFIG_FILE, CheckpointFiles
+from tfsumm.model.pretrained import CONFIG_FILE, GENERATION_FILE, CheckpointFiles
 from tfsumm.storage import exports
 from tfsumm.storage.trained import USUAL_FORM_WORDS, Style, TrainedModel
 from tfsumm.text.vocabulary import Vocabulary
@@ -30,13 +30,26 @@ def is_checkpoint(model: str) -> bool:
 
 def open_checkpoint(model: str) -> TrainedModel:
     """The checkpoint as a model that has learned nothing yet."""
-    files = _OnTheHub(model) if model.startswith(PREFIX) else _InAFolder(Path(model).expanduser())
-    found = families.open_checkpoint(files)
+    found = families.open_checkpoint(_files_of(model))
     lengths = (found.min_length, found.max_length, found.length_penalty)
     form_words = 0 if found.blocks_repeats else USUAL_FORM_WORDS
     styles = {"source": Style("sentence", *lengths, form_words=form_words, min_share=_MIN_SHARE)}
     no_words = Vocabulary.of(())
     return TrainedModel(found.options, found.decode, styles, no_words, {}, 0, found.pretrained)
+
+
+def licence_of(checkpoint: str) -> str:
+    """As its model card states it. `unknown` is the hub's own word for none."""
+    from huggingface_hub import metadata_load
+
+    try:
+        return str((metadata_load(_files_of(checkpoint).needed("README.md")) or {})["license"])
+    except (ValueError, KeyError):
+        return "unknown"
+
+
+def _files_of(model: str) -> CheckpointFiles:
+    return _OnTheHub(model) if model.startswith(PREFIX) else _InAFolder(Path(model).expanduser())
 
 
 class _InAFolder(CheckpointFiles):
@@ -74,9 +87,20 @@ class _OnTheHub(CheckpointFiles):
             raise self._not_found() from None
         except Exception as error:  # its HTTP client raises kinds of its own
             refusals = (getattr(each, "response", None) for each in (error, error.__cause__))
-            if not {getattr(each, "status_code", 0) for each in refusals} & {401, 403, 404}:
+            statuses = {getattr(each, "status_code", 0) for each in refusals}
+            if statuses & {401, 403} and file != CONFIG_FILE:
+                raise UserError(f"{self.name}: the hub refuses {file}; check HF_TOKEN") from None
+            if not statuses & {401, 403, 404}:
                 self._failure = self._failure or type(error).__name__  # only the cache is left
+                # Without this file the checkpoint would open, and would search otherwise.
+                if file == GENERATION_FILE and not self._is_known_to_lack(file):
+                    raise self.lacks(file) from None
             return None
+
+    def _is_known_to_lack(self, file: str) -> bool:
+        from huggingface_hub import try_to_load_from_cache
+
+        return try_to_load_from_cache(self._repository, file, revision=self._revision) is not None
 
     def lacks(self, what: str) -> UserError:
         if not self._failure:

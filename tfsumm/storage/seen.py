@@ -18,7 +18,8 @@ _FILE = "seen.npz"
 
 def write(folder: RunFolder, seen: Seen, allowed: int = files.EVERYONE) -> None:
     contents = {"hashes": seen.hashes, "uses": seen.uses}
-    arrays.save(folder.path / _FILE, contents, {"complete": seen.complete}, allowed)
+    facts = {"complete": seen.complete, "knows_documents": seen.knows_documents}
+    arrays.save(folder.path / _FILE, contents, facts, allowed)
 
 
 def read(model: str | Path) -> Seen:
@@ -35,7 +36,8 @@ def _of_run(folder: RunFolder) -> Seen:
     if record["format_version"] < 3 and not (folder.path / _FILE).is_file():
         return _of_earlier_run(folder, record["options"]["report_split"] == "test")
     contents, facts = arrays.load(folder.path / _FILE)
-    return Seen(contents["hashes"], contents["uses"], facts["complete"])
+    knows_documents = facts.get("knows_documents", False)  # the first runs of format 3 lack it
+    return Seen(contents["hashes"], contents["uses"], facts["complete"], knows_documents)
 
 
 def _of_earlier_run(folder: RunFolder, holds_test: bool) -> Seen:

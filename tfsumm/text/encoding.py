@@ -1,6 +1,6 @@
 """Tokens -> ids, in graph. Each article numbers its own unknown words after the vocabulary."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import tensorflow as tf
 
@@ -37,13 +37,6 @@ class Reading(NamedTuple):
 
     prompt_bytes: tf.Tensor  # how much of its start is a prompt
     in_windows: tf.Tensor  # whether it goes on past one window
-
-
-def prompted(article: tf.Tensor, prompt: tf.Tensor, in_windows: tf.Tensor) -> tuple[Any, Reading]:
-    """Each `article` after its `prompt`, on a line of its own. An empty one stays empty."""
-    has_prompt = (prompt != "") & (tf.strings.strip(article) != "")
-    prompt = tf.where(has_prompt, tf.strings.strip(prompt) + "\n", "")
-    return prompt + article, Reading(tf.strings.length(prompt), in_windows)
 
 
 def tags_of(kinds: tf.Tensor, opens: tf.Tensor) -> tf.Tensor:

@@ -28,8 +28,6 @@ class Cluster:
         cpu_devices = int(os.environ.get("TFSUMM_TEST_CPU_DEVICES", 1))
         gpus = tf.config.list_physical_devices("GPU")
         with contextlib.suppress(RuntimeError):  # TensorFlow has started, and keeps its devices
-            for gpu in gpus:  # or the first process takes all of a GPU's memory
-                tf.config.experimental.set_memory_growth(gpu, True)
             if cpu_devices > 1 and not gpus:
                 copies = [tf.config.LogicalDeviceConfiguration()] * cpu_devices
                 tf.config.set_logical_device_configuration(

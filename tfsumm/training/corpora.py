@@ -78,7 +78,8 @@ def _unlabelled(specs: Iterable[str], read: ReadOptions) -> list[Corpus]:
 def rows_to_test(corpus: Corpus, seen: Seen) -> list[Row]:
     """Those of the source's or the target's rows that can test a model which has `seen` these."""
     has_own = corpus.has("test")
-    rows = [row for row in corpus.pairs("test" if has_own else "train") if seen.allows("test", row)]
+    pairs = corpus.pairs("test" if has_own else "train", cells=True)
+    rows = [row for row in pairs if seen.allows("test", row)]
     is_reserved = seen.uses_of(hashes_of(rows)) == splits.Use.RESERVED
     # Formats 1 and 2 did not record which of the source's rows they had reserved.
     return rows if has_own or not is_reserved.any() else list(itertools.compress(rows, is_reserved))

@@ -1,7 +1,6 @@
 """What a model records of each run that trained it."""
 
 import datetime
-from pathlib import Path
 from typing import Any
 
 from tfsumm import files
@@ -17,21 +16,15 @@ def entry(
     method = run.method if role == "target" or run.method == "joint" else "pretrain"
     found = {
         "style": run.style_name(role),
-        "corpus": _last_name(getattr(run, role)),
+        "corpus": files.public_name(getattr(run, role)),
         "rows": len(prepared.examples[role]),
         "date": datetime.date.today().isoformat(),
         "method": method if phases else "search settings alone",
-        "started_from": _last_name(run.init_from) or None,
+        "started_from": files.public_name(run.init_from) or None,
         "validation_rows": len(prepared.validation[role]),
         "validation": {kind: round(measures[kind], 2) for kind in REPORTED},
     }
     if role == "target" and "distill" in phases:
         taught = len(prepared.examples["taught"])
-        found |= {"teacher": _last_name(run.teacher), "taught_rows": taught}
+        found |= {"teacher": files.public_name(run.teacher), "taught_rows": taught}
     return found
-
-
-def _last_name(spec: str) -> str:
-    is_named = spec.startswith(("hf:", "tfds:", "demo:"))
-    name = spec if is_named or not spec else Path(spec).expanduser().resolve().name
-    return files.encoded(name).decode()

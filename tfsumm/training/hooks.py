@@ -4,7 +4,12 @@ A run folder records no code. Code is imported only when a command or a call nam
 """
 
 import dataclasses
+import functools
+import hashlib
+import inspect
 import pkgutil
+import re
+import types
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -73,6 +78,49 @@ def taken_from(given: Mapping[str, Any]) -> tuple[dict[str, Any], Hooks]:
                 rewards[name] = _imported(name)
     callbacks = tuple(plain.pop("callbacks", ()))
     return plain, Hooks(rewards, schedules, callbacks)
+
+
+def digest(given: Mapping[str, Any]) -> str:
+    """It changes with the code of any reward or schedule in `given`, and is "" if there is none."""
+    hooks = taken_from(given)[1]
+    if not (functions := [*hooks.rewards.values(), *hooks.schedules.values()]):
+        return ""
+    return f"_{hashlib.sha256(repr(_contents(functions, set())).encode()).hexdigest()[:6]}"
+
+
+def _contents(value: Any, met: set[int]) -> Any:
+    """`value` as plain data. A function is its code, and all of its own module's that it names."""
+    if isinstance(value, str | bytes | float | int | re.Pattern | None):
+        return value
+    if isinstance(value, set | frozenset):
+        return sorted(repr(_contents(each, met)) for each in value)
+    if isinstance(value, list | tuple | dict):
+        items = [*value, *value.values()] if isinstance(value, dict) else value
+        return [_contents(each, met) for each in items]
+    parts: Any = type(value).__name__
+    if isinstance(value, types.CodeType):
+        parts = [value.co_code, value.co_names, value.co_consts]
+    elif isinstance(value, types.FunctionType) and id(value) not in met:
+        met.add(id(value))
+        named = [value.__globals__.get(name) for name in _names_in(value.__code__)]
+        own = [
+            v for v in named if not callable(v) or inspect.getmodule(v) is inspect.getmodule(value)
+        ]
+        cells = [cell.cell_contents for cell in value.__closure__ or ()]
+        parts = [value.__code__, value.__defaults__, value.__kwdefaults__, own, cells]
+    elif isinstance(value, functools.partial):
+        parts = [value.func, value.args, value.keywords]
+    elif not isinstance(value, type) and callable(value) and id(value) not in met:
+        met.add(id(value))
+        owner = getattr(value, "__self__", value)  # a method, or an object that can be called
+        plain = [v for v in getattr(owner, "__dict__", {}).values() if not callable(v)]
+        parts = [plain, list(filter(inspect.isfunction, vars(type(owner)).values()))]
+    return _contents(parts, met)
+
+
+def _names_in(code: types.CodeType) -> list[str]:
+    inner = filter(inspect.iscode, code.co_consts)
+    return [*code.co_names, *(name for each in inner for name in _names_in(each))]
 
 
 def _named(function: Callable, rewards: dict[str, Callable]) -> str:

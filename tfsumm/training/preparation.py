@@ -63,6 +63,15 @@ def refuse_changed_corpora(config: TrainConfig, folder: RunFolder) -> None:
             )
 
 
+def has_its_corpora(config: TrainConfig, folder: RunFolder) -> bool:
+    """Whether the source and the target are still where the run read them, and as they were."""
+    path, now = folder.prepared / _DIGESTS, file_digests(config)
+    before = files.read_json(path) if path.is_file() else now
+    specs = {role: getattr(config.run, role) for role in ("source", "target")}
+    in_files = [r for r, spec in specs.items() if spec and not spec.startswith(("tfds:", "demo:"))]
+    return all(role in now and now[role] == before.get(role) for role in in_files)
+
+
 def audience(config: TrainConfig, folder: RunFolder) -> int:
     """The permissions of the run's files that quote its corpora."""
     quoted = itertools.chain([folder.prepared], *input_files(config).values())
@@ -87,6 +96,8 @@ def prepare(config: TrainConfig, folder: RunFolder, parent: TrainedModel | None)
         known = known.merged(seen.read(run.teacher))
     corpora = RunCorpora(config, known, parent)
     corpora.report()
+    for corpus in corpora.corpora.values():
+        known.rules_out_overlap(corpus)
     validation = {role: corpora.validation_rows(role) for role in corpora.roles}
     folder.prepared.mkdir(parents=True, exist_ok=True)
     files.restrict(folder.prepared, allowed)

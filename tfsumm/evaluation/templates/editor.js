@@ -47,8 +47,11 @@ function showProgress() {
 
 function marked(text, phrases) {
   const escaped = (phrase) => phrase.replace(/[.*+?^${}()|[\]\\]/g, "\\$&").replace(/ /g, "\\s+");
+  // A mark never lies inside a word or a number: 5 is marked in "5th", and not in "15".
+  const edge = (letter) => (/\d/.test(letter) ? "\\d" : /\p{L}/u.test(letter) ? "\\p{L}" : "[]");
+  const whole = (phrase) => `(?<!${edge(phrase[0])})${escaped(phrase)}(?!${edge(phrase.at(-1))})`;
   if (!phrases.length) return [text];
-  const parts = text.split(new RegExp(`(${phrases.map(escaped).join("|")})`, "i"));
+  const parts = text.split(new RegExp(`(${phrases.map(whole).join("|")})`, "iu"));
   return parts.map((part, place) => (place % 2 ? element("mark", part) : part));
 }
 
@@ -65,9 +68,13 @@ function show(place) {
   entry.item.setAttribute("aria-current", "true");
   entry.item.scrollIntoView({ block: "nearest" });
   const facts = [
+    entry.corpus,
     `id ${entry.id}`,
     kindOf(entry) + (entry.support === null ? "" : ` (${entry.support.toFixed(2)})`),
+    entry.risk !== null && `risk ${entry.risk.toFixed(2)}`,
+    entry.rouge !== null && `ROUGE-L ${entry.rouge.toFixed(0)}`,
     entry.cut && "cut off",
+    (entry.read_share ?? 1) < 1 && `${Math.floor(100 * entry.read_share)}% of the article was read`,
     entry.unsupported?.length && `not in the article: ${entry.unsupported.join(", ")}`,
     stateOf(entry),
   ];
@@ -77,6 +84,8 @@ function show(place) {
   byId("summary").replaceChildren(...marked(entry.summary, phrases));
   const title = entry.doubts.length ? [element("h2", "Doubtful sentences, with their evidence")] : [];
   byId("doubts").replaceChildren(...title, ...entry.doubts.map(doubt));
+  const references = (entry.references ?? []).flatMap((text) => [element("h2", "Reference"), element("p", text, "text")]);
+  byId("references").replaceChildren(...references);
   const hasUnread = entry.parts.some((part, number) => number % 2 && part.trim());
   byId("heading").textContent = hasUnread ? "Article; the grey was not read" : "Article";
   const parts = entry.parts.map((part, number) => (number % 2 ? element("span", part, "unread") : part));

@@ -36,6 +36,21 @@ class Codec(tf.Module, abc.ABC):
     spare_ids: tuple[int, ...] = ()  # they stand for a style's symbols, in order
     never_written: tuple[int, ...] = (UNK, PAD, START)  # search bans these ids
 
+    def prompted(
+        self, article: tf.Tensor, prompt: tf.Tensor, in_windows: tf.Tensor
+    ) -> tuple[tf.Tensor, Reading]:
+        """Each `article` after its `prompt`, on a line of its own. An empty one stays empty."""
+        has_prompt = (prompt != "") & (tf.strings.strip(article) != "")
+        prompt = tf.strings.strip(self.fitted_prompts(article, prompt, in_windows))
+        prompt = tf.where(has_prompt, prompt + "\n", "")
+        return prompt + article, Reading(tf.strings.length(prompt), in_windows)
+
+    def fitted_prompts(
+        self, article: tf.Tensor, prompt: tf.Tensor, in_windows: tf.Tensor
+    ) -> tf.Tensor:
+        """Each `prompt`, cut where it would leave its article less than half of what is read."""
+        return prompt
+
     @abc.abstractmethod
     def articles(self, text: tf.Tensor, reading: Reading | None = None) -> tuple[Articles, Tokens]:
         """Encodes `text` [batch]. An empty article becomes one PAD."""
@@ -93,6 +108,10 @@ class Codec(tf.Module, abc.ABC):
 
         Spacing depends on the neighbours too, so this is close and not exact.
         """
+
+    def word_starts(self, ids: tf.Tensor) -> tf.Tensor:
+        """Which of `ids` [batch, hypotheses, steps] start a word."""
+        return tf.ones_like(ids, tf.bool)
 
     @abc.abstractmethod
     def word_history(self, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

@@ -102,6 +102,26 @@ class PieceCodec(Codec):
     def texts_of(self, ids: tf.Tensor) -> tf.Tensor:
         return self._of(self._texts, ids)
 
+    def fitted_prompts(
+        self, article: tf.Tensor, prompt: tf.Tensor, in_windows: tf.Tensor
+    ) -> tf.Tensor:
+        limit = tf.where(in_windows, self.most_tokens, self._window)
+
+        def cut() -> tf.Tensor:
+            count, limits = tf.size(prompt), tf.tile(limit, [2])
+            texts = tokenizer.readable_start(tf.concat([prompt, article], 0), limits)
+            (ends,) = tokenizer.first_of_each(limits, self.tokenize(texts)[2])
+            sizes = ends.row_lengths()
+            # Two more pieces are left, for the line break and for the cut through a word.
+            room = tf.maximum(limit - sizes[count:] - 2, limit // 2)
+            ends = tf.cast(padded(ends, ends.values, 0)[:count], tf.int32)  # [batch, pieces]
+            kept = tf.reduce_max(tf.where(tf.sequence_mask(room, tf.shape(ends)[1]), ends, 0), 1)
+            return tf.where(
+                sizes[:count] > room, tokenizer.valid_start(texts[:count], kept), prompt
+            )
+
+        return tf.cond(tf.reduce_any(tf.strings.length(prompt) > limit // 2), cut, lambda: prompt)
+
     def articles(self, text: tf.Tensor, reading: Reading | None = None) -> tuple[Articles, Tokens]:
         limit = (
             tf.where(reading.in_windows, self.most_tokens, self._window)
@@ -231,9 +251,11 @@ class PieceCodec(Codec):
         own = padded(tokens.surface, encoding.characters(tokens.surface.values), 0)
         return encoding.by_id(encoding.characters(self._texts[:-1]), own, articles)
 
+    def word_starts(self, ids: tf.Tensor) -> tf.Tensor:
+        return self._of(self._starts_word, ids) | (tf.range(tf.shape(ids)[2]) == 0)
+
     def word_history(self, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        shape, steps = tf.shape(ids), tf.range(tf.shape(ids)[2])
-        starts = self._of(self._starts_word, ids) | (steps == 0)
+        shape, starts = tf.shape(ids), self.word_starts(ids)
         later_words = tf.cumsum(wide(starts), axis=2, exclusive=True, reverse=True)
         ends = tf.reshape(tf.range(1, shape[0] * shape[1] + 1), [shape[0], shape[1], 1]) * shape[2]
         slots = wide(ends - 1) - later_words

@@ -13,7 +13,7 @@ import numpy as np
 from tfsumm.errors import UserError
 from tfsumm.model.blueprint import Blueprint
 from tfsumm.model.family import Family
-from tfsumm.model.pretrained import CONFIG_FILE, CheckpointFiles, Pretrained
+from tfsumm.model.pretrained import CONFIG_FILE, GENERATION_FILE, CheckpointFiles, Pretrained
 from tfsumm.model.roles import Weights
 from tfsumm.model.transformer import tensors
 from tfsumm.model.transformer.spec import Spec
@@ -21,7 +21,6 @@ from tfsumm.model.transformer.tensors import OUTPUT, TABLE, Origin, Tensors
 from tfsumm.options.model import DecodeOptions, ModelOptions
 from tfsumm.options.training import RunOptions
 
-GENERATION_FILE = "generation_config.json"
 HEAD, _OUTPUT_BIAS = "lm_head.weight", "final_logits_bias"
 NOT_FOR_ANY = {
     **dict.fromkeys(
