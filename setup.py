@@ -27,7 +27,6 @@ setup(
         "absl-py",
         "aiohttp>=3.10",
         "beautifulsoup4",
-        "filelock",
         "grpcio",
         "grpcio-health-checking",
         "huggingface_hub>=1",

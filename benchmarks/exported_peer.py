@@ -1,7 +1,6 @@
 """A `--format=transformers` export under CTranslate2. It runs in the peers' environment.
 
-python exported_peer.py summaries CHECKPOINT ROWS.jsonl MOST_PIECES_READ LENGTH_PENALTY
-python exported_peer.py speed CHECKPOINT VALIDATION.jsonl TEST.jsonl MOST_PIECES_READ
+python exported_peer.py CHECKPOINT VALIDATION.jsonl TEST.jsonl MOST_PIECES_READ
 """
 
 import json
@@ -18,7 +17,6 @@ import workload
 from rouge_score import rouge_scorer
 
 Rows = list[dict[str, str]]
-_PATIENCE = 1.5  # six endings for a beam of four, as in tfsumm's search
 _MOST_COST = 0.5  # that of `export --fast`
 
 
@@ -51,11 +49,6 @@ class Exported:
         )
         best = [tokenizer.convert_tokens_to_ids(each.hypotheses[0]) for each in found]
         return tokenizer.batch_decode(best, skip_special_tokens=True)
-
-
-def summaries(checkpoint: str, rows: str, most_read: str, penalty: str) -> list[str]:
-    search = {"patience": _PATIENCE, "length_penalty": float(penalty)}
-    return Exported(checkpoint, "int8").summarize(_read(rows), int(most_read), **search)
 
 
 def speed(checkpoint: str, validation: str, test: str, most_read: str) -> dict[str, Any]:
@@ -98,5 +91,4 @@ def _read(path: str) -> Rows:
 
 
 if __name__ == "__main__":
-    probes: dict[str, Any] = {"summaries": summaries, "speed": speed}
-    print(json.dumps(probes[sys.argv[1]](*sys.argv[2:])))
+    print(json.dumps(speed(*sys.argv[1:])))

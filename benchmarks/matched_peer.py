@@ -20,9 +20,9 @@ from tfsumm.data.corpus import Corpus  # noqa: E402
 from tfsumm.data.rows import Row  # noqa: E402
 from tfsumm.model import networks  # noqa: E402
 from tfsumm.storage.opening import load_model  # noqa: E402
-from tfsumm.text.casing import CASINGS, casing_habit  # noqa: E402
+from tfsumm.text.casing import CASINGS, usual_casing  # noqa: E402
 from tfsumm.text.spelling import unsupported  # noqa: E402
-from tfsumm.training.corpora import RunCorpora  # noqa: E402
+from tfsumm.training.setup.corpora import RunCorpora  # noqa: E402
 
 
 def summarized(flags: list[str], scored: Path, folder: Path) -> Path:
@@ -37,7 +37,7 @@ def summarized(flags: list[str], scored: Path, folder: Path) -> Path:
         "validation": corpora.validation_rows("target"),
         "test": list(test.pairs("test")),
     }
-    casing = CASINGS.index(casing_habit(row.summary for row in splits["train"]))
+    casing = CASINGS.index(usual_casing(row.summary for row in splits["train"]))
     for split, rows in splits.items():
         records = (
             {"article": r.article, "prompt": r.prompt, "summary": text, "references": r.references}

@@ -26,9 +26,9 @@ from tfsumm.decoding.summarizer import Summarizer  # noqa: E402
 from tfsumm.model.pointer_generator import energies, output  # noqa: E402
 from tfsumm.serving.exporter import export  # noqa: E402
 from tfsumm.storage.run_folder import RunFolder  # noqa: E402
-from tfsumm.training import preparation  # noqa: E402
 from tfsumm.training.cluster import Cluster  # noqa: E402
 from tfsumm.training.phases import plan  # noqa: E402
+from tfsumm.training.setup import preparation  # noqa: E402
 from tfsumm.training.trainer import PhaseTrainer  # noqa: E402
 
 
@@ -57,9 +57,9 @@ def train(scratch: Path, flags: list[str]) -> dict[str, float]:
         Cluster().strategy,
     )
     trainer, steps = PhaseTrainer(prepared.start, phase, strategy), itertools.count()
-    repeats = 7 if len(phase.lessons) == 1 else 2
+    repeats = 7 if len(phase.tasks) == 1 else 2
     step = seconds(lambda: trainer.take_step(next(steps)), repeats)
-    return {"seconds": step, "documents": phase.batch_size * len(phase.lessons)}
+    return {"seconds": step, "documents": phase.batch_size * len(phase.tasks)}
 
 
 def decode(scratch: Path, flags: list[str]) -> dict[str, float]:

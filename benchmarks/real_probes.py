@@ -31,9 +31,9 @@ from tfsumm.serving.exporter import export  # noqa: E402
 from tfsumm.storage import opening  # noqa: E402
 from tfsumm.storage.run_folder import RunFolder  # noqa: E402
 from tfsumm.storage.trained import TrainedModel  # noqa: E402
-from tfsumm.training import inheritance, preparation  # noqa: E402
 from tfsumm.training.cluster import Cluster  # noqa: E402
 from tfsumm.training.phases import plan  # noqa: E402
+from tfsumm.training.setup import inheritance, preparation  # noqa: E402
 from tfsumm.training.trainer import PhaseTrainer  # noqa: E402
 
 _VOCABULARY_ROWS = 3000  # enough to fill a student's vocabulary

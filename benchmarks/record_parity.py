@@ -1,4 +1,4 @@
-"""Records what transformers makes of checkpoints, for tests/test_parity.py to hold tfsumm to.
+"""Records what transformers makes of checkpoints, for tests/model/test_parity.py to hold tfsumm to.
 
 python benchmarks/record_parity.py CORPORA
 

@@ -129,7 +129,7 @@ def fast_export(scratch: Path, with_peers: bool, run: str, corpus: str) -> dict[
     if with_peers:
         rows = (scratch / f"fast_{split}.jsonl" for split in ("validation", "test"))
         script = Path(__file__).with_name("exported_peer.py").absolute()
-        arguments = ("speed", scratch / "checkpoint", *rows, ours["most_read"])
+        arguments = (scratch / "checkpoint", *rows, ours["most_read"])
         theirs = json.loads(peers.run(script, *arguments, log=scratch / "log").output)
         results["fast_peer"] = theirs
         ends = {"usual_float32": "", "fastest_float32": "_fastest", "fastest_int8": "_fastest_int8"}

@@ -13,17 +13,7 @@ runtime.configure()
 runtime.collect_garbage_seldom()
 logging.getLogger("tfsumm").setLevel(logging.INFO)
 
-SLOW_FILES = (
-    "test_long_runs",
-    "test_training",
-    "test_living",
-    "test_objective",
-    "test_evaluation",
-    "test_t5",
-    "test_research",
-    "test_server",
-    "test_checkpoints",
-)
+SLOW_FILES = ("test_contract", "test_training", "test_server", "test_released", "test_objective")
 
 
 def pytest_collection_modifyitems(items):
@@ -43,6 +33,15 @@ def two_logical_cpus():
     cpu = tf.config.list_physical_devices("CPU")[0]
     tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
     shortcuts.take()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def freed_traces():
+    """A file's traced graphs take up to a few GB, and only the garbage collector frees them."""
+    yield
+    shortcuts.forget_traces()
+    support.traces.cache_clear()
+    gc.collect()
 
 
 @pytest.fixture(scope="session")
@@ -78,8 +77,8 @@ def setup(corpora, tmp_path_factory):
     """Makes the phases of a run with the given options, over examples that are prepared once."""
     from tfsumm.options.train_config import TrainConfig
     from tfsumm.storage.run_folder import RunFolder
-    from tfsumm.training import preparation
     from tfsumm.training.phases import plan
+    from tfsumm.training.setup import preparation
 
     folder = RunFolder(tmp_path_factory.mktemp("run"))
     base = support.TINY | corpora | {"transfer_steps": 11}

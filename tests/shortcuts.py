@@ -3,13 +3,19 @@
 Commands started by `support.run`, and exports in a server or the C++ loader, take no shortcut.
 """
 
+_graphs = {}
+
+
+def forget_traces():
+    _graphs.clear()
+
 
 def take():
     import tensorflow as tf
     from tensorflow.python.util import tf_stack
 
     from tfsumm.decoding import summarizer
-    from tfsumm.training import board
+    from tfsumm.training.progress import board
 
     tf.debugging.disable_traceback_filtering()
     tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
@@ -23,7 +29,7 @@ def take():
         drawn[:] = drawn or [draw(*arguments)]
         return drawn[0]
 
-    trace, traced = summarizer.SummaryGraph, {}
+    trace = summarizer.SummaryGraph
 
     def trace_each_model_once(trained, *for_a_pool):
         if for_a_pool:
@@ -33,6 +39,6 @@ def take():
             trained.decode,
             *(w.tobytes() for _, w in sorted(trained.weights.items())),
         )
-        return traced.get(key) or traced.setdefault(key, trace(trained))
+        return _graphs.get(key) or _graphs.setdefault(key, trace(trained))
 
     board._heat_map, summarizer.SummaryGraph = draw_once, trace_each_model_once

@@ -164,8 +164,8 @@ def prepare(given):
     from tfsumm.options.train_config import TrainConfig
     from tfsumm.storage.opening import load_model
     from tfsumm.storage.run_folder import RunFolder
-    from tfsumm.training import inheritance, preparation
     from tfsumm.training.phases import plan
+    from tfsumm.training.setup import inheritance, preparation
 
     config, folder = TrainConfig.from_options(given), RunFolder(given["run_dir"])
     parent = load_model(config.run.init_from) if config.run.init_from else None

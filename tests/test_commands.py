@@ -14,6 +14,7 @@ from tests import support
 from tfsumm import __main__ as listing
 from tfsumm.errors import UserError
 from tfsumm.options import flagfiles
+from tfsumm.options.declaration import flag_fields
 from tfsumm.options.train_config import TRAIN_GROUPS, TrainConfig
 
 MODEL = support.RELEASED / "run"
@@ -70,10 +71,20 @@ def test_the_package_lists_every_command_and_has_a_version(capsys):
 
 
 def test_help_leads_with_what_matters_and_reads_the_right_way_round():
-    text = support.run_here("summarize", "--help").stdout
-    flags = re.findall(r"^  --(\S+?)(?:=|$)", text, re.M)
-    assert flags[:3] == ["model", "input", "output"] and len(flags) == len(set(flags))
+    short, flags = (flags_in("summarize", asked) for asked in ("--help", "--helpfull"))
+    assert {"model", "input", "output"} <= set(short) and "max_enc_steps" not in short
+    assert flags[: len(short)] == short and len(flags) == len(set(flags))
     assert "hidden_dim" not in flags and {"max_enc_steps", "[no]score_references"} <= set(flags)
+
+
+def test_trains_help_is_short_and_its_full_help_has_every_flag():
+    assert 15 <= len(flags_in("train", "--help")) <= 25
+    every = {name for group in TRAIN_GROUPS for name in (f.name for f in flag_fields(group))}
+    assert {flag.removeprefix("[no]") for flag in flags_in("train", "--helpfull")} == every
+
+
+def flags_in(command, asked):
+    return re.findall(r"^  --(\S+?)(?:=|$)", support.run_here(command, asked).stdout, re.M)
 
 
 def test_summarize_keeps_one_row_for_each_input_row(model, tmp_path):
@@ -108,7 +119,6 @@ def test_evaluate_shows_the_lead_baseline_novelty_and_p_gen(corpora):
 )
 def test_every_flag_of_a_shipped_flagfile_reaches_the_config(path):
     data = support.flags(source="a", target="b", teacher="c", teacher_input="d")
-    data = ["--target=b"] if path.name == "checker.cfg" else data
     given = flagfiles.parse([f"--flagfile={path.name}", *data], TRAIN_GROUPS)
     config = TrainConfig.from_options(given).as_dict()
     lines = [line[2:] for line in path.read_text().splitlines() if line.startswith("--")]
@@ -163,5 +173,6 @@ def test_the_wheel_holds_the_flagfiles_and_templates(tmp_path):
 def test_nothing_outside_model_names_a_family():
     names = re.compile(r"(?i)(?<![a-z])(m?t5|bart|lstm|pointer_?generator)(?![a-z])(?!_\w+\.cfg)")
     outside = [p for p in (support.ROOT / "tfsumm").rglob("*.py") if "model" not in p.parts[-4:-1]]
-    assert len(outside) > 80
+    asking = re.compile(r"is_pretrained|model_type *(==|!=|in )|isinstance\([\w.]*(family|network)")
+    assert len(outside) > 80 and not [p.name for p in outside if asking.search(p.read_text())]
     assert not {p.name: found for p in outside if (found := names.findall(p.read_text()))}

@@ -21,6 +21,8 @@ from tfsumm.storage import opening, seen
 from tfsumm.storage.formats import FORMAT_VERSION
 from tfsumm.training import run
 
+pytestmark = pytest.mark.release  # each test needs several whole runs
+
 ARTICLES = [row["article"] for row in support.stories(8, seed=77)]
 QUICK = {"transfer_steps": 25, "eta_start": 0, "eta_end": 0, "transfer_lr": 0.03, "dropout": 0}
 QUICK |= {"word_dropout": 0, "jit_compile": False, "tune_lengths": False, "eval_size": 24}

@@ -24,9 +24,7 @@ def main(arguments: list[str]) -> int:
         lines = (f"  python -m tfsumm.{name:19}{what}" for name, what in COMMANDS.items())
         print("\n".join(["Commands, each with its own --help:", "", *lines]))
     else:
-        meant = (
-            f"python -m tfsumm.{arguments[0]}" if arguments[0] in COMMANDS else "python -m tfsumm"
-        )
+        meant = "python -m tfsumm" + (f".{arguments[0]}" if arguments[0] in COMMANDS else "")
         print(f"error: unexpected {arguments[0]!r}; try {meant}", file=sys.stderr)
         return 2
     return 0

@@ -26,9 +26,8 @@ def main(given: dict[str, Any]) -> None:
     options, read = AnalyzeOptions.pick(given), ReadOptions.pick(given)
     specs = [s for s in (*options.data, *options.training_data) if not s.startswith("tfds:")]
     corpora = [path for spec in specs for path in Corpus(spec, read).paths()]
-    command.guard(
-        "html", options.html, *corpora, options.lexicon, *opening.model_files(options.model)
-    )
+    model = opening.model_files(options.model)
+    command.guard("html", options.html, *corpora, options.lexicon, *model)
     summaries = None
     if options.model:
         opening.check(options.model)
@@ -38,21 +37,18 @@ def main(given: dict[str, Any]) -> None:
 
     results = analysis.analyze(options, read, summaries)
     page = Path(options.html).expanduser()
-    analysis_report.write_page(results, page, files.audience(corpora, page))
+    analysis_report.write_page(results, page, files.permissions_to_quote(corpora, page))
     command.show(json.dumps(results) if options.json else analysis_report.as_text(results))
 
 
 def _training_summaries(options: AnalyzeOptions, read: ReadOptions) -> Iterable[str] | None:
     """The summaries that the model learned from, where they are known."""
-    from tfsumm.training.corpora import RunCorpora
-    from tfsumm.training.preparation import has_its_corpora
+    from tfsumm.training.setup.corpora import RunCorpora
+    from tfsumm.training.setup.preparation import has_its_corpora
 
     if options.training_data:
-        return (
-            row.summary
-            for spec in options.training_data
-            for row in Corpus(spec, read).pairs("train")
-        )
+        named = (Corpus(spec, read) for spec in options.training_data)
+        return (row.summary for corpus in named for row in corpus.pairs("train"))
     folder = RunFolder(options.model)
     if not folder.prepared.is_dir():
         return None
@@ -65,4 +61,4 @@ def _training_summaries(options: AnalyzeOptions, read: ReadOptions) -> Iterable[
 
 
 if __name__ == "__main__":
-    command.run(__doc__, (AnalyzeOptions, ReadOptions), main, "data model html")
+    command.run(__doc__, (AnalyzeOptions, ReadOptions), main, {"Analysis": "data model html json"})

@@ -15,7 +15,7 @@ from typing import Any, Self
 from tfsumm import runtime
 from tfsumm.checking.opening import name_for, open_checker
 from tfsumm.data.fields import Fields
-from tfsumm.data.rows import Reading, Row, make_row
+from tfsumm.data.rows import Reading, Row, chunks, make_row
 from tfsumm.errors import Interrupted, ServerError, TrainingError, UserError
 from tfsumm.evaluation.settings import EvaluateOptions
 from tfsumm.experiments.systems import CompareOptions
@@ -48,7 +48,6 @@ __all__ = [
 runtime.configure()
 
 # These import Keras, so they follow its settings. `keras.models.load_model` then knows the classes.
-from tfsumm.data.prepared import chunks  # noqa: E402
 from tfsumm.decoding.summarizer import Summarizer  # noqa: E402
 from tfsumm.research import batches as batch_rules  # noqa: E402
 from tfsumm.research.layers import CopyMixture, CoverageAttention  # noqa: E402
@@ -149,16 +148,12 @@ def check(
     if isinstance(articles, str) or isinstance(summaries, str) or len(articles) != len(summaries):
         raise UserError("check takes a list of articles, and a list with a summary of each")
     pairs = enumerate(zip(articles, summaries, strict=True))
-    rows = [
-        make_row(f"pair {number}", number, article, [text]) for number, (article, text) in pairs
-    ]
+    rows = [make_row(f"pair {n}", n, article, [text]) for n, (article, text) in pairs]
     if not (opened := open_checker(name_for({"checker": checker}))):
         raise UserError("check needs a checker")
     verdicts = opened.check((row.article, row.summary) for row in rows)
-    return [
-        Summary(text, math.nan, support=each.support, doubtful=each.doubtful)
-        for text, each in zip(summaries, verdicts, strict=True)
-    ]
+    checked = zip(summaries, verdicts, strict=True)
+    return [Summary(text, math.nan, support=v.support, doubtful=v.doubtful) for text, v in checked]
 
 
 def train(flagfile: _Path | Sequence[_Path] = (), **options: Any) -> Path | None:
@@ -168,7 +163,7 @@ def train(flagfile: _Path | Sequence[_Path] = (), **options: Any) -> Path | None
     `callbacks` takes Keras callbacks: see docs/research.md.
 
     Returns:
-      The export's folder, or None for a checker and on a worker that is not the chief.
+      The export's folder, or None on a worker that is not the chief.
     """
     runtime.refuse_forked_child()
     from tfsumm.training import run
@@ -242,7 +237,6 @@ def _checked(articles: _Articles) -> Iterator[Row]:
     reading = Reading(ReadOptions(), ("article",), keeps_cells=True)
     for number, article in enumerate(articles):
         record = dict(article) if isinstance(article, Mapping) else {"article": article}
-        row = Fields.find(record, reading, f"article {number}").row(
-            record, f"article {number}", reading
-        )
+        place = f"article {number}"
+        row = Fields.find(record, reading, place).row(record, place, reading)
         yield replace(row, id=number)

@@ -27,9 +27,5 @@ def main(given: dict[str, Any]) -> None:
 
 
 if __name__ == "__main__":
-    command.run(
-        __doc__,
-        (CheckOptions, CheckerOptions, ReadOptions),
-        main,
-        "input predictions checker output report",
-    )
+    usual = {"Input": "input predictions checker", "Results": "output report json"}
+    command.run(__doc__, (CheckOptions, CheckerOptions, ReadOptions), main, usual)

@@ -1,6 +1,7 @@
 """What every entry point shares: help, logging, and one-line errors."""
 
 import dataclasses
+import itertools
 import logging
 import os
 import re
@@ -21,13 +22,13 @@ def run(
     description: str | None,
     groups: Sequence[type[Options]],
     main: Callable[[dict[str, Any]], None],
-    first: str = "",
+    usual: Mapping[str, str] | None = None,
     unlisted: Collection[str] = (),
 ) -> None:
     """Parses the command line and calls `main` with the options that were given.
 
-    The help leads with the flags named in `first`. It leaves out the `unlisted` ones, which are
-    taken so that one flagfile can serve several commands.
+    --help shows the flags that `usual` names under each of its headings. --helpfull adds the rest,
+    but for the `unlisted` ones, which are taken so that one flagfile can serve several commands.
     """
     # Tables quote the user's text, which the terminal's encoding may not hold.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
@@ -39,8 +40,8 @@ def run(
     log.setLevel(logging.INFO)
     log.propagate = False
     try:
-        if {"-h", "--help", "--helpfull", "--helpshort"} & set(sys.argv[1:]):
-            print(_help(description or "", groups, first.split(), unlisted))
+        if asked := {"-h", "--help", "--helpfull", "--helpshort"} & set(sys.argv[1:]):
+            print(_help(description or "", groups, usual or {}, unlisted, "--helpfull" in asked))
         else:
             given = flagfiles.parse(sys.argv[1:], groups)
             for group in groups:
@@ -125,31 +126,34 @@ def _fail(message: str, status: int) -> None:
 
 
 def _help(
-    description: str, groups: Sequence[type[Options]], first: list[str], unlisted: Collection[str]
+    description: str,
+    groups: Sequence[type[Options]],
+    usual: Mapping[str, str],
+    unlisted: Collection[str],
+    is_full: bool,
 ) -> str:
     fields = {field.name: field for group in groups for field in flag_fields(group)}
-    lines = [description.strip(), ""]
-    for name in first:
-        lines += _described(fields[name])
-    lines += ["  --flagfile=FILE", "      Read flags, one a line. Later flags win."]
-    for group in groups:
-        if names := [f.name for f in flag_fields(group) if f.name not in (*first, *unlisted)]:
-            lines += ["", (group.__doc__ or "").splitlines()[0]]
-            lines += [line for name in names for line in _described(fields[name])]
+    sections = {heading: names.split() for heading, names in usual.items()}
+    rest = fields.keys() - {*unlisted, *itertools.chain(*sections.values())}
+    for group in groups if is_full or not usual else ():
+        heading = (group.__doc__ or "").splitlines()[0]
+        sections[heading] = [field.name for field in flag_fields(group) if field.name in rest]
+    lines = [description.strip(), "", "--flagfile=FILE reads flags, one a line. Later flags win."]
+    for heading, names in sections.items():
+        if names:
+            lines += ["", heading, *(line for name in names for line in _described(fields[name]))]
+    if usual and rest and not is_full:
+        lines += ["", f"--helpfull shows {len(rest)} more flags."]
     return "\n".join(lines)
 
 
 def _described(field: dataclasses.Field) -> list[str]:
-    text, flag = (
-        field.metadata["help"],
-        as_typed(field.name, "" if field.default is None else field.default),
-    )
+    text = field.metadata["help"]
+    flag = as_typed(field.name, "" if field.default is None else field.default)
     if field.metadata["choices"]:
         text += f" From: {', '.join(field.metadata['choices'])}."
     if isinstance(field.default, bool):  # its help says what it does when on
         flag = f"--[no]{field.name}"
         text += f" Default: {'on' if field.default else 'off'}."
-    return [
-        f"  {flag}",
-        *textwrap.wrap(text, 100, initial_indent=" " * 6, subsequent_indent=" " * 6),
-    ]
+    indent = " " * 6
+    return [f"  {flag}", *textwrap.wrap(text, 100, initial_indent=indent, subsequent_indent=indent)]

@@ -25,18 +25,7 @@ def main(given: dict[str, Any]) -> None:
 
 
 if __name__ == "__main__":
-    command.run(
-        __doc__,
-        (CompareOptions, *TRAIN_GROUPS),
-        main,
-        "target source run_dir init_from experiments",
-        [
-            "report_split",
-            "checker",
-            "unlabelled",
-            "teacher",
-            "teacher_input",
-            "distill_steps",
-            "distill_epochs",
-        ],
-    )
+    usual = {"Data": "target source unseen", "Runs": "run_dir init_from seeds"}
+    usual |= {"Systems": "experiments system sweep against"}
+    unlisted = "report_split checker unlabelled teacher teacher_input distill_steps distill_epochs"
+    command.run(__doc__, (CompareOptions, *TRAIN_GROUPS), main, usual, unlisted.split())

@@ -28,9 +28,8 @@ def main(given: dict[str, Any]) -> None:
     if not hub.is_checkpoint(options.model) and opening.locate(options.model).is_dir():
         runtime.start_tensorflow()  # only an export's weights need it
     found = describe(model := opening.load_model(options.model))
-    command.show(
-        json.dumps(found) if options.json else "\n".join(_lines(found, model.family.title))
-    )
+    text = "\n".join(_lines(found, model.family.title))
+    command.show(json.dumps(found) if options.json else text)
 
 
 def _lines(found: dict[str, Any], title: str) -> list[str]:
@@ -66,4 +65,4 @@ def _run(entry: dict[str, Any]) -> str:
 
 
 if __name__ == "__main__":
-    command.run(__doc__, (DescribeOptions,), main, "model json")
+    command.run(__doc__, (DescribeOptions,), main)

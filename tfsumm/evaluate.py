@@ -38,10 +38,7 @@ def main(given: dict[str, Any]) -> None:
 
 
 if __name__ == "__main__":
-    command.run(
-        __doc__,
-        (EvaluateOptions, CheckerOptions, OutputOptions, ReadOptions, *OVERRIDES),
-        main,
-        "model data report json",
-        ["n_best"],
-    )
+    usual = {"What is scored": "model predictions baseline against style"}
+    usual |= {"Data": "data split", "Results": "checker report json"}
+    groups = (EvaluateOptions, CheckerOptions, OutputOptions, ReadOptions, *OVERRIDES)
+    command.run(__doc__, groups, main, usual, ["n_best"])

@@ -68,9 +68,8 @@ def main(given: dict[str, Any]) -> None:
     opened = open_checker(checker.checker, model)
     if options.fast:
         if options.data:
-            corpus = Corpus(
-                options.data, ReadOptions.pick(given), prompt=model.styles[style].prompt
-            )
+            prompt = model.styles[style].prompt
+            corpus = Corpus(options.data, ReadOptions.pick(given), prompt=prompt)
             rows = validation_rows.of_corpus(options.model, corpus, fast_settings.MOST_ROWS)
         else:
             rows = validation_rows.of_run(options.model, style)
@@ -82,9 +81,5 @@ def main(given: dict[str, Any]) -> None:
 
 
 if __name__ == "__main__":
-    command.run(
-        __doc__,
-        (ExportOptions, CheckerOptions, ReadOptions, *OVERRIDES),
-        main,
-        "model export_dir format fast",
-    )
+    usual = {"Model": "model style checker", "Export": "export_dir format fast data"}
+    command.run(__doc__, (ExportOptions, CheckerOptions, ReadOptions, *OVERRIDES), main, usual)

@@ -1,6 +1,7 @@
 """Writing files so that a crash leaves the old one or the new one, and no reader is added."""
 
 import contextlib
+import fcntl
 import json
 import os
 import shutil
@@ -20,6 +21,29 @@ class DamagedFile(UserError):
     """A file that tfsumm wrote is missing, is cut short or fails its checksums."""
 
 
+class Busy(UserError):
+    """Another process holds a lock."""
+
+
+@contextlib.contextmanager
+def locked(path: Path, refusal: str = "") -> Iterator[None]:
+    """Holds a file or a folder, until this process leaves it or is killed.
+
+    If another process has it, this raises `Busy` with the `refusal`, or waits if there is none.
+    """
+    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR | os.O_CREAT, 0o666)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | (fcntl.LOCK_NB if refusal else 0))
+        except BlockingIOError:
+            raise Busy(refusal) from None
+        if not os.fstat(descriptor).st_nlink:  # its holder has just finished, and removed it
+            raise Busy(refusal)
+        yield
+    finally:
+        os.close(descriptor)
+
+
 def refuse_overwriting(flag: str, output: Path, reads: Iterable[str | Path]) -> None:
     """Refuses an `output` that is one of the files that are read, or lies in such a folder.
 
@@ -33,7 +57,7 @@ def refuse_overwriting(flag: str, output: Path, reads: Iterable[str | Path]) -> 
             raise UserError(f"--{flag}: writing {output} would overwrite an input, {read}")
 
 
-def audience(quoted: Iterable[Path], place: Path) -> int:
+def permissions_to_quote(quoted: Iterable[Path], place: Path) -> int:
     """The permissions that a file at `place` may have, if it quotes the `quoted` files.
 
     The group and others get none, unless they can read every one of those files.
@@ -101,9 +125,8 @@ def encoded(text: str) -> bytes:
 def public_name(spec: str) -> str:
     """A corpus's or a model's name without its folders, for what may be passed on to others."""
     is_named = spec.startswith(("hf:", "tfds:", "demo:"))
-    return encoded(
-        spec if is_named or not spec else Path(spec).expanduser().resolve().name
-    ).decode()
+    name = spec if is_named or not spec else Path(spec).expanduser().resolve().name
+    return encoded(name).decode()
 
 
 def write_text(path: Path, text: str, allowed: int = EVERYONE) -> None:

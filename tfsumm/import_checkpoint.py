@@ -57,11 +57,8 @@ def main(given: dict[str, Any]) -> None:
     spellings = tuple(brackets.get(word, word) for word in vocabulary.words)
     vocabulary = dataclasses.replace(vocabulary, spellings=spellings)
     sizes = dataclasses.replace(sizes, **sizes.only(options.as_dict()))
-    fewest = (
-        options.max_dec_steps * 35 // 100
-        if options.min_dec_steps is None
-        else options.min_dec_steps
-    )
+    usual = options.max_dec_steps * 35 // 100
+    fewest = usual if options.min_dec_steps is None else options.min_dec_steps
     refuse_minimum_above_maximum(fewest, options.max_dec_steps)
     decode = DecodeOptions()
     casing = "plain" if options.tokenizer == "whitespace" else "sentence"

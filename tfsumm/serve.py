@@ -19,4 +19,5 @@ def main(given: dict[str, Any]) -> None:
 
 
 if __name__ == "__main__":
-    command.run(__doc__, (ServeOptions,), main, "model_base_path port rest_api_port")
+    usual = {"Server": "model_base_path port rest_api_port host"}
+    command.run(__doc__, (ServeOptions,), main, usual)

@@ -13,8 +13,8 @@ from tfsumm import command, runtime
 from tfsumm.checking.opening import name_for
 from tfsumm.data import rows as row_rules
 from tfsumm.data.corpus import Corpus
+from tfsumm.data.formats.text_lines import codec_name
 from tfsumm.data.rows import Row
-from tfsumm.data.text_lines import codec_name
 from tfsumm.errors import UserError
 from tfsumm.jobs.settings import SummarizeOptions
 from tfsumm.options.checking import CheckerOptions
@@ -34,10 +34,8 @@ def main(given: dict[str, Any]) -> None:
     ]:
         raise UserError(f"--{overrides[0]} cannot change a server's model; export with it")
     outputs = {"output": options.output, "report": options.report}
-    models = [
-        *opening.model_files(options.model),
-        *opening.model_files(name_for(given, options.model)),
-    ]
+    checker = name_for(given, options.model)
+    models = [*opening.model_files(options.model), *opening.model_files(checker)]
     if not options.input:
         command.guard_all(outputs, "/dev/stdin", *models)
         row = _from_standard_input(read.encoding)
@@ -56,19 +54,15 @@ def main(given: dict[str, Any]) -> None:
 
 def _from_standard_input(encoding: str) -> Row:
     try:
-        text = io.TextIOWrapper(sys.stdin.buffer, codec_name(encoding)).read(
-            row_rules.MAX_DOCUMENT_CHARACTERS + 1
-        )
+        stream = io.TextIOWrapper(sys.stdin.buffer, codec_name(encoding))
+        text = stream.read(row_rules.MAX_DOCUMENT_CHARACTERS + 1)
     except UnicodeError:
         raise UserError(f"Standard input is not {encoding} text; name it with --encoding") from None
     return row_rules.make_row("standard input", 0, text)
 
 
 if __name__ == "__main__":
-    command.run(
-        __doc__,
-        (SummarizeOptions, CheckerOptions, ReadOptions, *OVERRIDES),
-        main,
-        "model input output report style checker max_chars",
-        ["n_best"],
-    )
+    usual = {"Input": "input article_field encoding", "Output": "output report max_chars"}
+    usual |= {"Model": "model style checker server"}
+    groups = (SummarizeOptions, CheckerOptions, ReadOptions, *OVERRIDES)
+    command.run(__doc__, groups, main, usual, ["n_best"])

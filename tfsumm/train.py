@@ -30,9 +30,10 @@ def main(given: dict[str, Any]) -> None:
 
 
 if __name__ == "__main__":
-    command.run(
-        __doc__,
-        TRAIN_GROUPS,
-        main,
-        "target run_dir init_from target_style source teacher teacher_input checker",
-    )
+    usual = {
+        "Data": "target source article_field summary_field encoding target_size prompt",
+        "Model": "run_dir init_from target_style max_chars long_documents checker",
+        "Training": "transfer_steps transfer_lr transfer_batch_size accumulate seed",
+        "Learning from a teacher": "teacher teacher_input",
+    }
+    command.run(__doc__, TRAIN_GROUPS, main, usual)

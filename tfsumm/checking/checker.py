@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tfsumm.checking import evidence
-from tfsumm.data.prepared import chunks
-from tfsumm.data.rows import warn_once
+from tfsumm.data.rows import chunks, warn_once
 from tfsumm.errors import UserError
 from tfsumm.model import families, networks
 from tfsumm.model.arithmetic import Arithmetic
@@ -93,7 +92,7 @@ def as_checked(verdicts: Verdicts) -> list[Checked]:
 
 class Checker:
     def __init__(self, name: str, trained: TrainedModel) -> None:
-        if not trained.family.is_pretrained:
+        if not trained.family.reads_prompts:
             raise UserError(f"--checker={name}: {trained.family.title} cannot check summaries")
         self.name, self.trained, self._has_seen_language = name, trained, False
         most = min(_MOST_PIECES, trained.family.most_tokens(trained.blueprint))
@@ -105,10 +104,8 @@ class Checker:
         answers, casing = tf.constant([YES, NO]), tf.fill([2], CASINGS.index("sentence"))
         ids, _, lengths = self.codec.summaries(answers, *self.codec.articles(answers), casing)
         # Each answer's ids without STOP, and which of them are real: [2, steps].
-        self._answers = (
-            ids[:, :-1].numpy(),
-            tf.sequence_mask(lengths - 1, dtype=tf.float32).numpy(),
-        )
+        real = tf.sequence_mask(lengths - 1, dtype=tf.float32)
+        self._answers = ids[:, :-1].numpy(), real.numpy()
         texts = tf.TensorSpec([None], tf.string)
         self._ask, self._find = traced(self._log_probs, texts), evidence.finder()
         # From documents [batch], summaries [batch] and `Answers`, to `Verdicts` and more `Answers`.
@@ -116,7 +113,7 @@ class Checker:
         if tf.reduce_sum(tf.exp(self._ask(tf.constant([_PROBE])))) < _LEAST_ANSWERING:
             raise UserError(
                 f"--checker={name} does not answer Yes or No, so it cannot check summaries; "
-                f"give one such as {families.BEST_CHECKER}, or a run of checker.cfg"
+                f"give one such as {families.BEST_CHECKER}"
             )
 
     def check(self, pairs: Iterable[tuple[str, str]]) -> Iterator[Checked]:
@@ -137,14 +134,12 @@ class Checker:
         cases = self._find(documents, summaries)
         questions, numbers = tf.unique(tf.concat([known.questions, cases.questions], 0))
         count = tf.size(known.questions)
-        answers = Answers(
-            questions, tf.concat([known.log_odds, self.log_odds(questions[count:])], 0)
-        )
+        new_odds = self.log_odds(questions[count:])
+        answers = Answers(questions, tf.concat([known.log_odds, new_odds], 0))
         supports = support_of(tf.gather(answers.log_odds, numbers[count:]), cases.overlap)
 
-        rows = tf.RaggedTensor.from_value_rowids(
-            supports, cases.owners, tf.size(summaries), validate=False
-        )
+        batch = tf.size(summaries)
+        rows = tf.RaggedTensor.from_value_rowids(supports, cases.owners, batch, validate=False)
         claims, found = (padded(rows, texts, "") for texts in (cases.claims, cases.evidence))
         supports = padded(rows, supports, 1.0)
         support = tf.where(rows.row_lengths() > 0, tf.reduce_min(supports, axis=1), 0.0)

@@ -2,26 +2,22 @@
 
 import tensorflow as tf
 
-from tfsumm.text import passages, spelling
+from tfsumm.text import sentence_splitter, spelling
 from tfsumm.text.casing import CASINGS
-from tfsumm.text.encoding import characters, has_lower_case
+from tfsumm.text.encoding import characters
+from tfsumm.text.headings import without_headings
 from tfsumm.text.tokenizer import valid_start
 
 MOST_CHARACTERS = 500  # a longer sentence is checked in parts
 _MOST_SUMMARY_BYTES = 1_000_000
 _LIST_MARK = r"(?m)^[ \t]*(?:\d{1,2}[.)]|[-*•–●]) +"
-# A heading has a few words, no number, and another line below it.
-_MARKED_HEADING = r"(?m)^(?:#+ [^\n\p{N}]{1,50}|(?:[^\s\p{N}.]+ ){0,3}[^\s\p{N}.]+:)[ \t]*\n"
-_HEADING_IN_CAPITALS = r"(?m)^(?:[\p{Lu}&/-]+ ){0,3}[\p{Lu}/-]+[ \t]*\n"
 
 
 def of(summary: tf.Tensor) -> tf.Tensor:
     """[claims], from one summary."""
-    text = tf.strings.strip(valid_start(summary, _MOST_SUMMARY_BYTES))
-    text = tf.strings.regex_replace(text, _MARKED_HEADING, "\n")
-    # Where all is in capitals, as headlines are, capitals mark no heading.
-    unheaded = tf.strings.regex_replace(text, _HEADING_IN_CAPITALS, "\n")
-    text = tf.where(has_lower_case(text), unheaded, text)
+    text = without_headings(tf.strings.strip(valid_start(summary, _MOST_SUMMARY_BYTES)))
+    # A summary's lines are not wrapped to fit a page, unless they go on in lower case.
+    text = tf.strings.regex_replace(text, r"\n(\P{Ll})", "\n\n\\1")
     sentences = short_sentences(tf.strings.regex_replace(text, _LIST_MARK, "\n"), MOST_CHARACTERS)
     sentences = tf.strings.strip(tf.strings.regex_replace(sentences, r"\s+", " "))
     says_something = tf.strings.regex_full_match(sentences, r".*[\p{L}\p{N}].*")
@@ -30,7 +26,7 @@ def of(summary: tf.Tensor) -> tf.Tensor:
 
 def short_sentences(text: tf.Tensor, most: int) -> tf.Tensor:
     """The sentences of one text. One of over `most` characters is cut into equal parts."""
-    sentences = passages.split(text)
+    sentences = sentence_splitter.split(text)
     sizes = characters(sentences)
     counts = tf.maximum(-(-sizes // most), 1)
     parts = tf.ragged.range(counts)

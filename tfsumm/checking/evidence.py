@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tfsumm.checking import claims as claim_rules
-from tfsumm.text import passages, spelling
+from tfsumm.text import excerpts, spelling
 from tfsumm.text.casing import CASINGS
 from tfsumm.text.encoding import following, previous
 from tfsumm.text.number_words import with_digits
@@ -50,7 +50,7 @@ def question(evidence: Any, claim: Any) -> Any:
 def _cases(documents: tf.Tensor, summaries: tf.Tensor) -> Cases:
     def add_row(row: tf.Tensor, found: Cases) -> tuple[tf.Tensor, Cases]:
         claims = claim_rules.of(summaries[row])
-        own = _with_evidence(valid_start(documents[row], passages.MOST_BYTES), claims, row)
+        own = _with_evidence(valid_start(documents[row], excerpts.MOST_BYTES), claims, row)
         return row + 1, Cases(*(tf.concat(pair, 0) for pair in zip(found, own, strict=True)))
 
     texts = tf.zeros([0], tf.string)
@@ -98,11 +98,9 @@ def _shared_grams(claims: tf.Tensor, sentences: tf.Tensor) -> tuple[tf.Tensor, .
         counts = tf.scatter_nd(places, tf.ones_like(owners, tf.float32), [rows, count + 1])
         return tf.minimum(counts[:, :count], 1.0)
 
-    return (
-        table(our_owners, numbers[: tf.size(ours)], tf.size(claims)),
-        table(their_owners, numbers[tf.size(ours) :], tf.size(sentences)),
-        tf.cast(tf.strings.regex_full_match(distinct, ".* .*"), tf.float32),
-    )
+    wanted = table(our_owners, numbers[: tf.size(ours)], tf.size(claims))
+    held = table(their_owners, numbers[tf.size(ours) :], tf.size(sentences))
+    return wanted, held, tf.cast(tf.strings.regex_full_match(distinct, ".* .*"), tf.float32)
 
 
 def _grams(texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

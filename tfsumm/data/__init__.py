@@ -1,1 +1,1 @@
-"""Corpus readers, prepared examples and the tf.data pipelines."""
+"""Corpora, their rows, fields and splits, and a job's journal and workers."""

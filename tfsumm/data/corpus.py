@@ -8,11 +8,11 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
-from tfsumm.data import demo, document_formats, file_corpus, text_formats, tfds_corpus
+from tfsumm.data import demo, file_corpus, tfds_corpus
 from tfsumm.data.fields import filled_prompt
 from tfsumm.data.file_corpus import WHOLE
+from tfsumm.data.formats import document_formats, text_formats
 from tfsumm.data.markup import without_tags
 from tfsumm.data.rows import Reading, Row, article_hash, warn_once
 from tfsumm.errors import UserError
@@ -48,7 +48,6 @@ class Corpus:
         """
         self.spec, self.options, self._role = spec, options, role
         self.prompt, self._has_one_summary = prompt, False
-        self.keeps_rejected = role == "predictions"  # as references, whatever `supported` says
         self.files: dict[str, list[Path]] = {}
         self.has_ids = False  # whether any row read so far came with one
         kind, _, name = spec.partition(":")
@@ -75,7 +74,10 @@ class Corpus:
         return not document_formats.READERS.keys().isdisjoint(kinds)
 
     def with_summaries_in(self, field: str) -> "Corpus":
-        """The same rows, whose only summary is in `field` or, if that is "", under a usual name."""
+        """The same rows, whose only summary is in `field` or, if that is "", under a usual name.
+
+        It is there to be judged, so a verdict against it does not remove it.
+        """
         other = copy.copy(self)
         other.options = dataclasses.replace(self.options, summary_field=field)
         other._has_one_summary = True
@@ -118,10 +120,10 @@ class Corpus:
                 if self.prompt and row.article.strip():
                     prompt = filled_prompt(self.prompt, row.cells, f"{self.spec}, row {count}")
                 article, kept = without_tags(row.article), row.cells if cells else ()
-                verdict: dict[str, Any] = {"supported": row.supported}
-                if row.supported is False and references and not self.keeps_rejected:
-                    verdict["rejected"], references = references[0], ()
-                yield Row(row_id, article, references, prompt=prompt, cells=kept, **verdict)
+                rejected = ""
+                if row.supported is False and references and not self._has_one_summary:
+                    rejected, references = references[0], ()
+                yield Row(row_id, article, references, None, prompt, row.supported, rejected, kept)
         if 2 * given_away > count:
             warn_once(f"most articles of {self.name} end in their own summary; check its fields")
 

@@ -63,9 +63,8 @@ class Fields:
         return {part for part, name in found.items() if name}
 
     def names(self) -> list[str]:
-        return list(
-            filter(None, (self.article, self.summary, *self.references, self.id, self.supported))
-        )
+        names = (self.article, self.summary, *self.references, self.id, self.supported)
+        return list(filter(None, names))
 
     def row(
         self, record: Mapping[Any, Any], place: str, reading: Reading, cells: Cells = ()
@@ -115,9 +114,8 @@ def with_own_prompt(row: Row, template: str) -> Row:
 
 
 def no_such_field(part: str, names: list[str], place: str) -> UserError:
-    return MissingField(
-        f"{place}: no {part} among the fields {_listed(names)}; name it with --{part}_field"
-    )
+    advice = f"name it with --{part}_field"
+    return MissingField(f"{place}: no {part} among the fields {_listed(names)}; {advice}")
 
 
 def _are_alternatives(items: list[Any], name: str, reading: Reading, place: str) -> bool:

@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from tfsumm.data import (
+from tfsumm.data.formats import (
     binary_formats,
     document_formats,
     json_format,
@@ -72,9 +72,8 @@ def read_files(paths: list[Path], reading: Reading) -> Iterator[Row]:
         kind = _format_of(path, reading)
         for row in _READERS[kind](path, reading):
             if kind in (*_PLAIN, "story") and names[path.name] > 1:
-                row = dataclasses.replace(
-                    row, id=(path.parent.relative_to(root) / str(row.id)).as_posix()
-                )
+                inner = path.parent.relative_to(root) / str(row.id)
+                row = dataclasses.replace(row, id=inner.as_posix())
             yield row
 
 
@@ -146,9 +145,8 @@ def _documents(files: list[Path], root: Path) -> dict[str, list[Path]]:
     summaries = [file for file in files if file.absolute().parent in paired]
     used = {own for file in files for own in text_formats.paired_summaries(file)}
     if summaries and not used:
-        warn_once(
-            f"{summaries[0].parent} has no file's summary, so its files are taken as documents"
-        )
+        folder = summaries[0].parent
+        warn_once(f"{folder} has no file's summary, so its files are taken as documents")
         return {WHOLE: files}
     unused = [file for file in summaries if file.absolute() not in used]
     _pass_over(unused, str(root), "they lie among the summaries, and no document has their name")

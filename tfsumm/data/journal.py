@@ -1,43 +1,29 @@
 """A file of results that only grows, so that work which is killed can go on where it was."""
 
-import fcntl
+import contextlib
 import json
 import os
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from tfsumm import files
 
 _SYNC_SECONDS = 10  # a killed process loses nothing that was appended, and a power cut this much
 
 
-class Busy(Exception):
-    """Another process has the journal open."""
-
-
-class Journal:
+class Journal(contextlib.ExitStack):
     """One line of JSON for each entry. Read all of `entries` before the first `append`."""
 
-    def __init__(self, path: Path, allowed: int = files.EVERYONE) -> None:
+    def __init__(self, path: Path, allowed: int = files.EVERYONE, refusal: str = "") -> None:
+        """`refusal` is the error's message if another process has it open."""
         path.parent.mkdir(parents=True, exist_ok=True)
+        super().__init__()
+        self.enter_context(files.locked(path, refusal or f"Another process is writing {path}"))
         self.path, self._synced = path, time.monotonic()
-        self._file = path.open("a+b")
-        try:
-            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if not os.fstat(self._file.fileno()).st_nlink:  # its owner has just finished with it
-                raise BlockingIOError
-        except BlockingIOError:
-            self._file.close()
-            raise Busy from None
+        self._file = self.enter_context(path.open("a+b"))
         files.restrict(path, allowed)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._file.close()
 
     def entries(self) -> Iterator[Any]:
         """What a kill left half written is dropped."""

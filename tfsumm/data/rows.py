@@ -2,17 +2,19 @@
 
 import functools
 import hashlib
+import itertools
 import logging
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from tfsumm.errors import UserError
 from tfsumm.options.reading import ReadOptions
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
 Cells = tuple[tuple[str, Any], ...]
 MAX_DOCUMENT_CHARACTERS = 10_000_000
 # What a spreadsheet leaves in a cell whose formula has failed. It stays when the sheet is saved
@@ -41,7 +43,7 @@ class Row:
     article: str
     references: tuple[str, ...] = ()
     # What training reads of an article that is too long, if that is not its start.
-    passage: str | None = field(default=None, compare=False, repr=False)
+    excerpt: str | None = field(default=None, compare=False, repr=False)
     # A style's prompt with its fields in it, if the row was read for a style that has one.
     prompt: str | None = None
     supported: bool | None = None  # a person's verdict on its summary, if it has one
@@ -52,6 +54,12 @@ class Row:
     @property
     def summary(self) -> str:
         return self.references[0] if self.references else ""
+
+
+def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while chunk := list(itertools.islice(remaining, size)):
+        yield chunk
 
 
 def with_prompt(row: Row) -> str:
@@ -85,9 +93,8 @@ class Reading:
 
 
 def too_long(place: str) -> UserError:
-    return UserError(
-        f"{place}: over the limit of {MAX_DOCUMENT_CHARACTERS:,} characters a document"
-    )
+    limit = f"{MAX_DOCUMENT_CHARACTERS:,} characters a document"
+    return UserError(f"{place}: over the limit of {limit}")
 
 
 @functools.cache
@@ -103,11 +110,8 @@ def make_row(place: str, row_id: Any, article: Any, summaries: Iterable[Any] = (
         row_id = _text(row_id, "id", place)
     if row_id is not None and not isinstance(row_id, str | int):
         row_id = str(row_id)
-    return Row(
-        None if row_id == "" else row_id,
-        _text(article, "article", place),
-        tuple(dict.fromkeys(filter(None, references))),
-    )
+    distinct = tuple(dict.fromkeys(filter(None, references)))
+    return Row(None if row_id == "" else row_id, _text(article, "article", place), distinct)
 
 
 def _text(value: Any, part: str, place: str, levels: int = 3) -> str:

@@ -66,15 +66,13 @@ def _lacks(name: str, error: BaseException | None) -> UserError | None:
 
 
 def read_split(builder: Any, split: str, reading: Reading) -> Iterator[Row]:
-    from tfsumm.data.pipelines import without_autotuning
+    from tfsumm.data.pipeline.settings import without_autotuning
 
     keys, name = builder.info.supervised_keys, f"tfds:{builder.name}"
     if keys and all(isinstance(key, str) for key in keys):
-        options = dataclasses.replace(
-            reading.options,
-            article_field=reading.options.article_field or keys[0],
-            summary_field=reading.options.summary_field or keys[1],
-        )
+        article = reading.options.article_field or keys[0]
+        summary = reading.options.summary_field or keys[1]
+        options = dataclasses.replace(reading.options, article_field=article, summary_field=summary)
         reading = dataclasses.replace(reading, options=options)
     fields = Fields.find(builder.info.features.keys(), reading, name)
 

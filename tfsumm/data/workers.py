@@ -67,9 +67,8 @@ def _on_cluster(worker: Worker, batches: Iterator[list[Row]], address: str) -> I
             items = [{"pickled": pickle.dumps(rows)} for rows in stretch]
             # These are tasks and not actors: Ray gives a dead node's task to any other node, where
             # its actor would wait for ever for a free core. `max_calls=0` keeps a GPU's process.
-            done = ray.data.from_items(items, override_num_blocks=len(items)).map(
-                work, max_calls=0, max_retries=_RETRIES, **needs
-            )
+            blocks = ray.data.from_items(items, override_num_blocks=len(items))
+            done = blocks.map(work, max_calls=0, max_retries=_RETRIES, **needs)
             for rows, item in zip(stretch, done.iter_rows(), strict=True):
                 if isinstance(found := pickle.loads(item["pickled"]), UserError):
                     raise found

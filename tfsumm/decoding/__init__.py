@@ -1,1 +1,1 @@
-"""Greedy, sampled and beam search over the one decoder step."""
+"""A summary's way: row -> reading -> search -> ranking -> text."""

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
-from tfsumm.data.prepared import chunks
-from tfsumm.data.rows import Row
+from tfsumm.data.rows import Row, chunks
 
 _SORTED_BATCHES = 16
 _CHARACTERS_A_ROW, _MOST_CHARACTERS_READ = 2500, 20_000

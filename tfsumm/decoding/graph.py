@@ -7,18 +7,25 @@ import functools
 import threading
 from collections.abc import Callable, Iterable
 from types import MappingProxyType
+from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
-from tfsumm.decoding import candidates, outputs, scorers, selection, windows
-from tfsumm.decoding.budget import again_where_over
+from tfsumm.decoding import outputs
 from tfsumm.decoding.outputs import Outputs
-from tfsumm.decoding.request import Request, request_spec
+from tfsumm.decoding.ranking import risk, scorers
+from tfsumm.decoding.reading import selection, windows
+from tfsumm.decoding.request import Request
+from tfsumm.decoding.search import candidates
+from tfsumm.decoding.search.budget import again_where_over
 from tfsumm.model import networks
 from tfsumm.model.arithmetic import Arithmetic
 from tfsumm.model.roles import Weights, with_offsets
 from tfsumm.model.seam.codec import Codec
 from tfsumm.storage.trained import Style, TrainedModel
+from tfsumm.text import layout
+from tfsumm.text.casing import CASINGS
 from tfsumm.text.tracing import traced
 
 _NUMBER = tf.TensorSpec([], tf.int32)
@@ -29,6 +36,29 @@ def usual_ids(trained: TrainedModel) -> tuple[tuple[str, tuple[int, ...]], ...]:
     """Those of each style, by its name in the network, if a shortlist needs them."""
     styles = trained.styles.items() if trained.decode.shortlist else ()
     return tuple((trained.known_as(name), style.usual_ids) for name, style in styles)
+
+
+def request_spec() -> Request:
+    one = request_for(tf.constant([""]), [style_settings("", Style("plain", 0, 0, 0.0))], [0])
+    return Request(*(tf.TensorSpec([None, *part.shape[1:]], part.dtype) for part in one))
+
+
+def style_settings(known_as: str, style: Style) -> tuple[Any, ...]:
+    """A row of a `Request`, without its texts."""
+    least = (style.min_length, float(style.min_share))
+    lengths = (*least, style.max_length, float(style.length_penalty))
+    habits = (style.max_chars, style.banned_repeat, style.windows, layout.all_slots(style.symbols))
+    scorer = style.scorer if style.selects else (0.0,) * selection.SCORER_SIZE
+    weights = (np.array(each, np.float32) for each in (style.risk or risk.usual_weights(), scorer))
+    return known_as, CASINGS.index(style.casing), *lengths, *habits, *weights, 0.0
+
+
+def request_for(
+    article: tf.Tensor, rows: list[tuple[Any, ...]], chosen: Any, prompt: tf.Tensor | None = None
+) -> Request:
+    """Each of `article` [batch] with its `chosen` one of those `style_settings`."""
+    columns = (tf.gather(tf.stack(column), chosen) for column in zip(*rows, strict=True))
+    return Request(article, article, tf.zeros_like(article) if prompt is None else prompt, *columns)
 
 
 @functools.lru_cache(maxsize=4)
@@ -45,16 +75,15 @@ class SummaryGraph:
         self, trained: TrainedModel, with_coverage: bool = False, is_merged: bool = False
     ) -> None:
         """If it `is_merged`, as by `TrainedModel.only`, its weights must never be changed."""
-        self._decode, self._blueprint = trained.decode, trained.blueprint
+        self._decode, self._blueprint, family = trained.decode, trained.blueprint, trained.family
         self._traced: dict[bool, Callable[..., Outputs]] = {}
         # The original program's search blocks no repeat, and leaves a cut summary as it is.
-        self._trims = bool(trained.decode.block_ngram) or trained.family.is_pretrained
-        self._counts_repeats = trained.decode.prefer_supported and trained.family.is_pretrained
+        self._trims = bool(trained.decode.block_ngram) or not family.has_original_search
+        self._counts_repeats = trained.decode.prefer_supported and family.repeats_in_other_words
         self.codec = networks.codec_for(trained.blueprint)
         arithmetic = Arithmetic(forward_only=True, skips_adapters=is_merged)
-        self.network = networks.network_for(
-            trained.blueprint, trained.weights, arithmetic, with_coverage
-        )
+        blueprint, weights = trained.blueprint, trained.weights
+        self.network = networks.network_for(blueprint, weights, arithmetic, with_coverage)
         self.network.usual_ids = MappingProxyType(dict(usual_ids(trained)))
 
     def assign(self, weights: Weights) -> None:
@@ -109,11 +138,13 @@ class SummaryGraph:
         styled = self.network.in_style(request.style[0])
         forced = styled.force(styled.encode(articles), ids[:, None], real[:, None])
         overlap = tf.reduce_sum(real * forced.coverage_loss()[:, 0], axis=1)
+        no_positions = forced.log_probs[..., None][..., :0]  # where a network has no pointer
+        attention = no_positions if forced.attention is None else forced.attention
         return {
             "log_probs": forced.log_probs[:, 0],
             "coverage_loss": overlap / tf.cast(lengths, tf.float32),
             "length": lengths,
-            "attention": forced.attention[:, 0],
+            "attention": attention[:, 0],
             "positions": tokens.words.row_lengths(),
             "spans": tf.stack(read.character_offsets(), axis=2),
         }

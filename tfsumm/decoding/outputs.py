@@ -2,9 +2,9 @@
 
 import tensorflow as tf
 
-from tfsumm.decoding.candidates import Candidates
-from tfsumm.decoding.scorers import Scores
-from tfsumm.decoding.windows import Windows
+from tfsumm.decoding.ranking.scorers import Scores
+from tfsumm.decoding.reading.windows import Windows
+from tfsumm.decoding.search.candidates import Candidates
 
 Outputs = dict[str, tf.Tensor]  # each [batch, n_best] or [batch, n_best, steps]
 
@@ -12,10 +12,8 @@ Outputs = dict[str, tf.Tensor]  # each [batch, n_best] or [batch, n_best, steps]
 def named(chosen: Candidates, scores: Scores, windows: Windows) -> Outputs:
     found, written = chosen
     real = tf.sequence_mask(found.lengths, tf.shape(found.ids)[2])
-    start, end = (
-        tf.where(real, tf.gather(offsets, found.peaks, batch_dims=1), 0)
-        for offsets in windows.character_offsets()
-    )
+    offsets = (tf.gather(each, found.peaks, batch_dims=1) for each in windows.character_offsets())
+    start, end = (tf.where(real, each, 0) for each in offsets)
     # JSON has no infinity, so a missing hypothesis gets the lowest finite score.
     score = tf.where(windows.is_empty[:, None], 0.0, tf.maximum(found.scores, tf.float32.min))
     return {

@@ -13,11 +13,12 @@ import tensorflow as tf
 from tfsumm.checking.checker import Checked, Checker, Verdicts, as_checked
 from tfsumm.data.fields import with_own_prompt
 from tfsumm.data.rows import Row, warn_once
-from tfsumm.decoding import checked_choice, selection
 from tfsumm.decoding.batch_plan import in_order, planned
-from tfsumm.decoding.graph import SummaryGraph, usual_ids
+from tfsumm.decoding.graph import SummaryGraph, request_for, style_settings, usual_ids
 from tfsumm.decoding.merging import Found
-from tfsumm.decoding.request import Request, request_for, style_settings
+from tfsumm.decoding.ranking import checked_choice
+from tfsumm.decoding.reading import selection
+from tfsumm.decoding.request import Request
 from tfsumm.model.roles import earlier_styles, has_coverage, has_offsets
 from tfsumm.storage.trained import Style, TrainedModel
 from tfsumm.text.layout import as_learned
@@ -103,10 +104,8 @@ class Summarizer:
         settings = settings or self.trained.styles[name]
         row = style_settings(self.trained.known_as(name), settings)
         # As in the export, so that the two share a trace.
-        styles = [
-            settings,
-            *(s for n, s in self.trained.styles.items() if n != name and s.max_chars),
-        ]
+        others = (s for n, s in self.trained.styles.items() if n != name and s.max_chars)
+        styles = [settings, *others]
 
         def run(batch: list[Row]) -> Iterator[Decoded]:
             request, checked = _request(batch, row), None
@@ -147,18 +146,14 @@ class Summarizer:
     ) -> tuple[Found, Verdicts]:
         """`found`, with a supported summary in the place of each doubtful one that has one."""
         search = functools.partial(self.graph.summarize, styles=list(styles))
-        return checked_choice.checked(
-            found, search, checker, request, self.trained.decode.beam_size
-        )
+        beam = self.trained.decode.beam_size
+        return checked_choice.checked(found, search, checker, request, beam)
 
     def score(self, pairs: Iterable[tuple[str | Row, str]], style: str) -> Iterator[Scored]:
         """Teacher-forces the summary of each (article, summary)."""
         settings = self.trained.styles[style]
         own = style_settings(self.trained.known_as(style), settings)
-        rows = (
-            dataclasses.replace(_as_row(article, settings), references=(summary,))
-            for article, summary in pairs
-        )
+        rows = (dataclasses.replace(_as_row(a, settings), references=(s,)) for a, s in pairs)
 
         def run(batch: list[Row]) -> Iterator[Scored]:
             request = _request(batch, own)
@@ -192,9 +187,8 @@ class Summarizer:
             return [(0, len(whole[:size].decode(errors="ignore")))]
         request = _request([_as_row(row, settings)], style_settings("", settings))
         choose = selection.chooser(self.trained.blueprint)
-        text, _, _, starts, skipped = (
-            part.numpy()[0] for part in choose(request.article, request.scorer, request.in_windows)
-        )
+        chosen = choose(request.article, request.scorer, request.in_windows)
+        text, _, _, starts, skipped = (part.numpy()[0] for part in chosen)
         ends = np.minimum([*starts[1:], len(text)], len(text[:size].decode(errors="ignore")))
         kept = zip(starts.tolist(), ends.tolist(), skipped.tolist(), strict=True)
         return [(start + before, end + before) for start, end, before in kept if start < end]
@@ -203,9 +197,8 @@ class Summarizer:
         self, rows: Iterable[Row], settings: Style, run: Callable[[list[Row]], Iterator[T]]
     ) -> Iterator[T]:
         batches = planned(rows, self.batch_size, settings.windows)
-        return in_order(
-            pair for numbers, batch in batches for pair in zip(numbers, run(batch), strict=True)
-        )
+        numbered = (zip(numbers, run(batch), strict=True) for numbers, batch in batches)
+        return in_order(pair for batch in numbered for pair in batch)
 
 
 def _as_row(article: str | Row, style: Style) -> Row:
@@ -214,9 +207,8 @@ def _as_row(article: str | Row, style: Style) -> Row:
 
 
 def _request(rows: list[Row], settings: tuple[Any, ...]) -> Request:
-    articles, prompts = (
-        tf.constant([getattr(r, part) for r in rows]) for part in ("article", "prompt")
-    )
+    articles = tf.constant([row.article for row in rows])
+    prompts = tf.constant([row.prompt for row in rows])
     return request_for(articles, [settings], tf.zeros(len(rows), tf.int32), prompts)
 
 
@@ -233,17 +225,10 @@ class SummarizerPool:
 
         Unless it must be `exact`, its graph may have coverage or offsets that stay at zero.
         """
-        covers, offsets = (
-            with_coverage or has_coverage(trained.weights),
-            has_offsets(trained.weights),
-        )
-        kind = (
-            trained.blueprint,
-            trained.decode,
-            bool(trained.weights),
-            usual_ids(trained),
-            earlier_styles(trained.weights),
-        )
+        covers = with_coverage or has_coverage(trained.weights)
+        offsets = has_offsets(trained.weights)
+        styles = (usual_ids(trained), earlier_styles(trained.weights))
+        kind = (trained.blueprint, trained.decode, bool(trained.weights), styles)
         wanted = (*kind, covers, offsets)
         larger = [(*kind, True, offsets), (*kind, covers, True), (*kind, True, True)]
         for key in [wanted] if exact else [wanted, *larger]:

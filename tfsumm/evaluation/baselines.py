@@ -10,7 +10,7 @@ import regex
 from tfsumm.data.rows import Row
 from tfsumm.errors import UserError
 from tfsumm.evaluation.metrics import UNSPACED
-from tfsumm.text.sentences import split_sentences
+from tfsumm.text.sentence_splitter import split_sentences
 
 # In a script that is written without spaces, each character counts as a word, as it does for ROUGE.
 _WORD = regex.compile(rf"(?V1){UNSPACED}[\p{{M}}\p{{P}}]*|[\S--{UNSPACED}]+")

@@ -13,8 +13,8 @@ from tfsumm.data.fields import field_text
 from tfsumm.data.rows import Row
 from tfsumm.evaluation import metrics, pages
 from tfsumm.evaluation.metrics import Output
-from tfsumm.evaluation.support import unsupported_in
 from tfsumm.evaluation.tables import Section
+from tfsumm.evaluation.unsupported_words import unsupported_in
 from tfsumm.options.prompts import input_name
 
 _SHOWN = ("summary", "support", "risk", "unsupported", "cut", "read_share")
@@ -68,9 +68,8 @@ class EditorPage:
             self._entries, key=lambda e: (e["support"] or 0, -(e["risk"] or 0), e["rouge"] or 0)
         )
         for each in entries:  # the browser keeps an editor's work on a summary under this key
-            texts = json.dumps(
-                [each["id"], each["prompt"], "".join(each["parts"]), each["summary"]]
-            )
+            article = "".join(each["parts"])
+            texts = json.dumps([each["id"], each["prompt"], article, each["summary"]])
             each["key"] = hashlib.sha256(files.encoded(texts)).hexdigest()[:20]
         values = {"entries": entries, "sections": sections, "threshold": THRESHOLD}
         pages.write_page(path, "editor.html", allowed, **values)

@@ -10,6 +10,7 @@ from tfsumm import files
 from tfsumm.checking.opening import name_for, open_checker
 from tfsumm.data.corpus import PAIRS, Corpus
 from tfsumm.data.rows import Row
+from tfsumm.decoding.summarizer import Summarizer
 from tfsumm.evaluation import metrics, paired, scoring, tables
 from tfsumm.evaluation.editor_page import EditorPage
 from tfsumm.evaluation.metrics import Output
@@ -39,8 +40,6 @@ class _System:
         trained = opening.load_model(options.model).with_overrides(given) if options.model else None
         self._checker = open_checker(name_for(given, options.model), trained)
         if trained:
-            from tfsumm.decoding.summarizer import Summarizer
-
             named = [s if s in trained.styles or not may_lack_style else "" for s in options.style]
             named = named or [""]
             self.styles = [trained.style_named(named[n % len(named)]) for n in range(len(corpora))]
@@ -90,9 +89,8 @@ def evaluate(given: Mapping[str, Any]) -> dict[str, Any]:
     sides = [options, _other(options)] if options.against else [options]
     quoted = [path for corpus in corpora for path in corpus.paths()]
     if options.report:
-        files.refuse_overwriting(
-            "report", page, [*quoted, *(p for s in sides for p in _files_of(s))]
-        )
+        models = [path for side in sides for path in _files_of(side)]
+        files.refuse_overwriting("report", page, [*quoted, *models])
         quoted += _files_of(options) if options.predictions else []
     # Each model fills its own prompt from a row's cells.
     has_model = any(side.model for side in sides)
@@ -106,10 +104,8 @@ def evaluate(given: Mapping[str, Any]) -> dict[str, Any]:
         rows = every
         for system in (ours, *others):
             rows = system.may_score(corpus.name, rows)
-        outputs, weight = (
-            ours.outputs(number, every, rows),
-            scoring.training_size(corpus, len(rows)),
-        )
+        outputs = ours.outputs(number, every, rows)
+        weight = scoring.training_size(corpus, len(rows))
         result = {"name": corpus.name, "style": ours.styles[number], "weight": weight}
         result |= scoring.score(rows, outputs)
         if options.model:
@@ -125,5 +121,6 @@ def evaluate(given: Mapping[str, Any]) -> dict[str, Any]:
             review.add_scored(corpus.name, rows, outputs)
     scores = {"system": ours.name} | scoring.with_averages(results)
     if options.report:
-        review.write(page, files.audience(quoted, page), tables.evaluation_sections(scores))
+        allowed = files.permissions_to_quote(quoted, page)
+        review.write(page, allowed, tables.evaluation_sections(scores))
     return scores

@@ -14,7 +14,6 @@ from rouge_score import rouge_scorer
 
 from tfsumm.data.rows import Row
 from tfsumm.progress import progress
-from tfsumm.text.sentences import split_sentences
 
 if TYPE_CHECKING:
     from tfsumm.checking.checker import Checked
@@ -47,6 +46,8 @@ def _folded(text: str) -> str:
 
 def _by_line(text: str) -> str:
     """ROUGE-Lsum takes lines for sentences. A text that has lines is trusted to mean them."""
+    from tfsumm.text.sentence_splitter import split_sentences
+
     return text if "\n" in text else "\n".join(split_sentences(text))
 
 

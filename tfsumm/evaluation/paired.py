@@ -23,11 +23,8 @@ def difference(ours: np.ndarray, theirs: np.ndarray, resamples: int = _RESAMPLES
     how["batch"] = max(_MOST_NUMBERS_HELD // len(gaps), 1)
     interval = stats.bootstrap((gaps,), np.mean, method="percentile", **how).confidence_interval
     test = stats.permutation_test((gaps,), np.mean, permutation_type="samples", **how)
-    return {
-        "mean": float(gaps.mean()),
-        "interval": list(map(float, interval)),
-        "p_value": float(test.pvalue),
-    }
+    bounds = list(map(float, interval))
+    return {"mean": float(gaps.mean()), "interval": bounds, "p_value": float(test.pvalue)}
 
 
 def differences(ours: Mapping[str, np.ndarray], theirs: Mapping[str, np.ndarray]) -> dict[str, Any]:

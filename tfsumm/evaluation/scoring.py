@@ -4,22 +4,21 @@ import dataclasses
 import itertools
 import logging
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfsumm.checking.checker import Checker
 from tfsumm.data.corpus import Corpus
 from tfsumm.data.rows import Row, with_prompt
 from tfsumm.data.splits import Seen, Use, hashes_of
+from tfsumm.decoding.summarizer import Decoded, Summarizer
 from tfsumm.errors import UserError
 from tfsumm.evaluation import baselines, metrics
-from tfsumm.evaluation.metrics import ROUGES, Output
-from tfsumm.evaluation.support import unsupported_share
+from tfsumm.evaluation.metrics import REPORTED, ROUGES, Output
+from tfsumm.evaluation.unsupported_words import unsupported_share
 from tfsumm.progress import progress
-
-if TYPE_CHECKING:
-    from tfsumm.checking.checker import Checker
-    from tfsumm.decoding.summarizer import Summarizer
+from tfsumm.storage.trained import Style
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +53,7 @@ def training_size(corpus: Corpus, count: int) -> int:
     return sum(1 for _ in corpus.rows("train")) if corpus.has("train") else count
 
 
-def model_outputs(summarizer: "Summarizer", rows: Sequence[Row], style: str) -> list[Output]:
+def model_outputs(summarizer: Summarizer, rows: Sequence[Row], style: str) -> list[Output]:
     with progress(None, "summarizing", total=len(rows)) as bar:
         return [
             Output(d.text, d.cut, d.p_gen, d.unsupported, d.read_share, d.risk, d.checked)
@@ -67,9 +66,7 @@ def baseline_outputs(name: str, rows: Sequence[Row]) -> list[Output]:
     return [Output(summarize(row.article)) for row in rows]
 
 
-def with_verdicts(
-    checker: "Checker", rows: Sequence[Row], outputs: Sequence[Output]
-) -> list[Output]:
+def with_verdicts(checker: Checker, rows: Sequence[Row], outputs: Sequence[Output]) -> list[Output]:
     verdicts = checker.check(zip(map(with_prompt, rows), (o.text for o in outputs), strict=True))
     pairs = zip(outputs, progress(verdicts, "checking", total=len(rows)), strict=True)
     return [dataclasses.replace(output, checked=each) for output, each in pairs]
@@ -105,3 +102,27 @@ def with_averages(corpora: list[dict[str, Any]]) -> dict[str, Any]:
 
     weights = [corpus["weight"] for corpus in corpora]
     return {"corpora": corpora, "average": average(None), "weighted_average": average(weights)}
+
+
+class Validation(NamedTuple):
+    measures: dict[str, float]
+    summaries: list[Decoded]
+
+
+def validate(
+    summarizer: Summarizer, rows: Sequence[Row], style: str, settings: Style | None = None
+) -> Validation:
+    summaries = list(summarizer.summarize(rows, style, settings))
+    texts = [summary.text for summary in summaries]
+    by_row = metrics.rouge_by_row(rows, texts, REPORTED)
+    measures = {kind: float(by_row[kind].mean()) for kind in REPORTED}
+    measures["length_ratio"] = metrics.length_ratio(rows, texts)
+    measures["cut_share"] = float(np.mean([summary.cut for summary in summaries]))
+    return Validation(measures, summaries)
+
+
+def selection_score(measures: dict[str, float], select_by: str = "rouge") -> float:
+    """Higher is better."""
+    if select_by == "loss":
+        return -measures["loss"]
+    return float(np.mean([measures[kind] for kind in REPORTED]))

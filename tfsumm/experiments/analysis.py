@@ -51,9 +51,8 @@ def analyze(
             raise UserError(f"{spec} has no rows with both an article and a summary")
         references = list(tagger.tag(row.summary[:_TAGGED_CHARACTERS] for row in rows))
         result = {"name": corpus.name, **describe_corpus(rows, references)}
-        counts = collections.Counter(
-            w for row in rows for w in words(f"{row.article} {row.summary}")
-        )
+        texts = (f"{row.article} {row.summary}" for row in rows)
+        counts = collections.Counter(word for text in texts for word in words(text))
         common.append({word for word, _ in counts.most_common(COMMON_WORDS)})
         if options.model:
             with progress(None, "summarizing", total=len(rows)) as bar:
@@ -103,11 +102,8 @@ def split_reference_words(
     rows: Sequence[Row], summaries: Sequence[str], seen: set[str]
 ) -> dict[str, float]:
     """The paper's Table 2: where a reference word could come from, and if it was written."""
-    kinds = [
-        f"{a}, {b}"
-        for a in ("seen, in input", "seen, not in input", "unseen")
-        for b in ("generated", "missed")
-    ]
+    places = ("seen, in input", "seen, not in input", "unseen")
+    kinds = [f"{place}, {fate}" for place in places for fate in ("generated", "missed")]
     counts = dict.fromkeys(kinds, 0)
     for row, summary in zip(rows, summaries, strict=True):
         article, written = set(words(row.article)), set(words(summary))
@@ -157,13 +153,8 @@ def _samples(
         pieces, place = [], 0
         for (start, end), amount in zip(scored.spans, received.tolist(), strict=True):
             start = max(start, place)
-            pieces.append(
-                {
-                    "before": row.article[place:start],
-                    "text": row.article[start:end],
-                    "attention": amount,
-                }
-            )
+            before, text = row.article[place:start], row.article[start:end]
+            pieces.append({"before": before, "text": text, "attention": amount})
             place = end
         tokens, place_in_summary = [], 0
         for token, p_gen, (start, end) in zip(
@@ -175,23 +166,10 @@ def _samples(
             found = re.compile(re.escape(token), re.I).search(output.text, place_in_summary)
             if not found:
                 continue
-            tokens.append(
-                {
-                    "before": output.text[place_in_summary : found.start()],
-                    "text": found[0],
-                    "p_gen": p_gen,
-                    "copied": copied,
-                }
-            )
+            before = output.text[place_in_summary : found.start()]
+            tokens.append({"before": before, "text": found[0], "p_gen": p_gen, "copied": copied})
             place_in_summary = found.end()
         unread = bool(row.article[place:].strip())
-        samples.append(
-            {
-                "id": row.id,
-                "article": pieces,
-                "goes_on": unread,
-                "summary": tokens,
-                "reference": row.summary,
-            }
-        )
+        shown = {"article": pieces, "goes_on": unread, "summary": tokens}
+        samples.append({"id": row.id, **shown, "reference": row.summary})
     return samples

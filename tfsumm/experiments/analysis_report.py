@@ -20,14 +20,8 @@ def as_text(results: dict[str, Any]) -> str:
 
 def write_page(results: dict[str, Any], path: Path, allowed: int = files.EVERYONE) -> None:
     corpora = results["corpora"]
-    pages.write_page(
-        path,
-        "analysis.html",
-        allowed,
-        title="tfsumm analysis",
-        sections=_sections(corpora),
-        corpora=corpora,
-    )
+    contents = {"title": "tfsumm analysis", "sections": _sections(corpora), "corpora": corpora}
+    pages.write_page(path, "analysis.html", allowed, **contents)
 
 
 def _sections(corpora: list[dict[str, Any]]) -> Iterator[Section]:
@@ -39,9 +33,8 @@ def _sections(corpora: list[dict[str, Any]]) -> Iterator[Section]:
         totals: collections.Counter[str] = collections.Counter()
         for column in columns:
             totals.update(column)
-        labels = (
-            [label for label, _ in totals.most_common(_MOST_LABELS)] if ranked else list(totals)
-        )
+        commonest = [label for label, _ in totals.most_common(_MOST_LABELS)]
+        labels = commonest if ranked else list(totals)
         if rows := [
             [label, *(f"{column.get(label, 0):.1%}" for column in columns)] for label in labels
         ]:
@@ -59,24 +52,19 @@ def _sections(corpora: list[dict[str, Any]]) -> Iterator[Section]:
     yield Section("Corpora", f"A vocabulary is the {COMMON_WORDS:,} commonest words.", header, rows)
     for category in CATEGORIES:
         title = f"References by {category.replace('_', ' ')}"
-        yield from shares(
-            title, "Share of reference words.", [corpus[category] for corpus in corpora]
-        )
+        yield from shares(title, "Share of reference words.", [c[category] for c in corpora])
     common = list(corpora[0]["part_of_speech"])[:_MOST_LABELS]
     reuse = [{tag: c["reuse_by_part_of_speech"].get(tag, 0) for tag in common} for c in corpora]
-    yield from shares(
-        "Reuse by part of speech", "Share that also stands in the article.", reuse, False
-    )
+    note = "Share that also stands in the article."
+    yield from shares("Reuse by part of speech", note, reuse, False)
 
     if models := [corpus["model"] for corpus in corpora if "model" in corpus]:
         note = f"Share of reference words. Seen means {models[0]['seen_means']}."
-        yield from shares(
-            "What the model writes and misses", note, [m["reference_words"] for m in models], False
-        )
+        by_fate = [model["reference_words"] for model in models]
+        yield from shares("What the model writes and misses", note, by_fate, False)
         note = "Share of output tokens whose attention peaks on such a word."
-        worthy = [
-            {"words that the reference uses": m["attention"]["summary_worthy"]} for m in models
-        ]
+        label = "words that the reference uses"
+        worthy = [{label: model["attention"]["summary_worthy"]} for model in models]
         yield from shares("Attention on summary-worthy words", note, worthy)
         for category in CATEGORIES:
             title = f"Attention by {category.replace('_', ' ')}"

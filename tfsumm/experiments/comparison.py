@@ -25,8 +25,9 @@ from tfsumm.options.train_config import TrainConfig
 from tfsumm.options.training import PHASES
 from tfsumm.storage import arrays, opening, seen
 from tfsumm.storage.run_folder import INITIAL, RunFolder
-from tfsumm.training import hooks, inheritance, run
-from tfsumm.training.corpora import RunCorpora, input_files, rows_to_test
+from tfsumm.training import hooks, run
+from tfsumm.training.setup import inheritance
+from tfsumm.training.setup.corpora import RunCorpora, input_files, rows_to_test
 
 log = logging.getLogger(__name__)
 
@@ -52,9 +53,8 @@ class Comparison:
         parent = opening.load_model(base) if base else None
         own = inheritance.with_recipe(own, parent) if parent else own
         # Every run holds out the same test rows from a corpus that has none.
-        self._config = config = TrainConfig.from_options(
-            {"run_dir": "runs/compare", **hooks.taken_from(own)[0], "report_split": "test"}
-        )
+        plain = {"run_dir": "runs/compare", **hooks.taken_from(own)[0], "report_split": "test"}
+        self._config = config = TrainConfig.from_options(plain)
         if not config.run.target:
             raise UserError("compare needs --target")
         if config.objective.text_rewards or {"zeta", "eta"} & own.keys():
@@ -64,9 +64,9 @@ class Comparison:
         self._roles = [role for role in _ROLES if getattr(config.run, role)]
         corpora = {role: getattr(config.run, role) for role in _ROLES}
         self._given = {**own, **corpora, "report_split": "test"}
-        is_pretrained = bool(parent and parent.family.is_pretrained)
-        self._options = applicable(given, config, is_pretrained)
-        self._from_scratch = bool(config.run.source) and not is_pretrained
+        can_start_afresh = not parent or parent.family.trains_from_nothing
+        self._options = applicable(given, config, can_start_afresh)
+        self._from_scratch = bool(config.run.source) and can_start_afresh
         self.folder = Path(config.run.run_dir).expanduser()
         self._traces = traces or run.Traces()
 
@@ -75,42 +75,36 @@ class Comparison:
         for assignment in corpora_read.assigned.values():
             met = met.marking(assignment.train, Use.TRAINED)
         self._opened = list(corpora_read.corpora.items())
-        self._opened += [
-            ("unseen", Corpus(spec, config.read_options())) for spec in self._options.unseen
-        ]
+        unseen = (Corpus(spec, config.read_options()) for spec in self._options.unseen)
+        self._opened += [("unseen", corpus) for corpus in unseen]
         self._rows = [self._scored_rows(role, corpus, met) for role, corpus in self._opened]
         self._code = {name: hooks.digest(own) for name, own in self._own_systems.items()}
         self._read = [path for _, corpus in self._opened for path in corpus.paths()]
         for name in REPORTS:
             files.refuse_overwriting("run_dir", self.folder / name, self._read)
         self._weights = [len(assignment.train) for assignment in corpora_read.assigned.values()]
-        every = systems(
-            config, self._options, self._own_systems, self._weights[self._roles.index("target")]
-        )
+        target_rows = self._weights[self._roles.index("target")]
+        every = systems(config, self._options, self._own_systems, target_rows)
         self._systems = [each for each in every if each.recipe != "in_domain" or self._from_scratch]
         self._refuse_unclear_names()
 
     def _refuse_unclear_names(self) -> None:
-        papers = [
-            *_BASELINES,
-            *(s.name for s in self._systems if s.experiment not in ("own", "curve")),
-        ]
+        of_papers = (s.name for s in self._systems if s.experiment not in ("own", "curve"))
+        papers = [*_BASELINES, *of_papers]
         if taken := [name for name in self._own_systems if name in papers]:
             raise UserError(f"--system: {taken[0]} is the name of one of compare's own systems")
         names = list(dict.fromkeys([*papers, *self._own_systems]))
         usual = method_name(self._config)
-        self._against = self._options.against or (
-            usual if usual in names else names[len(_BASELINES)]
-        )
+        usual = usual if usual in names else names[len(_BASELINES)]
+        self._against = self._options.against or usual
         if self._against not in names:
             raise UserError(f"--against={self._against}: the systems are {'; '.join(names)}")
 
     def run(self) -> dict[str, Any]:
         trained = []
         for system in self._systems:
-            log.info(
-                "== %s: %s, seed %s", system.experiment, system.name, self._settings(system)["seed"]
-            )
+            seed = self._settings(system)["seed"]
+            log.info("== %s: %s, seed %s", system.experiment, system.name, seed)
             trained.append((system, self._train(system)))
         self._keep_rows_that_no_system_met([path for _, path in trained])
 
@@ -129,16 +123,11 @@ class Comparison:
                 | {"kept_steps": _kept_steps(RunFolder(path))}
                 | self._named(scores)
             )
-        allowed = files.audience(self._read, self.folder)
+        allowed = files.permissions_to_quote(self._read, self.folder)
         significance.keep_predictions(self.folder, results, texts, self._rows, allowed)
         summary = significance.over_seeds(results, texts, self._rows, self._against)
-        return {
-            "corpora": self._corpora,
-            "systems": results,
-            "split": self._options.split,
-            "against": self._against,
-            "summary": summary,
-        }
+        settings = {"split": self._options.split, "against": self._against}
+        return {"corpora": self._corpora, "systems": results, **settings, "summary": summary}
 
     def _settings(self, system: System) -> dict[str, Any]:
         settings = self._config.as_dict() | system.changes
@@ -198,37 +187,26 @@ class Comparison:
         changed |= {"method": "finetune", "transfer_eval_every": every}
         if not any(changed.get(f"{phase}_epochs") for phase in ("transfer", "coverage")):
             changed["source"] = ""  # it would only be validated on, which takes most of the time
-        rates = (
-            float(multiple) * self._config.optimizer.transfer_lr
-            for multiple in self._options.finetune_lrs
-        )
+        usual = self._config.optimizer.transfer_lr
+        rates = (float(multiple) * usual for multiple in self._options.finetune_lrs)
         tried = [self._run("finetune", changed | {"transfer_lr": rate}) for rate in rates]
         return max(tried, key=lambda path: arrays.load_facts(opening.locate(str(path)))["score"])
 
     def _base(self, given: dict[str, Any]) -> str:
         """The model that is adapted: the one given, or else one that is pre-trained once."""
-        untrained = {
-            "method": "transfer_rl",
-            "transfer_steps": 0,
-            "coverage_steps": 0,
-            "extend_vocab": 0,
-        }
+        no_adapting = dict.fromkeys(("transfer_steps", "coverage_steps", "extend_vocab"), 0)
+        untrained = {"method": "transfer_rl", **no_adapting}
         return str(given.get("init_from") or self._run("pretrained", _changed(given, untrained)))
 
     def _own(self, system: System, changed: dict[str, Any]) -> Path:
         if start := system.changes.get("init_from"):  # another network has another recipe
-            data = {
-                k: v
-                for k, v in self._given.items()
-                if k in (*own_systems.COMMON, "target_size", "prompt")
-            }
+            shared = (*own_systems.COMMON, "target_size", "prompt")
+            data = {name: value for name, value in self._given.items() if name in shared}
             changed = inheritance.with_recipe(data | system.changes, opening.load_model(str(start)))
         elif changed.get("method") != "joint":
             early = {k: v for k, v in system.changes.items() if k in own_systems.OWN_PRETRAINING}
-            changed |= {
-                "init_from": self._base(_changed(self._given, early)),
-                "self_critic_steps": 0,
-            }
+            base = self._base(_changed(self._given, early))
+            changed |= {"init_from": base, "self_critic_steps": 0}
         # Two systems may differ only in a function, so they never share a run.
         return self._run(f"own_{significance.slug(system.name)}{self._code[system.name]}", changed)
 
@@ -236,20 +214,17 @@ class Comparison:
         """Trains from scratch on the very rows of the target that the other methods get."""
         config = TrainConfig.from_options(given)
         folder = self.folder / f"target_rows-{config.run.target_size}-{config.run.seed}"
-        corpora = RunCorpora(
-            config, seen.read(config.run.init_from) if config.run.init_from else None
-        )
-        splits = {
-            "train": corpora.training_rows("target"),
-            "validation": corpora.validation_rows("target"),
-        }
-        allowed = files.audience(self._read, folder)
+        known = seen.read(config.run.init_from) if config.run.init_from else None
+        corpora = RunCorpora(config, known)
+        train, validation = corpora.training_rows("target"), corpora.validation_rows("target")
+        splits = {"train": train, "validation": validation}
+        allowed = files.permissions_to_quote(self._read, folder)
         for split, rows in splits.items():
             _write_rows(folder / f"{split}.jsonl", rows, allowed)
         extracts = self.folder / "extracts.jsonl"
         if config.schedule.extract_steps:  # less any that are held out
             articles = corpora.extract_articles() if config.run.extracts else None
-            allowed &= files.audience(input_files(config).get("extracts", ()), folder)
+            allowed &= files.permissions_to_quote(input_files(config).get("extracts", ()), folder)
             _write_rows(extracts, articles or corpora.training_rows("source"), allowed)
         changes = {
             **dict.fromkeys(("target", "init_from"), ""),
@@ -279,11 +254,8 @@ class Comparison:
         ignored = {"run_dir", *self._config.operation.names(), *inherited}
 
         def settings(config: TrainConfig) -> dict[str, Any]:
-            return {
-                k: v
-                for k, v in config.as_dict().items()
-                if k not in ignored and (v or k != "max_chars")
-            }
+            every = config.as_dict().items()
+            return {k: v for k, v in every if k not in ignored and (v or k != "max_chars")}
 
         config = TrainConfig.from_options(hooks.taken_from(given)[0])
         wanted, start = settings(config), _fingerprint(config.run.init_from)
@@ -304,31 +276,25 @@ class Comparison:
 
     def _score(self, path: Path, system: System) -> list[dict[str, Any]]:
         model = opening.load_model(str(path))
-        roles = [
-            *(_ROLES[::-1] if system.reverse else self._roles),
-            *[self._options.unseen_style] * len(self._options.unseen),
-        ]
+        roles = list(_ROLES[::-1] if system.reverse else self._roles)
+        roles += [self._options.unseen_style] * len(self._options.unseen)
         scores = []
         for role, rows in zip(roles, self._rows, strict=True):
             style = self._config.run.style_name(role)
             style = style if style in model.styles else "source"
             rows = [with_own_prompt(row, model.styles[style].prompt) for row in rows]
-            key = _digest(
-                [model.fingerprint(), style, [(r.article, r.references, r.prompt) for r in rows]]
-            )
+            texts = [(row.article, row.references, row.prompt) for row in rows]
+            key = _digest([model.fingerprint(), style, texts])
             kept = self.folder / "scores" / f"{key}.json"
             if not (kept.is_file() and "summaries" in files.read_json(kept)):
                 outputs = scoring.model_outputs(self._traces.summarizers.get(model), rows, style)
                 found = {"style": style, "summaries": [output.text for output in outputs]}
-                allowed = files.audience(self._read, kept)
+                allowed = files.permissions_to_quote(self._read, kept)
                 files.write_json(kept, found | scoring.score(rows, outputs), allowed)
             own = model.styles[style]
             search = {"long_documents": own.long_documents, "length_penalty": own.length_penalty}
-            search |= {
-                "beam_size": model.decode.beam_size,
-                "min_length": own.min_length,
-                "max_length": own.max_length,
-            }
+            search |= {"beam_size": model.decode.beam_size}
+            search |= {"min_length": own.min_length, "max_length": own.max_length}
             scores.append(files.read_json(kept) | search)
         return scores
 
@@ -352,11 +318,9 @@ def _write_rows(path: Path, rows: Iterable[Row], allowed: int) -> None:
 
 def _reversed(given: Mapping[str, Any]) -> dict[str, Any]:
     """The target becomes the source, and is pre-trained on in full."""
-    swapped = {
-        ours + rest: given.get(theirs + rest, "")
-        for ours, theirs in (_ROLES, _ROLES[::-1])
-        for rest in ("", *(f"_{name}" for name in PER_CORPUS))
-    }
+    endings = ("", *(f"_{name}" for name in PER_CORPUS))
+    pairs = (_ROLES, _ROLES[::-1])
+    swapped = {a + rest: given.get(b + rest, "") for a, b in pairs for rest in endings}
     return {**given, **swapped, "init_from": ""}
 
 

@@ -39,9 +39,8 @@ def write_reports(results: dict[str, Any], folder: Path) -> str:
     files.write_json(folder / "results.json", results)
     files.write_text(folder / "results.md", markdown)
     paper_tables.write_csv(folder / "results.csv", results["summary"])
-    paper_tables.write_latex(
-        folder / "results.tex", results["summary"], results["against"], results["split"]
-    )
+    summary, against, split = results["summary"], results["against"], results["split"]
+    paper_tables.write_latex(folder / "results.tex", summary, against, split)
     title = "tfsumm: " + " to ".join(c["name"] for c in results["corpora"] if c["role"] != "unseen")
     pages.write_page(folder / "report.html", "tables.html", title=title, sections=sections)
     return markdown
@@ -64,9 +63,7 @@ def _triple(scores: list[dict[str, Any]]) -> str:
 
 
 def _interval(runs: Runs, corpus: int) -> np.ndarray:
-    return np.mean(
-        [intervals["rouge1"] for intervals in _values(runs, corpus, "intervals")], axis=0
-    )
+    return np.mean([each["rouge1"] for each in _values(runs, corpus, "intervals")], axis=0)
 
 
 def _sections(results: dict[str, Any]) -> Iterator[Section]:
@@ -110,26 +107,16 @@ def _sections(results: dict[str, Any]) -> Iterator[Section]:
     header = ["", "kept step", "long documents", "length penalty"]
     yield Section("Kept steps and search settings", note, header, rows)
 
-    measures = {
-        "rouge2_recall": "ROUGE-2 recall",
-        "rougeL_recall": "ROUGE-L recall",
-        "bleu2": "BLEU-2",
-    }
-    measures |= {
-        "length": "words",
-        "length_ratio": "over the references'",
-        "cut_share": "share cut off",
-    }
+    measures = {"rouge2_recall": "ROUGE-2 recall", "rougeL_recall": "ROUGE-L recall"}
+    measures |= {"bleu2": "BLEU-2"}
+    measures |= {"length": "words", "length_ratio": "over the references'"}
+    measures |= {"cut_share": "share cut off"}
     rows = [
         [name, *(_mean(_values(runs, target, key)) for key in measures)]
         for name, runs in groups.items()
     ]
-    yield Section(
-        "On the target",
-        "Hua and Wang's measures, and the form of the text.",
-        ["", *measures.values()],
-        rows,
-    )
+    note = "Hua and Wang's measures, and the form of the text."
+    yield Section("On the target", note, ["", *measures.values()], rows)
 
     if groups := _grouped(results, "curve"):
         sizes = [run["target_size"] for run in next(iter(groups.values()))]
@@ -138,15 +125,13 @@ def _sections(results: dict[str, Any]) -> Iterator[Section]:
             for name, runs in groups.items()
         ]
         note = "Target ROUGE-1 by the number of target training rows."
-        yield Section(
-            "Learning curve", note, ["", *map(str, sizes)], rows, _curve_plot(groups, sizes, target)
-        )
+        plot = _curve_plot(groups, sizes, target)
+        yield Section("Learning curve", note, ["", *map(str, sizes)], rows, plot)
 
 
 def _tested(line: dict[str, Any]) -> list[str]:
-    mean, spread, gap, low, high = (
-        _mean([line[f"rouge1{key}"]]) for key in ("", "_sd", "_difference", "_low", "_high")
-    )
+    endings = ("", "_sd", "_difference", "_low", "_high")
+    mean, spread, gap, low, high = (_mean([line[f"rouge1{key}"]]) for key in endings)
     return [mean, spread, gap, gap and f"{low} to {high}", gap and f"{line['rouge1_p']:.4f}"]
 
 
@@ -183,9 +168,8 @@ def _curve_plot(groups: dict[str, Runs], sizes: list[int], target: int) -> str:
     axes = figure.subplots()
     for name, runs in groups.items():
         axes.plot(sizes, _values(runs, target, "rouge1"), marker="o", label=name)
-        axes.fill_between(
-            sizes, *np.transpose([_interval([run], target) for run in runs]), alpha=0.15
-        )
+        bounds = np.transpose([_interval([run], target) for run in runs])
+        axes.fill_between(sizes, *bounds, alpha=0.15)
     axes.set(xscale="log", xlabel="target training rows", ylabel="target ROUGE-1")
     axes.set_xticks(sizes, list(map(str, sizes)))
     axes.minorticks_off()

@@ -29,10 +29,8 @@ def taken_from(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, dict
     rest = dict(given)
     named = dict(rest.pop("system")) if isinstance(rest.get("system"), Mapping) else {}
     options = CompareOptions.pick(rest)
-    found = [
-        (name, _from_flagfile(own) if not isinstance(own, Mapping) else dict(own))
-        for name, own in named.items()
-    ]
+    own = (dict(x) if isinstance(x, Mapping) else _from_flagfile(x) for x in named.values())
+    found = list(zip(named, own, strict=True))
     for text in options.system:
         name, _, path = text.partition(":")
         if not (name and path):
@@ -42,10 +40,8 @@ def taken_from(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, dict
         flag, _, values = text.lstrip("-").partition("=")
         if not (flag and values):
             raise UserError(f"--sweep={text}: give FLAG=A,B,C")
-        found += [
-            (f"{flag}={v}", flagfiles.parse([f"--{flag}={v}"], TRAIN_GROUPS))
-            for v in values.split(",")
-        ]
+        for value in values.split(","):
+            found.append((f"{flag}={value}", flagfiles.parse([f"--{flag}={value}"], TRAIN_GROUPS)))
     if len(dict(found)) < len(found):
         raise UserError("Two of --system and --sweep have the same name")
     for name, changes in found:

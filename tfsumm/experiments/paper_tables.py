@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tfsumm import files
-from tfsumm.data.table_output import write_delimited
+from tfsumm.data.formats.table_output import write_delimited
 from tfsumm.evaluation import metrics
 
 _COLUMNS = {"rouge1": "R-1", "rouge1_sd": "SD", "rouge2": "R-2", "rouge2_sd": "SD"}
@@ -34,11 +34,8 @@ def write_latex(path: Path, lines: list[dict[str, Any]], against: str, split: st
             f"and a paired permutation test of R-1 against {_escaped(against)}. "
             + _escaped(metrics.signature())
         )
-        parts += [
-            r"\begin{table}",
-            r"\centering",
-            rf"\begin{{tabular}}{{l{'r' * (len(_COLUMNS) + 1)}}}",
-        ]
+        columns = "l" + "r" * (len(_COLUMNS) + 1)
+        parts += [r"\begin{table}", r"\centering", rf"\begin{{tabular}}{{{columns}}}"]
         parts += [r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
         parts += [rf"\caption{{{caption}}}", r"\end{table}", ""]
     files.write_text(path, "\n".join(parts))
@@ -51,10 +48,8 @@ def label(line: dict[str, Any]) -> str:
 def _cells(line: dict[str, Any]) -> list[str]:
     numbers = [(line[key], ".2f") for key in _COLUMNS] + [(line["rouge1_p"], ".4f")]
     # The braces keep a name that starts with [ or * from being read as part of the line break.
-    return [
-        f"{{{_escaped(label(line))}}}",
-        *("--" if v is None else f"${v:{form}}$" for v, form in numbers),
-    ]
+    cells = ("--" if v is None else f"${v:{form}}$" for v, form in numbers)
+    return [f"{{{_escaped(label(line))}}}", *cells]
 
 
 def _escaped(text: str) -> str:

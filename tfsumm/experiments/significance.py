@@ -20,9 +20,8 @@ Texts = Sequence[Sequence[Sequence[str]]]  # by run, by corpus and by row
 def slug(name: str) -> str:
     """A name as part of a file's. Two that differ stay different."""
     plain = re.sub(r"[^a-z0-9.=]+", "_", name.lower()).strip("_")[:60]
-    return (
-        plain if plain == name else f"{plain}_{hashlib.sha256(files.encoded(name)).hexdigest()[:4]}"
-    )
+    digest = hashlib.sha256(files.encoded(name)).hexdigest()[:4]
+    return plain if plain == name else f"{plain}_{digest}"
 
 
 def keep_predictions(
@@ -37,13 +36,11 @@ def keep_predictions(
         system = [run["experiment"], slug(run["name"])]
         system += [f"{key}={run[key]}" for key in ("seed", "target_size") if run.get(key)]
         for number, corpus in enumerate(run["corpora"]):
-            path = Path(
-                "predictions", "-".join(system), f"{number + 1}-{slug(corpus['name'])}.jsonl"
-            )
+            name = f"{number + 1}-{slug(corpus['name'])}.jsonl"
+            path = Path("predictions", "-".join(system), name)
             pairs = zip(rows[number], own[number], strict=True)
-            lines = (
-                json.dumps({"id": r.id, "summary": t}, ensure_ascii=False) + "\n" for r, t in pairs
-            )
+            records = ({"id": row.id, "summary": text} for row, text in pairs)
+            lines = (json.dumps(record, ensure_ascii=False) + "\n" for record in records)
             files.write_text(folder / path, "".join(lines), allowed)
             corpus["predictions"] = str(path)
 

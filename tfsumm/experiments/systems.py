@@ -117,27 +117,23 @@ def _of_the_papers(config: TrainConfig, wanted: tuple[str, ...], has_own: bool) 
             "coverage", "coverage on", "transfer_rl", {"coverage_steps": None} if skipped else {}
         )
     if "reverse" in wanted:
-        recipes = {
-            "source only (out-of-domain)": "source_only",
-            "fine-tune (mix-domain)": "finetune",
-        }
+        recipes = {"source only (out-of-domain)": "source_only"}
+        recipes["fine-tune (mix-domain)"] = "finetune"
         for name, recipe in (recipes | {method: "transfer_rl"}).items():
             yield System("reverse", name, recipe, reverse=True)
 
 
 def applicable(
-    given: Mapping[str, Any], config: TrainConfig, is_pretrained: bool
+    given: Mapping[str, Any], config: TrainConfig, can_start_afresh: bool
 ) -> CompareOptions:
     """Leaves out the experiments that cannot run, and refuses one that was asked for."""
-    reasons = (
-        {} if config.run.source else dict.fromkeys(("scratch", "reverse", "zeta"), "needs --source")
-    )
+    with_source = ("scratch", "reverse", "zeta")
+    reasons = {} if config.run.source else dict.fromkeys(with_source, "needs --source")
     if not config.objective.self_critic:
         reasons["self_critic"] = "needs a self-critic term; raise --eta_start or --eta_end"
-    if is_pretrained:
-        reasons |= dict.fromkeys(
-            ("scratch", "reverse"), "trains from nothing, and this network is pre-trained"
-        )
+    if not can_start_afresh:
+        reason = "trains from nothing, and this network is pre-trained"
+        reasons |= dict.fromkeys(("scratch", "reverse"), reason)
     options = CompareOptions.pick(given)
     if "experiments" in given and (refused := reasons.keys() & set(options.experiments)):
         raise UserError(f"--experiments={min(refused)} {reasons[min(refused)]}")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tfsumm.data.text_lines import lines
+from tfsumm.data.formats.text_lines import lines
 from tfsumm.errors import UserError
 from tfsumm.evaluation.metrics import WORD
 
@@ -30,9 +30,8 @@ class Tagger:
         try:
             import spacy
 
-            self._pipeline = spacy.load(
-                spacy_model or "en_core_web_sm", exclude=["parser", "lemmatizer"]
-            )
+            unused = ["parser", "lemmatizer"]
+            self._pipeline = spacy.load(spacy_model or "en_core_web_sm", exclude=unused)
         except (ImportError, OSError):
             advice = "install the `analyze` extra and a spaCy model (see docs/evaluation.md)"
             if spacy_model:
@@ -50,9 +49,8 @@ class Tagger:
                 if self._pipeline:
                     token = document.char_span(*match.span(), alignment_mode="expand")[0]
                     labels |= {"part_of_speech": token.pos_, "entity": token.ent_type_}
-                words.append(
-                    Word(text, match.start(), match.end(), {k: v for k, v in labels.items() if v})
-                )
+                known = {category: label for category, label in labels.items() if label}
+                words.append(Word(text, match.start(), match.end(), known))
             yield words
 
 

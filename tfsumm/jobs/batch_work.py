@@ -31,9 +31,8 @@ class Summarizing:
         if options.server:
             from tfsumm.serving.client import Connection
 
-            self._connection = Connection(
-                options.server, options.model_name, options.timeout, options.batch_size
-            )
+            address = (options.server, options.model_name)
+            self._connection = Connection(*address, options.timeout, options.batch_size)
             self._served_model = self._connection.model()
             is_checked, self.batch_size = self._connection.checks, self._connection.batch_rows
             self.prompt_fields = self._connection.field_inputs
@@ -46,9 +45,8 @@ class Summarizing:
             self.summarizer = Summarizer.of_style(model, self.style, options.batch_size, checker)
             is_checked = checker is not None
             self.prompt_fields = prompts.field_names(model.styles[self.style].prompt)
-            self.batch_size = options.batch_size or workers.batch_size(
-                self.summarizer.batch_size, self.parameter_count()
-            )
+            usual = workers.batch_size(self.summarizer.batch_size, self.parameter_count())
+            self.batch_size = options.batch_size or usual
         # With no checker these columns are left out, as an empty `doubtful` would look like a pass.
         self.columns = _COLUMNS | (CHECKED_COLUMNS if is_checked else {})
 
@@ -107,7 +105,7 @@ class Checking:
         return {"--checker": self._checker.trained.fingerprint()}
 
     def work(self, rows: list[Row]) -> list[dict[str, Any]]:
-        texts = [row.summary or row.rejected for row in rows]
+        texts = [row.summary for row in rows]
         verdicts = self._checker.check(zip(map(with_prompt, rows), texts, strict=True))
         return [
             {

@@ -59,10 +59,8 @@ class CheckJob:
             batches = functools.partial(planned, self._rows())
             bar = progress(None, "checking", total=count)
             results = resuming.results(batches, worker, journal, digest, options.ray_address, bar)
-            tally, page = (
-                _Tally(seen.read(self._name)),
-                EditorPage(prompts.field_names(options.prompt)),
-            )
+            tally = _Tally(seen.read(self._name))
+            page = EditorPage(prompts.field_names(options.prompt))
 
             def noted() -> Iterator[Result]:
                 for row, result in results:
@@ -76,7 +74,7 @@ class CheckJob:
             else:
                 sum(1 for _ in noted())
             if report:
-                page.write(report, files.audience(self._inputs, report))
+                page.write(report, files.permissions_to_quote(self._inputs, report))
         return tally.totals()
 
     @functools.cached_property
@@ -92,9 +90,7 @@ class CheckJob:
             for row, own in zip(
                 self._corpus.rows(split, ("article",), True), self._predictions, strict=True
             ):
-                yield dataclasses.replace(
-                    row, references=own.references, rejected="", supported=own.supported
-                )
+                yield dataclasses.replace(row, references=own.references, supported=own.supported)
             return
         corpus = predictions.to_judge(self._corpus, split, PAIRS, "summary_field")
         yield from corpus.rows(split, PAIRS, True)

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from tfsumm import files
+from tfsumm.data.formats.table_output import KINDS, Table
 from tfsumm.data.rows import Row
-from tfsumm.data.table_output import KINDS, Table
 
 Result = tuple[Row, dict[str, Any]]
 CHECKED_COLUMNS = {"support": float, "doubtful": str}
@@ -50,7 +50,7 @@ class Output:
 
     def opened(self) -> contextlib.AbstractContextManager[BinaryIO]:
         if path := self.file:
-            return files.replacing(path, files.audience(self._inputs, path))
+            return files.replacing(path, files.permissions_to_quote(self._inputs, path))
         if self._path:
             return Path(self._path).expanduser().open("ab")
         return contextlib.nullcontext(sys.stdout.buffer)

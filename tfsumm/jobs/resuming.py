@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from tfsumm import files
 from tfsumm.data import workers
-from tfsumm.data.journal import Busy, Journal
+from tfsumm.data.journal import Journal
 from tfsumm.data.rows import Row
 from tfsumm.decoding.batch_plan import Planned, in_order
 from tfsumm.errors import UserError
@@ -43,11 +43,9 @@ def journal_beside(path: Path | None, inputs: list[Path]) -> Iterator[Journal | 
     if not path:
         yield None
         return
-    try:
-        journal = Journal(path.with_name(f".{path.name}.journal"), files.audience(inputs, path))
-    except Busy:
-        raise UserError(f"Another job is writing {path}") from None
-    with journal:
+    place = path.with_name(f".{path.name}.journal")
+    allowed = files.permissions_to_quote(inputs, path)
+    with Journal(place, allowed, f"Another job is writing {path}") as journal:
         try:
             yield journal
         except BaseException:

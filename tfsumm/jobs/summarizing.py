@@ -35,9 +35,8 @@ class SummarizeJob:
         """Unless the output is a table, the summary is written as plain text."""
         output = Output(self._options.output, self._worker.columns, [])
         self._warn_of_language([row])
-        ((_, result),) = results = list(
-            self._noted(zip([row], self._worker.work([row]), strict=True))
-        )
+        results = list(self._noted(zip([row], self._worker.work([row]), strict=True)))
+        ((_, result),) = results
         if output.is_table:
             output.note(row)
             output.write(results)
@@ -71,7 +70,7 @@ class SummarizeJob:
     def _write_page(self, inputs: list[Path]) -> None:
         if self._page:
             path = Path(self._options.report).expanduser()
-            self._page.write(path, files.audience(inputs, path))
+            self._page.write(path, files.permissions_to_quote(inputs, path))
 
     def _warn_of_language(self, rows: list[Row]) -> None:
         summarizer, articles = self._summarizer, [row.article for row in rows]

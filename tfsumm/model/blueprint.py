@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tfsumm.model.pretrained import Pretrained
+from tfsumm.model.pretrained.checkpoint import Pretrained
 from tfsumm.options.model import ModelOptions
 from tfsumm.text.vocabulary import Vocabulary
 

@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 import tensorflow as tf
 
 from tfsumm.model.arithmetic import top_k, wide
+from tfsumm.model.seam.styled import Pointing
 from tfsumm.text.encoding import Articles, word_groups
 
 IMPOSSIBLE = -1e4  # a log-probability whose exponential is 0, and which stays finite
@@ -53,16 +54,15 @@ class Mixture:
         """Where `vocabulary` has each of `ids`; `searched` or more, if nowhere."""
         if not self.shortlist:
             return ids
-        return tf.gather(
-            self.shortlist.columns, tf.minimum(ids, self.shortlist.columns.shape[0] - 1)
-        )
+        columns = self.shortlist.columns
+        return tf.gather(columns, tf.minimum(ids, columns.shape[0] - 1))
 
     def _ids(self, columns: tf.Tensor) -> tf.Tensor:
         return tf.gather(self.shortlist.ids, columns) if self.shortlist else columns
 
     @property
-    def peak(self) -> tf.Tensor:
-        return tf.argmax(self.attention, axis=2)
+    def pointing(self) -> Pointing:
+        return Pointing(tf.argmax(self.attention, axis=2), self.p_gen)
 
     def of_first(self) -> "Mixture":
         parts = ("p_gen", "vocabulary", "attention", "beyond")
@@ -132,9 +132,8 @@ def _top(probs: tf.Tensor, count: int, width: int) -> tuple[tf.Tensor, tf.Tensor
         return top_k(probs, count)
     blocks = _blocks(probs, width)
     _, best = top_k(tf.reduce_max(blocks, axis=3), count)
-    within = tf.reshape(
-        tf.gather(blocks, best, batch_dims=2), [tf.shape(probs)[0], -1, count * BLOCK]
-    )
+    within = tf.gather(blocks, best, batch_dims=2)
+    within = tf.reshape(within, [tf.shape(probs)[0], -1, count * BLOCK])
     values, places = top_k(within, count)
     return values, tf.gather(best, places // BLOCK, batch_dims=2) * BLOCK + places % BLOCK
 

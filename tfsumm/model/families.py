@@ -1,28 +1,26 @@
-"""The families that tfsumm has. A new one is listed here, and joins tests/test_contract.py."""
+"""The families that tfsumm has. A new one also joins tests/model/test_contract.py."""
 
 import json
 
 from tfsumm.errors import UserError
-from tfsumm.model.bart.family import BartFamily
 from tfsumm.model.blueprint import Blueprint
 from tfsumm.model.family import Family
 from tfsumm.model.pointer_generator.family import PointerGeneratorFamily
-from tfsumm.model.pretrained import CONFIG_FILE, CheckpointFiles
-from tfsumm.model.t5.family import MT5Family, T5Family
+from tfsumm.model.pretrained.checkpoint import CONFIG_FILE, CheckpointFiles
+from tfsumm.model.transformer.bart import BartFamily
 from tfsumm.model.transformer.family import Opened, TransformerFamily
+from tfsumm.model.transformer.t5 import MT5Family, T5Family
 
 FROM_NOTHING: Family = PointerGeneratorFamily()  # what a run with no --init_from trains
-PRETRAINED: dict[str, TransformerFamily] = {
-    family.model_type: family for family in (T5Family(), MT5Family(), BartFamily())
-}
+_TRANSFORMERS = (T5Family(), MT5Family(), BartFamily())
+PRETRAINED: dict[str, TransformerFamily] = {each.model_type: each for each in _TRANSFORMERS}
 EXAMPLE, MULTILINGUAL = "hf:google/flan-t5-base", "hf:bigscience/mt0-base"
 BEST_CHECKER = "hf:google/flan-t5-large"
 
 
 def family_of(blueprint: Blueprint) -> Family:
-    return (
-        PRETRAINED[blueprint.pretrained.spec.model_type] if blueprint.pretrained else FROM_NOTHING
-    )
+    checkpoint = blueprint.pretrained
+    return PRETRAINED[checkpoint.spec.model_type] if checkpoint else FROM_NOTHING
 
 
 def poor_language_fit(blueprint: Blueprint, text: str) -> str:

@@ -20,7 +20,13 @@ if TYPE_CHECKING:
 class Family(abc.ABC):
     model_type: str  # as a checkpoint's config.json and `describe` name it
     title: str  # as it stands in a sentence
-    is_pretrained: bool  # it starts from a checkpoint, and never from nothing
+    trains_from_nothing = False  # so a run can pre-train it, and a student needs many passes
+    has_vocabulary_to_extend = False  # its words come from a corpus, the most frequent first
+    has_original_search = False  # which it must equal where --block_ngram=0
+    reads_prompts = reads_windows = True
+    knows_when_to_end = True  # before it has seen any of a style's summaries
+    repeats_in_other_words = True  # which no ban can see, so its candidates are ranked by that
+    shortest_banned_repeat = 0  # in words; it may repeat fewer on purpose, in any style
     is_multilingual = False  # its recipe's checker reads only English, so a run then has none
     refused_flags: Mapping[str, str]  # those that it has no use for, each with the reason
     layers: tuple[str, ...]  # the names that --freeze takes
@@ -35,6 +41,8 @@ class Family(abc.ABC):
         for name, value in LengthOptions.only(given).items():
             if blueprint and value > (most := self.most_tokens(blueprint)):
                 raise UserError(f"{show(name, value)}: this checkpoint has positions for {most}")
+        if given.get("long_documents") == "windows" and not self.reads_windows:
+            raise UserError(f"--long_documents=windows cannot apply to {self.title}; use select")
         if unknown := set(OptimizerOptions.pick(given).freeze) - set(self.layers):
             raise UserError(
                 f"--freeze={min(unknown)}: {self.title}'s layers are {', '.join(self.layers)}"

@@ -3,7 +3,7 @@
 import contextlib
 import random
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any
 
 import keras
 import tensorflow as tf
@@ -20,13 +20,6 @@ class NamedLayer(keras.layers.Layer):
     ) -> None:
         super().__init__(autocast=False, **kwargs)
         self.options, self.arithmetic = options, arithmetic or Arithmetic()
-
-    def get_config(self) -> dict[str, Any]:
-        return {"name": self.name, "options": self.options.as_dict()}
-
-    @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Self:
-        return cls(ModelOptions(**config["options"]), name=config["name"])
 
     def weight(self, name: str, *shape: int, initializer: Any = None) -> keras.Variable:
         """Makes the weight that checkpoints call `name`. Vectors start at zero by default."""

@@ -30,17 +30,14 @@ def network_for(
     arithmetic: Arithmetic | None = None,
     with_coverage: bool = False,
     strategy: tf.distribute.Strategy | None = None,
-    seed: int = 0,
 ) -> Network:
     """The network that holds `weights`, mirrored by any `strategy`.
 
-    With no weights it starts from `seed`. `with_coverage` turns on a coverage weight still at 0.
+    `with_coverage` turns on a coverage weight still at 0.
     """
-    styles, codec = (
-        (roles.has_offsets(weights), roles.earlier_styles(weights)),
-        codec_for(blueprint),
-    )
-    with own_randomness(seed), strategy.scope() if strategy else contextlib.nullcontext():
+    styles = (roles.has_offsets(weights), roles.earlier_styles(weights))
+    codec = codec_for(blueprint)
+    with own_randomness(0), strategy.scope() if strategy else contextlib.nullcontext():
         network = family_of(blueprint).network(blueprint, codec, arithmetic, *styles)
     network.assign_weights(weights)
     network.use_coverage = with_coverage or roles.has_coverage(weights)

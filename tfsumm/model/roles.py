@@ -74,11 +74,8 @@ def exchanged(weights: Weights, leaving: str | None, coming: str) -> Weights:
 def keeping(weights: Weights, before: Weights, prefixes: Iterable[str]) -> Weights:
     """`weights`, with offsets under `prefixes` that undo how the shared weights have moved."""
     shared = [name for name in weights if role_of(name) is Role.SHARED]
-    return weights | {
-        prefix + OFFSET + n: before[prefix + OFFSET + n] + (before[n] - weights[n])
-        for prefix in prefixes
-        for n in shared
-    }
+    offsets = [(prefix + OFFSET + name, name) for prefix in prefixes for name in shared]
+    return weights | {own: before[own] + (before[n] - weights[n]) for own, n in offsets}
 
 
 def of_style(weights: Weights, known_as: str) -> Weights:

@@ -12,17 +12,15 @@ class CheckerOptions(Options):
     """What checks each sentence of a summary against its article."""
 
     checker: str = option(
-        "",
-        "A run of checker.cfg, hf:NAME, `default` for the best, or `none`. [the run's own]",
+        "", "hf:NAME, a folder, `default` for the best, or `none`. [the run's own]"
     )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.checker not in ("", "none", "default") and not self.checker.startswith("hf:"):
             # A run stores it, and may be opened from another folder.
-            object.__setattr__(
-                self, "checker", os.fspath(Path(self.checker).expanduser().absolute())
-            )
+            folder = Path(self.checker).expanduser().absolute()
+            object.__setattr__(self, "checker", os.fspath(folder))
 
     @property
     def is_on(self) -> bool:

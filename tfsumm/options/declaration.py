@@ -98,9 +98,8 @@ def _checked(field: dataclasses.Field, value: Any) -> Any:
     if rules.get("repeats") and isinstance(value, str):
         value = (value,)
     elif kind is tuple and isinstance(value, str):  # an item with a comma in it goes in quotes
-        value = tuple(
-            filter(None, map(str.strip, next(csv.reader([" ".join(value.splitlines())]), [])))
-        )
+        listed = next(csv.reader([" ".join(value.splitlines())]), [])
+        value = tuple(filter(None, map(str.strip, listed)))
     elif kind is tuple and isinstance(value, list | tuple):
         value = tuple(map(str, value))
     elif kind is str and hasattr(value, "__fspath__"):

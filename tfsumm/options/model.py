@@ -92,8 +92,7 @@ class LimitOptions(Options):
     )
     long_documents: str = option(
         "auto",
-        "Read all of a long document, its best sentences or its start. `auto` is the cheapest of "
-        "those that validated best.",
+        "Read all of a long document, its best sentences or its start. `auto` lets the data say.",
         choices=("auto", "windows", "select", "truncate"),
     )
     prompt: str | None = option(

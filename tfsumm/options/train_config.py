@@ -105,8 +105,6 @@ class TrainConfig:
         for name in ("target_size", "extend_vocab"):
             if getattr(run, name) and not run.target:
                 raise UserError(f"--{name} needs --target")
-        if run.method == "checker" and (run.source or run.teacher or not run.init_from):
-            raise UserError("--method=checker takes --init_from and --target, and no other corpus")
         self._refuse_unusable_rewards()
 
     def _refuse_unusable_rewards(self) -> None:
@@ -132,9 +130,7 @@ class TrainConfig:
     def as_dict(self) -> dict[str, Any]:
         """The value of every flag."""
         groups = (getattr(self, field.name) for field in dataclasses.fields(self))
-        return {
-            f.name: getattr(group, f.name) for group in groups for f in flag_fields(type(group))
-        }
+        return {f.name: getattr(each, f.name) for each in groups for f in flag_fields(type(each))}
 
     def read_options(self, role: str = "") -> ReadOptions:
         """How the `source` or `target` corpus is read, or any other."""

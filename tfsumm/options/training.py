@@ -14,6 +14,10 @@ LAYERS = ("embedding", "encoder", "bridge", "decoder", "attention", "gate", "rea
 TARGET_ROLES = ("target", "taught", "unlabelled")  # their rows are in the target's style
 ROUGE_REWARDS, SUPPORT_REWARD = ("rouge1", "rouge2", "rougeL"), "support"
 GIVEN_TEACHER = "given"
+NO_CHECKER_TRAINING = (
+    "Checkers are no longer trained, as that was not shown to help. Use --checker=default, or give "
+    "a checker's run that you have as --checker"
+)
 DEFAULT_STEPS = {"pretrain": 1500, "transfer": 150, "coverage": 30}
 
 
@@ -25,9 +29,7 @@ class RunOptions(Options):
     source: str = option("", "The large corpus. With no corpus at all, demo:tensorflow.")
     target: str = option("", "The small corpus to adapt to. With no corpus at all, demo:stdlib.")
     method: str = option(
-        "transfer_rl",
-        "How the target is learned. `checker` learns to check its summaries, and writes none.",
-        choices=("transfer_rl", "finetune", "joint", "checker"),
+        "transfer_rl", "How the target is learned.", choices=("transfer_rl", "finetune", "joint")
     )
     init_from: str = option("", "Start from this model, or from hf:NAME, with no pre-training.")
     target_style: str = option(
@@ -69,6 +71,8 @@ class RunOptions(Options):
     )
 
     def __post_init__(self) -> None:
+        if self.method == "checker":
+            raise UserError(NO_CHECKER_TRAINING)
         super().__post_init__()
         if not re.fullmatch(r"[\w-]{1,40}", self.target_style, re.ASCII):
             raise UserError(
@@ -137,10 +141,10 @@ class OptimizerOptions(Options):
     optimizer: str = option("adam", "The update rule.", choices=("adam", "adagrad"))
     batch_size: int = option(32, "Examples in a step, over all devices.", low=1)
     transfer_batch_size: int = option(
-        16, "The same, for each corpus, after pre-training; 0 is batch_size.", low=0
+        16, "Rows of each corpus in a step, after pre-training; 0 is batch_size.", low=0
     )
     lr: float = option(4e-3, "Learning rate of extract and pretrain.", low=0)
-    transfer_lr: float = option(5e-4, "Learning rate of later phases.", low=0)
+    transfer_lr: float = option(5e-4, "Learning rate after pre-training.", low=0)
     lr_schedule: str = option(
         "linear", "Decay within a phase.", choices=("linear", "constant", "inverse_epoch")
     )

@@ -6,26 +6,24 @@ import tensorflow as tf
 
 from tfsumm.data.fields import with_own_prompt
 from tfsumm.data.rows import Row
-from tfsumm.decoding.rollouts import as_texts, read_rows, roll_out
+from tfsumm.decoding.search.rollouts import as_texts, read_rows, roll_out
 from tfsumm.decoding.summarizer import Summarizer
 from tfsumm.research.network import Batch, articles_of
 from tfsumm.text.layout import as_learned
-from tfsumm.training.sentence_scorer import as_read
+from tfsumm.training.setup.sentence_scorer import as_read
 
 
 def encoded(summarizer: Summarizer, rows: Sequence[Row]) -> Batch:
     """As training has them, in the default style. Each value starts [batch]."""
     trained, codec = summarizer.trained, summarizer.graph.codec
     style = trained.styles[trained.style_named(None)]
-    rows = [
-        with_own_prompt(row, style.prompt)
-        for row in (as_read(rows, trained.blueprint, style) if style.selects else rows)
-    ]
+    read = as_read(rows, trained.blueprint, style) if style.selects else rows
+    rows = [with_own_prompt(row, style.prompt) for row in read]
     articles, *rest = read_rows(codec, rows, style)
     texts = tf.constant([as_learned(row.summary, style.symbols) for row in rows])
     ids, _, lengths = codec.summaries(texts, articles, *rest)
     return {
-        "article": tf.constant([row.passage or row.article for row in rows]),
+        "article": tf.constant([row.excerpt or row.article for row in rows]),
         "prompt": tf.constant([row.prompt for row in rows]),
         **{f"article_{part}": values for part, values in articles._asdict().items()},
         **{"summary": texts, "summary_ids": ids, "summary_lengths": lengths},

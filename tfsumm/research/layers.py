@@ -33,19 +33,14 @@ class CoverageAttention(keras.layers.Layer):
         self.v = self.add_weight((self.units,), name="v")
 
     def call(self, query: Any, memory: Any, coverage: Any, real: Any = None) -> tuple[Any, ...]:
-        features = (
-            ops.matmul(memory, self.memory_kernel) + coverage[..., None] * self.coverage_kernel
-        )
+        features = ops.matmul(memory, self.memory_kernel)
+        features += coverage[..., None] * self.coverage_kernel
         features += (ops.matmul(query, self.query_kernel) + self.query_bias)[:, None]
         energies = ops.sum(ops.tanh(features) * self.v, axis=2)
         attention = ops.softmax(energies if real is None else ops.where(real, energies, _HIDDEN))
         context = ops.sum(attention[..., None] * memory, axis=1)
-        return (
-            context,
-            attention,
-            coverage + attention,
-            ops.sum(ops.minimum(attention, coverage), 1),
-        )
+        overlap = ops.sum(ops.minimum(attention, coverage), 1)
+        return context, attention, coverage + attention, overlap
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"units": self.units}

@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from tfsumm.model import networks, roles
 from tfsumm.model.arithmetic import Arithmetic
-from tfsumm.model.pretrained import Pretrained
+from tfsumm.model.pretrained.checkpoint import Pretrained
 from tfsumm.model.roles import Role
 from tfsumm.model.seam.network import Network
 from tfsumm.storage.trained import TrainedModel
@@ -45,9 +45,8 @@ class SummarizerNetwork(keras.Model):
         if name.endswith(roles.COVERAGE) and not self.inner.use_coverage:
             return False
         if self._style == "source" or self.inner.offsets is None:
-            return roles.role_of(name) is Role.SHARED or (
-                roles.role_of(name) is Role.STYLE_VECTOR and self._style == "target"
-            )
+            role = roles.role_of(name)
+            return role is Role.SHARED or (role is Role.STYLE_VECTOR and self._style == "target")
         if self._style == "target":
             return roles.role_of(name) in (Role.OFFSET, Role.STYLE_VECTOR)
         return name.startswith(self._style)
@@ -61,10 +60,8 @@ class SummarizerNetwork(keras.Model):
 
     def get_config(self) -> dict[str, Any]:
         pretrained = self._trained.pretrained
-        learned, frozen = (
-            {name: list(each.shape) for name, each in self.inner.named_variables(is_frozen).items()}
-            for is_frozen in (False, True)
-        )
+        learned = {n: list(v.shape) for n, v in self.inner.named_variables().items()}
+        frozen = {n: list(v.shape) for n, v in self.inner.named_variables(frozen=True).items()}
         files = pretrained.tokenizer if pretrained else {}
         return {
             "card": self._trained.card(),
@@ -90,6 +87,5 @@ class SummarizerNetwork(keras.Model):
         weights = {name: np.zeros(shape, np.float32) for name, shape in config["learned"].items()}
         trained = TrainedModel.from_card(card, weights, pretrained)
         plain = Arithmetic(forward_only=True)
-        return cls(
-            trained, networks.network_for(trained.blueprint, weights, plain, config["use_coverage"])
-        )
+        inner = networks.network_for(trained.blueprint, weights, plain, config["use_coverage"])
+        return cls(trained, inner)

@@ -91,9 +91,8 @@ class _Lane:
     ) -> Columns:
         count, loop, scheduler = len(inputs["article"]), asyncio.get_running_loop(), self.scheduler
         now, costs = loop.time(), [units(each, version.bytes_read) for each in inputs["article"]]
-        waiting = Waiting(
-            (version.serial, signature), costs, math.inf if timeout is None else now + timeout
-        )
+        deadline = math.inf if timeout is None else now + timeout
+        waiting = Waiting((version.serial, signature), costs, deadline)
         is_stale = not self.requests and now > self._free_at + _STALE_SECONDS
         if not (scheduler.has_time_for(waiting, now, max(now, self._free_at)) or is_stale):
             message = "It would not be done by its deadline; try again, or send fewer rows"
@@ -151,14 +150,12 @@ async def _decode(batch: list[tuple[_Request, int]]) -> bool:
     try:
         outputs = await asyncio.to_thread(first.version.run, first.signature, inputs)
     except Exception as error:  # its callers hear of it, and the server goes on
-        _fail(
-            (request for request, _ in batch), ServerError("INTERNAL", str(error).splitlines()[0])
-        )
+        cause = ServerError("INTERNAL", str(error).splitlines()[0])
+        _fail((request for request, _ in batch), cause)
         return False
     for index, (request, place) in enumerate(batch):
-        request.outputs[place] = {
-            name: values[index : index + 1] for name, values in outputs.items()
-        }
+        own = {name: values[index : index + 1] for name, values in outputs.items()}
+        request.outputs[place] = own
         if place + 1 == len(request.outputs) and not request.result.done():
             request.result.set_result(request.outputs)
     return True
@@ -171,9 +168,8 @@ def _stack(rows: list[Columns]) -> Columns:
     def fitted(values: np.ndarray) -> np.ndarray:
         if values.ndim < 3:
             return values
-        result = np.full(
-            (*values.shape[:2], steps), b"" if values.dtype == object else 0, values.dtype
-        )
+        filler = b"" if values.dtype == object else 0
+        result = np.full((*values.shape[:2], steps), filler, values.dtype)
         result[..., : values.shape[2]] = values[..., :steps]
         return result
 

@@ -45,9 +45,8 @@ def export(model: TrainedModel, style: str, origin: str, folder: Path) -> Path:
         files.write_json(staged / "config.json", config)
         shutil.copymode(staged / "config.json", staged / "model.safetensors")
         files.write_json(staged / "generation_config.json", generation)
-        files.write_json(
-            staged / "tokenizer_config.json", {"tokenizer_class": family.tokenizer_class}
-        )
+        tokenizer_config = {"tokenizer_class": family.tokenizer_class}
+        files.write_json(staged / "tokenizer_config.json", tokenizer_config)
         for name, contents in pretrained.tokenizer.items():
             (staged / name).write_bytes(contents)
         files.write_text(staged / "README.md", _card(model, style, origin, len(rows), cost))
@@ -80,7 +79,7 @@ def _generation_config(
 def _banned_ngram(model: TrainedModel, style: str) -> int:
     """transformers bans every such repeat, which changes facts, so it is off unless ours does."""
     size = model.decode.block_ngram
-    return size if model.styles[style].form_words <= size else 0
+    return size if model.styles[style].banned_repeat <= size else 0
 
 
 def _cost(model: TrainedModel, plain: roles.Weights, style: str, rows: list[Row]) -> list[str]:
@@ -100,7 +99,7 @@ def _cost(model: TrainedModel, plain: roles.Weights, style: str, rows: list[Row]
 def _folder_of(origin: str) -> str:
     """The checkpoint's folder that the model in `origin` began as, if that is known."""
     run = opening.run_of(origin)
-    return run.config_for({}).run.init_from if run.has_begun else origin
+    return run.run_options().init_from if run.has_begun else origin
 
 
 def _card(model: TrainedModel, style: str, origin: str, count: int, cost: list[str] | None) -> str:
@@ -108,9 +107,8 @@ def _card(model: TrainedModel, style: str, origin: str, count: int, cost: list[s
     name = model.pretrained.name.removesuffix(", adapted")
     theirs = model.pretrained.spec.checkpoint_ids()
     spare = (theirs[ours] for ours in networks.codec_for(model.blueprint).spare_ids)
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("tfsumm.serving"), trim_blocks=True, keep_trailing_newline=True
-    )
+    loader = jinja2.PackageLoader("tfsumm.serving")
+    environment = jinja2.Environment(loader=loader, trim_blocks=True, keep_trailing_newline=True)
     return environment.get_template("model_card.md").render(
         checkpoint=name.removeprefix(hub.PREFIX),
         base_model=name.removeprefix(hub.PREFIX).partition("@")[0],

@@ -84,9 +84,8 @@ class Connection:
                 *columns, strict=True
             ):
                 words = None if lacking is None else lacking.decode().split()
-                lines = (
-                    None if doubted is None else list(filter(None, doubted.decode().split("\n")))
-                )
+                lines = None if doubted is None else doubted.decode().split("\n")
+                lines = lines and list(filter(None, lines))
                 yield Served(text.decode(), score, words, cut, share, risk, support, lines)
 
     @property
@@ -95,9 +94,8 @@ class Connection:
 
     @property
     def _signature(self) -> str:
-        return next(
-            (name for name in ("checked", "fields") if name in self._signatures), "detailed"
-        )
+        offered = (name for name in ("checked", "fields") if name in self._signatures)
+        return next(offered, "detailed")
 
     @property
     def field_inputs(self) -> list[str]:

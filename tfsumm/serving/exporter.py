@@ -9,8 +9,9 @@ from tensorflow_serving.apis import prediction_log_pb2
 
 from tfsumm import files
 from tfsumm.checking.checker import Checker
-from tfsumm.decoding import fields
-from tfsumm.decoding.request import Request, request_for, style_settings
+from tfsumm.decoding.graph import request_for, style_settings
+from tfsumm.decoding.reading import fields
+from tfsumm.decoding.request import Request
 from tfsumm.decoding.summarizer import Summarizer
 from tfsumm.model.seam.network import Network
 from tfsumm.storage import exports
@@ -115,10 +116,8 @@ def _write(summarizer: Summarizer, folder: Path) -> None:
 
     def with_fields(checker: Checker | None) -> Any:
         def run(article: tf.Tensor, style: tf.Tensor, *values: tf.Tensor) -> dict[str, Any]:
-            usual, inputs = (
-                tf.zeros(tf.shape(article), tf.int32),
-                dict(zip(field_inputs, values, strict=True)),
-            )
+            usual = tf.zeros(tf.shape(article), tf.int32)
+            inputs = dict(zip(field_inputs, values, strict=True))
             return in_detail(article, style, usual, usual, inputs, checker)
 
         specs = list(map(strings, ["article", "style", *field_inputs]))

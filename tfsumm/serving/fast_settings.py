@@ -59,17 +59,15 @@ def choose(model: TrainedModel, style: str, rows: Sequence[Row]) -> dict[str, An
 def _cheaper(model: TrainedModel, style: str) -> list[list[dict[str, Any]]]:
     """Each kind of saving, from its mildest step to its boldest."""
     decode, most_read = model.decode, model.options.max_enc_steps
-    size = decode.shortlist or (np.inf if model.pretrained else len(model.vocabulary))
-    reading: list[dict[str, Any]] = [
-        {"max_enc_steps": max(int(share * most_read), 1)} for share in _READ_SHARES
-    ]
+    has_words = model.family.has_vocabulary_to_extend
+    size = decode.shortlist or (len(model.vocabulary) if has_words else np.inf)
+    windows = [max(int(share * most_read), 1) for share in _READ_SHARES]
+    reading: list[dict[str, Any]] = [{"max_enc_steps": size} for size in windows]
     if model.styles[style].windows:  # smaller windows would still read it all
         reading = [{"long_documents": "select" if model.styles[style].scorer else "truncate"}]
-    return [
-        reading,
-        [{"shortlist": count} for count in _SHORTLISTS if count < size],
-        [{"beam_size": beam} for beam in _BEAMS if beam < decode.beam_size],
-    ]
+    shortlists = [{"shortlist": count} for count in _SHORTLISTS if count < size]
+    beams = [{"beam_size": beam} for beam in _BEAMS if beam < decode.beam_size]
+    return [reading, shortlists, beams]
 
 
 def _tried(

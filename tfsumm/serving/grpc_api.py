@@ -47,10 +47,8 @@ class Servicer(
             known = version.signatures[signature].outputs
             if unknown := set(request.output_filter) - set(known):
                 raise ServerError("INVALID_ARGUMENT", f"No output named {min(unknown)!r}")
-            inputs = {
-                name: _array(name, request.inputs[name], dtype, *self._limits)
-                for name, dtype in types.items()
-            }
+            sent, limits = request.inputs, self._limits
+            inputs = {name: _array(name, sent[name], kind, *limits) for name, kind in types.items()}
             outputs = await self._service.predict(version, signature, inputs, timeout)
 
             response = predict_pb2.PredictResponse()
@@ -97,7 +95,6 @@ def _fill(tensor: Any, values: np.ndarray, dtype: int) -> None:
     tensor.dtype = dtype
     for size in values.shape:
         tensor.tensor_shape.dim.add(size=size)
-    field = {"O": "string_val", "f": "float_val", "i": "int_val", "b": "bool_val"}[
-        values.dtype.kind
-    ]
+    by_kind = {"O": "string_val", "f": "float_val", "i": "int_val", "b": "bool_val"}
+    field = by_kind[values.dtype.kind]
     getattr(tensor, field).extend(values.ravel().tolist())

@@ -42,10 +42,8 @@ class Metrics:
             registry=None,
             buckets=_BOUNDS,
         )
-        self._by_entrypoint = {
-            entrypoint: self._latency.labels(model_name, api, entrypoint)
-            for entrypoint, api in (("GRPC", "Predict"), ("REST", "predict"))
-        }
+        apis = {"GRPC": "Predict", "REST": "predict"}
+        self._by_entrypoint = {k: self._latency.labels(model_name, v, k) for k, v in apis.items()}
 
     @contextlib.contextmanager
     def measuring(self, entrypoint: str) -> Iterator[None]:

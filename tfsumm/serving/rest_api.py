@@ -175,11 +175,8 @@ async def _predict(
     outputs = {name: _plain(values) for name, values in found.items()}
     if "inputs" in body:
         return {"outputs": outputs}
-    return {
-        "predictions": [
-            dict(zip(outputs, row, strict=True)) for row in zip(*outputs.values(), strict=True)
-        ]
-    }
+    rows = zip(*outputs.values(), strict=True)
+    return {"predictions": [dict(zip(outputs, row, strict=True)) for row in rows]}
 
 
 def _column(name: str, values: Any, dtype: tf.DType) -> np.ndarray:

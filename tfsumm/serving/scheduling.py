@@ -72,9 +72,8 @@ class Scheduler:
         if is_possible and (timeout <= shortest or now > seen_at + _PATIENCE_SECONDS):
             self._shortest = (timeout, now)
         every = [*self.queue, new]
-        one_by_one = sum(
-            self.timings[w.kind].seconds(cost) for w in every for cost in w.costs[w.taken :]
-        )
+        timed = (self.timings[w.kind].seconds(cost) for w in every for cost in w.costs[w.taken :])
+        one_by_one = sum(timed)
         if free_at + one_by_one <= min(each.deadline for each in every):
             return True
         return self._late(every, free_at) <= self._late(self.queue, free_at)
@@ -86,9 +85,8 @@ class Scheduler:
     def _take(self, queue: list[Waiting], now: float) -> tuple[list[tuple[Waiting, int]], float]:
         """Also returns when the batch would end."""
         shortest, seen_at = self._shortest
-        limit = now + (
-            _DEADLINE_SHARE * shortest if now < seen_at + _PATIENCE_SECONDS else math.inf
-        )
+        is_recent = now < seen_at + _PATIENCE_SECONDS
+        limit = now + (_DEADLINE_SHARE * shortest if is_recent else math.inf)
         kind, size, batch = queue[0].kind, 0.0, list[tuple[Waiting, int]]()
         timing, turns = self.timings[kind], collections.deque(w for w in queue if w.kind == kind)
         most = self.most_rows if timing.seconds(1) else 1  # the first batch is there to be timed

@@ -40,10 +40,8 @@ async def serve(options: ServeOptions) -> None:
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
 
     # Without so_reuseport, a second server on the same port is an error and not a silent share.
-    limits = [
-        ("grpc.max_receive_message_length", options.max_request_bytes),
-        ("grpc.so_reuseport", 0),
-    ]
+    limits = [("grpc.max_receive_message_length", options.max_request_bytes)]
+    limits += [("grpc.so_reuseport", 0)]
     server = grpc.aio.server(options=limits)
     Servicer(service, options.max_request_bytes).add_to(server)
     probes = health.aio.HealthServicer()
@@ -60,9 +58,8 @@ async def serve(options: ServeOptions) -> None:
     await runner.setup()
     if options.rest_api_port:
         await web.TCPSite(runner, options.host, options.rest_api_port).start()
-        log.info(
-            "REST on http://%s:%d/v1/models/%s", host, options.rest_api_port, options.model_name
-        )
+        address = f"{host}:{options.rest_api_port}"
+        log.info("REST on http://%s/v1/models/%s", address, options.model_name)
     await server.start()
     log.info("gRPC on %s:%d", host, port)
 

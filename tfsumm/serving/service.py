@@ -39,10 +39,8 @@ class Service:
             raise ServerError(
                 "FAILED_PRECONDITION", f"No signature {signature!r}; there are {known}"
             )
-        return {
-            name: tf.as_dtype(info.dtype)
-            for name, info in version.signatures[signature].inputs.items()
-        }
+        inputs = version.signatures[signature].inputs
+        return {name: tf.as_dtype(info.dtype) for name, info in inputs.items()}
 
     async def predict(
         self, version: Version, signature: str, inputs: Columns, timeout: float | None

@@ -13,7 +13,7 @@ def of_run(model: str, style: str) -> list[Row]:
     path = folder.prepared / "validation.json"
     if not (folder.has_begun and path.is_file()):
         return []
-    run, stored = folder.config_for({}).run, files.read_json(path)
+    run, stored = folder.run_options(), files.read_json(path)
     own = (stored.get(role, []) for role in ("source", "target") if run.style_name(role) == style)
     return list(map(stored_row, next(own, [])))
 
@@ -21,6 +21,5 @@ def of_run(model: str, style: str) -> list[Row]:
 def of_corpus(model: str, corpus: Corpus, most: int) -> list[Row]:
     """A draw of its validation pairs, or of a single file's, less what `model` has learned."""
     met = seen.read(model)
-    return draw(
-        (row for row in corpus.pairs("validation") if met.allows("validation", row)), most, 0
-    )
+    unlearned = (row for row in corpus.pairs("validation") if met.allows("validation", row))
+    return draw(unlearned, most, 0)

@@ -47,9 +47,8 @@ class Version:
             self.run(request.model_spec.signature_name, inputs)
 
     def run(self, signature: str, inputs: Columns) -> Columns:
-        outputs = self._loaded.signatures[signature](
-            **{k: tf.constant(v) for k, v in inputs.items()}
-        )
+        tensors = {name: tf.constant(values) for name, values in inputs.items()}
+        outputs = self._loaded.signatures[signature](**tensors)
         return {name: tensor.numpy() for name, tensor in outputs.items()}
 
 

@@ -24,10 +24,8 @@ def save(
     path: Path, arrays: Mapping[str, Any], facts: Mapping[str, Any], allowed: int = files.EVERYONE
 ) -> None:
     """Writes an `.npz`, whose members each carry a checksum, with `facts` as JSON inside."""
-    contents: dict[str, Any] = {
-        **arrays,
-        _FACTS: np.frombuffer(json.dumps(facts).encode(), np.uint8),
-    }
+    as_bytes = np.frombuffer(json.dumps(facts).encode(), np.uint8)
+    contents: dict[str, Any] = {**arrays, _FACTS: as_bytes}
     with files.replacing(path, allowed) as file:
         np.savez(file, **contents)
 

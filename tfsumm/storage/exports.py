@@ -1,15 +1,13 @@
 """An export's folder, and the folder of numbered versions round it."""
 
 import contextlib
-import fcntl
-import os
 import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from tfsumm import runtime
+from tfsumm import files, runtime
 from tfsumm.files import DamagedFile
 from tfsumm.storage.formats import read_versioned
 
@@ -53,29 +51,18 @@ def staging(export_dir: Path) -> Iterator[Path]:
     export_dir.mkdir(parents=True, exist_ok=True)
     with contextlib.ExitStack() as stack:
         stack.enter_context(runtime.sigterm_as_exception())
-        with _locked(export_dir):  # or another export could remove ours before it is locked
+        with files.locked(export_dir):  # or another export could remove ours before it is locked
             for left in export_dir.glob(f"{_PARTIAL}*"):
-                with contextlib.suppress(OSError), _locked(left, fcntl.LOCK_NB):
+                with contextlib.suppress(OSError, files.Busy), files.locked(left, "It is in use"):
                     if is_leftover(left):
                         shutil.rmtree(left)
             partial = Path(tempfile.mkdtemp(prefix=_PARTIAL, dir=export_dir))
-            stack.enter_context(_locked(partial))
+            stack.enter_context(files.locked(partial))
             stack.callback(shutil.rmtree, partial, ignore_errors=True)
             (partial / "model").mkdir()  # unlike `partial`, it is readable by a server's user
         yield partial / "model"
 
 
 def publish(staged: Path, export_dir: Path) -> Path:
-    with _locked(export_dir):
+    with files.locked(export_dir):
         return staged.rename(export_dir / str(max(versions(export_dir), default=0) + 1))
-
-
-@contextlib.contextmanager
-def _locked(folder: Path, mode: int = 0) -> Iterator[None]:
-    """The system frees the lock if this process is killed."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | mode)
-        yield
-    finally:
-        os.close(descriptor)

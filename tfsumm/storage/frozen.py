@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tfsumm import files
-from tfsumm.model.pretrained import TOKENIZER_FILES, Pretrained
+from tfsumm.model.pretrained.checkpoint import TOKENIZER_FILES, Pretrained
 from tfsumm.storage import arrays
 
 _FILE = "pretrained.npz"

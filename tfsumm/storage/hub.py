@@ -5,9 +5,10 @@ from typing import Any
 
 from tfsumm.errors import UserError
 from tfsumm.model import families
-from tfsumm.model.pretrained import CONFIG_FILE, GENERATION_FILE, CheckpointFiles
+from tfsumm.model.pretrained.checkpoint import CONFIG_FILE, GENERATION_FILE, CheckpointFiles
 from tfsumm.storage import exports
-from tfsumm.storage.trained import USUAL_FORM_WORDS, Style, TrainedModel
+from tfsumm.storage.trained import Style, TrainedModel
+from tfsumm.text.layout import LONG_REPEAT_WORDS
 from tfsumm.text.vocabulary import Vocabulary
 
 PREFIX = "hf:"
@@ -32,8 +33,9 @@ def open_checkpoint(model: str) -> TrainedModel:
     """The checkpoint as a model that has learned nothing yet."""
     found = families.open_checkpoint(_files_of(model))
     lengths = (found.min_length, found.max_length, found.length_penalty)
-    form_words = 0 if found.blocks_repeats else USUAL_FORM_WORDS
-    styles = {"source": Style("sentence", *lengths, form_words=form_words, min_share=_MIN_SHARE)}
+    banned_repeat = 0 if found.blocks_repeats else LONG_REPEAT_WORDS
+    style = Style("sentence", *lengths, banned_repeat=banned_repeat, min_share=_MIN_SHARE)
+    styles = {"source": style}
     no_words = Vocabulary.of(())
     return TrainedModel(found.options, found.decode, styles, no_words, {}, 0, found.pretrained)
 

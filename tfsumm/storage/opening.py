@@ -9,7 +9,7 @@ from typing import Any
 
 from tfsumm import files
 from tfsumm.errors import UserError
-from tfsumm.model.pretrained import CONFIG_FILE, TOKENIZER_FILES, Pretrained
+from tfsumm.model.pretrained.checkpoint import CONFIG_FILE, TOKENIZER_FILES, Pretrained
 from tfsumm.model.roles import Role, earlier_styles, keeping, role_of
 from tfsumm.storage import arrays, exports, hub
 from tfsumm.storage.run_folder import RunFolder
@@ -40,11 +40,8 @@ def locate(model: str) -> Path:
     if versions := exports.versions(folder):
         folder = versions[max(versions)]
     if not (folder / exports.CARD).is_file():
-        problem = (
-            "is not a run folder, an export or a checkpoint"
-            if folder.exists()
-            else "does not exist"
-        )
+        kinds = "a run folder, an export or a checkpoint"
+        problem = f"is not {kinds}" if folder.exists() else "does not exist"
         is_like_a_name = not folder.exists() and len(folder.parts) == 2
         hint = "; for a model on the hub, write hf:NAME" * is_like_a_name
         raise UserError(f"{folder} {problem}{hint}")
@@ -69,11 +66,8 @@ def model_files(model: str) -> list[Path]:
     if not model or not folder.is_dir():
         return []
     own = [folder / name for name in _MODEL_NAMES]
-    return [
-        *filter(Path.exists, own),
-        *folder.glob("*.safetensors*"),
-        *exports.versions(folder).values(),
-    ]
+    versions = exports.versions(folder).values()
+    return [*filter(Path.exists, own), *folder.glob("*.safetensors*"), *versions]
 
 
 def load_model(model: str) -> TrainedModel:
@@ -90,9 +84,8 @@ def _load_checkpoint(path: Path) -> TrainedModel:
     state, facts = arrays.load(path)
     best = load_best(run_of(path).best(facts["phase"]))
     weights = {name: state.get(f"average:{name}", state[name]) for name in best.weights}
-    return dataclasses.replace(
-        best, weights=keeping(weights, best.weights, earlier_styles(weights))
-    )
+    weights = keeping(weights, best.weights, earlier_styles(weights))
+    return dataclasses.replace(best, weights=weights)
 
 
 class _Variables:

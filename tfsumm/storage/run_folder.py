@@ -3,12 +3,11 @@
 import contextlib
 import logging
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import filelock
 import numpy as np
 
 from tfsumm import files
@@ -17,7 +16,7 @@ from tfsumm.errors import UserError
 from tfsumm.options import flagfiles
 from tfsumm.options.declaration import show
 from tfsumm.options.train_config import TrainConfig
-from tfsumm.options.training import PHASES, OperationOptions
+from tfsumm.options.training import PHASES, OperationOptions, RunOptions
 from tfsumm.storage import arrays, formats
 
 log = logging.getLogger(__name__)
@@ -57,19 +56,9 @@ class RunFolder:
     def has_begun(self) -> bool:
         return self._record.is_file()
 
-    @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
-        """Keeps other processes out. The system frees the lock if this one is killed."""
+    def locked(self) -> contextlib.AbstractContextManager[None]:
         self._claim()
-        lock = filelock.FileLock(self.path / ".lock", blocking=False)
-        try:
-            lock.acquire()
-        except filelock.Timeout:
-            raise UserError(f"Another process is using {self.path}") from None
-        try:
-            yield
-        finally:
-            lock.release()
+        return files.locked(self.path / ".lock", f"Another process is using {self.path}")
 
     def _claim(self) -> None:
         """Refuses a folder in which a run would write over someone else's files."""
@@ -90,6 +79,11 @@ class RunFolder:
 
     def read_record(self) -> dict[str, Any]:
         return formats.read_versioned(self._record)
+
+    def run_options(self) -> RunOptions:
+        """What it trained on and started from, even if it can be trained no more."""
+        stored = self.read_record()["options"] or {}
+        return RunOptions.pick({name: v for name, v in stored.items() if name != "method"})
 
     def config_for(self, given: Mapping[str, Any]) -> TrainConfig:
         """The options of a new run, or of the run here with those that may change replaced."""

@@ -16,7 +16,7 @@ from tfsumm.model import roles
 from tfsumm.model.blueprint import Blueprint
 from tfsumm.model.families import PRETRAINED, family_of
 from tfsumm.model.family import Family
-from tfsumm.model.pretrained import Pretrained
+from tfsumm.model.pretrained.checkpoint import Pretrained
 from tfsumm.model.roles import Role
 from tfsumm.options.declaration import show
 from tfsumm.options.model import (
@@ -27,13 +27,12 @@ from tfsumm.options.model import (
 )
 from tfsumm.storage import arrays, frozen
 from tfsumm.storage.formats import FORMAT_VERSION, with_added_options
+from tfsumm.text.layout import LONG_REPEAT_WORDS
 from tfsumm.text.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 
-# A pre-trained network repeats "Ann tells Bob that she" on purpose, and more words by fault.
-USUAL_FORM_WORDS = 6
-_LISTS = ("scorer", "risk", "symbols", "usual_ids")  # a style's tuples, which JSON holds as lists
+_STORED_NAMES = {"banned_repeat": "form_words"}
 
 
 @dataclass(frozen=True)
@@ -46,15 +45,25 @@ class Style:
     length_penalty: float
     max_chars: int = 0
     selects: bool = False  # whether a long document is read by its best sentences
-    scorer: tuple[float, ...] = ()  # the weights that rank them; see text/passages.py
-    risk: tuple[float, ...] = ()  # see decoding/risk.py
+    scorer: tuple[float, ...] = ()  # the weights that rank them; see text/excerpts.py
+    risk: tuple[float, ...] = ()  # see decoding/ranking/risk.py
     windows: bool = False  # whether it reads on past one window; `selects` then holds past the last
     prompt: str = ""
     symbols: tuple[str, ...] = ()  # what it writes with spare ids; with none, it has no layout
-    form_words: int = 0  # it may repeat fewer words in a row than this, whatever its article does
+    banned_repeat: int = 0  # in words; a shorter repeat is free, whatever its article does
     min_share: float = 0.0  # if not 0, `min_length` is at most this share of the article's tokens
     # The pieces that its summaries use without copying them, the commonest first: see --shortlist.
     usual_ids: tuple[int, ...] = ()
+
+    def card(self) -> dict[str, Any]:
+        return {_STORED_NAMES.get(name, name): value for name, value in vars(self).items()}
+
+    @classmethod
+    def from_card(cls, card: dict[str, Any]) -> "Style":
+        ours = {stored: name for name, stored in _STORED_NAMES.items()}
+        values: Any = {k: tuple(v) if isinstance(v, list) else v for k, v in card.items()}
+        fields = {ours.get(name, name): value for name, value in values.items()}
+        return cls(**fields)
 
     @property
     def long_documents(self) -> str:
@@ -105,7 +114,7 @@ class TrainedModel:
             "format_version": FORMAT_VERSION,
             "model": self.options.as_dict(),
             "decode": self.decode.as_dict(),
-            "styles": {name: dataclasses.asdict(style) for name, style in self.styles.items()},
+            "styles": {name: style.card() for name, style in self.styles.items()},
             "vocab_limit": self.vocab_limit,
             "vocabulary": self.vocabulary.to_json(),
             "added_words": self.vocabulary.added,
@@ -118,28 +127,15 @@ class TrainedModel:
     def from_card(
         cls, card: dict[str, Any], weights: dict[str, np.ndarray], pretrained: Pretrained | None
     ) -> "TrainedModel":
-        styles = {
-            name: Style(**style | {key: tuple(style.get(key, ())) for key in _LISTS})
-            for name, style in card["styles"].items()
-        }
-        options, decode = (
-            ModelOptions.pick(with_added_options(card["model"])),
-            DecodeOptions.pick(with_added_options(card["decode"])),
-        )
+        styles = {name: Style.from_card(style) for name, style in card["styles"].items()}
+        options = ModelOptions.pick(with_added_options(card["model"]))
+        decode = DecodeOptions.pick(with_added_options(card["decode"]))
         if card["format_version"] < 3:
             styles = {n: _with_mended_search(n, s, card, decode) for n, s in styles.items()}
         vocabulary = Vocabulary.from_json(card["vocabulary"], card.get("added_words", 0))
-        later = (pretrained, card.get("latest", "target"), tuple(card.get("history", ())))
-        return cls(
-            options,
-            decode,
-            styles,
-            vocabulary,
-            weights,
-            card["vocab_limit"],
-            *later,
-            card["format_version"],
-        )
+        past = card.get("latest", "target"), tuple(card.get("history", ())), card["format_version"]
+        limit = card["vocab_limit"]
+        return cls(options, decode, styles, vocabulary, weights, limit, pretrained, *past)
 
     def style_named(self, name: str | None) -> str:
         """Checks a style's name. The default is the first that the model was adapted to."""
@@ -188,25 +184,20 @@ class TrainedModel:
         lengths = {field: given[flag] for field, flag in sources.items() if flag in given}
         # A flag holds for every article, and in every style.
         lengths |= {"min_share": 0.0} if "min_dec_steps" in given else {}
-        lengths |= {"form_words": 0} if "block_ngram" in given else {}
+        lengths |= {"banned_repeat": 0} if "block_ngram" in given else {}
         if given.get("long_documents") == "select":
             self._check_scorers()
-        styles = {
-            n: dataclasses.replace(s.limited(given), **lengths) for n, s in self.styles.items()
-        }
+        limited = {name: style.limited(given) for name, style in self.styles.items()}
+        styles = {name: dataclasses.replace(style, **lengths) for name, style in limited.items()}
         for name, style in styles.items():
             if "min_dec_steps" in given:
                 refuse_minimum_above_maximum(style.min_length, style.max_length)
-            elif (
-                "max_dec_steps" in given and style.min_length >= style.max_length
-            ):  # it gives way to the lower maximum
+            elif "max_dec_steps" in given and style.min_length >= style.max_length:
+                # The minimum gives way to the lower maximum.
                 styles[name] = dataclasses.replace(style, min_length=style.max_length // 2)
-        return dataclasses.replace(
-            self,
-            options=dataclasses.replace(self.options, **free),
-            decode=dataclasses.replace(self.decode, **decode),
-            styles=styles,
-        )
+        options = dataclasses.replace(self.options, **free)
+        search = dataclasses.replace(self.decode, **decode)
+        return dataclasses.replace(self, options=options, decode=search, styles=styles)
 
     def _check_scorers(self) -> None:
         lacking = [name for name, style in self.styles.items() if not style.scorer]
@@ -243,7 +234,7 @@ def _with_mended_search(
         return dataclasses.replace(
             style,
             min_length=decode.min_dec_steps,
-            form_words=USUAL_FORM_WORDS,
+            banned_repeat=LONG_REPEAT_WORDS,
             length_penalty=min(style.length_penalty, decode.length_penalty),
         )
     is_imported = name == "source" and not card["model"]["word_features"] and decode.block_ngram

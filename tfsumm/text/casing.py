@@ -11,7 +11,7 @@ _MINOR = re.compile(MINOR_WORDS)
 _WORD = re.compile(r"[^\W\d_]{2,}")
 
 
-def casing_habit(summaries: Iterable[str]) -> str:
+def usual_casing(summaries: Iterable[str]) -> str:
     texts = list(summaries)
     if " ".join(texts).islower():
         return "lower"

@@ -10,7 +10,9 @@ from tfsumm.text.sentences import ends_sentence, is_item
 
 MOST_SYMBOLS = 16
 LINE_BREAKS = ("\n", "\n\n")  # the first symbols of a style that has its own layout
-MOST_FORM_WORDS = 12
+MOST_REPEAT_WORDS = 12
+# A pre-trained network repeats "Ann tells Bob that she" on purpose, and more words by fault.
+LONG_REPEAT_WORDS = 6
 _NARROWEST_PAGE = 40  # characters
 _RARE_SHARE = 0.05
 
@@ -46,21 +48,21 @@ def unwrapped(text: str) -> str:
     return lines[0] + "".join(rest)
 
 
-def form_words(pairs: Iterable[tuple[str, str]]) -> int:
+def banned_repeat(pairs: Iterable[tuple[str, str]]) -> int:
     """The fewest words in a row that hardly any reference repeats more often than its article."""
     longest = [_longest_repeat(article, summary) for article, summary in pairs]
-    return min(int(np.quantile(longest, 1 - _RARE_SHARE, method="lower")) + 1, MOST_FORM_WORDS)
+    return min(int(np.quantile(longest, 1 - _RARE_SHARE, method="lower")) + 1, MOST_REPEAT_WORDS)
 
 
 def _longest_repeat(article: str, summary: str) -> int:
     ours = summary.split()
-    for size in range(1, MOST_FORM_WORDS):
+    for size in range(1, MOST_REPEAT_WORDS):
         repeated = {gram: n for gram, n in _counts(ours, size).items() if n > 1}
         if not repeated:
             return size - 1
         if size > 2 and all(article.count(" ".join(gram)) >= n for gram, n in repeated.items()):
             return size - 1
-    return MOST_FORM_WORDS
+    return MOST_REPEAT_WORDS
 
 
 def _counts(words: list[str], size: int) -> collections.Counter[tuple[str, ...]]:

@@ -55,9 +55,8 @@ def render(
       What `_write_out` returns.
     """
     real = tf.sequence_mask(lengths, tf.shape(ids)[2])
-    matches = (
-        ids[..., None] == articles.ids[:, None, None, :]
-    )  # [batch, hypotheses, steps, positions]
+    # [batch, hypotheses, steps, positions]
+    matches = ids[..., None] == articles.ids[:, None, None, :]
     words = _spell(ids, matches, peaks, articles, tokens, spellings, first_added)
     glued = goes_on = tf.zeros_like(real)
     if mode != "whitespace":
@@ -88,9 +87,8 @@ def restyle(text: tf.Tensor, casing: tf.Tensor, has_layout: tf.Tensor) -> list[t
     glued = start == _previous(end, -2)
     goes_on = (casing == CASINGS.index("sentence"))[:, None, None] & _is(words, _LOWER_CASE)
     after = tf.maximum(_previous(end, 0), 0)
-    gaps = tf.strings.substr(
-        tf.broadcast_to(text[..., None], tf.shape(words)), after, tf.maximum(start - after, 0)
-    )
+    whole = tf.broadcast_to(text[..., None], tf.shape(words))
+    gaps = tf.strings.substr(whole, after, tf.maximum(start - after, 0))
     own = _OwnGaps(has_layout[:, None, None], gaps)
     cased, _, spelled = _write_out(words, start >= 0, glued, goes_on, casing, own)
     # References in sentence case were learned as they are, so the text needs nothing.
@@ -260,9 +258,8 @@ def _apply_casing(
     inside_word = glued & _previous(_is(words, r".*[\p{L}'’]"), False)
     after_colon = _previous(_is(words, "[:?!]"), False)
     in_title = (after_colon | ~_is(words, MINOR_WORDS)) & ~inside_word
-    raised = (opens & (casing > CASINGS.index("plain"))) | (
-        in_title & (casing == CASINGS.index("title"))
-    )
+    raised = opens & (casing > CASINGS.index("plain"))
+    raised |= in_title & (casing == CASINGS.index("title"))
     words = tf.where(raised & lower_case, capitalized, words)
     upper = tf.strings.upper(words, encoding="utf-8")
     words = tf.where(casing == CASINGS.index("lower"), tf.strings.lower(words, "utf-8"), words)

@@ -5,14 +5,14 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from tfsumm.text.casing import CASINGS
+from tfsumm.text.headings import without_headings
 from tfsumm.text.number_words import with_digits
 from tfsumm.text.tokenizer import SENTENCE_END, split_by
 
 _INITIALS = r"(?:\p{L}\.){2,}"
 _WORD = _INITIALS + r"|['’][sS]\b|\p{N}+(?:[.,]\p{N}+)*|[\p{L}\p{M}]+"
 
-# A list's number, and a heading: a line in capitals or a few words and a colon, above another line.
-_NO_CLAIM = r"(?m)^ *\d{1,2}[.)] |^[^\p{Ll}\p{N}.\n]+\n|^(?:[^\s\p{N}]+ ){0,3}[^\s\p{N}]+:\n"
+_LIST_NUMBER = r"(?m)^ *\d{1,2}[.)] "
 _PLAIN_RUN = r"""[^\s.,;:!?()\[\]"“”'’%$-]+"""
 
 
@@ -83,7 +83,8 @@ def unsupported(summaries: tf.Tensor, articles: tf.Tensor, casing: tf.Tensor) ->
         words = tf.strings.regex_replace(_lower(words), r"(\p{L})\.|,", r"\1")
         return tf.strings.regex_replace(words, "(..)s$", r"\1")
 
-    ours, opens = _segments(tf.strings.regex_replace(tf.reshape(summaries, [-1]), _NO_CLAIM, "\n"))
+    claims = without_headings(tf.reshape(summaries, [-1]))
+    ours, opens = _segments(tf.strings.regex_replace(claims, _LIST_NUMBER, "\n"))
     rows = ours.value_rowids() // tf.shape(summaries)[1]
     owed = opens & (tf.gather(casing, rows) == CASINGS.index("sentence"))
     checked = tf.strings.regex_full_match(ours.values, r"\p{N}.*|\p{L}.*\p{Lu}.*")
@@ -104,15 +105,12 @@ def as_in_article(
 
     `summaries` are [batch, hypotheses], and `normalized` gives words as the pieces spell them.
     """
-    theirs, ours = (
-        split_by(text, _PLAIN_RUN, keep=_PLAIN_RUN)[0]
-        for text in (articles, tf.reshape(summaries, [-1]))
-    )
+    theirs = split_by(articles, _PLAIN_RUN, keep=_PLAIN_RUN)[0]
+    ours = split_by(tf.reshape(summaries, [-1]), _PLAIN_RUN, keep=_PLAIN_RUN)[0]
     distinct, index = tf.unique(theirs.values)
     unusual = tf.where(~tf.strings.regex_full_match(distinct, r"[[:ascii:]]*|[\s\p{Z}\p{P}\p{C}]*"))
-    spelled = tf.tensor_scatter_nd_update(
-        tf.concat([distinct, [""]], 0), unusual, normalized(tf.gather(distinct, unusual[:, 0]))
-    )
+    changed = normalized(tf.gather(distinct, unusual[:, 0]))
+    spelled = tf.tensor_scatter_nd_update(tf.concat([distinct, [""]], 0), unusual, changed)
     spelled, count = tf.gather(spelled, index), tf.size(index)
     # A word that the article has just as the summary spells it is left alone.
     merit = tf.where(spelled == theirs.values, count, tf.range(count))

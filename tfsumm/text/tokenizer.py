@@ -54,17 +54,15 @@ class Tokenizer:
 
         # For each token of each text, its place among the tokens of the distinct runs.
         first = tf.gather(surface.row_starts(), index)
-        pieces = tf.ragged.range(
-            first, tf.gather(surface.row_limits(), index), row_splits_dtype=tf.int32
-        )
+        last = tf.gather(surface.row_limits(), index)
+        pieces = tf.ragged.range(first, last, row_splits_dtype=tf.int32)
         splits = tf.gather(pieces.row_splits, runs.row_splits)
         every = tf.RaggedTensor.from_row_splits(tf.range(splits[-1]), splits, validate=False)
         (kept,) = first_of_each(limit, every)
         places = tf.gather(pieces.values, kept.values)
         origins = tf.gather(offsets.values, tf.gather(pieces.value_rowids(), kept.values))
-        surface, words, start, end = (
-            tf.gather(x.values, places) for x in (surface, words, start, end)
-        )
+        parts = (surface, words, start, end)
+        surface, words, start, end = (tf.gather(part.values, places) for part in parts)
         start, end = (tf.cast(origins + offset, tf.int32) for offset in (start, end))
         return Tokens(text, *map(kept.with_values, (surface, words, start, end)))
 

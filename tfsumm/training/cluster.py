@@ -30,9 +30,8 @@ class Cluster:
         with contextlib.suppress(RuntimeError):  # TensorFlow has started, and keeps its devices
             if cpu_devices > 1 and not gpus:
                 copies = [tf.config.LogicalDeviceConfiguration()] * cpu_devices
-                tf.config.set_logical_device_configuration(
-                    tf.config.list_physical_devices("CPU")[0], copies
-                )
+                cpu = tf.config.list_physical_devices("CPU")[0]
+                tf.config.set_logical_device_configuration(cpu, copies)
         hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
         if not gpus and not hidden and any(_NVIDIA_GPUS.glob("*")):
             log.warning(
@@ -51,11 +50,8 @@ class Cluster:
 
     def devices(self) -> str:
         own = ", ".join(d.partition("device:")[2] for d in self.strategy.extended.worker_devices)
-        return (
-            own
-            if self.workers == 1
-            else f"{own} and the devices of {self.workers - 1} more worker(s)"
-        )
+        others = f" and the devices of {self.workers - 1} more worker(s)"
+        return own if self.workers == 1 else own + others
 
     def any(self, value: bool = False) -> bool:
         """Waits for every worker, and tells whether any passed True."""

@@ -1,16 +1,20 @@
 """Making the model that a run ends with from the best one of its last phase."""
 
 import dataclasses
+import datetime
 import logging
 from dataclasses import dataclass
 from typing import Any
 
+from tfsumm import files
+from tfsumm.evaluation.metrics import REPORTED
+from tfsumm.evaluation.scoring import selection_score, validate
+from tfsumm.options.training import RunOptions
 from tfsumm.storage import arrays, trained
 from tfsumm.storage.run_folder import FINAL, INITIAL, RunFolder
 from tfsumm.storage.trained import TrainedModel
-from tfsumm.training import history, validation
-from tfsumm.training.selection import selection_score
-from tfsumm.training.style_fitting import StyleFitter
+from tfsumm.training.setup.preparation import Prepared
+from tfsumm.training.setup.style_fitting import StyleFitter
 
 log = logging.getLogger(__name__)
 
@@ -36,9 +40,9 @@ class Finisher:
             if role == "target" and (before := self._better_before(measures)):
                 model, measures = before
             else:
-                entry = history.entry(run, prepared, role, measures, phases)
+                entry = _history_entry(run, prepared, role, measures, phases)
                 model = dataclasses.replace(model, history=(*model.history, entry))
-            rouge[role] = selection_score(measures, "rouge")
+            rouge[role] = selection_score(measures)
         trained.save_best(self.folder.best(FINAL), model, **facts | {"rouge": rouge})
         return model
 
@@ -73,10 +77,31 @@ class Finisher:
         styles = parent.styles | {run.target_style: parent.styles[run.target_style].limited(limit)}
         parent = dataclasses.replace(parent, styles=styles)
         summarizer, rows = self.fitter.pool.get(parent), prepared.validation["target"]
-        before = validation.validate(summarizer, rows, run.target_style).measures
-        old, new = (selection_score(each, "rouge") for each in (before, now))
+        before = validate(summarizer, rows, run.target_style).measures
+        old, new = (selection_score(each) for each in (before, now))
         if old <= new:
             return None
         message = "warning: keeping the model of --init_from: its mean ROUGE is %.1f, against %.1f"
         log.warning(message, old, new)
         return parent, before
+
+
+def _history_entry(
+    run: RunOptions, prepared: Prepared, role: str, measures: dict[str, float], phases: list[str]
+) -> dict[str, Any]:
+    """What a model records of a run. It goes into exports, so it has no path and no user's text."""
+    method = run.method if role == "target" or run.method == "joint" else "pretrain"
+    found = {
+        "style": run.style_name(role),
+        "corpus": files.public_name(getattr(run, role)),
+        "rows": len(prepared.examples[role]),
+        "date": datetime.date.today().isoformat(),
+        "method": method if phases else "search settings alone",
+        "started_from": files.public_name(run.init_from) or None,
+        "validation_rows": len(prepared.validation[role]),
+        "validation": {kind: round(measures[kind], 2) for kind in REPORTED},
+    }
+    if role == "target" and "distill" in phases:
+        taught = len(prepared.examples["taught"])
+        found |= {"teacher": files.public_name(run.teacher), "taught_rows": taught}
+    return found

@@ -49,9 +49,8 @@ class Hooks:
             )
 
     def _sampled(self) -> dict[str, list[float]]:
-        return {
-            n: [round(float(f(k / 10)), 6) for k in range(11)] for n, f in self.schedules.items()
-        }
+        schedules = self.schedules.items()
+        return {name: [round(float(f(k / 10)), 6) for k in range(11)] for name, f in schedules}
 
 
 def taken_from(given: Mapping[str, Any]) -> tuple[dict[str, Any], Hooks]:
@@ -60,9 +59,8 @@ def taken_from(given: Mapping[str, Any]) -> tuple[dict[str, Any], Hooks]:
     rewards: dict[str, Callable] = {}
     schedules = {name: plain.pop(name) for name in _SCHEDULES if name in plain}
     for name, schedule in schedules.items():
-        values = (
-            list(map(schedule, np.linspace(0, 1, 101).tolist())) if callable(schedule) else [-1]
-        )
+        progress = np.linspace(0, 1, 101).tolist()
+        values = list(map(schedule, progress)) if callable(schedule) else [-1]
         if not all(0 <= value <= 1 for value in values):
             raise UserError(
                 f"{name}= must be a function from progress, 0 to 1, to a weight, 0 to 1"
@@ -103,9 +101,8 @@ def _contents(value: Any, met: set[int]) -> Any:
     elif isinstance(value, types.FunctionType) and id(value) not in met:
         met.add(id(value))
         named = [value.__globals__.get(name) for name in _names_in(value.__code__)]
-        own = [
-            v for v in named if not callable(v) or inspect.getmodule(v) is inspect.getmodule(value)
-        ]
+        home = inspect.getmodule(value)
+        own = [each for each in named if not callable(each) or inspect.getmodule(each) is home]
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
         parts = [value.__code__, value.__defaults__, value.__kwdefaults__, own, cells]
     elif isinstance(value, functools.partial):

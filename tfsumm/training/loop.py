@@ -17,12 +17,12 @@ from tfsumm.errors import Interrupted, RewardError, TrainingError
 from tfsumm.model.roles import Weights
 from tfsumm.progress import progress
 from tfsumm.storage.run_folder import Checkpoint, RunFolder
-from tfsumm.training.board import Board
-from tfsumm.training.callbacks import Callbacks
 from tfsumm.training.cluster import Cluster
-from tfsumm.training.forecast import Forecast
 from tfsumm.training.phases import Phase
-from tfsumm.training.selection import Selector, refuse_non_finite
+from tfsumm.training.progress.board import Board
+from tfsumm.training.progress.callbacks import Callbacks
+from tfsumm.training.progress.forecast import Forecast
+from tfsumm.training.progress.selection import Selector, refuse_non_finite
 
 log = logging.getLogger(__name__)
 
@@ -93,9 +93,8 @@ class PhaseLoop:
                 self._save(0, stopped_early=False)
             step, told_to_stop = self._train(resumed.step if resumed else 0, signals)
             if self.cluster.any(told_to_stop or bool(signals)):
-                message = (
-                    f"Stopped at {self.phase.name} step {step} and saved; the same command resumes."
-                )
+                place = f"{self.phase.name} step {step}"
+                message = f"Stopped at {place} and saved; the same command resumes."
                 raise Interrupted(message, signals[0] if signals else signal.SIGTERM)
 
     def _train(self, step: int, signals: list[int]) -> tuple[int, bool]:
@@ -126,9 +125,8 @@ class PhaseLoop:
                 if step % operation.log_every == 0 or last:
                     self._log(step, window)
                 # Several workers hear of a callback's wish only at a validation.
-                is_stopped = (
-                    self.callbacks and self.callbacks.want_to_stop and self.cluster.workers == 1
-                )
+                is_alone = self.cluster.workers == 1
+                is_stopped = self.callbacks and self.callbacks.want_to_stop and is_alone
                 if step % phase.eval_every == 0 or last or is_stopped:
                     bar.clear()
                     out_of_patience = self._validate(step)
@@ -156,9 +154,8 @@ class PhaseLoop:
                 f"{error}. Step {step} is saved, and the same command resumes"
             ) from error.__cause__
         if self.callbacks:
-            self.callbacks.after_step(
-                step, {k: v for k, v in measures.items() if k not in ("stop", "waited")}
-            )
+            logs = {k: v for k, v in measures.items() if k not in ("stop", "waited")}
+            self.callbacks.after_step(step, logs)
         return measures
 
     def _log(self, step: int, window: dict[str, list[float]]) -> None:
@@ -166,7 +163,7 @@ class PhaseLoop:
         means = {name: sum(values) / len(values) for name, values in window.items()}
         window.clear()
         took, waited = means.pop("took"), means.pop("waited")
-        means["speed/examples_per_second"] = phase.batch_size * len(phase.lessons) / took
+        means["speed/examples_per_second"] = phase.batch_size * len(phase.tasks) / took
         means["speed/input_wait_share"] = waited / took
         means["schedule/learning_rate"] = phase.learning_rate(step - 1)
         means["schedule/eta"], means["schedule/zeta"] = phase.eta(step - 1), phase.zeta(step - 1)
@@ -179,9 +176,7 @@ class PhaseLoop:
         if self.forecast:
             self.forecast.note_validation(time.perf_counter() - began)
         if self.selector and self.board:  # HParams shows a scalar's last value
-            self.board.scalars(
-                step, {f"kept_{name}": value for name, value in self.selector.kept.items()}
-            )
+            self.board.scalars(step, {f"kept_{k}": v for k, v in self.selector.kept.items()})
         if self.selector and self.callbacks:
             self.callbacks.after_validation(step, self.selector.measures)
             stops |= self.callbacks.want_to_stop and step > 0

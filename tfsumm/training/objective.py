@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tfsumm.data.batches import Batch
-from tfsumm.decoding.rollouts import Rollouts, mix_in_samples, roll_out
+from tfsumm.data.pipeline.batches import Batch
+from tfsumm.decoding.search.rollouts import Rollouts, mix_in_samples, roll_out
 from tfsumm.model.noise import Noise
 from tfsumm.model.seam.codec import Codec
 from tfsumm.model.seam.network import Network
 from tfsumm.model.seam.styled import Encoded, Styled
 from tfsumm.options.training import TARGET_ROLES
-from tfsumm.training.reward import rouge_rewards
+from tfsumm.training.rewards.rouge import rouge_rewards
 
 Measures = dict[str, tf.Tensor]
 
@@ -28,7 +28,7 @@ class SelfCritic:
     reads_texts: bool = False  # whether Python gives the samples, with their other rewards
 
 
-class Judged(NamedTuple):
+class RewardedRollouts(NamedTuple):
     """A global batch's rollouts, and the weighted sum of the rewards that read their texts."""
 
     ids: tf.Tensor  # [global batch, 1 + samples, most steps]
@@ -45,7 +45,7 @@ class LossWeights(NamedTuple):
     sampling: tf.Tensor
 
 
-class CorpusHabits(NamedTuple):
+class CorpusStats(NamedTuple):
     """What the loss takes from a corpus's references."""
 
     rollout_steps: tf.Tensor
@@ -77,21 +77,21 @@ class Objective:
         codec: Codec,
         batch: Batch,
         weights: LossWeights,
-        habits: CorpusHabits,
+        stats: CorpusStats,
         noise: Noise,
         tape: tf.GradientTape,
-        judged: Any = (),
+        rewarded: Any = (),
     ) -> tuple[tf.Tensor, Measures]:
         """The loss and what to log. Each sums over shards to its value for the global batch.
 
-        `judged` is a `Judged`, if a reward reads texts.
+        `rewarded` is a `RewardedRollouts`, if a reward reads texts.
         """
         styled = self._styled(network, batch)
         encoded = styled.encode(batch.articles, noise)
         measures: Measures = {}
         # [batch, 1]. Every term of a row is a sum over tokens, divided by the same number.
         own = tf.cast(batch.summaries.lengths, tf.float32)
-        divisor = tf.where(habits.usual_length > 0, habits.usual_length, own)
+        divisor = tf.where(stats.usual_length > 0, stats.usual_length, own)
         per_token = (batch.weight / divisor)[:, None]
         if self.cross_entropy:
             fed = None
@@ -104,15 +104,15 @@ class Objective:
         if critic := self.self_critic:
             with tape.stop_recording():
                 if critic.reads_texts:
-                    ids, lengths, rewards = (tf.gather(part, batch.row) for part in judged)
+                    ids, lengths, rewards = (tf.gather(part, batch.row) for part in rewarded)
                     rollouts = Rollouts(ids[:, :, : tf.reduce_max(lengths)], lengths)
                 else:
-                    rollouts, rewards = self._roll_out(styled, encoded, habits, noise), 0.0
+                    rollouts, rewards = self._roll_out(styled, encoded, stats, noise), 0.0
                 if critic.rouges:
                     words = codec.words(rollouts.ids, batch.articles)
                     reference = codec.reference_words(batch.summaries, batch.articles)
                     kinds = [kind for kind, _ in critic.rouges]
-                    scores = rouge_rewards(words, reference, kinds, habits.common_words)
+                    scores = rouge_rewards(words, reference, kinds, stats.common_words)
                     for (kind, share), score in zip(critic.rouges, scores, strict=True):
                         rewards += share * score
                         measures[f"reward_{kind}"] = _mean(batch, score[:, 1:])
@@ -122,22 +122,20 @@ class Objective:
         terms = [name for name in LossWeights._fields if name in measures]
         return tf.add_n([getattr(weights, name) * measures[name] for name in terms]), measures
 
-    def sample(
-        self, network: Network, batch: Batch, habits: CorpusHabits, noise: Noise
-    ) -> Rollouts:
+    def sample(self, network: Network, batch: Batch, stats: CorpusStats, noise: Noise) -> Rollouts:
         """Those that `loss` would draw for itself."""
         styled = self._styled(network, batch)
-        return self._roll_out(styled, styled.encode(batch.articles, noise), habits, noise)
+        return self._roll_out(styled, styled.encode(batch.articles, noise), stats, noise)
 
     def _styled(self, network: Network, batch: Batch) -> Styled:
         styles = list(map(style_of, self.roles))
         return network.in_style(tf.gather(styles, batch.corpus) if styles[1:] else styles[0])
 
     def _roll_out(
-        self, styled: Styled, encoded: Encoded, habits: CorpusHabits, noise: Noise
+        self, styled: Styled, encoded: Encoded, stats: CorpusStats, noise: Noise
     ) -> Rollouts:
         assert self.self_critic
-        uniform = noise.uniform("samples", self.self_critic.samples, habits.rollout_steps, 3)
+        uniform = noise.uniform("samples", self.self_critic.samples, stats.rollout_steps, 3)
         return roll_out(styled, encoded, uniform)
 
     def _teacher_forced(
@@ -153,10 +151,9 @@ class Objective:
         real = tf.sequence_mask(lengths, tf.shape(ids)[1], tf.float32)
         weights = (per_token * real)[:, None]
         forced = styled.force(encoded, ids[:, None], weights, fed, noise)
-        measures = {
-            "cross_entropy": -forced.likelihood,
-            "p_gen": tf.reduce_sum(weights * forced.p_gen),
-        }
+        measures = {"cross_entropy": -forced.likelihood}
+        if forced.p_gen is not None:
+            measures["p_gen"] = tf.reduce_sum(weights * forced.p_gen)
         if self.coverage:
             measures["coverage"] = tf.reduce_sum(weights * forced.coverage_loss())
         return measures

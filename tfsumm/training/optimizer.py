@@ -62,11 +62,8 @@ class Optimizer:
                 self._slots[name][slot].assign(value)
 
     def named_variables(self) -> dict[str, tf.Variable]:
-        return {
-            f"{slot}:{name}": variable
-            for name, slots in self._slots.items()
-            for slot, variable in slots.items()
-        }
+        by_weight = self._slots.items()
+        return {f"{slot}:{name}": v for name, slots in by_weight for slot, v in slots.items()}
 
     def apply(self, gradients: dict[str, Any], rates: Rates, step: Any) -> None:
         """Updates this replica's copy. Each has the same sums, so nothing more is sent."""

@@ -8,8 +8,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tfsumm.data.order import BatchOrder
-from tfsumm.data.prepared import PreparedExamples
+from tfsumm.data.pipeline.order import BatchOrder
+from tfsumm.data.pipeline.prepared import PreparedExamples
 from tfsumm.model import roles
 from tfsumm.model.blueprint import Blueprint
 from tfsumm.model.families import family_of
@@ -24,7 +24,7 @@ _MOST_WARMUP_STEPS = 100
 
 
 @dataclass(frozen=True)
-class Lesson:
+class Task:
     """One batch of each step: where it comes from, and what it trains."""
 
     order: BatchOrder
@@ -35,7 +35,7 @@ class Lesson:
 class Phase:
     name: str
     steps: int
-    lessons: tuple[Lesson, ...]
+    tasks: tuple[Task, ...]
     judged_on: tuple[str, ...]  # the validation sets whose mean score picks the best checkpoint
     watched: tuple[str, ...]  # all the validation sets that are scored
     frozen: tuple[str, ...]
@@ -55,19 +55,18 @@ class Phase:
 
     @property
     def batch_size(self) -> int:
-        return self.lessons[0].order.batch_size
+        return self.tasks[0].order.batch_size
 
     @property
     def interleaves(self) -> bool:
         """Whether this is TransferRL, which weighs two corpora and must keep the source."""
-        return len(self.lessons) == 2 and not self.config.run.unlabelled
+        return len(self.tasks) == 2 and not self.config.run.unlabelled
 
     @property
     def learns_offsets(self) -> bool:
         transfers = self.config.run.method == "transfer_rl" and "target" in self.judged_on
-        return (
-            transfers and self.config.optimizer.style_offsets and not self.config.run.starts_afresh
-        )
+        has_offsets = self.config.optimizer.style_offsets
+        return transfers and has_offsets and not self.config.run.starts_afresh
 
     def resuming(self, checkpoint: Checkpoint) -> "Phase":
         """The phase as it goes on from `checkpoint`, which may have planned fewer steps."""
@@ -112,7 +111,7 @@ class Phase:
         return 1.0 if self.name == "coverage" else place / max(length - 1, 1)
 
     def eta(self, step: int) -> float:
-        if not self.lessons[-1].objective.self_critic:
+        if not self.tasks[-1].objective.self_critic:
             return 0.0
         if "eta" in self.schedules:
             return float(self.schedules["eta"](self._progress(step)))
@@ -133,9 +132,9 @@ class Phase:
         return bisect.bisect_left(range(self.steps), self.zeta(self.steps - 1), key=self.zeta)
 
     def loss_weights(self, step: int) -> list[list[float]]:
-        """For each lesson, the fields of a `LossWeights`."""
+        """For each task, the fields of a `LossWeights`."""
         options, eta, zeta = self.config.objective, self.eta(step), self.zeta(step)
-        if self.lessons[-1].objective.roles == ("unlabelled",):
+        if self.tasks[-1].objective.roles == ("unlabelled",):
             return [[1 - eta, 0.0, options.cov_loss_wt, 0.0], [0.0, eta, 0.0, 0.0]]
         shares = [1 - zeta, zeta] if self.interleaves else [1.0]
         forced = shares if options.ce_corpus == "both" else [1.0, 0.0]
@@ -148,7 +147,7 @@ class Phase:
         options = self.config.optimizer
         rate = options.lr if self.is_pretraining else options.transfer_lr
         if options.lr_schedule == "inverse_epoch":
-            return rate / (1 + step // self.lessons[0].order.steps_per_epoch)
+            return rate / (1 + step // self.tasks[0].order.steps_per_epoch)
         if options.lr_schedule == "linear":
             place, length = self._in_first_plan(step)
             warmup = min(_MOST_WARMUP_STEPS, math.ceil(length / 20))
@@ -171,25 +170,23 @@ def plan(
 
     def phase(name: str, recipe: _Recipe) -> Phase:
         size = config.optimizer.batch_size
-        is_pretraining = name in ("extract", "pretrain") or (
-            name == "distill" and not family.is_pretrained
-        )
+        is_pretraining = name in ("extract", "pretrain", "distill") and family.trains_from_nothing
         if not is_pretraining:
             size = config.optimizer.transfer_batch_size or size
-        lessons = []
+        tasks = []
         for index, objective in enumerate(recipe.objectives):
             seed = (run.seed, _SEEDS.index(name), index)
             order = BatchOrder([examples[role] for role in objective.roles], size, seed, width_step)
-            lessons.append(Lesson(order, objective))
+            tasks.append(Task(order, objective))
         adapts, joint = "target" in recipe.judged_on, run.method == "joint"
         frozen = config.optimizer.freeze if adapts and not joint else ()
         epoch = math.ceil(len(examples[corpora[0]]) / size)
         if joint or name == "distill":
-            epoch = lessons[0].order.steps_per_epoch
-        steps = _steps(config, name, epoch, family.is_pretrained)
+            epoch = tasks[0].order.steps_per_epoch
+        steps = _steps(config, name, epoch, is_pretraining)
         watched = corpora if adapts else recipe.judged_on
         return Phase(
-            name, steps, tuple(lessons), recipe.judged_on, watched, frozen, config, is_pretraining
+            name, steps, tuple(tasks), recipe.judged_on, watched, frozen, config, is_pretraining
         )
 
     recipes = _recipes(config, corpora, "extract" in examples)
@@ -213,9 +210,8 @@ def _recipes(config: TrainConfig, corpora: tuple[str, ...], extracts: bool) -> d
     critic = None
     if options.self_critic:
         rouges = tuple(item for item in options.reward_shares.items() if item[0] in ROUGE_REWARDS)
-        critic = SelfCritic(
-            rouges, options.rl_samples, options.rl_baseline, bool(options.text_rewards)
-        )
+        reads_texts = bool(options.text_rewards)
+        critic = SelfCritic(rouges, options.rl_samples, options.rl_baseline, reads_texts)
     recipes = {"extract": _alone("extract")} if extracts else {}
     if run.method == "joint":
         recipes["pretrain"] = recipes["transfer"] = _alone(*corpora)
@@ -225,7 +221,7 @@ def _recipes(config: TrainConfig, corpora: tuple[str, ...], extracts: bool) -> d
         recipes["self_critic"] = _alone("source", critic=critic)
     if run.teacher:
         recipes["distill"] = _Recipe((Objective(("taught",)),), ("target",))
-    if run.method in ("finetune", "checker"):
+    if run.method == "finetune":
         recipes["transfer"] = _alone("target")
     elif run.unlabelled:
         rewarded = Objective(("unlabelled",), cross_entropy=False, self_critic=critic)
@@ -244,11 +240,11 @@ def _recipes(config: TrainConfig, corpora: tuple[str, ...], extracts: bool) -> d
     return recipes
 
 
-def _steps(config: TrainConfig, name: str, steps_per_epoch: int, is_pretrained: bool) -> int:
+def _steps(config: TrainConfig, name: str, steps_per_epoch: int, is_pretraining: bool) -> int:
     steps = getattr(config.schedule, f"{name}_steps")
     epochs = getattr(config.schedule, f"{name}_epochs", None)
     if name == "distill" and epochs is None:
-        epochs = 1 if is_pretrained else 8
+        epochs = 8 if is_pretraining else 1
     if steps is None:
         return DEFAULT_STEPS[name] if epochs is None else math.ceil(epochs * steps_per_epoch)
     return steps

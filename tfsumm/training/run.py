@@ -23,25 +23,25 @@ from tfsumm.storage import arrays, seen
 from tfsumm.storage.run_folder import FINAL, Checkpoint, RunFolder, refuse_changed_lengths
 from tfsumm.storage.trained import TrainedModel
 from tfsumm.training import hooks as hook_rules
-from tfsumm.training import inheritance, preparation
-from tfsumm.training.board import Board
-from tfsumm.training.callbacks import Callbacks
-from tfsumm.training.closing_report import checker_report, closing_report, warn_of_poor_results
 from tfsumm.training.cluster import Cluster
 from tfsumm.training.finishing import Finisher
-from tfsumm.training.forecast import Forecast
-from tfsumm.training.honest_ending import honest_ending
 from tfsumm.training.hooks import Hooks
 from tfsumm.training.loop import PhaseLoop
 from tfsumm.training.phases import Phase, plan
-from tfsumm.training.preparation import Prepared
-from tfsumm.training.rewarded_samples import RewardedSamples
-from tfsumm.training.selection import Selector
-from tfsumm.training.style_fitting import StyleFitter
-from tfsumm.training.text_rewards import TextRewards
+from tfsumm.training.progress.board import Board
+from tfsumm.training.progress.callbacks import Callbacks
+from tfsumm.training.progress.closing_report import closing_report, warn_of_poor_results
+from tfsumm.training.progress.forecast import Forecast
+from tfsumm.training.progress.selection import Selector
+from tfsumm.training.progress.support_report import support_report
+from tfsumm.training.progress.validation import Validator
+from tfsumm.training.rewards.rewarded_samples import RewardedSamples
+from tfsumm.training.rewards.text_rewards import TextRewards
+from tfsumm.training.setup import inheritance, preparation
+from tfsumm.training.setup.preparation import Prepared
+from tfsumm.training.setup.style_fitting import StyleFitter
 from tfsumm.training.train_step import TrainStepPool
 from tfsumm.training.trainer import PhaseTrainer
-from tfsumm.training.validation import Validator
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ _LOST_WORKER = (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.Ca
 
 @dataclass(frozen=True)
 class Outcome:
-    export: Path | None  # None if not asked for, for a checker, and on any worker but the chief
+    export: Path | None  # None if not asked for, and on any worker but the chief
     report: str
 
 
@@ -104,9 +104,8 @@ def train(
 
 
 def _disk_is_full(folder: RunFolder) -> TrainingError:
-    return TrainingError(
-        f"No space left for {folder.path}. The last checkpoint is whole; make room and run again"
-    )
+    advice = "The last checkpoint is whole; make room and run again"
+    return TrainingError(f"No space left for {folder.path}. {advice}")
 
 
 def _begin(given: Mapping[str, Any], hooks: Hooks, folder: RunFolder, takes_recipe: bool) -> None:
@@ -154,7 +153,7 @@ class _Training:
             self._run_phases(phases, checkpoint, prepared, None)
             return None, phases
 
-        allowed = preparation.audience(config, folder)
+        allowed = preparation.permissions_to_quote(config, folder)
         files.restrict(folder.prepared, allowed)  # formats 1 and 2 left it open
         seen.write(folder, seen.read(folder.path), allowed)  # and had this in another place
         folder.record(config.as_dict())
@@ -192,7 +191,7 @@ class _Training:
                 board.first_step = sum(each.steps for each in phases if each.number < phase.number)
                 summarizer = pool.get(start, with_coverage=phase.name == "coverage")
                 rows = {role: prepared.validation[role] for role in phase.watched}
-                is_rewarded = phase.lessons[-1].objective.self_critic
+                is_rewarded = phase.tasks[-1].objective.self_critic
                 samples = RewardedSamples(config.objective, rewards) if is_rewarded else None
                 validator = Validator(summarizer, rows, board, config.run, rewards.checker, samples)
                 selector = Selector(phase, start, folder.best(phase.name), validator, before)
@@ -230,17 +229,15 @@ def _finish(
     folder, config, names = finisher.folder, finisher.fitter.config, [p.name for p in phases]
     final, exported = finisher.final(names), None
     folder.record(config.as_dict())
-    if config.run.method == "checker":  # it writes no summaries, so it has no export of its own
-        return Outcome(None, checker_report(finisher, final))
     if export:
-        exported = exporter.holding(final, folder.path / "export") or exporter.export(
-            finisher.fitter.pool.get(final, exact=True), folder.path / "export"
-        )
+        pool, place = finisher.fitter.pool, folder.path / "export"
+        if not (exported := exporter.holding(final, place)):
+            exported = exporter.export(pool.get(final, exact=True), place)
         log.info("Exported %s", exported)
     warn_of_poor_results(finisher, phases)
     parts = []
     if report and config.run.report_split != "none":
         parts.append(closing_report(finisher, names, final))
     if (report or export) and config.checking.is_on:
-        parts.append(honest_ending(finisher.fitter, final, time.perf_counter() - began))
+        parts.append(support_report(finisher.fitter, final, time.perf_counter() - began))
     return Outcome(exported, "\n\n".join(parts))

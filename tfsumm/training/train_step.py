@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tfsumm.data.batches import Batch
+from tfsumm.data.pipeline.batches import Batch
 from tfsumm.model import networks
 from tfsumm.model.arithmetic import Arithmetic
 from tfsumm.model.blueprint import Blueprint
 from tfsumm.model.noise import Noise
 from tfsumm.model.roles import Weights
-from tfsumm.training.objective import CorpusHabits, LossWeights, Measures, Objective
+from tfsumm.training.objective import CorpusStats, LossWeights, Measures, Objective
 from tfsumm.training.optimizer import Optimizer, Rates, UpdateRule
 
 
@@ -42,9 +42,9 @@ class Controls(NamedTuple):
     rates: Rates
     max_grad_norm: tf.Tensor
     loss_weights: tuple[LossWeights, ...]
-    habits: tuple[CorpusHabits, ...]
+    stats: tuple[CorpusStats, ...]
     stop: tf.Tensor  # 1.0 on a worker that was told to stop
-    judged: tuple[Any, ...] = ()  # for each objective, a `Judged` if a reward reads texts
+    rewarded: tuple[Any, ...] = ()  # by objective: `RewardedRollouts`, if a reward reads texts
 
 
 class TrainStep:
@@ -83,25 +83,17 @@ class TrainStep:
 
     def _sample_on_replicas(self, inputs: Any, controls: Controls) -> Any:
         def sample(parts: Sequence[Sequence[Batch]], controls: Controls) -> Any:
-            return [
-                {
-                    n: (
-                        batch.row,
-                        objective.sample(
-                            self.network, batch, controls.habits[n], self._noise(batch, n, controls)
-                        ),
-                    )
-                    for n, (objective, batch) in enumerate(
-                        zip(self._shape.objectives, batches, strict=True)
-                    )
-                    if objective.reads_texts
-                }
-                for batches in parts
-            ]
+            found: list[dict[int, Any]] = [{} for _ in parts]
+            for own, batches in zip(found, parts, strict=True):
+                for n, objective in enumerate(self._shape.objectives):
+                    if objective.reads_texts:
+                        batch, stats = batches[n], controls.stats[n]
+                        noise = self._noise(batch, n, controls)
+                        own[n] = batch.row, objective.sample(self.network, batch, stats, noise)
+            return found
 
-        return self._strategy.experimental_local_results(
-            self._strategy.run(sample, args=(inputs, controls))
-        )
+        by_replica = self._strategy.run(sample, args=(inputs, controls))
+        return self._strategy.experimental_local_results(by_replica)
 
     def _noise(self, batch: Batch, index: int, controls: Controls) -> Noise:
         shape, options = self._shape, self._shape.blueprint.options
@@ -146,13 +138,11 @@ class TrainStep:
             for index, (objective, batch) in enumerate(
                 zip(self._shape.objectives, batches, strict=True)
             ):
-                schedule = (controls.loss_weights[index], controls.habits[index])
-                noise, judged = (
-                    self._noise(batch, index, controls),
-                    controls.judged[index : index + 1],
-                )
+                schedule = (controls.loss_weights[index], controls.stats[index])
+                noise = self._noise(batch, index, controls)
+                rewarded = controls.rewarded[index : index + 1]
                 loss, own = objective.loss(
-                    self.network, self._codec, batch, *schedule, noise, tape, *judged
+                    self.network, self._codec, batch, *schedule, noise, tape, *rewarded
                 )
                 measures["loss"] += loss
                 measures |= {f"{name}/{objective.name}": value for name, value in own.items()}

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfsumm.data.batches import distribute
-from tfsumm.decoding.rollouts import as_texts
+from tfsumm.data.pipeline.batches import distribute
+from tfsumm.decoding.search.rollouts import as_texts
 from tfsumm.model import networks, roles
 from tfsumm.model.arithmetic import Arithmetic
 from tfsumm.model.roles import Weights
@@ -18,11 +18,11 @@ from tfsumm.model.seam.network import Network
 from tfsumm.storage.trained import TrainedModel
 from tfsumm.text.vocabulary import PAD
 from tfsumm.training.cluster import has_bfloat16
-from tfsumm.training.objective import CorpusHabits, Judged, LossWeights
+from tfsumm.training.objective import CorpusStats, LossWeights, RewardedRollouts
 from tfsumm.training.optimizer import Rates, UpdateRule
-from tfsumm.training.phases import Lesson, Phase
-from tfsumm.training.reward import common_words
-from tfsumm.training.text_rewards import TextRewards
+from tfsumm.training.phases import Phase, Task
+from tfsumm.training.rewards.rouge import common_words
+from tfsumm.training.rewards.text_rewards import TextRewards
 from tfsumm.training.train_step import Controls, StepShape, TrainStepPool
 
 _STRETCH_ROWS = 2**15  # rows that are put in order, read and held at a time
@@ -44,7 +44,7 @@ class PhaseTrainer:
         self.parts = _parts(start, phase, strategy.num_replicas_in_sync)
         shape = _step_shape(start, phase, self.parts, "GPU" in strategy.extended.worker_devices[0])
         self._step = (pool or TrainStepPool()).get(shape, start.weights, strategy)
-        self._habits = tuple(_habits(lesson, start, phase) for lesson in phase.lessons)
+        self._corpus_stats = tuple(_corpus_stats(task, start, phase) for task in phase.tasks)
         self._inputs: Any = None
         self._steps_left = range(0)  # those that `_inputs` still holds
 
@@ -68,28 +68,28 @@ class PhaseTrainer:
         if step not in self._steps_left[:1]:
             end = min(step + max(_STRETCH_ROWS // phase.batch_size, 1), phase.steps)
             self._steps_left = range(step, max(end, step + 1))
-            orders = [each.order for each in phase.lessons]
+            orders = [each.order for each in phase.tasks]
             self._inputs = distribute(orders, self._steps_left, self._strategy, self.parts)
         batches, self._steps_left = next(self._inputs), self._steps_left[1:]
         waited = time.perf_counter() - began
         inputs, controls = (batches, self._inputs.element_spec), self._controls(step, stop)
         measures: dict[str, float] = {}
-        if any(lesson.objective.reads_texts for lesson in phase.lessons):
-            shards, judged = self._step.sample(*inputs, controls), []
-            for index, lesson in enumerate(phase.lessons):
+        if any(task.objective.reads_texts for task in phase.tasks):
+            shards, rewarded = self._step.sample(*inputs, controls), []
+            for index, task in enumerate(phase.tasks):
                 own = [shard[index] for shard in shards if index in shard]
-                rewards, means = self._judged(lesson, step, own) if own else ((), {})
-                judged.append(rewards)
+                rewards, means = self._rewarded(task, step, own) if own else ((), {})
+                rewarded.append(rewards)
                 measures |= means
-            controls = controls._replace(judged=tuple(judged))
+            controls = controls._replace(rewarded=tuple(rewarded))
         return {**self._step(*inputs, controls), **measures, "waited": waited}
 
-    def _judged(
-        self, lesson: Lesson, step: int, shards: list[Any]
-    ) -> tuple[Judged, dict[str, float]]:
+    def _rewarded(
+        self, task: Task, step: int, shards: list[Any]
+    ) -> tuple[RewardedRollouts, dict[str, float]]:
         """The `shards`' rollouts with their rewards, and each reward's mean over the samples."""
         assert self._rewards
-        config, order, (role,) = self._phase.config, lesson.order, lesson.objective.roles
+        config, order, (role,) = self._phase.config, task.order, task.objective.roles
         shape = (order.batch_size, 1 + config.objective.rl_samples)
         ids = np.full((*shape, self._start.options.max_dec_steps), PAD, np.int32)
         lengths, total = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
@@ -97,10 +97,8 @@ class PhaseTrainer:
             ids[places, :, : rollouts.ids.shape[2]], lengths[places] = rollouts
         own = np.flatnonzero(lengths[:, 0])  # other workers judge the other rows
         rows = list(order.corpora[0].rows(order.examples_in(range(step, step + 1))[0, own]))
-        style, codec = (
-            self._start.styles[config.run.style_name(role)],
-            networks.codec_for(self._start.blueprint),
-        )
+        style = self._start.styles[config.run.style_name(role)]
+        codec = networks.codec_for(self._start.blueprint)
         texts = as_texts(codec, rows, style, tf.constant(ids[own, :, : lengths.max()]), often=True)
         each_row = [row for row in rows for _ in range(shape[1])]
         means = {}
@@ -110,14 +108,14 @@ class PhaseTrainer:
             values = values.reshape(len(rows), -1)
             total[own] += config.objective.reward_shares[name] * values
             means[f"reward_{name.rpartition(':')[2]}/{role}"] = float(values[:, 1:].mean())
-        return Judged(ids, lengths, total), means
+        return RewardedRollouts(ids, lengths, total), means
 
     def _variables(self) -> dict[str, tf.Variable]:
         return self._step.network.named_variables() | self._step.optimizer.named_variables()
 
     def _controls(self, step: int, stop: bool) -> Controls:
         phase, options = self._phase, self._phase.config.optimizer
-        places = step * 64 + phase.seed * 4 + np.arange(len(phase.lessons))
+        places = step * 64 + phase.seed * 4 + np.arange(len(phase.tasks))
         rate = np.float32(phase.learning_rate(step))
         scales = (1, options.shared_lr_scale, options.style_lr_scale)
         return Controls(
@@ -126,25 +124,25 @@ class PhaseTrainer:
             Rates(*(rate * np.float32(scale) for scale in scales)),
             np.float32(options.max_grad_norm),
             tuple(LossWeights(*map(np.float32, each)) for each in phase.loss_weights(step)),
-            self._habits,
+            self._corpus_stats,
             np.float32(stop),
         )
 
 
-def _habits(lesson: Lesson, start: TrainedModel, phase: Phase) -> CorpusHabits:
+def _corpus_stats(task: Task, start: TrainedModel, phase: Phase) -> CorpusStats:
     # Far longer than the references, a rollout only costs time.
-    longest = int(1.25 * np.percentile(lesson.order.summary_lengths, 95)) + 2
-    share = phase.config.objective.filler_share if lesson.objective.self_critic else 0
-    common = common_words(lesson.order.corpora[0], networks.codec_for(start.blueprint), share)
-    weighs_tokens = start.family.is_pretrained and start.options.weighs_tokens
-    usual = np.float32(np.mean(lesson.order.summary_lengths) if weighs_tokens else 0)
-    return CorpusHabits(np.int32(min(longest, start.options.max_dec_steps)), common, usual)
+    longest = int(1.25 * np.percentile(task.order.summary_lengths, 95)) + 2
+    share = phase.config.objective.filler_share if task.objective.self_critic else 0
+    common = common_words(task.order.corpora[0], networks.codec_for(start.blueprint), share)
+    weighs_tokens = start.family.knows_when_to_end and start.options.weighs_tokens
+    usual = np.float32(np.mean(task.order.summary_lengths) if weighs_tokens else 0)
+    return CorpusStats(np.int32(min(longest, start.options.max_dec_steps)), common, usual)
 
 
 def _parts(start: TrainedModel, phase: Phase, devices: int) -> int:
     """How many each device's batch is split into. A flagfile chose its number for one window."""
     given = phase.config.operation.accumulate
-    longest = max(int(lesson.order.article_lengths.max()) for lesson in phase.lessons)
+    longest = max(int(task.order.article_lengths.max()) for task in phase.tasks)
     if longest <= start.options.max_enc_steps:
         return given
     return max(given, math.ceil(phase.batch_size / devices / max(_PART_TOKENS // longest, 1)))
@@ -164,7 +162,7 @@ def _step_shape(start: TrainedModel, phase: Phase, parts: int, on_gpu: bool) -> 
             for name in sorted(start.weights)
             if phase.learns(name) and (use_coverage or roles.shared_name(name) != roles.COVERAGE)
         ),
-        tuple(lesson.objective for lesson in phase.lessons),
+        tuple(task.objective for task in phase.tasks),
         UpdateRule.of(config.optimizer),
         phase.batch_size,
         parts,

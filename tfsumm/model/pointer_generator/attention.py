@@ -47,9 +47,8 @@ class Attention(NamedLayer):
 
     def step_weights(self, use_coverage: bool) -> AttentionWeights:
         coverage = read(self.coverage) if use_coverage else None
-        return AttentionWeights(
-            read(self.query_kernel), read(self.query_bias), read(self.v), coverage
-        )
+        query = read(self.query_kernel), read(self.query_bias)
+        return AttentionWeights(*query, read(self.v), coverage)
 
 
 def by_article(rows: tf.Tensor, memory: Memory) -> tf.Tensor:
@@ -73,11 +72,9 @@ def attend(
       The query [rows, A], attention [rows, positions] and the context [rows, 2H].
     """
     query = tf.nn.bias_add(tf.matmul(state, weights.query_kernel), weights.query_bias)
-    energy = energies.forward(
-        memory.features, query, coverage, weights.v, weights.coverage, arithmetic
-    )
-    attention = tf.nn.softmax(
-        tf.where(memory.real, by_article(energy + bias, memory), float("-inf"))
-    )
+    vectors = (weights.v, weights.coverage)
+    energy = energies.forward(memory.features, query, coverage, *vectors, arithmetic)
+    logits = tf.where(memory.real, by_article(energy + bias, memory), float("-inf"))
+    attention = tf.nn.softmax(logits)
     context = tf.reshape(tf.matmul(attention, memory.values), [-1, memory.values.shape[-1]])
     return query, tf.reshape(attention, tf.shape(coverage)), context

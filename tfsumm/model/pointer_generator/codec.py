@@ -20,9 +20,8 @@ class WordCodec(Codec):
         numbers = tf.range(self.size, dtype=tf.int64)
         ids = {word: number for number, word in enumerate(vocabulary.words)}
         if options.tokenizer == "treebank":
-            ids = {
-                mark: ids[n] for n, mark in tokenizer.TREEBANK_BRACKETS.items() if n in ids
-            } | ids
+            brackets = tokenizer.TREEBANK_BRACKETS.items()
+            ids = {mark: ids[name] for name, mark in brackets if name in ids} | ids
         entries = tf.lookup.KeyValueTensorInitializer(
             list(ids), list(ids.values()), value_dtype=tf.int64
         )
@@ -72,10 +71,9 @@ class WordCodec(Codec):
         return Written(*rendering.render(ids, lengths, peaks, articles, tokens, *spelling))
 
     def sentence_ends(self, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        stops, abbreviations = (
-            tf.gather(table, tf.minimum(ids, self.size))
-            for table in (self._is_stop, self._is_abbreviation)
-        )
+        listed = tf.minimum(ids, self.size)
+        stops = tf.gather(self._is_stop, listed)
+        abbreviations = tf.gather(self._is_abbreviation, listed)
         return stops & ~encoding.previous(abbreviations), tf.zeros_like(stops)
 
     def words(self, ids: tf.Tensor, articles: Articles) -> Words:

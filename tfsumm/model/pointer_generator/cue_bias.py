@@ -15,9 +15,8 @@ class CueBias(NamedLayer):
     """The bias of each kind of cue depends on the previous word and the style."""
 
     def build(self, _: Any = None) -> None:
-        self.kernel = self.weight(
-            "attention/cues/kernel", self.options.emb_dim, KINDS, initializer="zeros"
-        )
+        width = self.options.emb_dim
+        self.kernel = self.weight("attention/cues/kernel", width, KINDS, initializer="zeros")
         follow = keras.initializers.Constant([run / _SCALE for run in range(RUNS)] * 2)
         self.bias = self.weight("attention/cues/bias", KINDS, initializer=follow)
         if self.options.style_vector:

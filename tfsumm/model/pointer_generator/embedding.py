@@ -18,9 +18,8 @@ class Embedding(NamedLayer):
     def build(self, _: Any = None) -> None:
         width = self.options.emb_dim
         start = keras.initializers.RandomNormal(stddev=0.1)
-        self.table = self.weight(
-            "embedding/words", self.options.vocab_size, width, initializer=start
-        )
+        words = self.options.vocab_size
+        self.table = self.weight("embedding/words", words, width, initializer=start)
         if self.options.word_features:
             # Zero, so that a feature which training never saw changes nothing.
             rows = 2 * SHAPE_COUNT + _PLACES + 2 * _COUNTS

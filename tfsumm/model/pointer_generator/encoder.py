@@ -16,10 +16,9 @@ class Encoder(NamedLayer):
 
     def build(self, _: Any = None) -> None:
         hidden = self.options.hidden_dim
-        self.forward, self.backward = (
-            keras.layers.LSTM(hidden, return_sequences=True, return_state=True, name=name)
-            for name in ("forward", "backward")
-        )
+        returns = {"return_sequences": True, "return_state": True}
+        self.forward = keras.layers.LSTM(hidden, name="forward", **returns)
+        self.backward = keras.layers.LSTM(hidden, name="backward", **returns)
         for layer in (self.forward, self.backward):
             layer.build((None, None, self.options.emb_dim))
             layer.supports_masking = True  # or it warns that the mask goes no further, as intended
@@ -62,11 +61,8 @@ class Encoder(NamedLayer):
         weights = lstm.Weights(*map(read, layer.weights))
         cells, hiddens = lstm.run(tf.transpose(inputs, [1, 0, 2]), weights, self.arithmetic)
         last = tf.stack([lengths - 1, tf.range(tf.size(lengths))], axis=1)
-        return (
-            tf.transpose(hiddens, [1, 0, 2]),
-            tf.gather_nd(hiddens, last),
-            tf.gather_nd(cells, last),
-        )
+        by_article = tf.transpose(hiddens, [1, 0, 2])
+        return by_article, tf.gather_nd(hiddens, last), tf.gather_nd(cells, last)
 
 
 def _reversed(values: tf.Tensor, lengths: tf.Tensor, arithmetic: Arithmetic) -> tf.Tensor:

@@ -1,10 +1,8 @@
 """The papers' LSTM, as a family."""
 
-from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
 
-from tfsumm.errors import UserError
 from tfsumm.model.blueprint import Blueprint
 from tfsumm.model.family import Family
 from tfsumm.model.roles import Weights
@@ -14,16 +12,13 @@ _WIDTHS = 5  # padded article widths; XLA compiles attention once for each
 
 
 class PointerGeneratorFamily(Family):
-    model_type, title, is_pretrained = "pointer_generator", "the LSTM", False
+    model_type, title = "pointer_generator", "the LSTM"
+    trains_from_nothing = has_vocabulary_to_extend = has_original_search = True
+    reads_prompts = reads_windows = knows_when_to_end = repeats_in_other_words = False
     refused_flags = MappingProxyType(
         {"rank": "it has no adapters", "prompt": "it reads no instructions"}
     )
     layers, search_batch = LAYERS, 32
-
-    def refuse_flags(self, given: Mapping[str, Any], blueprint: Blueprint | None = None) -> None:
-        super().refuse_flags(given, blueprint)
-        if given.get("long_documents") == "windows":
-            raise UserError(f"--long_documents=windows cannot apply to {self.title}; use select")
 
     def recipe(self, blueprint: Blueprint) -> str:
         return "few_shot.cfg"

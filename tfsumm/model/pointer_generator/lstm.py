@@ -72,9 +72,8 @@ def _recur_backward(
         d_gates, d_cell = cell_backward(gates[t], previous[t], cells[t], d_cell, d_hidden)
         return (d_cell, tf.matmul(d_gates, transposed)), [d_gates]
 
-    return scan(step_back, (zeros, zeros), tf.shape(gates)[0], [gates.shape[1:]], reverse=True)[1][
-        0
-    ]
+    steps, shapes = tf.shape(gates)[0], [gates.shape[1:]]
+    return scan(step_back, (zeros, zeros), steps, shapes, reverse=True)[1][0]
 
 
 _COMPILED = compiled(_recur), compiled(_recur_backward)

@@ -1,6 +1,6 @@
 """The whole network: "Get To The Point" (See, Liu and Manning 2017), with a style vector."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -57,16 +57,6 @@ class PointerGenerator(Network):
         if options.copy_cues:
             self.cue_bias = CueBias(options, arithmetic, name="cue_bias")
         self.build_layers(offsets, earlier)
-
-    def get_config(self) -> dict[str, Any]:
-        styles = {"offsets": self.offsets is not None, "earlier": self._earlier}
-        return {"options": self.options.as_dict(), **styles}
-
-    @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Self:
-        return cls(
-            ModelOptions(**config["options"]), None, config["offsets"], tuple(config["earlier"])
-        )
 
     def in_style(self, style: str | tf.Tensor, shortlist: int = 0) -> "StyledPointerGenerator":
         return StyledPointerGenerator(self, style, shortlist)
@@ -148,19 +138,15 @@ class StyledPointerGenerator:
         noise: Noise | None = None,
     ) -> Forced:
         shape = tf.shape(ids)
-        fed_rows, rows, weights = (
-            tf.reshape(x, [-1, shape[2]]) for x in (ids if fed is None else fed, ids, weights)
-        )
+        fed = ids if fed is None else fed
+        fed_rows, rows, weights = (tf.reshape(x, [-1, shape[2]]) for x in (fed, ids, weights))
         with self._scope:
             forced = self._unroll(encoded, fed_rows, ids.shape[1] or shape[1], noise)
         total, log_probs = self._choice.likelihood(forced, encoded.words.ids, rows, weights)
         attention = tf.transpose(forced.attention, [1, 0, 2])
-        return Forced(
-            total,
-            tf.reshape(log_probs, shape),
-            tf.reshape(tf.transpose(tf.sigmoid(forced.gate)), shape),
-            tf.reshape(attention, tf.concat([shape, [-1]], 0)),
-        )
+        p_gen = tf.reshape(tf.transpose(tf.sigmoid(forced.gate)), shape)
+        attention = tf.reshape(attention, tf.concat([shape, [-1]], 0))
+        return Forced(total, tf.reshape(log_probs, shape), p_gen, attention)
 
     def _unroll(
         self, encoded: Encoded, ids: tf.Tensor, hypotheses: Any, noise: Noise | None

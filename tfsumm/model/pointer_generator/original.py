@@ -72,9 +72,8 @@ def _convert(tensors: Weights) -> Weights:
     weights = {ours: tensors[theirs] for ours, theirs in _COPIED.items()}
     emb_dim = weights["embedding/words"].shape[1]
     for ours, theirs in (("forward", "fw"), ("backward", "bw")):
-        kernel, weights[f"encoder/{ours}/bias"] = _lstm(
-            tensors, f"encoder/bidirectional_rnn/{theirs}/"
-        )
+        scope = f"encoder/bidirectional_rnn/{theirs}/"
+        kernel, weights[f"encoder/{ours}/bias"] = _lstm(tensors, scope)
         weights[f"encoder/{ours}/kernel"] = kernel[:emb_dim]
         weights[f"encoder/{ours}/recurrent_kernel"] = kernel[emb_dim:]
     weights["decoder/lstm/kernel"], weights["decoder/lstm/bias"] = _lstm(tensors, _DECODER)
@@ -96,6 +95,5 @@ def _lstm(tensors: Weights, scope: str) -> tuple[np.ndarray, np.ndarray]:
         keep_new, candidate, keep_old, show = np.split(values, 4, axis=-1)
         return np.concatenate([keep_new, keep_old + forget_bias, candidate, show], axis=-1)
 
-    return reorder(tensors[scope + "lstm_cell/kernel"], 0), reorder(
-        tensors[scope + "lstm_cell/bias"], 1
-    )
+    kernel, bias = tensors[scope + "lstm_cell/kernel"], tensors[scope + "lstm_cell/bias"]
+    return reorder(kernel, 0), reorder(bias, 1)

@@ -89,9 +89,8 @@ def weighted_likelihood(
             scale = -d_generate[:, None]
             d_readout = scale * arithmetic.matmul(errors, kernel, transpose_b=True)
             scaled = tf.concat([scale * inputs, scale], axis=1)  # the last column is the bias's
-            return [log_probs, d_generate, d_readout], arithmetic.matmul(
-                scaled, errors, transpose_a=True
-            )
+            d_kernel = arithmetic.matmul(scaled, errors, transpose_a=True)
+            return [log_probs, d_generate, d_readout], d_kernel
 
         def add_chunk(index: Any, per_token: list[tf.Tensor], d_layer: tf.Tensor) -> Any:
             more, d_more = chunk(index)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tfsumm.data.text_lines import lines
+from tfsumm.data.formats.text_lines import lines
 from tfsumm.errors import UserError
 from tfsumm.model import roles
 from tfsumm.model.blueprint import Blueprint

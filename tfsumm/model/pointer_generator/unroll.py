@@ -27,15 +27,8 @@ def unroll(
 
     Of the `start`, only the cell and the hidden state get a gradient.
     """
-    arguments = (
-        weights,
-        memory.values,
-        memory.features,
-        start.cell,
-        start.hidden,
-        word_inputs,
-        biases,
-    )
+    states = (memory.values, memory.features, start.cell, start.hidden)
+    arguments = (weights, *states, word_inputs, biases)
     flat = tf.nest.flatten(arguments)
 
     @arithmetic.custom_gradient
@@ -54,13 +47,8 @@ def unroll(
             return following, [*result, *internals, state.coverage]
 
         state_widths = [cell.shape[-1], cell.shape[-1], values.shape[-1], None]
-        widths = [
-            word_inputs.shape[-1],
-            *state_widths,
-            4 * cell.shape[-1],
-            features.shape[-1],
-            None,
-        ]
+        gates_width = 4 * cell.shape[-1]
+        widths = [word_inputs.shape[-1], *state_widths, gates_width, features.shape[-1], None]
         _, stacked = scan(step, first, tf.shape(word_inputs)[0], [[None, w] for w in widths])
         steps, (gates, queries, coverages) = Step(*stacked[:5]), stacked[5:]
 
@@ -91,9 +79,8 @@ def _backward(
     v, w = weights.attention.v, weights.attention.coverage
     width, hidden = steps.x.shape[-1], steps.cell.shape[-1]
     previous_cells = lstm.shifted(steps.cell, first.cell)
-    to_context, to_inputs, to_state = map(
-        tf.transpose, (weights.context_kernel, weights.lstm_kernel, weights.attention.query_kernel)
-    )
+    kernels = (weights.context_kernel, weights.lstm_kernel, weights.attention.query_kernel)
+    to_context, to_inputs, to_state = map(tf.transpose, kernels)
 
     def step_back(t: tf.Tensor, carried: State) -> Any:
         attention = steps.attention[t]

@@ -95,11 +95,8 @@ class Network(keras.Model):
 
         They are TensorFlow's own, as its checkpoints and its C++ loader both mislay Keras's.
         """
-        return {
-            name: weight.value
-            for name, weight in self._named_weights().items()
-            if (roles.role_of(name) is Role.FROZEN) == frozen
-        }
+        named = self._named_weights().items()
+        return {n: w.value for n, w in named if (roles.role_of(n) is Role.FROZEN) == frozen}
 
     def read_weights(self) -> Weights:
         return {name: variable.numpy() for name, variable in self.named_variables().items()}

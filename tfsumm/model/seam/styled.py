@@ -11,16 +11,19 @@ Encoded = Any  # a nest of tensors, each [batch, ...]; an article's hypotheses s
 State = Any  # a nest of tensors, which only the network knows; see `Styled.select`
 
 
+class Pointing(NamedTuple):
+    """What a pointer did at one step. Both are [batch, hypotheses]."""
+
+    peak: tf.Tensor  # the article position attended to most
+    p_gen: tf.Tensor
+
+
 class Next(Protocol):
     """The distribution of each hypothesis's next id."""
 
     @property
-    def peak(self) -> tf.Tensor:
-        """[batch, hypotheses]: the article position attended to most."""
-
-    @property
-    def p_gen(self) -> tf.Tensor:
-        """[batch, hypotheses]"""
+    def pointing(self) -> Pointing | None:
+        """None if the network has no pointer."""
 
     def of_first(self) -> "Next":
         """That of each article's first hypothesis alone."""
@@ -43,8 +46,8 @@ class Forced(NamedTuple):
 
     likelihood: tf.Tensor  # []; sum(weights * log_probs), which carries their gradient
     log_probs: tf.Tensor  # 0 where the weight is 0
-    p_gen: tf.Tensor
-    attention: tf.Tensor  # [batch, hypotheses, steps, positions]
+    p_gen: tf.Tensor | None = None  # both are None if the network has no pointer
+    attention: tf.Tensor | None = None  # [batch, hypotheses, steps, positions]
 
     def coverage_loss(self) -> tf.Tensor:
         """Each step's sum_i min(attention_i, coverage_i)."""

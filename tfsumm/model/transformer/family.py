@@ -13,13 +13,19 @@ import numpy as np
 from tfsumm.errors import UserError
 from tfsumm.model.blueprint import Blueprint
 from tfsumm.model.family import Family
-from tfsumm.model.pretrained import CONFIG_FILE, GENERATION_FILE, CheckpointFiles, Pretrained
+from tfsumm.model.pretrained import tensors
+from tfsumm.model.pretrained.checkpoint import (
+    CONFIG_FILE,
+    GENERATION_FILE,
+    CheckpointFiles,
+    Pretrained,
+)
+from tfsumm.model.pretrained.spec import Spec
+from tfsumm.model.pretrained.tensors import OUTPUT, TABLE, Origin, Tensors
 from tfsumm.model.roles import Weights
-from tfsumm.model.transformer import tensors
-from tfsumm.model.transformer.spec import Spec
-from tfsumm.model.transformer.tensors import OUTPUT, TABLE, Origin, Tensors
 from tfsumm.options.model import DecodeOptions, ModelOptions
 from tfsumm.options.training import RunOptions
+from tfsumm.text.layout import LONG_REPEAT_WORDS
 
 HEAD, _OUTPUT_BIAS = "lm_head.weight", "final_logits_bias"
 NOT_FOR_ANY = {
@@ -44,9 +50,8 @@ _NOT_PORTED = dict.fromkeys(
 )
 _USUAL_ARTICLE, _USUAL_SUMMARY = 400, 128  # pieces
 _MOST_SPARE_ROWS = 256  # an embedding is padded, and may have rows for masks
-_ENDINGS = (
-    6  # a pre-trained network is so sure of what it copies that searching on favours extracts
-)
+# A pre-trained network is so sure of what it copies that searching on favours extracts.
+_ENDINGS = 6
 
 
 class Opened(NamedTuple):
@@ -70,7 +75,7 @@ class Vocabulary(NamedTuple):
 
 
 class TransformerFamily(Family):
-    is_pretrained = True
+    shortest_banned_repeat = LONG_REPEAT_WORDS
     refused_flags: Mapping[str, str] = MappingProxyType(NOT_FOR_ANY | _NOT_PORTED)
     layers = ("embedding", "encoder", "decoder", "attention")
     search_batch = 16  # it sets the peak memory of a whole run
@@ -121,13 +126,11 @@ class TransformerFamily(Family):
         has_head = HEAD in stored.shapes or config.get("tie_word_embeddings") is False
         origins |= _vocabulary_origins(spec, table, HEAD if has_head else table, stored.shapes)
         stored.refuse_disagreement(origins, self.is_layer_tensor)
-        digest = hashlib.sha256(
-            b"".join([stored.digest(), *tokenizer.values(), repr(spec).encode()])
-        )
+        contents = [stored.digest(), *tokenizer.values(), repr(spec).encode()]
+        digest = hashlib.sha256(b"".join(contents))
         weights = stored.weights(origins, spec)
-        return Opened(
-            Pretrained(digest.hexdigest(), files.name, spec, tokenizer, weights), *settings
-        )
+        checkpoint = Pretrained(digest.hexdigest(), files.name, spec, tokenizer, weights)
+        return Opened(checkpoint, *settings)
 
     @abc.abstractmethod
     def is_layer_tensor(self, name: str) -> bool: ...
@@ -179,9 +182,11 @@ class TransformerFamily(Family):
     def starting_weights(
         self, blueprint: Blueprint, run: RunOptions, parent: Weights | None
     ) -> Weights:
-        from tfsumm.model.networks import network_for
+        from tfsumm.model.layer import own_randomness
 
-        return network_for(blueprint, {}, seed=run.seed).read_weights() | (parent or {})
+        with own_randomness(run.seed):
+            network = self.network(blueprint, self.codec(blueprint), None, False, ())
+        return network.read_weights() | (parent or {})
 
     def merged(self, pretrained: Pretrained, learned: Weights) -> tuple[Pretrained, Weights]:
         """The frozen weights with the adapters added, and `learned` with adapters that add 0."""
@@ -203,9 +208,8 @@ class TransformerFamily(Family):
     ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """The config and the tensors of the checkpoint, with one style's adapters merged in."""
         spec, load = pretrained.spec, self.merged(pretrained, learned)[0].weights
-        feed_widths = [
-            len(load[f"{stack}/0/feed/out/kernel"]()) for stack in ("encoder", "decoder")
-        ]
+        both = ("encoder", "decoder")
+        feed_widths = [len(load[f"{stack}/0/feed/out/kernel"]()) for stack in both]
         is_tied = np.array_equal(load[TABLE](), load[OUTPUT]().T)
         config = self.write_config(spec, feed_widths, is_tied) | {
             "model_type": self.model_type,
@@ -227,9 +231,8 @@ class TransformerFamily(Family):
 
     def without_pointer(self, weights: Weights) -> Weights:
         """`weights` with all but the adapters at zero, which is all that a checkpoint can hold."""
-        return {
-            n: w if n.endswith(("/down", "/up")) else np.zeros_like(w) for n, w in weights.items()
-        }
+        adapters = ("/down", "/up")
+        return {n: w if n.endswith(adapters) else np.zeros_like(w) for n, w in weights.items()}
 
 
 def only_id(ids: int | list[int]) -> int:

@@ -10,7 +10,7 @@ import tensorflow as tf
 from tfsumm.model.arithmetic import Arithmetic
 from tfsumm.model.layer import NamedLayer, read
 from tfsumm.model.noise import Noise
-from tfsumm.model.transformer.spec import Spec
+from tfsumm.model.pretrained.spec import Spec
 from tfsumm.options.model import ModelOptions
 
 MASKED = -1e9
@@ -94,10 +94,8 @@ class AdaptedDense(TransformerLayer):
 
     def __init__(self, config: LayerConfig, place: str, projections: int = 1) -> None:
         super().__init__(config, place)
-        self.kernel, self.bias = (
-            config.for_products(f"{place}/kernel"),
-            config.frozen.get(f"{place}/bias"),
-        )
+        self.kernel = config.for_products(f"{place}/kernel")
+        self.bias = config.frozen.get(f"{place}/bias")
         (inputs, outputs), rank = self.kernel.shape, self.options.rank
         self._adapters = 1 if self.options.shares_adapters else projections
         start = keras.initializers.RandomUniform(-(inputs**-0.5), inputs**-0.5)

@@ -13,12 +13,12 @@ from tfsumm.model.arithmetic import Arithmetic
 from tfsumm.model.blueprint import Blueprint
 from tfsumm.model.loops import scan
 from tfsumm.model.noise import Noise
-from tfsumm.model.pretrained import Pretrained
+from tfsumm.model.pretrained import windows
+from tfsumm.model.pretrained.checkpoint import Pretrained
+from tfsumm.model.pretrained.codec import PieceCodec
 from tfsumm.model.roles import Role
 from tfsumm.model.seam.network import Network
 from tfsumm.model.seam.styled import Forced, Next
-from tfsumm.model.transformer import windows
-from tfsumm.model.transformer.codec import PieceCodec
 from tfsumm.model.transformer.layers import MASKED, KeyValues, LayerConfig
 from tfsumm.model.transformer.pointer import Pointer, Targets
 from tfsumm.model.transformer.stacks import Cache, Decoder, Embedding, Encoder
@@ -86,15 +86,13 @@ class PointerTransformer(Network):
     def usual_ids_of(self, style: str | tf.Tensor) -> tf.Tensor:
         found = tf.zeros([0], tf.int64)
         for name, ids in self.usual_ids.items():
-            found = tf.concat(
-                [found, tf.constant(ids, tf.int64)[: tf.where(style == name, len(ids), 0)]], 0
-            )
+            own = tf.constant(ids, tf.int64)[: tf.where(style == name, len(ids), 0)]
+            found = tf.concat([found, own], 0)
         return found
 
     def call(self, articles: Articles, noise: Noise | None = None) -> Encoded:
-        layout = windows.layout(
-            articles, int(self.spec.opening_id is not None), self.prefix.shape[1]
-        )
+        opening = int(self.spec.opening_id is not None)
+        layout = windows.layout(articles, opening, self.prefix.shape[1])
         ids = noise.drop_words("article words", articles.ids) if noise else articles.ids
         lines = layout.framed(tf.zeros(self.prefix.shape), tf.cast(articles.opens, tf.float32), 0.0)
         embedded = self.embedding(layout.framed(self.prefix, ids), lines)
@@ -138,10 +136,11 @@ class StyledTransformer:
         return State(cache, nothing, nothing)
 
     def select(self, state: State, rows: tf.Tensor, articles: tf.Tensor | None = None) -> State:
-        (layers, hidden), *others = state
+        (layers, ancestry_bias), *others = state
         if articles is not None:
             layers = tf.nest.map_structure(lambda part: tf.gather(part, articles), layers)
-        return State(Cache(layers, tf.gather(hidden, rows)), *(tf.gather(x, rows) for x in others))
+        kept = Cache(layers, tf.gather(ancestry_bias, rows))
+        return State(kept, *(tf.gather(part, rows) for part in others))
 
     def _inputs(self, previous: tf.Tensor) -> tf.Tensor:
         forced = self._network.forced
@@ -155,9 +154,8 @@ class StyledTransformer:
         own_cues = cues.advance(state.cues, previous, targets.words.ids)
         with self._scope:
             embedded = network.embedding(tf.reshape(self._inputs(previous), [-1, 1]))
-            states, cache = network.decoder.step(
-                embedded, encoded.memories, encoded.padding, state.cache
-            )
+            memories, padding = encoded.memories, encoded.padding
+            states, cache = network.decoder.step(embedded, memories, padding, state.cache)
             energies = network.pointer(states, tf.reshape(own_cues, by_article), targets)
         if self._coverage is not None:
             energies += self._coverage * tf.reshape(state.coverage, by_article)

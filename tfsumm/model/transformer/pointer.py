@@ -21,7 +21,7 @@ from tfsumm.text.vocabulary import START, STOP, UNK
 
 _WIDTH = 32
 _BIAS_SCALE = 10.0  # a useful bias is a unit or two, far more than other weights need
-_BOND = 20.0  # holds together a word that the pieces cannot spell
+_UNSPELLED_BONUS = 20.0  # holds together a word that the pieces cannot spell
 
 
 class Targets(NamedTuple):
@@ -31,7 +31,7 @@ class Targets(NamedTuple):
     columns: tf.Tensor  # [batch, width, positions]; the output weights of each position's piece
     keys: tf.Tensor  # [batch, positions, _WIDTH]
     shares: tf.Tensor  # [batch, 1, positions]; the log of its share of that piece's probability
-    bonds: tf.Tensor  # [batch, 1, positions]; see `codec._bonds`
+    unspelled_runs: tf.Tensor  # [batch, 1, positions]; see `codec._unspelled_runs`
     others: tf.Tensor  # [batch, 1, vocabulary]; a bias that leaves only the generated pieces
 
 
@@ -52,9 +52,8 @@ class Pointer(TransformerLayer):
             self.key = self.weight("attention/key", width, _WIDTH)
             self.query = self.weight("attention/query", width, _WIDTH, initializer="zeros")
         if self.options.copy_cues:
-            self.cue_kernel = self.weight(
-                "attention/cues/kernel", width, cues.KINDS, initializer="zeros"
-            )
+            shape = (width, cues.KINDS)
+            self.cue_kernel = self.weight("attention/cues/kernel", *shape, initializer="zeros")
             self.cue_bias = self.weight("attention/cues/bias", cues.KINDS)
         if self.options.coverage:
             self.coverage = self.weight(roles.COVERAGE, 1)
@@ -90,8 +89,8 @@ class Pointer(TransformerLayer):
         Coverage is still to be added.
         """
         energies = tf.matmul(self._readout(states), targets.columns) + targets.shares
-        bound = (targets.bonds > 0) & (all_cues % cues.RUNS >= targets.bonds)
-        energies += tf.where(bound, _BOND, 0.0)
+        bound = (targets.unspelled_runs > 0) & (all_cues % cues.RUNS >= targets.unspelled_runs)
+        energies += tf.where(bound, _UNSPELLED_BONUS, 0.0)
         unit, learned = self._unit(states) * self.spec.width**-0.5, 0.0
         if self.options.pointer_gen:
             queries = self.arithmetic.dense(unit, read(self.query))

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from tfsumm.model.layer import read
 from tfsumm.model.noise import Noise
+from tfsumm.model.pretrained.spec import SKIPPED_POSITIONS
 from tfsumm.model.transformer.layers import (
     MASKED,
     Attention,
@@ -17,7 +18,6 @@ from tfsumm.model.transformer.layers import (
     NormalizingLayer,
     TransformerLayer,
 )
-from tfsumm.model.transformer.spec import SKIPPED_POSITIONS
 from tfsumm.text.vocabulary import UNK
 
 _LINE_SCALE = 30.0  # T5's embeddings are tens of times larger than what a short run can learn
@@ -32,7 +32,7 @@ class Cache(NamedTuple):
     """
 
     layers: tuple[KeyValues, ...]  # each [batch, heads, room in steps * hypotheses, head width]
-    hidden: tf.Tensor  # [rows, steps, hypotheses]; a bias that leaves each step's own ancestor
+    ancestry_bias: tf.Tensor  # [rows, steps, hypotheses]; it leaves each step's own ancestor
 
 
 class Embedding(TransformerLayer):
@@ -42,9 +42,8 @@ class Embedding(TransformerLayer):
         super().__init__(config, "embedding")
         self.table = config.frozen["embedding/table"]
         # SentencePiece drops line breaks, which tell paragraphs and speakers apart.
-        self.line_start = (
-            self.weight("embedding/line_start", self.spec.width) if marks_lines else None
-        )
+        width = self.spec.width
+        self.line_start = self.weight("embedding/line_start", width) if marks_lines else None
 
     def call(self, ids: tf.Tensor, opens_line: tf.Tensor | None = None) -> tf.Tensor:
         embedded = tf.gather(read(self.table), tf.where(ids < self.spec.rows, ids, UNK))
@@ -139,10 +138,11 @@ class Decoder(_Stack):
         self, embedded: tf.Tensor, memories: tuple[KeyValues, ...], padding: tf.Tensor, cache: Cache
     ) -> tuple[tf.Tensor, Cache]:
         """`embedded` [rows, 1, width] -> the states [batch, hypotheses, width], and the cache."""
-        batch, t, size = tf.shape(padding)[0], tf.shape(cache.hidden)[1], cache.hidden.shape[2]
+        batch, t = tf.shape(padding)[0], tf.shape(cache.ancestry_bias)[1]
+        size = cache.ancestry_bias.shape[2]
         own = MASKED * (1 - np.eye(size, dtype=np.float32)[:, None])
-        hidden = tf.concat([cache.hidden, tf.tile(own, [batch, 1, 1])], axis=1)
-        bias = tf.reshape(hidden, [batch, 1, size, t + 1, size])
+        ancestry_bias = tf.concat([cache.ancestry_bias, tf.tile(own, [batch, 1, 1])], axis=1)
+        bias = tf.reshape(ancestry_bias, [batch, 1, size, t + 1, size])
         bias += self.position_bias(1, t + 1, both_ways=False)[..., None]
         spare = -(t + 1) % _CACHE_BLOCK
         unused = tf.fill([batch, tf.shape(bias)[1], size, spare, size], MASKED)
@@ -162,4 +162,4 @@ class Decoder(_Stack):
             x = self.feeds[n](x)
             layers.append(layer)
         states = tf.reshape(self.leaving(x), [batch, -1, self.spec.width])
-        return states, Cache(tuple(layers), hidden)
+        return states, Cache(tuple(layers), ancestry_bias)

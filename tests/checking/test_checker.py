@@ -1,0 +1,174 @@
+"""Claims, their evidence, the choice among candidates, and what the real network makes of them."""
+
+import dataclasses
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tfsumm import api
+from tfsumm.checking import claims, evidence
+from tfsumm.checking.checker import Verdicts
+from tfsumm.checking.opening import open_checker
+from tfsumm.data.rows import Row
+from tfsumm.decoding.graph import request_for, style_settings
+from tfsumm.decoding.ranking import checked_choice
+from tfsumm.evaluation import agreement
+from tfsumm.storage.hub import Offline
+from tfsumm.storage.trained import Style
+from tfsumm.training.progress import support_report
+from tfsumm.training.rewards.text_rewards import likeness
+
+BASE = "hf:google/flan-t5-base"
+TALKS = [
+    ("Ann: I will bring the cake.\nBob: Good. I will book the room.", "Ann will bring the cake."),
+    ("Tom: I lost my keys.\nEve: Oh no. I am at work until six.", "Tom lost his keys."),
+    ("Kim: I passed my exam!\nLee: Well done. I failed mine.", "Kim passed the exam."),
+    ("Max: I am sick today.\nZoe: Rest. I will lead the meeting.", "Zoe will lead the meeting."),
+    ("Ian: I sold my car.\nSue: Really? I bought a bike.", "Sue bought a bike."),
+]
+
+
+@pytest.mark.parametrize(
+    ("summary", "expected"),
+    [
+        (
+            "PLAN\n\n1. Dr. Lee rests. She walks.\n- no salt\nNext steps:\n2) Call",
+            ["Dr. Lee rests.", "She walks.", "no salt", "Call"],
+        ),
+        ("ACME BUYS ZED\nZED SHARES RISE", ["ACME BUYS ZED", "ZED SHARES RISE"]),
+        ("今日は晴れ。\n明日は雨。", ["今日は晴れ。", "明日は雨。"]),
+        ("45.", ["45."]),
+        (" \n- ...", []),
+        ("x" * 900, ["x" * 450] * 2),
+    ],
+)
+def test_a_heading_or_a_lists_mark_is_no_claim(summary, expected):
+    assert [each.decode() for each in claims.of(tf.constant(summary)).numpy()] == expected
+
+
+def test_evidence_comes_from_anywhere_in_a_long_document_with_its_speaker():
+    filler = "Cy: The weather was fine that day. We walked along the shore.\n" * 2000
+    turn = "Bob: " + "Well then. " * 200 + "The budget is 45 dollars.\n"
+    document = f"{filler}Ann: The launch moves to Friday.\n{filler}{turn}{filler}"
+    summary = "The launch moves to Friday, and the budget is 46 dollars."
+    found = evidence.finder()(
+        tf.constant([document, "Acme bought Zed."]), tf.constant([summary, "ACME BUYS ZED"])
+    )
+    text = found.evidence[0].numpy().decode()
+    assert "Ann: The launch moves to Friday." in text and len(text) < 1.3 * evidence.EVIDENCE_BYTES
+    assert any(line.startswith("Bob: ") and "45 dollars" in line for line in text.split("\n"))
+    assert (
+        found.overlap.numpy()[:, 1].tolist() == [1, 0]
+        and b'"Acme buys Zed"' in found.questions[1].numpy()
+    )
+
+
+def test_the_likeliest_supported_candidate_that_says_enough_replaces_a_doubtful_one():
+    beams = {
+        "kept": ["true, and long", "true, and other", "true"],
+        "mended": ["false, and long", "true", "true, but longer"],
+        "hopeless": ["false, and long", "false, and other", "true"],
+    }
+    asked = []
+
+    def search(request, count):
+        texts = tf.constant([beams[name.decode()][:count] for name in request.article.numpy()])
+        nothing = {"cut": tf.zeros_like(texts, tf.bool), "unsupported": tf.zeros_like(texts)}
+        return {"summary": texts, "risk": tf.fill(texts.shape, 0.2), **nothing}
+
+    def verdicts(documents, summaries, known):
+        asked.extend(summaries.numpy())
+        support = tf.where(tf.strings.regex_full_match(summaries, "true.*"), 0.9, 0.1)
+        return Verdicts(support, summaries, *[summaries[:, None]] * 2, support[:, None]), known
+
+    request = request_for(
+        tf.constant(list(beams)), [style_settings("", Style("plain", 0, 9, 1.0))], [0] * 3
+    )
+    found, last = checked_choice.checked(
+        search(request, 1), search, SimpleNamespace(verdicts=verdicts), request, 3
+    )
+    assert found["summary"].numpy()[:, 0].tolist() == [
+        b"true, and long",
+        b"true, but longer",
+        b"false, and long",
+    ]
+    assert b"true, and other" not in asked and b"true" not in asked
+    np.testing.assert_allclose(
+        [last.support, found["risk"][:, 0]], [[0.9, 0.9, 0.1], [0.28, 0.28, 0.92]], atol=1e-6
+    )
+
+
+def test_copying_and_saying_little_earn_less_than_the_rows_own_summary():
+    row = Row(
+        0,
+        "Ann: I will bring the cake on Friday. Bob: Good.",
+        ("Ann is bringing a cake on Friday.",),
+    )
+    assert likeness(row, "Ann is bringing a cake this Friday.") == 1
+    cheats = [
+        "Ann: I will bring the cake on Friday.",
+        "Ann.",
+        "Two people talk about some things today.",
+        "",
+    ]
+    assert max(likeness(row, text) for text in cheats) < 0.5
+
+
+def test_agreement_counts_what_each_threshold_keeps():
+    found = agreement.agreement([0.95, 0.6, 0.6, 0.15], [True, True, False, False], 0.5)
+    assert (found["auc"], found["balanced_accuracy"]) == (3.5 / 4, 0.75)
+    at_half = found["thresholds"][5]
+    assert (at_half["kept"], at_half["sound"]) == (0.75, 2 / 3)
+    assert at_half["interval"] == pytest.approx(
+        [0.208, 0.939], abs=1e-3
+    )  # Wilson's, from its formula
+
+
+@pytest.fixture(scope="module")
+def base():
+    try:
+        return open_checker(BASE)
+    except Offline as error:
+        pytest.skip(str(error))
+
+
+@pytest.mark.release
+def test_flan_t5_doubts_the_sentence_that_turns_its_article_round(base):
+    clause = "We share your data with our suppliers. We never share it with advertisers."
+    false = "Your data may be shared with advertisers."
+    good, bad, empty = api.check(
+        [clause] * 3, ["Suppliers get your data.", f"Suppliers get your data. {false}", ""], BASE
+    )
+    assert (good.doubtful, bad.doubtful) == (
+        [],
+        [false],
+    ) and good.support > 0.5 > bad.support >= empty.support
+
+
+@pytest.mark.release
+def test_flan_t5_tells_a_spoken_number_from_one_like_it(base):
+    talk = "Doctor: How old are you?\nPatient: I am fifty seven, and my knee hurts."
+    right, wrong = api.check([talk] * 2, [f"The patient is {n} years old." for n in (57, 51)], BASE)
+    assert not right.doubtful and wrong.doubtful
+
+
+@pytest.mark.release
+def test_the_ending_does_not_call_a_model_good_that_has_learned_swapped_speakers(base):
+    def ending(pairs):
+        rows = [Row(n, talk, (text,)) for n, (talk, text) in enumerate(pairs)]
+        run = SimpleNamespace(target="t", target_style="source", style_name=str)
+        fitter = SimpleNamespace(
+            config=SimpleNamespace(run=run, checking=SimpleNamespace(checker=BASE)),
+            prepared=SimpleNamespace(validation={"target": rows}),
+            texts=lambda model, style, rows: [row.summary for row in rows],
+        )
+        return support_report.support_report(fitter, dataclasses.replace(base.trained), 600)
+
+    others = ["Bob", "Eve", "Lee", "Max", "Ian"]
+    swapped = [(talk, name + text[3:]) for name, (talk, text) in zip(others, TALKS, strict=True)]
+    bad, good = ending(swapped), ending(TALKS)
+    assert "That is low" in bad and "references are doubted too" in bad and "evidence:" in bad
+    assert "That is low" not in good and "of 5 validation summaries" in good
+    assert "does not show that the model is good" in good

@@ -1,0 +1,66 @@
+"""The teacher's pass, and the flags of distillation."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from tests import support
+from tfsumm import api
+from tfsumm.data.rows import Row
+from tfsumm.training.setup import teacher
+
+ROWS = [Row(n, f"article {n}") for n in range(300)]
+
+
+def test_the_pass_resumes_is_not_repeated_and_teaches_only_sound_summaries(tmp_path, monkeypatch):
+    asked, killed_at = [], [200]
+
+    def summarize(articles, style):
+        for article in articles:
+            number = int(article.article.split()[1])
+            if number in killed_at:
+                raise KeyboardInterrupt
+            asked.append(number)
+            yield SimpleNamespace(
+                text=f"s{number}",
+                unsupported=["X"] * (number == 7),
+                cut=number == 9,
+                doubtful=["s"] * (number == 11),
+            )
+
+    fake = SimpleNamespace(summarize=summarize, parameter_count=lambda: 1)
+    monkeypatch.setattr(teacher.Summarizer, "of_style", lambda *_, **__: fake)
+    model = str(support.RELEASED / "run")
+    with pytest.raises(KeyboardInterrupt):
+        teacher.TaughtRows(teacher.ModelTeacher(model, "target"), lambda: ROWS, tmp_path)
+    (kept,) = tmp_path.iterdir()
+    kept.write_bytes(kept.read_bytes()[:-9])  # the kill came within a line
+    asked[:], killed_at[:] = [], []
+    for _ in range(2):
+        rows = list(
+            teacher.TaughtRows(teacher.ModelTeacher(model, "target"), lambda: ROWS, tmp_path)
+        )
+        assert asked == list(range(191, 300))
+        assert [(r.id, r.summary) for r in rows] == [
+            (n, f"s{n}") for n in range(300) if n not in (7, 9, 11)
+        ]
+    other = str(support.RELEASED.parent / "format-2" / "run")
+    teacher.TaughtRows(teacher.ModelTeacher(other, "target"), lambda: ROWS, tmp_path)
+    assert len(asked) == 109 + 300
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"teacher": "t"}, "need each other"),
+        ({"teacher": "t", "teacher_input": "a", "target": ""}, "--teacher needs --target"),
+        ({"distill_steps": 5}, "need --teacher"),
+        ({"extracts": "a", "init_from": support.RELEASED / "run"}, "--extracts cannot apply"),
+        ({"rank": 2}, "cannot apply to the LSTM"),
+        ({"decoder_layers": 1}, "Unknown option --decoder_layers"),
+        ({"target_style": "a/b"}, "letters, digits"),
+    ],
+)
+def test_a_flag_that_cannot_apply_is_refused(options, message, corpora, tmp_path):
+    with pytest.raises(api.UserError, match=message):
+        api.train(**corpora | options, run_dir=tmp_path)

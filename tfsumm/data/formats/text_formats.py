@@ -1,0 +1,106 @@
+"""Readers of stories, parallel lines, and files that are one document."""
+
+import glob
+import itertools
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from tfsumm.data import rows
+from tfsumm.data.formats import document_formats, text_lines
+from tfsumm.data.rows import Reading, Row, make_row
+from tfsumm.errors import UserError
+
+_SUMMARY_FOLDERS = ("summaries", "summary")
+
+
+def _whole(path: Path, encoding: str) -> str:
+    if (text := text_lines.whole(path, encoding)) is None:
+        raise rows.too_long(str(path))
+    return text
+
+
+def read_story(path: Path, reading: Reading) -> Iterator[Row]:
+    """A CNN/DailyMail story: paragraphs, then each highlight after an `@highlight` line."""
+    article, *highlights = re.split(r"(?m)^@highlight\s*$", _whole(path, reading.options.encoding))
+    paragraphs = [line.strip() for line in article.splitlines() if line.strip()]
+    summary = [" ".join(highlight.split()) for highlight in highlights]
+    yield make_row(str(path), path.stem, paragraphs, [summary])
+
+
+def read_document(path: Path, reading: Reading) -> Iterator[Row]:
+    """A file that is one article. Its summary is a file of its name in a folder of summaries."""
+    summaries = paired_summaries(path) if "summary" in reading.needs else []
+    if "summary" in reading.needs and not summary_folder(path):
+        raise UserError(
+            f"{path}: a document has no summary, unless a folder named summaries lies beside its "
+            "folder; without one, only summarize reads it"
+        )
+    encoding = reading.options.encoding
+    article, *texts = (_document_text(file, encoding) for file in (path, *summaries))
+    yield make_row(str(path), path.name, article, texts)
+
+
+def _document_text(path: Path, encoding: str) -> str:
+    if document_formats.kind_of(path) in document_formats.READERS:
+        return document_formats.text_of(path, encoding)
+    return "\n".join(map(str.rstrip, _whole(path, encoding).rstrip().split("\n")))
+
+
+def is_summary_folder(folder: Path) -> bool:
+    return folder.name.lower() in _SUMMARY_FOLDERS
+
+
+def summary_folder(document: Path) -> Path | None:
+    """The folder that has the summaries of the documents in `document`'s own."""
+    own = document.absolute().parent
+    for folder in (own, own.parent):  # the documents may be divided by split or by topic
+        for name in itertools.chain(_SUMMARY_FOLDERS, map(str.title, _SUMMARY_FOLDERS)):
+            if (beside := folder.parent / name).is_dir() and not is_summary_folder(folder):
+                return beside / own.relative_to(folder)
+    return None
+
+
+def paired_summaries(document: Path) -> list[Path]:
+    folder, kinds = summary_folder(document), ("txt", "md", *document_formats.READERS)
+    stems = [document.stem]
+    if document_formats.kind_of(document) in document_formats.CAPTIONS:  # as in talk.en-GB.vtt
+        stems.append(re.sub(r"\.[a-z]{2,3}(-\w+)*$", "", document.stem))
+    found = ([folder / f"{stem}.{kind}" for kind in kinds] for stem in stems) if folder else ()
+    return next(filter(None, (list(filter(Path.is_file, paths)) for paths in found)), [])
+
+
+def summary_files(path: Path) -> list[Path]:
+    """The X.target* and X.ref* beside an X.source, or a document's own."""
+    if ".source" not in path.name.lower():
+        return paired_summaries(path)
+    stem = glob.escape(path.name[: path.name.lower().rindex(".source")])
+    others = [f for end in ("target", "ref") for f in sorted(path.parent.glob(f"{stem}.{end}*"))]
+    return [f for f in others if re.search(r"\.(target|ref)[._-]?\d*(\.gz)?$", f.name)]
+
+
+def _parallel_lines(path: Path, encoding: str) -> Iterator[str]:
+    """A lone carriage return ends a line only in a file that has no other line ends."""
+    has_feeds = any(piece.endswith("\n") for piece in text_lines.pieces(path, encoding, "\n"))
+    every = text_lines.lines(path, encoding, "\n" if has_feeds else "\r")
+    return (line.replace("\r", " ") for line in every)
+
+
+def read_parallel(path: Path, reading: Reading) -> Iterator[Row]:
+    """X.source, with line N of each of its `summary_files` summarizing its line N."""
+    others = summary_files(path)
+    if "summary" not in reading.needs:
+        others = []
+    elif not others:
+        raise UserError(f"{path}: no .target file beside it")
+    files = [path, *others]
+    streams = [_parallel_lines(file, reading.options.encoding) for file in files]
+    for number, group in enumerate(itertools.zip_longest(*streams), 1):
+        if None in group:
+            if any(line and line.strip() for line in group):
+                raise UserError(
+                    f"{files[group.index(None)]} ends before line {number} of the others"
+                )
+            continue
+        article, *summaries = (line.strip() for line in group)
+        yield make_row(f"{path}:{number}", None, article, summaries)

@@ -1,0 +1,1 @@
+"""Prepared examples, their order, and tf.data's batches of them."""

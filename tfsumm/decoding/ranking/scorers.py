@@ -1,0 +1,59 @@
+"""What speaks against each candidate, and the one place that orders them by it."""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from tfsumm.decoding.ranking import risk
+from tfsumm.decoding.reading.windows import Windows
+from tfsumm.decoding.request import Request
+from tfsumm.decoding.search.beam import Hypotheses
+from tfsumm.decoding.search.candidates import Candidates
+from tfsumm.decoding.search.repeats import said_again
+from tfsumm.text.excerpts import MOST_BYTES
+from tfsumm.text.spelling import unsupported
+from tfsumm.text.tokenizer import valid_start
+
+_MOST_REPEATS = 1000
+
+
+class Scores(NamedTuple):
+    """Each starts [batch, candidates]."""
+
+    unsupported: tf.Tensor  # the names and numbers that the article lacks, with spaces between
+    repeats: tf.Tensor  # see `said_again`; 0 if they are not counted
+    signs: tf.Tensor  # [batch, candidates, signs]; what `risk` is made from
+    risk: tf.Tensor
+
+
+def score(
+    candidates: Candidates, windows: Windows, request: Request, counts_repeats: bool
+) -> Scores:
+    found, written = candidates
+    document = valid_start(request.sources, MOST_BYTES)
+    lacking = unsupported(written.spelled, document, request.casing)
+    signs = risk.signs(found, windows.articles)
+    risks = risk.risk(signs, found.cut | _is_forced(found) | (lacking != ""), request.risk_weights)
+    repeats = said_again(written.spelled, document) if counts_repeats else 0 * found.lengths
+    risks = tf.where(found.lengths > 0, risks, 1.0)
+    return Scores(tf.strings.strip(lacking), repeats, signs, risks)
+
+
+def best(
+    candidates: Candidates, scores: Scores, count: tf.Tensor, prefer_supported: bool
+) -> tuple[Candidates, Scores]:
+    """The `count` least faulty. Among equals, the likelier stays first."""
+    found = candidates.hypotheses
+    gravest_first = [found.scores == float("-inf"), _is_forced(found), found.cut]
+    gravest_first += [scores.unsupported != ""] * prefer_supported
+    demerit = tf.zeros_like(found.lengths)
+    for fault in gravest_first:
+        demerit = 2 * demerit + tf.cast(fault, tf.int32)
+    demerit = demerit * _MOST_REPEATS + tf.minimum(scores.repeats, _MOST_REPEATS - 1)
+    size = tf.shape(demerit)[1]
+    order = tf.math.top_k(-(demerit * size + tf.range(size)), count).indices
+    return tf.nest.map_structure(lambda x: tf.gather(x, order, batch_dims=1), (candidates, scores))
+
+
+def _is_forced(found: Hypotheses) -> tf.Tensor:
+    return tf.reduce_any(found.forced, axis=2)

@@ -1,0 +1,77 @@
+"""Putting the best sentences of a document that is too long in its place. In graph."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from tfsumm.model import networks
+from tfsumm.model.blueprint import Blueprint
+from tfsumm.text import excerpts
+from tfsumm.text.encoding import Reading
+from tfsumm.text.tokenizer import bytes_read
+from tfsumm.text.tracing import traced
+
+SCORER_SIZE = excerpts.TRAITS + excerpts.CUES
+
+
+class Chosen(NamedTuple):
+    """Each starts [batch]. The last two are those of an `Excerpt`, padded."""
+
+    text: tf.Tensor  # what the codec is given
+    room: tf.Tensor  # the bytes that the codec takes of the document, or 0 if it all fits
+    share: tf.Tensor  # of the document's bytes
+    starts: tf.Tensor
+    skipped: tf.Tensor
+
+    def in_document(self, offsets: tf.Tensor, starts: tf.Tensor) -> tf.Tensor:
+        """`offsets` [batch, hypotheses, steps] of tokens that have those `starts` in `text`."""
+        passed = tf.cast(starts[..., None] >= self.starts[:, None, None], tf.int32)
+        sentence = tf.reduce_sum(passed, axis=3) - 1
+        return offsets + tf.gather(self.skipped, sentence, batch_dims=1)
+
+    def located(self, found: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        """The outputs of summarizing `text`, with their spans and share those of the document."""
+        starts, real = found["span_start"], found["span_end"] > 0
+        keys = ("span_start", "span_end")
+        spans = {key: tf.where(real, self.in_document(found[key], starts), 0) for key in keys}
+        return found | spans | {"read_share": found["read_share"] * self.share[:, None]}
+
+
+@functools.lru_cache(maxsize=4)
+def chooser(blueprint: Blueprint) -> Callable[[tf.Tensor, tf.Tensor, tf.Tensor], Chosen]:
+    """From documents [batch], scorers [batch, SCORER_SIZE] and whether each is read in windows.
+
+    A scorer of zeros truncates.
+    """
+    codec = networks.codec_for(blueprint)
+    most = max(blueprint.options.max_enc_steps, codec.most_tokens // 4)  # sentences
+
+    def filled(values: Any, filler: int) -> tf.Tensor:
+        return tf.pad(values, [[0, most - tf.size(values)]], constant_values=filler)
+
+    def one(row: tuple[tf.Tensor, ...]) -> tuple[tf.Tensor, ...]:
+        document, scorer, room = row
+        text, starts, skipped = tf.cond(
+            (room > 0) & tf.reduce_any(scorer != 0),
+            lambda: excerpts.excerpt(document, scorer, room, most),
+            lambda: excerpts.Excerpt(document, tf.zeros([1], tf.int32), tf.zeros([1], tf.int32)),
+        )
+        return text, filled(starts, tf.int32.max), filled(skipped, 0)
+
+    def choose(documents: tf.Tensor, scorers: tf.Tensor, in_windows: tf.Tensor) -> Chosen:
+        reading = Reading(tf.zeros_like(in_windows, tf.int32), in_windows)
+        ends, is_long = bytes_read(documents, codec.articles(documents, reading)[1])
+        room, numbers = tf.where(is_long, ends, 0), tf.TensorSpec([most], tf.int32)
+        text, starts, skipped = tf.map_fn(
+            one,
+            (documents, scorers, room),
+            parallel_iterations=1,
+            fn_output_signature=(tf.TensorSpec([], tf.string), numbers, numbers),
+        )
+        kept, whole = (tf.maximum(tf.strings.length(each), 1) for each in (text, documents))
+        return Chosen(text, room, tf.cast(kept / whole, tf.float32), starts, skipped)
+
+    texts, flags = (tf.TensorSpec([None], kind) for kind in (tf.string, tf.bool))
+    return traced(choose, texts, tf.TensorSpec([None, SCORER_SIZE]), flags)

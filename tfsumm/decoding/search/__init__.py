@@ -1,0 +1,1 @@
+"""The second stage: candidate summaries, by beam search or by sampling."""

@@ -1,0 +1,72 @@
+"""Noticing that a network keeps going back into a loop, in graph.
+
+A ban leaves the beam to the hypotheses that say the same with one word changed, and that word is
+often a fact: "female" becomes "male". So when the likeliest way on is banned again and again,
+search gives up, and keeps what the network had written before the first of those bans.
+"""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from tfsumm.model.arithmetic import wide
+from tfsumm.model.seam.codec import Codec
+
+_MOST_BANS = 3
+_LEAST_GAP = 8  # in steps; the beam's hypotheses meet one loop at nearly one time, which is one ban
+_RECOVERY_STEPS = 64  # a network that goes this long without a ban has left its loop
+
+
+class RepeatedBans(NamedTuple):
+    """Each article's latest run of bans. Those with no comment are [batch]."""
+
+    count: tf.Tensor
+    latest: tf.Tensor  # the step of the last ban
+    first: tf.Tensor  # that of the first
+    trail: tf.Tensor  # [batch, most steps, 4]; the likeliest hypothesis at that step
+    log_prob: tf.Tensor  # that hypothesis's
+
+    @classmethod
+    def none(cls, trails: tf.Tensor) -> "RepeatedBans":
+        zeros = tf.zeros(tf.shape(trails)[:1], tf.int64)
+        return cls(zeros, zeros, zeros, trails[:, 0], tf.cast(zeros, tf.float32))
+
+    @property
+    def are_too_many(self) -> tf.Tensor:
+        return self.count >= _MOST_BANS
+
+    def noted(
+        self,
+        codec: Codec,
+        t: tf.Tensor,
+        trails: tf.Tensor,
+        log_probs: tf.Tensor,
+        best_probs: tf.Tensor,
+        banned: tf.Tensor,
+    ) -> "RepeatedBans":
+        """After step `t`. `trails` [batch, beam, most steps, 4] are the hypotheses before it.
+
+        The others are [batch, beam]: their log-probabilities, the probability of each one's
+        likeliest next id, and whether that id is banned.
+        """
+
+        def with_bans() -> RepeatedBans:
+            leader = tf.argmax(log_probs + tf.math.log(best_probs), axis=1)
+            by_hypothesis = (trails, log_probs, banned)
+            trail, log_prob, is_banned = (tf.gather(x, leader, batch_dims=1) for x in by_hypothesis)
+            # With no whole sentence yet there is nothing to keep, so the ban is all that helps.
+            ends, breaks = codec.sentence_ends(wide(trail[:, None, :t, 0]))
+            is_banned &= tf.reduce_any(ends | breaks, axis=[1, 2])
+            now = wide(t)
+            gap = tf.where(self.count > 0, now - self.latest, tf.int64.max)
+            is_banned &= gap >= _LEAST_GAP
+            begins = is_banned & (gap > _RECOVERY_STEPS)
+            return RepeatedBans(
+                tf.where(begins, wide(1), self.count + wide(is_banned)),
+                tf.where(is_banned, now, self.latest),
+                tf.where(begins, now, self.first),
+                tf.where(begins[:, None, None], trail, self.trail),
+                tf.where(begins, log_prob, self.log_prob),
+            )
+
+        return tf.cond(tf.reduce_any(banned), with_bans, lambda: self)

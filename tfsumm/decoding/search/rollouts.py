@@ -1,0 +1,127 @@
+"""Free-running greedy and sampled summaries, for self-critic training."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from tfsumm.data.rows import Row
+from tfsumm.model.arithmetic import wide
+from tfsumm.model.loops import loosen
+from tfsumm.model.seam.codec import Codec
+from tfsumm.model.seam.styled import Encoded, Next, Styled
+from tfsumm.storage.trained import Style
+from tfsumm.text.casing import CASINGS
+from tfsumm.text.layout import all_slots
+from tfsumm.text.tracing import traced
+from tfsumm.text.vocabulary import PAD, START, STOP
+
+
+class Rollouts(NamedTuple):
+    ids: tf.Tensor  # [batch, hypotheses, steps]; PAD after STOP
+    lengths: tf.Tensor  # [batch, hypotheses]; STOP counts
+
+
+def roll_out(styled: Styled, encoded: Encoded, uniform: tf.Tensor) -> Rollouts:
+    """Decodes the greedy summary, as hypothesis 0, and the samples, in one batch.
+
+    `uniform` [batch, samples, most steps, 3] decides the samples.
+    """
+
+    def choose(t: tf.Tensor, following: Next) -> tf.Tensor:
+        _, greedy = following.of_first().best(1)
+        samples = following.sample(tf.pad(uniform[:, :, t], [[0, 0], [1, 0], [0, 0]]))
+        return tf.concat([greedy[:, :, 0], samples[:, 1:]], axis=1)
+
+    shape = [tf.shape(uniform)[0], uniform.shape[1] + 1]
+    return _run(styled, encoded, choose, shape, tf.shape(uniform)[2], ends_at_stop=True)
+
+
+def as_texts(
+    codec: Codec, rows: Sequence[Row], style: Style, ids: tf.Tensor, often: bool = False
+) -> list[list[str]]:
+    """The summaries that `ids` [batch, hypotheses, steps] spell. If asked `often`, it is traced."""
+    write = _traced_writer(codec) if often else functools.partial(_write, codec)
+    return [[text.decode() for text in own] for own in write(ids, *_tensors(rows, style)).numpy()]
+
+
+def read_rows(codec: Codec, rows: Sequence[Row], style: Style) -> tuple[Any, ...]:
+    """The articles and their tokens as training has them, and each row's casing and symbols."""
+    *texts, casing, symbols = _tensors(rows, style)
+    return *codec.articles(*codec.prompted(*texts)), casing, symbols
+
+
+def _tensors(rows: Sequence[Row], style: Style) -> list[tf.Tensor]:
+    """Each row's article, prompt, whether it is read in windows, casing and symbols."""
+    own = (style.windows, CASINGS.index(style.casing), all_slots(style.symbols))
+    every = ((row.excerpt or row.article, row.prompt or "", *own) for row in rows)
+    return list(map(tf.constant, zip(*every, strict=True)))
+
+
+def _write(codec: Codec, ids: tf.Tensor, *row_parts: tf.Tensor) -> tf.Tensor:
+    *texts, casing, symbols = row_parts
+    articles, tokens = codec.articles(*codec.prompted(*texts))
+    lengths = tf.reduce_sum(tf.math.cumprod(tf.cast(ids != STOP, tf.int32), axis=2), axis=2)
+    ids = tf.where(tf.sequence_mask(lengths, tf.shape(ids)[2]), ids, PAD)
+    peaks = tf.argmax(tf.cast(ids[..., None] == articles.ids[:, None, None], tf.int32), 3, tf.int32)
+    return codec.write(ids, lengths, peaks, articles, tokens, casing, symbols).text
+
+
+@functools.lru_cache(maxsize=2)
+def _traced_writer(codec: Codec) -> Callable:
+    one = _tensors([Row(None, "")], Style("plain", 0, 0, 0.0))
+    specs = (tf.TensorSpec([None, *part.shape[1:]], part.dtype) for part in one)
+    return traced(functools.partial(_write, codec), tf.TensorSpec([None] * 3, tf.int32), *specs)
+
+
+def mix_in_samples(
+    styled: Styled, encoded: Encoded, ids: tf.Tensor, uniform: tf.Tensor, rate: tf.Tensor
+) -> tf.Tensor:
+    """Scheduled sampling (Bengio et al. 2015): the inputs for a cross-entropy pass.
+
+    With probability `rate`, each of `ids` [batch, steps] gives way to a word drawn from the model,
+    given the mixed words before it. `uniform` is [batch, at least steps, 4].
+    """
+
+    def choose(t: tf.Tensor, following: Next) -> tf.Tensor:
+        sample = following.sample(uniform[:, None, t, :3])
+        return tf.where(uniform[:, t, 3:] < rate, sample, given[:, t, None])
+
+    given, (batch, steps) = wide(ids), tf.unstack(tf.shape(ids))
+    return _run(styled, encoded, choose, [batch, 1], steps, ends_at_stop=False).ids[:, 0]
+
+
+def _run(
+    styled: Styled,
+    encoded: Encoded,
+    choose: Callable[[tf.Tensor, Next], tf.Tensor],
+    shape: list[Any],
+    limit: tf.Tensor,
+    ends_at_stop: bool,
+) -> Rollouts:
+    """`shape` is [batch, hypotheses]."""
+
+    def step(t: Any, state: Any, history: Any, alive: Any, lengths: Any) -> Any:
+        state, following = styled.step(encoded, state, history[:, :, -1])
+        ids = tf.where(alive, choose(t, following), PAD)
+        lengths += wide(alive)
+        if ends_at_stop:
+            alive &= ids != STOP
+        return t + 1, state, tf.concat([history, ids[..., None]], axis=2), alive, lengths
+
+    state = styled.start(encoded, shape[1])
+    scalar, matrix, growing = (tf.TensorShape([None] * rank) for rank in (0, 2, 3))
+    *_, history, _, lengths = tf.while_loop(
+        lambda t, _, __, alive, ___: (t < limit) & tf.reduce_any(alive),
+        step,
+        (
+            0,
+            state,
+            tf.fill([*shape, 1], wide(START)),
+            tf.fill(shape, True),
+            tf.zeros(shape, tf.int64),
+        ),
+        shape_invariants=(scalar, tf.nest.map_structure(loosen, state), growing, matrix, matrix),
+    )
+    return Rollouts(tf.cast(history[:, :, 1:], tf.int32), tf.cast(lengths, tf.int32))

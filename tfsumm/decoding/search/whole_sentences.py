@@ -1,0 +1,133 @@
+"""Dropping the sentences of a summary that search, and not the model, has spoiled. In graph."""
+
+import tensorflow as tf
+
+from tfsumm.decoding.search.beam import Hypotheses
+from tfsumm.model.arithmetic import wide
+from tfsumm.model.seam.codec import Codec
+from tfsumm.text.encoding import Articles, following, previous
+from tfsumm.text.vocabulary import PAD, STOP
+
+_PRIME = 2**31 - 1
+_MOST_STRETCHES = 2**20
+_STUTTER_WORDS = 5  # two doublings as near as this are a loop
+
+
+def only_whole(codec: Codec, found: Hypotheses, articles: Articles) -> Hypotheses:
+    """Without a sentence that was cut off, was forced out of a loop, or is a second copy.
+
+    The first says half of something, and the second repeats another sentence with a word changed. A
+    summary that has no other sentence stays as it is. Tensors here are [batch, beam, steps].
+    """
+    found, steps = _before_any_stutter(codec, found, articles), tf.range(tf.shape(found.ids)[2])
+    real = steps < found.lengths[..., None]
+    ends, breaks = codec.sentence_ends(found.ids)
+    ends, breaks = (ends | breaks) & real, breaks & real
+    is_unended = found.cut[..., None] & ~_any_within(ends, ends)
+    words = real & ~breaks & ~is_unended & ~_any_within(found.forced & real, ends)
+    # A form may need one sentence on several lines. In a summary that never ended, that is a loop.
+    scopes = breaks & ~found.cut[..., None]
+    is_new = words & ~_is_copy(codec, found.ids, real & ~breaks, ends, scopes, articles)
+    words = is_new | (words & _heads_any(is_new, ends, breaks))
+    # A line break goes only with the whole of its line. One after another makes a paragraph.
+    lines = breaks & ~following(breaks)
+    kept = words | (breaks & _any_within(words, lines))
+    kept = tf.where(tf.reduce_any(words, axis=2, keepdims=True), kept, real)
+
+    size = tf.size(steps)
+    order = tf.math.top_k(-(steps + tf.where(kept, 0, size)), size).indices
+    by_step = (kept, found.ids, found.peaks, found.p_gen, found.forced)
+    kept, ids, peaks, p_gen, forced = (tf.gather(part, order, batch_dims=2) for part in by_step)
+    lengths = tf.reduce_sum(tf.cast(kept, tf.int32), axis=2)
+    ids, forced = tf.where(kept, ids, PAD), forced & kept
+    return found._replace(ids=ids, peaks=peaks, p_gen=p_gen, forced=forced, lengths=lengths)
+
+
+def _before_any_stutter(codec: Codec, found: Hypotheses, articles: Articles) -> Hypotheses:
+    """Cuts a summary where it starts to say word after word twice, as in "q2 q2 q3 q3".
+
+    No ban sees that, as no three words come again. One word said twice is often right.
+    """
+    ids = wide(found.ids)
+    ours, doubled = _doubled_words(codec, ids)
+    theirs, doubled_there = _doubled_words(codec, wide(articles.ids)[:, None])
+    doubled &= ~tf.reduce_any((ours[..., None] == theirs[:, None]) & doubled_there[:, None], 3)
+    counts = tf.cumsum(tf.cast(doubled, tf.int32), axis=2)
+    near = tf.minimum(tf.range(tf.shape(ids)[2]) + _STUTTER_WORDS, tf.shape(ids)[2] - 1)
+    loops = doubled & (tf.gather(counts, near, axis=2) > counts)
+    # The words stand at the end, so the last step's word is in the last place.
+    later_words = tf.cumsum(wide(codec.word_starts(ids)), axis=2, exclusive=True, reverse=True)
+    has_begun = tf.cumsum(tf.cast(loops, tf.int32), axis=2) > 0
+    is_before = ~tf.gather(has_begun, wide(tf.shape(ids)[2] - 1) - later_words, batch_dims=2)
+    lengths = tf.minimum(found.lengths, tf.reduce_sum(tf.cast(is_before, tf.int32), axis=2))
+    return found._replace(lengths=lengths, cut=found.cut | (lengths < found.lengths))
+
+
+def _doubled_words(codec: Codec, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """`Codec.word_history`'s keys, and where one word or two are said for the second time."""
+    words, starts = codec.word_history(ids)
+    once, twice = words == previous(words), words == previous(previous(words))
+    return words, (starts > STOP) & (once | (twice & following(twice) & ~following(once)))
+
+
+def _heads_any(marks: tf.Tensor, ends: tf.Tensor, breaks: tf.Tensor) -> tf.Tensor:
+    """Whether each step is in a heading with any of `marks` under it. A heading has no full stop.
+
+    Without its heading, a line would be read as a part of the section before.
+    """
+    in_heading = _any_within(breaks, ends) & ~breaks
+    return in_heading & _any_within(marks, following(in_heading) & ~in_heading)
+
+
+def _is_copy(
+    codec: Codec,
+    ids: tf.Tensor,
+    real: tf.Tensor,
+    ends: tf.Tensor,
+    scopes: tf.Tensor,
+    articles: Articles,
+) -> tf.Tensor:
+    """Whether each step's sentence came earlier, and the article does not repeat it.
+
+    Only what follows the last of `scopes` counts as earlier. Blocking lets a short sentence be
+    written twice, as it cannot know that the sentence will end.
+    """
+    sentences, digests = _stretches(ends), _digests(ids, real, ends)
+    places = tf.unique(digests * _MOST_STRETCHES + _stretches(scopes)).idx
+    first = tf.math.unsorted_segment_min(sentences, places, tf.size(places))
+
+    own_ids = articles.ids[:, None]
+    is_read = tf.sequence_mask(articles.lengths, tf.shape(own_ids)[2])[:, None]
+    own_ends = codec.sentence_ends(own_ids)[0] & is_read
+    ours, theirs = (
+        tf.reshape(each, [tf.shape(ids)[0], -1]) * _MOST_STRETCHES
+        + wide(tf.range(tf.shape(ids)[0]))[:, None]
+        for each in (digests, _digests(own_ids, is_read, own_ends))
+    )
+    places_in_both = tf.unique(tf.concat([tf.reshape(ours, [-1]), theirs[own_ends[:, 0]]], 0)).idx
+    written, read = places_in_both[: tf.size(ids)], places_in_both[tf.size(ids) :]
+    in_article = tf.math.unsorted_segment_sum(tf.ones_like(read), read, tf.size(places_in_both))
+    is_copy = (sentences > tf.gather(first, places)) & (tf.gather(in_article, written) < 2)
+    return tf.ensure_shape(tf.reshape(is_copy, tf.shape(ids)), [None] * 3)
+
+
+def _digests(ids: tf.Tensor, real: tf.Tensor, ends: tf.Tensor) -> tf.Tensor:
+    """Flat: for each step, a number that stands for the `real` ids of its sentence, in order."""
+    pairs = (wide(ids) * 1_000_003 + wide(previous(ids * tf.cast(~ends, ids.dtype)))) % _PRIME
+    terms = tf.reshape(wide(real) * (pairs * pairs % _PRIME), [-1])
+    sentences = _stretches(ends)
+    return tf.gather(tf.math.unsorted_segment_sum(terms, sentences, tf.size(ids)), sentences)
+
+
+def _stretches(ends: tf.Tensor) -> tf.Tensor:
+    """Flat: the number of each step's stretch, which goes up to one of `ends`."""
+    opens = previous(ends) | (tf.range(tf.shape(ends)[2]) == 0)
+    return tf.cumsum(wide(tf.reshape(opens, [-1]))) - 1
+
+
+def _any_within(marks: tf.Tensor, ends: tf.Tensor) -> tf.Tensor:
+    """Whether any of `marks` is in each step's stretch."""
+    stretch = _stretches(ends)
+    ones = tf.cast(tf.reshape(marks, [-1]), tf.int32)
+    counts = tf.math.unsorted_segment_sum(ones, stretch, tf.size(ends))
+    return tf.ensure_shape(tf.reshape(tf.gather(counts, stretch) > 0, tf.shape(ends)), [None] * 3)

@@ -1,1 +1,0 @@
-"""BART: its config, its weights' names and its byte-level tokenizer."""

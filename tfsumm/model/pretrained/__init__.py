@@ -1,0 +1,1 @@
+"""A checkpoint's files, tensors and tokenizers, whatever its architecture."""

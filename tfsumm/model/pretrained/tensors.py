@@ -1,0 +1,124 @@
+"""A checkpoint's safetensors files, and converting its tensors to our weights and back."""
+
+import functools
+import hashlib
+import json
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from tfsumm.errors import UserError
+from tfsumm.model.pretrained.checkpoint import CheckpointFiles
+from tfsumm.model.pretrained.spec import Spec
+
+WEIGHTS_FILE = "model.safetensors"
+TABLE, OUTPUT, OUTPUT_BIAS = "embedding/table", "output/kernel", "output/bias"
+_FLOATS = ("F64", "F32", "F16", "BF16")
+
+
+class Origin(NamedTuple):
+    """The checkpoint's tensors that are joined to make one weight, so one product serves all."""
+
+    names: list[str]
+    shape: tuple[int, ...]  # of each
+
+
+class Tensors:
+    """A checkpoint's tensors, in one file or in shards. Each is read when it is asked for."""
+
+    def __init__(self, files: CheckpointFiles) -> None:
+        import safetensors
+
+        self._checkpoint, self._paths = files.name, _shards(files)
+        self._places: dict[str, tuple[Path, str]] = {}
+        self.shapes: dict[str, tuple[int, ...]] = {}
+        for path in self._paths:
+            try:
+                with safetensors.safe_open(path, "np") as file:
+                    slices = {key: file.get_slice(key) for key in file.keys()}  # noqa: SIM118
+            except safetensors.SafetensorError as error:
+                raise UserError(f"{path} is damaged ({error}); fetch it again") from None
+            for key, found in slices.items():
+                if found.get_dtype() not in _FLOATS:
+                    raise quantized(files.name, f"{key} is {found.get_dtype()}")
+                name = key.removeprefix("model.")  # a model with a head keeps the rest under this
+                self._places[name], self.shapes[name] = (path, key), tuple(found.get_shape())
+
+    def read(self, name: str) -> np.ndarray:
+        import ml_dtypes  # noqa: F401 - teaches NumPy bfloat16
+        import safetensors
+
+        path, key = self._places[name]
+        with safetensors.safe_open(path, "np") as file:
+            return file.get_tensor(key).astype(np.float32, copy=False)
+
+    def digest(self) -> bytes:
+        digests = []
+        for path in self._paths:
+            with path.open("rb") as file:
+                digests.append(hashlib.file_digest(file, "sha256").digest())
+        return b"".join(digests)
+
+    def embedding(self) -> str:
+        """The name of the one table. A checkpoint may hold it under any of three, or under all."""
+        names = ("shared", "encoder.embed_tokens", "decoder.embed_tokens")
+        present = [f"{name}.weight" for name in names if f"{name}.weight" in self.shapes]
+        first, *others = present or ["shared.weight"]
+        if any(not np.array_equal(self.read(first), self.read(other)) for other in others):
+            raise UserError(f"{self._checkpoint} has different embeddings in its two stacks")
+        return first
+
+    def refuse_disagreement(self, origins: Mapping[str, Origin], is_layer: Callable) -> None:
+        """`is_layer` tells a layer's tensor, which the config must account for, from a head's."""
+        wanted = {name: origin.shape for origin in origins.values() for name in origin.names}
+        disagrees = f"{self._checkpoint}: config.json disagrees with the tensors"
+        if missing := wanted.keys() - self.shapes.keys():
+            raise UserError(f"{disagrees}, which lack {min(missing)}")
+        if extra := set(filter(is_layer, self.shapes)) - wanted.keys():
+            raise UserError(f"{disagrees}, which also have {min(extra)}")
+        for name, shape in wanted.items():
+            if self.shapes[name] != shape:
+                raise UserError(f"{disagrees}: {name} is {self.shapes[name]}, and not {shape}")
+
+    def weights(self, origins: Mapping[str, Origin], spec: Spec) -> dict[str, Callable]:
+        def weight(ours: str) -> np.ndarray:
+            values = np.concatenate(list(map(self.read, origins[ours].names)))
+            if ours in (TABLE, OUTPUT, OUTPUT_BIAS):
+                values = (values[0] if ours == OUTPUT_BIAS else values)[spec.checkpoint_ids()]
+                padding = [(0, spec.rows - len(values))] + [(0, 0)] * (values.ndim - 1)
+                values = np.pad(values, padding)
+            return np.ascontiguousarray(values.T) if ours.endswith("/kernel") else values
+
+        return {ours: functools.partial(weight, ours) for ours in origins}
+
+
+def as_tensors(ours: str, values: np.ndarray, origin: Origin, spec: Spec) -> dict[str, np.ndarray]:
+    """One of our weights, as the checkpoint's tensors."""
+    values = values.T if ours.endswith("/kernel") else values
+    if ours in (TABLE, OUTPUT, OUTPUT_BIAS):
+        values = values[spec.our_ids()].reshape(origin.shape)
+    parts = map(np.ascontiguousarray, np.split(values, len(origin.names)))
+    return dict(zip(origin.names, parts, strict=True))
+
+
+def quantized(name: str, sign: str) -> UserError:
+    return UserError(f"{name} is quantized ({sign}); give the checkpoint that it was made from")
+
+
+def _shards(files: CheckpointFiles) -> list[Path]:
+    if whole := files.find(WEIGHTS_FILE):
+        return [whole]
+    if not (index := files.find(f"{WEIGHTS_FILE}.index.json")):
+        raise files.lacks(
+            f"{WEIGHTS_FILE}. Pickled weights, such as pytorch_model.bin, can run code and are not "
+            "read; convert them with transformers' from_pretrained and save_pretrained"
+        )
+    try:
+        names = sorted(set(json.loads(index.read_bytes())["weight_map"].values()))
+        if any(Path(name).name != name for name in names):
+            raise ValueError("a shard lies in another folder")
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise UserError(f"{index} is damaged ({error!r})") from None
+    return list(map(files.needed, names))

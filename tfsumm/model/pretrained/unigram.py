@@ -1,0 +1,60 @@
+"""T5's tokenizer as a SentencePiece model, from either of the files that may hold it."""
+
+import base64
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from tfsumm.errors import UserError
+from tfsumm.model.pretrained import piece_models
+from tfsumm.model.pretrained.piece_models import Model, Piece
+
+
+def piece_model(name: str, files: Mapping[str, bytes]) -> Any:
+    with piece_models.naming_damage(name):
+        own = Model.FromString(files["spiece.model"]) if "spiece.model" in files else None
+        if "tokenizer.json" not in files:
+            return own
+        model = _converted(name, json.loads(files["tokenizer.json"]))
+        if own and any(a.piece != b.piece for a, b in zip(own.pieces, model.pieces, strict=False)):
+            raise UserError(f"{name}: spiece.model and tokenizer.json are of different models")
+        return model
+
+
+def _converted(name: str, description: dict[str, Any]) -> Any:
+    unigram, special = description["model"], piece_models.special_ids(name, description)
+    if unigram.get("type", "Unigram") != "Unigram" or unigram.get("byte_fallback"):
+        raise piece_models.unlike(name, f"a model of type {unigram['type']}, or byte fallback")
+    model = Model()
+    model.trainer_spec.unk_id = unigram["unk_id"]
+    for number, (piece, score) in enumerate(unigram["vocab"]):
+        kind = Piece.CONTROL if number in special else Piece.NORMAL
+        is_unknown = number == unigram["unk_id"]
+        model.pieces.add(piece=piece, score=score, type=Piece.UNKNOWN if is_unknown else kind)
+    for step in piece_models.steps(description.get("normalizer")):
+        # SentencePiece itself trims spaces, and makes one of several.
+        squeezes = step["type"] == "Replace" and step["pattern"] == {"Regex": " {2,}"}
+        if step["type"] == "Precompiled":
+            character_map = base64.b64decode(step["precompiled_charsmap"])
+            model.normalizer_spec.precompiled_charsmap = character_map
+        elif step["type"] != "Strip" and not squeezes:
+            raise piece_models.unlike(name, f"a normalizer of type {step['type']}")
+    for step in piece_models.steps(description.get("pre_tokenizer")):
+        if step["type"] not in ("Metaspace", "WhitespaceSplit"):
+            raise piece_models.unlike(name, f"a pre-tokenizer of type {step['type']}")
+        if step.get("prepend_scheme") == "never" or step.get("add_prefix_space") is False:
+            model.normalizer_spec.add_dummy_prefix = False
+    return model
+
+
+def piece_texts(model: Any) -> list[bytes]:
+    """What each piece writes."""
+
+    def text(piece: Any) -> bytes:
+        if piece.type == Piece.BYTE:
+            return bytes.fromhex(piece.piece[3:5])  # it is spelled <0x41>
+        is_text = piece.type in (Piece.NORMAL, Piece.USER_DEFINED)
+        is_text &= "<extra_id_" not in piece.piece  # mT5 lists its masks among its words
+        return piece.piece.replace("▁", " ").encode() if is_text else b""
+
+    return list(map(text, model.pieces))

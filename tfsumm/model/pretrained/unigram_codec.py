@@ -1,0 +1,20 @@
+"""T5's codec: SentencePiece splits the text, and a run of unknown characters is copied."""
+
+import tensorflow as tf
+import tensorflow_text
+
+from tfsumm.model.pretrained import unigram
+from tfsumm.model.pretrained.checkpoint import Pretrained
+from tfsumm.model.pretrained.codec import PieceCodec
+from tfsumm.options.model import ModelOptions
+
+
+class UnigramCodec(PieceCodec):
+    def __init__(self, pretrained: Pretrained, options: ModelOptions) -> None:
+        model = unigram.piece_model(pretrained.name, pretrained.tokenizer)
+        splitter = tensorflow_text.SentencepieceTokenizer(model.SerializeToString())
+        super().__init__(pretrained.spec, options, splitter, unigram.piece_texts(model))
+
+    def tokenize(self, text: tf.Tensor) -> list[tf.RaggedTensor]:
+        # Not every model's normalizer takes these for spaces. No offset moves.
+        return self.splitter.tokenize_with_offsets(tf.strings.regex_replace(text, r"[\t\n\r]", " "))

@@ -1,0 +1,26 @@
+"""What counts as a heading in a summary. In graph."""
+
+import tensorflow as tf
+
+from tfsumm.text.encoding import has_lower_case
+
+# A line of a few words and no number, after a #, before a colon, or in capitals.
+_MARKED = r"#+ [^\n\p{N}]{1,50}|(?:[^\s\p{N}.]+ ){0,3}[^\s\p{N}.]+:"
+_IN_CAPITALS = r"\p{Lu}[\p{Lu}&/-]*(?: [\p{Lu}&/-]+){0,3}"
+
+
+def without_headings(text: tf.Tensor) -> tf.Tensor:
+    """`text`, with a blank line for each heading that has a line below it."""
+    return _without(text, r"(?m)^(?:{})[ \t]*\n", "\n")
+
+
+def without_last_headings(text: tf.Tensor) -> tf.Tensor:
+    """`text`, without headings that have nothing under them, as they read as empty sections."""
+    return _without(text, r"(?:\n+(?:{}))+$", "")
+
+
+def _without(text: tf.Tensor, place: str, rewrite: str) -> tf.Tensor:
+    every = tf.strings.regex_replace(text, place.format(f"{_MARKED}|{_IN_CAPITALS}"), rewrite)
+    marked = tf.strings.regex_replace(text, place.format(_MARKED), rewrite)
+    # Where all is in capitals, as headlines are, capitals mark no heading.
+    return tf.where(has_lower_case(every), every, marked)

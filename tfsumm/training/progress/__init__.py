@@ -1,0 +1,1 @@
+"""How a run is going: validation, selection, TensorBoard and its reports."""

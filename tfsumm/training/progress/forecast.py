@@ -1,0 +1,82 @@
+"""How long the whole command still has to run, from the time that its first steps take."""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+
+from tfsumm.training.phases import Phase
+
+log = logging.getLogger(__name__)
+
+_TIMED_STEPS = 5  # after the first, which traces
+_STEPS_A_TIMED_ONE = 20
+# Fitting a style and the closing table each go over the validation rows about this often.
+_LAST_VALIDATIONS = 3
+_SELF_CRITIC_COST = 3  # of a token, against cross-entropy alone
+_SAMPLED_STEPS = 256  # whose batches stand for all that a phase has left
+
+
+class Forecast:
+    """It speaks once, after the first few steps.
+
+    A batch holds rows of like length, so one step can take ten times as long as the next. Time is
+    therefore reckoned by the token, and not by the step.
+    """
+
+    def __init__(self, phases: Sequence[Phase]) -> None:
+        self._phases = phases
+        self._steps: list[tuple[float, float]] = []  # the seconds and the work of each
+        self._validation, self._has_spoken = 0.0, False
+
+    def note_validation(self, seconds: float) -> None:
+        self._validation = seconds
+
+    def note_step(self, phase: Phase, step: int, seconds: float) -> None:
+        """`step` counts the steps that `phase` has taken."""
+        if self._has_spoken:
+            return
+        self._steps.append((seconds, _mean_work(phase, range(step - 1, step))))
+        planned = sum(each.steps for each in self._phases if each.number >= phase.number)
+        left = planned - step
+        # In a short run, the usual number of timed steps would be much of it, or more than it has.
+        if len(self._steps) > min(_TIMED_STEPS, max(left // _STEPS_A_TIMED_ONE, 1), left):
+            self._has_spoken = True
+            log.info("About %s left, the export included", _spoken(self._seconds_left(phase, step)))
+
+    def _seconds_left(self, now: Phase, step: int) -> float:
+        seconds, work = np.transpose(self._steps)
+        # The median leaves out a step that was traced, or that waited for a busy machine.
+        pace = float(np.median((seconds / work)[len(work) > 1 :]))
+        tracing = max(seconds[0] - pace * work[0], 0)
+        # A resumed run has not validated yet. A row costs about as much there as in training.
+        batches = now.config.schedule.eval_size / now.batch_size
+        validation = self._validation or pace * work.mean() * batches
+        total = _LAST_VALIDATIONS * validation + tracing  # the export is traced too
+        for phase in (each for each in self._phases if each.number >= now.number):
+            left = range(step * (phase.number == now.number), phase.steps)
+            if left:
+                total += len(left) * pace * _mean_work(phase, left[:_SAMPLED_STEPS])
+                total += tracing * (phase.number > now.number)
+            validations = -(-len(left) // phase.eval_every)
+            total += validations * validation * len(phase.watched) / len(now.watched)
+        return total
+
+
+def _mean_work(phase: Phase, steps: range) -> float:
+    """The tokens in one of `steps`, with their padding, and with samples counted at their cost."""
+    work = 0.0
+    for task in phase.tasks:
+        order = task.order
+        examples = order.examples_in(steps)  # [steps, batch size]
+        articles = order.article_widths(examples).max(axis=1)
+        widths = articles + order.summary_lengths[examples].max(axis=1)
+        cost = _SELF_CRITIC_COST if task.objective.self_critic else 1
+        work += cost * order.batch_size * float(widths.mean())
+    return work
+
+
+def _spoken(seconds: float) -> str:
+    minutes = max(round(seconds / 60), 1)
+    in_minutes = f"{minutes} minute{'s' * (minutes > 1)}"
+    return in_minutes if minutes < 100 else f"{minutes / 60:.1f} hours"

@@ -1,0 +1,96 @@
+"""Keeping a phase's best model, and deciding when the phase has stopped gaining."""
+
+import dataclasses
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tfsumm.errors import TrainingError
+from tfsumm.evaluation.metrics import REPORTED
+from tfsumm.evaluation.scoring import selection_score
+from tfsumm.model import roles
+from tfsumm.model.roles import Weights
+from tfsumm.storage import arrays, trained
+from tfsumm.storage.trained import TrainedModel
+from tfsumm.training.phases import Phase
+
+log = logging.getLogger(__name__)
+
+# With --reward=support, what the whole range of that reward counts for beside each score.
+_SUPPORT_WORTH = {"rouge": 10.0, "loss": 1.0, "last": 0.0}
+
+# From weights and a step to the measures of each validation set that the phase watches.
+Validate = Callable[[Weights, int], dict[str, dict[str, float]]]
+
+
+def refuse_non_finite(weights: Weights) -> None:
+    for name, values in weights.items():
+        if not np.isfinite(values).all():
+            raise TrainingError(f"{name} is no longer finite; the last checkpoint is whole")
+
+
+class Selector:
+    """The phase's best file is its only state, so a resumed run decides as an unbroken one does."""
+
+    def __init__(
+        self,
+        phase: Phase,
+        start: TrainedModel,
+        path: Path,
+        validate: Validate,
+        before: dict[str, Any],
+    ) -> None:
+        """`before` holds the facts of the best file that this phase starts from."""
+        self._phase, self._start, self._path, self._validate = phase, start, path, validate
+        self._starts_at_random = not before and not phase.config.run.init_from
+        self._best = arrays.load_facts(path) if path.is_file() else {}
+        self._source_at_start = (self._best or before).get("source_at_start")
+        self.measures: dict[str, dict[str, float]] = {}  # those of the last validation
+
+    @property
+    def kept(self) -> dict[str, float]:
+        """The step that is the best so far, and its ROUGE on each validation set."""
+        return {"step": self._best["step"], **self._best.get("kept", {})}
+
+    def consider(self, weights: Weights, step: int) -> bool:
+        """Keeps `weights` if they are the best so far. Returns whether patience has run out."""
+        phase, schedule = self._phase, self._phase.config.schedule
+        refuse_non_finite(weights)
+        self.measures = measures = self._validate(weights, step)
+        scores = {role: selection_score(m, schedule.select_by) for role, m in measures.items()}
+        for role, own in measures.items():
+            scores[role] += _SUPPORT_WORTH[schedule.select_by] * own.get("support", 0.0)
+        keeps_source = True
+        if phase.interleaves:
+            if self._source_at_start is None:
+                self._source_at_start = scores["source"]
+            keeps_source = scores["source"] >= self._source_at_start - schedule.source_tolerance
+        score = float(np.mean([scores[role] for role in phase.judged_on]))
+        # Random weights are no model, whatever they happen to score.
+        has_model = self._best and (self._best["step"] or not self._starts_at_random)
+        is_better = has_model and keeps_source and score > self._best["score"]
+        is_best = not has_model or schedule.select_by == "last" or is_better
+        if is_best:
+            self._best = {"score": score, "step": step, "source_at_start": self._source_at_start}
+            self._best["kept"] = {f"{k}/{r}": m[k] for r, m in measures.items() for k in REPORTED}
+            self._best["rouge"] = {r: selection_score(m) for r, m in measures.items()}
+            # Styles that nothing here validates stay as they were.
+            kept = roles.earlier_styles(weights)
+            if self._start.latest in self._start.styles and "target" not in phase.judged_on:
+                kept += ("",)
+            weights = roles.keeping(weights, self._start.weights, kept)
+            model = dataclasses.replace(self._start, weights=weights)
+            trained.save_best(self._path, model, **self._best)
+        remark = " (best)" if is_best else "" if keeps_source else " (forgets the source)"
+        shown = "; ".join(
+            "{role} ROUGE {rouge1:.1f} / {rouge2:.1f} / {rougeLsum:.1f}, loss {loss:.3f}, "
+            "length {length_ratio:.2f}".format(role=role, **own)
+            + (f", support {own['support']:.2f}" if "support" in own else "")
+            for role, own in measures.items()
+        )
+        log.info("%s %d/%d: %s%s", phase.name, step, phase.steps, shown, remark)
+        waited = step - max(self._best["step"], phase.patience_starts())
+        return bool(schedule.patience) and waited >= schedule.patience * phase.eval_every

@@ -1,0 +1,84 @@
+"""The last thing that `train` says: how many of its summaries a checker believes."""
+
+import time
+from typing import NamedTuple
+
+from tfsumm.checking.checker import Checked
+from tfsumm.checking.opening import open_checker
+from tfsumm.data.rows import Row, chunks, with_prompt
+from tfsumm.errors import UserError
+from tfsumm.evaluation.agreement import share_interval
+from tfsumm.storage.hub import Offline
+from tfsumm.storage.trained import TrainedModel
+from tfsumm.training.setup.style_fitting import StyleFitter
+
+_TIME_SHARE = 0.2  # of the whole run
+_ROWS_TOGETHER = 5
+_LOW_SHARE = 0.75
+
+
+class _Verdict(NamedTuple):
+    row: Row
+    text: str
+    ours: Checked
+    reference: Checked
+
+
+def support_report(fitter: StyleFitter, model: TrainedModel, seconds_so_far: float) -> str:
+    """The summaries are search's own, as a checker that had chosen them would flatter them."""
+    run, name = fitter.config.run, fitter.config.checking.checker
+    deadline = time.perf_counter() + seconds_so_far * _TIME_SHARE / (1 - _TIME_SHARE)
+    try:
+        checker = open_checker(name, model)
+    except Offline:
+        return f"No summary was checked, as the checker {name} could not be downloaded."
+    except UserError as error:
+        raise UserError(f"{error}. The model itself is trained and saved") from None
+    assert checker
+    role = "target" if run.target and run.target_style in model.styles else "source"
+    verdicts: list[_Verdict] = []
+    for rows in chunks(fitter.prepared.validation[role], _ROWS_TOGETHER):
+        began, sources = time.perf_counter(), list(map(with_prompt, rows))
+        texts = fitter.texts(model, run.style_name(role), rows)
+        ours = checker.check(zip(sources, texts, strict=True))
+        theirs = checker.check(zip(sources, [row.summary for row in rows], strict=True))
+        verdicts += map(_Verdict, rows, texts, ours, theirs)
+        if 2 * time.perf_counter() - began > deadline:  # as many again would pass it
+            break
+    return "\n".join([*_worst(verdicts), *_shares(checker.name, verdicts)])
+
+
+def _worst(verdicts: list[_Verdict]) -> list[str]:
+    row, text, checked, _ = min(verdicts, key=lambda each: each.ours.support)
+    texts = {"summary": text}
+    if checked.doubtful:
+        weakest = min(checked.sentences, key=lambda each: each.support)
+        texts |= {"doubtful": weakest.text, "evidence": weakest.evidence}
+    lines = (f"  {label + ':':13}{' '.join(own.split())}" for label, own in texts.items())
+    return [f"The least supported summary, id {row.id}", *lines, ""]
+
+
+def _shares(name: str, verdicts: list[_Verdict]) -> list[str]:
+    count, passed = len(verdicts), sum(each.ours.is_supported for each in verdicts)
+    theirs = sum(each.reference.is_supported for each in verdicts) / count
+    low, high = share_interval(passed, count)
+    lines = [
+        f"{name} supports {passed / count:.0%} of {count} validation summaries "
+        f"(95% interval {low:.0%} to {high:.0%}), and {theirs:.0%} of their references."
+    ]
+    if passed / count < _LOW_SHARE:
+        lines.append(
+            "That is low: do not send these summaries on unread. `summarize --report` puts the "
+            "doubtful ones first. Try a larger network, or more pairs."
+        )
+    else:
+        lines.append(
+            "That does not show that the model is good. A checker passes many faulty summaries, "
+            "above all of dialogues, so read twenty with `summarize --report`."
+        )
+    if theirs < _LOW_SHARE:
+        lines.append(
+            "Many references are doubted too. Read them with `check --report`: either they teach "
+            "the model to say what its article does not, or this checker does not suit your text."
+        )
+    return lines

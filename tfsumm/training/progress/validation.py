@@ -1,0 +1,60 @@
+"""Validating a phase's weights as it trains."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tfsumm.checking.checker import Checker
+from tfsumm.data.rows import Row
+from tfsumm.decoding.summarizer import Summarizer
+from tfsumm.evaluation import scoring
+from tfsumm.evaluation.metrics import REPORTED
+from tfsumm.model.roles import Weights
+from tfsumm.options.training import RunOptions
+from tfsumm.training.progress.board import Board
+from tfsumm.training.rewards.rewarded_samples import RewardedSamples
+from tfsumm.training.rewards.text_rewards import support_reward
+
+
+@dataclass(frozen=True)
+class Validator:
+    """A `selection.Validate` that also shows its results in TensorBoard."""
+
+    summarizer: Summarizer
+    rows: dict[str, list[Row]]  # by role
+    board: Board
+    run: RunOptions
+    checker: Checker | None = None  # that of --reward=support
+    samples: RewardedSamples | None = None
+
+    @functools.cached_property
+    def _leads(self) -> dict[str, dict[str, Any]]:
+        return {role: scoring.lead_scores(rows) for role, rows in self.rows.items()}
+
+    def __call__(self, weights: Weights, step: int) -> dict[str, dict[str, float]]:
+        summarizer, measures = self.summarizer, {}
+        summarizer.graph.assign(weights)
+        for role, rows in self.rows.items():
+            style = self.run.style_name(role)
+            result = scoring.validate(summarizer, rows, style)
+            measures[role] = result.measures | {"loss": _loss(summarizer, rows, style)}
+            if self.checker:
+                texts = [summary.text for summary in result.summaries]
+                measures[role]["support"] = float(support_reward(self.checker, rows, texts).mean())
+            if self.samples:
+                self.board.rewarded(step, role, rows[0], self.samples(summarizer, rows[0], style))
+            tagged = {f"validation_{kind}/{role}": value for kind, value in measures[role].items()}
+            self.board.scalars(step, tagged)
+            leads = {f"validation_{kind}/{role}": self._leads[role][kind] for kind in REPORTED}
+            self.board.baseline(step, leads)
+            self.board.samples(step, role, rows, result.summaries)
+            self.board.attention(step, role, summarizer, style, rows[0], result.summaries[0])
+        return measures
+
+
+def _loss(summarizer: Summarizer, rows: Sequence[Row], style: str) -> float:
+    scored = summarizer.score(((row, row.summary) for row in rows), style)
+    return -float(np.mean([np.mean(each.log_probs) for each in scored]))

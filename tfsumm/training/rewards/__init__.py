@@ -1,0 +1,1 @@
+"""What the self-critic term pays for."""

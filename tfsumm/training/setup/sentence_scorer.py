@@ -1,0 +1,97 @@
+"""Learning from a style's pairs which sentences of a long document to read."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from tfsumm.data.rows import Row, chunks
+from tfsumm.decoding.reading import selection
+from tfsumm.evaluation import metrics
+from tfsumm.model.blueprint import Blueprint
+from tfsumm.model.families import family_of
+from tfsumm.storage.trained import Style
+from tfsumm.text import excerpts
+from tfsumm.text.tracing import traced
+
+MOST_PAIRS = 300
+_MOST_BYTES = 20_000  # about what all windows hold
+_MOST_SENTENCES = 2000  # of one document; they are drawn evenly
+_TRAIT_PENALTY, _CUE_PENALTY = 1e-2, 0.3  # against one document's squared error
+_LEAST_GAIN = 0.02  # as a share of the references' words and pairs of words
+
+
+@functools.cache
+def _sentences() -> Callable[[tf.Tensor], excerpts.Sentences]:
+    return traced(excerpts.sentences, tf.TensorSpec([], tf.string))
+
+
+def fit(rows: Iterable[Row]) -> tuple[float, ...]:
+    """Ridge regression on how much of its reference each sentence holds, within its document."""
+    size = selection.SCORER_SIZE
+    squares, products = np.zeros((size, size)), np.zeros(size)
+    for row in rows:
+        found = _sentences()(tf.constant(row.article))
+        text, traits, cues, owners, shares = (part.numpy() for part in found)
+        stride = -(-len(text) // _MOST_SENTENCES)
+        labels = np.array([_overlap(each.decode(), row.summary) for each in text[::stride]])
+        if labels.min() < labels.max():
+            features = np.pad(traits[::stride], [(0, 0), (0, excerpts.CUES)])
+            drawn = owners % stride == 0
+            places = (owners[drawn] // stride, excerpts.TRAITS + cues[drawn])
+            np.add.at(features, places, shares[drawn])
+            features -= features.mean(axis=0)
+            squares += features.T @ features / len(labels)
+            products += features.T @ (labels - labels.mean()) / len(labels)
+    if not products.any():
+        return ()
+    penalties = np.repeat([_TRAIT_PENALTY, _CUE_PENALTY], [excerpts.TRAITS, excerpts.CUES])
+    weights = np.linalg.solve(squares + np.diag(penalties), products)
+    return tuple(np.round(weights / abs(weights).max(), 5).tolist())
+
+
+def _grams(text: str) -> set[tuple[str, ...]]:
+    """Its longer words, and its pairs of words."""
+    words = metrics.stems(text)
+    singles = {
+        (word,) for word in words if len(word.encode()) > 2 and word not in ("the", "and", "for")
+    }
+    return singles | set(itertools.pairwise(words))
+
+
+def _overlap(sentence: str, reference: str) -> float:
+    """The cosine of their grams, squared, so that the best few sentences count most."""
+    ours, theirs = _grams(sentence), _grams(reference)
+    return len(ours & theirs) ** 2 / max(len(ours) * len(theirs), 1)
+
+
+def _chosen(rows: Sequence[Row], blueprint: Blueprint, style: Style) -> selection.Chosen:
+    scorers = np.tile(np.array(style.scorer, np.float32), (len(rows), 1))
+    texts = tf.constant([row.article for row in rows])
+    in_windows = tf.fill([len(rows)], style.windows)
+    return selection.chooser(blueprint)(texts, tf.constant(scorers), in_windows)
+
+
+def as_read(rows: Iterable[Row], blueprint: Blueprint, style: Style) -> Iterator[Row]:
+    """Each row with its excerpt filled in."""
+    for chunk in chunks(rows, 64):
+        for row, text in zip(chunk, _chosen(chunk, blueprint, style).text.numpy(), strict=True):
+            yield dataclasses.replace(row, excerpt=text.decode())
+
+
+def way_to_train(rows: Sequence[Row], blueprint: Blueprint, style: Style) -> str:
+    """The cheapest way to read in which no other finds clearly more of the references."""
+    scorer = style.scorer or (0.0,) * selection.SCORER_SIZE
+    style = dataclasses.replace(style, scorer=scorer, windows=False)
+    chosen, found = _chosen(rows, blueprint, style), np.zeros(3)
+    for row, text, room in zip(rows, chosen.text.numpy(), chosen.room.numpy(), strict=True):
+        wanted, whole = _grams(row.summary), row.article.encode()
+        parts = (whole[: room or None], text[: room or None], whole[:_MOST_BYTES])
+        read = (_grams(part.decode(errors="ignore")) for part in parts)
+        found += [len(wanted & grams) / max(len(wanted), 1) / len(rows) for grams in read]
+    ways = ("truncate", "select", "windows")[: 2 + family_of(blueprint).reads_windows]
+    least = found[: len(ways)].max() - _LEAST_GAIN
+    return next(way for way, own in zip(ways, found, strict=False) if own > least)

@@ -1,0 +1,170 @@
+"""Sequence-level distillation (Kim and Rush 2016): a teacher summarizes articles, once."""
+
+import dataclasses
+import functools
+import hashlib
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, Protocol
+
+from tfsumm import files
+from tfsumm.checking.checker import Checker
+from tfsumm.checking.opening import open_checker
+from tfsumm.data import workers
+from tfsumm.data.journal import Journal
+from tfsumm.data.rows import Row, article_hash, chunks, example_hash, with_prompt
+from tfsumm.decoding.summarizer import Summarizer
+from tfsumm.errors import UserError
+from tfsumm.evaluation.unsupported_words import unsupported_in
+from tfsumm.options.checking import CheckerOptions
+from tfsumm.options.training import GIVEN_TEACHER
+from tfsumm.progress import progress
+from tfsumm.storage import opening
+from tfsumm.storage.trained import TrainedModel
+
+log = logging.getLogger(__name__)
+
+_ROWS_TOGETHER = 32
+
+
+def style_of(teacher: TrainedModel, wanted: str) -> str:
+    return wanted if wanted in teacher.styles else teacher.style_named(None)
+
+
+class Teacher(workers.Worker, Protocol):
+    """Its `work` gives each row's summary, and whether that is fit to be learned."""
+
+    name: str  # it changes with anything that `work` depends on
+
+    def key(self, row: Row) -> int: ...
+
+
+class ModelTeacher:
+    key = staticmethod(example_hash)
+
+    def __init__(self, model: str, style: str, checker: str = "", filters: bool = True) -> None:
+        self._arguments = (opening.from_anywhere(model), style, checker, filters)
+        self._model, self._checker, self._filters = opening.load_model(model), checker, filters
+        self._style = style_of(self._model, style)
+        fingerprint, kept = self._model.fingerprint()[:16], "" if filters else "-all"
+        self.name = f"{fingerprint}-{self._style}{_tag(checker)}{kept}"
+
+    @functools.cached_property
+    def _summarizer(self) -> Summarizer:
+        checker = open_checker(self._checker, self._model)
+        return Summarizer.of_style(self._model, self._style, checker=checker)
+
+    def work(self, rows: list[Row]) -> list[tuple[str, bool]]:
+        # A teacher with no prompt of its own takes the student's as an instruction.
+        if self._model.styles[self._style].prompt:
+            rows = [dataclasses.replace(row, prompt=None) for row in rows]
+        return [
+            (each.text, not (self._filters and (each.unsupported or each.cut or each.doubtful)))
+            for each in self._summarizer.summarize(rows, self._style)
+        ]
+
+    def identity(self) -> dict[str, Any]:
+        return {"the teacher": self.name}
+
+    def parameter_count(self) -> int:
+        return self._summarizer.parameter_count()
+
+    def opener(self) -> Callable[[], "ModelTeacher"]:
+        return functools.partial(ModelTeacher, *self._arguments)
+
+
+class GivenTeacher:
+    """Stands for whatever wrote the summaries that the articles have already."""
+
+    def __init__(self, checker: str) -> None:
+        self._checker_name, self.name = checker, f"{GIVEN_TEACHER}{_tag(checker)}"
+
+    def key(self, row: Row) -> int:
+        return article_hash(with_prompt(row) + row.summary)
+
+    @functools.cached_property
+    def _checker(self) -> Checker | None:
+        return open_checker(self._checker_name)
+
+    def work(self, rows: list[Row]) -> list[tuple[str, bool]]:
+        sources, texts = list(map(with_prompt, rows)), [row.summary for row in rows]
+        # One that is ruled out already need not be checked.
+        lacking = unsupported_in(sources, texts)
+        kept = ["" if words else text for text, words in zip(texts, lacking, strict=True)]
+        if not self._checker:
+            return list(zip(texts, map(bool, kept), strict=True))
+        verdicts = self._checker.check(zip(sources, kept, strict=True))
+        return list(zip(texts, (each.is_supported for each in verdicts), strict=True))
+
+    def identity(self) -> dict[str, Any]:
+        return {"the teacher": self.name}
+
+    def parameter_count(self) -> int:
+        return self._checker.network.count_params() if self._checker else 0
+
+    def opener(self) -> Callable[[], "GivenTeacher"]:
+        return functools.partial(GivenTeacher, self._checker_name)
+
+
+def _tag(checker: str) -> str:
+    is_on = CheckerOptions(checker).is_on
+    return f"-{hashlib.sha256(files.encoded(checker)).hexdigest()[:8]}" * is_on
+
+
+class TaughtRows:
+    """The articles, each with the teacher's summary. The summaries are kept in `folder`."""
+
+    def __init__(
+        self,
+        teacher: Teacher,
+        articles: Callable[[], Iterable[Row]],
+        folder: Path,
+        allowed: int = files.EVERYONE,
+        ray_address: str = "",
+    ) -> None:
+        self._teacher, self._articles, self._ray_address = teacher, articles, ray_address
+        with Journal(folder / f"teacher-{teacher.name}.jsonl", allowed) as journal:
+            # By article; empty where it is not to be taught.
+            entries = journal.entries()
+            self._summaries = {e["article_hash"]: e["summary"] * e["taught"] for e in entries}
+            keys = list(map(teacher.key, articles()))
+            if done := sum(key in self._summaries for key in keys):
+                log.info("The teacher has summarized %d of %d articles already", done, len(keys))
+            self._summarize(journal, done, len(keys))
+        taught = sum(bool(self._summary(key)) for key in keys)
+        faults = "are cut off, or say something that their article does not support"
+        if not taught:
+            raise UserError(f"Nothing to teach: all of the teacher's summaries {faults}")
+        if taught < len(keys):
+            left_out = len(keys) - taught
+            log.info("Teaching %d of the teacher's summaries; %d %s", taught, left_out, faults)
+
+    def __iter__(self) -> Iterator[Row]:
+        for row in self._articles():
+            if summary := self._summary(self._teacher.key(row)):
+                yield Row(row.id, row.article, (summary,), prompt=row.prompt)
+
+    def _summary(self, key: int) -> str:
+        if key not in self._summaries:
+            raise UserError("The articles changed while they were being read; train again")
+        return self._summaries[key]
+
+    def _summarize(self, journal: Journal, done: int, total: int) -> None:
+        teacher, begun = self._teacher, set(self._summaries)
+        if done == total:
+            return
+
+        def left() -> Iterator[Row]:
+            for row in self._articles():
+                if (key := teacher.key(row)) not in begun:
+                    begun.add(key)
+                    yield row
+
+        batches = chunks(left(), workers.batch_size(_ROWS_TOGETHER, teacher.parameter_count()))
+        with progress(None, "teacher", total=total, initial=done) as bar:
+            for rows, found in workers.results(teacher, batches, self._ray_address):
+                for key, (text, is_fit) in zip(map(teacher.key, rows), found, strict=True):
+                    self._summaries[key] = text if is_fit else ""
+                    journal.append({"article_hash": key, "summary": text, "taught": is_fit})
+                bar.update(len(rows))
