@@ -1,6 +1,8 @@
+import ctypes
 import gc
 import logging
 import os
+import platform
 
 import pytest
 
@@ -42,6 +44,24 @@ def freed_traces():
     shortcuts.forget_traces()
     support.traces.cache_clear()
     gc.collect()
+
+
+@pytest.fixture(autouse=True)
+def freed_memory():
+    """glibc would keep the gigabytes that one test's tensors took, for the rest of the session."""
+    yield
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+@pytest.fixture
+def may_stutter(monkeypatch):
+    """For tests of search itself. Random weights say word after word twice, which is then cut."""
+    keep = "tfsumm.decoding.search.whole_sentences._before_any_stutter"
+    monkeypatch.setattr(keep, lambda codec, found, articles: found)
+    shortcuts.forget_traces()
+    yield
+    shortcuts.forget_traces()
 
 
 @pytest.fixture(scope="session")

@@ -42,6 +42,7 @@ def test_a_wide_beam_equals_exhaustive_search(block_ngram):
         assert found.score == pytest.approx(max(scores), abs=1e-4)
 
 
+@pytest.mark.usefixtures("may_stutter")
 def test_stopping_early_gives_a_summary_that_the_whole_search_passed_on_its_way():
     model, articles = support.random_model(WORDS, 3), random_articles(2, 20)
     model.weights["output/bias"][STOP] = 4
@@ -89,6 +90,7 @@ def summarizer():
     return Summarizer(trained)
 
 
+@pytest.mark.usefixtures("may_stutter")
 def test_a_beam_scores_as_teacher_forcing_does(summarizer):
     articles = random_articles(0, 12)
     found = list(summarizer.summarize(articles))
@@ -98,6 +100,7 @@ def test_a_beam_scores_as_teacher_forcing_does(summarizer):
     )
 
 
+@pytest.mark.usefixtures("may_stutter")
 def test_limits_and_bans_hold(summarizer):
     for found in summarizer.summarize(random_articles(1, 20), "source", Style("plain", 7, 10, 1.0)):
         assert 7 <= len(found.tokens) <= 10

@@ -205,6 +205,7 @@ def test_a_released_models_tuned_minimum_no_longer_pads(version):
     assert opened.styles["target"].length_penalty == (1 if model.pretrained else 2)
 
 
+@pytest.mark.usefixtures("may_stutter")
 def test_a_checkpoints_own_minimum_follows_the_article():
     from tfsumm.decoding.summarizer import Summarizer
 

@@ -62,6 +62,7 @@ def test_evaluate_counts_summaries_with_any(tmp_path):
     assert api.evaluate(data, predictions=ours)["corpora"][0]["unsupported_share"] == 0.25
 
 
+@pytest.mark.usefixtures("may_stutter")
 def test_search_puts_supported_summaries_first_and_keeps_their_order():
     decode = DecodeOptions(prefer_supported=True)
     model = support.random_model(["a", "7", "b", "8"], 1, 0.3, decode)

@@ -244,7 +244,10 @@ def test_compare_runs_every_method_once_and_resumes(corpora, tmp_path, monkeypat
 def test_an_empty_prediction_stays_empty_whatever_stands_beside_it(other, tmp_path):
     rows = support.stories(2)
     data = support.write_rows(tmp_path / "data.jsonl", rows)
-    lines = [{"summary": rows[0]["summary"]}, {other: rows[1]["summary"], "summary": ""}]
+    lines = [
+        {other: row["summary"], "summary": own}
+        for row, own in zip(rows, (rows[0]["summary"], ""), strict=True)
+    ]
     if other == "target":  # it is a usual name too
         lines = [{"model_summary": line.pop("summary"), **line} for line in lines]
     found = api.evaluate(data, predictions=support.write_rows(tmp_path / "ours.jsonl", lines))

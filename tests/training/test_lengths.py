@@ -65,7 +65,7 @@ def test_a_run_stores_its_tuned_lengths_with_the_model(tmp_path, monkeypatch):
 
     def tune(trials, start, trusts_start):
         assert not trusts_start  # an LSTM
-        asked.append((trials.style, len(trials.of(start).summaries)))
+        asked.append((start.casing, len(trials(start).summaries)))
         return dataclasses.replace(start, length_penalty=1.5)
 
     monkeypatch.setattr("tfsumm.training.setup.style_fitting.tune_lengths", tune)
@@ -74,6 +74,6 @@ def test_a_run_stores_its_tuned_lengths_with_the_model(tmp_path, monkeypatch):
     data = {"init_from": support.RELEASED / "run", "target": target, "run_dir": tmp_path / "run"}
     for _ in range(2):
         support.train_here(support.TINY | data | {"tune_lengths": True, **still})
-    assert asked == [("target", 4)]  # once, on the held-out rows
+    assert asked == [("capitals", 4)]  # once, in the target's style, on its held-out rows
     styles = opening.load_model(str(tmp_path / "run")).styles
     assert (styles["source"].length_penalty, styles["target"].length_penalty) == (1, 1.5)

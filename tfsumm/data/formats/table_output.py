@@ -141,7 +141,7 @@ def _kind(value: Any) -> type:
 
 def _sheet_length(text: str) -> int:
     """Excel counts UTF-16 units, so an emoji is two."""
-    return len(text.encode("utf-16-le")) // 2
+    return len(text.encode("utf-16-le", "surrogatepass")) // 2
 
 
 def _unused(name: str, taken: Sequence[str]) -> str:

@@ -48,7 +48,10 @@ def _before_any_stutter(codec: Codec, found: Hypotheses, articles: Articles) -> 
 
     No ban sees that, as no three words come again. One word said twice is often right.
     """
-    ids = wide(found.ids)
+    # Each sentence gets an end unlike any other, since whole sentences have a rule of their own.
+    ends = tf.logical_or(*codec.sentence_ends(found.ids))
+    unused = codec.size + codec.most_tokens + tf.range(tf.shape(ends)[2])
+    ids = wide(tf.where(ends, unused, found.ids))
     ours, doubled = _doubled_words(codec, ids)
     theirs, doubled_there = _doubled_words(codec, wide(articles.ids)[:, None])
     doubled &= ~tf.reduce_any((ours[..., None] == theirs[:, None]) & doubled_there[:, None], 3)
