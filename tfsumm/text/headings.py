@@ -5,7 +5,7 @@ import tensorflow as tf
 from tfsumm.text.encoding import has_lower_case
 
 # A line of a few words and no number, after a #, before a colon, or in capitals.
-_MARKED = r"#+ [^\n\p{N}]{1,50}|(?:[^\s\p{N}.]+ ){0,3}[^\s\p{N}.]+:"
+_MARKED = r"#+ [^\n\d]{1,50}|(?:[^\s\d.]+ ){0,3}[^\s\d.]+:"
 _IN_CAPITALS = r"\p{Lu}[\p{Lu}&/-]*(?: [\p{Lu}&/-]+){0,3}"
 
 
