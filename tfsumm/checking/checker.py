@@ -13,6 +13,7 @@ from tfsumm.errors import UserError
 from tfsumm.model import families, networks
 from tfsumm.model.arithmetic import Arithmetic
 from tfsumm.storage.trained import TrainedModel
+from tfsumm.text import stand_ins
 from tfsumm.text.casing import CASINGS
 from tfsumm.text.encoding import Reading, padded
 from tfsumm.text.tracing import traced
@@ -23,6 +24,7 @@ YES, NO = "Yes", "No"
 # The log-odds of support, from the network's own and from `Cases.overlap`. benchmarks/support.py
 # fitted these.
 _NETWORK_WEIGHT, _OVERLAP_WEIGHTS, _BIAS = 0.59, (0.51, -1.15), -0.39
+_TWIN_WEIGHT = 2.0
 _MOST_PIECES = 4000  # more than any question has, so its end is never cut off
 _QUESTIONS_TOGETHER, ROWS_TOGETHER = 2, 8
 _PROBE = evidence.question("The bridge opened on Monday.", "The bridge opened.")
@@ -95,6 +97,7 @@ class Checker:
         if not trained.family.reads_prompts:
             raise UserError(f"--checker={name}: {trained.family.title} cannot check summaries")
         self.name, self.trained, self._has_seen_language = name, trained, False
+        self._reads_stand_ins = trained.styles[trained.style_named(None)].reads_stand_ins
         most = min(_MOST_PIECES, trained.family.most_tokens(trained.blueprint))
         options = dataclasses.replace(trained.options, max_enc_steps=most)
         blueprint = dataclasses.replace(trained.blueprint, options=options)
@@ -131,16 +134,27 @@ class Checker:
     def _verdicts(
         self, documents: tf.Tensor, summaries: tf.Tensor, known: Answers
     ) -> tuple[Verdicts, Answers]:
+        if self._reads_stand_ins:
+            labels = stand_ins.labels_of(documents, summaries)
+            as_written = stand_ins.as_spelled_in(summaries, labels)
+            documents, summaries = (stand_ins.named(x, labels)[0] for x in (documents, summaries))
         cases = self._find(documents, summaries)
-        questions, numbers = tf.unique(tf.concat([known.questions, cases.questions], 0))
+        asked = [known.questions, cases.questions, cases.twin_questions]
+        questions, numbers = tf.unique(tf.concat(asked, 0))
         count = tf.size(known.questions)
         new_odds = self.log_odds(questions[count:])
         answers = Answers(questions, tf.concat([known.log_odds, new_odds], 0))
-        supports = support_of(tf.gather(answers.log_odds, numbers[count:]), cases.overlap)
+        odds, twin_odds = tf.split(tf.gather(answers.log_odds, numbers[count:]), 2)
+        supports = support_of(odds, cases.overlap)
+        against_twin = tf.minimum(supports, tf.sigmoid(_TWIN_WEIGHT * (odds - twin_odds)))
+        supports = tf.where(cases.twin_questions == cases.questions, supports, against_twin)
 
         batch = tf.size(summaries)
         rows = tf.RaggedTensor.from_value_rowids(supports, cases.owners, batch, validate=False)
         claims, found = (padded(rows, texts, "") for texts in (cases.claims, cases.evidence))
+        if self._reads_stand_ins:
+            claims = stand_ins.labelled(claims, as_written)
+            found = stand_ins.labelled(found, labels)
         supports = padded(rows, supports, 1.0)
         support = tf.where(rows.row_lengths() > 0, tf.reduce_min(supports, axis=1), 0.0)
         lines = tf.strings.reduce_join(tf.where(supports < THRESHOLD, claims + "\n", ""), axis=1)

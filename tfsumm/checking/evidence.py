@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tfsumm.checking import claims as claim_rules
-from tfsumm.text import excerpts, spelling
+from tfsumm.text import excerpts, speakers, spelling
 from tfsumm.text.casing import CASINGS
 from tfsumm.text.encoding import following, previous
 from tfsumm.text.number_words import with_digits
@@ -20,7 +20,6 @@ _STEM_CHARACTERS = 5
 # A sentence's share of its neighbour's score. An answer needs its question, and "he" a name.
 _NEIGHBOUR = 0.3
 _OPENING = 0.3  # the first sentence's share of the best score; it says what the text is about
-SPEAKER = r"(?:[^\s:.]{1,20} ){0,2}[^\s:]{1,20}"  # a name before a line's colon
 
 
 class Cases(NamedTuple):
@@ -30,6 +29,7 @@ class Cases(NamedTuple):
     claims: tf.Tensor
     evidence: tf.Tensor
     questions: tf.Tensor  # what the checker's network reads
+    twin_questions: tf.Tensor  # the same, with the speakers exchanged where a claim names any
     # [claims, 2]: the share of its pairs of words that the document has, and whether it has a name
     # or a number that the document lacks.
     overlap: tf.Tensor
@@ -54,7 +54,7 @@ def _cases(documents: tf.Tensor, summaries: tf.Tensor) -> Cases:
         return row + 1, Cases(*(tf.concat(pair, 0) for pair in zip(found, own, strict=True)))
 
     texts = tf.zeros([0], tf.string)
-    none = Cases(tf.zeros([0], tf.int32), texts, texts, texts, tf.zeros([0, 2]))
+    none = Cases(tf.zeros([0], tf.int32), texts, texts, texts, texts, tf.zeros([0, 2]))
     shapes = Cases(*(tf.TensorShape([None, *part.shape[1:]]) for part in none))
     return tf.while_loop(
         lambda row, _: row < tf.size(summaries),
@@ -81,7 +81,8 @@ def _with_evidence(document: tf.Tensor, claims: tf.Tensor, row: tf.Tensor) -> Ca
     # A network hardly tells "fifty seven" from 51, and it does tell 57.
     has_digit = tf.strings.regex_full_match(claims, r".*\d.*")
     read = tf.where(has_digit, with_digits(evidence), evidence)
-    return Cases(owners, claims, evidence, question(read, plain), overlap)
+    twins = speakers.exchanged(plain, speakers.in_order(document))
+    return Cases(owners, claims, evidence, question(read, plain), question(read, twins), overlap)
 
 
 def _shared_grams(claims: tf.Tensor, sentences: tf.Tensor) -> tuple[tf.Tensor, ...]:
@@ -138,11 +139,11 @@ def _best_sentences(sentences: tf.Tensor, relevance: tf.Tensor) -> tf.Tensor:
     chosen = -tf.math.top_k(-tf.where(fits, ranked, count), tf.shape(ranked)[1]).values
     # A sentence from the middle of someone's turn is no evidence without their name.
     ends_line = tf.strings.regex_full_match(sentences, r"(?s).*\n\s*")
-    speakers = tf.strings.regex_replace(sentences, rf"(?s)^({SPEAKER}: )?.*", r"\1")
-    opens = previous(ends_line) | (tf.range(count) == 0) | (speakers != "")
+    names = speakers.of_turns(sentences)
+    opens = previous(ends_line) | (tf.range(count) == 0) | (names != "")
     turn = tf.cumsum(tf.cast(opens, tf.int32)) - 1
-    speakers = tf.gather(tf.gather(speakers, tf.where(opens)[:, 0]), turn)
-    after_gap = "\n" + tf.where(opens, "", speakers) + sentences
+    names = tf.gather(tf.gather(names, tf.where(opens)[:, 0]), turn)
+    after_gap = "\n" + tf.where(opens | (names == ""), "", names + ": ") + sentences
     plain, after_gap = (tf.gather(tf.concat([s, [""]], 0), chosen) for s in (sentences, after_gap))
     joined = tf.strings.reduce_join(tf.where(chosen == previous(chosen) + 1, plain, after_gap), 1)
     return tf.strings.strip(tf.strings.regex_replace(joined, r"\s*\n\s*", "\n"))

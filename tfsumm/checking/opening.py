@@ -13,7 +13,7 @@ from tfsumm.storage.trained import Style, TrainedModel
 if TYPE_CHECKING:
     from tfsumm.checking.checker import Checker
 
-_ANY_STYLE = Style("sentence", 0, 0, 0.0)
+_ANY_STYLE = Style("sentence", 0, 0, 0.0, reads_stand_ins=True)
 # The checker that was opened last. A run may use it in several places, and a trace is never freed.
 _opened: dict[tuple[str, str], "Checker"] = {}
 

@@ -1,6 +1,6 @@
 """Raw strings in, strings out: the stages of a summary, as both Python and the export run them.
 
-fields -> windows -> candidates -> scorers -> outputs
+fields -> speakers -> selection -> windows -> candidates -> scorers -> outputs
 """
 
 import functools
@@ -15,7 +15,7 @@ import tensorflow as tf
 from tfsumm.decoding import outputs
 from tfsumm.decoding.outputs import Outputs
 from tfsumm.decoding.ranking import risk, scorers
-from tfsumm.decoding.reading import selection, windows
+from tfsumm.decoding.reading import selection, speakers, windows
 from tfsumm.decoding.request import Request
 from tfsumm.decoding.search import candidates
 from tfsumm.decoding.search.budget import again_where_over
@@ -24,7 +24,7 @@ from tfsumm.model.arithmetic import Arithmetic
 from tfsumm.model.roles import Weights, with_offsets
 from tfsumm.model.seam.codec import Codec
 from tfsumm.storage.trained import Style, TrainedModel
-from tfsumm.text import layout
+from tfsumm.text import layout, stand_ins
 from tfsumm.text.casing import CASINGS
 from tfsumm.text.tracing import traced
 
@@ -47,7 +47,8 @@ def style_settings(known_as: str, style: Style) -> tuple[Any, ...]:
     """A row of a `Request`, without its texts."""
     least = (style.min_length, float(style.min_share))
     lengths = (*least, style.max_length, float(style.length_penalty))
-    habits = (style.max_chars, style.banned_repeat, style.windows, layout.all_slots(style.symbols))
+    reading = (style.windows, style.reads_stand_ins, style.has_learned_stand_ins)
+    habits = (style.max_chars, style.banned_repeat, *reading, layout.all_slots(style.symbols))
     scorer = style.scorer if style.selects else (0.0,) * selection.SCORER_SIZE
     weights = (np.array(each, np.float32) for each in (style.risk or risk.usual_weights(), scorer))
     return known_as, CASINGS.index(style.casing), *lengths, *habits, *weights, 0.0
@@ -58,7 +59,9 @@ def request_for(
 ) -> Request:
     """Each of `article` [batch] with its `chosen` one of those `style_settings`."""
     columns = (tf.gather(tf.stack(column), chosen) for column in zip(*rows, strict=True))
-    return Request(article, article, tf.zeros_like(article) if prompt is None else prompt, *columns)
+    prompt = tf.zeros_like(article) if prompt is None else prompt
+    labels = tf.fill([tf.size(article), len(stand_ins.NAMES)], "")
+    return Request(article, article, prompt, labels, *columns)
 
 
 @functools.lru_cache(maxsize=4)
@@ -79,6 +82,7 @@ class SummaryGraph:
         self._traced: dict[bool, Callable[..., Outputs]] = {}
         # The original program's search blocks no repeat, and leaves a cut summary as it is.
         self._trims = bool(trained.decode.block_ngram) or not family.has_original_search
+        self._writes_labels = family.knows_first_names
         self._counts_repeats = trained.decode.prefer_supported and family.repeats_in_other_words
         self.codec = networks.codec_for(trained.blueprint)
         arithmetic = Arithmetic(forward_only=True, skips_adapters=is_merged)
@@ -102,23 +106,26 @@ class SummaryGraph:
                 stages = functools.partial(self._stages, limited)
                 self._traced[limited] = traced(stages, request_spec(), _NUMBER)
             choose = any(style.selects for style in styles) and selection.chooser(self._blueprint)
+            named = any(style.reads_stand_ins for style in styles) and speakers.read(request)
 
         def run(request: Request) -> Outputs:
             return self._traced[limited](request, tf.constant(n_best))
 
         search_all = functools.partial(again_where_over, run) if limited else run
-        if not choose:
-            return search_all(request)
-        chosen = choose(request.article, request.scorer, request.in_windows)
-        return chosen.located(search_all(request._replace(article=chosen.text)))
+        request = named.asked_for(request) if named else request
+        if choose:
+            chosen = choose(request.article, request.scorer, request.in_windows)
+            found = chosen.located(search_all(request._replace(article=chosen.text)))
+        else:
+            found = search_all(request)
+        return named.located(found) if named else found
 
     def _stages(self, limited: bool, request: Request, n_best: tf.Tensor) -> Outputs:
         options, read = self._decode, self._read(request)
         # Unless a scorer can change their order, the other hypotheses need not be written out.
         count = options.beam_size if limited or options.prefer_supported else n_best
-        found = candidates.find(
-            self.network, self.codec, options, request, read, count, limited, self._trims
-        )
+        steps = candidates.Steps(limited, self._trims, self._writes_labels)
+        found = candidates.find(self.network, self.codec, options, request, read, count, steps)
         scores = scorers.score(found, read, request, self._counts_repeats)
         return outputs.named(*scorers.best(found, scores, n_best, options.prefer_supported), read)
 

@@ -6,11 +6,12 @@ import tensorflow as tf
 
 
 class Request(NamedTuple):
-    """Each starts [batch]. After the first three, they are a `Style`'s."""
+    """Each starts [batch]. After the first four, they are a `Style`'s."""
 
     article: tf.Tensor  # what is to be read: the document, or its best sentences
     document: tf.Tensor
     prompt: tf.Tensor  # with the row's fields in it
+    labels: tf.Tensor  # [batch, names]; those that the three texts have stand-ins for
     style: tf.Tensor  # its name in the network
     casing: tf.Tensor  # an index into CASINGS
     min_length: tf.Tensor
@@ -20,6 +21,8 @@ class Request(NamedTuple):
     max_chars: tf.Tensor
     banned_repeat: tf.Tensor
     in_windows: tf.Tensor
+    reads_stand_ins: tf.Tensor
+    has_learned_stand_ins: tf.Tensor
     symbols: tf.Tensor
     risk_weights: tf.Tensor
     scorer: tf.Tensor  # zeros, to truncate

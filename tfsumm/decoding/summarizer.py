@@ -17,10 +17,11 @@ from tfsumm.decoding.batch_plan import in_order, planned
 from tfsumm.decoding.graph import SummaryGraph, request_for, style_settings, usual_ids
 from tfsumm.decoding.merging import Found
 from tfsumm.decoding.ranking import checked_choice
-from tfsumm.decoding.reading import selection
+from tfsumm.decoding.reading import selection, speakers
 from tfsumm.decoding.request import Request
 from tfsumm.model.roles import earlier_styles, has_coverage, has_offsets
 from tfsumm.storage.trained import Style, TrainedModel
+from tfsumm.text import stand_ins
 from tfsumm.text.layout import as_learned
 
 T = TypeVar("T")
@@ -158,14 +159,18 @@ class Summarizer:
         def run(batch: list[Row]) -> Iterator[Scored]:
             request = _request(batch, own)
             summaries = tf.constant([as_learned(row.summary, settings.symbols) for row in batch])
+            named = speakers.read(request)
+            request = named.asked_for(request)
+            summaries = stand_ins.named(summaries, named.labels)[0]
             if settings.selects:
                 choose = selection.chooser(self.trained.blueprint)
                 chosen = choose(request.article, request.scorer, request.in_windows)
                 scored = self.graph.score(request._replace(article=chosen.text), summaries)
-                spans = scored["spans"]
-                scored["spans"] = chosen.in_document(spans, spans[..., :1])
+                spans = chosen.in_document(scored["spans"], scored["spans"][..., :1])
             else:
                 scored = self.graph.score(request, summaries)
+                spans = scored["spans"]
+            scored["spans"] = named.shifts.in_original(spans)
             out = {key: value.numpy() for key, value in scored.items()}
             for i, (steps, positions) in enumerate(
                 zip(out["length"], out["positions"], strict=True)
@@ -181,17 +186,23 @@ class Summarizer:
 
     def read_spans(self, row: Row, style: str, share: float) -> list[tuple[int, int]]:
         """The stretches of characters that were read, if those were that `share` of the article."""
-        settings, whole = self.trained.styles[style], row.article.encode()
-        size = round(share * len(whole))
-        if share >= 1 or not settings.selects:
-            return [(0, len(whole[:size].decode(errors="ignore")))]
+        settings = self.trained.styles[style]
+        if share >= 1:
+            return [(0, len(row.article))]
         request = _request([_as_row(row, settings)], style_settings("", settings))
-        choose = selection.chooser(self.trained.blueprint)
-        chosen = choose(request.article, request.scorer, request.in_windows)
-        text, _, _, starts, skipped = (part.numpy()[0] for part in chosen)
-        ends = np.minimum([*starts[1:], len(text)], len(text[:size].decode(errors="ignore")))
-        kept = zip(starts.tolist(), ends.tolist(), skipped.tolist(), strict=True)
-        return [(start + before, end + before) for start, end, before in kept if start < end]
+        named = speakers.read(request)
+        whole = named.document.numpy()[0]
+        size = round(share * len(whole))
+        spans = [(0, len(whole[:size].decode(errors="ignore")))]
+        if settings.selects:
+            choose = selection.chooser(self.trained.blueprint)
+            chosen = choose(named.document, request.scorer, request.in_windows)
+            text, _, _, starts, skipped = (part.numpy()[0] for part in chosen)
+            ends = np.minimum([*starts[1:], len(text)], len(text[:size].decode(errors="ignore")))
+            kept = zip(starts.tolist(), ends.tolist(), skipped.tolist(), strict=True)
+            spans = [(start + before, end + before) for start, end, before in kept if start < end]
+        in_original = named.shifts.in_original(tf.constant([spans], tf.int32))
+        return [(start, end) for start, end in in_original.numpy()[0].tolist()]
 
     def _in_batches(
         self, rows: Iterable[Row], settings: Style, run: Callable[[list[Row]], Iterator[T]]

@@ -24,6 +24,7 @@ class Family(abc.ABC):
     has_vocabulary_to_extend = False  # its words come from a corpus, the most frequent first
     has_original_search = False  # which it must equal where --block_ngram=0
     reads_prompts = reads_windows = True
+    knows_first_names = True  # so it tells them apart better than it does a transcript's labels
     knows_when_to_end = True  # before it has seen any of a style's summaries
     repeats_in_other_words = True  # which no ban can see, so its candidates are ranked by that
     shortest_banned_repeat = 0  # in words; it may repeat fewer on purpose, in any style

@@ -1,5 +1,6 @@
 """Rows as the batches that `SummarizerNetwork` takes, and sampling summaries for them."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import tensorflow as tf
@@ -19,11 +20,12 @@ def encoded(summarizer: Summarizer, rows: Sequence[Row]) -> Batch:
     style = trained.styles[trained.style_named(None)]
     read = as_read(rows, trained.blueprint, style) if style.selects else rows
     rows = [with_own_prompt(row, style.prompt) for row in read]
-    articles, *rest = read_rows(codec, rows, style)
+    # A batch keeps only the excerpt, so `sampled` must find the same speakers in that alone.
+    rows = [dataclasses.replace(row, article=row.excerpt or row.article) for row in rows]
+    articles, (ids, _, lengths) = read_rows(codec, rows, style)
     texts = tf.constant([as_learned(row.summary, style.symbols) for row in rows])
-    ids, _, lengths = codec.summaries(texts, articles, *rest)
     return {
-        "article": tf.constant([row.excerpt or row.article for row in rows]),
+        "article": tf.constant([row.article for row in rows]),
         "prompt": tf.constant([row.prompt for row in rows]),
         **{f"article_{part}": values for part, values in articles._asdict().items()},
         **{"summary": texts, "summary_ids": ids, "summary_lengths": lengths},

@@ -1,5 +1,6 @@
 """Checkpoints on the Hugging Face hub, or in a folder."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,7 @@ def open_checkpoint(model: str) -> TrainedModel:
     lengths = (found.min_length, found.max_length, found.length_penalty)
     banned_repeat = 0 if found.blocks_repeats else LONG_REPEAT_WORDS
     style = Style("sentence", *lengths, banned_repeat=banned_repeat, min_share=_MIN_SHARE)
-    styles = {"source": style}
+    styles = {"source": dataclasses.replace(style, reads_stand_ins=True)}
     no_words = Vocabulary.of(())
     return TrainedModel(found.options, found.decode, styles, no_words, {}, 0, found.pretrained)
 

@@ -54,6 +54,8 @@ class Style:
     min_share: float = 0.0  # if not 0, `min_length` is at most this share of the article's tokens
     # The pieces that its summaries use without copying them, the commonest first: see --shortlist.
     usual_ids: tuple[int, ...] = ()
+    reads_stand_ins: bool = False  # for anonymous speakers; see text/stand_ins.py
+    has_learned_stand_ins: bool = False  # so it might write one in any document's summary
 
     def card(self) -> dict[str, Any]:
         return {_STORED_NAMES.get(name, name): value for name, value in vars(self).items()}

@@ -118,13 +118,13 @@ def valid_start(text: tf.Tensor, size: Any) -> tf.Tensor:
     return tf.strings.unicode_transcode(text, "UTF-8", "UTF-8", errors="replace")
 
 
-def split_by(text: tf.Tensor, pattern: str, keep: str = "") -> list[tf.RaggedTensor]:
+def split_by(text: tf.Tensor, pattern: Any, keep: str = "") -> list[tf.RaggedTensor]:
     """The pieces of `text` [batch], and their start and end offsets.
 
     The op's wrapper checks its results in graph, which takes ten times as long to trace.
     """
     op = regex_split_ops.gen_regex_split_ops.regex_split_with_offsets
-    *parts, splits = op(text, f"({pattern})", f"({keep})")
+    *parts, splits = op(text, "(" + pattern + ")", f"({keep})")
     rows = tf.RaggedTensor.from_row_splits(parts[0], tf.cast(splits, tf.int32), validate=False)
     return list(map(rows.with_values, parts))
 

@@ -18,6 +18,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfsumm import files
+from tfsumm.data import named_rows
 from tfsumm.data.pipeline.settings import as_written
 from tfsumm.data.rows import Row, article_hash, chunks
 from tfsumm.options.model import ModelOptions
@@ -125,6 +126,7 @@ def prepare(
     codec: Any,
     folder: Path,
     in_windows: bool = False,
+    reads_stand_ins: bool = False,
     known_symbols: tuple[str, ...] = (),
     keeps_texts: bool = False,
 ) -> None:
@@ -132,22 +134,29 @@ def prepare(
 
     The `known_symbols` of their style keep their ids. With `keeps_texts`, rows can be read back.
     """
-    rows = iter(rows)
-    first = list(itertools.islice(rows, _SAMPLE))
-    casing = usual_casing(row.summary for row in first)
+    given, read = itertools.tee(rows)
+    pairs = zip(given, named_rows.named(read) if reads_stand_ins else read, strict=True)
+    sample = list(itertools.islice(pairs, _SAMPLE))
+    first = [row for _, row in sample]
+    # A label hides a sentence's first capital, and a stand-in that all is in one case.
+    casing = usual_casing(row.summary for row, _ in sample)
+    if casing not in ("lower", "capitals"):
+        casing = usual_casing(row.summary for row in first)
     symbols = codec.symbols_for([row.summary for row in first], known_symbols)
     style = map(tf.constant, (CASINGS.index(casing), in_windows, layout.all_slots(symbols)))
     hashes = array.array("Q")
     selected = array.array("b")
 
     def hashing() -> Iterator[Row]:
-        for row in itertools.chain(first, rows):
+        for row, named in itertools.chain(sample, pairs):
             hashes.append(article_hash(row.article))
             if keeps_texts:
                 own = [row.article, row.references, row.excerpt, row.prompt]
                 texts.write(json.dumps(own).encode() + b"\n")
             selected.append(row.excerpt not in (None, row.article))
-            yield dataclasses.replace(row, references=(layout.as_learned(row.summary, symbols),))
+            totals["with_stand_ins"] += named is not row
+            learned = layout.as_learned(named.summary, symbols)
+            yield dataclasses.replace(named, references=(learned,))
 
     partial = folder.with_name(f".{folder.name}.partial")
     partial.mkdir(parents=True, exist_ok=True)

@@ -49,7 +49,8 @@ def _first_supported(
 ) -> tuple[tf.Tensor, Answers]:
     """[rows]: the place of each row's likeliest supported candidate among `others`, or -1."""
     texts = others["summary"]  # [rows, candidates]
-    ours, theirs = (tf.cast(characters(each["summary"]), tf.float32) for each in (others, doubted))
+    # As the network spelled them, a transcript's labels count the same, however long they are.
+    ours, theirs = (tf.cast(characters(each["spelled"]), tf.float32) for each in (others, doubted))
     is_eligible = (ours >= _LEAST_LENGTH_SHARE * theirs) & (doubted["cut"] | ~others["cut"])
     is_eligible &= (others["unsupported"] == "") | (doubted["unsupported"] != "")
 

@@ -32,6 +32,7 @@ class Limits(NamedTuple):
     # What a hypothesis's second choice of id, its third and so on each give up when the beam is
     # filled. Above 0, the beam holds summaries that differ more (Li, Monroe and Jurafsky 2016).
     variety: Any = ()
+    banned: Any = ()  # [batch, n]; ids that the article's summary may not have, or PAD
 
 
 class Hypotheses(NamedTuple):
@@ -174,7 +175,7 @@ class _Search:
             budget = CharacterBudget(limits.max_chars, limits.widths, history)
             too_short &= ~budget.mostly_spent
         count = size + 1 + _SPARE_CANDIDATES * bool(self._ngram)
-        probs, ids = following.best(count, self._banned(history, too_short))
+        probs, ids = following.best(count, self._banned(too_short, limits.banned))
         forced, loop_bans = tf.zeros_like(previous, tf.bool), beams.loop_bans
         if self._ngram:
             loops = repeats.loops(self._codec, history, ids, self._ngram, limits.allowed)
@@ -239,12 +240,16 @@ class _Search:
         ended = (ended_ranks, ended_trails, endings, closings)
         return _Beams(state, log_probs, _pick(trails, going), *ended, loop_bans, done)
 
-    def _banned(self, history: tf.Tensor, too_short: tf.Tensor) -> tf.Tensor:
+    def _banned(self, too_short: tf.Tensor, own: Any) -> tf.Tensor:
         """[bans, 3]: (article, hypothesis, id) for each word that may not come next."""
         never = wide([*self._codec.never_written, STOP])
-        bans = (never != STOP) | too_short[:, None, None]
-        places = tf.where(tf.broadcast_to(bans, tf.concat([tf.shape(history)[:2], never.shape], 0)))
-        return tf.concat([places[:, :2], tf.gather(never, places[:, 2:])], axis=1)
+        bans = (never != STOP) | too_short[:, None]  # [batch, ids]
+        ids = tf.broadcast_to(never, tf.shape(bans))
+        if tf.is_tensor(own):
+            bans, ids = tf.concat([bans, own != PAD], 1), tf.concat([ids, own], 1)
+        places = tf.where(bans[:, None] & tf.ones([self._size, 1], tf.bool))
+        chosen = tf.gather_nd(ids, tf.stack([places[:, 0], places[:, 2]], axis=1))
+        return tf.concat([places[:, :2], chosen[:, None]], axis=1)
 
 
 def _pick(values: tf.Tensor, places: tf.Tensor) -> tf.Tensor:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from tfsumm.decoding.reading.windows import Windows
@@ -15,8 +16,10 @@ from tfsumm.model.arithmetic import wide
 from tfsumm.model.seam.codec import Codec, Written
 from tfsumm.model.seam.network import Network
 from tfsumm.options.model import DecodeOptions
-from tfsumm.text.encoding import characters
+from tfsumm.text import stand_ins
+from tfsumm.text.encoding import Articles, characters
 from tfsumm.text.headings import without_last_headings
+from tfsumm.text.vocabulary import PAD
 
 
 class Candidates(NamedTuple):
@@ -26,6 +29,14 @@ class Candidates(NamedTuple):
     written: Written
 
 
+class Steps(NamedTuple):
+    """What is traced, beside search itself."""
+
+    limits_characters: bool
+    keeps_whole_sentences: bool
+    writes_labels: bool
+
+
 def find(
     network: Network,
     codec: Codec,
@@ -33,10 +44,10 @@ def find(
     request: Request,
     windows: Windows,
     count: tf.Tensor,
-    limits_characters: bool,
-    keeps_whole_sentences: bool,
+    steps: Steps,
 ) -> Candidates:
     """At most `count` for each article."""
+    limits_characters, keeps_whole_sentences, writes_labels = steps
     articles, tokens, is_empty = windows.articles, windows.tokens, windows.is_empty
     max_length = tf.where(is_empty, 1, request.max_length)
     by_article = tf.cast(request.min_share * tf.cast(articles.lengths, tf.float32), tf.int32)
@@ -48,6 +59,8 @@ def find(
     if limits_characters:
         widths = wide(codec.widths(articles, tokens))
         limits = limits._replace(max_chars=request.max_chars, widths=widths)
+    if codec.stand_in_ids:
+        limits = _for_stand_ins(limits, codec, request, articles)
     found = search(network, codec, articles, request.style, limits, options)
     found = tf.nest.map_structure(lambda part: part[:, :count], found)
     if keeps_whole_sentences:
@@ -55,6 +68,9 @@ def find(
     lengths = tf.where(is_empty[:, None], 0, found.lengths)
     form = (request.casing, request.symbols)
     written = codec.write(found.ids, lengths, found.peaks, articles, tokens, *form)
+    if writes_labels:  # `spelled` keeps the stand-ins, as the scorers compare it with what was read
+        text, shown = (stand_ins.labelled(each, request.labels) for each in written[:2])
+        written = written._replace(text=text, tokens=shown)
     cut = found.cut & ~is_empty[:, None]
     if limits_characters:
         most = request.max_chars[:, None] + tf.zeros_like(lengths)
@@ -65,3 +81,22 @@ def find(
         text = tf.where(cut, without_last_headings(written.text), written.text)
         written = written._replace(text=text)
     return Candidates(found._replace(lengths=lengths, cut=cut), written)
+
+
+def _for_stand_ins(limits: Limits, codec: Codec, request: Request, articles: Articles) -> Limits:
+    """A stand-in that stands for nobody is banned, and any other is as wide as its label."""
+    ids, places = map(list, zip(*codec.stand_in_ids, strict=True))
+    labels = tf.gather(request.labels, places, axis=1)  # [batch, ids]
+    is_read = tf.reduce_any(articles.ids[..., None] == ids, axis=1)
+    is_read = tf.reduce_any(is_read[:, None] & (np.c_[places] == places), axis=2)  # by any id
+    might_stray = request.has_learned_stand_ins | tf.reduce_any(labels != "", axis=1)
+    is_stray = might_stray[:, None] & ~is_read & (labels == "")
+    limits = limits._replace(banned=tf.where(is_stray, wide(ids), PAD))
+    if not tf.is_tensor(limits.widths):
+        return limits
+    longer_by = characters(labels) - [len(stand_ins.NAMES[place]) for place in places]
+    longer_by = wide(tf.where(labels == "", 0, longer_by))
+    widths = tf.tensor_scatter_nd_add(
+        tf.transpose(limits.widths), np.c_[ids], tf.transpose(longer_by)
+    )
+    return limits._replace(widths=tf.transpose(widths))

@@ -1,11 +1,12 @@
 """Free-running greedy and sampled summaries, for self-critic training."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from tfsumm.data import named_rows
 from tfsumm.data.rows import Row
 from tfsumm.model.arithmetic import wide
 from tfsumm.model.loops import loosen
@@ -13,7 +14,7 @@ from tfsumm.model.seam.codec import Codec
 from tfsumm.model.seam.styled import Encoded, Next, Styled
 from tfsumm.storage.trained import Style
 from tfsumm.text.casing import CASINGS
-from tfsumm.text.layout import all_slots
+from tfsumm.text.layout import all_slots, as_learned
 from tfsumm.text.tracing import traced
 from tfsumm.text.vocabulary import PAD, START, STOP
 
@@ -43,19 +44,28 @@ def as_texts(
 ) -> list[list[str]]:
     """The summaries that `ids` [batch, hypotheses, steps] spell. If asked `often`, it is traced."""
     write = _traced_writer(codec) if often else functools.partial(_write, codec)
-    return [[text.decode() for text in own] for own in write(ids, *_tensors(rows, style)).numpy()]
+    texts = write(ids, *_tensors(rows, style))
+    texts = named_rows.labelled(texts, rows) if style.reads_stand_ins else texts
+    return [[text.decode() for text in own] for own in texts.numpy()]
 
 
 def read_rows(codec: Codec, rows: Sequence[Row], style: Style) -> tuple[Any, ...]:
-    """The articles and their tokens as training has them, and each row's casing and symbols."""
+    """The `Articles` and the `Summaries`, as training has them."""
     *texts, casing, symbols = _tensors(rows, style)
-    return *codec.articles(*codec.prompted(*texts)), casing, symbols
+    articles, tokens = codec.articles(*codec.prompted(*texts))
+    summaries = [as_learned(row.summary, style.symbols) for row in as_named(rows, style)]
+    return articles, codec.summaries(tf.constant(summaries), articles, tokens, casing, symbols)
+
+
+def as_named(rows: Iterable[Row], style: Style) -> Iterable[Row]:
+    """With stand-ins, if the style reads those."""
+    return named_rows.named(rows) if style.reads_stand_ins else rows
 
 
 def _tensors(rows: Sequence[Row], style: Style) -> list[tf.Tensor]:
     """Each row's article, prompt, whether it is read in windows, casing and symbols."""
     own = (style.windows, CASINGS.index(style.casing), all_slots(style.symbols))
-    every = ((row.excerpt or row.article, row.prompt or "", *own) for row in rows)
+    every = ((row.excerpt or row.article, row.prompt or "", *own) for row in as_named(rows, style))
     return list(map(tf.constant, zip(*every, strict=True)))
 
 

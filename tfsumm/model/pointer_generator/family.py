@@ -14,7 +14,8 @@ _WIDTHS = 5  # padded article widths; XLA compiles attention once for each
 class PointerGeneratorFamily(Family):
     model_type, title = "pointer_generator", "the LSTM"
     trains_from_nothing = has_vocabulary_to_extend = has_original_search = True
-    reads_prompts = reads_windows = knows_when_to_end = repeats_in_other_words = False
+    reads_prompts = reads_windows = False
+    knows_first_names = knows_when_to_end = repeats_in_other_words = False
     refused_flags = MappingProxyType(
         {"rank": "it has no adapters", "prompt": "it reads no instructions"}
     )

@@ -17,7 +17,7 @@ from tfsumm.model.pretrained import windows
 from tfsumm.model.pretrained.spec import Spec
 from tfsumm.model.seam.codec import Codec, Words, Written
 from tfsumm.options.model import ModelOptions
-from tfsumm.text import encoding, rendering, spelling, tokenizer
+from tfsumm.text import encoding, rendering, speakers, spelling, stand_ins, tokenizer
 from tfsumm.text.encoding import Articles, Reading, Summaries, following, padded, previous
 from tfsumm.text.layout import LINE_BREAKS, MOST_SYMBOLS
 from tfsumm.text.sentences import NEVER_LAST
@@ -52,6 +52,9 @@ class PieceCodec(Codec):
         self._texts = tf.constant(written)
         pieces = [text.decode(errors="replace") for text in written]
         self.listed = frozenset(piece.strip().lower() for piece in pieces)
+        places = {name: place for place, name in enumerate(stand_ins.NAMES)}
+        bare = enumerate(map(str.strip, pieces))
+        self.stand_in_ids = tuple((n, places[piece]) for n, piece in bare if piece in places)
         self.full_stop = pieces.index(".") if "." in pieces else UNK
         self._starts_word = tf.constant([piece[:1].isspace() for piece in pieces])
         # The reward knows a word by its letters in any case, and part of a character by its id.
@@ -127,6 +130,7 @@ class PieceCodec(Codec):
             starts_word = self._of(self._starts_word, ids)
             opens = opens_line | (starts_word & previous(self._ends_sentence(ids)))
             merits = tf.where(opens, 2, tf.cast(starts_word, tf.int32))
+            merits += tf.cast(opens & _opens_turn(tokens), tf.int32)
             starts_window = windows.starts(merits, prompts, lengths, self._window)
             kinds = tf.where(starts_window, windows.STARTS_WINDOW, kinds)
             kinds = tf.where(tf.sequence_mask(prompts, tf.shape(ids)[1]), windows.IN_PROMPT, kinds)
@@ -284,6 +288,14 @@ def _spare_ids(texts: list[bytes]) -> tuple[int, ...]:
     """Ids that write nothing, to stand for a style's symbols."""
     spare = [number for number, text in enumerate(texts) if not text and number > STOP]
     return tuple(reversed(spare[:_MASKS]))[:MOST_SYMBOLS]
+
+
+def _opens_turn(tokens: Tokens) -> tf.Tensor:
+    """[batch, positions]. It is true also within a turn's opening, for the rest of its name."""
+    starts = padded(tokens.start, tokens.start.values, 0)
+    # One string is broadcast over its places, and not copied for each.
+    sizes = tf.fill(tf.shape(starts), speakers.OPENING_BYTES)
+    return speakers.of_turns(tf.strings.substr(tokens.text[:, None], starts, sizes)) != ""
 
 
 def _or_none(symbols: tf.Tensor | None, rows: tf.Tensor) -> tf.Tensor:

@@ -34,6 +34,7 @@ class Codec(tf.Module, abc.ABC):
     full_stop: int  # its id, or UNK
     listed: frozenset[str]  # the vocabulary's tokens, in lower case
     spare_ids: tuple[int, ...] = ()  # they stand for a style's symbols, in order
+    stand_in_ids: tuple[tuple[int, int], ...] = ()  # each with its place in `stand_ins.NAMES`
     never_written: tuple[int, ...] = (UNK, PAD, START)  # search bans these ids
 
     def prompted(

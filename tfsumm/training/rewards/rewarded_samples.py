@@ -26,8 +26,7 @@ class RewardedSamples:
         """The greedy summary and then the samples, each with its rewards by name."""
         trained, codec = summarizer.trained, summarizer.graph.codec
         settings = trained.styles[style]
-        articles, *rest = read_rows(codec, [row], settings)
-        reference = codec.summaries(tf.constant([row.summary]), articles, *rest)
+        articles, reference = read_rows(codec, [row], settings)
         styled = summarizer.graph.network.in_style(trained.known_as(style))
         steps = min(2 * int(reference.lengths[0]), settings.max_length, _MOST_STEPS)
         uniform = tf.random.stateless_uniform([1, _SAMPLES, steps, 3], [0, 0])

@@ -12,6 +12,7 @@ from tfsumm.data.pipeline import prepared
 from tfsumm.data.pipeline.prepared import PreparedExamples
 from tfsumm.data.rows import Row
 from tfsumm.data.splits import Seen, Use, hashes_of
+from tfsumm.decoding.search.rollouts import as_named
 from tfsumm.errors import UserError
 from tfsumm.model import networks
 from tfsumm.model.blueprint import Blueprint
@@ -116,7 +117,12 @@ def prepare(config: TrainConfig, folder: RunFolder, parent: TrainedModel | None)
             style = styles[name] if role in TARGET_ROLES else _UNFITTED
             examples = _prepare_examples(config, corpora, role, start.blueprint, style, folder)
             if role == "taught":  # the teacher may write symbols that the target's own pairs lack
-                styles[name] = dataclasses.replace(style, symbols=tuple(examples.facts["symbols"]))
+                facts = examples.facts
+                learns = style.has_learned_stand_ins or facts["with_stand_ins"] > 0
+                symbols = tuple(facts["symbols"])
+                styles[name] = dataclasses.replace(
+                    style, symbols=symbols, has_learned_stand_ins=learns
+                )
 
     if changed := [flag for flag, now in file_digests(config).items() if now != digests.get(flag)]:
         raise UserError(f"--{changed[0]} changed while it was being read; train again")
@@ -203,7 +209,8 @@ def _prepare_style(
     """Prepares the source's or the target's examples, and returns their style, not yet tuned."""
     limits, decode, blueprint = config.limits, config.decode, start.blueprint
     is_adapted = role == "target" or not config.run.target  # else the source is only to be kept
-    style = before or _UNFITTED
+    reads_stand_ins = start.family.knows_first_names
+    style = before or dataclasses.replace(_UNFITTED, reads_stand_ins=reads_stand_ins)
     if is_adapted or not before:
         style = _with_reading(config, corpora, role, validation, blueprint, style)
         if not networks.codec_for(blueprint).fits_language([row.article for row in validation]):
@@ -228,10 +235,10 @@ def _with_reading(
     scorer: tuple[float, ...] = ()
     if way != "truncate":
         rows = itertools.islice(corpora.training_rows(role), sentence_scorer.MOST_PAIRS)
-        scorer = sentence_scorer.fit(rows)
+        scorer = sentence_scorer.fit(as_named(rows, style))
     style = dataclasses.replace(style, scorer=scorer)
     if way == "auto":
-        way = sentence_scorer.way_to_train(validation, blueprint, style)
+        way = sentence_scorer.way_to_train(list(as_named(validation, style)), blueprint, style)
     return style.reading(way)
 
 
@@ -254,6 +261,7 @@ def _with_form(
         max_length=most,
         length_penalty=decode.length_penalty,
         risk=(),
+        has_learned_stand_ins=style.has_learned_stand_ins or facts["with_stand_ins"] > 0,
     )
 
 
@@ -268,7 +276,8 @@ def _prepare_examples(
     options, place, rows = blueprint.options, folder.prepared / role, corpora.training_rows(role)
     rows = sentence_scorer.as_read(rows, blueprint, style) if style.selects else rows
     codec, keeps_texts = networks.codec_for(blueprint), bool(config.objective.text_rewards)
-    prepared.prepare(rows, codec, place, style.windows, style.symbols, keeps_texts)
+    reading = (style.windows, style.reads_stand_ins)
+    prepared.prepare(rows, codec, place, *reading, style.symbols, keeps_texts)
     examples = PreparedExamples(place)
     _describe(role, examples)
     if count := examples.facts.get("too_long"):

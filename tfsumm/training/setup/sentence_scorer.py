@@ -8,8 +8,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 import tensorflow as tf
 
+from tfsumm.data import named_rows
 from tfsumm.data.rows import Row, chunks
 from tfsumm.decoding.reading import selection
+from tfsumm.decoding.search.rollouts import as_named
 from tfsumm.evaluation import metrics
 from tfsumm.model.blueprint import Blueprint
 from tfsumm.model.families import family_of
@@ -78,8 +80,13 @@ def _chosen(rows: Sequence[Row], blueprint: Blueprint, style: Style) -> selectio
 def as_read(rows: Iterable[Row], blueprint: Blueprint, style: Style) -> Iterator[Row]:
     """Each row with its excerpt filled in."""
     for chunk in chunks(rows, 64):
-        for row, text in zip(chunk, _chosen(chunk, blueprint, style).text.numpy(), strict=True):
-            yield dataclasses.replace(row, excerpt=text.decode())
+        read = list(as_named(chunk, style))
+        texts = chosen = _chosen(read, blueprint, style).text
+        if style.reads_stand_ins:
+            texts = named_rows.labelled(chosen[:, None], chunk)[:, 0]
+        for row, own, text, shown in zip(chunk, read, chosen.numpy(), texts.numpy(), strict=True):
+            is_whole = text.decode() == own.article
+            yield dataclasses.replace(row, excerpt=row.article if is_whole else shown.decode())
 
 
 def way_to_train(rows: Sequence[Row], blueprint: Blueprint, style: Style) -> str:

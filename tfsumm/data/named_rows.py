@@ -1,0 +1,50 @@
+"""Rows with stand-ins for their anonymous speakers, for what reads rows from Python."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import tensorflow as tf
+
+from tfsumm.data.rows import Row, chunks
+from tfsumm.text import stand_ins
+from tfsumm.text.tracing import traced
+
+_CHUNK = 64
+_TEXTS = tf.TensorSpec([None], tf.string)
+_LABELS = tf.TensorSpec([None, len(stand_ins.NAMES)], tf.string)
+
+
+@functools.cache
+def _traced(function: Callable, *specs: tf.TensorSpec) -> Callable:
+    return traced(function, *specs)
+
+
+def labels_of(rows: Sequence[Row]) -> tf.Tensor:
+    """[rows, names], as `stand_ins.labels_of` gives them."""
+    articles = tf.constant([row.article for row in rows])
+    prompts = tf.constant([row.prompt or "" for row in rows])
+    return _traced(stand_ins.labels_of, _TEXTS, _TEXTS)(articles, prompts)
+
+
+def named(rows: Iterable[Row]) -> Iterator[Row]:
+    """Each row as a network reads it. A row with no anonymous speaker is the very same object."""
+    for chunk in chunks(rows, _CHUNK):
+        for row, labels in zip(chunk, labels_of(chunk).numpy(), strict=True):
+            if not any(labels):
+                yield row
+                continue
+            texts = [row.article, row.excerpt or "", row.prompt or "", *row.references]
+            own = tf.constant([labels] * len(texts), tf.string)
+            found, _ = _traced(stand_ins.named, _TEXTS, _LABELS)(tf.constant(texts), own)
+            article, excerpt, prompt, *references = (text.decode() for text in found.numpy())
+            read = {"article": article, "excerpt": row.excerpt and excerpt}
+            yield dataclasses.replace(
+                row, **read, prompt=row.prompt and prompt, references=tuple(references)
+            )
+
+
+def labelled(texts: tf.Tensor, rows: Sequence[Row]) -> tf.Tensor:
+    """`texts` [rows, n], which were written for the `named` rows, with the labels of `rows`."""
+    spec = tf.TensorSpec([None, None], tf.string)
+    return _traced(stand_ins.labelled, spec, _LABELS)(texts, labels_of(rows))

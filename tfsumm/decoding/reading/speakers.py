@@ -1,0 +1,45 @@
+"""The stage before any sentence is chosen: anonymous speakers get their stand-ins."""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from tfsumm.decoding.request import Request
+from tfsumm.text import stand_ins
+from tfsumm.text.stand_ins import Shifts
+from tfsumm.text.tracing import traced
+
+
+class Named(NamedTuple):
+    """Each starts [batch]."""
+
+    document: tf.Tensor
+    prompt: tf.Tensor
+    labels: tf.Tensor
+    shifts: Shifts  # those of the document
+
+    def asked_for(self, request: Request) -> Request:
+        texts = {"article": self.document, "document": self.document, "prompt": self.prompt}
+        return request._replace(**texts, labels=self.labels)
+
+    def located(self, found: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        """The outputs of summarizing `document`, with their spans those of the user's text."""
+        keys = ("span_start", "span_end")
+        return found | {key: self.shifts.in_original(found[key]) for key in keys}
+
+
+def read(request: Request) -> Named:
+    return _reader()(request.document, request.prompt, request.reads_stand_ins)
+
+
+@functools.cache
+def _reader() -> Callable[..., Named]:
+    def with_stand_ins(document: tf.Tensor, prompt: tf.Tensor, is_wanted: tf.Tensor) -> Named:
+        labels = stand_ins.labels_of(tf.where(is_wanted, document, ""), prompt)
+        document, shifts = stand_ins.named(document, labels)
+        return Named(document, stand_ins.named(prompt, labels)[0], labels, shifts)
+
+    texts = tf.TensorSpec([None], tf.string)
+    return traced(with_stand_ins, texts, texts, tf.TensorSpec([None], tf.bool))

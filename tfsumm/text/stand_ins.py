@@ -1,0 +1,142 @@
+"""Reading anonymous speakers as first names, and writing the user's labels back. In graph.
+
+A pre-trained network learned its dialogues with names, and confuses `Speaker 1` with `Speaker 2`.
+A row's `labels` are [len(NAMES)]: the label that each name stands in for, or "".
+"""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from tfsumm.text import speakers
+from tfsumm.text.encoding import characters, following, padded
+from tfsumm.text.tokenizer import split_by
+
+# Each suits either sex, is no ordinary word, and is one piece to T5.
+_NAMES = "Alex Jamie Taylor Robin Morgan Sam Charlie Riley Kim Terry Kelly Chris"
+NAMES = tuple(_NAMES.split())
+_ANY_NAME = rf"\b(?i:{'|'.join(NAMES)})\b"
+
+
+class Shifts(NamedTuple):
+    """Where a text's stand-ins are. Both are [batch, stand-ins], in characters."""
+
+    ends: tf.Tensor  # in the text that has them; padded with the largest number
+    longer_by: tf.Tensor  # how much longer each one's label is
+
+    def in_original(self, offsets: tf.Tensor) -> tf.Tensor:
+        """`offsets` [batch, ...] of the text with stand-ins, as those of the text with labels."""
+        flat = tf.reshape(offsets, [tf.shape(offsets)[0], tf.reduce_prod(tf.shape(offsets)[1:])])
+        passed = tf.searchsorted(self.ends, flat, side="right")
+        totals = tf.pad(tf.cumsum(self.longer_by, axis=1), [[0, 0], [1, 0]])
+        return offsets + tf.reshape(tf.gather(totals, passed, batch_dims=1), tf.shape(offsets))
+
+
+class _Mentions(NamedTuple):
+    pieces: tf.RaggedTensor  # [batch, pieces]; they join to the texts
+    keys: tf.Tensor  # [all pieces]; the same for all spellings of a label, and "" for other text
+
+
+def labels_of(documents: tf.Tensor, others: tf.Tensor) -> tf.Tensor:
+    """[batch, names]. Speakers take the names that neither text has, in the order that they speak.
+
+    So what is read does not depend on how the labels are spelled. Speakers for whom no name is left
+    keep their labels.
+    """
+    pieces, keys = _mentions(documents)
+    rows = pieces.value_rowids()
+    opens_turn = tf.strings.regex_full_match(
+        following(pieces.values), rf"(?:{speakers.AFTER_LABEL})\C*"
+    )
+    turns = tf.where((keys != "") & opens_turn & (following(rows + 1) == rows + 1))[:, 0]
+    distinct, speaker = tf.unique(tf.gather(tf.as_string(rows) + " " + keys, turns))
+    first = tf.math.unsorted_segment_min(turns, speaker, tf.size(distinct))
+    by_row = tf.RaggedTensor.from_value_rowids(
+        tf.gather(pieces.values, first), tf.gather(rows, first), tf.size(documents), validate=False
+    )
+    in_order = tf.pad(padded(by_row, by_row.values, ""), [[0, 0], [0, len(NAMES)]], "CONSTANT", "")
+
+    text = tf.where(in_order[:, 0] == "", "", documents + "\n" + others)
+    # "Sam" is too like "Samantha", and not too like "same".
+    patterns = (rf"\C*\b(?:{name}|(?i:{name})\b)\C*" for name in NAMES)
+    is_free = ~tf.stack([tf.strings.regex_full_match(text, each) for each in patterns], axis=1)
+    places = tf.cumsum(tf.cast(is_free, tf.int32), axis=1, exclusive=True)
+    return tf.where(is_free, tf.gather(in_order, places, batch_dims=1), "")
+
+
+def named(texts: tf.Tensor, labels: tf.Tensor) -> tuple[tf.Tensor, Shifts]:
+    """`texts` [batch], with a stand-in for each mention of one of their `labels`."""
+    pieces, slots = _slots(texts, labels)
+    names = tf.where(slots < 0, pieces.values, tf.gather(NAMES, tf.maximum(slots, 0)))
+    rows, batch, sizes = pieces.value_rowids(), tf.size(texts), characters(names)
+    totals = tf.math.unsorted_segment_sum(sizes, rows, batch)
+    ends = tf.cumsum(sizes) - tf.gather(tf.cumsum(totals, exclusive=True), rows)
+    places = tf.where(slots >= 0)[:, 0]
+    own = tf.RaggedTensor.from_value_rowids(places, tf.gather(rows, places), batch, validate=False)
+    longer_by = characters(pieces.values) - sizes
+    shifts = Shifts(
+        padded(own, tf.gather(ends, places), tf.int32.max),
+        padded(own, tf.gather(longer_by, places), 0),
+    )
+    joined = tf.strings.unsorted_segment_join(names, rows, batch)
+    return tf.where(_has_any(labels), joined, texts), shifts
+
+
+def as_spelled_in(texts: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+    """`labels`, each as its row of `texts` [batch] spells it, such as `Person1` for `#Person1#`."""
+    pieces, slots = _slots(texts, labels)
+    places = tf.where(slots >= 0)[:, 0]
+    cells = tf.gather(tf.stack([pieces.value_rowids(), slots], axis=1), places)
+    return tf.tensor_scatter_nd_update(labels, cells, tf.gather(pieces.values, places))
+
+
+def labelled(texts: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+    """`texts` [batch, ...], with their stand-ins written as `labels`, in a style's casing too."""
+    flat = tf.reshape(texts, [-1])
+    owners = tf.range(tf.size(flat)) // tf.reduce_prod(tf.shape(texts)[1:])
+    has_any = tf.gather(_has_any(labels), owners)
+    pieces = split_by(_splittable(tf.where(has_any, flat, "")), _ANY_NAME, keep=r"\C+")[0]
+    rows, words = pieces.value_rowids(), pieces.values
+    lower, upper = tf.strings.lower(words), tf.strings.upper(words)
+    is_name = lower[:, None] == [name.lower() for name in NAMES]  # [pieces, names]
+    own = tf.gather(labels, tf.gather(owners, rows))
+    label = tf.strings.reduce_join(tf.where(is_name, own, ""), axis=1)
+    label = tf.where(words == lower, tf.strings.lower(label), label)
+    label = tf.where(words == upper, tf.strings.upper(label), label)
+    written = tf.where(label == "", words, label)
+    joined = tf.strings.unsorted_segment_join(written, rows, tf.size(flat))
+    result = tf.reshape(tf.where(has_any, joined, flat), tf.shape(texts))
+    return tf.ensure_shape(result, texts.shape)
+
+
+def _has_any(labels: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_any(labels != "", axis=1)
+
+
+def _splittable(texts: tf.Tensor) -> tf.Tensor:
+    """The op that splits would stop at a NUL. No character moves."""
+    valid = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8", errors="replace")
+    return tf.strings.regex_replace(valid, r"\x00", " ")
+
+
+def _key(labels: tf.Tensor) -> tf.Tensor:
+    return tf.strings.lower(tf.strings.regex_replace(labels, r"[^A-Za-z0-9]", ""))
+
+
+def _mentions(texts: tf.Tensor) -> _Mentions:
+    texts = _splittable(texts)
+    pieces = split_by(texts, speakers.ANONYMOUS, keep=r"\C+")[0]
+    is_label = tf.strings.regex_full_match(pieces.values, speakers.ANONYMOUS)
+    # "Ask the speaker a question" names nobody, unless the text has no capitals at all.
+    has_capitals = tf.strings.regex_full_match(texts, r"\C*\p{Lu}\C*")
+    is_prose = tf.strings.regex_full_match(pieces.values, r".* [a-z]")
+    is_label &= ~(is_prose & tf.gather(has_capitals, pieces.value_rowids()))
+    return _Mentions(pieces, _key(tf.where(is_label, pieces.values, "")))
+
+
+def _slots(texts: tf.Tensor, labels: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
+    """The pieces of `texts`, and for each one the place of its label among `labels`, or -1."""
+    pieces, keys = _mentions(tf.where(_has_any(labels), texts, ""))
+    own = tf.gather(_key(labels), pieces.value_rowids())  # [pieces, names]
+    matches = (keys[:, None] == own) & (own != "")
+    return pieces, tf.reduce_max(tf.where(matches, tf.range(len(NAMES)), -1), axis=1)
