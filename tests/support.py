@@ -66,6 +66,21 @@ def stories(count, style="source", seed=0):
     return rows
 
 
+def talks(count, labels=("#Person1#", "#Person2#"), seed=0):
+    """In each, one of the two speakers wants to go somewhere, and either may speak first."""
+    dice, rows = random.Random(seed), []
+    for number in range(count):
+        asker, other = (labels[place] for place in dice.sample([0, 1], 2))
+        place = dice.choice(["harbour", "orchard", "market", "bridge", "library"])
+        turns = [f"{asker}: Where is the {place}?", f"{other}: Go left.", f"{asker}: Thanks."]
+        turns = [f"{other}: It was cold."] * dice.randint(0, 1) + turns
+        summary = f"{asker} asks {other} for the {place}."
+        rows.append(
+            {"id": f"talk-{seed}-{number}", "article": "\n".join(turns), "summary": summary}
+        )
+    return rows
+
+
 def write_rows(path, rows):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))

@@ -10,22 +10,24 @@ import sentencepiece
 from safetensors.numpy import save_file
 
 from tests import support
+from tfsumm.text import stand_ins
 
 WIDTH, HEADS, HEAD_WIDTH, WIDE, PIECES = 16, 2, 4, 24, 140
 _FOLDER = tempfile.TemporaryDirectory()
 
 
 @functools.cache
-def checkpoint():
-    folder, dice = Path(_FOLDER.name, "tiny-t5"), np.random.default_rng(0)
+def checkpoint(knows_names=False):
+    folder, dice = Path(_FOLDER.name, "tiny-t5" + "-names" * knows_names), np.random.default_rng(0)
     folder.mkdir()
-    rows = support.stories(60) + support.stories(20, "target")
+    rows = support.stories(60) + support.stories(20, "target") + support.talks(40 * knows_names)
     texts = [row[key] for row in rows for key in ("article", "summary")]
     with (folder / "spiece.model").open("wb") as file:
         sentencepiece.SentencePieceTrainer.train(
             sentence_iterator=iter([*texts, "summarize: w0 1234 56789, (xqj) BQ"]),
             model_writer=file,
             vocab_size=PIECES,
+            user_defined_symbols=[f"▁{name}" for name in stand_ins.NAMES[: 4 * knows_names]],
             hard_vocab_limit=False,
             character_coverage=1.0,
             **{"pad_id": 0, "eos_id": 1, "unk_id": 2, "bos_id": -1},

@@ -24,7 +24,9 @@ YES, NO = "Yes", "No"
 # The log-odds of support, from the network's own and from `Cases.overlap`. benchmarks/support.py
 # fitted these.
 _NETWORK_WEIGHT, _OVERLAP_WEIGHTS, _BIAS = 0.59, (0.51, -1.15), -0.39
-_TWIN_WEIGHT = 2.0
+# A claim that names a speaker must beat its exchanged twin by this much in the network's log-odds.
+# The network says Yes to both when it cannot tell who did what, and such claims are mostly false.
+_LEAST_LEAD, _LEAD_WEIGHT = 0.25, 3.0
 _MOST_PIECES = 4000  # more than any question has, so its end is never cut off
 _QUESTIONS_TOGETHER, ROWS_TOGETHER = 2, 8
 _PROBE = evidence.question("The bridge opened on Monday.", "The bridge opened.")
@@ -146,8 +148,9 @@ class Checker:
         answers = Answers(questions, tf.concat([known.log_odds, new_odds], 0))
         odds, twin_odds = tf.split(tf.gather(answers.log_odds, numbers[count:]), 2)
         supports = support_of(odds, cases.overlap)
-        against_twin = tf.minimum(supports, tf.sigmoid(_TWIN_WEIGHT * (odds - twin_odds)))
-        supports = tf.where(cases.twin_questions == cases.questions, supports, against_twin)
+        over_twin = tf.sigmoid(_LEAD_WEIGHT * (odds - twin_odds - _LEAST_LEAD))
+        has_twin = cases.twin_questions != cases.questions
+        supports = tf.where(has_twin, tf.minimum(supports, over_twin), supports)
 
         batch = tf.size(summaries)
         rows = tf.RaggedTensor.from_value_rowids(supports, cases.owners, batch, validate=False)

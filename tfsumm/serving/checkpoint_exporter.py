@@ -18,6 +18,7 @@ from tfsumm.model import families, networks, roles
 from tfsumm.serving import validation_rows
 from tfsumm.storage import exports, hub, opening
 from tfsumm.storage.trained import TrainedModel
+from tfsumm.text import stand_ins
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +54,8 @@ def export(model: TrainedModel, style: str, origin: str, folder: Path) -> Path:
         # Without its config, a folder that was left half filled is no checkpoint.
         for path in sorted(staged.iterdir(), key=lambda each: each.name == "config.json"):
             path.rename(folder / path.name)
-    log.info("The pointer, the style's casing and tfsumm's search stay behind; see its README.md")
+    left = "The pointer, the style's casing, stand-ins for speakers and tfsumm's search"
+    log.info("%s stay behind; see its README.md", left)
     if cost:
         message = "On %d validation rows, ROUGE-1 / 2 / Lsum is %s with them and %s without"
         log.info(message, len(rows), *cost)
@@ -119,6 +121,7 @@ def _card(model: TrainedModel, style: str, origin: str, count: int, cost: list[s
         style=model.styles[style],
         most_read=model.options.max_enc_steps,
         runs=[entry for entry in model.history if entry["style"] == style],
+        stand_ins=stand_ins.NAMES,
         count=count,
         cost=cost,
     )

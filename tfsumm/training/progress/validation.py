@@ -12,6 +12,7 @@ from tfsumm.data.rows import Row
 from tfsumm.decoding.summarizer import Summarizer
 from tfsumm.evaluation import scoring
 from tfsumm.evaluation.metrics import REPORTED
+from tfsumm.evaluation.speaker_credit import right_speaker_share
 from tfsumm.model.roles import Weights
 from tfsumm.options.training import RunOptions
 from tfsumm.training.progress.board import Board
@@ -40,7 +41,7 @@ class Validator:
         for role, rows in self.rows.items():
             style = self.run.style_name(role)
             result = scoring.validate(summarizer, rows, style)
-            measures[role] = result.measures | {"loss": _loss(summarizer, rows, style)}
+            measures[role] = result.measures | _of_references(summarizer, rows, style)
             if self.checker:
                 texts = [summary.text for summary in result.summaries]
                 measures[role]["support"] = float(support_reward(self.checker, rows, texts).mean())
@@ -55,6 +56,12 @@ class Validator:
         return measures
 
 
-def _loss(summarizer: Summarizer, rows: Sequence[Row], style: str) -> float:
+def _of_references(summarizer: Summarizer, rows: Sequence[Row], style: str) -> dict[str, float]:
+    """Their loss and, on conversations, the share that the model prefers to their twins."""
     scored = summarizer.score(((row, row.summary) for row in rows), style)
-    return -float(np.mean([np.mean(each.log_probs) for each in scored]))
+    log_probs = [each.log_probs for each in scored]
+    measures = {"loss": -float(np.mean(list(map(np.mean, log_probs))))}
+    if summarizer.trained.family.knows_first_names:
+        share = right_speaker_share(summarizer, rows, style, log_probs)
+        measures |= {} if share is None else {"right_speaker": share}
+    return measures
