@@ -7,15 +7,17 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from tests import tiny_t5
 from tfsumm import api
 from tfsumm.checking import claims, evidence
-from tfsumm.checking.checker import Verdicts
+from tfsumm.checking.checker import Checker, Verdicts
 from tfsumm.checking.opening import open_checker
 from tfsumm.data.rows import Row
 from tfsumm.decoding.graph import request_for, style_settings
 from tfsumm.decoding.ranking import checked_choice
 from tfsumm.evaluation import agreement
 from tfsumm.storage.hub import Offline
+from tfsumm.storage.opening import load_model
 from tfsumm.storage.trained import Style
 from tfsumm.training.progress import support_report
 from tfsumm.training.rewards.text_rewards import likeness
@@ -76,7 +78,7 @@ def test_the_likeliest_supported_candidate_that_says_enough_replaces_a_doubtful_
     def search(request, count):
         texts = tf.constant([beams[name.decode()][:count] for name in request.article.numpy()])
         nothing = {"cut": tf.zeros_like(texts, tf.bool), "unsupported": tf.zeros_like(texts)}
-        return {"summary": texts, "risk": tf.fill(texts.shape, 0.2), **nothing}
+        return {"summary": texts, "spelled": texts, "risk": tf.fill(texts.shape, 0.2), **nothing}
 
     def verdicts(documents, summaries, known):
         asked.extend(summaries.numpy())
@@ -124,6 +126,24 @@ def test_agreement_counts_what_each_threshold_keeps():
     assert at_half["interval"] == pytest.approx(
         [0.208, 0.939], abs=1e-3
     )  # Wilson's, from its formula
+
+
+def test_a_claim_must_beat_its_exchanged_twin_and_keeps_its_own_labels(monkeypatch):
+    def log_odds(self, questions):
+        """It is sure that Alex pays, and thinks it as likely that either of the two leaves."""
+        is_false = tf.strings.regex_full_match(questions, r'(?s).*"Jamie pays.*')
+        return tf.where(is_false, 5.0, 8.0)
+
+    monkeypatch.setattr(Checker, "log_odds", log_odds)
+    monkeypatch.setattr("tfsumm.checking.checker._LEAST_ANSWERING", 0)
+    checker = Checker("tiny", load_model(str(tiny_t5.checkpoint(True))))
+    talk = "Speaker A: I pay.\nSpeaker B: I leave.\nSpeaker A: Fine."
+    claims = ["Speaker A and Speaker B talk.", "SPEAKER_A pays.", "Speaker B pays."]
+    claims.append("Speaker B leaves.")
+    found = list(checker.check((talk, claim) for claim in claims))
+    assert [each.doubtful for each in found] == [[], [], ["Speaker B pays."], ["Speaker B leaves."]]
+    assert [found[1].sentences[0].text, found[1].sentences[0].evidence] == ["SPEAKER_A pays.", talk]
+    assert found[2].support < found[3].support
 
 
 @pytest.fixture(scope="module")

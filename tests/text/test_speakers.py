@@ -19,7 +19,7 @@ WORDS = (
     "speaker",
     "a",
     "12",
-    "Samantha",
+    "Alexander",
     "😀",
     *NAMES[:5],
     "ALEX",
@@ -96,7 +96,7 @@ def test_stand_ins_go_there_and_back(seed):
 
     for row, (parts, _, numbers) in enumerate(talks):
         taken = documents[row] + " " + prompts[row]
-        free = [n for n in NAMES if not re.search(rf"\b({n}|(?i:{n})\b)", taken)]
+        free = [n for n in NAMES if not re.search(rf"(?i)\b{n}", taken)]
         names = dict(zip(numbers, free, strict=False))  # any more speakers keep their labels
         expected = written(parts, lambda n: names.get(n) or spellings[row](n))  # noqa: B023
         assert texts(read)[row] == expected
@@ -110,7 +110,7 @@ def test_stand_ins_go_there_and_back(seed):
 
     # A summary's own use of a name is one that its document has, or it would be a stand-in.
     is_fair = [
-        set(re.findall("(?i)" + "|".join(NAMES), s)) <= set(re.findall(r"\w+", d))
+        all(name in d for name in re.findall("(?i)" + "|".join(NAMES), s))
         for d, s in zip(documents, summaries, strict=True)
     ]
     for casing in (str, str.upper, str.lower):

@@ -55,6 +55,24 @@ def test_step_0_stays_best_until_beaten_and_patience_ends_the_phase(run, folder)
     assert best(folder) == 0 and folder.newest_checkpoint().stopped_early
 
 
+def test_knowing_who_did_what_is_weighed_beside_rouge(setup, folder):
+    prepared, phases = setup(method="finetune")
+    scores = iter([(30, 0.8), (31, 0.6), (29.5, 0.9)])
+
+    def validate(weights, step):
+        rouge, share = next(scores)
+        return {
+            "target": scripted(target=[rouge])(weights, step)["target"] | {"right_speaker": share}
+        }
+
+    path, kept = folder.best("transfer"), []
+    for step in range(3):  # each selector is a resumed one
+        selector = Selector(phases["transfer"], prepared.start, path, validate, PRETRAINED)
+        selector.consider({"count": np.float32([step])}, step)
+        kept.append(best(folder))
+    assert kept == [0, 0, 2] and arrays.load_facts(path)["right_speaker"] == [0.8, 0.9]
+
+
 def test_random_weights_never_stay_best(run, folder):
     run({"source": [0], "target": [9, 1]}, before={}, transfer_steps=2)
     assert best(folder) == 1

@@ -12,10 +12,10 @@ from tfsumm.text import speakers
 from tfsumm.text.encoding import characters, following, padded
 from tfsumm.text.tokenizer import split_by
 
-# Each suits either sex, is no ordinary word, and is one piece to T5.
-_NAMES = "Alex Jamie Taylor Robin Morgan Sam Charlie Riley Kim Terry Kelly Chris"
+# Each suits either sex, starts no ordinary word, and is one piece to T5.
+_NAMES = "Alex Jamie Taylor Robin Morgan Charlie Riley Terry Kelly Cameron Tracy Shannon"
 NAMES = tuple(_NAMES.split())
-_ANY_NAME = rf"\b(?i:{'|'.join(NAMES)})\b"
+_ANY_NAME = rf"\b(?i:{'|'.join(NAMES)})"  # whatever follows it, as in "Alexs"
 
 
 class Shifts(NamedTuple):
@@ -57,8 +57,7 @@ def labels_of(documents: tf.Tensor, others: tf.Tensor) -> tf.Tensor:
     in_order = tf.pad(padded(by_row, by_row.values, ""), [[0, 0], [0, len(NAMES)]], "CONSTANT", "")
 
     text = tf.where(in_order[:, 0] == "", "", documents + "\n" + others)
-    # "Sam" is too like "Samantha", and not too like "same".
-    patterns = (rf"\C*\b(?:{name}|(?i:{name})\b)\C*" for name in NAMES)
+    patterns = (rf"\C*\b(?i:{name})\C*" for name in NAMES)  # "Alexander" rules out "Alex" too
     is_free = ~tf.stack([tf.strings.regex_full_match(text, each) for each in patterns], axis=1)
     places = tf.cumsum(tf.cast(is_free, tf.int32), axis=1, exclusive=True)
     return tf.where(is_free, tf.gather(in_order, places, batch_dims=1), "")
