@@ -60,9 +60,8 @@ def test_the_page_goes_from_a_reward_to_a_latex_table(workplace, monkeypatch, ca
         for s in json.loads((folder / "results.json").read_text())["systems"]
         if s["name"] == "brief"
     ]
-    assert [s["kept_steps"] for s in runs] == [{"transfer": 3}] * 2 and "own_brief-seed=2" in runs[
-        1
-    ]["model"]
+    assert [s["kept_steps"] for s in runs] == [{"transfer": 3}] * 2
+    assert re.search(r"own_brief_\w{6}-seed=2", runs[1]["model"])
     rows = {row["id"]: row for row in support.stories(60, "target", seed=8)}
     scorer, means = rouge_scorer.RougeScorer(["rouge1"], use_stemmer=True), []
     for each in runs:
