@@ -13,6 +13,9 @@ os.environ["NO_GCE_CHECK"] = "true"
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
 runtime.configure()
 runtime.collect_garbage_seldom()
+GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+if GLIBC:
+    GLIBC.mallopt(-8, 1)  # M_ARENA_MAX: with a heap for each thread, freed memory is seldom reused
 logging.getLogger("tfsumm").setLevel(logging.INFO)
 
 SLOW_FILES = ("test_contract", "test_training", "test_server", "test_released", "test_objective")
@@ -50,8 +53,8 @@ def freed_traces():
 def freed_memory():
     """glibc would keep the gigabytes that one test's tensors took, for the rest of the session."""
     yield
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
+    if GLIBC:
+        GLIBC.malloc_trim(0)
 
 
 @pytest.fixture

@@ -56,8 +56,10 @@ def test_samples_follow_the_distribution_whose_best_ids_are_searched(summarizer)
     articles, _ = summarizer.graph.codec.articles(tf.constant(ARTICLES[-1:]))
     styled, count = summarizer.graph.network.in_style("target"), 3000
     encoded = styled.encode(articles)
-    _, following = styled.step(encoded, styled.start(encoded, count), tf.fill([1, count], START))
-    samples = following.sample(tf.random.stateless_uniform([1, count, 3], [1, 2])).numpy()
+    # A hundred at a time, as a step's memory grows with the square of its hypotheses.
+    _, following = styled.step(encoded, styled.start(encoded, 100), tf.fill([1, 100], START))
+    uniform = tf.random.stateless_uniform([1, count, 3], [1, 2])
+    samples = np.concatenate([following.sample(u) for u in tf.split(uniform, count // 100, 1)], 1)
     every = tf.range(max(np.max(articles.ids) + 1, summarizer.graph.codec.size))[None, :, None]
     whole = np.exp(styled.force(encoded, every, tf.ones(every.shape)).log_probs).ravel()
     assert whole.sum() == pytest.approx(1, abs=1e-4)

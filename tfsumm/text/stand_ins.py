@@ -12,7 +12,7 @@ from tfsumm.text import speakers
 from tfsumm.text.encoding import characters, following, padded
 from tfsumm.text.tokenizer import split_by
 
-# Each suits either sex, starts no ordinary word, and is one piece to T5.
+# Each suits either sex, starts no ordinary word, and is one piece to the usual tokenizers.
 _NAMES = "Alex Jamie Taylor Robin Morgan Charlie Riley Terry Kelly Cameron Tracy Shannon"
 NAMES = tuple(_NAMES.split())
 _ANY_NAME = rf"\b(?i:{'|'.join(NAMES)})"  # whatever follows it, as in "Alexs"

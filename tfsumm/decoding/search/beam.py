@@ -244,12 +244,12 @@ class _Search:
         """[bans, 3]: (article, hypothesis, id) for each word that may not come next."""
         never = wide([*self._codec.never_written, STOP])
         bans = (never != STOP) | too_short[:, None]  # [batch, ids]
-        ids = tf.broadcast_to(never, tf.shape(bans))
+        ids = never + wide(tf.zeros_like(bans))
         if tf.is_tensor(own):
             bans, ids = tf.concat([bans, own != PAD], 1), tf.concat([ids, own], 1)
         places = tf.where(bans[:, None] & tf.ones([self._size, 1], tf.bool))
-        chosen = tf.gather_nd(ids, tf.stack([places[:, 0], places[:, 2]], axis=1))
-        return tf.concat([places[:, :2], chosen[:, None]], axis=1)
+        flat = places[:, :1] * tf.shape(ids, tf.int64)[1] + places[:, 2:]
+        return tf.concat([places[:, :2], tf.gather(tf.reshape(ids, [-1]), flat)], axis=1)
 
 
 def _pick(values: tf.Tensor, places: tf.Tensor) -> tf.Tensor:

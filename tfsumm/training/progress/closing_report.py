@@ -57,7 +57,9 @@ def right_speaker_report(finisher: Finisher) -> str:
         f"Who did what: the model prefers {after:.0%} of validation references to the same with "
         f"their speakers exchanged, and before training it preferred {before:.0%}."
     )
-    return report + " Training has made that worse, so read its summaries." * (after < before)
+    if after < before:
+        return f"{report} Training has made that worse, so read its summaries."
+    return f"{report} Its own summaries can still credit the wrong person, so read some."
 
 
 def closing_report(finisher: Finisher, phases: list[str], final: TrainedModel) -> str:
