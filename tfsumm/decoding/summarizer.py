@@ -159,9 +159,9 @@ class Summarizer:
         def run(batch: list[Row]) -> Iterator[Scored]:
             request = _request(batch, own)
             summaries = tf.constant([as_learned(row.summary, settings.symbols) for row in batch])
-            named = speakers.read(request)
-            request = named.asked_for(request)
-            summaries = stand_ins.named(summaries, named.labels)[0]
+            if named := settings.reads_stand_ins and speakers.read(request):
+                request = named.asked_for(request)
+                summaries = stand_ins.named(summaries, named.labels)[0]
             if settings.selects:
                 choose = selection.chooser(self.trained.blueprint)
                 chosen = choose(request.article, request.scorer, request.in_windows)
@@ -170,7 +170,7 @@ class Summarizer:
             else:
                 scored = self.graph.score(request, summaries)
                 spans = scored["spans"]
-            scored["spans"] = named.shifts.in_original(spans)
+            scored["spans"] = named.shifts.in_original(spans) if named else spans
             out = {key: value.numpy() for key, value in scored.items()}
             for i, (steps, positions) in enumerate(
                 zip(out["length"], out["positions"], strict=True)

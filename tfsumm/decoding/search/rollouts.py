@@ -44,16 +44,17 @@ def as_texts(
 ) -> list[list[str]]:
     """The summaries that `ids` [batch, hypotheses, steps] spell. If asked `often`, it is traced."""
     write = _traced_writer(codec) if often else functools.partial(_write, codec)
-    texts = write(ids, *_tensors(rows, style))
+    texts = write(ids, *_tensors(as_named(rows, style), style))
     texts = named_rows.labelled(texts, rows) if style.reads_stand_ins else texts
     return [[text.decode() for text in own] for own in texts.numpy()]
 
 
 def read_rows(codec: Codec, rows: Sequence[Row], style: Style) -> tuple[Any, ...]:
     """The `Articles` and the `Summaries`, as training has them."""
+    rows = list(as_named(rows, style))
     *texts, casing, symbols = _tensors(rows, style)
     articles, tokens = codec.articles(*codec.prompted(*texts))
-    summaries = [as_learned(row.summary, style.symbols) for row in as_named(rows, style)]
+    summaries = [as_learned(row.summary, style.symbols) for row in rows]
     return articles, codec.summaries(tf.constant(summaries), articles, tokens, casing, symbols)
 
 
@@ -62,10 +63,10 @@ def as_named(rows: Iterable[Row], style: Style) -> Iterable[Row]:
     return named_rows.named(rows) if style.reads_stand_ins else rows
 
 
-def _tensors(rows: Sequence[Row], style: Style) -> list[tf.Tensor]:
+def _tensors(rows: Iterable[Row], style: Style) -> list[tf.Tensor]:
     """Each row's article, prompt, whether it is read in windows, casing and symbols."""
     own = (style.windows, CASINGS.index(style.casing), all_slots(style.symbols))
-    every = ((row.excerpt or row.article, row.prompt or "", *own) for row in as_named(rows, style))
+    every = ((row.excerpt or row.article, row.prompt or "", *own) for row in rows)
     return list(map(tf.constant, zip(*every, strict=True)))
 
 

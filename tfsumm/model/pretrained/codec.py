@@ -130,7 +130,7 @@ class PieceCodec(Codec):
             starts_word = self._of(self._starts_word, ids)
             opens = opens_line | (starts_word & previous(self._ends_sentence(ids)))
             merits = tf.where(opens, 2, tf.cast(starts_word, tf.int32))
-            merits += tf.cast(opens & _opens_turn(tokens), tf.int32)
+            merits += tf.cast(_opens_turn(tokens, opens), tf.int32)
             starts_window = windows.starts(merits, prompts, lengths, self._window)
             kinds = tf.where(starts_window, windows.STARTS_WINDOW, kinds)
             kinds = tf.where(tf.sequence_mask(prompts, tf.shape(ids)[1]), windows.IN_PROMPT, kinds)
@@ -290,11 +290,11 @@ def _spare_ids(texts: list[bytes]) -> tuple[int, ...]:
     return tuple(reversed(spare[:_MASKS]))[:MOST_SYMBOLS]
 
 
-def _opens_turn(tokens: Tokens) -> tf.Tensor:
-    """[batch, positions]. It is true also within a turn's opening, for the rest of its name."""
+def _opens_turn(tokens: Tokens, opens: tf.Tensor) -> tf.Tensor:
+    """Which of the tokens that `opens` [batch, positions] a line or a sentence open a turn too."""
     starts = padded(tokens.start, tokens.start.values, 0)
     # One string is broadcast over its places, and not copied for each.
-    sizes = tf.fill(tf.shape(starts), speakers.OPENING_BYTES)
+    sizes = tf.where(opens, speakers.OPENING_BYTES, 0)
     return speakers.of_turns(tf.strings.substr(tokens.text[:, None], starts, sizes)) != ""
 
 
