@@ -10,8 +10,9 @@ from tests import placement, support, tiny_t5
 from tfsumm.data.rows import Row
 from tfsumm.decoding.graph import request_for, style_settings
 from tfsumm.decoding.reading import windows
-from tfsumm.decoding.search import batch_search
+from tfsumm.decoding.search import batch_search, loop_detection
 from tfsumm.decoding.search.beam import Limits, beam_search
+from tfsumm.decoding.search.repeats import AllowedRepeats
 from tfsumm.decoding.search.rollouts import roll_out
 from tfsumm.decoding.summarizer import Summarizer
 from tfsumm.errors import UserError
@@ -73,7 +74,8 @@ def test_samples_follow_the_distribution_whose_best_ids_are_searched(summarizer)
 
 
 @pytest.mark.skipif(not placement.gpu_kernels("MatMul"), reason="this build lists no GPU kernels")
-def test_on_a_gpu_a_step_would_send_no_ids_to_the_host(summarizer):
+def test_on_a_gpu_a_step_would_send_nothing_to_the_host(summarizer, monkeypatch):
+    monkeypatch.setattr(loop_detection, "has_gpu", lambda: True)
     graph, decode = summarizer.graph, summarizer.trained.decode
     articles, _ = graph.codec.articles(tf.constant(ARTICLES[:2]))
     styled = graph.network.in_style("target")
@@ -81,13 +83,15 @@ def test_on_a_gpu_a_step_would_send_no_ids_to_the_host(summarizer):
         styled.encode(articles),
         Limits(*map(tf.constant, ([2, 2], [5, 5], [1.0] * 2))),
     )
+    allowed = AllowedRepeats.of(graph.codec, articles, tf.constant([6, 6]))
+    limits = limits._replace(allowed=allowed, variety=tf.zeros(2), banned=tf.ones([2, 3], tf.int64))
 
     def copies(decode):
         traced = tf.function(decode, autograph=False).get_concrete_function().graph
         return placement.copies_to_host(list(placement.loop_bodies(traced))[-1])
 
-    # The number of banned words, and whether to go on.
-    assert len(copies(lambda: beam_search(styled, graph.codec, encoded, limits, decode))) == 2
+    # The one trip that is left is the loop's own question of whether to go on.
+    assert not copies(lambda: beam_search(styled, graph.codec, encoded, limits, decode))
     assert not copies(lambda: roll_out(styled, encoded, tf.zeros([2, 2, 5, 3])))
 
 

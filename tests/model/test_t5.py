@@ -156,7 +156,7 @@ def test_a_shortlist_renormalizes_over_the_styles_pieces_the_first_ones_and_the_
     assert float(following.probability(best)[0, 0]) == pytest.approx(
         kept[best] / kept.sum(), rel=1e-3
     )
-    assert best not in following.best(20, tf.constant([[0, 0, best]], tf.int64))[1].numpy()
+    assert best not in following.best(20, tf.constant([[best]], tf.int64))[1].numpy()
 
 
 @pytest.mark.parametrize("stack", ["encoder/", "decoder/"])

@@ -11,7 +11,7 @@ from tfsumm.checking import evidence
 from tfsumm.data.rows import chunks, warn_once
 from tfsumm.errors import UserError
 from tfsumm.model import families, networks
-from tfsumm.model.arithmetic import Arithmetic
+from tfsumm.model.arithmetic import GPU_SCALE, Arithmetic, has_gpu, wide
 from tfsumm.storage.trained import TrainedModel
 from tfsumm.text import stand_ins
 from tfsumm.text.casing import CASINGS
@@ -28,7 +28,9 @@ _NETWORK_WEIGHT, _OVERLAP_WEIGHTS, _BIAS = 0.59, (0.51, -1.15), -0.39
 # The network says Yes to both when it cannot tell who did what, and such claims are mostly false.
 _LEAST_LEAD, _LEAD_WEIGHT = 0.25, 3.0
 _MOST_PIECES = 4000  # more than any question has, so its end is never cut off
-_QUESTIONS_TOGETHER, ROWS_TOGETHER = 2, 8
+ROWS_TOGETHER = 8
+# Questions that are read at once. Those that share their evidence need hardly any padding.
+_QUESTIONS_TOGETHER, _MOST_WITH_ONE_EVIDENCE = 2, 8
 _PROBE = evidence.question("The bridge opened on Monday.", "The bridge opened.")
 _LEAST_ANSWERING = 0.2  # the probability of Yes or No, below which a network is no checker
 
@@ -141,16 +143,12 @@ class Checker:
             as_written = stand_ins.as_spelled_in(summaries, labels)
             documents, summaries = (stand_ins.named(x, labels)[0] for x in (documents, summaries))
         cases = self._find(documents, summaries)
-        asked = [known.questions, cases.questions, cases.twin_questions]
-        questions, numbers = tf.unique(tf.concat(asked, 0))
-        count = tf.size(known.questions)
-        new_odds = self.log_odds(questions[count:])
-        answers = Answers(questions, tf.concat([known.log_odds, new_odds], 0))
-        odds, twin_odds = tf.split(tf.gather(answers.log_odds, numbers[count:]), 2)
+        odds, twin_odds, answers = self._answered(cases, known)
         supports = support_of(odds, cases.overlap)
         over_twin = tf.sigmoid(_LEAD_WEIGHT * (odds - twin_odds - _LEAST_LEAD))
         has_twin = cases.twin_questions != cases.questions
         supports = tf.where(has_twin, tf.minimum(supports, over_twin), supports)
+        supports = tf.where(cases.is_copy, 1.0, supports)
 
         batch = tf.size(summaries)
         rows = tf.RaggedTensor.from_value_rowids(supports, cases.owners, batch, validate=False)
@@ -163,14 +161,31 @@ class Checker:
         lines = tf.strings.reduce_join(tf.where(supports < THRESHOLD, claims + "\n", ""), axis=1)
         return Verdicts(support, tf.strings.strip(lines), claims, found, supports), answers
 
+    def _answered(
+        self, cases: evidence.Cases, known: Answers
+    ) -> tuple[tf.Tensor, tf.Tensor, Answers]:
+        """[claims]: the log-odds of each, and of its twin. No question is asked twice."""
+        # The empty question stands for those that need no answer.
+        known = Answers(*(tf.concat(pair, 0) for pair in zip(([""], [0.0]), known, strict=True)))
+        wanted = [tf.where(cases.is_copy, "", q) for q in (cases.questions, cases.twin_questions)]
+        questions, numbers = tf.unique(tf.concat([known.questions, *wanted], 0))
+        count = tf.size(known.questions)
+        every = tf.concat([known.log_odds, self.log_odds(questions[count:])], 0)
+        odds, twin_odds = tf.split(tf.gather(every, numbers[count:]), 2)
+        return odds, twin_odds, Answers(questions[1:], every[1:])
+
     def log_odds(self, questions: tf.Tensor) -> tf.Tensor:
         """[questions]: that of Yes against No. A few of like length are read at a time."""
-        count = tf.size(questions)
-        order = tf.math.top_k(tf.strings.length(questions), count).indices
+        count, texts = tf.size(questions), evidence.evidence_in(questions)
+        keys = wide(tf.strings.length(texts)) * wide(count) + tf.unique(texts, tf.int64).idx
+        keys, order = tf.math.top_k(keys, count)
+        fewest = _QUESTIONS_TOGETHER * (GPU_SCALE if has_gpu() else 1)
 
         def ask_next(found: tf.Tensor) -> Any:
-            rows = order[tf.size(found) : tf.size(found) + _QUESTIONS_TOGETHER]
-            log_probs = self._ask(tf.gather(questions, rows))
+            first = tf.size(found)
+            shares = keys[first : first + _MOST_WITH_ONE_EVIDENCE] == keys[first]
+            size = tf.maximum(tf.reduce_sum(tf.cast(shares, tf.int32)), fewest)
+            log_probs = self._ask(tf.gather(questions, order[first : first + size]))
             return (tf.concat([found, log_probs[:, 0] - log_probs[:, 1]], 0),)
 
         (found,) = tf.while_loop(

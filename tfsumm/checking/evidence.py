@@ -20,6 +20,7 @@ _STEM_CHARACTERS = 5
 # A sentence's share of its neighbour's score. An answer needs its question, and "he" a name.
 _NEIGHBOUR = 0.3
 _OPENING = 0.3  # the first sentence's share of the best score; it says what the text is about
+_ASKING = '\nBased on the paragraph above can we conclude that "'
 
 
 class Cases(NamedTuple):
@@ -33,6 +34,7 @@ class Cases(NamedTuple):
     # [claims, 2]: the share of its pairs of words that the document has, and whether it has a name
     # or a number that the document lacks.
     overlap: tf.Tensor
+    is_copy: tf.Tensor  # it is one of the document's own sentences, so no network need be asked
 
 
 @functools.cache
@@ -43,8 +45,11 @@ def finder() -> Callable[[tf.Tensor, tf.Tensor], Cases]:
 
 def question(evidence: Any, claim: Any) -> Any:
     """Flan networks were trained on entailment in these words (Chung et al. 2022)."""
-    asking = '\nBased on the paragraph above can we conclude that "'
-    return evidence + asking + claim + '"?\nOPTIONS:\n- Yes\n- No'
+    return evidence + _ASKING + claim + '"?\nOPTIONS:\n- Yes\n- No'
+
+
+def evidence_in(questions: tf.Tensor) -> tf.Tensor:
+    return tf.strings.regex_replace(questions, _ASKING + r"\C*", "")
 
 
 def _cases(documents: tf.Tensor, summaries: tf.Tensor) -> Cases:
@@ -54,7 +59,7 @@ def _cases(documents: tf.Tensor, summaries: tf.Tensor) -> Cases:
         return row + 1, Cases(*(tf.concat(pair, 0) for pair in zip(found, own, strict=True)))
 
     texts = tf.zeros([0], tf.string)
-    none = Cases(tf.zeros([0], tf.int32), texts, texts, texts, texts, tf.zeros([0, 2]))
+    none = Cases(tf.zeros([0], tf.int32), texts, texts, texts, texts, tf.zeros([0, 2]), texts != "")
     shapes = Cases(*(tf.TensorShape([None, *part.shape[1:]]) for part in none))
     return tf.while_loop(
         lambda row, _: row < tf.size(summaries),
@@ -82,7 +87,15 @@ def _with_evidence(document: tf.Tensor, claims: tf.Tensor, row: tf.Tensor) -> Ca
     has_digit = tf.strings.regex_full_match(claims, r".*\d.*")
     read = tf.where(has_digit, with_digits(evidence), evidence)
     twins = speakers.exchanged(plain, speakers.in_order(document))
-    return Cases(owners, claims, evidence, question(read, plain), question(read, twins), overlap)
+    questions = question(read, plain), question(read, twins)
+    return Cases(owners, claims, evidence, *questions, overlap, _are_copies(claims, sentences))
+
+
+def _are_copies(claims: tf.Tensor, sentences: tf.Tensor) -> tf.Tensor:
+    """[claims]. Out of a conversation, a sentence has lost who said it, and so is no copy."""
+    on_one_line = tf.strings.strip(tf.strings.regex_replace(sentences, r"\s+", " "))
+    has_speakers = tf.reduce_any(speakers.of_turns(sentences) != "")
+    return tf.reduce_any(claims[:, None] == on_one_line, axis=1) & ~has_speakers
 
 
 def _shared_grams(claims: tf.Tensor, sentences: tf.Tensor) -> tuple[tf.Tensor, ...]:

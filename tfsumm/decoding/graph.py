@@ -21,6 +21,7 @@ from tfsumm.decoding.search import candidates
 from tfsumm.decoding.search.budget import again_where_over
 from tfsumm.model import networks
 from tfsumm.model.arithmetic import Arithmetic
+from tfsumm.model.frozen_outputs import FrozenOutputs
 from tfsumm.model.roles import Weights, with_offsets
 from tfsumm.model.seam.codec import Codec
 from tfsumm.storage.trained import Style, TrainedModel
@@ -75,7 +76,11 @@ class SummaryGraph:
     """A model's network and codec, and the traced computations over them."""
 
     def __init__(
-        self, trained: TrainedModel, with_coverage: bool = False, is_merged: bool = False
+        self,
+        trained: TrainedModel,
+        with_coverage: bool = False,
+        is_merged: bool = False,
+        frozen_outputs: FrozenOutputs | None = None,
     ) -> None:
         """If it `is_merged`, as by `TrainedModel.only`, its weights must never be changed."""
         self._decode, self._blueprint, family = trained.decode, trained.blueprint, trained.family
@@ -85,7 +90,9 @@ class SummaryGraph:
         self._writes_labels = family.knows_first_names
         self._counts_repeats = trained.decode.prefer_supported and family.repeats_in_other_words
         self.codec = networks.codec_for(trained.blueprint)
-        arithmetic = Arithmetic(forward_only=True, skips_adapters=is_merged)
+        arithmetic = Arithmetic(
+            forward_only=True, skips_adapters=is_merged, frozen_outputs=frozen_outputs
+        )
         blueprint, weights = trained.blueprint, trained.weights
         self.network = networks.network_for(blueprint, weights, arithmetic, with_coverage)
         self.network.usual_ids = MappingProxyType(dict(usual_ids(trained)))

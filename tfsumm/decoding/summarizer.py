@@ -19,6 +19,8 @@ from tfsumm.decoding.merging import Found
 from tfsumm.decoding.ranking import checked_choice
 from tfsumm.decoding.reading import selection, speakers
 from tfsumm.decoding.request import Request
+from tfsumm.model.arithmetic import GPU_SCALE, has_gpu
+from tfsumm.model.frozen_outputs import FrozenOutputs
 from tfsumm.model.roles import earlier_styles, has_coverage, has_offsets
 from tfsumm.storage.trained import Style, TrainedModel
 from tfsumm.text import stand_ins
@@ -69,7 +71,9 @@ class Summarizer:
     ) -> None:
         self.trained, self.checker = trained, checker
         self.checking_seconds = 0.0  # so far, with the searches for other candidates
-        self.batch_size = batch_size or trained.family.search_batch
+        self.batch_size = batch_size or trained.family.search_batch * (
+            GPU_SCALE if has_gpu() else 1
+        )
         self.graph = graph or SummaryGraph(trained)
 
     @classmethod
@@ -226,25 +230,29 @@ def _request(rows: list[Row], settings: tuple[Any, ...]) -> Request:
 class SummarizerPool:
     """Lends a summarizer for a model. Models that differ in weights alone share a traced graph."""
 
-    def __init__(self) -> None:
+    def __init__(self, frozen_outputs: FrozenOutputs | None = None) -> None:
         self._traced: dict[tuple[Any, ...], SummaryGraph] = {}
+        self._frozen_outputs = frozen_outputs
 
     def get(
-        self, trained: TrainedModel, with_coverage: bool = False, exact: bool = False
+        self, trained: TrainedModel, with_coverage: bool = False, for_export: bool = False
     ) -> Summarizer:
         """It serves `trained` until the next call.
 
-        Unless it must be `exact`, its graph may have coverage or offsets that stay at zero.
+        Unless it is `for_export`, its graph may have coverage or offsets that stay at zero, and may
+        keep its frozen layers' outputs.
         """
+        keeps = trained.options.frozen_layers and not (for_export or has_gpu())
+        store = self._frozen_outputs if keeps else None
         covers = with_coverage or has_coverage(trained.weights)
         offsets = has_offsets(trained.weights)
         styles = (usual_ids(trained), earlier_styles(trained.weights))
-        kind = (trained.blueprint, trained.decode, bool(trained.weights), styles)
+        kind = (trained.blueprint, trained.decode, bool(trained.weights), styles, store)
         wanted = (*kind, covers, offsets)
         larger = [(*kind, True, offsets), (*kind, covers, True), (*kind, True, True)]
-        for key in [wanted] if exact else [wanted, *larger]:
+        for key in [wanted] if for_export else [wanted, *larger]:
             if key in self._traced:
                 self._traced[key].assign(trained.weights)
                 return Summarizer(trained, graph=self._traced[key])
-        self._traced[wanted] = SummaryGraph(trained, covers)
+        self._traced[wanted] = SummaryGraph(trained, covers, False, store)
         return Summarizer(trained, graph=self._traced[wanted])

@@ -1,6 +1,7 @@
 """Scoring a model, a file of predictions or a baseline on corpora."""
 
 import dataclasses
+import hashlib
 import itertools
 import logging
 from collections.abc import Sequence
@@ -17,10 +18,13 @@ from tfsumm.errors import UserError
 from tfsumm.evaluation import baselines, metrics
 from tfsumm.evaluation.metrics import REPORTED, ROUGES, Output
 from tfsumm.evaluation.unsupported_words import unsupported_share
+from tfsumm.model.roles import Weights
 from tfsumm.progress import progress
 from tfsumm.storage.trained import Style
 
 log = logging.getLogger(__name__)
+
+_RECENT = 8  # validations
 
 
 def scorable_rows(corpus: Corpus, split: str, cells: bool = False) -> list[Row]:
@@ -119,6 +123,31 @@ def validate(
     measures["length_ratio"] = metrics.length_ratio(rows, texts)
     measures["cut_share"] = float(np.mean([summary.cut for summary in summaries]))
     return Validation(measures, summaries)
+
+
+class RecentValidations:
+    """A run's last few validations. It ends by validating its best step again, and need not."""
+
+    def __init__(self) -> None:
+        self._found: dict[tuple[Any, ...], Validation] = {}
+
+    def of(
+        self,
+        summarizer: Summarizer,
+        weights: Weights,
+        rows: Sequence[Row],
+        style: str,
+        settings: Style,
+    ) -> Validation:
+        """`weights` are those that `summarizer` has now."""
+        digest = hashlib.sha256()
+        for name in sorted(weights):
+            digest.update(weights[name].tobytes())
+        key = (summarizer.graph, digest.digest(), tuple(rows), style, settings)
+        if key not in self._found:
+            self._found = dict(list(self._found.items())[-_RECENT:])
+            self._found[key] = validate(summarizer, rows, style, settings)
+        return self._found[key]
 
 
 def selection_score(measures: dict[str, float], select_by: str = "rouge") -> float:

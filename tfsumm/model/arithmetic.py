@@ -6,6 +6,10 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfsumm.model.frozen_outputs import FrozenOutputs
+
+GPU_SCALE = 4  # how many times more rows a GPU is given at once than a CPU
+
 
 @dataclass(frozen=True)
 class Arithmetic:
@@ -17,6 +21,7 @@ class Arithmetic:
     forward_only: bool = False  # it has no written gradients, and any is taken the ordinary way
     fuses: bool = True  # with `forward_only`, whether it may use an op whose gradient is wrong
     skips_adapters: bool = False  # they are zero, and will stay so
+    frozen_outputs: FrozenOutputs | None = None  # it calls Python, so no export may have it
 
     def matmul(self, a: tf.Tensor, b: tf.Tensor, **transposes: bool) -> tf.Tensor:
         """A large matrix product, in the chosen precision, with a float32 result."""
@@ -42,6 +47,10 @@ class Arithmetic:
             return outputs
         outputs = tf.reshape(outputs, tf.concat([tf.shape(inputs)[:-1], [kernel.shape[1]]], 0))
         return tf.ensure_shape(outputs, [*inputs.shape[:-1], kernel.shape[1]])
+
+
+def has_gpu() -> bool:
+    return bool(tf.config.get_visible_devices("GPU"))
 
 
 def flatten(values: tf.Tensor) -> tf.Tensor:

@@ -84,12 +84,15 @@ class Mixture:
 
         vocabulary = self.vocabulary
         if banned is not None:
-            hits = tf.gather(words.ids, banned[:, 0]) == banned[:, 2:]  # [bans, positions]
-            hits = tf.scatter_nd(banned[:, :2], tf.cast(hits, tf.float32), tf.shape(own, tf.int64))
-            own = tf.where(hits > 0, 0.0, own)
-            columns = self._columns(banned[:, 2:])
-            ceilings = tf.cast(columns[:, 0] >= self.searched, tf.float32)  # 1 changes nothing
-            places = tf.concat([banned[:, :2], tf.minimum(columns, width - 1)], axis=1)
+            own = tf.where(
+                tf.reduce_any(words.ids[..., None] == banned[:, None], 2)[:, None], 0.0, own
+            )
+            # Each of these is [batch, hypotheses, bans].
+            columns = self._columns(banned)[:, None] + tf.zeros([shape[1], 1], tf.int64)
+            ceilings = tf.cast(columns >= self.searched, tf.float32)  # 1 changes nothing
+            article = wide(tf.range(shape[0]))[:, None, None] + 0 * columns
+            hypothesis = wide(tf.range(shape[1]))[:, None] + 0 * columns
+            places = tf.stack([article, hypothesis, tf.minimum(columns, width - 1)], axis=3)
             with tf.control_dependencies([own]):  # once it has been read, it can change in place
                 vocabulary = tf.tensor_scatter_nd_min(vocabulary, places, ceilings)
 

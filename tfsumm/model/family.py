@@ -53,6 +53,10 @@ class Family(abc.ABC):
         """The most that the network can read at once, or write."""
         return 2**31 - 1
 
+    def layers_to_freeze(self, blueprint: Blueprint) -> int:
+        """The `frozen_layers` of a checkpoint that is adapted for the first time."""
+        return 0
+
     @abc.abstractmethod
     def recipe(self, blueprint: Blueprint) -> str:
         """The shipped flagfile that adapts this network to a target."""

@@ -46,6 +46,8 @@ class ModelOptions(LengthOptions):
     # Whether a pre-trained network's loss weighs every token alike, and not every row. A short
     # row's STOP otherwise outweighs a long row's next word, and the network learns to end early.
     weighs_tokens: bool = stored(True)
+    # How many of the encoder's lowest layers have no adapters.
+    frozen_layers: int = stored(0)
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,8 @@ import tensorflow as tf
 from tfsumm import files
 from tfsumm.decoding.summarizer import SummarizerPool
 from tfsumm.errors import TrainingError, UserError
+from tfsumm.evaluation.scoring import RecentValidations
+from tfsumm.model.frozen_outputs import FrozenOutputs
 from tfsumm.model.roles import with_offsets
 from tfsumm.options.training import PHASES, RunOptions
 from tfsumm.serving import exporter
@@ -59,13 +61,14 @@ class Outcome:
     report: str
 
 
-@dataclass(frozen=True)
 class Traces:
     """Traced graphs, for runs in one process to share."""
 
-    summarizers: SummarizerPool = dataclasses.field(default_factory=SummarizerPool)
-    # With None, a phase's variables are dropped when it ends.
-    steps: TrainStepPool | None = dataclasses.field(default_factory=TrainStepPool)
+    def __init__(self, keeps_steps: bool = True) -> None:
+        """Unless it `keeps_steps`, a phase's variables are dropped when it ends."""
+        self.frozen_outputs = FrozenOutputs()
+        self.summarizers = SummarizerPool(self.frozen_outputs)
+        self.steps = TrainStepPool(self.frozen_outputs, keeps_steps)
 
 
 def train(
@@ -88,11 +91,12 @@ def train(
             if cluster.is_chief:
                 _begin(given, hooks, folder, takes_recipe)
             cluster.any()
-            training = _Training(folder, cluster, traces or Traces(steps=None), hooks)
-            finisher, phases = training.run(given)
-            return (
-                _finish(finisher, phases, report, export, began) if finisher else Outcome(None, "")
-            )
+            traces = traces or Traces(keeps_steps=False)
+            with traces.frozen_outputs.opened(folder.path):
+                finisher, phases = _Training(folder, cluster, traces, hooks).run(given)
+                if not finisher:
+                    return Outcome(None, "")
+                return _finish(finisher, phases, report, export, began)
         except OSError as error:
             if error.errno not in _NO_ROOM:
                 raise
@@ -134,6 +138,7 @@ class _Training:
     cluster: Cluster
     traces: Traces
     hooks: Hooks
+    validations: RecentValidations = dataclasses.field(default_factory=RecentValidations)
 
     def run(self, given: Mapping[str, Any]) -> tuple[Finisher | None, list[Phase]]:
         """Only the chief has anything to finish."""
@@ -167,7 +172,8 @@ class _Training:
             rates = {r: preparation.unknown_rate(each) for r, each in prepared.examples.items()}
             board.scalars(0, {f"unknown_rate/{role}": rate for role, rate in rates.items()})
             self._run_phases(phases, checkpoint, prepared, board)
-        return Finisher(folder, StyleFitter(config, prepared, self.traces.summarizers)), phases
+        fitter = StyleFitter(config, prepared, self.traces.summarizers, self.validations)
+        return Finisher(folder, fitter), phases
 
     def _run_phases(
         self,
@@ -187,6 +193,7 @@ class _Training:
             if is_past or (resumed and (resumed.stopped_early or resumed.step == phase.steps)):
                 continue
             phase, config = phase.resuming(resumed) if resumed else phase, phase.config
+            self.traces.frozen_outputs.make_room()
             start, before = self._start_of(phase, previous, prepared)
             rewards, selector = TextRewards(config, self.hooks.rewards, start), None
             if board:
@@ -197,7 +204,9 @@ class _Training:
                 rows = {role: prepared.validation[role] for role in phase.watched}
                 is_rewarded = phase.tasks[-1].objective.self_critic
                 samples = RewardedSamples(config.objective, rewards) if is_rewarded else None
-                validator = Validator(summarizer, rows, board, config.run, rewards.checker, samples)
+                validator = Validator(
+                    summarizer, rows, board, config.run, rewards.checker, samples, self.validations
+                )
                 selector = Selector(phase, start, folder.best(phase.name), validator, before)
             trainer = PhaseTrainer(start, phase, self.cluster.strategy, self.traces.steps, rewards)
             callbacks = None
@@ -236,7 +245,7 @@ def _finish(
     if export:
         pool, place = finisher.fitter.pool, folder.path / "export"
         if not (exported := exporter.holding(final, place)):
-            exported = exporter.export(pool.get(final, exact=True), place)
+            exported = exporter.export(pool.get(final, for_export=True), place)
         log.info("Exported %s", exported)
     warn_of_poor_results(finisher, phases)
     parts = []

@@ -11,6 +11,7 @@ from tfsumm.data.pipeline.batches import Batch
 from tfsumm.model import networks
 from tfsumm.model.arithmetic import Arithmetic
 from tfsumm.model.blueprint import Blueprint
+from tfsumm.model.frozen_outputs import FrozenOutputs
 from tfsumm.model.noise import Noise
 from tfsumm.model.roles import Weights
 from tfsumm.training.objective import CorpusStats, LossWeights, Measures, Objective
@@ -159,15 +160,18 @@ def _traced(function: Callable, spec: Any, controls: Controls) -> Any:
 class TrainStepPool:
     """Lends a traced step. TensorFlow never frees a trace, so many runs should share few."""
 
-    def __init__(self) -> None:
+    def __init__(self, frozen_outputs: FrozenOutputs | None = None, keeps: bool = True) -> None:
+        self.frozen_outputs, self._keeps = frozen_outputs, keeps
         self._traced: dict[tuple[StepShape, tf.distribute.Strategy], TrainStep] = {}
 
     def get(
         self, shape: StepShape, weights: Weights, strategy: tf.distribute.Strategy
     ) -> TrainStep:
         """It trains from `weights`, with a new optimizer, until the next call."""
-        if (shape, strategy) in self._traced:
-            self._traced[shape, strategy].start_from(weights)
-        else:
-            self._traced[shape, strategy] = TrainStep(shape, weights, strategy)
-        return self._traced[shape, strategy]
+        if step := self._traced.get((shape, strategy)):
+            step.start_from(weights)
+            return step
+        step = TrainStep(shape, weights, strategy)
+        if self._keeps:
+            self._traced[shape, strategy] = step
+        return step

@@ -41,9 +41,17 @@ class PhaseTrainer:
         rewards: TextRewards | None = None,
     ) -> None:
         self._start, self._phase, self._strategy, self._rewards = start, phase, strategy, rewards
+        pool, on_gpu = pool or TrainStepPool(), "GPU" in strategy.extended.worker_devices[0]
         self.parts = _parts(start, phase, strategy.num_replicas_in_sync)
-        shape = _step_shape(start, phase, self.parts, "GPU" in strategy.extended.worker_devices[0])
-        self._step = (pool or TrainStepPool()).get(shape, start.weights, strategy)
+        config = phase.config
+        bfloat16 = config.optimizer.mixed_precision and has_bfloat16()
+        # A GPU computes the frozen layers again sooner than it would be sent their output.
+        store = None if on_gpu else pool.frozen_outputs
+        arithmetic = Arithmetic(
+            config.operation.jit_compile, on_gpu, bfloat16, frozen_outputs=store
+        )
+        shape = _step_shape(start, phase, self.parts, arithmetic)
+        self._step = pool.get(shape, start.weights, strategy)
         self._corpus_stats = tuple(_corpus_stats(task, start, phase) for task in phase.tasks)
         self._inputs: Any = None
         self._steps_left = range(0)  # those that `_inputs` still holds
@@ -148,13 +156,12 @@ def _parts(start: TrainedModel, phase: Phase, devices: int) -> int:
     return max(given, math.ceil(phase.batch_size / devices / max(_PART_TOKENS // longest, 1)))
 
 
-def _step_shape(start: TrainedModel, phase: Phase, parts: int, on_gpu: bool) -> StepShape:
+def _step_shape(start: TrainedModel, phase: Phase, parts: int, arithmetic: Arithmetic) -> StepShape:
     config = phase.config
     use_coverage = phase.name == "coverage" or roles.has_coverage(start.weights)
-    bfloat16 = config.optimizer.mixed_precision and has_bfloat16()
     return StepShape(
         start.blueprint,
-        Arithmetic(config.operation.jit_compile, on_gpu, bfloat16),
+        arithmetic,
         tuple(sorted(start.weights)),
         use_coverage,
         tuple(

@@ -148,8 +148,12 @@ def _loop(condition: Any, body: Any, start: Any) -> Any:
 
     shapes = tf.nest.map_structure(invariant, start)
 
+    def shaped(value: tf.Tensor, shape: tf.TensorShape) -> tf.Tensor:
+        # The op has no GPU kernel for booleans, so it stands only where it tells something.
+        return value if value.shape.is_subtype_of(shape) else tf.ensure_shape(value, shape)
+
     def shaped_body(*values: Any) -> Any:
-        return tf.nest.map_structure(tf.ensure_shape, body(*values), shapes)
+        return tf.nest.map_structure(shaped, body(*values), shapes)
 
     return tf.while_loop(condition, shaped_body, start, shapes, parallel_iterations=1)
 
@@ -241,15 +245,10 @@ class _Search:
         return _Beams(state, log_probs, _pick(trails, going), *ended, loop_bans, done)
 
     def _banned(self, too_short: tf.Tensor, own: Any) -> tf.Tensor:
-        """[bans, 3]: (article, hypothesis, id) for each word that may not come next."""
+        """[batch, n]: the ids that may not come next. PAD, which is one of them, fills a row."""
         never = wide([*self._codec.never_written, STOP])
-        bans = (never != STOP) | too_short[:, None]  # [batch, ids]
-        ids = never + wide(tf.zeros_like(bans))
-        if tf.is_tensor(own):
-            bans, ids = tf.concat([bans, own != PAD], 1), tf.concat([ids, own], 1)
-        places = tf.where(bans[:, None] & tf.ones([self._size, 1], tf.bool))
-        flat = places[:, :1] * tf.shape(ids, tf.int64)[1] + places[:, 2:]
-        return tf.concat([places[:, :2], tf.gather(tf.reshape(ids, [-1]), flat)], axis=1)
+        banned = tf.where((never != STOP) | too_short[:, None], never, PAD)
+        return tf.concat([banned, own], 1) if tf.is_tensor(own) else banned
 
 
 def _pick(values: tf.Tensor, places: tf.Tensor) -> tf.Tensor:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfsumm.model.arithmetic import wide
+from tfsumm.model.arithmetic import has_gpu, wide
 from tfsumm.model.seam.codec import Codec
 
 _MOST_BANS = 3
@@ -69,4 +69,6 @@ class RepeatedBans(NamedTuple):
                 tf.where(begins, log_prob, self.log_prob),
             )
 
+        if has_gpu():  # it would wait longer for the host to decide than these few ops take
+            return with_bans()
         return tf.cond(tf.reduce_any(banned), with_bans, lambda: self)

@@ -31,7 +31,7 @@ class Next(Protocol):
     def best(self, count: int, banned: tf.Tensor | None = None) -> tuple[tf.Tensor, tf.Tensor]:
         """The `count` most probable ids' probabilities, and those ids: [batch, hypotheses, count].
 
-        `banned` [bans, 3] lists (article, hypothesis, id). A result with probability 0 is void.
+        `banned` [batch, n] are ids that get none. A result with probability 0 is void.
         """
 
     def probability(self, listed: int) -> tf.Tensor:

@@ -22,6 +22,7 @@ class LayerConfig:
     arithmetic: Arithmetic
     spec: Spec
     frozen: dict[str, keras.Variable]
+    has_adapters: bool = True
 
     def for_products(self, name: str) -> keras.Variable:
         """A frozen matrix in the precision of `arithmetic`, so that no step has to cast it."""
@@ -96,6 +97,9 @@ class AdaptedDense(TransformerLayer):
         super().__init__(config, place)
         self.kernel = config.for_products(f"{place}/kernel")
         self.bias = config.frozen.get(f"{place}/bias")
+        self._adds_adapter = config.has_adapters and not self.arithmetic.skips_adapters
+        if not config.has_adapters:
+            return
         (inputs, outputs), rank = self.kernel.shape, self.options.rank
         self._adapters = 1 if self.options.shares_adapters else projections
         start = keras.initializers.RandomUniform(-(inputs**-0.5), inputs**-0.5)
@@ -105,7 +109,7 @@ class AdaptedDense(TransformerLayer):
     def call(self, x: tf.Tensor) -> tf.Tensor:
         y = self.arithmetic.matmul(x, read(self.kernel))
         y = y if self.bias is None else tf.nn.bias_add(y, read(self.bias))
-        if self.arithmetic.skips_adapters:
+        if not self._adds_adapter:
             return y
         up, count = read(self.up), self._adapters
         if count > 1:  # as one matrix, with each adapter's B in a block on the diagonal

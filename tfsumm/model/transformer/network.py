@@ -11,6 +11,7 @@ import tensorflow as tf
 from tfsumm.model import cues
 from tfsumm.model.arithmetic import Arithmetic
 from tfsumm.model.blueprint import Blueprint
+from tfsumm.model.frozen_outputs import FrozenOutputs
 from tfsumm.model.loops import scan
 from tfsumm.model.noise import Noise
 from tfsumm.model.pretrained import windows
@@ -72,7 +73,13 @@ class PointerTransformer(Network):
         self.spec, self.forced = blueprint.pretrained.spec, codec.forced
         self.prefix = tf.constant([codec.prefix], tf.int32)  # the ids before every article
         config = LayerConfig(self.options, self.arithmetic, self.spec, frozen)
-        self.embedding = Embedding(config, marks_lines=not codec.keeps_line_breaks)
+        # A learned mark below the frozen layers would change their output at every step.
+        marks_lines = not (codec.keeps_line_breaks or self.options.frozen_layers)
+        self.embedding = Embedding(config, marks_lines)
+        precision = self.arithmetic.bfloat16
+        self._frozen_name = (
+            f"{blueprint.pretrained.digest}/{self.options.frozen_layers}/{precision}"
+        )
         self.encoder = Encoder(config)
         # It takes few tokens at a time, so casting its weights would cost more than it saves.
         plain = dataclasses.replace(self.arithmetic, bfloat16=False)
@@ -94,17 +101,50 @@ class PointerTransformer(Network):
         opening = int(self.spec.opening_id is not None)
         layout = windows.layout(articles, opening, self.prefix.shape[1])
         ids = noise.drop_words("article words", articles.ids) if noise else articles.ids
-        lines = layout.framed(tf.zeros(self.prefix.shape), tf.cast(articles.opens, tf.float32), 0.0)
-        embedded = self.embedding(layout.framed(self.prefix, ids), lines)
+        framed, padding = layout.framed(self.prefix, ids), _hiding(layout.real)
         if noise:
             noise = dataclasses.replace(noise, rows=tf.gather(noise.rows, layout.owners))
-            embedded = noise.drop("article", embedded)
-        encoded = self.encoder(embedded, _hiding(layout.real), noise=noise)
+        if not self.options.frozen_layers:
+            opens = tf.cast(articles.opens, tf.float32)
+            inputs = self.embedding(framed, layout.framed(tf.zeros(self.prefix.shape), opens, 0.0))
+            inputs = noise.drop("article", inputs) if noise else inputs
+        elif self.arithmetic.frozen_outputs and not (noise and noise.word_dropout):
+            inputs = self._kept_outputs(self.arithmetic.frozen_outputs, framed, layout.real)
+        else:
+            inputs = self.encoder.frozen_part(self.embedding(framed), padding)
+        encoded = self.encoder(inputs, padding, noise=noise)
         # The decoder attends to all of an article's windows at once.
         memory, batch = tf.gather(encoded, tf.reshape(layout.memory, [-1])), tf.shape(ids)[0]
         memories = tuple(cross.remember(memory, batch) for cross in self.decoder.crosses)
         targets = self.pointer.targets(articles, tf.gather(encoded, layout.positions))
         return Encoded(memories, _hiding(layout.remembered), targets)
+
+    def _kept_outputs(self, store: FrozenOutputs, ids: tf.Tensor, real: tf.Tensor) -> tf.Tensor:
+        """The frozen part's output for windows of `ids` [windows, length], computed only once.
+
+        A window is computed alone, since rounding depends on a batch's padding. So a resumed run,
+        which has kept nothing, gets the very numbers that an unbroken one had kept.
+        """
+        get, put = (functools.partial(each, self._frozen_name) for each in (store.get, store.put))
+        width, length = self.spec.width, tf.shape(ids)[1]
+
+        def of_window(window: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+            own = window[0][: window[1]]
+
+            def computed() -> tf.Tensor:
+                no_padding = tf.zeros([1, 1, 1, tf.size(own)])
+                output = self.encoder.frozen_part(self.embedding(own[None]), no_padding)
+                return tf.numpy_function(put, [own, output], tf.float32)
+
+            kept = tf.numpy_function(get, [own], tf.float32)
+            output = tf.reshape(tf.cond(tf.size(kept) > 0, lambda: kept, computed), [-1, width])
+            return tf.pad(output, [[0, length - tf.size(own)], [0, 0]])
+
+        sizes = tf.reduce_sum(tf.cast(real, tf.int32), axis=1)
+        signature = tf.TensorSpec([None, width])
+        return tf.stop_gradient(
+            tf.map_fn(of_window, (ids, sizes), parallel_iterations=1, fn_output_signature=signature)
+        )
 
 
 def _hiding(real: tf.Tensor) -> tf.Tensor:

@@ -1,10 +1,12 @@
 """The transformer's embedding, encoder and decoder."""
 
+import dataclasses
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
+from tfsumm.model.arithmetic import flatten
 from tfsumm.model.layer import read
 from tfsumm.model.noise import Noise
 from tfsumm.model.pretrained.spec import SKIPPED_POSITIONS
@@ -55,11 +57,13 @@ class Embedding(TransformerLayer):
 
 
 class _Stack(NormalizingLayer):
-    def __init__(self, config: LayerConfig, place: str, count: int) -> None:
+    def __init__(self, config: LayerConfig, place: str, count: int, frozen: int = 0) -> None:
+        """The lowest `frozen` of its `count` layers have no adapters."""
         super().__init__(config, place)
         self.positions = config.frozen[f"{place}/positions"]
-        self.attentions = [Attention(config, f"{place}/{n}/self") for n in range(count)]
-        self.feeds = [FeedForward(config, f"{place}/{n}/feed") for n in range(count)]
+        own = [dataclasses.replace(config, has_adapters=n >= frozen) for n in range(count)]
+        self.attentions = [Attention(own[n], f"{place}/{n}/self") for n in range(count)]
+        self.feeds = [FeedForward(own[n], f"{place}/{n}/feed") for n in range(count)]
 
     def position_bias(self, queries: tf.Tensor, keys: tf.Tensor, both_ways: bool) -> tf.Tensor:
         """[1, heads, queries, keys], where the queries are the last of the keys."""
@@ -91,20 +95,33 @@ class _Stack(NormalizingLayer):
 
 
 class Encoder(_Stack):
-    def __init__(self, config: LayerConfig) -> None:
-        super().__init__(config, "encoder", config.spec.encoder_layers)
+    """Its inputs are [batch, length, width], and `padding` is [batch, 1, 1, length]."""
 
-    def call(
-        self, embedded: tf.Tensor, padding: tf.Tensor, noise: Noise | None = None
+    def __init__(self, config: LayerConfig) -> None:
+        frozen = config.options.frozen_layers
+        super().__init__(config, "encoder", config.spec.encoder_layers, frozen)
+
+    def frozen_part(self, embedded: tf.Tensor, padding: tf.Tensor) -> tf.Tensor:
+        """The output of the layers that have no adapters: [batch, length, width]."""
+        layers = range(self.options.frozen_layers)
+        x = self._through(layers, self.entering(embedded), padding, None)
+        return tf.reshape(x, [tf.shape(embedded)[0], -1, self.spec.width])
+
+    def call(self, inputs: tf.Tensor, padding: tf.Tensor, noise: Noise | None = None) -> tf.Tensor:
+        """From the frozen part's output, or the embedding if there is none, to [tokens, width]."""
+        first = self.options.frozen_layers
+        x = flatten(inputs) if first else self.entering(inputs)
+        return self.leaving(self._through(range(first, len(self.feeds)), x, padding, noise))
+
+    def _through(
+        self, layers: range, x: tf.Tensor, padding: tf.Tensor, noise: Noise | None
     ) -> tf.Tensor:
-        """[batch, length, width] -> [tokens, width]. `padding` is [batch, 1, 1, length]."""
-        batch, length, _ = tf.unstack(tf.shape(embedded))
+        batch, _, _, length = tf.unstack(tf.shape(padding))
         bias = self.position_bias(length, length, both_ways=True) + padding
-        x = self.entering(embedded)
-        for attention, feed in zip(self.attentions, self.feeds, strict=True):
-            x, _ = attention(x, bias, batch, noise=noise)
-            x = feed(x, noise=noise)
-        return self.leaving(x)
+        for n in layers:
+            x, _ = self.attentions[n](x, bias, batch, noise=noise)
+            x = self.feeds[n](x, noise=noise)
+        return x
 
 
 class Decoder(_Stack):

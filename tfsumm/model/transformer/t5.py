@@ -20,6 +20,7 @@ class T5Family(TransformerFamily):
     refused_flags: Mapping[str, str] = MappingProxyType(NOT_FOR_ANY)
     _architecture = "T5ForConditionalGeneration"
     _usual_activation, _usual_prefix = "relu", "summarize: "
+    _frozen_share = 0.75  # docs/results.md has what it costs
 
     def read_spec(self, config: dict[str, Any], unknown_id: int) -> Spec:
         activation = config.get("feed_forward_proj", self._usual_activation)
@@ -113,6 +114,10 @@ class T5Family(TransformerFamily):
         width = blueprint.pretrained.spec.width if blueprint.pretrained else 0
         return next((name for most, name in _RECIPES.items() if width <= most), "t5_large.cfg")
 
+    def layers_to_freeze(self, blueprint: Blueprint) -> int:
+        assert blueprint.pretrained
+        return int(blueprint.pretrained.spec.encoder_layers * self._frozen_share)
+
     def codec(self, blueprint: Blueprint) -> Any:
         from tfsumm.model.pretrained.unigram_codec import UnigramCodec
 
@@ -126,6 +131,7 @@ class MT5Family(T5Family):
     # It was trained on no task, so it knows no prefix.
     _architecture = "MT5ForConditionalGeneration"
     _usual_activation, _usual_prefix = "gated-gelu", ""
+    _frozen_share = 0.0
 
     def _scales_output(self, config: dict[str, Any]) -> bool:
         return False

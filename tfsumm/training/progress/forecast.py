@@ -11,8 +11,8 @@ log = logging.getLogger(__name__)
 
 _TIMED_STEPS = 5  # after the first, which traces
 _STEPS_A_TIMED_ONE = 20
-# Fitting a style and the closing table each go over the validation rows about this often.
-_LAST_VALIDATIONS = 3
+# Fitting a style and checking its summaries take about as long as this many validations.
+_LAST_VALIDATIONS = 2
 _SELF_CRITIC_COST = 3  # of a token, against cross-entropy alone
 _SAMPLED_STEPS = 256  # whose batches stand for all that a phase has left
 

@@ -1,6 +1,7 @@
 """The last thing that `train` says: how many of its summaries a checker believes."""
 
 import time
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from tfsumm.checking.checker import Checked
@@ -14,6 +15,7 @@ from tfsumm.training.setup.style_fitting import StyleFitter
 
 _TIME_SHARE = 0.2  # of the whole run
 _ROWS_TOGETHER = 5
+_MOST_REFERENCES = 30  # enough to show that they say what their articles do not
 _LOW_SHARE = 0.75
 
 
@@ -21,7 +23,7 @@ class _Verdict(NamedTuple):
     row: Row
     text: str
     ours: Checked
-    reference: Checked
+    reference: Checked | None
 
 
 def support_report(fitter: StyleFitter, model: TrainedModel, seconds_so_far: float) -> str:
@@ -41,7 +43,9 @@ def support_report(fitter: StyleFitter, model: TrainedModel, seconds_so_far: flo
         began, sources = time.perf_counter(), list(map(with_prompt, rows))
         texts = fitter.texts(model, run.style_name(role), rows)
         ours = checker.check(zip(sources, texts, strict=True))
-        theirs = checker.check(zip(sources, [row.summary for row in rows], strict=True))
+        theirs: Iterable[Checked | None] = [None] * len(rows)
+        if len(verdicts) < _MOST_REFERENCES:
+            theirs = checker.check(zip(sources, [row.summary for row in rows], strict=True))
         verdicts += map(_Verdict, rows, texts, ours, theirs)
         if 2 * time.perf_counter() - began > deadline:  # as many again would pass it
             break
@@ -60,11 +64,12 @@ def _worst(verdicts: list[_Verdict]) -> list[str]:
 
 def _shares(name: str, verdicts: list[_Verdict]) -> list[str]:
     count, passed = len(verdicts), sum(each.ours.is_supported for each in verdicts)
-    theirs = sum(each.reference.is_supported for each in verdicts) / count
+    references = [each.reference.is_supported for each in verdicts if each.reference]
+    theirs = sum(references) / len(references)
     low, high = share_interval(passed, count)
     lines = [
         f"{name} supports {passed / count:.0%} of {count} validation summaries "
-        f"(95% interval {low:.0%} to {high:.0%}), and {theirs:.0%} of their references."
+        f"(95% interval {low:.0%} to {high:.0%}), and {theirs:.0%} of {len(references)} references."
     ]
     if passed / count < _LOW_SHARE:
         lines.append(

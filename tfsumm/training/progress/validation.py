@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,7 @@ class Validator:
     run: RunOptions
     checker: Checker | None = None  # that of --reward=support
     samples: RewardedSamples | None = None
+    recent: scoring.RecentValidations = field(default_factory=scoring.RecentValidations)
 
     @functools.cached_property
     def _leads(self) -> dict[str, dict[str, Any]]:
@@ -40,7 +41,9 @@ class Validator:
         summarizer.graph.assign(weights)
         for role, rows in self.rows.items():
             style = self.run.style_name(role)
-            result = scoring.validate(summarizer, rows, style)
+            result = self.recent.of(
+                summarizer, weights, rows, style, summarizer.trained.styles[style]
+            )
             measures[role] = result.measures | _of_references(summarizer, rows, style)
             if self.checker:
                 texts = [summary.text for summary in result.summaries]

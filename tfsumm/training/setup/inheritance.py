@@ -57,6 +57,8 @@ def inherit(config: TrainConfig, given: Mapping[str, Any], parent: TrainedModel)
     free = ("max_enc_steps", "max_dec_steps", *added)
     parent.refuse_contradictions(given, free)
     changes = {name: given[name] for name in free if name in given}
+    if not parent.weights:
+        changes["frozen_layers"] = parent.family.layers_to_freeze(parent.blueprint)
     if parent.family.has_vocabulary_to_extend:
         has_vector = parent.options.style_vector or config.model.style_vector
         changes.setdefault("style_vector", has_vector)

@@ -11,7 +11,7 @@ from tfsumm.data.rows import Row
 from tfsumm.decoding.ranking import risk
 from tfsumm.decoding.summarizer import SummarizerPool
 from tfsumm.evaluation import metrics, scoring
-from tfsumm.evaluation.scoring import Validation, selection_score
+from tfsumm.evaluation.scoring import RecentValidations, Validation, selection_score
 from tfsumm.model.roles import Weights
 from tfsumm.options.train_config import TrainConfig
 from tfsumm.storage.trained import Style, TrainedModel
@@ -34,6 +34,7 @@ class StyleFitter:
     config: TrainConfig
     prepared: Prepared
     pool: SummarizerPool
+    recent: RecentValidations = dataclasses.field(default_factory=RecentValidations)
     _fitted: list[_Fitted] = dataclasses.field(default_factory=list)
 
     def fit(
@@ -41,7 +42,7 @@ class StyleFitter:
     ) -> tuple[TrainedModel, dict[str, float]]:
         """`model` with its style `name` fitted to the rows of `role`, and its scores on them."""
         rows, summarizer = self.prepared.validation[role], self.pool.get(model)
-        trials = functools.cache(functools.partial(scoring.validate, summarizer, rows, name))
+        trials = functools.partial(self.recent.of, summarizer, model.weights, rows, name)
         style = model.styles[name]
         if self.config.schedule.tune_lengths:
             untuned = dataclasses.replace(style, length_penalty=self.config.decode.length_penalty)
