@@ -107,7 +107,7 @@ def main(options: argparse.Namespace) -> None:
     for name in options.checkers.split(","):
         log_odds, seconds = answers(name, sample.cases, options.folder)
         results[f"{name} alone"] = sample.scores(log_odds, 0) | {"seconds": round(seconds, 2)}
-        mixed = checker.support_of(tf.constant(log_odds, tf.float32), tf.constant(overlap))
+        mixed = checker.support_of(tf.constant(log_odds, tf.float32), sample.cases)
         results[name] = sample.scores(mixed.numpy(), checker.THRESHOLD)
         if name != "nli":
             by_checker.append(log_odds)

@@ -81,6 +81,22 @@ def talks(count, labels=("#Person1#", "#Person2#"), seed=0):
     return rows
 
 
+def visits(count, labels=("Ann", "Bob"), seed=0):
+    """Each has two facts with small talk between, and a summary with a heading for each."""
+    dice, rows = random.Random(seed), []
+    for number in range(count):
+        animals = dice.sample(["fox", "owl", "goat", "heron", "otter"], 2)
+        places = dice.sample(["harbour", "orchard", "market", "bridge", "library"], 2)
+        facts = [f"The {a} went to the {p}." for a, p in zip(animals, places, strict=True)]
+        chat = (
+            f"{labels[1]}: The rain had stopped by noon. Few people saw it. It was cold, {number}."
+        )
+        article = "\n".join([f"{labels[0]}: {facts[0]}", chat, chat, f"{labels[0]}: {facts[1]}"])
+        summary = f"FIRST\n{facts[0]}\n\nLAST\n- {facts[1]}"
+        rows.append({"id": number, "article": article, "summary": summary})
+    return rows
+
+
 def write_rows(path, rows):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))

@@ -1,6 +1,7 @@
 """A tiny T5 checkpoint with random weights, laid out as Hugging Face's are."""
 
 import functools
+import itertools
 import json
 import tempfile
 from pathlib import Path
@@ -17,11 +18,13 @@ _FOLDER = tempfile.TemporaryDirectory()
 
 
 @functools.cache
-def checkpoint(knows_names=False):
-    folder, dice = Path(_FOLDER.name, "tiny-t5" + "-names" * knows_names), np.random.default_rng(0)
+def checkpoint(knows_names=False, layers=1):
+    folder = Path(_FOLDER.name, "tiny-t5" + "-names" * knows_names + "-deep" * (layers > 1))
+    dice = np.random.default_rng(0)
     folder.mkdir()
     rows = support.stories(60) + support.stories(20, "target") + support.talks(40 * knows_names)
     texts = [row[key] for row in rows for key in ("article", "summary")]
+    texts += ["First: Last: None. - ..."] * 9 * (layers > 1)
     with (folder / "spiece.model").open("wb") as file:
         sentencepiece.SentencePieceTrainer.train(
             sentence_iterator=iter([*texts, "summarize: w0 1234 56789, (xqj) BQ"]),
@@ -38,16 +41,16 @@ def checkpoint(knows_names=False):
     inner = HEADS * HEAD_WIDTH
     attention = dict.fromkeys("qkv", (inner, WIDTH)) | {"o": (WIDTH, inner)}
     feed = {"wi_0": (WIDE, WIDTH), "wi_1": (WIDE, WIDTH), "wo": (WIDTH, WIDE)}
-    layers = [
+    kinds = [
         ("SelfAttention", attention),
         ("EncDecAttention", attention),
         ("DenseReluDense", feed),
     ]
-    for stack, own in (("encoder", layers[::2]), ("decoder", layers)):
+    for stack, own in (("encoder", kinds[::2]), ("decoder", kinds)):
         shapes[f"{stack}.final_layer_norm"] = (WIDTH,)
         shapes[f"{stack}.block.0.layer.0.SelfAttention.relative_attention_bias"] = (32, HEADS)
-        for index, (name, kernels) in enumerate(own):
-            place = f"{stack}.block.0.layer.{index}"
+        for block, (index, (name, kernels)) in itertools.product(range(layers), enumerate(own)):
+            place = f"{stack}.block.{block}.layer.{index}"
             shapes[f"{place}.layer_norm"] = (WIDTH,)
             shapes |= {f"{place}.{name}.{kernel}": shape for kernel, shape in kernels.items()}
     weights = {
@@ -55,7 +58,7 @@ def checkpoint(knows_names=False):
         for name, shape in shapes.items()
     }
     save_file(weights, folder / "model.safetensors")
-    sizes = {"d_model": WIDTH, "d_kv": HEAD_WIDTH, "num_heads": HEADS, "num_layers": 1}
+    sizes = {"d_model": WIDTH, "d_kv": HEAD_WIDTH, "num_heads": HEADS, "num_layers": layers}
     sizes["d_ff"] = WIDE
     kind = {"model_type": "t5", "feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}
     (folder / "config.json").write_text(json.dumps({"vocab_size": count, **sizes, **kind}))

@@ -16,6 +16,7 @@ from tfsumm import runtime
 from tfsumm.checking.opening import name_for, open_checker
 from tfsumm.data.fields import Fields
 from tfsumm.data.rows import Reading, Row, chunks, make_row
+from tfsumm.decoding.sources import Source
 from tfsumm.errors import Interrupted, ServerError, TrainingError, UserError
 from tfsumm.evaluation.settings import EvaluateOptions
 from tfsumm.experiments.systems import CompareOptions
@@ -70,6 +71,8 @@ class Summary:
     # Both are None for a summary that was not checked.
     support: float | None = field(default=None, compare=False)  # its weakest sentence's, 0 to 1
     doubtful: list[str] | None = field(default=None, compare=False)  # its sentences under 0.5
+    # If it was written by passages: each sentence's `text`, and its passage's `start` and `end`.
+    sources: list[Source] = field(default_factory=list, compare=False)
 
 
 def _summary(found: Any) -> Summary:

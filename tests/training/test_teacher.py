@@ -64,3 +64,11 @@ def test_the_pass_resumes_is_not_repeated_and_teaches_only_sound_summaries(tmp_p
 def test_a_flag_that_cannot_apply_is_refused(options, message, corpora, tmp_path):
     with pytest.raises(api.UserError, match=message):
         api.train(**corpora | options, run_dir=tmp_path)
+
+
+def test_a_long_summary_loses_only_its_faulty_sentences():
+    facts = [f"The fox ate {n} eggs." for n in range(11, 20)]
+    summary = "\n".join([*facts[:4], "It met Zorkin.", *facts[4:]])
+    rows = [Row(0, " ".join(facts), (text,)) for text in (summary, "It ate. It met Zorkin.")]
+    (long, is_taught), (_, is_short_taught) = teacher.GivenTeacher("none").work(rows)
+    assert is_taught and long.split() == " ".join(facts).split() and not is_short_taught

@@ -80,10 +80,20 @@ class Checked:
         return self.support >= THRESHOLD
 
 
-def support_of(log_odds: tf.Tensor, overlap: tf.Tensor) -> tf.Tensor:
-    """[claims]. Overlap catches other faults than the network does."""
-    from_overlap = tf.reduce_sum(overlap * _OVERLAP_WEIGHTS, axis=1)
-    return tf.sigmoid(_NETWORK_WEIGHT * log_odds + from_overlap + _BIAS)
+def support_of(log_odds: tf.Tensor, cases: evidence.Cases) -> tf.Tensor:
+    """[claims]. Overlap and amounts catch other faults than the network does."""
+    from_overlap = tf.reduce_sum(cases.overlap * tf.constant(_OVERLAP_WEIGHTS), axis=1)
+    support = tf.sigmoid(_NETWORK_WEIGHT * log_odds + from_overlap + _BIAS)
+    support *= tf.where(cases.has_wrong_amount, THRESHOLD * 0.99, 1.0)
+    return tf.where(cases.is_copy, 1.0, support)
+
+
+def as_verdicts(claims: tf.Tensor, evidence: tf.Tensor, supports: tf.Tensor) -> Verdicts:
+    """From those three fields."""
+    has_any = tf.reduce_any(claims != "", axis=1)
+    support = tf.where(has_any, tf.reduce_min(supports, axis=1), 0.0)
+    lines = tf.strings.reduce_join(tf.where(supports < THRESHOLD, claims + "\n", ""), axis=1)
+    return Verdicts(support, tf.strings.strip(lines), claims, evidence, supports)
 
 
 def as_checked(verdicts: Verdicts) -> list[Checked]:
@@ -144,11 +154,10 @@ class Checker:
             documents, summaries = (stand_ins.named(x, labels)[0] for x in (documents, summaries))
         cases = self._find(documents, summaries)
         odds, twin_odds, answers = self._answered(cases, known)
-        supports = support_of(odds, cases.overlap)
+        supports = support_of(odds, cases)
         over_twin = tf.sigmoid(_LEAD_WEIGHT * (odds - twin_odds - _LEAST_LEAD))
         has_twin = cases.twin_questions != cases.questions
-        supports = tf.where(has_twin, tf.minimum(supports, over_twin), supports)
-        supports = tf.where(cases.is_copy, 1.0, supports)
+        supports = tf.where(has_twin & ~cases.is_copy, tf.minimum(supports, over_twin), supports)
 
         batch = tf.size(summaries)
         rows = tf.RaggedTensor.from_value_rowids(supports, cases.owners, batch, validate=False)
@@ -156,10 +165,7 @@ class Checker:
         if self._reads_stand_ins:
             claims = stand_ins.labelled(claims, as_written)
             found = stand_ins.labelled(found, labels)
-        supports = padded(rows, supports, 1.0)
-        support = tf.where(rows.row_lengths() > 0, tf.reduce_min(supports, axis=1), 0.0)
-        lines = tf.strings.reduce_join(tf.where(supports < THRESHOLD, claims + "\n", ""), axis=1)
-        return Verdicts(support, tf.strings.strip(lines), claims, found, supports), answers
+        return as_verdicts(claims, found, padded(rows, supports, 1.0)), answers
 
     def _answered(
         self, cases: evidence.Cases, known: Answers

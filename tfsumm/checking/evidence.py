@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from tfsumm.checking import amounts as amount_rules
 from tfsumm.checking import claims as claim_rules
-from tfsumm.text import excerpts, speakers, spelling
+from tfsumm.text import amounts, excerpts, speakers, spelling
 from tfsumm.text.casing import CASINGS
 from tfsumm.text.encoding import following, previous
 from tfsumm.text.number_words import with_digits
+from tfsumm.text.sentence_splitter import in_parts, split
 from tfsumm.text.tokenizer import UNSPACED, split_by, valid_start
 from tfsumm.text.tracing import traced
 
@@ -34,6 +36,7 @@ class Cases(NamedTuple):
     # [claims, 2]: the share of its pairs of words that the document has, and whether it has a name
     # or a number that the document lacks.
     overlap: tf.Tensor
+    has_wrong_amount: tf.Tensor
     is_copy: tf.Tensor  # it is one of the document's own sentences, so no network need be asked
 
 
@@ -59,7 +62,9 @@ def _cases(documents: tf.Tensor, summaries: tf.Tensor) -> Cases:
         return row + 1, Cases(*(tf.concat(pair, 0) for pair in zip(found, own, strict=True)))
 
     texts = tf.zeros([0], tf.string)
-    none = Cases(tf.zeros([0], tf.int32), texts, texts, texts, texts, tf.zeros([0, 2]), texts != "")
+    none = Cases(
+        tf.zeros([0], tf.int32), texts, texts, texts, texts, tf.zeros([0, 2]), *[texts != ""] * 2
+    )
     shapes = Cases(*(tf.TensorShape([None, *part.shape[1:]]) for part in none))
     return tf.while_loop(
         lambda row, _: row < tf.size(summaries),
@@ -71,7 +76,7 @@ def _cases(documents: tf.Tensor, summaries: tf.Tensor) -> Cases:
 
 
 def _with_evidence(document: tf.Tensor, claims: tf.Tensor, row: tf.Tensor) -> Cases:
-    sentences = claim_rules.short_sentences(document, _LONGEST_SENTENCE)
+    sentences = in_parts(split(document), _LONGEST_SENTENCE)
     wanted, held, is_pair = _shared_grams(claims, sentences)
     evidence = _best_sentences(sentences, _relevance(wanted, held, is_pair))
     plain = claim_rules.in_plain_case(claims, evidence)
@@ -80,7 +85,12 @@ def _with_evidence(document: tf.Tensor, claims: tf.Tensor, row: tf.Tensor) -> Ca
     found = tf.reduce_sum(pairs * tf.reduce_max(held, axis=0), axis=1)
     share = (found + 0.5) / (tf.reduce_sum(pairs, axis=1) + 1)  # one word alone tells nothing
     casing = tf.constant([CASINGS.index("sentence")])
-    lacking = spelling.unsupported(tf.concat([plain, [""]], 0)[None], document[None], casing)
+    is_wrong = tf.map_fn(
+        lambda pair: amount_rules.are_wrong(*pair), (plain, evidence), fn_output_signature=tf.bool
+    )
+    # An amount that is right may be written with other digits, as 1.2 billion is.
+    unproven = tf.where(is_wrong, plain, amounts.without(plain))
+    lacking = spelling.unsupported(tf.concat([unproven, [""]], 0)[None], document[None], casing)
     overlap = tf.stack([share, tf.cast(lacking[0, :-1] != "", tf.float32)], axis=1)
     owners = tf.fill([tf.size(claims)], row)
     # A network hardly tells "fifty seven" from 51, and it does tell 57.
@@ -88,7 +98,9 @@ def _with_evidence(document: tf.Tensor, claims: tf.Tensor, row: tf.Tensor) -> Ca
     read = tf.where(has_digit, with_digits(evidence), evidence)
     twins = speakers.exchanged(plain, speakers.in_order(document))
     questions = question(read, plain), question(read, twins)
-    return Cases(owners, claims, evidence, *questions, overlap, _are_copies(claims, sentences))
+    return Cases(
+        owners, claims, evidence, *questions, overlap, is_wrong, _are_copies(claims, sentences)
+    )
 
 
 def _are_copies(claims: tf.Tensor, sentences: tf.Tensor) -> tf.Tensor:
@@ -151,12 +163,7 @@ def _best_sentences(sentences: tf.Tensor, relevance: tf.Tensor) -> tf.Tensor:
     fits = tf.cumsum(sizes, axis=1) - sizes // 2 <= EVIDENCE_BYTES
     chosen = -tf.math.top_k(-tf.where(fits, ranked, count), tf.shape(ranked)[1]).values
     # A sentence from the middle of someone's turn is no evidence without their name.
-    ends_line = tf.strings.regex_full_match(sentences, r"(?s).*\n\s*")
-    names = speakers.of_turns(sentences)
-    opens = previous(ends_line) | (tf.range(count) == 0) | (names != "")
-    turn = tf.cumsum(tf.cast(opens, tf.int32)) - 1
-    names = tf.gather(tf.gather(names, tf.where(opens)[:, 0]), turn)
-    after_gap = "\n" + tf.where(opens | (names == ""), "", names + ": ") + sentences
+    after_gap = "\n" + speakers.of_sentences(sentences)[1] + sentences
     plain, after_gap = (tf.gather(tf.concat([s, [""]], 0), chosen) for s in (sentences, after_gap))
     joined = tf.strings.reduce_join(tf.where(chosen == previous(chosen) + 1, plain, after_gap), 1)
     return tf.strings.strip(tf.strings.regex_replace(joined, r"\s*\n\s*", "\n"))

@@ -1,8 +1,11 @@
 """Raw strings in, strings out: the stages of a summary, as both Python and the export run them.
 
 fields -> speakers -> selection -> windows -> candidates -> scorers -> outputs
+
+`by_passages` runs the stages from windows on for each passage, and gathers what they give.
 """
 
+import dataclasses
 import functools
 import threading
 from collections.abc import Callable, Iterable
@@ -12,9 +15,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfsumm.decoding import outputs
+from tfsumm.checking.checker import Checker, Verdicts
+from tfsumm.decoding import by_passages, outputs
+from tfsumm.decoding.merging import with_rows
 from tfsumm.decoding.outputs import Outputs
-from tfsumm.decoding.ranking import risk, scorers
+from tfsumm.decoding.ranking import checked_choice, risk, scorers
 from tfsumm.decoding.reading import selection, speakers, windows
 from tfsumm.decoding.request import Request
 from tfsumm.decoding.search import candidates
@@ -24,9 +29,11 @@ from tfsumm.model.arithmetic import Arithmetic
 from tfsumm.model.frozen_outputs import FrozenOutputs
 from tfsumm.model.roles import Weights, with_offsets
 from tfsumm.model.seam.codec import Codec
+from tfsumm.options.model import DecodeOptions
 from tfsumm.storage.trained import Style, TrainedModel
 from tfsumm.text import layout, stand_ins
 from tfsumm.text.casing import CASINGS
+from tfsumm.text.headings import MOST_HEADINGS
 from tfsumm.text.tracing import traced
 
 _NUMBER = tf.TensorSpec([], tf.int32)
@@ -50,9 +57,13 @@ def style_settings(known_as: str, style: Style) -> tuple[Any, ...]:
     lengths = (*least, style.max_length, float(style.length_penalty))
     reading = (style.windows, style.reads_stand_ins, style.has_learned_stand_ins)
     habits = (style.max_chars, style.banned_repeat, *reading, layout.all_slots(style.symbols))
-    scorer = style.scorer if style.selects else (0.0,) * selection.SCORER_SIZE
+    ranks_sentences = style.scorer and (style.selects or style.passage_bytes)
+    scorer = style.scorer if ranks_sentences else (0.0,) * selection.SCORER_SIZE
+    headings = [*style.headings, *[""] * (MOST_HEADINGS - len(style.headings))]
+    gathered = (headings, list(style.gaps or ["\n"] * 3), style.usual_chars, style.most_gathered)
+    by_passages = (style.passage_bytes, style.most_passages, *gathered)
     weights = (np.array(each, np.float32) for each in (style.risk or risk.usual_weights(), scorer))
-    return known_as, CASINGS.index(style.casing), *lengths, *habits, *weights, 0.0
+    return known_as, CASINGS.index(style.casing), *lengths, *habits, *weights, *by_passages, 0.0
 
 
 def request_for(
@@ -72,6 +83,26 @@ def _reader(codec: Codec) -> Callable[..., windows.Windows]:
     return traced(functools.partial(windows.read, codec), texts, texts, flags)
 
 
+def _each_its_way(
+    request: Request,
+    styles: list[Style],
+    at_once: Callable[[Request], Outputs],
+    by_passages: Callable[[Request], Outputs],
+) -> Outputs:
+    """A batch may have rows of both kinds. A row of the other kind is searched as an empty one."""
+    kinds, is_gathered = {bool(style.passage_bytes) for style in styles}, request.passage_bytes > 0
+    if len(kinds) < 2:
+        return by_passages(request) if True in kinds else at_once(request)
+    text, rows = tf.where(is_gathered, "", request.article), tf.where(is_gathered)
+    found = at_once(request._replace(article=text, document=text))
+
+    def with_gathered() -> Outputs:
+        gathered = by_passages(request.rows(rows[:, 0]))
+        return with_rows(found, rows, gathered, tf.zeros_like(gathered["cut"]), outputs.FILLERS)
+
+    return tf.cond(tf.size(rows) > 0, with_gathered, lambda: found)
+
+
 class SummaryGraph:
     """A model's network and codec, and the traced computations over them."""
 
@@ -84,7 +115,7 @@ class SummaryGraph:
     ) -> None:
         """If it `is_merged`, as by `TrainedModel.only`, its weights must never be changed."""
         self._decode, self._blueprint, family = trained.decode, trained.blueprint, trained.family
-        self._traced: dict[bool, Callable[..., Outputs]] = {}
+        self._traced: dict[tuple[bool, DecodeOptions], Callable[..., Outputs]] = {}
         # The original program's search blocks no repeat, and leaves a cut summary as it is.
         self._trims = bool(trained.decode.block_ngram) or not family.has_original_search
         self._writes_labels = family.knows_first_names
@@ -102,22 +133,45 @@ class SummaryGraph:
         self.network.assign_weights(with_offsets(weights) if self.network.offsets else weights)
 
     def summarize(self, request: Request, n_best: int, styles: Iterable[Style]) -> Outputs:
-        """The `n_best` summaries of each row.
+        """The `n_best` summaries of each row. One that is written by passages has only one.
 
         `styles` are all that the rows may have. What none of them needs is never traced.
         """
         styles = list(styles)
-        limited = any(style.max_chars for style in styles)
+
+        def gathered(own: Request) -> Outputs:
+            return outputs.as_first_of(self._by_passages(own, None)[0], n_best)
+
+        return _each_its_way(
+            request, styles, lambda own: self._at_once(own, n_best, styles), gathered
+        )
+
+    def checked(
+        self,
+        request: Request,
+        styles: Iterable[Style],
+        checker: Checker,
+        first: Outputs | None = None,
+    ) -> tuple[Outputs, Verdicts]:
+        """Each row's best supported summary. `first` is what `summarize` gave, if it was called."""
+        styles = list(styles)
+
+        def at_once(own: Request) -> Outputs:
+            search = functools.partial(self._at_once, styles=styles)
+            found, beam = first or search(own, 1), self._decode.beam_size
+            return outputs.with_verdicts(*checked_choice.checked(found, search, checker, own, beam))
+
+        def gathered(own: Request) -> Outputs:
+            return outputs.with_verdicts(*self._by_passages(own, checker))
+
+        return outputs.apart_from_verdicts(_each_its_way(request, styles, at_once, gathered))
+
+    def _at_once(self, request: Request, n_best: int, styles: list[Style]) -> Outputs:
+        limited = any(style.max_chars and not style.passage_bytes for style in styles)
+        run = self._search(limited, self._decode, n_best)
         with _TRACING:
-            if limited not in self._traced:
-                stages = functools.partial(self._stages, limited)
-                self._traced[limited] = traced(stages, request_spec(), _NUMBER)
             choose = any(style.selects for style in styles) and selection.chooser(self._blueprint)
             named = any(style.reads_stand_ins for style in styles) and speakers.read(request)
-
-        def run(request: Request) -> Outputs:
-            return self._traced[limited](request, tf.constant(n_best))
-
         search_all = functools.partial(again_where_over, run) if limited else run
         request = named.asked_for(request) if named else request
         if choose:
@@ -125,10 +179,32 @@ class SummaryGraph:
             found = chosen.located(search_all(request._replace(article=chosen.text)))
         else:
             found = search_all(request)
-        return named.located(found) if named else found
+        return outputs.without_sources(named.located(found) if named else found)
 
-    def _stages(self, limited: bool, request: Request, n_best: tf.Tensor) -> Outputs:
-        options, read = self._decode, self._read(request)
+    def _by_passages(self, request: Request, checker: Checker | None) -> tuple[Outputs, Verdicts]:
+        beam = min(self._decode.beam_size, by_passages.MOST_BEAM)
+        search = self._search(
+            False, dataclasses.replace(self._decode, beam_size=beam, n_best=0), beam
+        )
+        with _TRACING:
+            named = speakers.read(request)
+            by_passages.trace()
+        found, verdicts = by_passages.summarize(named.asked_for(request), search, checker)
+        return named.located(found), verdicts
+
+    def _search(
+        self, limited: bool, options: DecodeOptions, n_best: int
+    ) -> Callable[[Request], Outputs]:
+        with _TRACING:
+            if (limited, options) not in self._traced:
+                stages = functools.partial(self._stages, limited, options)
+                self._traced[limited, options] = traced(stages, request_spec(), _NUMBER)
+        return lambda request: self._traced[limited, options](request, tf.constant(n_best))
+
+    def _stages(
+        self, limited: bool, options: DecodeOptions, request: Request, n_best: tf.Tensor
+    ) -> Outputs:
+        read = self._read(request)
         # Unless a scorer can change their order, the other hypotheses need not be written out.
         count = options.beam_size if limited or options.prefer_supported else n_best
         steps = candidates.Steps(limited, self._trims, self._writes_labels)

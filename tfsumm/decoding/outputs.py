@@ -1,12 +1,19 @@
 """The last stage: the chosen candidates, under the names that the export gives them."""
 
+from typing import Any
+
 import tensorflow as tf
 
+from tfsumm.checking.checker import Verdicts, as_verdicts
 from tfsumm.decoding.ranking.scorers import Scores
 from tfsumm.decoding.reading.windows import Windows
 from tfsumm.decoding.search.candidates import Candidates
 
 Outputs = dict[str, tf.Tensor]  # each [batch, n_best] or [batch, n_best, steps]
+# Each sentence of a summary that was written by passages, and its source's characters, padded so.
+NO_SOURCES: dict[str, Any] = {"sentences": "", "starts": -1, "ends": -1}
+FILLERS = NO_SOURCES | {"supports": 1.0}
+_VERDICTS = ("claims", "evidence", "supports")
 
 
 def named(chosen: Candidates, scores: Scores, windows: Windows) -> Outputs:
@@ -31,3 +38,32 @@ def named(chosen: Candidates, scores: Scores, windows: Windows) -> Outputs:
         "span_start": start,
         "span_end": end,
     }
+
+
+def without_sources(found: Outputs) -> Outputs:
+    shape = tf.concat([tf.shape(found["summary"]), [1]], 0)
+    return found | {
+        key: tf.ensure_shape(tf.fill(shape, none), [None] * 3) for key, none in NO_SOURCES.items()
+    }
+
+
+def as_first_of(found: Outputs, count: int) -> Outputs:
+    """`found` has one summary of each row. The others are missing, as when a beam finds too few."""
+    missing = NO_SOURCES | {"score": tf.float32.min, "risk": 1.0}
+    result = {}
+    for key, first in found.items():
+        other = tf.fill(tf.shape(first), missing[key]) if key in missing else tf.zeros_like(first)
+        result[key] = tf.concat(
+            [first, *[first if key == "read_share" else other] * (count - 1)], 1
+        )
+    return result
+
+
+def with_verdicts(found: Outputs, verdicts: Verdicts) -> Outputs:
+    """As one record, so that rows of it can be merged."""
+    return found | {key: getattr(verdicts, key)[:, None] for key in _VERDICTS}
+
+
+def apart_from_verdicts(found: Outputs) -> tuple[Outputs, Verdicts]:
+    others = {key: value for key, value in found.items() if key not in _VERDICTS}
+    return others, as_verdicts(*(found[key][:, 0] for key in _VERDICTS))

@@ -26,6 +26,12 @@ class Request(NamedTuple):
     symbols: tf.Tensor
     risk_weights: tf.Tensor
     scorer: tf.Tensor  # zeros, to truncate
+    passage_bytes: tf.Tensor
+    most_passages: tf.Tensor
+    headings: tf.Tensor
+    gaps: tf.Tensor
+    usual_chars: tf.Tensor
+    most_gathered: tf.Tensor
     variety: tf.Tensor  # as in `beam.Limits`; 0 in every style
 
     @property

@@ -1,7 +1,6 @@
 """Summarizing and scoring from Python, in length-sorted batches."""
 
 import dataclasses
-import functools
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -10,15 +9,15 @@ from typing import Any, TypeVar
 import numpy as np
 import tensorflow as tf
 
-from tfsumm.checking.checker import Checked, Checker, Verdicts, as_checked
+from tfsumm.checking.checker import Checked, Checker, as_checked
 from tfsumm.data.fields import with_own_prompt
 from tfsumm.data.rows import Row, warn_once
 from tfsumm.decoding.batch_plan import in_order, planned
 from tfsumm.decoding.graph import SummaryGraph, request_for, style_settings, usual_ids
-from tfsumm.decoding.merging import Found
-from tfsumm.decoding.ranking import checked_choice
-from tfsumm.decoding.reading import selection, speakers
+from tfsumm.decoding.outputs import NO_SOURCES
+from tfsumm.decoding.reading import passages, selection, speakers
 from tfsumm.decoding.request import Request
+from tfsumm.decoding.sources import Source, as_sources
 from tfsumm.model.arithmetic import GPU_SCALE, has_gpu
 from tfsumm.model.frozen_outputs import FrozenOutputs
 from tfsumm.model.roles import earlier_styles, has_coverage, has_offsets
@@ -42,6 +41,7 @@ class Decoded:
     tokens: list[str]
     p_gen: list[float]
     spans: list[tuple[int, int]]  # for each token, the characters that it attended to most
+    sources: list[Source]  # empty unless it was written by passages
     checked: Checked | None = None
 
     @property
@@ -110,6 +110,7 @@ class Summarizer:
         row = style_settings(self.trained.known_as(name), settings)
         # As in the export, so that the two share a trace.
         others = (s for n, s in self.trained.styles.items() if n != name and s.max_chars)
+        others = (s for s in others if not (s.passage_bytes or settings.passage_bytes))
         styles = [settings, *others]
 
         def run(batch: list[Row]) -> Iterator[Decoded]:
@@ -117,13 +118,15 @@ class Summarizer:
             texts = (request.article, request.prompt, request.in_windows)
             if tf.reduce_any(self.graph.codec.fitted_prompts(*texts) != request.prompt):
                 warn_once("a prompt would leave its article no room, so its end is not read")
-            found = self.graph.summarize(request, 1, styles)
+            # A passage is checked before it is gathered, so that is not timed apart.
+            is_apart = not (self.checker and settings.passage_bytes)
+            found = self.graph.summarize(request, 1, styles) if is_apart else {}
             if self.checker:
                 self.checker.warn_of_language([each.article for each in batch])
                 began = time.perf_counter()
-                found, verdicts = self.checked(found, request, styles, self.checker)
+                found, verdicts = self.graph.checked(request, styles, self.checker, found)
                 checked = as_checked(verdicts)
-                self.checking_seconds += time.perf_counter() - began
+                self.checking_seconds += (time.perf_counter() - began) * is_apart
             out = {key: value.numpy()[:, 0] for key, value in found.items()}
             if on_batch:
                 on_batch(len(batch))
@@ -141,18 +144,11 @@ class Summarizer:
                     [token.decode() for token in out["tokens"][i, :n]],
                     out["p_gen"][i, :n].tolist(),
                     list(zip(starts, ends, strict=True)),
+                    as_sources(*(out[key][i] for key in NO_SOURCES)),
                     checked[i] if checked else None,
                 )
 
         return self._in_batches((_as_row(each, settings) for each in articles), settings, run)
-
-    def checked(
-        self, found: Found, request: Request, styles: Iterable[Style], checker: Checker
-    ) -> tuple[Found, Verdicts]:
-        """`found`, with a supported summary in the place of each doubtful one that has one."""
-        search = functools.partial(self.graph.summarize, styles=list(styles))
-        beam = self.trained.decode.beam_size
-        return checked_choice.checked(found, search, checker, request, beam)
 
     def score(self, pairs: Iterable[tuple[str | Row, str]], style: str) -> Iterator[Scored]:
         """Teacher-forces the summary of each (article, summary)."""
@@ -198,7 +194,12 @@ class Summarizer:
         whole = named.document.numpy()[0]
         size = round(share * len(whole))
         spans = [(0, len(whole[:size].decode(errors="ignore")))]
-        if settings.selects:
+        if settings.passage_bytes:
+            sizes = (request.scorer, request.passage_bytes, request.most_passages)
+            cut = passages.cutter()(named.document[0], *(each[0] for each in sizes))
+            ends = cut.end.numpy().tolist()
+            spans = list(zip(np.maximum(cut.start, [0, *ends[:-1]]).tolist(), ends, strict=True))
+        elif settings.selects:
             choose = selection.chooser(self.trained.blueprint)
             chosen = choose(named.document, request.scorer, request.in_windows)
             text, _, _, starts, skipped = (part.numpy()[0] for part in chosen)

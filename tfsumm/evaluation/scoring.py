@@ -17,7 +17,7 @@ from tfsumm.decoding.summarizer import Decoded, Summarizer
 from tfsumm.errors import UserError
 from tfsumm.evaluation import baselines, metrics
 from tfsumm.evaluation.metrics import REPORTED, ROUGES, Output
-from tfsumm.evaluation.unsupported_words import unsupported_share
+from tfsumm.evaluation.unsupported_words import number_precision, unsupported_share
 from tfsumm.model.roles import Weights
 from tfsumm.progress import progress
 from tfsumm.storage.trained import Style
@@ -87,6 +87,8 @@ def score(rows: Sequence[Row], outputs: Sequence[Output]) -> dict[str, Any]:
         "bleu2": metrics.bleu2(rows, texts),
         **metrics.form(rows, outputs),
         "unsupported_share": unsupported_share(rows, outputs),
+        "number_precision": number_precision(rows, texts),
+        "reference_number_precision": number_precision(rows, [row.summary for row in rows]),
         **({"supported_share": float(np.mean(verdicts))} if verdicts else {}),
         "intervals": {name: metrics.bootstrap_interval(by_row[name]) for name in ROUGES},
     }

@@ -13,6 +13,8 @@ _FORM = {
     "novel_bigrams": "novel 2-grams",
     "cut_share": "cut off",
     "unsupported_share": "unsupported",
+    "number_precision": "right amounts",
+    "reference_number_precision": "in references",
     "p_gen": "p_gen",
 }
 

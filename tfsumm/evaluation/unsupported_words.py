@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from tfsumm.data.rows import Row
+from tfsumm.data.rows import Row, with_prompt
 from tfsumm.evaluation.metrics import Output
 from tfsumm.text.casing import CASINGS, usual_casing
 
@@ -19,6 +19,15 @@ def unsupported_share(rows: Sequence[Row], outputs: Sequence[Output]) -> float |
             return None
         found = list(unsupported_in([row.article for row in rows], texts))
     return sum(map(bool, found)) / len(found)
+
+
+def number_precision(rows: Sequence[Row], texts: Sequence[str]) -> float | None:
+    """The share of all the amounts in `texts` that their documents have. None if they have none."""
+    from tfsumm.text import amounts
+
+    counts = map(amounts.counts, texts, map(with_prompt, rows))
+    held, claimed = map(sum, zip(*counts, strict=True))
+    return held / claimed if claimed else None
 
 
 def unsupported_in(articles: Sequence[str], texts: Sequence[str]) -> list[list[str]]:

@@ -39,6 +39,10 @@ class Summarizing:
         else:
             model = opening.load_model(options.model).with_overrides(given)
             self.style = model.style_named(options.style)
+            if options.score_references and model.styles[self.style].passage_bytes:
+                raise UserError(
+                    "--score_references cannot apply to a style that writes by passages"
+                )
             self._given["model"] = opening.from_anywhere(options.model)
             self._given["checker"] = name_for(given, options.model)
             checker = open_checker(self._given["checker"], model)
@@ -67,7 +71,7 @@ class Summarizing:
         each: Any
         for each in (summarizer or self._connection).summarize(rows, self.style):
             results.append({"summary": each.text, "score": each.score})
-            results[-1] |= {key: getattr(each, key) for key in list(self.columns)[2:]}
+            results[-1] |= {key: getattr(each, key) for key in [*self.columns, "sources"][2:]}
             if self._options.report and summarizer and each.checked:
                 results[-1]["evidence"] = each.checked.evidence
         if not summarizer and self._connection.model() != self._served_model:

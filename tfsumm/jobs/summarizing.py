@@ -92,8 +92,9 @@ class SummarizeJob:
             doubted += bool(result.get("doubtful"))
             yield row, result
         if too_long:
-            selects = summarizer and summarizer.trained.styles[self._style].selects
-            part = "a part" if not summarizer else "the best sentences" if selects else "the start"
+            style = summarizer.trained.styles[self._style] if summarizer else None
+            part = "a part" if not style or style.passage_bytes else "the start"
+            part = "the best sentences" if style and style.selects else part
             message = "warning: %d of %d documents did not fit; only %s of each was read"
             log.warning(message, too_long, count, part)
         if summarizer and summarizer.checker:

@@ -42,8 +42,11 @@ class Family(abc.ABC):
         for name, value in LengthOptions.only(given).items():
             if blueprint and value > (most := self.most_tokens(blueprint)):
                 raise UserError(f"{show(name, value)}: this checkpoint has positions for {most}")
-        if given.get("long_documents") == "windows" and not self.reads_windows:
-            raise UserError(f"--long_documents=windows cannot apply to {self.title}; use select")
+        if (way := given.get("long_documents")) in (
+            "windows",
+            "passages",
+        ) and not self.reads_windows:
+            raise UserError(f"--long_documents={way} cannot apply to {self.title}; use select")
         if unknown := set(OptimizerOptions.pick(given).freeze) - set(self.layers):
             raise UserError(
                 f"--freeze={min(unknown)}: {self.title}'s layers are {', '.join(self.layers)}"

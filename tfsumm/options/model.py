@@ -94,8 +94,9 @@ class LimitOptions(Options):
     )
     long_documents: str = option(
         "auto",
-        "Read all of a long document, its best sentences or its start. `auto` lets the data say.",
-        choices=("auto", "windows", "select", "truncate"),
+        "Summarize each passage of a long document, or read all of it at once, its best sentences "
+        "or its start. `auto` lets the data say.",
+        choices=("auto", "passages", "windows", "select", "truncate"),
     )
     prompt: str | None = option(
         None, "Text before each article, where {name} is a row's field. [the style's own]"

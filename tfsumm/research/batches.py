@@ -11,6 +11,7 @@ from tfsumm.decoding.search.rollouts import as_texts, read_rows, roll_out
 from tfsumm.decoding.summarizer import Summarizer
 from tfsumm.research.network import Batch, articles_of
 from tfsumm.text.layout import as_learned
+from tfsumm.training.setup.alignment import Aligner
 from tfsumm.training.setup.sentence_scorer import as_read
 
 
@@ -20,6 +21,8 @@ def encoded(summarizer: Summarizer, rows: Sequence[Row]) -> Batch:
     style = trained.styles[trained.style_named(None)]
     read = as_read(rows, trained.blueprint, style) if style.selects else rows
     rows = [with_own_prompt(row, style.prompt) for row in read]
+    if style.passage_bytes:
+        rows = list(Aligner(style, rows).examples(rows))
     # A batch keeps only the excerpt, so `sampled` must find the same speakers in that alone.
     rows = [dataclasses.replace(row, article=row.excerpt or row.article) for row in rows]
     articles, (ids, _, lengths) = read_rows(codec, rows, style)

@@ -27,6 +27,11 @@ def export(model: TrainedModel, style: str, origin: str, folder: Path) -> Path:
     """`origin` is where `model` was opened from. If it is a run, its validation rows are scored."""
     if not (pretrained := model.pretrained):
         raise UserError(f"--format=transformers cannot apply to {model.family.title}")
+    if model.styles[style].passage_bytes:
+        raise UserError(
+            f"--format=transformers cannot apply to the style {style}: it is written passage by "
+            "passage, and a checkpoint can neither cut a document nor gather a summary"
+        )
     if folder.exists() and not (
         folder.is_dir() and all(map(exports.is_leftover, folder.iterdir()))
     ):

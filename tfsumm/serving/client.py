@@ -12,6 +12,8 @@ from tensorflow_serving.apis import get_model_metadata_pb2, predict_pb2, predict
 from tfsumm import files
 from tfsumm.data.fields import field_text
 from tfsumm.data.rows import Row
+from tfsumm.decoding.outputs import NO_SOURCES
+from tfsumm.decoding.sources import Source, as_sources
 from tfsumm.errors import ServerError, UserError
 from tfsumm.options import prompts
 
@@ -31,6 +33,7 @@ class Served(NamedTuple):
     risk: float | None
     support: float | None  # these two need an export that has a checker
     doubtful: list[str] | None
+    sources: list[Source]
 
 
 class Connection:
@@ -78,23 +81,26 @@ class Connection:
                 tf.make_ndarray(outputs[name]).reshape(len(batch), -1)[:, 0].tolist()
                 if name in outputs
                 else [None] * len(batch)
-                for name in ("summary", *Served._fields[1:])
+                for name in ("summary", *Served._fields[1:-1])
             ]
-            for text, score, lacking, cut, share, risk, support, doubted in zip(
-                *columns, strict=True
+            sources: Iterable[list[Source]] = [[] for _ in batch]
+            if self._signature == "sources":
+                sources = map(as_sources, *(tf.make_ndarray(outputs[key]) for key in NO_SOURCES))
+            for text, score, lacking, cut, share, risk, support, doubted, own in zip(
+                *columns, sources, strict=True
             ):
                 words = None if lacking is None else lacking.decode().split()
                 lines = None if doubted is None else doubted.decode().split("\n")
                 lines = lines and list(filter(None, lines))
-                yield Served(text.decode(), score, words, cut, share, risk, support, lines)
+                yield Served(text.decode(), score, words, cut, share, risk, support, lines, own)
 
     @property
     def checks(self) -> bool:
-        return self._signature == "checked"
+        return "checked" in self._signatures
 
     @property
     def _signature(self) -> str:
-        offered = (name for name in ("checked", "fields") if name in self._signatures)
+        offered = (name for name in ("sources", "checked", "fields") if name in self._signatures)
         return next(offered, "detailed")
 
     @property

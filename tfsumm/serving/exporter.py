@@ -10,6 +10,7 @@ from tensorflow_serving.apis import prediction_log_pb2
 from tfsumm import files
 from tfsumm.checking.checker import Checker
 from tfsumm.decoding.graph import request_for, style_settings
+from tfsumm.decoding.outputs import NO_SOURCES
 from tfsumm.decoding.reading import fields
 from tfsumm.decoding.request import Request
 from tfsumm.decoding.summarizer import Summarizer
@@ -19,7 +20,7 @@ from tfsumm.storage.trained import TrainedModel
 
 WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
 MOST_REQUESTED_LENGTH = 400  # a row cannot ask for more, unless the model's own limit is higher
-_CHECKED_OUTPUTS = ("summary", "score", "unsupported", "cut", "read_share", "risk")
+_ONE_SUMMARYS_OUTPUTS = ("summary", "score", "unsupported", "cut", "read_share", "risk")
 _WARMUP_ARTICLE = "The council met on Monday to discuss the new bridge. Work will begin in May."
 
 
@@ -81,26 +82,35 @@ def _write(summarizer: Summarizer, folder: Path) -> None:
         max_length: Any,
         inputs: Any,
         checker: Checker | None = None,
+        with_sources: bool = False,
     ) -> dict[str, tf.Tensor]:
         # An assertion would fail every row that a server batched with a bad one. So a row with
         # an unknown style comes back empty, and lengths are clamped.
         named = tf.reduce_max(tf.where(style[:, None] == names, tf.range(len(names)), -1), axis=1)
         chosen, is_unknown = tf.where(named < 0, default, named), (named < 0) & (style != "")
         request, missing = request_in(chosen, tf.where(is_unknown, "", article), inputs)
+        # By passages, a row's limit is on the gathered summary, and it has no minimum.
+        is_gathered = request.passage_bytes > 0
+        whole = tf.where(max_length > 0, max_length, request.most_gathered)
+        min_length, max_length = (tf.where(is_gathered, 0, n) for n in (min_length, max_length))
+        request = request._replace(most_gathered=whole)
         most = tf.minimum(tf.where(max_length > 0, max_length, request.max_length), longest)
         # The style's minimum gives way only to a row's own, lower, maximum.
         usual = tf.where(most < request.max_length, most // 2, request.min_length)
         least = tf.where(min_length > 0, min_length, tf.minimum(request.min_length, usual))
         share = tf.where(min_length > 0, 0.0, request.min_share)
         request = request._replace(min_length=least, min_share=share, max_length=most)
-        if checker:
-            found = graph.summarize(request, 1, styles)
-            found, verdicts = summarizer.checked(found, request, styles, checker)
-            found = {name: found[name][:, 0] for name in _CHECKED_OUTPUTS}
-            found |= {"support": verdicts.support, "doubtful": verdicts.doubtful}
+        if checker or with_sources:
+            if checker:
+                found, verdicts = graph.checked(request, styles, checker)
+                verdict = {"support": verdicts.support, "doubtful": verdicts.doubtful}
+            else:
+                found, verdict = graph.summarize(request, 1, styles), {}
+            wanted = [*_ONE_SUMMARYS_OUTPUTS, *(NO_SOURCES if with_sources else ())]
+            found = {name: found[name][:, 0] for name in wanted} | verdict
         else:
             found = graph.summarize(request, n_best, styles)
-            del found["spelled"], found["signs"]
+            found = {k: v for k, v in found.items() if k not in ("spelled", "signs", *NO_SOURCES)}
             found = {k: tf.ensure_shape(v, [None, n_best, *v.shape[2:]]) for k, v in found.items()}
         every = tf.fill(tf.shape(article), ", ".join(names))
         used = tf.where(is_unknown, "", tf.gather(names, chosen))
@@ -114,11 +124,11 @@ def _write(summarizer: Summarizer, folder: Path) -> None:
 
     field_inputs = fields.input_names(templates)
 
-    def with_fields(checker: Checker | None) -> Any:
+    def with_fields(checker: Checker | None, with_sources: bool = False) -> Any:
         def run(article: tf.Tensor, style: tf.Tensor, *values: tf.Tensor) -> dict[str, Any]:
             usual = tf.zeros(tf.shape(article), tf.int32)
             inputs = dict(zip(field_inputs, values, strict=True))
-            return in_detail(article, style, usual, usual, inputs, checker)
+            return in_detail(article, style, usual, usual, inputs, checker, with_sources)
 
         specs = list(map(strings, ["article", "style", *field_inputs]))
         return tf.function(run, input_signature=specs, autograph=False)
@@ -132,6 +142,8 @@ def _write(summarizer: Summarizer, folder: Path) -> None:
         signatures["checked"], module.checker_text = with_fields(checker), checker.codec
         shared = set(map(id, module.weights.values()))
         module.checker = [v for v in _variables(checker.network).values() if id(v) not in shared]
+    if any(style.passage_bytes for style in styles):
+        signatures["sources"] = with_fields(checker, with_sources=True)
     save_options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
     tf.saved_model.save(module, str(folder), signatures, save_options)
     facts = {"fingerprint": trained.fingerprint(), "files": exports.file_sizes(folder)}

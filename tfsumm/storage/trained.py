@@ -56,6 +56,13 @@ class Style:
     usual_ids: tuple[int, ...] = ()
     reads_stand_ins: bool = False  # for anonymous speakers; see text/stand_ins.py
     has_learned_stand_ins: bool = False  # so it might write one in any document's summary
+    # The rest is for a style that is written passage by passage. Its lengths above are a passage's.
+    passage_bytes: int = 0  # 0 in any other style
+    most_passages: int = 0  # that are read of one document
+    headings: tuple[str, ...] = ()  # in their usual order
+    gaps: tuple[str, ...] = ()  # before a heading, after one, and between sentences of prose
+    usual_chars: int = 0  # a longer summary loses its weakest sentences
+    most_gathered: int = 0  # a limit on the whole summary's tokens
 
     def card(self) -> dict[str, Any]:
         return {_STORED_NAMES.get(name, name): value for name, value in vars(self).items()}
@@ -69,12 +76,14 @@ class Style:
 
     @property
     def long_documents(self) -> str:
+        if self.passage_bytes:
+            return "passages"
         return "windows" if self.windows else "select" if self.selects else "truncate"
 
     def reading(self, way: str) -> "Style":
-        """With one of the ways of --long_documents."""
+        """With one of the ways of --long_documents that read a document at once."""
         selects = way != "truncate" and bool(self.scorer)
-        return dataclasses.replace(self, selects=selects, windows=way == "windows")
+        return dataclasses.replace(self, selects=selects, windows=way == "windows", passage_bytes=0)
 
     def limited(self, given: Mapping[str, Any]) -> "Style":
         """With those of the `LimitOptions` that are `given`."""
@@ -83,7 +92,8 @@ class Style:
             style = dataclasses.replace(style, max_chars=options.max_chars)
         if options.prompt is not None:
             style = dataclasses.replace(style, prompt=options.prompt)
-        if options.long_documents != "auto":
+        # Writing by passages is learned, so it is neither taken up nor given up afterwards.
+        if options.long_documents not in ("auto", "passages") and not style.passage_bytes:
             style = style.reading(options.long_documents)
         return style
 
@@ -187,10 +197,9 @@ class TrainedModel:
         # A flag holds for every article, and in every style.
         lengths |= {"min_share": 0.0} if "min_dec_steps" in given else {}
         lengths |= {"banned_repeat": 0} if "block_ngram" in given else {}
-        if given.get("long_documents") == "select":
-            self._check_scorers()
+        self._check_way(given.get("long_documents", "auto"))
         limited = {name: style.limited(given) for name, style in self.styles.items()}
-        styles = {name: dataclasses.replace(style, **lengths) for name, style in limited.items()}
+        styles = {name: _with_lengths(style, lengths) for name, style in limited.items()}
         for name, style in styles.items():
             if "min_dec_steps" in given:
                 refuse_minimum_above_maximum(style.min_length, style.max_length)
@@ -201,7 +210,17 @@ class TrainedModel:
         search = dataclasses.replace(self.decode, **decode)
         return dataclasses.replace(self, options=options, decode=search, styles=styles)
 
-    def _check_scorers(self) -> None:
+    def _check_way(self, way: str) -> None:
+        by_passages = [name for name, style in self.styles.items() if style.passage_bytes]
+        if way == "passages" and not by_passages:
+            raise UserError(
+                "--long_documents=passages: this model has not learned to write by passages; "
+                "train with that flag"
+            )
+        if way not in ("auto", "passages") and by_passages:
+            log.warning("warning: style %s can only write by passages", by_passages[0])
+        if way != "select":
+            return
         lacking = [name for name, style in self.styles.items() if not style.scorer]
         if len(lacking) == len(self.styles):
             raise UserError(
@@ -226,6 +245,12 @@ class TrainedModel:
         for name in sorted(self.weights):
             digest.update(self.weights[name].tobytes())
         return digest.hexdigest()
+
+
+def _with_lengths(style: Style, lengths: dict[str, Any]) -> Style:
+    if style.passage_bytes and "max_length" in lengths:  # the limit is on the whole summary
+        lengths = lengths | {"most_gathered": lengths["max_length"], "max_length": style.max_length}
+    return dataclasses.replace(style, **lengths)
 
 
 def _with_mended_search(

@@ -78,12 +78,17 @@ def sentences(document: tf.Tensor) -> Sentences:
     return Sentences(text, stacked, cues, owners, tf.gather(tf.math.rsqrt(sizes), owners))
 
 
-def excerpt(document: tf.Tensor, scorer: tf.Tensor, room: tf.Tensor, most: int) -> Excerpt:
-    """Up to `most` sentences that fill `room` bytes. `scorer` is [TRAITS + CUES]."""
+def scored(document: tf.Tensor, scorer: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Its sentences, and the score of each. `scorer` is [TRAITS + CUES]."""
     text, traits, cues, owners, shares = sentences(document)
     scores = tf.reduce_sum(traits * scorer[:TRAITS], axis=1)
     by_word = shares * tf.gather(scorer[TRAITS:], cues)
-    scores += tf.math.unsorted_segment_sum(by_word, owners, tf.size(text))
+    return text, scores + tf.math.unsorted_segment_sum(by_word, owners, tf.size(text))
+
+
+def excerpt(document: tf.Tensor, scorer: tf.Tensor, room: tf.Tensor, most: int) -> Excerpt:
+    """Up to `most` sentences that fill `room` bytes."""
+    text, scores = scored(document, scorer)
     best = tf.math.top_k(scores, tf.minimum(most, tf.size(text))).indices
     # The sentence that fills the room is kept if half of it fits. The codec cuts what is over.
     sizes = tf.gather(tf.strings.length(text), best)

@@ -4,9 +4,16 @@ import tensorflow as tf
 
 from tfsumm.text.encoding import has_lower_case
 
+MOST_HEADINGS = 32  # that a style keeps
 # A line of a few words and no number, after a #, before a colon, or in capitals.
 _MARKED = r"#+ [^\n\d]{1,50}|(?:[^\s\d.]+ ){0,3}[^\s\d.]+:"
 _IN_CAPITALS = r"\p{Lu}[\p{Lu}&/-]*(?: [\p{Lu}&/-]+){0,3}"
+
+
+def is_heading(lines: tf.Tensor, text: tf.Tensor) -> tf.Tensor:
+    """Which of the `lines` of one `text` look like headings."""
+    in_capitals = tf.strings.regex_full_match(lines, rf"{_IN_CAPITALS}\s*") & has_lower_case(text)
+    return in_capitals | tf.strings.regex_full_match(lines, rf"(?:{_MARKED})\s*")
 
 
 def without_headings(text: tf.Tensor) -> tf.Tensor:

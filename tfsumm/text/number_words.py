@@ -1,9 +1,12 @@
 """English numbers that are written in words, as a transcript has them. In graph."""
 
+from collections.abc import Callable
+
 import tensorflow as tf
 
 from tfsumm.text.tokenizer import split_by
 
+SPELLED = "\ue001"  # a private character, which no text has
 _CARDINALS = """zero one two three four five six seven eight nine ten eleven twelve thirteen
 fourteen fifteen sixteen seventeen eighteen nineteen"""
 _ORDINALS = """first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth
@@ -35,6 +38,15 @@ _JOINS = (
 
 def with_digits(texts: tf.Tensor) -> tf.Tensor:
     """`texts` [batch], with "fifty seven" as "fifty seven (57)"."""
+    return _rewritten(texts, lambda phrases, numbers: phrases + " (" + numbers + ")")
+
+
+def as_digits(texts: tf.Tensor) -> tf.Tensor:
+    """`texts` [batch], with "fifty seven" as "57". `SPELLED` stands before each such number."""
+    return _rewritten(texts, lambda _, n: tf.strings.regex_replace(n, r"[\d.]+", SPELLED + r"\0"))
+
+
+def _rewritten(texts: tf.Tensor, form: Callable[[tf.Tensor, tf.Tensor], tf.Tensor]) -> tf.Tensor:
     segments = split_by(texts, _PHRASE, keep=_PHRASE)[0]
     places = tf.where(tf.strings.regex_full_match(segments.values, _PHRASE))  # [phrases, 1]
     phrases = tf.gather(segments.values, places[:, 0])
@@ -45,5 +57,5 @@ def with_digits(texts: tf.Tensor) -> tf.Tensor:
     numbers = tf.strings.unsorted_segment_join(parts, words.value_rowids(), tf.size(phrases), " ")
     for pattern, rewrite in _JOINS:
         numbers = tf.strings.regex_replace(numbers, pattern, rewrite)
-    marked = tf.tensor_scatter_nd_update(segments.values, places, phrases + " (" + numbers + ")")
+    marked = tf.tensor_scatter_nd_update(segments.values, places, form(phrases, numbers))
     return tf.strings.unsorted_segment_join(marked, segments.value_rowids(), tf.size(texts))

@@ -46,6 +46,16 @@ def split(text: tf.Tensor) -> tf.Tensor:
     return _between(text, tf.concat([[0], inner], 0), tf.concat([inner, [size]], 0))
 
 
+def in_parts(sentences: tf.Tensor, most: int) -> tf.Tensor:
+    """`sentences` [n], with each that has over `most` characters cut into equal parts."""
+    sizes = characters(sentences)
+    counts = tf.maximum(-(-sizes // most), 1)
+    parts = tf.ragged.range(counts)
+    width = tf.gather(-(-sizes // counts), parts.value_rowids())
+    whole = tf.gather(sentences, parts.value_rowids())
+    return tf.strings.substr(whole, parts.values * width, width, unit="UTF8_CHAR")
+
+
 def _goes_on(text: tf.Tensor, starts: tf.Tensor, ends: tf.Tensor) -> tf.Tensor:
     """Whether a sentence goes on past each apparent end, which lies between those bytes."""
     matches = tf.strings.regex_full_match

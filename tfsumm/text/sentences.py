@@ -22,6 +22,7 @@ AFTER_AN_ORDINAL = f"(?i:{_GERMAN_MONTHS}|jahrhundert|platz|mal)"
 OTHER_STOPS = "。！？।॥؟۔։።။។"  # of other scripts; they need no space after them
 
 CLOSERS = "\"'”’)\\]»“」"
+LIST_MARK = r"(?:\d{1,2}[.)]|[-*•–●]) +"
 ITEM = r"[-*•–] |\d{1,3}[.)] |[^\s:]{1,20}(?: [^\s:]{1,20})?: "  # or a speaker's turn
 
 

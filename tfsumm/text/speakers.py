@@ -6,6 +6,7 @@ and a time may come before any of those.
 
 import tensorflow as tf
 
+from tfsumm.text.encoding import previous
 from tfsumm.text.tokenizer import split_by
 
 _TIME = r"[\[(]?\d{1,2}:\d\d(?::\d\d)?(?:[.,]\d+)?(?: ?[AaPp][Mm])?[\])]?"
@@ -76,3 +77,16 @@ def exchanged(sentences: tf.Tensor, speakers: tf.Tensor) -> tf.Tensor:
     names = tf.where(is_lower, tf.strings.lower(names, "utf-8"), names)
     changed = tf.where(instead > 0, names, pieces.values)
     return tf.strings.unsorted_segment_join(changed, rows, tf.size(sentences))
+
+
+def of_sentences(sentences: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """For a document's `sentences`: which open a line or a turn, and what each lacks without it.
+
+    That is "Ann: " for a sentence from the middle of Ann's turn, and else "".
+    """
+    ends_line = tf.strings.regex_full_match(sentences, r"(?s).*\n\s*")
+    names = of_turns(sentences)
+    opens = previous(ends_line) | (tf.range(tf.size(names)) == 0) | (names != "")
+    turn = tf.cumsum(tf.cast(opens, tf.int32)) - 1
+    names = tf.gather(tf.gather(names, tf.where(opens)[:, 0]), turn)
+    return opens, tf.where(opens | (names == ""), "", names + ": ")

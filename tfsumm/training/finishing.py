@@ -95,7 +95,7 @@ def _history_entry(
     found = {
         "style": run.style_name(role),
         "corpus": files.public_name(getattr(run, role)),
-        "rows": len(prepared.examples[role]),
+        "rows": _rows(prepared, role, run),
         "date": datetime.date.today().isoformat(),
         "method": method if phases else "search settings alone",
         "started_from": files.public_name(run.init_from) or None,
@@ -103,6 +103,12 @@ def _history_entry(
         "validation": {kind: round(measures[kind], 2) for kind in REPORTED},
     }
     if role == "target" and "distill" in phases:
-        taught = len(prepared.examples["taught"])
+        taught = _rows(prepared, "taught", run)
         found |= {"teacher": files.public_name(run.teacher), "taught_rows": taught}
     return found
+
+
+def _rows(prepared: Prepared, role: str, run: RunOptions) -> int:
+    """By passages, a row is many examples."""
+    examples, style = prepared.examples[role], prepared.start.styles[run.style_name(role)]
+    return len(set(examples.hashes().tolist())) if style.passage_bytes else len(examples)

@@ -26,8 +26,8 @@ class Named(NamedTuple):
 
     def located(self, found: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         """The outputs of summarizing `document`, with their spans those of the user's text."""
-        keys = ("span_start", "span_end")
-        return found | {key: self.shifts.in_original(found[key]) for key in keys}
+        keys = found.keys() & {"span_start", "span_end", "starts", "ends"}
+        return found | {key: self.shifts.in_original(found[key]) for key in sorted(keys)}
 
 
 def read(request: Request) -> Named:

@@ -2,12 +2,13 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from tfsumm.checking.checker import Checker
+from tfsumm.data.corpus import draw
 from tfsumm.data.rows import Row
 from tfsumm.decoding.summarizer import Summarizer
 from tfsumm.evaluation import scoring
@@ -18,6 +19,9 @@ from tfsumm.options.training import RunOptions
 from tfsumm.training.progress.board import Board
 from tfsumm.training.rewards.rewarded_samples import RewardedSamples
 from tfsumm.training.rewards.text_rewards import support_reward
+from tfsumm.training.setup.alignment import Aligner
+
+_MOST_PASSAGES = 32  # whose loss is taken
 
 
 @dataclass(frozen=True)
@@ -36,26 +40,39 @@ class Validator:
     def _leads(self) -> dict[str, dict[str, Any]]:
         return {role: scoring.lead_scores(rows) for role, rows in self.rows.items()}
 
+    @functools.cached_property
+    def _examples(self) -> dict[str, list[Row]]:
+        """The rows as the network learns such: by passages, some of their passages."""
+        found = dict(self.rows)
+        for role, rows in self.rows.items():
+            if (style := self.summarizer.trained.styles[self.run.style_name(role)]).passage_bytes:
+                passages = draw(Aligner(style, rows).examples(rows), _MOST_PASSAGES, 0)
+                found[role] = [replace(row, article=row.excerpt or "") for row in passages] or rows
+        return found
+
     def __call__(self, weights: Weights, step: int) -> dict[str, dict[str, float]]:
         summarizer, measures = self.summarizer, {}
         summarizer.graph.assign(weights)
         for role, rows in self.rows.items():
-            style = self.run.style_name(role)
+            style, examples = self.run.style_name(role), self._examples[role]
             result = self.recent.of(
                 summarizer, weights, rows, style, summarizer.trained.styles[style]
             )
-            measures[role] = result.measures | _of_references(summarizer, rows, style)
+            measures[role] = result.measures | _of_references(summarizer, examples, style)
             if self.checker:
                 texts = [summary.text for summary in result.summaries]
                 measures[role]["support"] = float(support_reward(self.checker, rows, texts).mean())
             if self.samples:
-                self.board.rewarded(step, role, rows[0], self.samples(summarizer, rows[0], style))
+                self.board.rewarded(
+                    step, role, examples[0], self.samples(summarizer, examples[0], style)
+                )
             tagged = {f"validation_{kind}/{role}": value for kind, value in measures[role].items()}
             self.board.scalars(step, tagged)
             leads = {f"validation_{kind}/{role}": self._leads[role][kind] for kind in REPORTED}
             self.board.baseline(step, leads)
             self.board.samples(step, role, rows, result.summaries)
-            self.board.attention(step, role, summarizer, style, rows[0], result.summaries[0])
+            if examples is rows:
+                self.board.attention(step, role, summarizer, style, rows[0], result.summaries[0])
         return measures
 
 

@@ -25,7 +25,7 @@ from tfsumm.storage import frozen, opening, seen, trained
 from tfsumm.storage.run_folder import INITIAL, RunFolder, stored_row
 from tfsumm.storage.trained import Style, TrainedModel
 from tfsumm.text.vocabulary import Vocabulary, WordCounts, read_vocab_file
-from tfsumm.training.setup import sentence_scorer
+from tfsumm.training.setup import alignment, reference_form, sentence_scorer
 from tfsumm.training.setup.corpora import RunCorpora, file_digests, input_files
 from tfsumm.training.setup.teacher import GivenTeacher, ModelTeacher, Teacher
 
@@ -213,6 +213,8 @@ def _prepare_style(
     style = before or dataclasses.replace(_UNFITTED, reads_stand_ins=reads_stand_ins)
     if is_adapted or not before:
         style = _with_reading(config, corpora, role, validation, blueprint, style)
+        if style.passage_bytes:
+            log.info("%s: its summaries will be written passage by passage", role)
         if not networks.codec_for(blueprint).fits_language([row.article for row in validation]):
             log.warning("warning: %s", poor_language_fit(blueprint, f"the {role}"))
     examples = _prepare_examples(config, corpora, role, blueprint, style, folder)
@@ -231,15 +233,25 @@ def _with_reading(
     blueprint: Blueprint,
     style: Style,
 ) -> Style:
-    way = config.limits.long_documents
-    scorer: tuple[float, ...] = ()
-    if way != "truncate":
-        rows = itertools.islice(corpora.training_rows(role), sentence_scorer.MOST_PAIRS)
-        scorer = sentence_scorer.fit(as_named(rows, style))
-    style = dataclasses.replace(style, scorer=scorer)
+    way, is_new = config.limits.long_documents, not style.max_length
+    if way == "truncate":
+        return dataclasses.replace(style, scorer=()).reading(way)
+    rows = _sample(corpora, role)
+    style = dataclasses.replace(style, scorer=sentence_scorer.fit(as_named(rows, style)))
+    if way == "auto" and style.passage_bytes:
+        way = "passages"
+    may_suit = way == "auto" and is_new and family_of(blueprint).reads_windows
+    if way == "passages" or (may_suit and alignment.are_long(rows)):
+        by_passages = reference_form.by_passages(style, rows, blueprint.options.max_enc_steps)
+        if way == "passages" or alignment.Aligner(by_passages, rows).places_most():
+            return by_passages
     if way == "auto":
         way = sentence_scorer.way_to_train(list(as_named(validation, style)), blueprint, style)
     return style.reading(way)
+
+
+def _sample(corpora: RunCorpora, role: str) -> list[Row]:
+    return list(itertools.islice(corpora.training_rows(role), sentence_scorer.MOST_PAIRS))
 
 
 def _with_form(
@@ -275,12 +287,14 @@ def _prepare_examples(
 ) -> PreparedExamples:
     options, place, rows = blueprint.options, folder.prepared / role, corpora.training_rows(role)
     rows = sentence_scorer.as_read(rows, blueprint, style) if style.selects else rows
+    if style.passage_bytes:
+        rows = alignment.Aligner(style, _sample(corpora, role)).examples(rows, role)
     codec, keeps_texts = networks.codec_for(blueprint), bool(config.objective.text_rewards)
     reading = (style.windows, style.reads_stand_ins)
     prepared.prepare(rows, codec, place, *reading, style.symbols, keeps_texts)
     examples = PreparedExamples(place)
     _describe(role, examples)
-    if count := examples.facts.get("too_long"):
+    if (count := examples.facts.get("too_long")) and not style.passage_bytes:
         log.info(
             "%s: %d of %d documents do not fit in %s; their %s read",
             *(role, count, len(examples)),

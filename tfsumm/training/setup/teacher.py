@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import logging
+import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, Protocol
@@ -22,10 +23,12 @@ from tfsumm.options.training import GIVEN_TEACHER
 from tfsumm.progress import progress
 from tfsumm.storage import opening
 from tfsumm.storage.trained import TrainedModel
+from tfsumm.text.sentence_splitter import split_sentences
 
 log = logging.getLogger(__name__)
 
 _ROWS_TOGETHER = 32
+_LONG_SUMMARY = 8  # sentences
 
 
 def style_of(teacher: TrainedModel, wanted: str) -> str:
@@ -60,7 +63,9 @@ class ModelTeacher:
         if self._model.styles[self._style].prompt:
             rows = [dataclasses.replace(row, prompt=None) for row in rows]
         return [
-            (each.text, not (self._filters and (each.unsupported or each.cut or each.doubtful)))
+            _taught(each.text, [*each.unsupported, *(each.doubtful or ())], each.cut)
+            if self._filters
+            else (each.text, True)
             for each in self._summarizer.summarize(rows, self._style)
         ]
 
@@ -89,13 +94,17 @@ class GivenTeacher:
 
     def work(self, rows: list[Row]) -> list[tuple[str, bool]]:
         sources, texts = list(map(with_prompt, rows)), [row.summary for row in rows]
-        # One that is ruled out already need not be checked.
-        lacking = unsupported_in(sources, texts)
-        kept = ["" if words else text for text, words in zip(texts, lacking, strict=True)]
+        found = list(map(_taught, texts, unsupported_in(sources, texts)))
         if not self._checker:
-            return list(zip(texts, map(bool, kept), strict=True))
-        verdicts = self._checker.check(zip(sources, kept, strict=True))
-        return list(zip(texts, (each.is_supported for each in verdicts), strict=True))
+            return found
+        # What is ruled out already need not be checked.
+        verdicts = self._checker.check(
+            zip(sources, (text * fits for text, fits in found), strict=True)
+        )
+        return [
+            _taught(text, each.doubtful, not each.sentences)
+            for (text, _), each in zip(found, verdicts, strict=True)
+        ]
 
     def identity(self) -> dict[str, Any]:
         return {"the teacher": self.name}
@@ -105,6 +114,20 @@ class GivenTeacher:
 
     def opener(self) -> Callable[[], "GivenTeacher"]:
         return functools.partial(GivenTeacher, self._checker_name)
+
+
+def _taught(text: str, faults: list[str], is_spoiled: bool = False) -> tuple[str, bool]:
+    """What is learned of a summary that has those faulty words or sentences, and whether any is.
+
+    A long summary always has some fault, so it loses only the sentences that have one.
+    """
+    sentences = split_sentences(text) if faults and not is_spoiled else []
+    if len(sentences) < _LONG_SUMMARY:
+        return text, bool(text.strip()) and not (faults or is_spoiled)
+    for sentence in sentences:
+        if any(re.search(rf"(?<!\w){re.escape(fault)}(?!\w)", sentence) for fault in faults):
+            text = re.sub(r"\s+".join(map(re.escape, sentence.split())) + " ?", "", text)
+    return text, bool(text.strip())
 
 
 def _tag(checker: str) -> str:

@@ -1,0 +1,192 @@
+"""Long summaries, written passage by passage."""
+
+import dataclasses
+import itertools
+import logging
+import random
+
+import pytest
+import tensorflow as tf
+
+from tests import support, tiny_t5
+from tfsumm import api
+from tfsumm.checking.checker import as_verdicts
+from tfsumm.data.rows import Row
+from tfsumm.decoding import by_passages
+from tfsumm.decoding.graph import request_for, style_settings
+from tfsumm.decoding.reading import passages
+from tfsumm.decoding.reading.selection import SCORER_SIZE
+from tfsumm.errors import UserError
+from tfsumm.storage.trained import Style
+from tfsumm.training.setup import alignment, reference_form
+
+STYLE = Style("sentence", 0, 40, 1.0, passage_bytes=60, most_passages=50)
+STYLE = dataclasses.replace(STYLE, headings=("HISTORY", "PLAN"), gaps=("\n\n", "\n", " "))
+
+
+def cut(document, size=100, most=1000, scorer=None):
+    scorer = tf.zeros(SCORER_SIZE) if scorer is None else scorer
+    found = passages.cutter()(tf.constant(document), scorer, tf.constant(size), tf.constant(most))
+    texts = [each.decode() for each in found.text.numpy()]
+    return texts, list(zip(found.start.numpy(), found.end.numpy(), strict=True))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_passages_cover_any_document_in_order_and_none_is_long(seed):
+    dice = random.Random(seed)
+    words = dice.choice(
+        [["rain", "Ørsted", "fell."], ["no", "stops"], ["雨", "。"], ["\nAnn:", "so."]]
+    )
+    document = dice.choice([" ", ""]).join(dice.choices(words, k=dice.randint(1, 900))).strip()
+    texts, spans = cut(document, 300)
+    assert spans[0][0] == 0 and spans[-1][1] == len(document)
+    for (start, end), (next_start, next_end) in itertools.pairwise(spans):
+        assert start <= next_start < end < next_end
+    for text, (start, end) in zip(texts, spans, strict=True):
+        assert "".join(text.split()).endswith("".join(document[start:end].split())[-5:])
+        assert end - start < 1600
+
+
+def test_a_passage_starts_at_a_turn_and_has_the_turn_before_and_the_opening():
+    turns = [f"{who}: This is turn {n}. It goes on." for n, who in enumerate(["Ann", "Bob"] * 6)]
+    texts, _ = cut("\n".join(turns))
+    assert len(texts) == 4 and all(text.startswith("Ann: This is turn 0.") for text in texts[1:])
+    assert texts[2].endswith("Bob: It goes on.\n---\n" + "\n".join(turns[6:9]))
+
+
+def test_of_a_very_long_document_only_the_best_passages_are_read():
+    document = " ".join(
+        "It cost 40 pounds." if n in (70, 150) else "It rained a bit." for n in range(200)
+    )
+    texts, _ = cut(document, most=2, scorer=tf.one_hot(15, SCORER_SIZE))  # it likes digits
+    assert [text.partition("---")[2].count("40 pounds") for text in texts] == [1, 1]
+
+
+class Believer:
+    """A checker that doubts whatever says "cured"."""
+
+    def verdicts(self, documents, summaries, known):
+        supports = tf.where(tf.strings.regex_full_match(summaries, ".*cured.*"), 0.1, 0.9)
+        return as_verdicts(summaries[:, None], documents[:, None], supports[:, None]), known
+
+
+def gathered(written, checker=None, again=None, searched=None, **style):
+    """`written` maps each passage to what the network writes of it, and `again` to its second try."""
+    document = "\n".join(f"{text:<59}" for text in written)
+
+    def search(request):
+        own = [each.decode().rpartition("---\n")[2] for each in request.article.numpy()]
+        if searched is not None:
+            searched.extend(filter(None, own))
+        texts = [[written.get(each, ""), (again or {}).get(each, "")] for each in own]
+        tokens = tf.strings.split(texts).to_tensor()[..., :40]
+        numbers = tf.zeros([len(texts), 2])
+        return {
+            **{"summary": tf.constant(texts), "score": numbers, "cut": numbers > 0},
+            **{"signs": tf.zeros([len(texts), 2, 8]), "tokens": tokens},
+            "p_gen": tf.zeros(tokens.shape),
+        }
+
+    settings = style_settings("target", dataclasses.replace(STYLE, **style))
+    request = request_for(tf.constant([document]), [settings], [0])
+    found, verdicts = by_passages.summarize(request, search, checker)
+    return {key: value.numpy()[0, 0] for key, value in found.items()}, verdicts, document
+
+
+VISIT = {
+    "Ann: I hurt my knee when I was skiing in March.": "History:\nShe hurt her knee skiing.",
+    "Bob: Take aspirin, and rest for a week or so.": "Plan:\n1. Take aspirin.\n2. Rest well.",
+    "Ann: Thanks. Lovely weather today, is it not?": "None.",
+    "Ann: It swells at night, since the skiing.": "Plan:\n1. Buy crutches.\nHistory:\nIt swells.",
+}
+NOTE = "HISTORY\nShe hurt her knee skiing. It swells.\n\nPLAN\n1. Take aspirin.\n2. Rest well.\n3. Buy crutches."
+
+
+def test_gathering_keeps_the_references_form_and_each_sentence_has_its_source():
+    found, _, document = gathered(VISIT)
+    assert found["summary"].decode() == NOTE and not found["cut"] and found["read_share"] == 1
+    spans = zip(found["sentences"], found["starts"], found["ends"], strict=True)
+    sources = {text.decode(): document[start:end] for text, start, end in spans}
+    assert (
+        "swells" in sources["It swells."] and "aspirin" not in sources["She hurt her knee skiing."]
+    )
+    assert b" ".join(found["tokens"]).startswith(b"She hurt her knee skiing. It swells. 1. Take")
+
+
+@pytest.mark.parametrize(
+    "second_passage, second, kept",
+    [
+        ("Ann: As I said, my knee.", "She hurt her knee.", []),
+        ("Ann: Nothing else to say.", "She has not hurt her knee skiing in 2030.", []),
+        ("Ann: And again.", "She hurt her knee skiing in 2031.", []),
+        ("Ann: And again in 2031.", "She hurt her knee skiing in 2031.", [1]),
+        ("Ann: My elbow aches too.", "Her elbow aches.", [1]),
+    ],
+)
+def test_a_repeat_or_the_weaker_of_two_that_disagree_is_dropped(second_passage, second, kept):
+    first = "She hurt her knee skiing in 2030."
+    written = {"Ann: I hurt my knee skiing in 2030.": first, "Bob: I see.": "None."}
+    found, _, _ = gathered(written | {second_passage: second})
+    assert found["summary"].decode() == " ".join([first, *[second] * len(kept)])
+
+
+@pytest.mark.parametrize("limit", [{"max_chars": 70}, {"most_gathered": 9}, {"usual_chars": 70}])
+def test_a_limit_is_met_by_dropping_whole_sentences_and_the_least_supported_go_first(limit):
+    found, _, _ = gathered(VISIT, **limit)
+    sentences = [each.decode() for each in found["sentences"]]
+    assert (
+        sentences and all(each in NOTE for each in sentences) and "Buy crutches." not in sentences
+    )
+    assert len(found["summary"]) <= 70 if "most_gathered" not in limit else found["length"] <= 9
+    assert found["cut"] == ("usual_chars" not in limit)
+
+
+def test_only_a_doubted_passage_is_written_again_and_what_stays_doubtful_is_marked():
+    knee, aspirin, _, swells = VISIT
+    written = VISIT | {knee: "Her knee is cured.", swells: "The swelling is cured."}
+    again, searched = {knee: "Her knee is hurt.", swells: "Swelling was cured now."}, []
+    found, verdicts, _ = gathered(written, Believer(), again, searched)
+    assert searched == [*VISIT, knee, swells]
+    assert found["summary"].decode().startswith("Her knee is hurt. The swelling is cured.\n")
+    assert verdicts.doubtful[0] == "The swelling is cured."
+    assert aspirin.encode() in verdicts.evidence[0, 2].numpy()
+
+
+def test_a_sentence_is_taught_with_its_passage_and_not_at_all_if_none_supports_it(caplog):
+    rows = [Row(n, row["article"], (row["summary"],)) for n, row in enumerate(support.visits(5))]
+    style = reference_form.by_passages(STYLE, rows, 40)
+    assert (style.headings, style.gaps[:2]) == (("FIRST", "LAST"), ("\n\n", "\n"))
+    article = "Bob: Take six hundred milligrams of aspirin for the pain.\n" + rows[0].article
+    unsaid = ["Take 650 mg of aspirin.", "Take aspirin from Zorkin.", "She denies any surgery."]
+    row = Row(
+        0, article, (" ".join(["Take 600 mg of aspirin.", *unsaid]) + "\n" + rows[0].summary,)
+    )
+    with caplog.at_level(logging.INFO):
+        examples = list(alignment.Aligner(style, rows).examples([row], "target"))
+    assert "50% of the summaries' 6 sentences" in caplog.text and unsaid[1] in caplog.text
+    assert (
+        examples[0].summary.startswith("Take 600 mg of aspirin.") and "six" in examples[0].excerpt
+    )
+    assert examples[-1].summary == "Last:\n" + row.summary.rpartition("\n")[2]
+    assert not any(text in each.summary for each in examples for text in unsaid)
+    assert {each.article for each in examples} == {article}
+
+
+def test_auto_takes_passages_only_where_references_are_long_and_can_be_placed(tmp_path):
+    def way(name, summary_of):
+        rows = [" ".join(row["article"] for row in support.stories(14, seed=n)) for n in range(6)]
+        path = support.write_rows(
+            tmp_path / f"{name}.jsonl", [{"article": a, "summary": summary_of(a)} for a in rows]
+        )
+        given = {"init_from": str(tiny_t5.checkpoint()), "target": str(path), "max_enc_steps": 60}
+        prepared, _ = support.prepare(given | {"run_dir": str(tmp_path / name)})
+        return prepared.start.styles["target"].long_documents
+
+    assert way("long", lambda article: article) == "passages"
+    assert way("short", lambda article: article[:80]) != "passages"
+    assert way("unsaid", lambda article: article[::-1]) != "passages"
+
+
+def test_a_model_that_has_not_learned_passages_cannot_be_told_to_use_them():
+    with pytest.raises(UserError, match="has not learned to write by passages"):
+        api.load(tiny_t5.checkpoint(), long_documents="passages")

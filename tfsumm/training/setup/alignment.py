@@ -1,0 +1,179 @@
+"""Cutting a pair into short examples: each passage, with the sentences that it supports."""
+
+import collections
+import dataclasses
+import itertools
+import logging
+import math
+import random
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tfsumm.data import named_rows
+from tfsumm.data.rows import Row, article_hash, with_prompt
+from tfsumm.decoding.reading import passages, selection
+from tfsumm.decoding.search.rollouts import as_named
+from tfsumm.errors import UserError
+from tfsumm.evaluation import metrics
+from tfsumm.storage.trained import Style
+from tfsumm.text import amounts
+from tfsumm.training.setup import reference_form
+
+log = logging.getLogger(__name__)
+
+_LONG_WORDS = 120  # from this median length on, references are long
+_LEAST_PLACED = 0.5
+_STEM, _SHORTEST_WORD = 5, 3
+# A word that this share of references use where their documents do not is the style's, and no fact.
+_HABIT_SHARE, _FEWEST_HABIT_ROWS, _HABIT_WEIGHT = 0.1, 3, 0.15
+_LEAST_SUPPORT = 0.5  # the weighted share of a sentence's words that its passage must have
+_DOUBT = 0.5  # weight that no passage has, so that a habit's words alone place no sentence
+_ALSO = 0.85  # a second passage teaches it too, if it has this share of the best one's support
+_MOST_SILENT = 0.25  # of a document's examples; more would teach the network to say nothing
+_SHOWN = 3
+_NAME = re.compile(r"(?<=[\w,] )[A-Z][a-z]{2,}")
+
+
+class Alignment(NamedTuple):
+    examples: list[Row]
+    placed: int
+    unplaced: list[str]
+
+
+def are_long(rows: Sequence[Row]) -> bool:
+    return np.median([len(metrics.words(row.summary)) for row in rows]) >= _LONG_WORDS
+
+
+class Aligner:
+    def __init__(self, style: Style, sample: Sequence[Row]) -> None:
+        """The `sample` of pairs shows which words are only the style's habit."""
+        self._style, self._sample = style, sample
+        unsaid = (_stems(row.summary) - _stems(row.article) for row in sample)
+        counts = collections.Counter(itertools.chain(*unsaid))
+        least = max(_HABIT_SHARE * len(sample), _FEWEST_HABIT_ROWS)
+        self._habits = {stem for stem, count in counts.items() if count >= least}
+        names = (set(_NAME.findall(row.summary)) for row in sample)
+        counts = collections.Counter(itertools.chain(*names))
+        self._usual_capitals = {
+            name for name, count in counts.items() if count >= _FEWEST_HABIT_ROWS
+        }
+
+    def places_most(self) -> bool:
+        found = list(map(self.aligned, self._sample))
+        placed, unplaced = sum(a.placed for a in found), sum(len(a.unplaced) for a in found)
+        return placed >= _LEAST_PLACED * (placed + unplaced)
+
+    def examples(self, rows: Iterable[Row], role: str = "") -> Iterator[Row]:
+        """With a `role`, it ends by saying what it could not place."""
+        placed = unplaced = 0
+        shown: list[str] = []
+        for found in map(self.aligned, rows):
+            placed, unplaced = placed + found.placed, unplaced + len(found.unplaced)
+            shown += (
+                [max(found.unplaced, key=len)] if found.unplaced and len(shown) < _SHOWN else []
+            )
+            yield from found.examples
+        if role:
+            message = "%s: %.0f%% of the summaries' %d sentences have a passage that supports them"
+            message += ". The others are not taught, such as:" * bool(shown)
+            total = placed + unplaced
+            log.info(message, role, 100 * placed / max(total, 1), total)
+            for sentence in shown:
+                log.info("  %s", sentence)
+            if not placed:
+                raise UserError(
+                    f"--long_documents=passages: no passage supports any of the {role}'s summaries"
+                )
+
+    def aligned(self, row: Row) -> Alignment:
+        """Each example keeps the whole `article`, and has its passage as the `excerpt`."""
+        style = self._style
+        (named,) = as_named([row], style)
+        scorer = tf.constant(style.scorer or (0.0,) * selection.SCORER_SIZE, tf.float32)
+        sizes = map(tf.constant, (style.passage_bytes, style.most_passages))
+        cut = passages.cutter()(tf.constant(named.article), scorer, *sizes)
+        texts, sources = ([each.decode() for each in part.numpy()] for part in cut[:2])
+        reference = self._without_unsaid_surnames(named)
+        sentences = reference_form.sentences_of(reference, style.headings)
+        prompt = named.prompt or ""
+        places = self._places(
+            [s.text for s in sentences], [f"{prompt}\n{t}" for t in texts], sources
+        )
+        own = [
+            [s for s, at in zip(sentences, places, strict=True) if n in at]
+            for n in range(len(texts))
+        ]
+        silent = [n for n, each in enumerate(own) if not each and texts[n]]
+        most = max(round(_MOST_SILENT / (1 - _MOST_SILENT) * sum(map(bool, own))), 1)
+        taught = random.Random(article_hash(named.article)).sample(silent, min(most, len(silent)))
+        pairs = [
+            (text, reference_form.as_target(each, named.summary))
+            for n, (text, each) in enumerate(zip(texts, own, strict=True))
+            if each or n in taught
+        ]
+        unplaced = [each.text for each, at in zip(sentences, places, strict=True) if not at]
+        flat = [*itertools.chain(*pairs), *unplaced]
+        if named is not row and flat:
+            flat = [t.decode() for t in named_rows.labelled(tf.constant([flat]), [row]).numpy()[0]]
+        examples = [
+            dataclasses.replace(row, excerpt=flat[2 * n], references=(flat[2 * n + 1],))
+            for n in range(len(pairs))
+        ]
+        return Alignment(examples, len(sentences) - len(unplaced), flat[2 * len(pairs) :])
+
+    def _without_unsaid_surnames(self, row: Row) -> str:
+        """A writer knows whom the talk calls only Ann. That one word would cost a key sentence."""
+        said = set(metrics.words(with_prompt(row)))
+
+        def as_said(name: re.Match[str]) -> str:
+            is_unsaid = name[2].lower() not in said and name[2] not in self._usual_capitals
+            return name[1] if name[1].lower() in said and is_unsaid else name[0]
+
+        return re.sub(r"\b([A-Z][a-z]+) ([A-Z][a-z]{2,})\b(?= is | was )", as_said, row.summary)
+
+    def _places(
+        self, sentences: list[str], texts: list[str], sources: list[str]
+    ) -> list[list[int]]:
+        """The passages that teach each sentence. A text has the lead, which its source lacks."""
+        in_text, in_source = list(map(_stems, texts)), list(map(_stems, sources))
+        counts = collections.Counter(itertools.chain(*in_source))
+        found = []
+        for sentence in sentences:
+            # A word counts for more, the fewer passages have it.
+            weights = {
+                stem: math.log(1 + len(texts) / max(counts[stem], 1))
+                * (_HABIT_WEIGHT if stem in self._habits else 1)
+                for stem in sorted(_stems(sentence))
+            }
+            total = sum(weights.values()) + _DOUBT
+            with_lead, alone = (
+                np.array(
+                    [sum(w for stem, w in weights.items() if stem in own) / total for own in every]
+                )
+                for every in (in_text, in_source)
+            )
+            names = _stems(" ".join(set(_NAME.findall(sentence)) - self._usual_capitals))
+            candidates = np.flatnonzero(
+                (with_lead >= _LEAST_SUPPORT) & (alone >= _ALSO * alone.max())
+            )
+            best_first = sorted(candidates.tolist(), key=lambda n: -alone[n])
+            fit = (
+                n for n in best_first if names <= in_text[n] and _has_amounts(sentence, texts[n])
+            )
+            found.append(list(itertools.islice(fit, 2)))
+        return found
+
+
+def _has_amounts(sentence: str, text: str) -> bool:
+    held, claimed = amounts.counts(sentence, text)
+    return held == claimed
+
+
+def _stems(text: str) -> set[str]:
+    """Amounts are compared by their value, and not here."""
+    words = (each for each in metrics.stems(text) if not each.isdigit())
+    return {each[:_STEM] for each in words if len(each.encode()) >= _SHORTEST_WORD}

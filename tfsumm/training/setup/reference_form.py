@@ -1,0 +1,131 @@
+"""The form of long references, which gathering gives back: headings, lines and length."""
+
+import collections
+import dataclasses
+import functools
+import itertools
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tfsumm.data.rows import Row
+from tfsumm.decoding.reading import passages
+from tfsumm.storage.trained import Style
+from tfsumm.text.headings import MOST_HEADINGS, is_heading
+from tfsumm.text.layout import unwrapped
+from tfsumm.text.sentence_splitter import split_sentences
+from tfsumm.text.sentences import LIST_MARK, ends_sentence
+from tfsumm.text.tracing import traced
+
+_FEWEST_USES = 3  # an export holds the headings, so none may be one document's own words
+_LONGEST_LABEL = 3  # words; a line of so few, with no full stop, only names what is below it
+_FEWEST_PASSAGES, _PASSAGES_A_SENTENCE = 16, 3
+_BYTES_A_TOKEN = 2  # of a window, for a passage; the rest is for the lead and the turn before
+
+
+class ReferenceSentence(NamedTuple):
+    text: str
+    heading: str  # as its style writes it, or ""
+    line: int
+    mark: str  # its line's bullet or number, or ""
+
+
+def by_passages(style: Style, rows: Sequence[Row], window: int) -> Style:
+    """`style`, to be written passage by passage in the form of the references of `rows`."""
+    references = [unwrapped(row.summary) for row in rows]
+    headings = _headings(references)
+    sentences = [sentences_of(each, headings) for each in references]
+    most = _PASSAGES_A_SENTENCE * int(np.percentile(list(map(len, sentences)), 90))
+    return dataclasses.replace(
+        style.reading("windows"),  # a passage may run over one
+        selects=False,
+        passage_bytes=min(passages.USUAL_BYTES, _BYTES_A_TOKEN * window),
+        most_passages=max(most, _FEWEST_PASSAGES),
+        headings=headings,
+        gaps=_gaps(references, sentences),
+        usual_chars=int(1.1 * np.percentile(list(map(len, references)), 90)),
+    )
+
+
+def sentences_of(reference: str, headings: Sequence[str]) -> list[ReferenceSentence]:
+    found, heading = [], ""
+    for number, (line, heads) in enumerate(_lines(unwrapped(reference))):
+        mark = match[0] if (match := re.match(LIST_MARK, line)) else ""
+        is_label = len(line.split()) <= _LONGEST_LABEL and not re.search(r"\d", line)
+        if heads:
+            heading = _known_as(line, headings) or heading
+        elif mark or ends_sentence(line) or not is_label:
+            texts = split_sentences(line.removeprefix(mark))
+            found += [ReferenceSentence(text, heading, number, mark) for text in texts]
+    return found
+
+
+def as_target(sentences: Sequence[ReferenceSentence], reference: str) -> str:
+    """What the network learns to write of one passage, in the casing of its whole `reference`."""
+    lines = []
+    for heading, under in itertools.groupby(sentences, lambda each: each.heading):
+        # Capitals would take several times as many pieces.
+        lines += [heading.strip("#: ").capitalize() + ":"] if heading else []
+        for (_, mark), own in itertools.groupby(under, lambda each: (each.line, each.mark)):
+            lines.append(mark + " ".join(each.text for each in own))
+    text = "\n".join(lines) or passages.NOTHING
+    return text.upper() if reference.isupper() else text.lower() if reference.islower() else text
+
+
+@functools.cache
+def _heading_test() -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
+    return traced(is_heading, tf.TensorSpec([None], tf.string), tf.TensorSpec([], tf.string))
+
+
+def _lines(reference: str) -> list[tuple[str, bool]]:
+    """Each that is not blank, and whether it is a heading."""
+    lines = [line.strip() for line in reference.split("\n") if line.strip()]
+    heads = _heading_test()(tf.constant(lines, tf.string), tf.constant(reference))
+    return list(zip(lines, heads.numpy().tolist(), strict=True))
+
+
+def _headings(references: Sequence[str]) -> tuple[str, ...]:
+    """The usual ones, in their usual order. Of two names for one section, the commoner stays."""
+    places: dict[str, dict[int, float]] = collections.defaultdict(dict)
+    for number, reference in enumerate(references):
+        own = [line for line, heads in _lines(reference) if heads]
+        for place, line in enumerate(own):
+            places[line].setdefault(number, (place + 0.5) / len(own))
+    kept: list[str] = []
+    for line in sorted(places, key=lambda each: -len(places[each])):
+        apart = [other for other in kept if not places[other].keys() & places[line].keys()]
+        if len(places[line]) >= _FEWEST_USES and not _known_as(line, apart):
+            kept.append(line)
+    return tuple(sorted(kept[:MOST_HEADINGS], key=lambda h: np.mean(list(places[h].values()))))
+
+
+def _known_as(line: str, headings: Sequence[str]) -> str:
+    """The heading that has the words of `line`, more or fewer, or its initials; or else ""."""
+
+    def words(text: str) -> set[str]:
+        return {word[:4] for word in re.findall(r"\w+", text.lower())}
+
+    own = words(line)
+    alike = [each for each in headings if own <= words(each) or words(each) <= own]
+    alike += [
+        each for each in headings if own == {"".join(re.findall(r"\b(\w)\w\w", each.lower()))}
+    ]
+    return min(alike, key=lambda each: (each != line, len(own ^ words(each))), default="")
+
+
+def _gaps(references: Sequence[str], sentences: list[list[ReferenceSentence]]) -> tuple[str, ...]:
+    """What most references have before a heading, after one, and between sentences of prose."""
+    before, after = [], []
+    for reference in references:
+        for line in (re.escape(line) for line, heads in _lines(reference) if heads):
+            before += re.findall(rf"(\n?\n)[ \t]*{line}[ \t]*\n", reference)
+            after += re.findall(rf"(?m)^[ \t]*{line}[ \t]*(\n\n?)", reference)
+    pairs = (pair for own in sentences for pair in itertools.pairwise(own))
+    prose = [(a, b) for a, b in pairs if a.heading == b.heading and not (a.mark or b.mark)]
+    between = [" " if a.line == b.line else "\n" for a, b in prose]
+    return tuple(
+        max(sorted(set(each)), key=each.count, default="\n") for each in (before, after, between)
+    )
