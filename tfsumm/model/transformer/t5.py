@@ -10,6 +10,7 @@ from tfsumm.model.pretrained.spec import Spec
 from tfsumm.model.pretrained.tensors import Origin
 from tfsumm.model.transformer.family import NOT_FOR_ANY, TransformerFamily, Vocabulary, only_id
 
+_ADAPTED_LAYERS = 4  # of the encoder; two cost small over a point of ROUGE-1
 _RECIPES = {512: "t5_small.cfg", 768: "t5_base.cfg"}  # by the greatest width that each is for
 
 
@@ -20,7 +21,6 @@ class T5Family(TransformerFamily):
     refused_flags: Mapping[str, str] = MappingProxyType(NOT_FOR_ANY)
     _architecture = "T5ForConditionalGeneration"
     _usual_activation, _usual_prefix = "relu", "summarize: "
-    _frozen_share = 0.75  # docs/results.md has what it costs
 
     def read_spec(self, config: dict[str, Any], unknown_id: int) -> Spec:
         activation = config.get("feed_forward_proj", self._usual_activation)
@@ -116,7 +116,8 @@ class T5Family(TransformerFamily):
 
     def layers_to_freeze(self, blueprint: Blueprint) -> int:
         assert blueprint.pretrained
-        return int(blueprint.pretrained.spec.encoder_layers * self._frozen_share)
+        count = blueprint.pretrained.spec.encoder_layers
+        return count - min(_ADAPTED_LAYERS, -(-count // 2))
 
     def codec(self, blueprint: Blueprint) -> Any:
         from tfsumm.model.pretrained.unigram_codec import UnigramCodec
@@ -131,7 +132,9 @@ class MT5Family(T5Family):
     # It was trained on no task, so it knows no prefix.
     _architecture = "MT5ForConditionalGeneration"
     _usual_activation, _usual_prefix = "gated-gelu", ""
-    _frozen_share = 0.0
 
     def _scales_output(self, config: dict[str, Any]) -> bool:
         return False
+
+    def layers_to_freeze(self, blueprint: Blueprint) -> int:
+        return 0  # it may have learned no task, and what freezing would cost was not measured
