@@ -50,15 +50,18 @@ setup(
     ],
     extras_require={
         "analyze": ["spacy>=3.8"],
+        "chat": ["openai>=2"],
         "documents": DOCUMENTS,
         "gpu": ["tensorflow[and-cuda]~=2.22.0"],
         "ray": ["ray[data]>=2.61"],
         "dev": [
             *DOCUMENTS,
             "build",
+            "gguf",
             "import-linter>=2.5",
             "mypy",
             "num2words==0.5.14",
+            "openai>=2",
             "playwright",
             "psutil",
             "pytest",

@@ -4,7 +4,7 @@ python -m benchmarks.support CORPUS FOLDER [--checkers=A,B] [--split=test] [--ro
 
 CORPUS has the fields `set` and `supported`. A fixed draw of each set is scored, half of it true.
 `nli` among the checkers is facebook/bart-large-mnli on the same evidence. What each network
-answered is kept in FOLDER. `--fit` prints the weights that checking/checker.py should have.
+answered is kept in FOLDER. `--fit` prints the weights that network_checker.py should have.
 """
 
 import argparse
@@ -24,7 +24,7 @@ runtime.start_tensorflow()
 
 import tensorflow as tf  # noqa: E402
 
-from tfsumm.checking import checker, evidence, opening  # noqa: E402
+from tfsumm.checking import checker, evidence, network_checker, opening  # noqa: E402
 from tfsumm.data.corpus import Corpus  # noqa: E402
 from tfsumm.data.rows import Row, article_hash  # noqa: E402
 from tfsumm.evaluation import agreement  # noqa: E402
@@ -75,7 +75,7 @@ def answers(name: str, cases: evidence.Cases, folder: Path) -> tuple[np.ndarray,
             log_odds, seconds = json.loads(done.output), done.seconds
         else:
             opened, began = opening.open_checker(name), time.perf_counter()
-            assert opened
+            assert isinstance(opened, network_checker.NetworkChecker)
             log_odds = opened.log_odds(tf.constant(cases.questions[new])).numpy().tolist()
             seconds = time.perf_counter() - began
         known |= {questions[n]: (v, seconds / len(new)) for n, v in zip(new, log_odds, strict=True)}
@@ -107,7 +107,7 @@ def main(options: argparse.Namespace) -> None:
     for name in options.checkers.split(","):
         log_odds, seconds = answers(name, sample.cases, options.folder)
         results[f"{name} alone"] = sample.scores(log_odds, 0) | {"seconds": round(seconds, 2)}
-        mixed = checker.support_of(tf.constant(log_odds, tf.float32), sample.cases)
+        mixed = network_checker.support_of(tf.constant(log_odds, tf.float32), sample.cases)
         results[name] = sample.scores(mixed.numpy(), checker.THRESHOLD)
         if name != "nli":
             by_checker.append(log_odds)

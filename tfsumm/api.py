@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from tfsumm import runtime
+from tfsumm.chat import traffic
 from tfsumm.checking.opening import name_for, open_checker
 from tfsumm.data.fields import Fields
 from tfsumm.data.rows import Reading, Row, chunks, make_row
@@ -20,14 +21,13 @@ from tfsumm.decoding.sources import Source
 from tfsumm.errors import Interrupted, ServerError, TrainingError, UserError
 from tfsumm.evaluation.settings import EvaluateOptions
 from tfsumm.experiments.systems import CompareOptions
-from tfsumm.options import flagfiles
+from tfsumm.options import chat, flagfiles
 from tfsumm.options.checking import CheckerOptions
 from tfsumm.options.declaration import refuse_unknown
 from tfsumm.options.model import OVERRIDES
 from tfsumm.options.reading import ReadOptions
 from tfsumm.options.train_config import TRAIN_GROUPS
 from tfsumm.storage.description import describe
-from tfsumm.storage.opening import load_model
 
 __all__ = [
     "Client",
@@ -50,6 +50,7 @@ runtime.configure()
 
 # These import Keras, so they follow its settings. `keras.models.load_model` then knows the classes.
 from tfsumm.decoding.summarizer import Summarizer  # noqa: E402
+from tfsumm.decoding.writers import WithFallback, open_writer  # noqa: E402
 from tfsumm.research import batches as batch_rules  # noqa: E402
 from tfsumm.research.layers import CopyMixture, CoverageAttention  # noqa: E402
 from tfsumm.research.network import Batch, SummarizerNetwork  # noqa: E402
@@ -61,7 +62,7 @@ _Articles = Iterable[str | Mapping[str, Any]]
 @dataclass(frozen=True)
 class Summary:
     text: str
-    score: float  # the length-normalized log-probability that ranked it
+    score: float  # the length-normalized log-probability that ranked it; NaN from a chat model
     # Each of these may be None from a server whose export is of format 1.
     # Its names and numbers that the article lacks.
     unsupported: list[str] | None = field(default=None, compare=False)
@@ -73,6 +74,7 @@ class Summary:
     doubtful: list[str] | None = field(default=None, compare=False)  # its sentences under 0.5
     # If it was written by passages: each sentence's `text`, and its passage's `start` and `end`.
     sources: list[Source] = field(default_factory=list, compare=False)
+    written_by: str | None = field(default=None, compare=False)  # `model` or `fallback`, given one
 
 
 def _summary(found: Any) -> Summary:
@@ -82,8 +84,15 @@ def _summary(found: Any) -> Summary:
 class Model:
     """A trained summarizer. `load` makes one."""
 
-    def __init__(self, summarizer: Any) -> None:
-        self._summarizer = summarizer
+    def __init__(self, writer: Any) -> None:
+        self._writer = writer
+
+    @property
+    def _summarizer(self) -> Summarizer:
+        first = self._writer.first if isinstance(self._writer, WithFallback) else self._writer
+        if not isinstance(first, Summarizer):
+            raise UserError("A chat model only summarizes; this needs a trained one")
+        return first
 
     @property
     def styles(self) -> tuple[str, ...]:
@@ -95,7 +104,9 @@ class Model:
         For a style whose prompt has fields, an article is a mapping of `article` and those fields.
         """
         runtime.refuse_forked_child()
-        return list(map(_summary, self._summarizer.summarize(_checked(articles), style)))
+        rows = list(_checked(articles))
+        with traffic.sending(self._writer.recipients, rows):
+            return list(map(_summary, self._writer.summarize(rows, style)))
 
     @functools.cached_property
     def network(self) -> SummarizerNetwork:
@@ -127,20 +138,23 @@ class Model:
         trained, graph = self._summarizer.trained, self._summarizer.graph
         if "network" in vars(self):  # it may have been trained since it was loaded
             trained = replace(trained, weights=graph.network.read_weights())
-            graph = None  # a new one has the faster ops, which training could not use
+            # A new graph has the faster ops, which training could not use.
+            return export(Summarizer(trained), Path(export_dir).expanduser())
         return export(Summarizer(trained, graph=graph), Path(export_dir).expanduser())
 
 
 def load(model: _Path, **options: Any) -> Model:
-    """Opens a run folder, an export, hf:NAME or a checkpoint's folder.
+    """Opens a run folder, an export, hf:NAME, a checkpoint's folder or chat:MODEL@URL.
 
-    `options` override its search, and the `checker` that a run stores.
+    `options` override its search, and the `checker` that a run stores. They may name a `fallback`,
+    and a chat model's `examples`.
     """
     runtime.refuse_forked_child()
-    refuse_unknown(options, CheckerOptions, *OVERRIDES)
-    trained = load_model(os.fspath(model)).with_overrides(options)
-    checker = open_checker(name_for(options, os.fspath(model)), trained)
-    return Model(Summarizer(trained, checker=checker))
+    fallback = os.fspath(options.pop("fallback", None) or "")
+    refuse_unknown(options, CheckerOptions, chat.ChatOptions, *OVERRIDES)
+    options["fallback"] = fallback
+    chat.refuse_unused(options, os.fspath(model))
+    return Model(open_writer(os.fspath(model), options))
 
 
 def check(
@@ -154,7 +168,8 @@ def check(
     rows = [make_row(f"pair {n}", n, article, [text]) for n, (article, text) in pairs]
     if not (opened := open_checker(name_for({"checker": checker}))):
         raise UserError("check needs a checker")
-    verdicts = opened.check((row.article, row.summary) for row in rows)
+    with traffic.sending(opened.recipients, rows):
+        verdicts = list(opened.check((row.article, row.summary) for row in rows))
     checked = zip(summaries, verdicts, strict=True)
     return [Summary(text, math.nan, support=v.support, doubtful=v.doubtful) for text, v in checked]
 
@@ -202,7 +217,9 @@ def _given(flagfile: Any, options: Mapping[str, Any], groups: Sequence[Any]) -> 
 def evaluate(data: _Path | Sequence[_Path], **options: Any) -> dict[str, Any]:
     """Scores a `model`, `predictions` or a `baseline`, as `evaluate --json` does."""
     runtime.refuse_forked_child()
-    refuse_unknown(options, EvaluateOptions, CheckerOptions, ReadOptions, *OVERRIDES)
+    refuse_unknown(
+        options, EvaluateOptions, CheckerOptions, chat.ChatOptions, ReadOptions, *OVERRIDES
+    )
     from tfsumm.evaluation.evaluator import evaluate
 
     corpora = [data] if isinstance(data, str | os.PathLike) else data

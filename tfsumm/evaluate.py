@@ -10,6 +10,7 @@ from typing import Any
 
 from tfsumm import command, runtime
 from tfsumm.evaluation.settings import EvaluateOptions
+from tfsumm.options.chat import ChatOptions
 from tfsumm.options.checking import CheckerOptions
 from tfsumm.options.declaration import Options, option
 from tfsumm.options.model import OVERRIDES
@@ -38,7 +39,7 @@ def main(given: dict[str, Any]) -> None:
 
 
 if __name__ == "__main__":
-    usual = {"What is scored": "model predictions baseline against style"}
+    usual = {"What is scored": "model predictions baseline against style examples"}
     usual |= {"Data": "data split", "Results": "checker report json"}
-    groups = (EvaluateOptions, CheckerOptions, OutputOptions, ReadOptions, *OVERRIDES)
+    groups = (EvaluateOptions, CheckerOptions, ChatOptions, OutputOptions, ReadOptions, *OVERRIDES)
     command.run(__doc__, groups, main, usual, ["n_best"])

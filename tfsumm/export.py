@@ -17,7 +17,8 @@ from tfsumm import command, runtime
 from tfsumm.checking.opening import open_checker
 from tfsumm.data.corpus import Corpus
 from tfsumm.errors import UserError
-from tfsumm.options.checking import CheckerOptions
+from tfsumm.options.chat import is_chat
+from tfsumm.options.checking import NO_CHAT_CHECKER, CheckerOptions
 from tfsumm.options.declaration import Options, option
 from tfsumm.options.model import MODEL_HELP, OVERRIDES
 from tfsumm.options.reading import ReadOptions
@@ -54,6 +55,8 @@ def main(given: dict[str, Any]) -> None:
     options, checker = ExportOptions.pick(given), CheckerOptions.pick(given)
     if checker.is_on and options.format != "savedmodel":
         raise UserError("--checker needs --format=savedmodel; a checkpoint holds one network")
+    if is_chat(checker.checker):
+        raise UserError(NO_CHAT_CHECKER)
     opening.check(options.model)
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     runtime.start_tensorflow()

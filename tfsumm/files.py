@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from tfsumm.errors import UserError
+from tfsumm.options import chat
 
 EVERYONE = 0o777
 _GROUP, _OTHERS = 0o070, 0o007
@@ -124,8 +125,12 @@ def encoded(text: str) -> bytes:
 
 def public_name(spec: str) -> str:
     """A corpus's or a model's name without its folders, for what may be passed on to others."""
-    is_named = spec.startswith(("hf:", "tfds:", "demo:"))
-    name = spec if is_named or not spec else Path(spec).expanduser().resolve().name
+    is_named = spec.startswith(("hf:", "tfds:", "demo:", chat.PREFIX))
+    name = (
+        chat.without_address(spec)
+        if is_named or not spec
+        else Path(spec).expanduser().resolve().name
+    )
     return encoded(name).decode()
 
 

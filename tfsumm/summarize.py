@@ -17,6 +17,7 @@ from tfsumm.data.formats.text_lines import codec_name
 from tfsumm.data.rows import Row
 from tfsumm.errors import UserError
 from tfsumm.jobs.settings import SummarizeOptions
+from tfsumm.options import chat
 from tfsumm.options.checking import CheckerOptions
 from tfsumm.options.model import OVERRIDES
 from tfsumm.options.reading import ReadOptions
@@ -28,14 +29,21 @@ log = logging.getLogger("tfsumm")
 def main(given: dict[str, Any]) -> None:
     options, read = SummarizeOptions.pick(given), ReadOptions.pick(given)
     if options.model:
-        opening.check(options.model)
+        for name in filter(None, (options.model, options.fallback)):
+            opening.check(name)
     elif overrides := [
         name for group in (CheckerOptions, *OVERRIDES) for name in group.only(given)
     ]:
         raise UserError(f"--{overrides[0]} cannot change a server's model; export with it")
     outputs = {"output": options.output, "report": options.report}
     checker = name_for(given, options.model)
-    models = [*opening.model_files(options.model), *opening.model_files(checker)]
+    models = [
+        path
+        for name in (options.model, options.fallback, checker)
+        for path in opening.model_files(name)
+    ]
+    chat.refuse_unused(given, options.model)
+    models += Corpus(given["examples"], read).paths() if given.get("examples") else []
     if not options.input:
         command.guard_all(outputs, "/dev/stdin", *models)
         row = _from_standard_input(read.encoding)
@@ -63,6 +71,6 @@ def _from_standard_input(encoding: str) -> Row:
 
 if __name__ == "__main__":
     usual = {"Input": "input article_field encoding", "Output": "output report max_chars"}
-    usual |= {"Model": "model style checker server"}
-    groups = (SummarizeOptions, CheckerOptions, ReadOptions, *OVERRIDES)
+    usual |= {"Model": "model style checker fallback examples server"}
+    groups = (SummarizeOptions, CheckerOptions, chat.ChatOptions, ReadOptions, *OVERRIDES)
     command.run(__doc__, groups, main, usual, ["n_best"])

@@ -10,7 +10,8 @@ import tensorflow as tf
 from tests import tiny_t5
 from tfsumm import api
 from tfsumm.checking import claims, evidence
-from tfsumm.checking.checker import Checker, Verdicts
+from tfsumm.checking.checker import Verdicts
+from tfsumm.checking.network_checker import NetworkChecker
 from tfsumm.checking.opening import open_checker
 from tfsumm.data.rows import Row
 from tfsumm.decoding.graph import request_for, style_settings
@@ -134,9 +135,9 @@ def test_a_claim_must_beat_its_exchanged_twin_and_keeps_its_own_labels(monkeypat
         is_false = tf.strings.regex_full_match(questions, r'(?s).*"Jamie pays.*')
         return tf.where(is_false, 5.0, 8.0)
 
-    monkeypatch.setattr(Checker, "log_odds", log_odds)
+    monkeypatch.setattr(NetworkChecker, "log_odds", log_odds)
     monkeypatch.setattr("tfsumm.checking.checker._LEAST_ANSWERING", 0)
-    checker = Checker("tiny", load_model(str(tiny_t5.checkpoint(True))))
+    checker = NetworkChecker("tiny", load_model(str(tiny_t5.checkpoint(True))))
     talk = "Speaker A: I pay.\nSpeaker B: I leave.\nSpeaker A: Fine."
     claims = ["Speaker A and Speaker B talk.", "SPEAKER_A pays.", "Speaker B pays."]
     claims.append("Speaker B leaves.")

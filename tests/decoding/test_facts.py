@@ -10,12 +10,12 @@ import tensorflow as tf
 
 from tests import support
 from tfsumm import api
+from tfsumm.checking.unsupported import unsupported_in
 from tfsumm.decoding.graph import request_for, style_settings
 from tfsumm.decoding.ranking import scorers
 from tfsumm.decoding.search import repeats
 from tfsumm.decoding.search.beam import Hypotheses
 from tfsumm.decoding.search.whole_sentences import only_whole
-from tfsumm.evaluation.unsupported_words import unsupported_in
 from tfsumm.model import networks
 from tfsumm.model.arithmetic import wide
 from tfsumm.storage.opening import load_model

@@ -10,12 +10,12 @@ from num2words import num2words
 
 from tests import support
 from tfsumm import api
+from tfsumm.checking.unsupported import unsupported_in
 from tfsumm.decoding.graph import SummaryGraph, request_for, style_settings
 from tfsumm.decoding.ranking import scorers
 from tfsumm.decoding.search.beam import Hypotheses
 from tfsumm.decoding.search.candidates import Candidates
 from tfsumm.decoding.search.repeats import said_again
-from tfsumm.evaluation.unsupported_words import unsupported_in
 from tfsumm.model import networks
 from tfsumm.model.seam.codec import Words
 from tfsumm.options.model import DecodeOptions

@@ -71,7 +71,7 @@ class Believer:
 
 
 def gathered(written, checker=None, again=None, searched=None, **style):
-    """`written` maps each passage to what the network writes of it, and `again` to its second try."""
+    """`written` maps each passage to the network's summary, and `again` to its second try."""
     document = "\n".join(f"{text:<59}" for text in written)
 
     def search(request):
@@ -99,7 +99,8 @@ VISIT = {
     "Ann: Thanks. Lovely weather today, is it not?": "None.",
     "Ann: It swells at night, since the skiing.": "Plan:\n1. Buy crutches.\nHistory:\nIt swells.",
 }
-NOTE = "HISTORY\nShe hurt her knee skiing. It swells.\n\nPLAN\n1. Take aspirin.\n2. Rest well.\n3. Buy crutches."
+NOTE = "HISTORY\nShe hurt her knee skiing. It swells.\n\n"
+NOTE += "PLAN\n1. Take aspirin.\n2. Rest well.\n3. Buy crutches."
 
 
 def test_gathering_keeps_the_references_form_and_each_sentence_has_its_source():

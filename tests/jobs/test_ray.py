@@ -59,7 +59,7 @@ def on_a_cluster(folder):
         assert (folder / "ray.jsonl").read_text() == (folder / "local.jsonl").read_text()
 
         rows = [Row(n, story["article"]) for n, story in enumerate(stories[:40])]
-        teacher = ModelTeacher(MODEL, "target", filters=False)
+        teacher = ModelTeacher.trained(MODEL, "target", filters=False)
         local, spread = (
             list(TaughtRows(teacher, lambda: rows, folder / name, ray_address=address))
             for name, address in (("local", ""), ("spread", cluster.address))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from tfsumm.errors import UserError
 from tfsumm.model import families
+from tfsumm.options.chat import is_chat
 from tfsumm.options.checking import CheckerOptions
 from tfsumm.storage import hub, opening
 from tfsumm.storage.trained import Style, TrainedModel
@@ -33,6 +34,10 @@ def open_checker(name: str, beside: TrainedModel | None = None) -> "Checker | No
     """If it is the checkpoint of the model that it is used `beside`, it needs no download."""
     if name in ("", "none"):
         return None
+    if is_chat(name):
+        from tfsumm.checking.chat_checker import ChatChecker
+
+        return ChatChecker(name)
     name = checkpoint_name(name)
     if beside and beside.pretrained and beside.pretrained.name == name:
         model = dataclasses.replace(beside, weights={}, styles={"source": _ANY_STYLE})
@@ -40,10 +45,10 @@ def open_checker(name: str, beside: TrainedModel | None = None) -> "Checker | No
         model = _load(name)
     key = (name, model.fingerprint())
     if key not in _opened:
-        from tfsumm.checking.checker import Checker
+        from tfsumm.checking.network_checker import NetworkChecker
 
         _opened.clear()
-        _opened[key] = Checker(name, model)
+        _opened[key] = NetworkChecker(name, model)
     return _opened[key]
 
 

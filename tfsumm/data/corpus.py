@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from tfsumm.data import demo, file_corpus, tfds_corpus
+from tfsumm.data import demo, file_corpus, reviews, tfds_corpus
 from tfsumm.data.fields import filled_prompt
 from tfsumm.data.file_corpus import WHOLE
 from tfsumm.data.formats import document_formats, text_formats
@@ -28,6 +28,12 @@ def draw(rows: Iterable[Row], count: int, seed: int) -> list[Row]:
 
 def is_pair(row: Row) -> bool:
     return bool(row.article.strip() and row.references)
+
+
+def why_no_pair(row: Row) -> str:
+    return (
+        "that an editor rejected" if row.supported is False else "with an empty article or summary"
+    )
 
 
 class Corpus:
@@ -106,7 +112,7 @@ class Corpus:
     def _read(self, split: str, needs: tuple[str, ...], cells: bool = False) -> Iterator[Row]:
         reading = Reading(self.options, needs, cells or bool(self.prompt), self._has_one_summary)
         if self.files:
-            rows = file_corpus.read_files(self.files[split], reading)
+            rows = reviews.merged(file_corpus.read_files(self.files[split], reading))
         else:
             rows = tfds_corpus.read_split(self._builder, split, reading)
         count = given_away = 0
@@ -123,7 +129,9 @@ class Corpus:
                 rejected = ""
                 if row.supported is False and references and not self._has_one_summary:
                     rejected, references = references[0], ()
-                yield Row(row_id, article, references, None, prompt, row.supported, rejected, kept)
+                yield Row(
+                    row_id, article, references, None, prompt, row.supported, rejected, cells=kept
+                )
         if 2 * given_away > count:
             warn_once(f"most articles of {self.name} end in their own summary; check its fields")
 

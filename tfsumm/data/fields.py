@@ -15,6 +15,7 @@ USUAL_NAMES = {
     "references": ("references", "summaries"),
     "id": ("id",),
     "supported": ("supported",),
+    "review_key": ("review_key",),
 }
 _VERDICTS = {"true": True, "yes": True, "1": True, "1.0": True}
 _VERDICTS |= {"false": False, "no": False, "0": False, "0.0": False}
@@ -35,6 +36,7 @@ class Fields:
     references: tuple[str, ...]  # each holds one more summary, or a list of them
     id: str | None
     supported: str | None
+    review_key: str | None
 
     @classmethod
     def find(
@@ -52,7 +54,10 @@ class Fields:
         row_id = next(iter(matching(names, wanted_names("id", reading))), None)
         verdict = next(iter(matching(names, USUAL_NAMES["supported"])), None)
         others = tuple(name for name in references if name != article)
-        fields = cls(article, summary, others, row_id, verdict)
+        # An editor's verdicts are on the column `summary`, and on none that was added later.
+        is_reviewed = verdict and "summary" in reading.needs and summary == "summary"
+        key = next(iter(matching(names, USUAL_NAMES["review_key"])), None) if is_reviewed else None
+        fields = cls(article, summary, others, row_id, verdict, key)
         lacking = [part for part in reading.parts() if part not in fields.parts()]
         if lacking and not may_lack:
             raise no_such_field(lacking[0], names, place)
@@ -63,7 +68,14 @@ class Fields:
         return {part for part, name in found.items() if name}
 
     def names(self) -> list[str]:
-        names = (self.article, self.summary, *self.references, self.id, self.supported)
+        names = (
+            self.article,
+            self.summary,
+            *self.references,
+            self.id,
+            self.supported,
+            self.review_key,
+        )
         return list(filter(None, names))
 
     def row(
@@ -84,6 +96,8 @@ class Fields:
         row = make_row(place, row_id, record[self.article] if self.article else "", summaries)
         if self.supported:
             row = replace(row, supported=_VERDICTS.get(str(record[self.supported]).strip().lower()))
+        if self.review_key:
+            row = replace(row, review_key=str(record[self.review_key] or ""))
         return replace(row, cells=cells or tuple(record.items())) if reading.keeps_cells else row
 
 

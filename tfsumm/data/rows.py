@@ -48,6 +48,7 @@ class Row:
     prompt: str | None = None
     supported: bool | None = None  # a person's verdict on its summary, if it has one
     rejected: str = ""  # a summary that is not `supported`. It is no reference, and is not learned
+    review_key: str = ""  # the same in every file that has an editor's verdict on this row
     # Every column of its record, in order, where the reader was asked to keep them.
     cells: Cells = field(default=(), compare=False, repr=False)
 

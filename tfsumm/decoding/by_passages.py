@@ -63,7 +63,7 @@ def summarize(request: Request, search: Search, checker: Checker | None) -> tupl
     def of_row(n: tf.Tensor) -> dict[str, tf.Tensor]:
         places = tf.where(owners == n)[:, 0]
         parts = tf.nest.map_structure(lambda x: tf.gather(x, places), (cut, drafts, own.sources))
-        return _gathered(request.rows(n[None]), *parts, checker, known)
+        return _gathered(request.rows(n[None]), checker, known, *parts)
 
     return _as_outputs(request, *_for_each(rows, of_row))
 
@@ -150,11 +150,11 @@ def _with_fewer_doubts(
 
 def _gathered(
     row: Request,
+    checker: Checker | None,
+    known: Answers,
     cut: Passages,
     drafts: _Drafts,
     evidence: tf.Tensor,
-    checker: Checker | None,
-    known: Answers,
 ) -> dict[str, tf.Tensor]:
     """For one `row`. Each value starts [1], [sentences] or [tokens]."""
     found = gathering.splitter()(drafts.summary, row.headings[0])

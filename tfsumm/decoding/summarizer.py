@@ -2,13 +2,14 @@
 
 import dataclasses
 import time
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
 import tensorflow as tf
 
+from tfsumm.chat.traffic import Recipient
 from tfsumm.checking.checker import Checked, Checker, as_checked
 from tfsumm.data.fields import with_own_prompt
 from tfsumm.data.rows import Row, warn_once
@@ -33,16 +34,19 @@ class Decoded:
     text: str
     spelled: str  # the text before the style's casing, as the network wrote it
     unsupported: list[str]  # its names and numbers that the article lacks
-    score: float
+    score: float  # NaN from a chat model, which gives none of what follows `risk` either
     cut: bool
     read_share: float
-    risk: float
-    signs: list[float]  # what `risk` was made from
-    tokens: list[str]
-    p_gen: list[float]
-    spans: list[tuple[int, int]]  # for each token, the characters that it attended to most
-    sources: list[Source]  # empty unless it was written by passages
+    risk: float | None
+    signs: list[float] = field(default_factory=list)  # what `risk` was made from
+    tokens: list[str] = field(default_factory=list)
+    p_gen: list[float] = field(default_factory=list)
+    # For each token, the characters that it attended to most.
+    spans: list[tuple[int, int]] = field(default_factory=list)
+    sources: list[Source] = field(default_factory=list)  # if it was written by passages
     checked: Checked | None = None
+    written_by: str | None = None  # these two are for a model that has a fallback
+    was_handed_on: bool = False
 
     @property
     def support(self) -> float | None:
@@ -62,6 +66,8 @@ class Scored:
 
 
 class Summarizer:
+    """A trained model as a `Writer`."""
+
     def __init__(
         self,
         trained: TrainedModel,
@@ -81,7 +87,7 @@ class Summarizer:
         cls, trained: TrainedModel, style: str, batch_size: int = 0, checker: Checker | None = None
     ) -> "Summarizer":
         """One that writes no other style, and is faster for having no adapters to run."""
-        if checker and checker.trained.pretrained == trained.pretrained:
+        if checker and trained.pretrained and checker.checkpoint == trained.pretrained:
             # The two share their frozen weights, and merging would need a second copy of them.
             return cls(trained.only(style, merges=False), batch_size, checker=checker)
         only = trained.only(style)
@@ -90,8 +96,21 @@ class Summarizer:
 
     def parameter_count(self) -> int:
         """Those of its checker included."""
-        networks = [self.graph.network, *([self.checker.network] if self.checker else [])]
-        return sum(network.count_params() for network in networks)
+        checking = self.checker.parameter_count() if self.checker else 0
+        return self.graph.network.count_params() + checking
+
+    @property
+    def recipients(self) -> Sequence[Recipient]:
+        return self.checker.recipients if self.checker else ()
+
+    def style_named(self, name: str | None) -> str:
+        return self.trained.style_named(name)
+
+    def prompt_of(self, style: str) -> str:
+        return self.trained.styles[style].prompt
+
+    def fingerprint(self) -> str:
+        return self.trained.fingerprint()
 
     def summarize(
         self,

@@ -7,46 +7,51 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tfsumm import files
 from tfsumm.checking.checker import THRESHOLD
+from tfsumm.checking.unsupported import unsupported_in
 from tfsumm.data.fields import field_text
 from tfsumm.data.rows import Row
 from tfsumm.evaluation import metrics, pages
 from tfsumm.evaluation.metrics import Output
 from tfsumm.evaluation.tables import Section
-from tfsumm.evaluation.unsupported_words import unsupported_in
 from tfsumm.options.prompts import input_name
 
-_SHOWN = ("summary", "support", "risk", "unsupported", "cut", "read_share")
+_SHOWN = ("summary", "support", "risk", "unsupported", "cut", "read_share", "written_by")
 _SHOWN_IF_SCORED = ("corpus", "references", "rouge")
+_OWN_COLUMNS = ("id", "article", "summary", "supported", "review_key")  # of the editor's CSV
+_VERDICTS = {True: "accepted", False: "rejected", None: ""}
 
 
 class EditorPage:
     """The page is passed on, so it holds only what it shows, the ids, and the prompt's fields."""
 
     def __init__(self, prompt_fields: Sequence[str]) -> None:
-        self._fields = set(map(input_name, prompt_fields))
+        # `train` needs these in the editor's CSV.
+        self._fields = {
+            input_name(name): name for name in prompt_fields if input_name(name) not in _OWN_COLUMNS
+        }
         self._entries: list[dict[str, Any]] = []
 
     def add(self, row: Row, result: Mapping[str, Any], read: list[tuple[int, int]] | None) -> None:
         """`read` are the article's characters that the summarizer read, if that is known."""
-        # A server gives the doubtful sentences without their evidence.
-        both = (result.get(key) or () for key in ("doubtful", "evidence"))
-        self._entries.append(
-            {
-                "id": str(row.id),
-                "prompt": row.prompt,
-                "parts": _read_and_unread(row.article, read),
-                "doubts": list(itertools.zip_longest(*both, fillvalue="")),
-                # `train` needs these in the editor's CSV.
-                "fields": {
-                    name: field_text(value)
-                    for name, value in reversed(row.cells)
-                    if input_name(name) in self._fields
-                },
-                **{key: result.get(key) for key in _SHOWN + _SHOWN_IF_SCORED},
-            }
-        )
+        cells = {input_name(name): (name, value) for name, value in reversed(row.cells)}
+        for key in self._fields.keys() & cells.keys():  # a server knows only an input's name
+            self._fields[key] = cells[key][0]
+        # A file's verdict is on the file's own summary, which may not be this one.
+        is_judged = result["summary"] == (row.summary or row.rejected)
+        entry = {
+            "id": str(row.id),
+            "prompt": row.prompt,
+            "article": row.article,
+            "unread": [_span(row.article, *each) for each in _unread(row.article, read)],
+            "sentences": _sentences(row.article, result),
+            "fields": [field_text(cells.get(key, ("", None))[1]) for key in self._fields],
+            "verdict": _VERDICTS[result.get("supported", row.supported if is_judged else None)],
+            **{key: result.get(key) for key in _SHOWN + _SHOWN_IF_SCORED},
+        }
+        # A spreadsheet would take some digests for numbers, were it not for the letter.
+        entry["key"] = "r" + _digest([entry[key] for key in ("id", "fields", "article", "summary")])
+        self._entries.append(entry)
 
     def add_scored(self, corpus: str, rows: Sequence[Row], outputs: Sequence[Output]) -> None:
         """Each summary with its references and its ROUGE-L."""
@@ -58,30 +63,59 @@ class EditorPage:
         for row, output, words, score in zip(rows, outputs, lacking, rouge, strict=True):
             result = vars(output) | {"summary": output.text, "unsupported": words}
             result |= {"corpus": corpus, "references": row.references, "rouge": score}
-            for key in ("support", "doubtful", "evidence") if output.checked else ():
-                result[key] = getattr(output.checked, key)
+            if checked := output.checked:
+                result |= {
+                    "support": checked.support,
+                    "sentences": list(map(vars, checked.sentences)),
+                }
             self.add(row, result, None)
 
     def write(self, path: Path, allowed: int, sections: Sequence[Section] = ()) -> None:
         """`sections` are tables to stand above the summaries."""
+        # A row that stands twice in the input is reviewed once.
+        distinct = {each["key"]: each for each in self._entries}.values()
         entries = sorted(
-            self._entries, key=lambda e: (e["support"] or 0, -(e["risk"] or 0), e["rouge"] or 0)
+            distinct, key=lambda e: (e["support"] or 0, -(e["risk"] or 0), e["rouge"] or 0)
         )
-        for each in entries:  # the browser keeps an editor's work on a summary under this key
-            article = "".join(each["parts"])
-            texts = json.dumps([each["id"], each["prompt"], article, each["summary"]])
-            each["key"] = hashlib.sha256(files.encoded(texts)).hexdigest()[:20]
-        values = {"entries": entries, "sections": sections, "threshold": THRESHOLD}
-        pages.write_page(path, "editor.html", allowed, **values)
+        page = {
+            "key": _digest(
+                [(each["key"], each["verdict"]) for each in entries]
+            ),  # for the browser's storage
+            "fields": list(self._fields.values()),
+            "threshold": THRESHOLD,
+            "entries": entries,
+        }
+        pages.write_page(path, "editor.html", allowed, page=page, sections=sections)
 
 
-def _read_and_unread(article: str, read: list[tuple[int, int]] | None) -> list[str]:
-    """The article in parts, of which every second was not read."""
-    parts, done = [""], 0
-    for start, end in [(0, len(article))] if read is None else read:
-        if article[done:start].strip():
-            parts += [article[done:start], article[start:end]]
-        else:
-            parts[-1] += article[done:end]
-        done = end
-    return [*parts, article[done:]]
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:20]
+
+
+def _sentences(article: str, result: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Those of which something is known, in order. A server names only the doubtful ones."""
+    checked = result.get("sentences") or [
+        {"text": text, "support": 0} for text in result.get("doubtful") or ()
+    ]
+    doubts = {each["text"]: each.get("evidence") for each in checked if each["support"] < THRESHOLD}
+    found = []
+    for each in result.get("sources") or checked:
+        own: dict[str, Any] = {"text": each["text"]}
+        if "start" in each:
+            own["source"] = _span(article, each["start"], each["end"])
+        if each["text"] in doubts:
+            own |= {"doubtful": True, "evidence": None if "source" in own else doubts[each["text"]]}
+        found.append(own)
+    return found
+
+
+def _unread(article: str, read: list[tuple[int, int]] | None) -> list[tuple[int, int]]:
+    edges = [0, *itertools.chain(*read), len(article)] if read is not None else []
+    gaps = zip(edges[::2], edges[1::2], strict=True)
+    return [(start, end) for start, end in gaps if article[start:end].strip()]
+
+
+def _span(text: str, start: int, end: int) -> dict[str, int]:
+    """As a script counts, to which an emoji is two characters."""
+    first, last = (len(text[:place].encode("utf-16-le")) // 2 for place in (start, end))
+    return {"start": first, "end": last}

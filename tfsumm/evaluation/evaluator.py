@@ -1,22 +1,25 @@
 """What `evaluate` does."""
 
 import dataclasses
+import itertools
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from tfsumm import files
+from tfsumm.chat import traffic
 from tfsumm.checking.opening import name_for, open_checker
 from tfsumm.data.corpus import PAIRS, Corpus
 from tfsumm.data.rows import Row
-from tfsumm.decoding.summarizer import Summarizer
+from tfsumm.decoding.writers import Writer, open_writer
+from tfsumm.errors import UserError
 from tfsumm.evaluation import metrics, paired, scoring, tables
 from tfsumm.evaluation.editor_page import EditorPage
 from tfsumm.evaluation.metrics import Output
 from tfsumm.evaluation.predictions import joined, open_predictions
 from tfsumm.evaluation.settings import EvaluateOptions
-from tfsumm.options import prompts
+from tfsumm.options import chat, prompts
 from tfsumm.options.reading import ReadOptions
 from tfsumm.storage import opening, seen
 
@@ -31,21 +34,19 @@ class _System:
         options: EvaluateOptions,
         given: Mapping[str, Any],
         corpora: Sequence[Corpus],
+        scored: Sequence[Row],
         may_lack_style: bool = False,
     ) -> None:
         self._options = options
         self.name = files.public_name(options.model or options.predictions or options.baseline)
         self.styles: list[Any] = [None] * len(corpora)
-        self.prompt_fields: list[str] = []
-        trained = opening.load_model(options.model).with_overrides(given) if options.model else None
-        self._checker = open_checker(name_for(given, options.model), trained)
-        if trained:
-            named = [s if s in trained.styles or not may_lack_style else "" for s in options.style]
-            named = named or [""]
-            self.styles = [trained.style_named(named[n % len(named)]) for n in range(len(corpora))]
-            self._summarizer = Summarizer(trained, checker=self._checker)
-            templates = (trained.styles[name].prompt for name in self.styles)
-            self.prompt_fields = [name for each in templates for name in prompts.field_names(each)]
+        self.templates: list[str] = []
+        self._checker = None if options.model else open_checker(name_for(given))
+        if options.model:
+            self._writer = writer = open_writer(options.model, given, never_shown=scored)
+            named = [_style(writer, name, may_lack_style) for name in options.style or [""]]
+            self.styles = [named[n % len(named)] for n in range(len(corpora))]
+            self.templates = list(map(writer.prompt_of, self.styles))
             self.met = seen.read(options.model)
             self.rules_out_overlap = list(map(self.met.rules_out_overlap, corpora))
         elif options.predictions:
@@ -59,18 +60,32 @@ class _System:
     def outputs(self, number: int, every: list[Row], rows: list[Row]) -> list[Output]:
         """Those of `rows`, which are among `every` scorable row of the corpus."""
         if self._options.model:
-            return scoring.model_outputs(self._summarizer, rows, self.styles[number])
+            with traffic.sending(self._writer.recipients, rows):
+                return scoring.model_outputs(self._writer, rows, self.styles[number])
         if self._options.predictions:
             by_row = dict(zip(map(id, every), self._predicted[number], strict=True))
-            found = [Output(by_row[id(row)].summary) for row in rows]
+            own = (by_row[id(row)] for row in rows)
+            found = [Output(each.summary, supported=each.supported) for each in own]
         else:
             found = scoring.baseline_outputs(self._options.baseline, rows)
-        return scoring.with_verdicts(self._checker, rows, found) if self._checker else found
+        if not self._checker:
+            return found
+        with traffic.sending(self._checker.recipients, rows):
+            return scoring.with_verdicts(self._checker, rows, found)
+
+
+def _style(writer: Writer, name: str, may_lack: bool) -> str:
+    try:
+        return writer.style_named(name)
+    except UserError:
+        if may_lack:
+            return writer.style_named(None)
+        raise
 
 
 def _other(options: EvaluateOptions) -> EvaluateOptions:
     """The options that would score --against alone."""
-    name, path = options.against, Path(options.against).expanduser()
+    name, path = options.against, Path(chat.without_address(options.against)).expanduser()
     kind = "predictions" if path.is_file() and path.suffix != ".npz" else "model"
     if re.fullmatch(r"(lead|first)\d+", name) and not path.exists():
         kind = "baseline"
@@ -90,16 +105,26 @@ def evaluate(given: Mapping[str, Any]) -> dict[str, Any]:
     quoted = [path for corpus in corpora for path in corpus.paths()]
     if options.report:
         models = [path for side in sides for path in _files_of(side)]
+        models += Corpus(given["examples"], read).paths() if given.get("examples") else []
         files.refuse_overwriting("report", page, [*quoted, *models])
         quoted += _files_of(options) if options.predictions else []
     # Each model fills its own prompt from a row's cells.
-    has_model = any(side.model for side in sides)
-    rows_by_corpus = [scoring.scorable_rows(each, options.split, has_model) for each in corpora]
+    has_cells = any(side.model for side in sides) or bool(options.report)
+    rows_by_corpus = [scoring.scorable_rows(each, options.split, has_cells) for each in corpora]
     # --style is ours, and a checkpoint that we are set against has only its own.
-    ours = _System(options, given, corpora)
-    others = [_System(side, given, corpora, bool(options.model)) for side in sides[1:]]
+    chat.refuse_unused(given, *(side.model for side in sides))
+    scored = list(itertools.chain(*rows_by_corpus))
+    ours = _System(options, given, corpora, scored)
+    if chat.is_chat(options.against) and ours.templates:  # it is asked what our model is asked
+        given = {"prompt": ours.templates[0], **given}
+    others = [_System(side, given, corpora, scored, bool(options.model)) for side in sides[1:]]
 
-    results, review = [], EditorPage(ours.prompt_fields)
+    fields = [
+        name
+        for template in [*ours.templates, given.get("prompt") or ""]
+        for name in prompts.field_names(template)
+    ]
+    results, review = [], EditorPage(fields)
     for number, (corpus, every) in enumerate(zip(corpora, rows_by_corpus, strict=True)):
         rows = every
         for system in (ours, *others):

@@ -3,9 +3,9 @@
 import functools
 import importlib.metadata
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import regex
@@ -70,6 +70,8 @@ class Output:
     read_share: float | None = None
     risk: float | None = None
     checked: "Checked | None" = None
+    supported: bool | None = None  # a person's verdict, which a file of predictions may have
+    sources: Sequence[Mapping[str, Any]] = ()
 
 
 def rouge_by_row(

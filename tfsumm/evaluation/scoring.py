@@ -14,6 +14,7 @@ from tfsumm.data.corpus import Corpus
 from tfsumm.data.rows import Row, with_prompt
 from tfsumm.data.splits import Seen, Use, hashes_of
 from tfsumm.decoding.summarizer import Decoded, Summarizer
+from tfsumm.decoding.writers import Writer
 from tfsumm.errors import UserError
 from tfsumm.evaluation import baselines, metrics
 from tfsumm.evaluation.metrics import REPORTED, ROUGES, Output
@@ -32,7 +33,9 @@ def scorable_rows(corpus: Corpus, split: str, cells: bool = False) -> list[Row]:
     rows = [row for row in everything if row.references]
     if not rows:
         raise UserError(f"{corpus.spec} has no rows with a summary to score against")
-    if skipped := len(everything) - len(rows):
+    if rejected := sum(row.supported is False for row in everything):
+        log.info("%s: skipped %d rows that an editor rejected", corpus.name, rejected)
+    if skipped := len(everything) - len(rows) - rejected:
         log.info("%s: skipped %d rows with no summary", corpus.name, skipped)
     return rows
 
@@ -57,10 +60,12 @@ def training_size(corpus: Corpus, count: int) -> int:
     return sum(1 for _ in corpus.rows("train")) if corpus.has("train") else count
 
 
-def model_outputs(summarizer: Summarizer, rows: Sequence[Row], style: str) -> list[Output]:
+def model_outputs(summarizer: Writer, rows: Sequence[Row], style: str) -> list[Output]:
     with progress(None, "summarizing", total=len(rows)) as bar:
         return [
-            Output(d.text, d.cut, d.p_gen, d.unsupported, d.read_share, d.risk, d.checked)
+            Output(
+                d.text, d.cut, d.p_gen, d.unsupported, d.read_share, d.risk, d.checked, d.sources
+            )
             for d in summarizer.summarize(rows, style, on_batch=bar.update)
         ]
 

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 from tfsumm.errors import UserError
 from tfsumm.options.declaration import Options, option
-from tfsumm.options.model import MODEL_HELP
+from tfsumm.options.model import WRITER_HELP
 
 
 @dataclass(frozen=True)
 class EvaluateOptions(Options):
     """What is scored, and on what."""
 
-    model: str = option("", MODEL_HELP)
+    model: str = option("", WRITER_HELP)
     predictions: str = option("", "A file of summaries, such as summarize writes.")
     predictions_field: str = option(
         "", "Its field that holds them. Default: model_summary, or else summary."

@@ -2,22 +2,27 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
+from tfsumm.chat import traffic
 from tfsumm.checking.checker import ROWS_TOGETHER
 from tfsumm.checking.opening import name_for, open_checker
 from tfsumm.data import workers
 from tfsumm.data.rows import Row, with_prompt
 from tfsumm.decoding.summarizer import Summarizer
+from tfsumm.decoding.writers import WithFallback, Writer, open_writer
 from tfsumm.errors import UserError
 from tfsumm.jobs.output import CHECKED_COLUMNS
 from tfsumm.jobs.settings import SummarizeOptions
 from tfsumm.options import prompts
 from tfsumm.storage import opening
+from tfsumm.storage.trained import Style
 
+FOR_THE_JOB = ("sentences", "was_handed_on")
 REFERENCE_COLUMNS = {"reference_token_log_probs": str, "reference_coverage_loss": float}
 _COLUMNS = {"model_summary": str, "model_score": float, "unsupported": str, "cut": bool}
 _COLUMNS |= {"read_share": float, "risk": float}
@@ -26,8 +31,9 @@ _COLUMNS |= {"read_share": float, "risk": float}
 class Summarizing:
     def __init__(self, given: Mapping[str, Any]) -> None:
         self._given, self._options = dict(given), SummarizeOptions.pick(given)
-        options, self.style = self._options, self._options.style
-        self.summarizer: Summarizer | None = None
+        options, self.style, self.prompt = self._options, self._options.style, ""
+        self.writer: Writer | None = None  # None if a server writes
+        self.summarizer: Summarizer | None = None  # the trained model that writes first, if any
         if options.server:
             from tfsumm.serving.client import Connection
 
@@ -37,44 +43,54 @@ class Summarizing:
             is_checked, self.batch_size = self._connection.checks, self._connection.batch_rows
             self.prompt_fields = self._connection.field_inputs
         else:
-            model = opening.load_model(options.model).with_overrides(given)
-            self.style = model.style_named(options.style)
-            if options.score_references and model.styles[self.style].passage_bytes:
-                raise UserError(
-                    "--score_references cannot apply to a style that writes by passages"
-                )
-            self._given["model"] = opening.from_anywhere(options.model)
+            self.writer = writer = open_writer(options.model, given, options.style)
+            first = writer.first if isinstance(writer, WithFallback) else writer
+            self.summarizer = first if isinstance(first, Summarizer) else None
+            self.style = writer.style_named(options.style)
             self._given["checker"] = name_for(given, options.model)
-            checker = open_checker(self._given["checker"], model)
-            self.summarizer = Summarizer.of_style(model, self.style, options.batch_size, checker)
-            is_checked = checker is not None
-            self.prompt_fields = prompts.field_names(model.styles[self.style].prompt)
-            usual = workers.batch_size(self.summarizer.batch_size, self.parameter_count())
+            for name in filter(given.get, ("model", "fallback")):
+                self._given[name] = opening.from_anywhere(given[name])
+            is_checked, self.prompt = writer.checker is not None, writer.prompt_of(self.style)
+            self.prompt_fields = prompts.field_names(self.prompt)
+            usual = workers.batch_size(writer.batch_size, self.parameter_count())
             self.batch_size = options.batch_size or usual
+        self.recipients = self.writer.recipients if self.writer else ()
+        traffic.refuse_cluster(self.recipients, options.ray_address)
+        if options.score_references and self.settings and self.settings.passage_bytes:
+            raise UserError("--score_references cannot apply to a style that writes by passages")
         # With no checker these columns are left out, as an empty `doubtful` would look like a pass.
         self.columns = _COLUMNS | (CHECKED_COLUMNS if is_checked else {})
+        self.columns |= {"written_by": str} if options.fallback else {}
+
+    @property
+    def settings(self) -> Style | None:
+        return self.summarizer.trained.styles[self.style] if self.summarizer else None
 
     def identity(self) -> dict[str, Any]:
-        summarizer, options = self.summarizer, self._options
-        checker = summarizer.checker if summarizer else None
-        model = summarizer.trained.fingerprint() if summarizer else self._served_model
+        writer, options = self.writer, self._options
         return {
             "--style": self.style,  # first, as the model that runs differs with it
-            "the model, or a flag of its search,": model,
-            "--checker": checker.trained.fingerprint() if checker else None,
+            "the model, or a flag of its search,": writer.fingerprint()
+            if writer
+            else self._served_model,
+            "--checker": writer.checker.fingerprint() if writer and writer.checker else None,
             "--score_references": options.score_references,
             "--report": bool(options.report),
         }
 
     def work(self, rows: list[Row]) -> list[dict[str, Any]]:
-        summarizer, results = self.summarizer, []
+        """A result's keys that are in `FOR_THE_JOB` are not for its output."""
+        writer, summarizer, results = self.writer, self.summarizer, []
         each: Any
-        for each in (summarizer or self._connection).summarize(rows, self.style):
-            results.append({"summary": each.text, "score": each.score})
-            results[-1] |= {key: getattr(each, key) for key in [*self.columns, "sources"][2:]}
-            if self._options.report and summarizer and each.checked:
-                results[-1]["evidence"] = each.checked.evidence
-        if not summarizer and self._connection.model() != self._served_model:
+        for each in (writer or self._connection).summarize(rows, self.style):
+            result = {"summary": each.text, "score": None if math.isnan(each.score) else each.score}
+            result |= {key: getattr(each, key) for key in [*self.columns, "sources"][2:]}
+            if self._options.report and writer and each.checked:
+                result["sentences"] = list(map(dataclasses.asdict, each.checked.sentences))
+            results.append(
+                result | ({"was_handed_on": each.was_handed_on} if self._options.fallback else {})
+            )
+        if not writer and self._connection.model() != self._served_model:
             raise UserError(
                 "The server's model has changed during the job. What the first model wrote is kept"
             )
@@ -87,12 +103,12 @@ class Summarizing:
     def would_give(self, rows: list[Row], results: list[dict[str, Any]]) -> bool:
         """Asks a server again, as TF-Serving tells only the number of its model's version."""
         scores = [each["score"] for each in results]
-        again = scores if self.summarizer else [each["score"] for each in self.work(rows)]
-        return bool(np.allclose(again, scores, atol=1e-3))
+        again = [] if self.writer else [each["score"] for each in self.work(rows)]
+        return bool(self.writer or np.allclose(again, scores, atol=1e-3))
 
     def parameter_count(self) -> int:
-        assert self.summarizer
-        return self.summarizer.parameter_count()
+        assert self.writer
+        return self.writer.parameter_count()
 
     def opener(self) -> Callable[[], "Summarizing"]:
         return functools.partial(Summarizing, self._given)
@@ -102,11 +118,11 @@ class Checking:
     def __init__(self, name: str) -> None:
         if not (checker := open_checker(name)):
             raise UserError("--checker=none: check needs a checker")
-        self._checker = checker
+        self._checker, self.recipients = checker, checker.recipients
         self.batch_size = workers.batch_size(ROWS_TOGETHER, self.parameter_count())
 
     def identity(self) -> dict[str, Any]:
-        return {"--checker": self._checker.trained.fingerprint()}
+        return {"--checker": self._checker.fingerprint()}
 
     def work(self, rows: list[Row]) -> list[dict[str, Any]]:
         texts = [row.summary for row in rows]
@@ -124,7 +140,7 @@ class Checking:
         return True  # `identity` has all that they depend on
 
     def parameter_count(self) -> int:
-        return self._checker.network.count_params()
+        return self._checker.parameter_count()
 
     def opener(self) -> Callable[[], "Checking"]:
         return functools.partial(Checking, self._checker.name)

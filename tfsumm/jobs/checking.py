@@ -1,5 +1,6 @@
 """What `check` does."""
 
+import contextlib
 import dataclasses
 import functools
 import logging
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tfsumm import files
+from tfsumm.chat import traffic
 from tfsumm.checking.checker import THRESHOLD
 from tfsumm.checking.opening import checkpoint_name
 from tfsumm.data.corpus import PAIRS, Corpus
@@ -53,9 +55,15 @@ class CheckJob:
         columns = {"model_summary": str} if options.predictions else {}
         output = Output(options.output, columns | CHECKED_COLUMNS | {"evidence": str}, self._inputs)
         report = Path(options.report).expanduser() if options.report else None
-        with resuming.journal_beside(output.file or report, self._inputs) as journal:
+        kept_by = output.file or report
+        with contextlib.ExitStack() as stack:
+            journal = stack.enter_context(resuming.journal_beside(kept_by, self._inputs))
             count, digest = resuming.read_through(self._rows(), output, options.input)
             worker = Checking(self._name)
+            traffic.refuse_cluster(worker.recipients, options.ray_address)
+            stack.enter_context(
+                resuming.sending(worker.recipients, self._rows(), kept_by, self._inputs)
+            )
             batches = functools.partial(planned, self._rows())
             bar = progress(None, "checking", total=count)
             results = resuming.results(batches, worker, journal, digest, options.ray_address, bar)

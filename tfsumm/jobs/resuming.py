@@ -6,13 +6,14 @@ import hashlib
 import itertools
 import json
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
 from tfsumm import files
+from tfsumm.chat import traffic
 from tfsumm.data import workers
 from tfsumm.data.journal import Journal
 from tfsumm.data.rows import Row
@@ -53,6 +54,17 @@ def journal_beside(path: Path | None, inputs: list[Path]) -> Iterator[Journal | 
                 journal.path.unlink()
             raise
         journal.path.unlink()
+
+
+def sending(
+    recipients: Sequence[traffic.Recipient],
+    rows: Iterable[Row],
+    path: Path | None,
+    inputs: list[Path],
+) -> contextlib.AbstractContextManager[None]:
+    """A chat model's answers are kept one by one, as each is paid for."""
+    allowed = files.permissions_to_quote(inputs, path) if path else files.EVERYONE
+    return traffic.sending(recipients, rows, path, allowed)
 
 
 def results(

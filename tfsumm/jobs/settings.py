@@ -3,16 +3,18 @@
 from dataclasses import dataclass
 
 from tfsumm.errors import UserError
+from tfsumm.options.chat import is_chat
 from tfsumm.options.cluster import RayOptions
 from tfsumm.options.declaration import option
-from tfsumm.options.model import MODEL_HELP
+from tfsumm.options.model import WRITER_HELP
 
 
 @dataclass(frozen=True)
 class SummarizeOptions(RayOptions):
     """What is summarized, and by what."""
 
-    model: str = option("", MODEL_HELP)
+    model: str = option("", WRITER_HELP)
+    fallback: str = option("", "Another model, which writes the doubtful and the cut rows again.")
     server: str = option("", "HOST:PORT of tfsumm.serve or TF-Serving, in place of --model.")
     model_name: str = option("tfsumm", "The model's name on the server.")
     timeout: float = option(60.0, "Deadline of each request to the server, in seconds.", low=0)
@@ -34,6 +36,10 @@ class SummarizeOptions(RayOptions):
         super().__post_init__()
         if bool(self.model) == bool(self.server):
             raise UserError("Give exactly one of --model and --server")
+        if self.fallback and self.server:
+            raise UserError("--fallback needs --model, whose checker reads the new summaries too")
+        if self.score_references and is_chat(self.model):
+            raise UserError("--score_references cannot apply to a chat model")
         if self.score_references and not (self.model and self.input):
             raise UserError("--score_references needs --model and --input")
         if self.ray_address and not (self.model and self.input):

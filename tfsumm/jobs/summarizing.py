@@ -1,5 +1,6 @@
 """What `summarize` does."""
 
+import collections
 import functools
 import itertools
 import logging
@@ -8,12 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from tfsumm import files
+from tfsumm.chat import traffic
 from tfsumm.data.corpus import PAIRS, Corpus
 from tfsumm.data.rows import Row
 from tfsumm.decoding.batch_plan import planned
 from tfsumm.evaluation.editor_page import EditorPage
 from tfsumm.jobs import resuming
-from tfsumm.jobs.batch_work import REFERENCE_COLUMNS, Summarizing
+from tfsumm.jobs.batch_work import FOR_THE_JOB, REFERENCE_COLUMNS, Summarizing
 from tfsumm.jobs.output import Output, Result
 from tfsumm.jobs.settings import SummarizeOptions
 from tfsumm.model.families import poor_language_fit
@@ -35,7 +37,8 @@ class SummarizeJob:
         """Unless the output is a table, the summary is written as plain text."""
         output = Output(self._options.output, self._worker.columns, [])
         self._warn_of_language([row])
-        results = list(self._noted(zip([row], self._worker.work([row]), strict=True)))
+        with traffic.sending(self._worker.recipients, [row]):
+            results = list(self._noted(zip([row], self._worker.work([row]), strict=True)))
         ((_, result),) = results
         if output.is_table:
             output.note(row)
@@ -48,24 +51,26 @@ class SummarizeJob:
         self._write_page([])
 
     def corpus(self, corpus: Corpus) -> None:
-        options, summarizer = self._options, self._summarizer
-        columns = self._worker.columns | (REFERENCE_COLUMNS if options.score_references else {})
-        output, in_windows = Output(options.output, columns, corpus.paths()), False
-        if summarizer:
-            style = summarizer.trained.styles[self._style]
-            corpus.prompt, in_windows = style.prompt, style.windows
+        options, worker = self._options, self._worker
+        columns = worker.columns | (REFERENCE_COLUMNS if options.score_references else {})
+        output, corpus.prompt = Output(options.output, columns, corpus.paths()), worker.prompt
+        in_windows = bool(worker.settings and worker.settings.windows)
         needs = PAIRS if options.score_references else ("article",)
-        cells = output.is_table or bool(options.server or options.report)  # a server fills prompts
+        # A server and a fallback fill their own prompts.
+        cells = output.is_table or bool(options.server or options.fallback or options.report)
         rows = functools.partial(corpus.rows, options.split or "test", needs, cells)
         kept_by = output.file or (Path(options.report).expanduser() if options.report else None)
         with resuming.journal_beside(kept_by, corpus.paths()) as journal:
             count, digest = resuming.read_through(rows(), output, options.input)
             self._warn_of_language(list(itertools.islice(rows(), _LANGUAGE_SAMPLE)))
             batches = functools.partial(planned, rows(), in_windows=in_windows)
-            worker, bar = self._worker, progress(None, "summarizing", total=count)
-            results = resuming.results(batches, worker, journal, digest, options.ray_address, bar)
-            output.write(self._noted(results))
-            self._write_page(corpus.paths())
+            with resuming.sending(worker.recipients, rows(), kept_by, corpus.paths()):
+                bar = progress(None, "summarizing", total=count)
+                results = resuming.results(
+                    batches, worker, journal, digest, options.ray_address, bar
+                )
+                output.write(self._noted(results))
+                self._write_page(corpus.paths())
 
     def _write_page(self, inputs: list[Path]) -> None:
         if self._page:
@@ -79,25 +84,36 @@ class SummarizeJob:
 
     def _noted(self, results: Iterable[Result]) -> Iterator[Result]:
         """`results`, which the page is shown too. What there is to say of them all comes last."""
-        summarizer = self._summarizer
-        count = too_long = doubted = 0
+        summarizer, writer, style = self._summarizer, self._worker.writer, self._worker.settings
+        counts = collections.Counter[str]()
         for row, result in results:
-            share = result["read_share"]
+            share, is_own = result["read_share"], result.get("written_by") != "fallback"
             if self._page:
-                read = summarizer.read_spans(row, self._style, share) if summarizer else None
+                read = (
+                    summarizer.read_spans(row, self._style, share)
+                    if summarizer and is_own
+                    else None
+                )
                 self._page.add(row, result, read)
-                result.pop("evidence", None)
-            count += 1
-            too_long += share is not None and share < 1
-            doubted += bool(result.get("doubtful"))
-            yield row, result
-        if too_long:
-            style = summarizer.trained.styles[self._style] if summarizer else None
+            counts.update(
+                rows=1,
+                too_long=share is not None and share < 1,
+                doubted=bool(result.get("doubtful")),
+                handed_on=result.get("was_handed_on", 0),
+                replaced=not is_own,
+            )
+            yield row, {key: value for key, value in result.items() if key not in FOR_THE_JOB}
+        count = counts["rows"]
+        if counts["too_long"]:
             part = "a part" if not style or style.passage_bytes else "the start"
             part = "the best sentences" if style and style.selects else part
             message = "warning: %d of %d documents did not fit; only %s of each was read"
-            log.warning(message, too_long, count, part)
-        if summarizer and summarizer.checker:
-            log.info("%s doubts %d of %d summaries", summarizer.checker.name, doubted, count)
-            if seconds := summarizer.checking_seconds:  # a cluster's workers keep their own
-                log.info("Checking took %.0f seconds; --checker=none skips it", seconds)
+            log.warning(message, counts["too_long"], count, part)
+        if writer and writer.checker:
+            log.info("%s doubts %d of %d summaries", writer.checker.name, counts["doubted"], count)
+        if summarizer and (seconds := summarizer.checking_seconds):  # a cluster's keep their own
+            log.info("Checking took %.0f seconds; --checker=none skips it", seconds)
+        if self._options.fallback:
+            message = "%d of %d rows (%.0f%%) were handed on, and %d have the fallback's summary"
+            handed = counts["handed_on"]
+            log.info(message, handed, count, 100 * handed / count, counts["replaced"])

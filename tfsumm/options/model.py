@@ -7,6 +7,7 @@ from tfsumm.options import prompts
 from tfsumm.options.declaration import Options, option, stored
 
 MODEL_HELP = "A run folder or one of its .npz files, an export, hf:NAME or a checkpoint's folder."
+WRITER_HELP = f"{MODEL_HELP[:-1]}; or chat:MODEL@URL."
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from tfsumm.errors import UserError
+from tfsumm.options import chat
 from tfsumm.options.checking import CheckerOptions
 from tfsumm.options.declaration import Options, flag_fields, refuse_unknown
 from tfsumm.options.model import (
@@ -24,6 +25,7 @@ from tfsumm.options.training import (
     ScheduleOptions,
 )
 
+CHAT_FLAGS = ("teacher", "checker")  # they may name a chat model
 TRAIN_GROUPS: tuple[type[Options], ...] = (
     RunOptions,
     CorpusOptions,
@@ -117,6 +119,10 @@ class TrainConfig:
             )
         if SUPPORT_REWARD in objective.reward and not self.checking.is_on:
             raise UserError("--reward=support needs a --checker")
+        if SUPPORT_REWARD in objective.reward and chat.is_chat(self.checking.checker):
+            raise UserError(
+                "--reward=support would send every sample to a chat model; use a network"
+            )
         if run.unlabelled and objective.text_rewards != objective.reward:
             raise UserError("--unlabelled has no references for ROUGE; use --reward=support")
         if run.unlabelled and (run.source or not (run.init_from and run.target)):
@@ -128,9 +134,10 @@ class TrainConfig:
         return bool(self.run.teacher) or SUPPORT_REWARD in self.objective.reward
 
     def as_dict(self) -> dict[str, Any]:
-        """The value of every flag."""
+        """The value of every flag, as it may be stored."""
         groups = (getattr(self, field.name) for field in dataclasses.fields(self))
-        return {f.name: getattr(each, f.name) for each in groups for f in flag_fields(type(each))}
+        values = {f.name: getattr(each, f.name) for each in groups for f in flag_fields(type(each))}
+        return values | {name: chat.without_address(values[name]) for name in CHAT_FLAGS}
 
     def read_options(self, role: str = "") -> ReadOptions:
         """How the `source` or `target` corpus is read, or any other."""

@@ -36,7 +36,9 @@ class RunOptions(Options):
         "target", "The target's style. A new name adds one to --init_from; an old one continues it."
     )
     teacher: str = option(
-        "", "A model whose summaries of --teacher_input are learned first, or `given` for its own."
+        "",
+        "A model or chat:MODEL@URL, whose summaries of --teacher_input are learned first; or "
+        "`given` for its own.",
     )
     teacher_input: tuple[str, ...] = option((), "Corpora of articles, which need no summaries.")
     unlabelled: tuple[str, ...] = option(

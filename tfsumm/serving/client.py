@@ -34,6 +34,7 @@ class Served(NamedTuple):
     support: float | None  # these two need an export that has a checker
     doubtful: list[str] | None
     sources: list[Source]
+    written_by: None = None  # a server has no fallback
 
 
 class Connection:
@@ -81,7 +82,7 @@ class Connection:
                 tf.make_ndarray(outputs[name]).reshape(len(batch), -1)[:, 0].tolist()
                 if name in outputs
                 else [None] * len(batch)
-                for name in ("summary", *Served._fields[1:-1])
+                for name in ("summary", *Served._fields[1:-2])
             ]
             sources: Iterable[list[Source]] = [[] for _ in batch]
             if self._signature == "sources":

@@ -9,12 +9,15 @@ from tensorflow_serving.apis import prediction_log_pb2
 
 from tfsumm import files
 from tfsumm.checking.checker import Checker
+from tfsumm.checking.network_checker import NetworkChecker
 from tfsumm.decoding.graph import request_for, style_settings
 from tfsumm.decoding.outputs import NO_SOURCES
 from tfsumm.decoding.reading import fields
 from tfsumm.decoding.request import Request
 from tfsumm.decoding.summarizer import Summarizer
+from tfsumm.errors import UserError
 from tfsumm.model.seam.network import Network
+from tfsumm.options.checking import NO_CHAT_CHECKER
 from tfsumm.storage import exports
 from tfsumm.storage.trained import TrainedModel
 
@@ -139,6 +142,8 @@ def _write(summarizer: Summarizer, folder: Path) -> None:
     signatures = {"serving_default": serving_default, "detailed": detailed}
     signatures |= {"fields": with_fields(None)} if field_inputs else {}
     if checker := summarizer.checker:
+        if not isinstance(checker, NetworkChecker):
+            raise UserError(NO_CHAT_CHECKER)
         signatures["checked"], module.checker_text = with_fields(checker), checker.codec
         shared = set(map(id, module.weights.values()))
         module.checker = [v for v in _variables(checker.network).values() if id(v) not in shared]

@@ -11,6 +11,7 @@ from tfsumm import files
 from tfsumm.errors import UserError
 from tfsumm.model.pretrained.checkpoint import CONFIG_FILE, TOKENIZER_FILES, Pretrained
 from tfsumm.model.roles import Role, earlier_styles, keeping, role_of
+from tfsumm.options import chat
 from tfsumm.storage import arrays, exports, hub
 from tfsumm.storage.run_folder import RunFolder
 from tfsumm.storage.trained import TrainedModel, load_best
@@ -24,13 +25,15 @@ _MODEL_NAMES = (
 
 def run_of(model: str | Path) -> RunFolder:
     """The run that `model` is, or is a best file or a checkpoint of. It may be no run at all."""
-    path = Path(model).expanduser()
+    path = Path(chat.without_address(str(model))).expanduser()
     is_a_file = path.suffix == ".npz" and path.absolute().parent.name in ("best", "checkpoints")
     return RunFolder(path.absolute().parent.parent if is_a_file else path)
 
 
 def locate(model: str) -> Path:
     """A run's file, its best one, an export, or the newest of a folder of exports."""
+    if chat.is_chat(model):
+        raise UserError(f"{chat.without_address(model)} is a chat model, and this needs weights")
     folder = Path(model).expanduser()
     if folder.is_file() and run_of(folder).has_begun:
         run_of(folder).read_record()
@@ -51,13 +54,19 @@ def locate(model: str) -> Path:
 
 def check(model: str) -> None:
     """Refuses what is plainly no model, with no download and no TensorFlow."""
-    if not hub.is_checkpoint(model):
+    if chat.is_chat(model):
+        chat.parsed(model)
+    elif not hub.is_checkpoint(model):
         locate(model)
 
 
 def from_anywhere(model: str) -> str:
     """`model`, as a process in another working folder can open it."""
-    return model if model.startswith("hf:") else str(Path(model).expanduser().absolute())
+    return (
+        model
+        if model.startswith(("hf:", chat.PREFIX))
+        else str(Path(model).expanduser().absolute())
+    )
 
 
 def model_files(model: str) -> list[Path]:

@@ -13,9 +13,9 @@ import numpy as np
 from tfsumm import files
 from tfsumm.data.rows import Row, warn_once
 from tfsumm.errors import UserError
-from tfsumm.options import flagfiles
+from tfsumm.options import chat, flagfiles
 from tfsumm.options.declaration import show
-from tfsumm.options.train_config import TrainConfig
+from tfsumm.options.train_config import CHAT_FLAGS, TrainConfig
 from tfsumm.options.training import PHASES, OperationOptions, RunOptions
 from tfsumm.storage import arrays, formats
 
@@ -103,6 +103,7 @@ class RunFolder:
         free |= set() if begun.trains_by_checker else {"checker"}
         for group in TrainConfig.groups_of(merged):
             for name, value in group.as_dict().items():
+                value = chat.without_address(value) if name in CHAT_FLAGS else value
                 if name not in free and value != before.get(name, value):
                     raise UserError(
                         f"{show(name, value)} contradicts the run in {self.path}, which has "

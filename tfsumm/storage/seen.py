@@ -10,6 +10,7 @@ import numpy as np
 
 from tfsumm import files
 from tfsumm.data.splits import Seen, Use, hashes_of
+from tfsumm.options.chat import is_chat
 from tfsumm.storage import arrays, exports, hub, opening
 from tfsumm.storage.run_folder import RunFolder, stored_row
 
@@ -26,7 +27,9 @@ def read(model: str | Path) -> Seen:
     folder = opening.run_of(model)
     if folder.has_begun:
         return _of_run(folder)
-    return Seen() if hub.is_checkpoint(str(model)) else _of_export(opening.locate(str(model)))
+    if is_chat(model) or hub.is_checkpoint(str(model)):
+        return Seen()
+    return _of_export(opening.locate(str(model)))
 
 
 def _of_run(folder: RunFolder) -> Seen:

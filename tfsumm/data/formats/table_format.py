@@ -14,7 +14,7 @@ from tfsumm.data.formats.text_lines import MAX_LINE, lines, pieces
 from tfsumm.data.rows import Reading, Row
 from tfsumm.errors import UserError
 
-_TEXT_MARK = re.compile(r"^'(?=\s*[=+@-])")  # it keeps a spreadsheet from running the cell
+_TEXT_MARK = re.compile(r"^'(?='*\s*[=+@-])")  # it keeps a spreadsheet from running the cell
 _DELIMITERS = "\t,;|"
 _LONGEST_SEARCHED_LINE = 10_000
 _QUOTED = re.compile(r' *"(?:[^"]|"")*+"')

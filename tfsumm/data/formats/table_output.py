@@ -26,7 +26,8 @@ KINDS = (".csv", ".tsv", ".xlsx", ".parquet")
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_575, 16_384, 32_767
 _EXACT_IN_A_SHEET = 10**15
 _PARQUET_ROWS = 1000
-_FORMULA = re.compile(r"\s*[=+@-]")
+# Reading takes one ' off such a cell, so a cell that has its own gets another.
+_FORMULA = re.compile(r"'*\s*[=+@-]")
 _SIGNED_NUMBER = re.compile(r"\s*[+-]([$€£]?[\d.,:]+([eE][+-]?\d+)?%?)?\s*")
 _WEB_LINK = re.compile(r"(?i)(https?://|mailto:).{1,2000}")
 _MOST_LINKS = 65_530  # in one sheet

@@ -46,7 +46,7 @@ class Form(NamedTuple):
 
 
 _TEXTS, _NUMBERS = tf.TensorSpec([None], tf.string), tf.TensorSpec([None], tf.int32)
-_SENTENCES = Sentences(_TEXTS, *[_NUMBERS] * 3, _TEXTS, *[_NUMBERS] * 2)
+_SENTENCES = Sentences(_TEXTS, _NUMBERS, _NUMBERS, _NUMBERS, _TEXTS, _NUMBERS, _NUMBERS)
 _HEADINGS = tf.TensorSpec([MOST_HEADINGS], tf.string)
 
 

@@ -12,6 +12,7 @@ from tfsumm.errors import UserError
 from tfsumm.evaluation import baselines, metrics, scoring, tables
 from tfsumm.evaluation.scoring import selection_score
 from tfsumm.evaluation.unsupported_words import unsupported_share
+from tfsumm.options.chat import is_chat
 from tfsumm.options.training import GIVEN_TEACHER
 from tfsumm.storage import arrays, opening, seen, trained
 from tfsumm.storage.run_folder import FINAL, INITIAL
@@ -64,7 +65,7 @@ def right_speaker_report(finisher: Finisher) -> str:
 
 def closing_report(finisher: Finisher, phases: list[str], final: TrainedModel) -> str:
     run = finisher.fitter.config.run
-    if run.teacher not in ("", GIVEN_TEACHER):
+    if run.teacher not in ("", GIVEN_TEACHER) and not is_chat(run.teacher):
         return _beside_teacher(finisher, final)
     if run.method == "joint":
         return _by_corpus(finisher, "joint", final)

@@ -4,11 +4,13 @@ import time
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from tfsumm.chat import traffic
 from tfsumm.checking.checker import Checked
 from tfsumm.checking.opening import open_checker
 from tfsumm.data.rows import Row, chunks, with_prompt
 from tfsumm.errors import UserError
 from tfsumm.evaluation.agreement import share_interval
+from tfsumm.options.chat import is_chat, without_address
 from tfsumm.storage.hub import Offline
 from tfsumm.storage.trained import TrainedModel
 from tfsumm.training.setup.style_fitting import StyleFitter
@@ -30,6 +32,8 @@ def support_report(fitter: StyleFitter, model: TrainedModel, seconds_so_far: flo
     """The summaries are search's own, as a checker that had chosen them would flatter them."""
     run, name = fitter.config.run, fitter.config.checking.checker
     deadline = time.perf_counter() + seconds_so_far * _TIME_SHARE / (1 - _TIME_SHARE)
+    if is_chat(name) and name == without_address(name):
+        return f"No summary was checked, as a run keeps no address; give --checker={name}@URL."
     try:
         checker = open_checker(name, model)
     except Offline:
@@ -39,16 +43,18 @@ def support_report(fitter: StyleFitter, model: TrainedModel, seconds_so_far: flo
     assert checker
     role = "target" if run.target and run.target_style in model.styles else "source"
     verdicts: list[_Verdict] = []
-    for rows in chunks(fitter.prepared.validation[role], _ROWS_TOGETHER):
-        began, sources = time.perf_counter(), list(map(with_prompt, rows))
-        texts = fitter.texts(model, run.style_name(role), rows)
-        ours = checker.check(zip(sources, texts, strict=True))
-        theirs: Iterable[Checked | None] = [None] * len(rows)
-        if len(verdicts) < _MOST_REFERENCES:
-            theirs = checker.check(zip(sources, [row.summary for row in rows], strict=True))
-        verdicts += map(_Verdict, rows, texts, ours, theirs)
-        if 2 * time.perf_counter() - began > deadline:  # as many again would pass it
-            break
+    every = fitter.prepared.validation[role]
+    with traffic.sending([each._replace(gets_all=False) for each in checker.recipients], every):
+        for rows in chunks(every, _ROWS_TOGETHER):
+            began, sources = time.perf_counter(), list(map(with_prompt, rows))
+            texts = fitter.texts(model, run.style_name(role), rows)
+            ours = checker.check(zip(sources, texts, strict=True))
+            theirs: Iterable[Checked | None] = [None] * len(rows)
+            if len(verdicts) < _MOST_REFERENCES:
+                theirs = checker.check(zip(sources, [row.summary for row in rows], strict=True))
+            verdicts += map(_Verdict, rows, texts, ours, theirs)
+            if 2 * time.perf_counter() - began > deadline:  # as many again would pass it
+                break
     return "\n".join([*_worst(verdicts), *_shares(checker.name, verdicts)])
 
 

@@ -1,5 +1,6 @@
 """The rows that a run trains and validates on, as `data/splits.py` allows them."""
 
+import collections
 import contextlib
 import hashlib
 import itertools
@@ -10,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from tfsumm.data import splits
-from tfsumm.data.corpus import PAIRS, Corpus, draw, is_pair
+from tfsumm.data.corpus import PAIRS, Corpus, draw, is_pair, why_no_pair
 from tfsumm.data.rows import Row, article_hash, example_hash
 from tfsumm.data.splits import Seen, hashes_of
 from tfsumm.errors import UserError
@@ -178,11 +179,17 @@ class RunCorpora:
         """Reads every row, so that a bad one stops the run now and not hours in."""
 
         def hashed(split: str) -> np.ndarray:
+            unused = collections.Counter[str]()
+
+            def of_row(row: Row) -> int:
+                if not is_pair(row):
+                    unused[why_no_pair(row)] += 1
+                return article_hash(row.article) * is_pair(row)
+
             rows = progress(corpus.rows(split), f"reading {corpus.name}")
-            every = np.fromiter((article_hash(r.article) * is_pair(r) for r in rows), np.uint64)
-            if skipped := (every == 0).sum():
-                message = "%s: skipped %d %s rows with an empty article or summary"
-                log.info(message, corpus.name, skipped, split)
+            every = np.fromiter(map(of_row, rows), np.uint64)
+            for reason, count in unused.items():
+                log.info("%s: skipped %d %s rows %s", corpus.name, count, split, reason)
             return np.unique(every[every != 0])
 
         if not (train := hashed("train")).size:

@@ -17,6 +17,7 @@ from tfsumm.errors import UserError
 from tfsumm.model import networks
 from tfsumm.model.blueprint import Blueprint
 from tfsumm.model.families import family_of, poor_language_fit
+from tfsumm.options.chat import is_chat
 from tfsumm.options.declaration import show
 from tfsumm.options.model import DecodeOptions
 from tfsumm.options.train_config import TrainConfig
@@ -99,7 +100,7 @@ def prepare(config: TrainConfig, folder: RunFolder, parent: TrainedModel | None)
     validation = {role: corpora.validation_rows(role) for role in corpora.roles}
     folder.prepared.mkdir(parents=True, exist_ok=True)
     files.restrict(folder.prepared, allowed)
-    for role, teacher in _teachers(config, parent).items():
+    for role, teacher in _teachers(config, corpora, parent).items():
         corpora.add_summarized(role, teacher, folder.path, allowed)
         validation[role] = []
     start = _starting_model(config, corpora, parent)
@@ -141,21 +142,28 @@ def prepare(config: TrainConfig, folder: RunFolder, parent: TrainedModel | None)
     files.restrict(folder.prepared, allowed)
 
 
-def _teachers(config: TrainConfig, parent: TrainedModel | None) -> dict[str, Teacher]:
+def _teachers(
+    config: TrainConfig, corpora: RunCorpora, parent: TrainedModel | None
+) -> dict[str, Teacher]:
     """By the role of the rows that each gives summaries to."""
     run, checker = config.run, config.checking.checker
     teachers: dict[str, Teacher] = {}
     if run.teacher == GIVEN_TEACHER:
         teachers["taught"] = GivenTeacher(checker)
+    elif is_chat(run.teacher):
+        pairs, most = corpora.training_rows("target"), config.limits.max_chars or 0
+        teachers["taught"] = ModelTeacher.chat(run.teacher, pairs, most, checker)
     elif run.teacher:
-        teachers["taught"] = ModelTeacher(run.teacher, run.target_style, checker)
+        teachers["taught"] = ModelTeacher.trained(run.teacher, run.target_style, checker)
     if run.unlabelled:
         if not (parent and run.target_style in parent.styles):
             raise UserError(
                 f"--unlabelled needs an --init_from that has the style {run.target_style}; "
                 "train on the pairs first"
             )
-        teachers["unlabelled"] = ModelTeacher(run.init_from, run.target_style, filters=False)
+        teachers["unlabelled"] = ModelTeacher.trained(
+            run.init_from, run.target_style, filters=False
+        )
     return teachers
 
 

@@ -5,19 +5,24 @@ import functools
 import hashlib
 import logging
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
 from tfsumm import files
+from tfsumm.chat import traffic
+from tfsumm.chat.examples import Examples
 from tfsumm.checking.checker import Checker
 from tfsumm.checking.opening import open_checker
+from tfsumm.checking.unsupported import unsupported_in
 from tfsumm.data import workers
 from tfsumm.data.journal import Journal
 from tfsumm.data.rows import Row, article_hash, chunks, example_hash, with_prompt
+from tfsumm.decoding.chat_summarizer import ChatSummarizer
 from tfsumm.decoding.summarizer import Summarizer
+from tfsumm.decoding.writers import Writer
 from tfsumm.errors import UserError
-from tfsumm.evaluation.unsupported_words import unsupported_in
+from tfsumm.options.chat import without_address
 from tfsumm.options.checking import CheckerOptions
 from tfsumm.options.training import GIVEN_TEACHER
 from tfsumm.progress import progress
@@ -42,41 +47,59 @@ class Teacher(workers.Worker, Protocol):
 
     def key(self, row: Row) -> int: ...
 
+    @property
+    def recipients(self) -> Sequence[traffic.Recipient]: ...
+
 
 class ModelTeacher:
+    """A trained model or a chat model."""
+
     key = staticmethod(example_hash)
 
-    def __init__(self, model: str, style: str, checker: str = "", filters: bool = True) -> None:
-        self._arguments = (opening.from_anywhere(model), style, checker, filters)
-        self._model, self._checker, self._filters = opening.load_model(model), checker, filters
-        self._style = style_of(self._model, style)
-        fingerprint, kept = self._model.fingerprint()[:16], "" if filters else "-all"
-        self.name = f"{fingerprint}-{self._style}{_tag(checker)}{kept}"
+    def __init__(
+        self, writer: Writer, style: str, tag: str, opener: Any = None, filters: bool = True
+    ) -> None:
+        self._writer, self._style, self._opener, self._filters = writer, style, opener, filters
+        self.name, self.recipients = f"{tag}{'' if filters else '-all'}", writer.recipients
 
-    @functools.cached_property
-    def _summarizer(self) -> Summarizer:
-        checker = open_checker(self._checker, self._model)
-        return Summarizer.of_style(self._model, self._style, checker=checker)
+    @classmethod
+    def trained(
+        cls, name: str, style: str, checker: str = "", filters: bool = True
+    ) -> "ModelTeacher":
+        opener = functools.partial(
+            cls.trained, opening.from_anywhere(name), style, checker, filters
+        )
+        model = opening.load_model(name)
+        own = style_of(model, style)
+        writer = Summarizer.of_style(model, own, checker=open_checker(checker, model))
+        return cls(writer, own, f"{model.fingerprint()[:16]}-{own}{_tag(checker)}", opener, filters)
+
+    @classmethod
+    def chat(cls, name: str, pairs: Iterable[Row], max_chars: int, checker: str) -> "ModelTeacher":
+        writer = ChatSummarizer(
+            name, Examples(pairs), {"max_chars": max_chars}, open_checker(checker)
+        )
+        return cls(writer, "", f"chat-{writer.fingerprint()[:16]}{_tag(checker)}")
 
     def work(self, rows: list[Row]) -> list[tuple[str, bool]]:
         # A teacher with no prompt of its own takes the student's as an instruction.
-        if self._model.styles[self._style].prompt:
+        if self._writer.prompt_of(self._style):
             rows = [dataclasses.replace(row, prompt=None) for row in rows]
         return [
             _taught(each.text, [*each.unsupported, *(each.doubtful or ())], each.cut)
             if self._filters
             else (each.text, True)
-            for each in self._summarizer.summarize(rows, self._style)
+            for each in self._writer.summarize(rows, self._style)
         ]
 
     def identity(self) -> dict[str, Any]:
         return {"the teacher": self.name}
 
     def parameter_count(self) -> int:
-        return self._summarizer.parameter_count()
+        return self._writer.parameter_count()
 
     def opener(self) -> Callable[[], "ModelTeacher"]:
-        return functools.partial(ModelTeacher, *self._arguments)
+        return self._opener
 
 
 class GivenTeacher:
@@ -91,6 +114,10 @@ class GivenTeacher:
     @functools.cached_property
     def _checker(self) -> Checker | None:
         return open_checker(self._checker_name)
+
+    @property
+    def recipients(self) -> Sequence[traffic.Recipient]:
+        return self._checker.recipients if self._checker else ()
 
     def work(self, rows: list[Row]) -> list[tuple[str, bool]]:
         sources, texts = list(map(with_prompt, rows)), [row.summary for row in rows]
@@ -110,7 +137,7 @@ class GivenTeacher:
         return {"the teacher": self.name}
 
     def parameter_count(self) -> int:
-        return self._checker.network.count_params() if self._checker else 0
+        return self._checker.parameter_count() if self._checker else 0
 
     def opener(self) -> Callable[[], "GivenTeacher"]:
         return functools.partial(GivenTeacher, self._checker_name)
@@ -132,7 +159,7 @@ def _taught(text: str, faults: list[str], is_spoiled: bool = False) -> tuple[str
 
 def _tag(checker: str) -> str:
     is_on = CheckerOptions(checker).is_on
-    return f"-{hashlib.sha256(files.encoded(checker)).hexdigest()[:8]}" * is_on
+    return f"-{hashlib.sha256(files.encoded(without_address(checker))).hexdigest()[:8]}" * is_on
 
 
 class TaughtRows:
@@ -154,7 +181,7 @@ class TaughtRows:
             keys = list(map(teacher.key, articles()))
             if done := sum(key in self._summaries for key in keys):
                 log.info("The teacher has summarized %d of %d articles already", done, len(keys))
-            self._summarize(journal, done, len(keys))
+            self._summarize(journal, allowed, done, len(keys))
         taught = sum(bool(self._summary(key)) for key in keys)
         faults = "are cut off, or say something that their article does not support"
         if not taught:
@@ -173,7 +200,7 @@ class TaughtRows:
             raise UserError("The articles changed while they were being read; train again")
         return self._summaries[key]
 
-    def _summarize(self, journal: Journal, done: int, total: int) -> None:
+    def _summarize(self, journal: Journal, allowed: int, done: int, total: int) -> None:
         teacher, begun = self._teacher, set(self._summaries)
         if done == total:
             return
@@ -185,7 +212,12 @@ class TaughtRows:
                     yield row
 
         batches = chunks(left(), workers.batch_size(_ROWS_TOGETHER, teacher.parameter_count()))
-        with progress(None, "teacher", total=total, initial=done) as bar:
+        traffic.refuse_cluster(teacher.recipients, self._ray_address)
+        unsent = (row for row in self._articles() if teacher.key(row) not in self._summaries)
+        with (
+            traffic.sending(teacher.recipients, unsent, journal.path, allowed),
+            progress(None, "teacher", total=total, initial=done) as bar,
+        ):
             for rows, found in workers.results(teacher, batches, self._ray_address):
                 for key, (text, is_fit) in zip(map(teacher.key, rows), found, strict=True):
                     self._summaries[key] = text if is_fit else ""

@@ -1,0 +1,153 @@
+"""Asking a pre-trained network whether each claim's evidence supports it. In graph."""
+
+import dataclasses
+from typing import Any
+
+import tensorflow as tf
+
+from tfsumm.checking import evidence
+from tfsumm.checking.checker import THRESHOLD, Answers, Checker, Verdicts, as_verdicts
+from tfsumm.data.rows import warn_once
+from tfsumm.errors import UserError
+from tfsumm.model import families, networks
+from tfsumm.model.arithmetic import GPU_SCALE, Arithmetic, has_gpu, wide
+from tfsumm.storage.trained import TrainedModel
+from tfsumm.text import stand_ins
+from tfsumm.text.casing import CASINGS
+from tfsumm.text.encoding import Reading, padded
+from tfsumm.text.tracing import traced
+
+PROMPT = "Text:"  # it takes the place of the checkpoint's own prefix, which asks for a summary
+YES, NO = "Yes", "No"
+# The log-odds of support, from the network's own and from `Cases.overlap`. benchmarks/support.py
+# fitted these.
+_NETWORK_WEIGHT, _OVERLAP_WEIGHTS, _BIAS = 0.59, (0.51, -1.15), -0.39
+# A claim that names a speaker must beat its exchanged twin by this much in the network's log-odds.
+# The network says Yes to both when it cannot tell who did what, and such claims are mostly false.
+_LEAST_LEAD, _LEAD_WEIGHT = 0.25, 3.0
+_MOST_PIECES = 4000  # more than any question has, so its end is never cut off
+# Questions that are read at once. Those that share their evidence need hardly any padding.
+_QUESTIONS_TOGETHER, _MOST_WITH_ONE_EVIDENCE = 2, 8
+_PROBE = evidence.question("The bridge opened on Monday.", "The bridge opened.")
+_LEAST_ANSWERING = 0.2  # the probability of Yes or No, below which a network is no checker
+
+
+def support_of(log_odds: tf.Tensor, cases: evidence.Cases) -> tf.Tensor:
+    """[claims]. Overlap and amounts catch other faults than the network does."""
+    from_overlap = tf.reduce_sum(cases.overlap * tf.constant(_OVERLAP_WEIGHTS), axis=1)
+    support = tf.sigmoid(_NETWORK_WEIGHT * log_odds + from_overlap + _BIAS)
+    support *= tf.where(cases.has_wrong_amount, THRESHOLD * 0.99, 1.0)
+    return tf.where(cases.is_copy, 1.0, support)
+
+
+class NetworkChecker(Checker):
+    def __init__(self, name: str, trained: TrainedModel) -> None:
+        if not trained.family.reads_prompts:
+            raise UserError(f"--checker={name}: {trained.family.title} cannot check summaries")
+        self.name, self.trained, self._has_seen_language = name, trained, False
+        self._reads_stand_ins = trained.styles[trained.style_named(None)].reads_stand_ins
+        most = min(_MOST_PIECES, trained.family.most_tokens(trained.blueprint))
+        options = dataclasses.replace(trained.options, max_enc_steps=most)
+        blueprint = dataclasses.replace(trained.blueprint, options=options)
+        self.checkpoint = trained.pretrained
+        self.codec = networks.codec_for(blueprint)
+        arithmetic = Arithmetic(forward_only=True, skips_adapters=not trained.weights)
+        self.network = networks.network_for(blueprint, trained.weights, arithmetic)
+        answers, casing = tf.constant([YES, NO]), tf.fill([2], CASINGS.index("sentence"))
+        ids, _, lengths = self.codec.summaries(answers, *self.codec.articles(answers), casing)
+        # Each answer's ids without STOP, and which of them are real: [2, steps].
+        real = tf.sequence_mask(lengths - 1, dtype=tf.float32)
+        self._answers = ids[:, :-1].numpy(), real.numpy()
+        texts = tf.TensorSpec([None], tf.string)
+        self._ask, self._find = traced(self._log_probs, texts), evidence.finder()
+        self._traced_verdicts = traced(
+            self._verdicts, texts, texts, Answers(texts, tf.TensorSpec([None]))
+        )
+        if tf.reduce_sum(tf.exp(self._ask(tf.constant([_PROBE])))) < _LEAST_ANSWERING:
+            raise UserError(
+                f"--checker={name} does not answer Yes or No, so it cannot check summaries; "
+                f"give one such as {families.BEST_CHECKER}"
+            )
+
+    def fingerprint(self) -> str:
+        return self.trained.fingerprint()
+
+    def parameter_count(self) -> int:
+        return self.network.count_params()
+
+    def verdicts(
+        self, documents: tf.Tensor, summaries: tf.Tensor, known: Answers
+    ) -> tuple[Verdicts, Answers]:
+        return self._traced_verdicts(documents, summaries, known)
+
+    def warn_of_language(self, documents: list[str]) -> None:
+        if not self._has_seen_language and not self.codec.fits_language(documents):
+            warn_once(f"{self.name} was not made for this language; do not rely on its verdicts")
+        self._has_seen_language = True
+
+    def _verdicts(
+        self, documents: tf.Tensor, summaries: tf.Tensor, known: Answers
+    ) -> tuple[Verdicts, Answers]:
+        if self._reads_stand_ins:
+            labels = stand_ins.labels_of(documents, summaries)
+            as_written = stand_ins.as_spelled_in(summaries, labels)
+            documents, summaries = (stand_ins.named(x, labels)[0] for x in (documents, summaries))
+        cases = self._find(documents, summaries)
+        odds, twin_odds, answers = self._answered(cases, known)
+        supports = support_of(odds, cases)
+        over_twin = tf.sigmoid(_LEAD_WEIGHT * (odds - twin_odds - _LEAST_LEAD))
+        has_twin = cases.twin_questions != cases.questions
+        supports = tf.where(has_twin & ~cases.is_copy, tf.minimum(supports, over_twin), supports)
+
+        batch = tf.size(summaries)
+        rows = tf.RaggedTensor.from_value_rowids(supports, cases.owners, batch, validate=False)
+        claims, found = (padded(rows, texts, "") for texts in (cases.claims, cases.evidence))
+        if self._reads_stand_ins:
+            claims = stand_ins.labelled(claims, as_written)
+            found = stand_ins.labelled(found, labels)
+        return as_verdicts(claims, found, padded(rows, supports, 1.0)), answers
+
+    def _answered(
+        self, cases: evidence.Cases, known: Answers
+    ) -> tuple[tf.Tensor, tf.Tensor, Answers]:
+        """[claims]: the log-odds of each, and of its twin. No question is asked twice."""
+        # The empty question stands for those that need no answer.
+        known = Answers(*(tf.concat(pair, 0) for pair in zip(([""], [0.0]), known, strict=True)))
+        wanted = [tf.where(cases.is_copy, "", q) for q in (cases.questions, cases.twin_questions)]
+        questions, numbers = tf.unique(tf.concat([known.questions, *wanted], 0))
+        count = tf.size(known.questions)
+        every = tf.concat([known.log_odds, self.log_odds(questions[count:])], 0)
+        odds, twin_odds = tf.split(tf.gather(every, numbers[count:]), 2)
+        return odds, twin_odds, Answers(questions[1:], every[1:])
+
+    def log_odds(self, questions: tf.Tensor) -> tf.Tensor:
+        """[questions]: that of Yes against No. A few of like length are read at a time."""
+        count, texts = tf.size(questions), evidence.evidence_in(questions)
+        keys = wide(tf.strings.length(texts)) * wide(count) + tf.unique(texts, tf.int64).idx
+        keys, order = tf.math.top_k(keys, count)
+        fewest = _QUESTIONS_TOGETHER * (GPU_SCALE if has_gpu() else 1)
+
+        def ask_next(found: tf.Tensor) -> Any:
+            first = tf.size(found)
+            shares = keys[first : first + _MOST_WITH_ONE_EVIDENCE] == keys[first]
+            size = tf.maximum(tf.reduce_sum(tf.cast(shares, tf.int32)), fewest)
+            log_probs = self._ask(tf.gather(questions, order[first : first + size]))
+            return (tf.concat([found, log_probs[:, 0] - log_probs[:, 1]], 0),)
+
+        (found,) = tf.while_loop(
+            lambda found: tf.size(found) < count,
+            ask_next,
+            (tf.zeros([0]),),
+            (tf.TensorShape([None]),),
+            parallel_iterations=1,
+        )
+        return tf.gather(found, tf.math.invert_permutation(order))
+
+    def _log_probs(self, questions: tf.Tensor) -> tf.Tensor:
+        """[questions, 2]: those of an answer that starts with Yes, and with No."""
+        count = tf.size(questions)
+        reading = Reading(tf.fill([count], len(PROMPT) + 1), tf.fill([count], False))
+        articles, _ = self.codec.articles(f"{PROMPT}\n" + questions, reading)
+        ids, weights = (tf.repeat(part[None], count, 0) for part in self._answers)
+        styled = self.network.in_style(self.trained.known_as(self.trained.style_named(None)))
+        return tf.reduce_sum(styled.force(styled.encode(articles), ids, weights).log_probs, axis=2)

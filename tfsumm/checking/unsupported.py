@@ -1,0 +1,26 @@
+"""The names and numbers of anyone's summaries that their articles lack."""
+
+import re
+from collections.abc import Sequence
+
+from tfsumm.text.casing import CASINGS, usual_casing
+
+_BATCH = 64
+
+
+def unsupported_in(articles: Sequence[str], texts: Sequence[str]) -> list[list[str]]:
+    """For finished summaries. Where their casing gives every word a capital, it finds numbers."""
+    import tensorflow as tf
+
+    from tfsumm.text.spelling import unsupported
+
+    habit = usual_casing(texts)
+    if habit == "title":
+        texts = [re.sub(r"\b\w", lambda start: start[0].lower(), text) for text in texts]
+    texts = [text.lower() if habit == "capitals" or text.isupper() else text for text in texts]
+    found = []
+    for start in range(0, len(texts), _BATCH):
+        ours, theirs = (tf.constant(each[start : start + _BATCH]) for each in (texts, articles))
+        casing = tf.fill(tf.shape(ours), CASINGS.index("sentence"))
+        found += unsupported(ours[:, None], theirs, casing).numpy()[:, 0].tolist()
+    return [words.decode().split() for words in found]
