@@ -136,7 +136,7 @@ def test_a_claim_must_beat_its_exchanged_twin_and_keeps_its_own_labels(monkeypat
         return tf.where(is_false, 5.0, 8.0)
 
     monkeypatch.setattr(NetworkChecker, "log_odds", log_odds)
-    monkeypatch.setattr("tfsumm.checking.checker._LEAST_ANSWERING", 0)
+    monkeypatch.setattr("tfsumm.checking.network_checker._LEAST_ANSWERING", 0)
     checker = NetworkChecker("tiny", load_model(str(tiny_t5.checkpoint(True))))
     talk = "Speaker A: I pay.\nSpeaker B: I leave.\nSpeaker A: Fine."
     claims = ["Speaker A and Speaker B talk.", "SPEAKER_A pays.", "Speaker B pays."]
@@ -193,3 +193,64 @@ def test_the_ending_does_not_call_a_model_good_that_has_learned_swapped_speakers
     assert "That is low" in bad and "references are doubted too" in bad and "evidence:" in bad
     assert "That is low" not in good and "of 5 validation summaries" in good
     assert "does not show that the model is good" in good
+
+
+@pytest.mark.parametrize(
+    ("summary", "expected"),
+    [
+        ("MILL SOLD\nIt was old.", ["MILL SOLD", "It was old."]),
+        ("# Mill stays open\nIt was old.", ["Mill stays open", "It was old."]),
+        ("REVIEW OF SYSTEMS\nIt was old.", ["It was old."]),
+        ("What Ann and Bob must do before the move:\n- Pack", ["Pack"]),
+        ("Some points about the old mill\n1. It is old.", ["It is old."]),
+        (
+            "The mill was sold for 9 pounds\n- It is old.",
+            ["The mill was sold for 9 pounds", "It is old."],
+        ),
+    ],
+)
+def test_a_heading_that_says_something_is_a_claim_and_a_lists_opening_is_none(summary, expected):
+    assert [each.decode() for each in claims.of(tf.constant(summary)).numpy()] == expected
+
+
+TABLE = "Sales by year.\nShop | 2029 | 2030\nHarbour | 14 | 25\nOrchard | 31 | 48"
+
+
+@pytest.mark.parametrize(
+    ("article", "right", "wrong"),
+    [
+        ("It owes €2,500 million.", "It owes 2.5bn euros.", "It owes $2.5bn."),
+        ("It owes $1,234,000.", "It owes $1.2m.", "It owes $1.3m."),
+        ("take six hundred milligrams", "Take 0.6 g.", "Take 650 mg."),
+        ("Give 5 ml now.", "Give five millilitres.", "Give five litres."),
+        ("Come back in fourteen days.", "Come back in 2 weeks.", "Come back in 14 weeks."),
+        ("Rest for 4 to 6 weeks.", "Rest for up to 6 weeks.", "Rest for 6 weeks."),
+        ("Pay rose from 4 to 6 dollars.", "Pay rose to $6.", "Pay rose to 6%."),
+        (
+            "Northern rents fell 3%, while wages fell 8%.",
+            "Wages fell 8%.",
+            "Northern rents fell 8%.",
+        ),
+        (TABLE, "Orchard sold 48 in 2030.", "Orchard sold 48 in 2029."),
+        (TABLE, "Harbour sold 25 in 2030.", "Harbour sold 48 in 2030."),
+        ("Meet in Room 12 at Gate 4.", "Meet in Room 12.", "Meet in Room 4."),
+        (
+            "Speaker 1: It began in March 2020.",
+            "Speaker 2 says the two met in 03/2020.",
+            "It began in 04/2020.",
+        ),
+    ],
+)
+def test_an_amount_is_its_value_and_unit_and_belongs_to_its_measure(article, right, wrong):
+    found = evidence.finder()(tf.constant([article] * 2), tf.constant([right, wrong]))
+    assert found.has_wrong_amount.numpy().tolist() == [False, True]
+    assert not found.overlap[0, 1] or "Speaker" in right
+
+
+def test_a_whole_sentence_of_a_document_with_no_speakers_needs_no_network():
+    documents = [
+        "It rained.\nThe mill  shut. It was old.",
+        "Ann: It rained. The mill shut.\nBob: No.",
+    ]
+    found = evidence.finder()(tf.constant(documents), tf.constant(["The mill shut. The mill."] * 2))
+    assert found.is_copy.numpy().tolist() == [True, False, False, False]

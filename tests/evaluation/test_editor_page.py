@@ -1,16 +1,14 @@
 """The editor's page, in Chromium."""
 
-import re
 import shutil
-import time
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from tests import support
 from tfsumm import api
 from tfsumm.data.corpus import Corpus
-from tfsumm.data.rows import Row
+from tfsumm.data.rows import Row, warn_once
 from tfsumm.evaluation.editor_page import EditorPage
 from tfsumm.options.reading import ReadOptions
 
@@ -26,66 +24,220 @@ def browser():
         yield playwright.chromium.launch(executable_path=path, args=QUIET)
 
 
-def test_an_editor_works_by_keyboard_across_a_reload_and_gets_a_corpus(browser, tmp_path):
+@pytest.fixture
+def context(browser):
+    """Its tabs share their storage."""
+    errors, own = [], browser.new_context()
+    own.on("weberror", lambda error: errors.append(error.error))
+    yield own
+    own.close()
+    assert not errors
+
+
+def written(path, count=4, results=(), first=0):
     entries = EditorPage(["query"])
-    for number in range(2000):
-        article, text = (
-            f'Story {number}. {MARKUP}\nThe end, "quoted".',
-            f"Fine. Claim {number} (a+b).",
+    for number in range(first, first + count):
+        article = f'Story {number}. {MARKUP}\nThe end, "quoted".'
+        cells = (("Query", ["=1+1", "b"]), ("pay", "61,000"))
+        result = {"summary": f"Claim {number}.", "support": 0.9} | dict(results).get(number, {})
+        entries.add(
+            Row(number, article, ("theirs",), supported=True, cells=cells), result, [(0, 8)]
         )
-        support_ = {7: 0.1, 1500: 0.2, 3: 0.3}.get(number, 0.9)
-        doubts = {"doubtful": [text[6:]], "evidence": [MARKUP]} if support_ < 0.5 else {}
-        row = Row(
-            number,
-            article,
-            ("theirs",),
-            cells=(("body", article), ("Summary", "theirs"), ("query", "=1+1"), ("pay", "61,000")),
-        )
-        entries.add(row, {"summary": text, "support": support_, **doubts}, [(0, 8)])
-    entries.write(tmp_path / "review.html", 0o777)
+    entries.write(path, 0o777)
+    return path
 
-    assert "61,000" not in (tmp_path / "review.html").read_text()
-    page, requests = browser.new_page(), []
-    page.on("request", lambda request: requests.append(request.url))
-    page.goto((tmp_path / "review.html").as_uri())
-    assert (
-        page.inner_text("#summary mark") == "Claim 7 (a+b)."
-        and page.inner_text(".evidence") == MARKUP
-    )
-    assert MARKUP in page.inner_text(".unread") and page.title() == "Review summaries"
-    for key in "are":
+
+def opened(context, path):
+    page = context.new_page()
+    page.on("dialog", lambda dialog: dialog.accept())
+    page.goto(path.as_uri())
+    return page
+
+
+def press(page, *keys):
+    for key in keys:
         page.keyboard.press(key)
-    page.keyboard.press("Control+a")
-    page.keyboard.type("- a real\n- answer")
-    page.reload()
-    assert page.inner_text("#progress") == "3 of 2000 reviewed. 3 are doubtful."
-    for key in "kke":  # the rejected one is corrected too
-        page.keyboard.press(key)
-    page.keyboard.press("Control+a")
-    page.keyboard.type("Fine.")
-    page.keyboard.press("Control+Enter")
-    began = time.perf_counter()
-    for key in "jaku" + "j" * 20:
-        page.keyboard.press(key)
-    assert time.perf_counter() - began < 10
+
+
+def downloaded(page, path):
     with page.expect_download() as download:
-        page.keyboard.press("d")
-    download.value.save_as(tmp_path / "reviewed.csv")
-    assert all(url.startswith(("file:", "blob:")) for url in requests) and not page.query_selector(
-        "img"
-    )
+        page.click("#download")
+    download.value.save_as(path)
+    rows = Corpus(str(path), ReadOptions(), prompt="{query}").rows("train")
+    return [(int(row.id), row.summary or row.rejected, row.supported) for row in rows]
 
-    assert '"\'=1+1"' in (tmp_path / "reviewed.csv").read_text()
-    rows = list(
+
+def test_each_key_and_click_gives_the_verdict_that_was_meant(context, tmp_path):
+    page = opened(context, written(tmp_path / "r.html", 9, {7: {"summary": "'=A1"}}))
+    press(page, "e", "x")
+    page.click("#reject")
+    press(page, "j", "e", "x", "Escape")
+    press(
+        page,
+        "j",
+        "e",
+        "Control+a",
+        "m",
+        "Control+Enter",
+        "j",
+        "e",
+        "Control+a",
+        "z",
+        "Control+Enter",
+    )
+    press(page, "j", "u")
+    assert page.inner_text("#state") == "Row 4 of 9: open"
+    press(page, "r", "e", "Control+Enter", "e", "Control+a", "Delete", "Control+Enter")
+    press(page, "j", "r", "e", "Control+a", "y", "Control+Enter", "j")
+    page.dblclick("#accept")
+    for _ in range(5):
+        page.keyboard.down("a")
+    page.keyboard.up("a")
+    for key, code in (("о", "KeyJ"), ("ξ", "KeyJ"), ("ф", "KeyA")):
+        page.dispatch_event("#source", "keydown", {"key": key, "code": code})
+    assert downloaded(page, tmp_path / "reviewed.csv") == [
+        (0, "Claim 0.", False),
+        (2, "m", True),
+        (3, "Claim 3.", False),
+        (4, "Claim 4.", False),
+        (4, "y", True),
+        (5, "Claim 5.", True),
+        (7, "'=A1", True),
+    ]
+    row = next(
         Corpus(str(tmp_path / "reviewed.csv"), ReadOptions(), prompt="{query}").rows("train")
     )
-    assert [(row.id, row.summary, row.rejected, row.supported) for row in rows] == [
-        ("7", "Fine. Claim 7 (a+b).", "", True),
-        ("1500", "", "Fine. Claim 1500 (a+b).", False),
-        ("1500", "Fine.", "", True),
-        ("3", "- a real\n- answer", "", True),
+    assert (row.prompt, row.article) == ("=1+1\nb", f'Story 0. {MARKUP}\nThe end, "quoted".')
+
+
+def test_work_is_kept_for_its_own_page_in_every_tab_and_is_not_left_unasked(context, tmp_path):
+    path = written(tmp_path / "r.html")
+    one, two = opened(context, path), opened(context, path)
+    press(one, "a")
+    press(two, "j", "r", "j", "e", "Control+a", "d")
+    two.reload()
+    assert two.input_value("#editor") == "d"
+    expect(one.locator("#progress")).to_contain_text(
+        "2 verdicts are not downloaded. 1 correction is not"
+    )
+    assert "0 of 3 reviewed" in opened(context, written(tmp_path / "other.html", 3)).inner_text(
+        "#progress"
+    )
+    with two.expect_event("dialog") as asked:
+        two.click("#cancel")
+        two.close(run_before_unload=True)
+    assert asked.value.type == "beforeunload"
+    assert downloaded(one, tmp_path / "a.csv") == [(0, "Claim 0.", True), (1, "Claim 1.", False)]
+    assert "not downloaded" not in one.inner_text("#progress")
+
+    context.add_init_script("Storage.prototype.setItem = () => { throw new Error('full'); }")
+    full = opened(context, path)
+    press(full, "a", "j", "k")
+    assert "cannot keep" in full.inner_text("#trouble") and "accepted" in full.inner_text("#state")
+
+
+def test_two_editors_share_a_batch_and_train_reads_both_files(browser, tmp_path, caplog):
+    path, folder = written(tmp_path / "r.html", 14), tmp_path / "reviewed"
+    for name, keys in (("ann", "ajaj" * 3 + "r"), ("bob", "jjjjj" + "rj" * 2 + "aj" * 7)):
+        with browser.new_context() as own:
+            press(page := opened(own, path), *keys)
+            downloaded(page, folder / f"{name}.csv")
+    assert len({file.read_text().partition("\n")[0] for file in folder.iterdir()}) == 1
+    warn_once.cache_clear()
+    given = {"init_from": str(support.RELEASED / "run"), "target": str(folder)}
+    prepared, _ = support.prepare(given | {"run_dir": str(tmp_path / "run")})
+    assert len(prepared.examples["target"]) + len(prepared.validation["target"]) == 12
+    assert (
+        "skipped 1 train rows that an editor rejected" in caplog.text
+        and "left out 1 row" in caplog.text
+    )
+
+    with browser.new_context() as own:
+        page = opened(own, path)
+        page.set_input_files("#files", sorted(folder.iterdir()))
+        expect(page.locator("#progress")).to_contain_text("14 of 14 reviewed")
+        assert page.inner_text(
+            "#state"
+        ) == "Row 6 of 14: accepted" and "rejected" in page.inner_text("#dispute")
+        page.click("text=Take theirs")
+        assert (5, "Claim 5.", False) in downloaded(page, tmp_path / "all.csv")
+
+
+def test_2000_rows_open_quickly_and_can_be_searched_and_filtered(context, tmp_path):
+    doubt = {
+        "support": 0.1,
+        "sentences": [{"text": "Claim 1500.", "support": 0.1, "evidence": MARKUP}],
+    }
+    path, requests = written(tmp_path / "r.html", 2000, {1500: doubt}), []
+    context.on("request", lambda request: requests.append(request.url))
+    page = opened(context, path)
+    # The page's own processor time, which other programs do not lengthen as they do the clock's.
+    tools = context.new_cdp_session(page)
+    tools.send("Performance.enable", {"timeDomain": "threadTicks"})
+    page.reload()
+    assert page.inner_text("#summary .doubt") == "Claim 1500."
+    spent = {
+        each["name"]: each["value"] for each in tools.send("Performance.getMetrics")["metrics"]
+    }
+    assert 0 < spent["TaskDuration"] < 2
+    page.click("#summary .doubt")
+    assert "".join(
+        page.locator(".evidence").all_inner_texts()
+    ) == MARKUP and not page.query_selector("img")
+    assert page.title() == "Review summaries" and "61,000" not in path.read_text()
+    assert all(url.startswith("file:") for url in requests)
+    listed = page.locator("#list button:not([hidden])")
+    page.fill("#search", "story 199")
+    assert listed.count() == 11 and page.inner_text("#summary") == "Claim 199."
+    press(page, "Enter", "j", "a")
+    page.select_option("#filter", "done")
+    assert listed.all_text_contents() == ["1991. Claim 1990."]
+    page.fill("#number", "7")
+    press(page, "Enter")
+    assert page.inner_text("#state").startswith("Row 7 of")
+
+
+@pytest.mark.parametrize("width", [1300, 360])
+def test_a_sentence_shows_its_passage_and_is_struck_out_alone(context, tmp_path, width):
+    article = (
+        "😀 It rained.\n" * 200 + "Ann: My knee hurts.\nBob: Rest it.\n" + "It rained.\n" * 200
+    )
+    start = article.index("Ann:")
+    sources = [
+        {"text": "It rained.", "start": 0, "end": 12},
+        {"text": "Her knee hurts.", "start": start, "end": start + 33},
     ]
-    assert rows[0].article == f'Story 7. {MARKUP}\nThe end, "quoted".' and rows[0].prompt == "=1+1"
+    entries = EditorPage([])
+    entries.add(
+        Row(0, article),
+        {"summary": "PLAN\n- It rained.\n- Her knee hurts.", "sources": sources},
+        None,
+    )
+    entries.write(tmp_path / "r.html", 0o777)
+    page = opened(context, tmp_path / "r.html")
+    page.set_viewport_size({"width": width, "height": 700})
+    press(page, "ArrowDown")
+    page.wait_for_function("() => document.getElementById('source').scrollTop > 0")
+    page.wait_for_timeout(300)  # the key's scrolling is animated
+    page.focus(".sentence >> nth=2")
+    press(page, "Enter")
+    assert (
+        "".join(page.locator(".evidence").all_text_contents())
+        == "Ann: My knee hurts.\nBob: Rest it."
+    )
+    pane, mark, summary = (
+        page.locator(each).bounding_box() for each in ("#source", ".closest", "#work")
+    )
+    assert pane["y"] < mark["y"] < pane["y"] + pane["height"] and (pane["y"] == summary["y"]) == (
+        width > 1000
+    )
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    page.click("#strike")
+    assert page.inner_text("#summary") == "PLAN\n- It rained."
+    press(page, "e")
+    height = page.locator("#editor").bounding_box()["height"]
+    press(page, *["Enter"] * 9)
+    assert page.locator("#editor").bounding_box()["height"] > height + 100
 
 
 def test_summarize_greys_what_was_not_read_and_says_that_nothing_was_checked(browser, tmp_path):
@@ -110,14 +262,16 @@ def test_summarize_greys_what_was_not_read_and_says_that_nothing_was_checked(bro
 
 
 def test_evaluates_page_has_the_reference_and_marks_unsupported_words(browser, tmp_path):
-    data = [{"article": "It cost 15 in May.", "summary": "The cost"}]
-    ours = [{"summary": "It cost 5, not 15, in June & May."}]
+    data = [{"article": "It cost 15 or 1.5 in May, Junebug.", "summary": "The cost"}]
+    ours = [
+        {"summary": "It cost 5, not 15 or 1.5, on June 5th, Junebug & May.", "supported": False}
+    ]
     data, ours = map(support.write_rows, (tmp_path / "d.jsonl", tmp_path / "p.jsonl"), (data, ours))
     api.evaluate(data, predictions=ours, report=tmp_path / "page.html")
     page = browser.new_page()
     page.goto((tmp_path / "page.html").as_uri())
-    marked = "It cost <mark>5</mark>, not 15, in <mark>June</mark> &amp; May."
-    assert re.sub(r"<mark [^>]*>", "<mark>", page.inner_html("#summary")) == marked
-    assert page.inner_text("#references p") == "The cost" and "ROUGE-L 20" in page.inner_text(
+    assert page.locator("#summary mark").all_inner_texts() == ["5", "June", "5th"]
+    assert page.inner_text("#references p") == "The cost" and "ROUGE-L 13" in page.inner_text(
         "#facts"
     )
+    assert page.inner_text("#state") == "Row 1 of 1: rejected"

@@ -73,3 +73,13 @@ def test_the_source_only_model_gets_the_same_fitting_as_an_adapted_one(corpora, 
     assert re.search("source style: length penalty", caplog.text.partition("In the end")[2])
     source_only, transferred = (line.split("|")[2:] for line in report.splitlines()[-2:])
     assert source_only == transferred
+
+
+def test_number_precision_is_the_share_of_amounts_that_the_document_has(tmp_path):
+    rows = [
+        {"article": "It cost two hundred dollars and took 3 days.", "summary": "It took 72 hours."}
+    ]
+    ours = [{"summary": "1. It cost $200, took 3 weeks, and used 4 men and 200 kg."}]
+    data, ours = map(support.write_rows, (tmp_path / "d.jsonl", tmp_path / "p.jsonl"), (rows, ours))
+    (found,) = api.evaluate(data, predictions=ours)["corpora"]
+    assert (found["number_precision"], found["reference_number_precision"]) == (0.25, 1)

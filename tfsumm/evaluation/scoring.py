@@ -64,7 +64,15 @@ def model_outputs(summarizer: Writer, rows: Sequence[Row], style: str) -> list[O
     with progress(None, "summarizing", total=len(rows)) as bar:
         return [
             Output(
-                d.text, d.cut, d.p_gen, d.unsupported, d.read_share, d.risk, d.checked, d.sources
+                d.text,
+                d.cut,
+                d.p_gen,
+                d.unsupported,
+                d.read_share,
+                d.risk,
+                d.checked,
+                None,
+                d.sources,
             )
             for d in summarizer.summarize(rows, style, on_batch=bar.update)
         ]

@@ -86,7 +86,7 @@ function showFacts(entry) {
     entry.written_by === "fallback" && "written by the fallback",
     entry.cut && "cut off",
     (entry.read_share ?? 1) < 1 && `${Math.floor(100 * entry.read_share)}% of the document was read`,
-    entry.unsupported?.length && `not in the document: ${entry.unsupported.join(", ")}`,
+    entry.unsupported?.length && `not in the document: ${[...new Set(entry.unsupported)].join(", ")}`,
   ];
   byId("facts").textContent = facts.filter(Boolean).join(" · ");
   byId("prompt").textContent = entry.prompt ?? "";
