@@ -1,13 +1,14 @@
 """Claims, their evidence, the choice among candidates, and what the real network makes of them."""
 
 import dataclasses
+import os
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests import tiny_t5
+from tests import support, tiny_t5
 from tfsumm import api
 from tfsumm.checking import claims, evidence
 from tfsumm.checking.checker import Verdicts
@@ -254,3 +255,12 @@ def test_a_whole_sentence_of_a_document_with_no_speakers_needs_no_network():
     ]
     found = evidence.finder()(tf.constant(documents), tf.constant(["The mill shut. The mill."] * 2))
     assert found.is_copy.numpy().tolist() == [True, False, False, False]
+
+
+@pytest.mark.release
+@pytest.mark.skipif(not os.environ.get("TFSUMM_TEST_LARGE"), reason="needs TFSUMM_TEST_LARGE=1")
+def test_the_default_checker_judges_each_kind_of_amount_and_heading(shared):
+    rows = support.json_lines((shared / "cases" / "checker.jsonl").read_text())
+    found = api.check(*([row[key] for row in rows] for key in ("article", "summary")))
+    pairs = zip(rows, found, strict=True)
+    assert [row["id"] for row, each in pairs if bool(each.doubtful) == row["supported"]] == []

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import json
 import logging
 import random
 
@@ -17,6 +18,7 @@ from tfsumm.decoding.graph import request_for, style_settings
 from tfsumm.decoding.reading import passages
 from tfsumm.decoding.reading.selection import SCORER_SIZE
 from tfsumm.errors import UserError
+from tfsumm.serving.versions import Version
 from tfsumm.storage.trained import Style
 from tfsumm.training.setup import alignment, reference_form
 
@@ -191,3 +193,74 @@ def test_auto_takes_passages_only_where_references_are_long_and_can_be_placed(tm
 def test_a_model_that_has_not_learned_passages_cannot_be_told_to_use_them():
     with pytest.raises(UserError, match="has not learned to write by passages"):
         api.load(tiny_t5.checkpoint(), long_documents="passages")
+
+
+RELEASED = support.RELEASED.parent / "format-4" / "passages"
+
+
+def test_a_released_run_and_its_export_write_as_they_did_with_their_sources(tmp_path):
+    expected = json.loads((RELEASED / "expected.json").read_text())
+    articles, texts = expected["articles"], [text for text, _ in expected["target"]]
+    found = api.load(RELEASED / "run").summarize(articles)
+    assert [[s.text, pytest.approx(s.score, abs=1e-4)] for s in found] == expected["target"]
+    for article, summary in zip(articles[:3], found, strict=False):
+        assert [
+            each["text"] in article[each["start"] : each["end"]] for each in summary.sources
+        ] == [True] * 2
+
+    export, styles = Version(RELEASED / "run" / "export" / "1"), ["source", *[""] * 4]
+    served = export.run("sources", {"article": articles, "style": styles})
+    assert [text.decode() for text in served["summary"]][1:] == texts[1:]
+    assert served["starts"][1].tolist()[:2] == [each["start"] for each in found[1].sources]
+    assert set(served["sentences"][[0, 4]].ravel()) == {b""} and set(
+        served["ends"][[0, 4]].ravel()
+    ) == {-1}
+    lengths = {"min_length": [0] * 5, "max_length": [0, 0, 12, 0, 0]}
+    detailed = export.run("detailed", {"article": articles, "style": styles, **lengths})
+    assert detailed["summary"][1].tolist() == [texts[1].encode(), b"", b"", b""]
+    assert 0 < detailed["length"][2, 0] <= 12 and detailed["summary"][2, 0].endswith(b".")
+    support.assert_stock_ops(RELEASED / "run" / "export" / "1")
+    done = support.run_here(
+        "export", status=2, model=RELEASED / "run", format="transformers", export_dir=tmp_path
+    )
+    assert "passage by passage" in done.stderr
+
+
+@pytest.mark.release
+def test_it_works_with_a_prompt_a_teacher_the_self_critic_term_and_a_checkers_export(tmp_path):
+    def written(name, seed):
+        rows = [
+            row | {"kind": "note"} for row in support.visits(12, ("Speaker 1", "Speaker 2"), seed)
+        ]
+        return support.write_rows(tmp_path / f"{name}.jsonl", rows)
+
+    checker, run = support.RELEASED.parent / "format-3" / "checker" / "run", tmp_path / "run"
+    given = {
+        "init_from": RELEASED / "run",
+        "target": written("mine", 7),
+        "prompt": "{kind}",
+        "checker": "none",
+    }
+    given |= {"teacher": RELEASED / "run", "teacher_input": written("archive", 8), "run_dir": run}
+    steps = {
+        "transfer_steps": 2,
+        "eta_start": 0.5,
+        "eta_end": 0.5,
+        "accumulate": 1,
+        "transfer_lr": 1e-5,
+    }
+    done = support.run_here("train", **given, **steps)
+    assert "taught: 100% of the summaries'" in done.stderr
+    given = {"model": run, "input": written("new", 9), "checker": checker}
+    rows = support.json_lines(
+        support.run_here("summarize", report=tmp_path / "r.html", **given).stdout
+    )
+    assert all(row["sources"] and 0 < row["support"] <= 1 for row in rows)
+
+    support.run_here("export", model=run, checker=checker, export_dir=tmp_path / "export")
+    articles = [row["article"] for row in support.json_lines(given["input"].read_text())]
+    inputs = {"article": articles, "style": ["source"] + [""] * 11, "kind": ["note"] * 12}
+    served = Version(tmp_path / "export" / "1").run("sources", inputs)
+    assert [text.decode() for text in served["summary"][1:]] == [row["summary"] for row in rows[1:]]
+    assert served["support"][1:] == pytest.approx([row["support"] for row in rows[1:]], abs=1e-4)
+    assert support.run_in_c(RELEASED / "run" / "export" / "1", articles[:1])[0].startswith("FIRST")
