@@ -30,7 +30,7 @@ Rows = list[dict[str, Any]]
 
 @dataclass(frozen=True)
 class Settings:
-    """quality.py fills these from the flags that tfsumm's own run has."""
+    """matched_peer.py fills these from the flags that tfsumm's own run has."""
 
     checkpoint: str
     seed: int = 1
@@ -43,6 +43,7 @@ class Settings:
     input_length: int = 400
     output_length: int = 80
     beam: int = 4
+    frozen_layers: int = 0  # the encoder's lowest, which get no adapters
 
 
 class Peer:
@@ -53,8 +54,11 @@ class Peer:
         base = transformers.T5ForConditionalGeneration.from_pretrained(
             settings.checkpoint, dropout_rate=settings.dropout
         )
+        frozen = ("lm_head", *(f"encoder.block.{n}." for n in range(settings.frozen_layers)))
+        linear = (name for name, each in base.named_modules() if isinstance(each, torch.nn.Linear))
+        adapted = [name for name in linear if not name.startswith(frozen)]
         lora = peft.LoraConfig(
-            task_type="SEQ_2_SEQ_LM", r=rank, lora_alpha=rank, target_modules="all-linear"
+            task_type="SEQ_2_SEQ_LM", r=rank, lora_alpha=rank, target_modules=adapted
         )
         self.model = peft.get_peft_model(base, lora)
 

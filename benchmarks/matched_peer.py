@@ -71,7 +71,9 @@ def _spelled(config: TrainConfig, rows: list[Row], casing: int) -> list[str]:
 
 def _settings(config: TrainConfig, train: list[Row]) -> dict[str, object]:
     longest = max(len(row.summary.split()) for row in train)
+    model = load_model(config.run.init_from)
     return {
+        "frozen_layers": model.family.layers_to_freeze(model.blueprint),
         "checkpoint": config.run.init_from.removeprefix("hf:"),
         "seed": config.run.seed,
         "rates": [config.optimizer.transfer_lr],

@@ -5,9 +5,9 @@ python -m benchmarks.real_probes PROBE SCRATCH_FOLDER [CORPUS]
 
 import dataclasses
 import functools
-import itertools
 import json
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
@@ -25,15 +25,18 @@ import tensorflow as tf  # noqa: E402
 
 from tfsumm.data.corpus import Corpus, draw  # noqa: E402
 from tfsumm.decoding.summarizer import Summarizer  # noqa: E402
+from tfsumm.model.frozen_outputs import FrozenOutputs  # noqa: E402
 from tfsumm.model.roles import with_offsets  # noqa: E402
 from tfsumm.serving import checkpoint_exporter, fast_settings, validation_rows  # noqa: E402
 from tfsumm.serving.exporter import export  # noqa: E402
 from tfsumm.storage import opening  # noqa: E402
 from tfsumm.storage.run_folder import RunFolder  # noqa: E402
 from tfsumm.storage.trained import TrainedModel  # noqa: E402
+from tfsumm.text.sentence_splitter import split_sentences  # noqa: E402
 from tfsumm.training.cluster import Cluster  # noqa: E402
 from tfsumm.training.phases import plan  # noqa: E402
 from tfsumm.training.setup import inheritance, preparation  # noqa: E402
+from tfsumm.training.train_step import TrainStepPool  # noqa: E402
 from tfsumm.training.trainer import PhaseTrainer  # noqa: E402
 
 _VOCABULARY_ROWS = 3000  # enough to fill a student's vocabulary
@@ -63,13 +66,13 @@ def untrained(scratch: Path, given: dict[str, Any]) -> tuple[TrainConfig, prepar
     return config, preparation.load(folder)
 
 
-def _t5(scratch: Path) -> tuple[TrainConfig, preparation.Prepared]:
+def _t5(scratch: Path, flagfile: str = "t5_small.cfg") -> tuple[TrainConfig, preparation.Prepared]:
     """With every weight that a trained one has."""
     rows, pairs = workload.real_rows(scratch, "train")[: workload.REAL_PAIRS], scratch / "pairs"
     pairs.mkdir(exist_ok=True)
     files.write_text(pairs / "train.jsonl", "\n".join(map(json.dumps, rows)))
     files.write_text(pairs / "validation.jsonl", (scratch / "real/validation.jsonl").read_text())
-    given = flagfiles.parse(["--flagfile=t5_small.cfg", f"--target={pairs}"], TRAIN_GROUPS)
+    given = flagfiles.parse([f"--flagfile={flagfile}", f"--target={pairs}"], TRAIN_GROUPS)
     config, prepared = untrained(scratch, given)
     start = dataclasses.replace(prepared.start, weights=with_offsets(prepared.start.weights))
     return config, dataclasses.replace(prepared, start=start)
@@ -123,22 +126,22 @@ def fast_decode(scratch: Path, run: str, corpus: str) -> dict[str, Any]:
     return seconds | {"flags": flags, "most_read": model.options.max_enc_steps}
 
 
-def t5_train(scratch: Path) -> dict[str, float]:
-    """Seconds a step, over whole passes."""
-    (config, prepared), results = _t5(scratch), {}
-    count, steps = workload.REAL_PAIRS // config.optimizer.batch_size, itertools.count()
-    for name in ("float32", "bfloat16"):
-        optimizer = dataclasses.replace(config.optimizer, mixed_precision=name == "bfloat16")
-        own = dataclasses.replace(config, optimizer=optimizer)
-        (phase,) = plan(own, prepared.examples, prepared.start.blueprint)
-        step = PhaseTrainer(prepared.start, phase, Cluster().strategy).take_step
-
-        def one_pass(step: Any = step) -> None:
-            for number in itertools.islice(steps, count):
-                step(number)
-
-        results[name] = workload.seconds(one_pass, 1) / count
-    return results
+def t5_train(scratch: Path, flagfile: str) -> dict[str, float]:
+    """Seconds a step, over as many passes as 200 pairs get. The first fills the frozen outputs."""
+    (config, prepared), store = _t5(scratch, flagfile), FrozenOutputs()
+    network = {"checkpoint": config.run.init_from.removeprefix("hf:")}
+    files.write_json(
+        scratch / "network.json", network | {"frozen_layers": config.model.frozen_layers}
+    )
+    (phase,) = plan(config, prepared.examples, prepared.start.blueprint)
+    step = PhaseTrainer(prepared.start, phase, Cluster().strategy, TrainStepPool(store)).take_step
+    step(0)  # it traces, and the store is not yet open
+    count = phase.steps * workload.REAL_PAIRS // 200
+    with store.opened(scratch):
+        began = time.perf_counter()
+        for number in range(count):
+            step(number)
+        return {"seconds": (time.perf_counter() - began) / count}
 
 
 def _joined(scratch: Path, words: str) -> list[str]:
@@ -147,42 +150,47 @@ def _joined(scratch: Path, words: str) -> list[str]:
     return [" ".join(every[n * int(words) : (n + 1) * int(words)]) for n in range(4)]
 
 
-def _in_windows(scratch: Path, words: str) -> tuple[TrainConfig, preparation.Prepared]:
-    """Its batch is one of the four parts that the flagfile's is read in."""
+def _long(scratch: Path, way: str, words: str) -> tuple[TrainConfig, preparation.Prepared]:
+    """In windows, its batch is one of the four parts that the flagfile's is read in."""
     rows = [{"article": text, "summary": text[:100]} for text in _joined(scratch, words)]
-    pairs = scratch / f"pairs-{words}"
+    if way == "passages":  # a summary that grows with its document, so that every passage is read
+        for row in rows:
+            row["summary"] = "\n".join(split_sentences(row["article"])[::3])
+    pairs = scratch / f"pairs-{way}-{words}"
     for split, own in (("train", rows[:2]), ("validation", rows[2:])):
         files.write_text(pairs / f"{split}.jsonl", "\n".join(map(json.dumps, own)))
-    flags = ["--flagfile=t5_small.cfg", "--long_documents=windows", f"--target={pairs}"]
+    flags = ["--flagfile=t5_small.cfg", f"--long_documents={way}", f"--target={pairs}"]
     given = flagfiles.parse([*flags, "--batch_size=2", "--accumulate=1"], TRAIN_GROUPS)
     return untrained(scratch, given)
 
 
-def windows_train(scratch: Path, words: str) -> dict[str, float]:
-    (config, prepared), steps = _in_windows(scratch, words), itertools.count()
+def long_train(scratch: Path, way: str, words: str) -> dict[str, float]:
+    """Seconds for a pass over two documents."""
+    config, prepared = _long(scratch, way, words)
     (phase,) = plan(config, prepared.examples, prepared.start.blueprint)
     step = PhaseTrainer(prepared.start, phase, Cluster().strategy).take_step
-    return {"seconds": workload.seconds(lambda: step(next(steps)), 3)}
+    one_pass = range(phase.tasks[0].order.steps_per_epoch)
+    return {"seconds": workload.seconds(lambda: list(map(step, one_pass)), 1)}
 
 
-def windows_export(scratch: Path, words: str) -> dict[str, str]:
-    model = _in_windows(scratch, words)[1].start
-    model = model.with_overrides(dict.fromkeys(("min_dec_steps", "max_dec_steps"), REAL_SUMMARY))
-    return {"path": str(export(Summarizer(model), scratch / "export"))}
+def long_export(scratch: Path, way: str, words: str) -> dict[str, str]:
+    model = _long(scratch, way, words)[1].start
+    lengths: Any = {"min_length": REAL_SUMMARY, "max_length": REAL_SUMMARY}
+    styles = {"target": dataclasses.replace(model.styles["target"], **lengths)}
+    summarizer = Summarizer(dataclasses.replace(model, styles=styles))
+    return {"path": str(export(summarizer, scratch / "export"))}
 
 
-def windows_decode(scratch: Path, words: str, path: str) -> dict[str, float]:
+def long_decode(scratch: Path, words: str, path: str) -> dict[str, float]:
     loaded, article = tf.saved_model.load(path), tf.constant(_joined(scratch, words)[:1])
     usual = {"min_length": tf.constant([0]), "max_length": tf.constant([0])}
     call = functools.partial(
         loaded.signatures["detailed"], article=article, style=tf.constant([""]), **usual
     )
-    return {"seconds": workload.seconds(call), "read_share": float(np.min(call()["read_share"]))}
+    return {"seconds": workload.seconds(call, 1), "read_share": float(np.min(call()["read_share"]))}
 
 
 if __name__ == "__main__":
-    decoding = (t5_decode, student_decode, fast_decode, windows_export, windows_decode)
-    probes: dict[str, Any] = {
-        p.__name__: p for p in (copy_rows, t5_train, windows_train, *decoding)
-    }
+    decoding = (t5_decode, student_decode, fast_decode, long_export, long_decode)
+    probes: dict[str, Any] = {p.__name__: p for p in (copy_rows, t5_train, long_train, *decoding)}
     print(json.dumps(probes[sys.argv[1]](Path(sys.argv[2]), *sys.argv[3:])))

@@ -4,7 +4,7 @@ python benchmarks/speed.py [--json] [--no-peers] [--articles=CORPUS] [--only=PAR
     [--run=RUN --run_corpus=CORPUS]
 
 It takes about twenty minutes and needs a quiet machine. The first run installs the peers.
-The parts are paper, search, training, windows and fast. The last needs a run of t5_small.cfg.
+The parts are paper, search, training, windows, passages and fast, which needs a t5_small.cfg run.
 """
 
 import argparse
@@ -101,25 +101,26 @@ def searching(scratch: Path, with_peers: bool) -> dict[str, float]:
     return results
 
 
-def training(scratch: Path, with_peers: bool) -> dict[str, float]:
-    step = measured("real_probes", scratch, "t5_train")
-    precisions = {"float32": "", "bfloat16": "_bfloat16"}
-    results = {f"t5_step_seconds{end}": step[name] for name, end in precisions.items()}
+def training(scratch: Path, with_peers: bool, flagfile: str) -> dict[str, float]:
+    ours = measured("real_probes", scratch, "t5_train", flagfile)["seconds"]
+    results = {"t5_step_seconds": ours}
     if with_peers:
-        theirs = peer(scratch, "peft")
-        results |= {f"t5_train_over_peft{e}": theirs[n] / step[n] for n, e in precisions.items()}
+        results["t5_train_over_peft"] = peer(scratch, "peft")["seconds"] / ours
     return results
 
 
-def in_windows(scratch: Path) -> dict[str, Any]:
+def long_documents(scratch: Path, way: str) -> dict[str, Any]:
     """A document that about fills one window, and one that is ten times as long."""
     probe, sizes = functools.partial(measured, "real_probes", scratch), ("260", "2600")  # words
-    path = probe("windows_export", sizes[1])["path"]
+    path = probe("long_export", way, sizes[1])["path"]
+    found = {
+        "train": [probe("long_train", way, words) for words in sizes],
+        "decode": [probe("long_decode", words, path) for words in sizes],
+    }
     results = {}
-    for name, more in (("windows_train", []), ("windows_decode", [path])):
-        short, long = (probe(name, words, *more) for words in sizes)
+    for name, (short, long) in found.items():
         growth = {key: long[key] / short[key] for key in ("seconds", "peak_gb")}
-        results[name] = {"short": short, "long": long, "growth": growth}
+        results[f"{way}_{name}"] = {"short": short, "long": long, "growth": growth}
     return results
 
 
@@ -152,8 +153,9 @@ if __name__ == "__main__":
     parser.add_argument("--no-peers", action="store_true", help="measure tfsumm alone")
     parser.add_argument("--articles", default=usual_articles(), help="a corpus of real pairs")
     parser.add_argument(
-        "--only", default="paper,search,training,windows,fast", help="the parts to measure"
+        "--only", default="paper,search,training,windows,passages,fast", help="the parts to measure"
     )
+    parser.add_argument("--network", default="t5_small.cfg", help="the flagfile for `training`")
     parser.add_argument("--run", default="", help="without one, `fast` is left out")
     parser.add_argument("--run_corpus", default="", help="the corpus that it was trained on")
     arguments = parser.parse_args()
@@ -162,12 +164,13 @@ if __name__ == "__main__":
         common = (Path(folder), not arguments.no_peers)
         if "paper" in parts:
             found |= at_the_papers_sizes(*common)
-        if {"search", "training", "windows"} & set(parts):
+        if {"search", "training", "windows", "passages"} & set(parts):
             copied = measured("real_probes", Path(folder), "copy_rows", arguments.articles)
             found["article_words"] = copied["words"]
         found |= searching(*common) if "search" in parts else {}
-        found |= training(*common) if "training" in parts else {}
-        found |= in_windows(Path(folder)) if "windows" in parts else {}
+        found |= training(*common, arguments.network) if "training" in parts else {}
+        for way in sorted({"windows", "passages"} & set(parts)):
+            found |= long_documents(Path(folder), way)
         if "fast" in parts and arguments.run:
             found |= fast_export(*common, arguments.run, arguments.run_corpus)
     print(json.dumps(found, indent=None if arguments.json else 1))

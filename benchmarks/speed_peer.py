@@ -6,6 +6,7 @@ python speed_peer.py PROBE SCRATCH_FOLDER
 import itertools
 import json
 import sys
+import time
 from pathlib import Path
 
 import lora_peer
@@ -48,17 +49,13 @@ def ctranslate2(scratch: Path) -> dict[str, float]:
 
 
 def peft(scratch: Path) -> dict[str, float]:
-    """Seconds a step, over whole passes."""
+    """Seconds a step, over a whole pass, with the network that tfsumm's side has written down."""
     rows = workload.real_rows(scratch, "train")[: workload.REAL_PAIRS]
-    steps, count = (
-        lora_peer.Peer(_SETTINGS).train(rows, 2e-3),
-        len(rows) // _SETTINGS.batch,
-    )
-    results: dict[str, float] = {}
-    for precision, name in (("highest", "float32"), ("medium", "bfloat16")):
-        torch.set_float32_matmul_precision(precision)
-        results[name] = seconds(lambda: list(itertools.islice(steps, count)), 1) / count
-    return results
+    settings = lora_peer.Settings(**json.loads((scratch / "network.json").read_text()))
+    steps, began = lora_peer.Peer(settings).train(rows, 2e-3), 0.0
+    for step in itertools.islice(steps, 1 + (count := len(rows) // settings.batch)):
+        began = time.perf_counter() if step == 1 else began  # the first warms up
+    return {"seconds": (time.perf_counter() - began) / count}
 
 
 if __name__ == "__main__":
