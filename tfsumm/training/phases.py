@@ -21,6 +21,7 @@ from tfsumm.training.objective import Objective, SelfCritic
 # A phase's place here seeds its batches and its noise, so a new phase goes last.
 _SEEDS = ("extract", "pretrain", "self_critic", "transfer", "coverage", "distill")
 _MOST_WARMUP_STEPS = 100
+PASSAGE_STEPS = 3  # times the flags' steps, as each row is a dozen examples or more by passages
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Phase:
     raised: Sequence[Sequence[int]] = ()  # as a `Checkpoint` has it
     # A researcher's own functions of progress, for `zeta` and `eta`.
     schedules: Mapping[str, Callable[[float], float]] = dataclasses.field(default_factory=dict)
+    step_scale: int = 1  # `steps` has it already
 
     @property
     def number(self) -> int:
@@ -90,7 +92,8 @@ class Phase:
         schedule = self.config.schedule
         if self.name == "distill" and not self.is_pretraining:  # it may be many transfers long
             return max(schedule.transfer_eval_every, -(-self.steps // 3))
-        return schedule.eval_every if self.is_pretraining else schedule.transfer_eval_every
+        every = schedule.eval_every if self.is_pretraining else schedule.transfer_eval_every
+        return every * self.step_scale
 
     def _in_first_plan(self, step: int) -> tuple[float, int]:
         """Where `step` stands among the steps that the phase was first given, and their number.
@@ -183,11 +186,13 @@ def plan(
         epoch = math.ceil(len(examples[corpora[0]]) / size)
         if joint or name == "distill":
             epoch = tasks[0].order.steps_per_epoch
-        steps = _steps(config, name, epoch, is_pretraining)
+        by_passages = examples[corpora[-1]].facts.get("by_passages")
+        is_in_steps = name == "transfer" and config.schedule.transfer_epochs is None
+        scale = PASSAGE_STEPS if by_passages and is_in_steps else 1
+        steps = scale * _steps(config, name, epoch, is_pretraining)
         watched = corpora if adapts else recipe.judged_on
-        return Phase(
-            name, steps, tuple(tasks), recipe.judged_on, watched, frozen, config, is_pretraining
-        )
+        parts = (tuple(tasks), recipe.judged_on, watched, frozen, config, is_pretraining)
+        return Phase(name, steps, *parts, step_scale=scale)
 
     recipes = _recipes(config, corpora, "extract" in examples)
     phases = [p for p in itertools.starmap(phase, recipes.items()) if p.steps]

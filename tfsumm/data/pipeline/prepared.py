@@ -129,6 +129,7 @@ def prepare(
     reads_stand_ins: bool = False,
     known_symbols: tuple[str, ...] = (),
     keeps_texts: bool = False,
+    by_passages: bool = False,
 ) -> None:
     """Encodes `rows` with a `Codec` into `folder`, which appears only when whole.
 
@@ -195,7 +196,7 @@ def prepare(
             )
     with files.replacing(partial / "hashes") as file:
         file.write(np.asarray(hashes, "<u8").tobytes())
-    facts = {"casing": casing, "symbols": symbols, **totals}
+    facts = {"casing": casing, "symbols": symbols, "by_passages": by_passages, **totals}
     facts["banned_repeat"] = layout.banned_repeat((row.article, row.summary) for row in first)
     facts["usual_ids"] = [each for each, _ in uncopied.most_common(_MOST_USUAL_IDS)]
     files.write_json(partial / "facts.json", facts)

@@ -13,12 +13,13 @@ from tfsumm.text.sentence_splitter import in_parts
 from tfsumm.text.tokenizer import split_by, valid_start
 from tfsumm.text.tracing import traced
 
-USUAL_BYTES = 750  # about 150 words
+# About 90 words. A small network writes a sentence or two of a passage, however long that is.
+USUAL_BYTES = 450
 NOTHING = "None."  # the summary of a passage that has nothing to add
 _LEAD_END, _PASSAGE_START = "\n...\n", "\n---\n"
 # These are shares of a passage's size: the lead, the start that it is chosen from, what is
 # repeated of the passage before, and how far a cut moves to be at the start of a turn.
-_LEAD, _OPENING, _BEFORE, _TO_A_TURN = 0.32, 2.0, 0.22, 0.3
+_LEAD, _OPENING, _BEFORE, _TO_A_TURN = 0.4, 3.3, 0.25, 0.3
 _NEARLY_BEST = 0.7  # of the best score, which any other sentence of the lead must have
 _MANY_WORDS = r"(?:\S+\s+){50}"  # a transcript may have no full stops
 _LONGEST_PIECE = 500  # characters

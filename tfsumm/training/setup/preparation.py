@@ -299,7 +299,9 @@ def _prepare_examples(
         rows = alignment.Aligner(style, _sample(corpora, role)).examples(rows, role)
     codec, keeps_texts = networks.codec_for(blueprint), bool(config.objective.text_rewards)
     reading = (style.windows, style.reads_stand_ins)
-    prepared.prepare(rows, codec, place, *reading, style.symbols, keeps_texts)
+    prepared.prepare(
+        rows, codec, place, *reading, style.symbols, keeps_texts, bool(style.passage_bytes)
+    )
     examples = PreparedExamples(place)
     _describe(role, examples)
     if (count := examples.facts.get("too_long")) and not style.passage_bytes:
