@@ -46,7 +46,9 @@ class StyleFitter:
         style = model.styles[name]
         if self.config.schedule.tune_lengths:
             untuned = dataclasses.replace(style, length_penalty=self.config.decode.length_penalty)
-            style = tune_lengths(trials, untuned, model.family.knows_when_to_end)
+            # Of a passage, even a pre-trained network ends early, with half of the facts unsaid.
+            trusts_start = model.family.knows_when_to_end and not style.passage_bytes
+            style = tune_lengths(trials, untuned, trusts_start)
             log.info("%s style: length penalty %.1f", name, style.length_penalty)
         result = trials(style)
         texts = [each.text for each in result.summaries]
