@@ -152,7 +152,7 @@ def test_given_summaries_are_taught_after_the_filter(corpora, tmp_path, monkeypa
     }
     careful = SimpleNamespace(
         check=lambda pairs: (Checked(float("called" in text), []) for _, text in pairs),
-        network=SimpleNamespace(count_params=lambda: 1),
+        parameter_count=lambda: 1,
     )
     monkeypatch.setattr(
         "tfsumm.training.setup.teacher.open_checker", {"none": None, "default": careful}.get

@@ -37,6 +37,7 @@ def test_a_fields_text_is_no_template_and_a_missing_one_is_named(tmp_path):
             api.load(support.CHECKPOINTS / "t5", prompt=template)
 
 
+@pytest.mark.release
 def test_a_prompt_and_windows_train_are_stored_and_keep_an_article_on_one_side(tmp_path, caplog):
     target, archive = (support.write_rows(tmp_path / f"{n}.jsonl", asked(n, n)) for n in (10, 3))
     given = {

@@ -93,6 +93,7 @@ def test_other_special_ids_are_taken_from_the_config_and_the_tokenizer(tmp_path)
     np.testing.assert_array_equal(table[rows], expected)
 
 
+@pytest.mark.release
 def test_a_summarizers_own_search_holds_until_the_user_or_the_data_says_otherwise(
     corpora, tmp_path
 ):

@@ -116,7 +116,8 @@ class Reciter:
 
     def best(self, count, banned):
         probs = tf.one_hot(self.wanted, 200, 0.9, 1e-4)
-        return top_k(tf.tensor_scatter_nd_update(probs, banned, [0.0] * len(banned)), count)
+        is_allowed = 1 - tf.reduce_max(tf.one_hot(banned, 200), axis=1, keepdims=True)
+        return top_k(probs * is_allowed, count)
 
 
 @pytest.mark.parametrize(

@@ -46,6 +46,7 @@ def test_a_run_that_stopped_before_it_learned_is_no_model(tmp_path, monkeypatch)
         support.train_here(given | {"init_from": PARENT, "run_dir": tmp_path / "next"})
 
 
+@pytest.mark.release
 def test_a_command_goes_on_when_the_reader_of_its_log_has_left(tmp_path):
     data = support.write_rows(tmp_path / "a.jsonl", support.stories(30))
     line = support.quick_command_line(

@@ -19,7 +19,7 @@ _VERBS = (
     "|shut|left|rose|fell|grew|(?:rise|fall|grow|drop|win|lose|die|quit|fail|close|open|end)s?"
 )
 _WITH_A_VERB = rf"(?i).*\w (?:(?:{_VERBS}|\w{{2,}}[^\We]ed)\b|\w+[^\Wsui]s \w).*"
-_AFTER_A_PLURAL = r"(?i)s (?:of|and|for|in|on|to|from|by|at|with|or)\b"
+_AFTER_A_PLURAL = r"(?i)s (?:of|and|for|in|on|to|from|by|at|with|or|about)\b"
 
 
 def of(summary: tf.Tensor) -> tf.Tensor:
