@@ -153,6 +153,7 @@ def test_given_summaries_are_taught_after_the_filter(corpora, tmp_path, monkeypa
     careful = SimpleNamespace(
         check=lambda pairs: (Checked(float("called" in text), []) for _, text in pairs),
         parameter_count=lambda: 1,
+        recipients=(),
     )
     monkeypatch.setattr(
         "tfsumm.training.setup.teacher.open_checker", {"none": None, "default": careful}.get

@@ -116,6 +116,14 @@ def test_gathering_keeps_the_references_form_and_each_sentence_has_its_source():
     assert b" ".join(found["tokens"]).startswith(b"She hurt her knee skiing. It swells. 1. Take")
 
 
+def test_a_section_keeps_to_one_kind_of_bullet():
+    written = ["Plan:\n• Take aspirin.", "History:\n- It swells.", "Plan:\n- Rest well.", "None."]
+    found, _, _ = gathered(dict(zip(VISIT, written, strict=True)))
+    assert (
+        found["summary"].decode() == "HISTORY\n- It swells.\n\nPLAN\n• Take aspirin.\n• Rest well."
+    )
+
+
 @pytest.mark.parametrize(
     "second_passage, second, kept",
     [

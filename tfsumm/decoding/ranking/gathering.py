@@ -193,9 +193,13 @@ def _laid_out(found: Sentences, titles: tf.Tensor, gaps: tf.Tensor) -> tf.Tensor
     earlier = so_far - tf.cast(is_numbered, tf.int32)
     earlier = tf.math.unsorted_segment_min(earlier, found.heading, MOST_HEADINGS + 1)
     number = tf.as_string(so_far - tf.gather(earlier, found.heading))
-    mark = tf.where(
-        is_numbered, number + tf.strings.regex_replace(found.mark, r"\d", ""), found.mark
-    )
+    # Each passage also chose its own bullet, and a section keeps to its first.
+    is_bullet, count = tf.strings.regex_full_match(found.mark, r"\D.*"), tf.size(found.mark)
+    places = tf.where(is_bullet, tf.range(count), count)
+    first = tf.math.unsorted_segment_min(places, found.heading, MOST_HEADINGS + 1)
+    bullet = tf.gather(tf.concat([found.mark, [""]], 0), tf.gather(first, found.heading))
+    mark = tf.where(is_bullet, bullet, found.mark)
+    mark = tf.where(is_numbered, number + tf.strings.regex_replace(mark, r"\d", ""), mark)
     is_prose = (found.mark == "") & (previous(found.mark) == "")
     gap = tf.where(opens_line, tf.where(is_prose, in_prose, "\n"), " ")
     gap = tf.where(opens_section, before_heading + titles + after_heading, gap)
