@@ -216,7 +216,7 @@ def test_a_limit_is_stored_holds_says_when_it_cuts_and_can_be_lifted(walked, tmp
 
 def test_the_report_has_the_riskiest_first_and_text_as_text(walked):
     page = (walked[0] / "review.html").read_text()
-    entries = json.loads(re.search(r'type="application/json">(.*)</script>', page)[1])
+    entries = json.loads(re.search(r'type="application/json">(.*)</script>', page)[1])["entries"]
     risks = [entry["risk"] for entry in entries]
     assert len(risks) == 9 and risks == sorted(risks, reverse=True) and risks[0] > risks[-1]
     assert "<script>alert" not in page and "<script>alert(1)" in str(entries)
