@@ -197,6 +197,21 @@ def test_the_ending_does_not_call_a_model_good_that_has_learned_swapped_speakers
 
 
 @pytest.mark.parametrize(
+    ("claim", "document", "asked"),
+    [
+        ("It made $1.2 billion.", "It made $1,200 million.", "It made $1,200 million."),
+        ("Take 2 g for 3 days.", "Take 2000 mg for 3 days.", "Take 2000 mg for 3 days."),
+        ("It made $1.2 billion.", "It made $1.23 billion.", None),
+        ("Take 250 mg.", "Take 250 mcg.", None),
+        ("It has 4 doors.", "It is red.", None),
+    ],
+)
+def test_the_network_is_asked_in_the_documents_own_units(claim, document, asked):
+    cases = evidence.finder()(tf.constant([document]), tf.constant([claim]))
+    assert cases.claims[0] == claim and f'"{asked or claim}"' in cases.questions[0].numpy().decode()
+
+
+@pytest.mark.parametrize(
     ("summary", "expected"),
     [
         ("MILL SOLD\nIt was old.", ["MILL SOLD", "It was old."]),

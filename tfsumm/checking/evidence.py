@@ -85,8 +85,11 @@ def _with_evidence(document: tf.Tensor, claims: tf.Tensor, row: tf.Tensor) -> Ca
     found = tf.reduce_sum(pairs * tf.reduce_max(held, axis=0), axis=1)
     share = (found + 0.5) / (tf.reduce_sum(pairs, axis=1) + 1)  # one word alone tells nothing
     casing = tf.constant([CASINGS.index("sentence")])
-    is_wrong = tf.map_fn(
-        lambda pair: amount_rules.are_wrong(*pair), (plain, evidence), fn_output_signature=tf.bool
+    # A network cannot convert units, and would doubt "$1.2 billion" for "$1,200 million".
+    is_wrong, converted = tf.map_fn(
+        lambda pair: (amount_rules.are_wrong(*pair), amounts.in_units_of(*pair)),
+        (plain, evidence),
+        fn_output_signature=(tf.bool, tf.string),
     )
     # An amount that is right may be written with other digits, as 1.2 billion is.
     unproven = tf.where(is_wrong, plain, amounts.without(plain))
@@ -96,8 +99,8 @@ def _with_evidence(document: tf.Tensor, claims: tf.Tensor, row: tf.Tensor) -> Ca
     # A network hardly tells "fifty seven" from 51, and it does tell 57.
     has_digit = tf.strings.regex_full_match(claims, r".*\d.*")
     read = tf.where(has_digit, with_digits(evidence), evidence)
-    twins = speakers.exchanged(plain, speakers.in_order(document))
-    questions = question(read, plain), question(read, twins)
+    twins = speakers.exchanged(converted, speakers.in_order(document))
+    questions = question(read, converted), question(read, twins)
     return Cases(
         owners, claims, evidence, *questions, overlap, is_wrong, _are_copies(claims, sentences)
     )

@@ -151,6 +151,28 @@ def are_in(ours: Amounts, document: tf.Tensor) -> tf.Tensor:
     return tf.reduce_any(tf.concat([are_equal(ours, find(document[None])), is_month], 1), axis=1)
 
 
+def in_units_of(claim: tf.Tensor, evidence: tf.Tensor) -> tf.Tensor:
+    """One claim, with each amount that its evidence has only in another unit written as there."""
+    both = tf.stack([claim, evidence])
+    pieces = split_by(both, _AMOUNT, keep=r"\C+")[0]
+    places = tf.where(tf.strings.regex_full_match(pieces.values, _AMOUNT))[:, 0]
+    every = find(both)
+    ours, theirs = every.only(every.owners == 0), every.only(every.owners == 1)
+    our_places, their_places = places[: tf.size(ours.owners)], places[tf.size(ours.owners) :]
+    equal = are_equal(ours, theirs)
+    is_alike = (ours.scales * ours.sizes)[:, None] == theirs.scales * theirs.sizes
+    is_alike |= (ours.figures[:, None] == theirs.figures) | (ours.kinds[:, None] != theirs.kinds)
+    converts = tf.reduce_any(equal, 1) & ~tf.reduce_any(equal & is_alike, 1) & ~ours.in_range
+    first = tf.argmax(tf.pad(tf.cast(equal, tf.int32), [[0, 0], [0, 1]]), 1)
+    new = tf.strings.strip(
+        tf.gather(tf.concat([tf.gather(pieces.values, their_places), [""]], 0), first)
+    )
+    old = tf.gather(pieces.values, our_places)
+    new = tf.where(converts, tf.strings.regex_replace(old, r"\S\C*", "") + new, old)
+    written = tf.tensor_scatter_nd_update(pieces.values, our_places[:, None], new)
+    return tf.strings.reduce_join(written[: pieces.row_splits[1]])
+
+
 def counts(summary: str, document: str) -> tuple[int, int]:
     """How many of a summary's amounts its document has, and how many it claims."""
     held = _traced_presence()(tf.constant([summary, document])).numpy()
