@@ -8,15 +8,29 @@ from google.protobuf import text_format
 from tensorflow_serving.apis import prediction_log_pb2
 from tensorflow_serving.config import model_server_config_pb2
 
-from tests import support
+from tests import support, tiny_t5
 from tfsumm import api
 from tfsumm.decoding.summarizer import Summarizer
+from tfsumm.model import networks
 from tfsumm.serving import exporter
 from tfsumm.serving.batching_parameters import read_batching_parameters
 from tfsumm.serving.versions import Version, Versions
-from tfsumm.storage import exports
+from tfsumm.storage import exports, opening
 
 ARTICLES = [row["article"] for row in support.stories(5, seed=9)] + ["", "Où est Zoë ?"]
+
+
+def test_a_model_and_its_checker_each_keep_their_own_pieces(tmp_path):
+    folders = (tiny_t5.checkpoint(), support.RELEASED.parent / "format-4" / "run")
+    module, text = tf.train.Checkpoint(), tf.constant(["Ann called the owl. " + ARTICLES[0]])
+    module.codecs = [networks.codec_for(opening.load_model(str(f)).blueprint) for f in folders]
+    module.split = tf.function(lambda: [c.tokenize(text)[0].values for c in module.codecs], [])
+    tf.saved_model.save(module, tmp_path)
+    ours, loaded = (
+        [ids.numpy().tolist() for ids in each.split()]
+        for each in (module, tf.saved_model.load(tmp_path))
+    )
+    assert loaded == ours and ours[0] != ours[1]
 
 
 def test_a_released_model_keeps_its_tokenizer(exported):

@@ -1,11 +1,10 @@
 """BART's codec: a pattern splits the text into words, and BPE joins each word's bytes."""
 
 import tensorflow as tf
-import tensorflow_text
 
 from tfsumm.model.pretrained import byte_pairs
 from tfsumm.model.pretrained.checkpoint import Pretrained
-from tfsumm.model.pretrained.codec import PieceCodec
+from tfsumm.model.pretrained.codec import PieceCodec, splitter_for
 from tfsumm.options.model import ModelOptions
 from tfsumm.text.tokenizer import split_by
 
@@ -23,7 +22,7 @@ class BytePairCodec(PieceCodec):
     def __init__(self, pretrained: Pretrained, options: ModelOptions) -> None:
         pairs = byte_pairs.read(pretrained.name, pretrained.tokenizer)
         model = byte_pairs.piece_model(pairs, pretrained.spec.unknown_id)
-        splitter = tensorflow_text.SentencepieceTokenizer(model.SerializeToString())
+        splitter = splitter_for(model.SerializeToString())
         super().__init__(pretrained.spec, options, splitter, byte_pairs.piece_texts(model))
 
     def tokenize(self, text: tf.Tensor) -> list[tf.RaggedTensor]:

@@ -6,10 +6,12 @@ token's `Articles.kinds` is 0, unless `_unspelled_runs` or `windows` gives it an
 
 import abc
 import collections
+import hashlib
 from typing import Any
 
 import regex
 import tensorflow as tf
+import tensorflow_text
 
 from tfsumm.model.arithmetic import wide
 from tfsumm.model.cues import RUNS
@@ -31,6 +33,15 @@ _MASKS = 100  # T5's spare ids, of which the last was used most
 _FEWEST_LETTERS_A_PIECE, _MOST_UNKNOWN = 3.0, 0.03  # in English words, a piece has about 5
 _FEWEST_WORDS = 20  # fewer may be names, and tell no language
 _HASH_PRIME = 2**31 - 1
+
+
+def splitter_for(model: bytes) -> Any:
+    """It is named by its pieces, since `tf.saved_model.load` takes two of one name for the same.
+
+    An export's checker would then read with its summarizer's pieces, or the other way round.
+    """
+    name = f"pieces_{hashlib.sha256(model).hexdigest()[:16]}"
+    return tensorflow_text.SentencepieceTokenizer(model, name=name)
 
 
 class PieceCodec(Codec):

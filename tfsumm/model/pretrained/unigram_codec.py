@@ -1,18 +1,17 @@
 """T5's codec: SentencePiece splits the text, and a run of unknown characters is copied."""
 
 import tensorflow as tf
-import tensorflow_text
 
 from tfsumm.model.pretrained import unigram
 from tfsumm.model.pretrained.checkpoint import Pretrained
-from tfsumm.model.pretrained.codec import PieceCodec
+from tfsumm.model.pretrained.codec import PieceCodec, splitter_for
 from tfsumm.options.model import ModelOptions
 
 
 class UnigramCodec(PieceCodec):
     def __init__(self, pretrained: Pretrained, options: ModelOptions) -> None:
         model = unigram.piece_model(pretrained.name, pretrained.tokenizer)
-        splitter = tensorflow_text.SentencepieceTokenizer(model.SerializeToString())
+        splitter = splitter_for(model.SerializeToString())
         super().__init__(pretrained.spec, options, splitter, unigram.piece_texts(model))
 
     def tokenize(self, text: tf.Tensor) -> list[tf.RaggedTensor]:
