@@ -10,7 +10,7 @@ import pytest
 
 from tests import support, tiny_t5
 from tfsumm import api
-from tfsumm.checking.checker import Checked
+from tfsumm.checking.checker import Checked, Sentence
 from tfsumm.data.pipeline.prepared import PreparedExamples
 from tfsumm.serving.versions import Version
 from tfsumm.storage import hub, opening
@@ -150,8 +150,13 @@ def test_given_summaries_are_taught_after_the_filter(corpora, tmp_path, monkeypa
         "teacher": "given",
         "teacher_input": [theirs],
     }
+
+    def verdict(text):
+        support = float("called" in text)
+        return Checked(support, [Sentence(text, support, "")])
+
     careful = SimpleNamespace(
-        check=lambda pairs: (Checked(float("called" in text), []) for _, text in pairs),
+        check=lambda pairs: (verdict(text) for _, text in pairs),
         parameter_count=lambda: 1,
         recipients=(),
     )
