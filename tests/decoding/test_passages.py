@@ -55,6 +55,7 @@ def test_a_passage_starts_at_a_turn_and_has_the_turn_before_and_the_opening():
     texts, _ = cut("\n".join(turns))
     assert len(texts) == 4 and all(text.startswith("Ann: This is turn 0.") for text in texts[1:])
     assert texts[2].endswith("Bob: It goes on.\n---\n" + "\n".join(turns[6:9]))
+    assert "... early ..." in texts[1] and "... late ..." in texts[3]
 
 
 def test_of_a_very_long_document_only_the_best_passages_are_read():
@@ -65,11 +66,14 @@ def test_of_a_very_long_document_only_the_best_passages_are_read():
     assert [text.partition("---")[2].count("40 pounds") for text in texts] == [1, 1]
 
 
+@dataclasses.dataclass
 class Believer:
-    """A checker that doubts whatever says "cured"."""
+    """A checker that doubts whatever has one word."""
+
+    word: str = "cured"
 
     def verdicts(self, documents, summaries, known):
-        supports = tf.where(tf.strings.regex_full_match(summaries, ".*cured.*"), 0.1, 0.9)
+        supports = tf.where(tf.strings.regex_full_match(summaries, f".*{self.word}.*"), 0.1, 0.9)
         return as_verdicts(summaries[:, None], documents[:, None], supports[:, None]), known
 
 
@@ -184,6 +188,36 @@ def test_a_sentence_is_taught_with_its_passage_and_not_at_all_if_none_supports_i
     assert {each.article for each in examples} == {article}
 
 
+@pytest.mark.parametrize(
+    "unsaid",
+    [
+        "The patient agrees with the plan, and with the treatment.",
+        "The left knee is swollen.",
+        "Hypertension.",
+    ],
+)
+def test_small_words_a_likeness_or_the_other_side_place_no_sentence(unsaid):
+    talk = "Bob: The patient came with a hyperextension, and the right knee is swollen."
+    pair = (talk, ("The patient agrees with the plan, and with the treatment.",))
+    aligner = alignment.Aligner(STYLE, [Row(n, *pair) for n in range(3)])
+    chat = "Ann: The patient and I came with the bus, at noon.\n" * 2
+    found = aligner.aligned(Row(0, chat + talk, (f"The right knee is swollen. {unsaid}",)))
+    assert (found.placed, found.unplaced) == (1, [unsaid])
+
+
+def test_a_styles_run_in_heading_is_kept_and_is_no_claim():
+    plan = "Cured Today: Take the aspirin.\nPulse: It is low."
+    pairs = [Row(n, "Take aspirin, for your pulse.", (plan,)) for n in range(3)]
+    usual = reference_form.by_passages(STYLE, pairs, 40).run_in_headings
+    assert usual == ("Cured Today: ",)
+
+    written = ["Cured Today: She hurt her knee.", "Mr Zorkin: Take aspirin, and rest.", "", ""]
+    written = dict(zip(VISIT, written, strict=True))
+    found, verdicts, _ = gathered(written, Believer("Cured"), run_in_headings=usual)
+    assert found["summary"].startswith(b"Cured Today: She") and verdicts.doubtful[0] == ""
+    assert found["unsupported"] == b"Zorkin"
+
+
 def test_auto_takes_passages_only_where_references_are_long_and_can_be_placed(tmp_path):
     def way(name, summary_of):
         rows = [" ".join(row["article"] for row in support.stories(14, seed=n)) for n in range(6)]
@@ -197,6 +231,14 @@ def test_auto_takes_passages_only_where_references_are_long_and_can_be_placed(tm
     assert way("long", lambda article: article) == "passages"
     assert way("short", lambda article: article[:80]) != "passages"
     assert way("unsaid", lambda article: article[::-1]) != "passages"
+
+
+def test_by_passages_eval_size_counts_passages(tmp_path):
+    path = support.write_rows(tmp_path / "visits.jsonl", support.visits(100))
+    given = {"init_from": str(tiny_t5.checkpoint()), "target": str(path), "max_enc_steps": 50}
+    given |= {"run_dir": str(tmp_path / "run"), "eval_size": 10, "long_documents": "passages"}
+    prepared, _ = support.prepare(given)
+    assert len(prepared.validation["target"]) == 5  # each has two passages
 
 
 def test_a_model_that_has_not_learned_passages_cannot_be_told_to_use_them():

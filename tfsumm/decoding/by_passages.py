@@ -127,10 +127,10 @@ def _with_fewer_doubts(
 
     def doubts(summaries: tf.Tensor, known: Answers) -> tuple[tf.Tensor, Answers]:
         def of_passage(n: tf.Tensor) -> Sentences:
-            return gathering.splitter()(summaries[n][None], request.headings[n])
+            return gathering.splitter()(summaries[n][None], _form(request, n))
 
         found, owners = _for_each(tf.range(count), of_passage)
-        verdicts, known = checker.verdicts(tf.gather(request.sources, owners), found.text, known)
+        verdicts, known = checker.verdicts(tf.gather(request.sources, owners), found.claim, known)
         is_doubted = tf.cast(verdicts.support < THRESHOLD, tf.int32)
         return tf.math.unsorted_segment_sum(is_doubted, owners, count), known
 
@@ -148,6 +148,10 @@ def _with_fewer_doubts(
     return _Drafts(*chosen), known
 
 
+def _form(request: Request, row: Any) -> gathering.Form:
+    return gathering.Form(request.headings[row], request.run_in_headings[row], request.gaps[row])
+
+
 def _gathered(
     row: Request,
     checker: Checker | None,
@@ -157,10 +161,11 @@ def _gathered(
     evidence: tf.Tensor,
 ) -> dict[str, tf.Tensor]:
     """For one `row`. Each value starts [1], [sentences] or [tokens]."""
-    found = gathering.splitter()(drafts.summary, row.headings[0])
+    form = _form(row, 0)
+    found = gathering.splitter()(drafts.summary, form)
     supports, shown = tf.ones_like(found.passage, tf.float32), tf.zeros_like(found.text)
     if checker:
-        verdicts, _ = checker.verdicts(tf.gather(evidence, found.passage), found.text, known)
+        verdicts, _ = checker.verdicts(tf.gather(evidence, found.passage), found.claim, known)
         supports, shown = verdicts.support, verdicts.evidence[:, 0]
     # [sentences, steps]: the tokens of its passage's summary that each sentence is made of.
     ends = tf.gather(tf.cumsum(letters(drafts.tokens), axis=1), found.passage)
@@ -174,10 +179,7 @@ def _gathered(
     extra = tf.reduce_sum(tf.maximum(letters(labelled) - letters(found.text), 0))
     most = tf.where(row.max_chars[0] > 0, tf.maximum(row.max_chars[0] - extra, 1), 0)
     limits = gathering.Limits(row.usual_chars[0], most, row.most_gathered[0])
-    form, sources = (
-        gathering.Form(row.headings[0], row.gaps[0]),
-        tf.gather(cut.source, found.passage),
-    )
+    sources = tf.gather(cut.source, found.passage)
     text, order, is_over = gathering.gatherer()(found, sources, supports, counts, form, limits)
 
     passage, places = tf.gather(found.passage, order), tf.where(tf.gather(holds, order))
@@ -185,6 +187,7 @@ def _gathered(
     is_cut = is_over | (tf.reduce_mean(tf.cast(drafts.cut, tf.float32)) > 0.5)
     return {
         "spelled": text[None],
+        "claims": tf.strings.reduce_join(tf.gather(found.claim, order), separator="\n")[None],
         "score": tf.reduce_mean(drafts.score)[None],
         "cut": is_cut[None],
         "signs": tf.reduce_mean(drafts.signs, axis=0)[None],
@@ -213,7 +216,7 @@ def _as_outputs(request: Request, flat: Found, owners: Found) -> tuple[Found, Ve
     found = {key: by_row(key, filler)[:, None] for key, filler in fillers.items()}
     found |= {key: flat[key][:, None] for key in ("spelled", "score", "cut", "signs", "read_share")}
     lacking = tf.strings.strip(
-        spelling.unsupported(found["spelled"], request.sources, request.casing)
+        spelling.unsupported(flat["claims"][:, None], request.sources, request.casing)
     )
     is_empty = found["spelled"] == ""
     found |= {

@@ -59,8 +59,11 @@ def style_settings(known_as: str, style: Style) -> tuple[Any, ...]:
     habits = (style.max_chars, style.banned_repeat, *reading, layout.all_slots(style.symbols))
     ranks_sentences = style.scorer and (style.selects or style.passage_bytes)
     scorer = style.scorer if ranks_sentences else (0.0,) * selection.SCORER_SIZE
-    headings = [*style.headings, *[""] * (MOST_HEADINGS - len(style.headings))]
-    gathered = (headings, list(style.gaps or ["\n"] * 3), style.usual_chars, style.most_gathered)
+    headings = (
+        [*each, *[""] * (MOST_HEADINGS - len(each))]
+        for each in (style.headings, style.run_in_headings)
+    )
+    gathered = (*headings, list(style.gaps or ["\n"] * 3), style.usual_chars, style.most_gathered)
     by_passages = (style.passage_bytes, style.most_passages, *gathered)
     weights = (np.array(each, np.float32) for each in (style.risk or risk.usual_weights(), scorer))
     return known_as, CASINGS.index(style.casing), *lengths, *habits, *weights, *by_passages, 0.0

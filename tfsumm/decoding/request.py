@@ -29,6 +29,7 @@ class Request(NamedTuple):
     passage_bytes: tf.Tensor
     most_passages: tf.Tensor
     headings: tf.Tensor
+    run_in_headings: tf.Tensor
     gaps: tf.Tensor
     usual_chars: tf.Tensor
     most_gathered: tf.Tensor

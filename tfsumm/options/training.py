@@ -123,7 +123,9 @@ class ScheduleOptions(Options):
     )
     eval_every: int = option(500, "Steps between validations in extract and pretrain.", low=1)
     transfer_eval_every: int = option(50, "Steps between validations in later phases.", low=1)
-    eval_size: int = option(400, "Most validation rows of each corpus.", low=1)
+    eval_size: int = option(
+        400, "Most validation rows of each corpus. By passages, it counts those instead.", low=1
+    )
     select_by: str = option(
         "rouge",
         "Keep the best step by the mean of ROUGE-1, 2 and Lsum or by loss, or the last step.",

@@ -60,6 +60,7 @@ class Style:
     passage_bytes: int = 0  # 0 in any other style
     most_passages: int = 0  # that are read of one document
     headings: tuple[str, ...] = ()  # in their usual order
+    run_in_headings: tuple[str, ...] = ()  # those that open a line, as "Treatment: " does
     gaps: tuple[str, ...] = ()  # before a heading, after one, and between sentences of prose
     usual_chars: int = 0  # a longer summary loses its weakest sentences
     most_gathered: int = 0  # a limit on the whole summary's tokens

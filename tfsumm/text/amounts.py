@@ -72,6 +72,7 @@ class Amounts(NamedTuple):
     is_floor: tf.Tensor  # as after "more than"
     in_range: tf.Tensor  # it is one end of "40 to 55"
     before: tf.Tensor  # the text since the amount before
+    written: tf.Tensor  # as its text has it, with any space before it
 
     def only(self, wanted: tf.Tensor) -> "Amounts":
         return Amounts(*(tf.gather(part, tf.where(wanted)[:, 0]) for part in self))
@@ -124,7 +125,7 @@ def find(texts: tf.Tensor) -> Amounts:
     is_hedged = matches(before, rf"(?i)\C*\b(?:{_HEDGES}|up to|as)\.? ?")
     is_floor = matches(before, r"(?i)\C*\b(?:more than|over|at least) ?")
     marks = (is_claimed, is_hedged, is_floor, is_low | is_high)
-    return Amounts(owners, figures, scales, steps, kinds, sizes, *marks, before)
+    return Amounts(owners, figures, scales, steps, kinds, sizes, *marks, before, found)
 
 
 def are_equal(ours: Amounts, theirs: Amounts) -> tf.Tensor:
@@ -153,24 +154,18 @@ def are_in(ours: Amounts, document: tf.Tensor) -> tf.Tensor:
 
 def in_units_of(claim: tf.Tensor, evidence: tf.Tensor) -> tf.Tensor:
     """One claim, with each amount that its evidence has only in another unit written as there."""
-    both = tf.stack([claim, evidence])
-    pieces = split_by(both, _AMOUNT, keep=r"\C+")[0]
-    places = tf.where(tf.strings.regex_full_match(pieces.values, _AMOUNT))[:, 0]
-    every = find(both)
+    every = find(tf.stack([claim, evidence]))
     ours, theirs = every.only(every.owners == 0), every.only(every.owners == 1)
-    our_places, their_places = places[: tf.size(ours.owners)], places[tf.size(ours.owners) :]
     equal = are_equal(ours, theirs)
     is_alike = (ours.scales * ours.sizes)[:, None] == theirs.scales * theirs.sizes
     is_alike |= (ours.figures[:, None] == theirs.figures) | (ours.kinds[:, None] != theirs.kinds)
     converts = tf.reduce_any(equal, 1) & ~tf.reduce_any(equal & is_alike, 1) & ~ours.in_range
     first = tf.argmax(tf.pad(tf.cast(equal, tf.int32), [[0, 0], [0, 1]]), 1)
-    new = tf.strings.strip(
-        tf.gather(tf.concat([tf.gather(pieces.values, their_places), [""]], 0), first)
-    )
-    old = tf.gather(pieces.values, our_places)
-    new = tf.where(converts, tf.strings.regex_replace(old, r"\S\C*", "") + new, old)
-    written = tf.tensor_scatter_nd_update(pieces.values, our_places[:, None], new)
-    return tf.strings.reduce_join(written[: pieces.row_splits[1]])
+    new = tf.strings.strip(tf.gather(tf.concat([theirs.written, [""]], 0), first))
+    space = tf.strings.regex_replace(ours.written, r"\S\C*", "")
+    last = tf.reduce_sum(tf.strings.length(ours.before + ours.written))
+    start = tf.strings.reduce_join(ours.before + tf.where(converts, space + new, ours.written))
+    return start + tf.strings.substr(claim, last, -1)
 
 
 def counts(summary: str, document: str) -> tuple[int, int]:

@@ -8,6 +8,7 @@ MOST_HEADINGS = 32  # that a style keeps
 # A line of a few words and no number, after a #, before a colon, or in capitals.
 _MARKED = r"#+ [^\n\d]{1,50}|(?:[^\s\d.]+ ){0,3}[^\s\d.]+:"
 _IN_CAPITALS = r"\p{Lu}[\p{Lu}&/-]*(?: [\p{Lu}&/-]+){0,3}"
+RUN_IN = r"(?:[^\s\d.:]+ ){0,3}[^\s\d.:]+: "  # the same, with its text on the same line
 
 
 def is_heading(lines: tf.Tensor, text: tf.Tensor) -> tf.Tensor:

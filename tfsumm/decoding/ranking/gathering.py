@@ -9,7 +9,7 @@ import tensorflow as tf
 from tfsumm.decoding.reading.passages import NOTHING
 from tfsumm.text import sentence_splitter
 from tfsumm.text.encoding import characters, previous
-from tfsumm.text.headings import MOST_HEADINGS
+from tfsumm.text.headings import MOST_HEADINGS, RUN_IN
 from tfsumm.text.sentences import LIST_MARK
 from tfsumm.text.tokenizer import UNSPACED, split_by
 from tfsumm.text.tracing import traced
@@ -29,6 +29,7 @@ class Sentences(NamedTuple):
     """What was written from one document's passages, in its order. Each is [sentences]."""
 
     text: tf.Tensor
+    claim: tf.Tensor  # the text, without a run-in heading of its style's
     passage: tf.Tensor
     heading: tf.Tensor  # its place among the style's, counted from 1; 0 if it stands under none
     line: tf.Tensor  # the same for the sentences that were written on one line
@@ -42,12 +43,14 @@ class Form(NamedTuple):
     """A style's, as `Style` has them."""
 
     headings: tf.Tensor  # [MOST_HEADINGS]
+    run_in_headings: tf.Tensor  # the same
     gaps: tf.Tensor  # [3]
 
 
 _TEXTS, _NUMBERS = tf.TensorSpec([None], tf.string), tf.TensorSpec([None], tf.int32)
-_SENTENCES = Sentences(_TEXTS, _NUMBERS, _NUMBERS, _NUMBERS, _TEXTS, _NUMBERS, _NUMBERS)
+_SENTENCES = Sentences(_TEXTS, _TEXTS, _NUMBERS, _NUMBERS, _NUMBERS, _TEXTS, _NUMBERS, _NUMBERS)
 _HEADINGS = tf.TensorSpec([MOST_HEADINGS], tf.string)
+_FORM = Form(_HEADINGS, _HEADINGS, tf.TensorSpec([3], tf.string))
 
 
 def letters(texts: tf.Tensor) -> tf.Tensor:
@@ -55,15 +58,15 @@ def letters(texts: tf.Tensor) -> tf.Tensor:
 
 
 @functools.cache
-def splitter() -> Callable[[tf.Tensor, tf.Tensor], Sentences]:
-    """From the summaries of one document's passages, and their style's headings."""
-    return traced(_sentences, _TEXTS, _HEADINGS)
+def splitter() -> Callable[[tf.Tensor, Form], Sentences]:
+    """From the summaries of one document's passages, and their style's form."""
+    return traced(_sentences, _TEXTS, _FORM)
 
 
-def _sentences(summaries: tf.Tensor, headings: tf.Tensor) -> Sentences:
+def _sentences(summaries: tf.Tensor, form: Form) -> Sentences:
     by_passage = split_by(summaries, r"\s*\n\s*")[0]
     lines, owners = by_passage.values, by_passage.value_rowids()
-    is_named = (_key(lines)[:, None] == _key(headings)) & (headings != "")
+    is_named = (_key(lines)[:, None] == _key(form.headings)) & (form.headings != "")
     is_named &= ~tf.strings.regex_full_match(lines, r".*[^:]\.")[:, None]
     named = tf.reduce_max(tf.where(is_named, tf.range(MOST_HEADINGS) + 1, 0), axis=1)
     opens = (named > 0) | (owners + 1 != previous(owners + 1))
@@ -85,8 +88,15 @@ def _sentences(summaries: tf.Tensor, headings: tf.Tensor) -> Sentences:
     says_something = tf.strings.regex_full_match(text, r".*[\p{L}\p{N}].*")
     says_something &= (tf.gather(named, line) == 0) & (_key(text) != NOTHING[:-1].lower())
     kept = tf.where(says_something)[:_MOST_SENTENCES, 0]
-    every = (text, passage, heading, line, mark, last - sizes, last)
+    every = (text, _claims(text, form), passage, heading, line, mark, last - sizes, last)
     return Sentences(*(tf.gather(part, kept) for part in every))
+
+
+def _claims(texts: tf.Tensor, form: Form) -> tf.Tensor:
+    """A word or two, as in "Heart exam: Normal.", would say nothing without their heading."""
+    heading = tf.strings.regex_replace(texts, rf"^({RUN_IN})(?:\S+ ){{2}}\C*|\C*", r"\1")
+    is_usual = tf.reduce_any(heading[:, None] == form.run_in_headings, axis=1) & (heading != "")
+    return tf.where(is_usual, tf.strings.regex_replace(texts, f"^{RUN_IN}", ""), texts)
 
 
 def _key(texts: tf.Tensor) -> tf.Tensor:
@@ -110,9 +120,8 @@ class Limits(NamedTuple):
 @functools.cache
 def gatherer() -> Callable[..., Gathered]:
     """From `Sentences`, each one's source, support and tokens, and a `Form` and `Limits`."""
-    form = Form(_HEADINGS, tf.TensorSpec([3], tf.string))
     limits = Limits(*[tf.TensorSpec([], tf.int32)] * 3)
-    return traced(_gather, _SENTENCES, _TEXTS, tf.TensorSpec([None]), _NUMBERS, form, limits)
+    return traced(_gather, _SENTENCES, _TEXTS, tf.TensorSpec([None]), _NUMBERS, _FORM, limits)
 
 
 def _gather(
@@ -124,7 +133,7 @@ def _gather(
     limits: Limits,
 ) -> Gathered:
     count = tf.size(found.text)
-    words, in_source, is_number = _words(found.text, sources)
+    words, in_source, is_number = _words(found.claim, sources)
     # Without a checker, the share of its words that its source has is all that speaks for it.
     merit = supports + tf.reduce_sum(words * in_source, 1) / (tf.reduce_sum(words, 1) + 0.5)
     has_own_numbers = tf.reduce_sum(words * is_number * (1 - in_source), 1) == 0

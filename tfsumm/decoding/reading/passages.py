@@ -16,7 +16,10 @@ from tfsumm.text.tracing import traced
 # About 90 words. A small network writes a sentence or two of a passage, however long that is.
 USUAL_BYTES = 450
 NOTHING = "None."  # the summary of a passage that has nothing to add
-_LEAD_END, _PASSAGE_START = "\n...\n", "\n---\n"
+_PASSAGE_START = "\n---\n"
+# The lead ends by saying which fifth of the document follows, as that hints at the heading. These
+# are words, because a number would count as one of the document's amounts.
+_LEAD_ENDS = [f"\n... {part} ...\n" for part in ("start", "early", "midway", "late", "end")]
 # These are shares of a passage's size: the lead, the start that it is chosen from, what is
 # repeated of the passage before, and how far a cut moves to be at the start of a turn.
 _LEAD, _OPENING, _BEFORE, _TO_A_TURN = 0.4, 3.3, 0.25, 0.3
@@ -81,7 +84,8 @@ def _cut(document: tf.Tensor, scorer: tf.Tensor, size: tf.Tensor, most: tf.Tenso
 
     source = joined(earliest, first) + _PASSAGE_START + joined(first, last)
     lead = _lead(speaker + pieces, scores, sizes, offsets < _OPENING * size, _LEAD * size)
-    text = tf.where(first > 0, lead + _LEAD_END, "") + source
+    part = tf.cast(tf.gather(offsets, first) / (total + 1) * len(_LEAD_ENDS), tf.int32)
+    text = tf.where(first > 0, lead + tf.gather(_LEAD_ENDS, part), "") + source
     is_blank = tf.strings.regex_full_match(joined(first, last), r"[\s\p{Z}]*")
     places = tf.concat([[0], tf.cumsum(characters(pieces))], 0)
     ends = tf.concat([offsets, [total]], 0)

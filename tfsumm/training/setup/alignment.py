@@ -27,15 +27,17 @@ log = logging.getLogger(__name__)
 
 _LONG_WORDS = 120  # from this median length on, references are long
 _LEAST_PLACED = 0.5
-_STEM, _SHORTEST_WORD = 5, 3
+_STEM, _SHORTEST_WORD = 6, 3
 # A word that this share of references use where their documents do not is the style's, and no fact.
 _HABIT_SHARE, _FEWEST_HABIT_ROWS, _HABIT_WEIGHT = 0.1, 3, 0.15
+_COMMON_SHARE = 0.95  # a word that this share of documents have, such as "with", is no fact either
 _LEAST_SUPPORT = 0.5  # the weighted share of a sentence's words that its passage must have
 _DOUBT = 0.5  # weight that no passage has, so that a habit's words alone place no sentence
 _ALSO = 0.85  # a second passage teaches it too, if it has this share of the best one's support
 _MOST_SILENT = 0.25  # of a document's examples; more would teach the network to say nothing
 _SHOWN = 3
 _NAME = re.compile(r"(?<=[\w,] )[A-Z][a-z]{2,}")
+_SIDES = {"left", "right"}  # like a name, one of these is wrong if it is guessed
 
 
 class Alignment(NamedTuple):
@@ -52,15 +54,13 @@ class Aligner:
     def __init__(self, style: Style, sample: Sequence[Row]) -> None:
         """The `sample` of pairs shows which words are only the style's habit."""
         self._style, self._sample = style, sample
-        unsaid = (_stems(row.summary) - _stems(row.article) for row in sample)
-        counts = collections.Counter(itertools.chain(*unsaid))
         least = max(_HABIT_SHARE * len(sample), _FEWEST_HABIT_ROWS)
-        self._habits = {stem for stem, count in counts.items() if count >= least}
+        said = [_stems(row.article) for row in sample]
+        unsaid = (_stems(row.summary) - own for row, own in zip(sample, said, strict=True))
+        common = _in_at_least(max(_COMMON_SHARE * len(sample), _FEWEST_HABIT_ROWS), said)
+        self._habits = _in_at_least(least, unsaid) | common
         names = (set(_NAME.findall(row.summary)) for row in sample)
-        counts = collections.Counter(itertools.chain(*names))
-        self._usual_capitals = {
-            name for name, count in counts.items() if count >= _FEWEST_HABIT_ROWS
-        }
+        self._usual_capitals = _in_at_least(least, names)
 
     def places_most(self) -> bool:
         found = list(map(self.aligned, self._sample))
@@ -157,6 +157,7 @@ class Aligner:
                 for every in (in_text, in_source)
             )
             names = _stems(" ".join(set(_NAME.findall(sentence)) - self._usual_capitals))
+            names |= _SIDES & weights.keys()
             candidates = np.flatnonzero(
                 (with_lead >= _LEAST_SUPPORT) & (alone >= _ALSO * alone.max())
             )
@@ -166,6 +167,11 @@ class Aligner:
             )
             found.append(list(itertools.islice(fit, 2)))
         return found
+
+
+def _in_at_least(least: float, sets: Iterable[set[str]]) -> set[str]:
+    counts = collections.Counter(itertools.chain(*sets))
+    return {word for word, count in counts.items() if count >= least}
 
 
 def _has_amounts(sentence: str, text: str) -> bool:

@@ -3,11 +3,13 @@
 import dataclasses
 import itertools
 import logging
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from tfsumm import files
+from tfsumm.data.corpus import draw
 from tfsumm.data.pipeline import prepared
 from tfsumm.data.pipeline.prepared import PreparedExamples
 from tfsumm.data.rows import Row
@@ -33,6 +35,7 @@ from tfsumm.training.setup.teacher import GivenTeacher, ModelTeacher, Teacher
 log = logging.getLogger(__name__)
 
 _HIGH_UNKNOWN_RATE = 0.3
+_FEWEST_LONG_ROWS = 4
 _DIGESTS = "files.json"
 _UNFITTED = Style("plain", 0, 0, 0.0)
 
@@ -114,6 +117,8 @@ def prepare(config: TrainConfig, folder: RunFolder, parent: TrainedModel | None)
                 before = dataclasses.replace(before, min_length=least, length_penalty=penalty)
             rows = validation[role]
             styles[name] = _prepare_style(config, corpora, role, rows, start, before, folder)
+            if styles[name].passage_bytes:
+                validation[role] = _few_long_rows(rows, styles[name], config.schedule.eval_size)
         else:
             style = styles[name] if role in TARGET_ROLES else _UNFITTED
             examples = _prepare_examples(config, corpora, role, start.blueprint, style, folder)
@@ -140,6 +145,13 @@ def prepare(config: TrainConfig, folder: RunFolder, parent: TrainedModel | None)
         trained.save_best(folder.best(INITIAL), parent)
     trained.save_best(folder.prepared / "start.npz", dataclasses.replace(start, styles=styles))
     files.restrict(folder.prepared, allowed)
+
+
+def _few_long_rows(rows: list[Row], style: Style, most_passages: int) -> list[Row]:
+    """Each passage costs as much as a short row, so validating all would take most of a run."""
+    size = np.mean([len(row.article.encode()) for row in rows]) / style.passage_bytes
+    count = math.ceil(most_passages / np.clip(size, 1, style.most_passages))
+    return draw(rows, max(count, _FEWEST_LONG_ROWS), 0)
 
 
 def _teachers(

@@ -14,13 +14,14 @@ import tensorflow as tf
 from tfsumm.data.rows import Row
 from tfsumm.decoding.reading import passages
 from tfsumm.storage.trained import Style
-from tfsumm.text.headings import MOST_HEADINGS, is_heading
+from tfsumm.text.headings import MOST_HEADINGS, RUN_IN, is_heading
 from tfsumm.text.layout import unwrapped
 from tfsumm.text.sentence_splitter import split_sentences
 from tfsumm.text.sentences import LIST_MARK, ends_sentence
 from tfsumm.text.tracing import traced
 
 _FEWEST_USES = 3  # an export holds the headings, so none may be one document's own words
+_RUN_IN_SHARE = 0.1  # of the references; a rarer run-in heading may be a name
 _LONGEST_LABEL = 3  # words; a line of so few, with no full stop, only names what is below it
 _FEWEST_PASSAGES, _PASSAGES_A_SENTENCE = 16, 3
 _BYTES_A_TOKEN = 2  # of a window, for a passage; the rest is for the lead and the turn before
@@ -45,6 +46,7 @@ def by_passages(style: Style, rows: Sequence[Row], window: int) -> Style:
         passage_bytes=min(passages.USUAL_BYTES, _BYTES_A_TOKEN * window),
         most_passages=max(most, _FEWEST_PASSAGES),
         headings=headings,
+        run_in_headings=_run_in_headings(rows, sentences),
         gaps=_gaps(references, sentences),
         usual_chars=int(1.1 * np.percentile(list(map(len, references)), 90)),
     )
@@ -100,6 +102,18 @@ def _headings(references: Sequence[str]) -> tuple[str, ...]:
         if len(places[line]) >= _FEWEST_USES and not _known_as(line, apart):
             kept.append(line)
     return tuple(sorted(kept[:MOST_HEADINGS], key=lambda h: np.mean(list(places[h].values()))))
+
+
+def _run_in_headings(
+    rows: Sequence[Row], sentences: list[list[ReferenceSentence]]
+) -> tuple[str, ...]:
+    """The usual ones that documents do not say. Any other, as "Pulse: ", is part of a fact."""
+    counts: collections.Counter[str] = collections.Counter()
+    for row, own in zip(rows, sentences, strict=True):
+        used = {match[0] for each in own if (match := re.match(RUN_IN, each.text))}
+        counts.update(each for each in sorted(used) if each[:-2].lower() not in row.article.lower())
+    least = max(_RUN_IN_SHARE * len(rows), _FEWEST_USES)
+    return tuple(text for text, count in counts.most_common(MOST_HEADINGS) if count >= least)
 
 
 def _known_as(line: str, headings: Sequence[str]) -> str:

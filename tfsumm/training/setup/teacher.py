@@ -57,7 +57,12 @@ class ModelTeacher:
     key = staticmethod(example_hash)
 
     def __init__(
-        self, writer: Writer, style: str, tag: str, opener: Any = None, filters: bool = True
+        self,
+        writer: Writer,
+        style: str,
+        tag: str,
+        opener: Callable[[], "ModelTeacher"],
+        filters: bool = True,
     ) -> None:
         self._writer, self._style, self._opener, self._filters = writer, style, opener, filters
         self.name, self.recipients = f"{tag}{'' if filters else '-all'}", writer.recipients
@@ -76,10 +81,10 @@ class ModelTeacher:
 
     @classmethod
     def chat(cls, name: str, pairs: Iterable[Row], max_chars: int, checker: str) -> "ModelTeacher":
-        writer = ChatSummarizer(
-            name, Examples(pairs), {"max_chars": max_chars}, open_checker(checker)
-        )
-        return cls(writer, "", f"chat-{writer.fingerprint()[:16]}{_tag(checker)}")
+        examples = Examples(pairs)
+        opener = functools.partial(cls.chat, name, examples.rows, max_chars, checker)
+        writer = ChatSummarizer(name, examples, {"max_chars": max_chars}, open_checker(checker))
+        return cls(writer, "", f"chat-{writer.fingerprint()[:16]}{_tag(checker)}", opener)
 
     def work(self, rows: list[Row]) -> list[tuple[str, bool]]:
         # A teacher with no prompt of its own takes the student's as an instruction.
