@@ -138,7 +138,9 @@ def test_a_run_is_rewarded_on_unlabelled_documents_and_keeps_its_checker(
     )
 
 
-def test_given_summaries_are_taught_after_the_filter(corpora, tmp_path, monkeypatch):
+def test_given_summaries_are_filtered_and_only_a_chat_checker_may_doubt_them(
+    corpora, tmp_path, monkeypatch
+):
     good = [row | {"summary": row["article"]} for row in ROWS[:6]]
     named = [row | {"summary": "The owl met Bob."} for row in ROWS[6:9]]
     unrelated = [row | {"summary": "Prices keep rising fast."} for row in ROWS[9:12]]
@@ -161,9 +163,10 @@ def test_given_summaries_are_taught_after_the_filter(corpora, tmp_path, monkeypa
         recipients=(),
     )
     monkeypatch.setattr(
-        "tfsumm.training.setup.teacher.open_checker", {"none": None, "default": careful}.get
+        "tfsumm.training.setup.teacher.open_checker",
+        lambda name: careful if name != "none" else None,
     )
-    for name, count in (("none", 9), ("default", 6)):
+    for name, count in (("default", 9), ("chat:large@http://127.0.0.1:9/v1", 6)):
         folder = tmp_path / str(count)
         support.prepare(given | {"checker": name, "run_dir": folder})
         assert len(PreparedExamples(folder / "prepared" / "taught")) == count

@@ -70,9 +70,14 @@ def test_a_flag_that_cannot_apply_is_refused(options, message, corpora, tmp_path
         api.train(**corpora | options, run_dir=tmp_path)
 
 
-def test_a_long_summary_loses_only_its_faulty_sentences():
-    facts = [f"The fox ate {n} eggs." for n in range(11, 20)]
-    summary = "\n".join([*facts[:4], "It met Zorkin.", *facts[4:]])
-    rows = [Row(0, " ".join(facts), (text,)) for text in (summary, "It ate. It met Zorkin.")]
-    (long, is_taught), (_, is_short_taught) = teacher.GivenTeacher("none").work(rows)
-    assert is_taught and long.split() == " ".join(facts).split() and not is_short_taught
+@pytest.mark.parametrize(
+    "true, false, is_taught", [(0, 1, False), (1, 1, False), (2, 1, True), (3, 5, True)]
+)
+def test_a_summary_loses_its_faulty_sentences_and_a_short_one_must_keep_most(
+    true, false, is_taught
+):
+    facts = [f"The fox ate {n} eggs." for n in range(11, 11 + true)]
+    faults = [f"It met Zorkin {n} times." for n in range(false)]
+    row = Row(0, " ".join(facts), ("\n".join([*facts[:1], *faults, *facts[1:]]),))
+    ((text, taught),) = teacher.GivenTeacher("none").work([row])
+    assert taught == is_taught and (not taught or text.split() == row.article.split())

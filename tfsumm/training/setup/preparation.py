@@ -160,11 +160,13 @@ def _teachers(
     """By the role of the rows that each gives summaries to."""
     run, checker = config.run, config.checking.checker
     teachers: dict[str, Teacher] = {}
+    # Of a person's or a large model's summaries, a small network mostly doubts true rewordings.
+    peer = checker if is_chat(checker) else "none"
     if run.teacher == GIVEN_TEACHER:
-        teachers["taught"] = GivenTeacher(checker)
+        teachers["taught"] = GivenTeacher(peer)
     elif is_chat(run.teacher):
         pairs, most = corpora.training_rows("target"), config.limits.max_chars or 0
-        teachers["taught"] = ModelTeacher.chat(run.teacher, pairs, most, checker)
+        teachers["taught"] = ModelTeacher.chat(run.teacher, pairs, most, peer)
     elif run.teacher:
         teachers["taught"] = ModelTeacher.trained(run.teacher, run.target_style, checker)
     if run.unlabelled:

@@ -151,15 +151,19 @@ class GivenTeacher:
 def _taught(text: str, faults: list[str], is_spoiled: bool = False) -> tuple[str, bool]:
     """What is learned of a summary that has those faulty words or sentences, and whether any is.
 
-    A long summary always has some fault, so it loses only the sentences that have one.
+    It loses the sentences that have one. A short summary must keep most of its sentences, or it
+    would teach the student to miss the point.
     """
-    sentences = split_sentences(text) if faults and not is_spoiled else []
-    if len(sentences) < _LONG_SUMMARY:
-        return text, bool(text.strip()) and not (faults or is_spoiled)
-    for sentence in sentences:
-        if any(re.search(rf"(?<!\w){re.escape(fault)}(?!\w)", sentence) for fault in faults):
-            text = re.sub(r"\s+".join(map(re.escape, sentence.split())) + " ?", "", text)
-    return text, bool(text.strip())
+    if is_spoiled or not faults:
+        return text, bool(text.strip()) and not is_spoiled
+    patterns = [rf"(?<!\w){re.escape(fault)}(?!\w)" for fault in faults]
+    sentences = split_sentences(text)
+    faulty = [each for each in sentences if any(re.search(fault, each) for fault in patterns)]
+    if not faulty or len(sentences) < min(_LONG_SUMMARY, 2 * len(faulty) + 1):
+        return text, False
+    for sentence in faulty:
+        text = re.sub(r"\s+".join(map(re.escape, sentence.split())) + " *", "", text)
+    return text.strip(), bool(text.strip())
 
 
 def _tag(checker: str) -> str:
