@@ -16,6 +16,7 @@ from tfsumm.checking.checker import as_verdicts
 from tfsumm.data.rows import Row
 from tfsumm.decoding import by_passages
 from tfsumm.decoding.graph import request_for, style_settings
+from tfsumm.decoding.ranking import grounding
 from tfsumm.decoding.reading import passages
 from tfsumm.decoding.reading.selection import SCORER_SIZE
 from tfsumm.errors import UserError
@@ -94,7 +95,7 @@ def gathered(written, checker=None, again=None, searched=None, **style):
             "p_gen": tf.zeros(tokens.shape),
         }
 
-    settings = style_settings("target", dataclasses.replace(STYLE, **style))
+    settings = style_settings("target", dataclasses.replace(STYLE, passage_bytes=90, **style))
     request = request_for(tf.constant([document]), [settings], [0])
     found, verdicts = by_passages.summarize(request, search, checker)
     return {key: value.numpy()[0, 0] for key, value in found.items()}, verdicts, document
@@ -104,7 +105,7 @@ VISIT = {
     "Ann: I hurt my knee when I was skiing in March.": "History:\nShe hurt her knee skiing.",
     "Bob: Take aspirin, and rest for a week or so.": "Plan:\n1. Take aspirin.\n2. Rest well.",
     "Ann: Thanks. Lovely weather today, is it not?": "None.",
-    "Ann: It swells at night, since the skiing.": "Plan:\n1. Buy crutches.\nHistory:\nIt swells.",
+    "Ann: It swells at night. Crutches, then?": "Plan:\n1. Buy crutches.\nHistory:\nIt swells.",
 }
 NOTE = "HISTORY\nShe hurt her knee skiing. It swells.\n\n"
 NOTE += "PLAN\n1. Take aspirin.\n2. Rest well.\n3. Buy crutches."
@@ -122,10 +123,10 @@ def test_gathering_keeps_the_references_form_and_each_sentence_has_its_source():
 
 
 def test_a_section_keeps_to_one_kind_of_bullet():
-    written = ["Plan:\n• Take aspirin.", "History:\n- It swells.", "Plan:\n- Rest well.", "None."]
+    written = ["Plan:\n• Less skiing.", "Plan:\n- Rest well.", "None.", "History:\n- It swells."]
     found, _, _ = gathered(dict(zip(VISIT, written, strict=True)))
     assert (
-        found["summary"].decode() == "HISTORY\n- It swells.\n\nPLAN\n• Take aspirin.\n• Rest well."
+        found["summary"].decode() == "HISTORY\n- It swells.\n\nPLAN\n• Less skiing.\n• Rest well."
     )
 
 
@@ -133,9 +134,9 @@ def test_a_section_keeps_to_one_kind_of_bullet():
     "second_passage, second, kept",
     [
         ("Ann: As I said, my knee.", "She hurt her knee.", []),
-        ("Ann: Nothing else to say.", "She has not hurt her knee skiing in 2030.", []),
-        ("Ann: And again.", "She hurt her knee skiing in 2031.", []),
-        ("Ann: And again in 2031.", "She hurt her knee skiing in 2031.", [1]),
+        ("Ann: No, I have not hurt my knee.", "She has not hurt her knee skiing in 2030.", []),
+        ("Ann: And again, I hurt my knee.", "She hurt her knee skiing in 2031.", []),
+        ("Ann: And again, skiing in 2031.", "She hurt her knee skiing in 2031.", [1]),
         ("Ann: My elbow aches too.", "Her elbow aches.", [1]),
     ],
 )
@@ -146,25 +147,62 @@ def test_a_repeat_or_the_weaker_of_two_that_disagree_is_dropped(second_passage, 
     assert found["summary"].decode() == " ".join([first, *[second] * len(kept)])
 
 
+TALK = """doctor: Any fever or chills?
+---
+[patient] uh , no . I do feel tired and dizzy.
+[doctor] Any chest pain?
+[patient] Slight cramps.
+[doctor] There is some fluid, but no fracture. The leg raise is negative. I hear a murmur."""
+
+
+@pytest.mark.parametrize(
+    "claim, is_kept",
+    [
+        ("Denies fever and chills.", True),
+        ("Denies chest pain.", False),
+        ("He is not dizzy.", False),
+        ("There is no fracture.", True),
+        ("There is no fluid.", False),
+        ("Negative leg raise.", True),
+        ("No surgery.", False),
+        ("The patient reports feeling tired.", True),
+        ("The patient reports a murmur.", False),
+        ("The doctor notes a murmur.", True),
+        ("The chart notes a murmur.", True),
+        ("He is referred to a specialist for pain.", False),
+    ],
+)
+def test_a_sentence_from_habit_is_told_from_one_that_its_passage_says(claim, is_kept):
+    found = grounding.tester()(tf.constant([claim]), tf.constant([TALK]), tf.constant(TALK))
+    assert found.numpy().tolist() == [is_kept]
+
+
+def test_gathering_leaves_out_what_a_passage_cannot_have_said():
+    knee = next(iter(VISIT))
+    written = VISIT | {knee: VISIT[knee] + " She denies skiing in March. She agrees with us."}
+    assert gathered(written)[0]["summary"].decode() == NOTE
+    assert gathered({knee: "She agrees with us."})[0]["risk"] == 1
+
+
 @pytest.mark.parametrize("limit", [{"max_chars": 70}, {"most_gathered": 9}, {"usual_chars": 70}])
 def test_a_limit_is_met_by_dropping_whole_sentences_and_the_least_supported_go_first(limit):
     found, _, _ = gathered(VISIT, **limit)
     sentences = [each.decode() for each in found["sentences"]]
-    assert (
-        sentences and all(each in NOTE for each in sentences) and "Buy crutches." not in sentences
-    )
+    assert sentences and all(each in NOTE for each in sentences) and "Rest well." not in sentences
     assert len(found["summary"]) <= 70 if "most_gathered" not in limit else found["length"] <= 9
     assert found["cut"] == ("usual_chars" not in limit)
 
 
 def test_only_a_doubted_passage_is_written_again_and_what_stays_doubtful_is_marked():
     knee, aspirin, _, swells = VISIT
-    written = VISIT | {knee: "Her knee is cured.", swells: "The swelling is cured."}
-    again, searched = {knee: "Her knee is hurt.", swells: "Swelling was cured now."}, []
+    written = VISIT | {knee: "Her knee is cured.", swells: "The swelling is cured at night."}
+    again, searched = {knee: "Her knee is hurt.", swells: "Swelling at night was cured now."}, []
     found, verdicts, _ = gathered(written, Believer(), again, searched)
     assert searched == [*VISIT, knee, swells]
-    assert found["summary"].decode().startswith("Her knee is hurt. The swelling is cured.\n")
-    assert verdicts.doubtful[0] == "The swelling is cured."
+    assert (
+        found["summary"].decode().startswith("Her knee is hurt. The swelling is cured at night.\n")
+    )
+    assert verdicts.doubtful[0] == "The swelling is cured at night."
     assert aspirin.encode() in verdicts.evidence[0, 2].numpy()
 
 

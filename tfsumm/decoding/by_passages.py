@@ -11,7 +11,7 @@ import tensorflow as tf
 from tfsumm.checking.checker import THRESHOLD, Answers, Checker, Verdicts, as_verdicts
 from tfsumm.decoding import outputs
 from tfsumm.decoding.merging import Found
-from tfsumm.decoding.ranking import gathering, risk
+from tfsumm.decoding.ranking import gathering, grounding, risk
 from tfsumm.decoding.ranking.gathering import Sentences, letters
 from tfsumm.decoding.reading import passages
 from tfsumm.decoding.reading.passages import Passages
@@ -40,7 +40,7 @@ class _Drafts(NamedTuple):
 
 def trace() -> None:
     """So that threads which make their first call together need not each do it."""
-    passages.cutter(), gathering.splitter(), gathering.gatherer()
+    passages.cutter(), gathering.splitter(), grounding.tester(), gathering.gatherer()
 
 
 def summarize(request: Request, search: Search, checker: Checker | None) -> tuple[Found, Verdicts]:
@@ -49,7 +49,9 @@ def summarize(request: Request, search: Search, checker: Checker | None) -> tupl
     A token's span is the source of its sentence.
     """
     rows = tf.range(tf.size(request.article))
-    settings = (request.document, request.scorer, request.passage_bytes, request.most_passages)
+    # A network says less of a passage than it was taught to, so it is given shorter ones.
+    sizes = request.passage_bytes * 2 // 3
+    settings = (request.document, request.scorer, sizes, request.most_passages)
     cut, owners = _for_each(rows, lambda n: passages.cutter()(*(each[n] for each in settings)))
     # The stand-ins stay until the end, so that nothing depends on how the labels are spelled.
     own = request.rows(owners)
@@ -163,6 +165,9 @@ def _gathered(
     """For one `row`. Each value starts [1], [sentences] or [tokens]."""
     form = _form(row, 0)
     found = gathering.splitter()(drafts.summary, form)
+    sources = tf.gather(cut.source, found.passage)
+    kept = tf.where(grounding.tester()(found.claim, sources, row.document[0]))[:, 0]
+    found, sources = tf.nest.map_structure(lambda x: tf.gather(x, kept), (found, sources))
     supports, shown = tf.ones_like(found.passage, tf.float32), tf.zeros_like(found.text)
     if checker:
         verdicts, _ = checker.verdicts(tf.gather(evidence, found.passage), found.claim, known)
@@ -179,7 +184,6 @@ def _gathered(
     extra = tf.reduce_sum(tf.maximum(letters(labelled) - letters(found.text), 0))
     most = tf.where(row.max_chars[0] > 0, tf.maximum(row.max_chars[0] - extra, 1), 0)
     limits = gathering.Limits(row.usual_chars[0], most, row.most_gathered[0])
-    sources = tf.gather(cut.source, found.passage)
     text, order, is_over = gathering.gatherer()(found, sources, supports, counts, form, limits)
 
     passage, places = tf.gather(found.passage, order), tf.where(tf.gather(holds, order))

@@ -57,7 +57,7 @@ class Style:
     reads_stand_ins: bool = False  # for anonymous speakers; see text/stand_ins.py
     has_learned_stand_ins: bool = False  # so it might write one in any document's summary
     # The rest is for a style that is written passage by passage. Its lengths above are a passage's.
-    passage_bytes: int = 0  # 0 in any other style
+    passage_bytes: int = 0  # of one that is learned; 0 in any other style
     most_passages: int = 0  # that are read of one document
     headings: tuple[str, ...] = ()  # in their usual order
     run_in_headings: tuple[str, ...] = ()  # those that open a line, as "Treatment: " does

@@ -6,20 +6,15 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from tfsumm.decoding.ranking import grounding
 from tfsumm.decoding.reading.passages import NOTHING
 from tfsumm.text import sentence_splitter
 from tfsumm.text.encoding import characters, previous
 from tfsumm.text.headings import MOST_HEADINGS, RUN_IN
 from tfsumm.text.sentences import LIST_MARK
-from tfsumm.text.tokenizer import UNSPACED, split_by
+from tfsumm.text.tokenizer import split_by
 from tfsumm.text.tracing import traced
 
-# Two sentences that differ only in these say the same, or else one denies the other.
-_NOT_COMPARED = (
-    "the|and|for|with|that|this|his|her|she|they|has|have|had|was|were|are|also|any|some|will"
-    "|not|never|without|deni\\w*|deny|report\\w*|endors\\w*|state\\w*|note[sd]?"
-)
-_STEM = 5
 _REPEAT_SHARE = 0.75  # of a sentence's words; with that many in another, it adds nothing
 _CLEARLY_BETTER = 0.3  # in merit
 _MOST_SENTENCES = 2000  # they are compared in pairs
@@ -133,7 +128,7 @@ def _gather(
     limits: Limits,
 ) -> Gathered:
     count = tf.size(found.text)
-    words, in_source, is_number = _words(found.claim, sources)
+    words, in_source, is_number = grounding.words(found.claim, sources)
     # Without a checker, the share of its words that its source has is all that speaks for it.
     merit = supports + tf.reduce_sum(words * in_source, 1) / (tf.reduce_sum(words, 1) + 0.5)
     has_own_numbers = tf.reduce_sum(words * is_number * (1 - in_source), 1) == 0
@@ -175,21 +170,6 @@ def _gather(
     ordered = Sentences(*(tf.gather(part, order) for part in found))
     text = _laid_out(ordered, tf.gather(titles, order), form.gaps)
     return Gathered(text, order, tf.reduce_any(is_wanted & ~is_kept))
-
-
-def _words(texts: tf.Tensor, sources: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """The stems that `texts` and `sources` have, [sentences, stems], and which are numbers."""
-    both, count = tf.concat([texts, sources], 0), tf.size(texts)
-    spaced = tf.strings.regex_replace(tf.strings.lower(both, "utf-8"), f"[{UNSPACED}]", r" \0 ")
-    words = split_by(spaced, rf"[^\p{{L}}\p{{M}}\p{{N}}]+|\b(?:{_NOT_COMPARED}|[a-z]{{1,2}})\b")[0]
-    stems, stem = tf.unique(tf.strings.substr(words.values, 0, _STEM, unit="UTF8_CHAR"))
-    # The texts come first, so their stems have the lowest numbers.
-    size = tf.reduce_max(tf.concat([stem[: words.row_splits[count]] + 1, [0]], 0))
-    places = tf.stack([words.value_rowids(), tf.minimum(stem, size)], axis=1)
-    has = tf.scatter_nd(places, tf.ones_like(stem, tf.float32), [2 * count + 1, size + 1])
-    has = tf.minimum(has[:-1, :size], 1.0)
-    is_number = tf.strings.regex_full_match(stems[:size], r"\d+")
-    return has[:count], has[count:], tf.cast(is_number, tf.float32)
 
 
 def _laid_out(found: Sentences, titles: tf.Tensor, gaps: tf.Tensor) -> tf.Tensor:
