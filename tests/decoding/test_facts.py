@@ -161,6 +161,8 @@ def test_a_last_word_is_a_loop_unless_the_article_or_the_form_has_it(
         ("Turn left. " * 3 + "Stop. So", True, None, "Turn left. " * 3 + "Stop."),
         ("Plan\nRest.\nPlan\nRest.\nEat.\nRest.\nPlan\nRe", True, None, "Plan\nRest.\nPlan\nEat."),
         ("Arm\nCut.\nLeg\nFine.\nArm\nCut.\nLeg\nOn", True, None, "Arm\nCut.\nLeg\nFine."),
+        ("Ann left. She saw Bob" + ".C" * 20 + ". Bob stayed.", False, None, "Ann left."),
+        ("Ann left. She paid 1000000000.", False, None, "Ann left. She paid 1000000000."),
         ("Plan\nAnn came.\n\nBob stayed.", False, 3, "Plan\nBob stayed."),
     ],
 )

@@ -11,6 +11,9 @@ from tfsumm.text.vocabulary import PAD, STOP
 _PRIME = 2**31 - 1
 _MOST_STRETCHES = 2**20
 _STUTTER_WORDS = 5  # two doublings as near as this are a loop
+# Within a word, so many pieces that are each the same as the sixth before are a loop. That covers
+# loops of one piece, two and three.
+_LOOP_PERIOD, _LOOP_PIECES = 6, 24
 
 
 def only_whole(codec: Codec, found: Hypotheses, articles: Articles) -> Hypotheses:
@@ -62,8 +65,20 @@ def _before_any_stutter(codec: Codec, found: Hypotheses, articles: Articles) -> 
     later_words = tf.cumsum(wide(codec.word_starts(ids)), axis=2, exclusive=True, reverse=True)
     has_begun = tf.cumsum(tf.cast(loops, tf.int32), axis=2) > 0
     is_before = ~tf.gather(has_begun, wide(tf.shape(ids)[2] - 1) - later_words, batch_dims=2)
+    is_before &= _before_any_endless_word(codec, found)
     lengths = tf.minimum(found.lengths, tf.reduce_sum(tf.cast(is_before, tf.int32), axis=2))
     return found._replace(lengths=lengths, cut=found.cut | (lengths < found.lengths))
+
+
+def _before_any_endless_word(codec: Codec, found: Hypotheses) -> tf.Tensor:
+    """Whether each step comes before any word that loops within itself, as "B.C.C.C.C." does."""
+    steps, starts = tf.range(tf.shape(found.ids)[2]), codec.word_starts(wide(found.ids))
+    again = found.ids == tf.gather(found.ids, tf.maximum(steps - _LOOP_PERIOD, 0), axis=2)
+    again &= ~starts & (steps < found.lengths[..., None])
+    counts = tf.cumsum(tf.cast(again, tf.int32), axis=2)
+    earlier = tf.gather(counts, tf.maximum(steps - _LOOP_PIECES, 0), axis=2)
+    in_loop = _any_within(counts - earlier == _LOOP_PIECES, following(starts))
+    return tf.cumsum(tf.cast(in_loop, tf.int32), axis=2) == 0
 
 
 def _doubled_words(codec: Codec, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
