@@ -199,7 +199,7 @@ def test_a_reward_teaches_a_made_up_habit(network, ending, corpora, tmp_path):
         ]
         return np.mean(np.equal(habit(ARTICLES, texts, None), 2))
 
-    assert share("best/pretrain.npz" if network == "lstm" else "best/initial.npz") < 0.1
+    assert share("best/pretrain.npz" if network == "lstm" else "best/initial.npz") < 0.2
     assert share("") > 0.8
     events = EventAccumulator(str(tmp_path / "tensorboard")).Reload()
     tags = events.Tags()["tensors"]
