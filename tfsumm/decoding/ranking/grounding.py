@@ -9,8 +9,8 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from tfsumm.text import speakers
-from tfsumm.text.tokenizer import UNSPACED, split_by
+from tfsumm.text import excerpts, speakers
+from tfsumm.text.tokenizer import UNSPACED, split_by, valid_start
 from tfsumm.text.tracing import traced
 
 # Two sentences that differ only in these say the same, or else one denies the other.
@@ -25,7 +25,7 @@ _NEGATION = (
 # A negation reaches a few words back, and further on, within its sentence.
 _AFTER = r"[^\s.?!]*(?: +[^\s.?!]+){0,8}"
 _NEGATED = rf"(?:[^\s.,?!]+ +){{0,3}}\w*{_NEGATION}{_AFTER}"
-# So does a turn that opens with one deny the end of the turn before it.
+# A turn that opens with a negation denies the end of the turn before it.
 _ANSWERED_NO = rf"(?:\S+ +){{0,25}}\S*\n(?:---\n)?(?:\S+ +){{1,4}}?{_NEGATION}"
 _REPORTS = "(?:reports|states|notes|says)"
 _ATTRIBUTION = rf"(?i)^(?:the )?((?:\S+ )??\S+) (?:{_REPORTS}|reported|stated|noted|said)\b"
@@ -46,7 +46,8 @@ def _are_grounded(claims: tf.Tensor, sources: tf.Tensor, document: tf.Tensor) ->
     is_said = shared >= _LEAST_SHARED * tf.reduce_sum(own, axis=1)
 
     name = _lower(tf.strings.regex_replace(claims, rf"{_ATTRIBUTION}\C*|\C*", r"\1"))
-    is_quoted = tf.reduce_any(name[:, None] == _lower(speakers.in_order(document)), axis=1)
+    known = speakers.in_order(valid_start(document, excerpts.MOST_BYTES))
+    is_quoted = tf.reduce_any(name[:, None] == _lower(known), axis=1)
     # One speaker may report another's words, as a doctor who dictates does.
     is_quoted &= ~tf.strings.regex_full_match(sources, rf"\C*\b{_REPORTS}\b\C*")
     is_theirs = _shared(said, _turns_of(name, sources)) >= _LEAST_OWN * shared
