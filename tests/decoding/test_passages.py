@@ -95,7 +95,7 @@ def gathered(written, checker=None, again=None, searched=None, **style):
             "p_gen": tf.zeros(tokens.shape),
         }
 
-    settings = style_settings("target", dataclasses.replace(STYLE, passage_bytes=90, **style))
+    settings = style_settings("target", dataclasses.replace(STYLE, **style))
     request = request_for(tf.constant([document]), [settings], [0])
     found, verdicts = by_passages.summarize(request, search, checker)
     return {key: value.numpy()[0, 0] for key, value in found.items()}, verdicts, document
@@ -204,6 +204,16 @@ def test_only_a_doubted_passage_is_written_again_and_what_stays_doubtful_is_mark
     )
     assert verdicts.doubtful[0] == "The swelling is cured at night."
     assert aspirin.encode() in verdicts.evidence[0, 2].numpy()
+
+
+def test_a_sentence_that_is_dropped_neither_asks_for_a_second_try_nor_wins_one():
+    knee, aspirin, _, _ = VISIT
+    written = VISIT | {knee: "Her knee is cured.", aspirin: "Take aspirin. Both lungs were cured."}
+    again, searched = {knee: "She agrees with all of this."}, []
+    found, verdicts, _ = gathered(written, Believer(), again, searched)
+    assert searched == [*VISIT, knee]
+    assert found["summary"].startswith(b"Her knee is cured. Take aspirin.\n")
+    assert verdicts.doubtful[0] == "Her knee is cured."
 
 
 def test_a_sentence_is_taught_with_its_passage_and_not_at_all_if_none_supports_it(caplog):

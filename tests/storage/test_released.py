@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from tests import shortcuts, support
+from tests import support
 from tfsumm import api
 from tfsumm.data.splits import Use
 from tfsumm.options.train_config import TrainConfig
@@ -18,20 +18,11 @@ FORMATS = sorted(support.RELEASED.parent.glob("format-*"))
 by_format = pytest.mark.parametrize("released", FORMATS, ids=lambda folder: folder.name)
 
 
-@pytest.fixture
-def may_loop_within_a_word(monkeypatch):
-    """The records have such words from untrained styles. Today's search would cut them off."""
-    cut = "tfsumm.decoding.search.whole_sentences._before_any_endless_word"
-    monkeypatch.setattr(cut, lambda codec, found: True)
-    shortcuts.forget_traces()
-    yield
-    shortcuts.forget_traces()
-
-
 @by_format
 @pytest.mark.parametrize("place", ["run", "run/export"])
-@pytest.mark.usefixtures("may_loop_within_a_word")
-def test_it_summarizes_as_it_did(released, place):
+def test_it_summarizes_as_it_did(released, place, replace_cut):
+    # The records of untrained styles have words that loop, which today's search would cut off.
+    replace_cut("_before_any_endless_word", lambda codec, found: True)
     # Today's search lets a pre-trained network repeat more words than that of format 2 did.
     search = {"block_ngram": 3} if released.name == "format-2" else {}
     model = api.load(released / place, **search)

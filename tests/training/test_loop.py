@@ -1,5 +1,6 @@
 """When a phase validates, saves, keeps a model and stops."""
 
+import dataclasses
 import signal
 import subprocess
 import sys
@@ -71,6 +72,23 @@ def test_knowing_who_did_what_is_weighed_beside_rouge(setup, folder):
         selector.consider({"count": np.float32([step])}, step)
         kept.append(best(folder))
     assert kept == [0, 0, 2] and arrays.load_facts(path)["right_speaker"] == [0.8, 0.9]
+
+
+@pytest.mark.parametrize("passage_bytes, kept", [(0, 0), (300, 1)])
+def test_by_passages_the_loss_is_weighed_beside_rouge(setup, folder, passage_bytes, kept):
+    prepared, phases = setup(method="finetune")
+    style = dataclasses.replace(prepared.start.styles["target"], passage_bytes=passage_bytes)
+    start = dataclasses.replace(prepared.start, styles={"target": style})
+
+    def validate(weights, step):
+        rouge, loss = [(45, 1.5), (44, 1.3), (40, 1.2)][step]
+        rouges = dict.fromkeys(["rouge1", "rouge2", "rougeLsum"], rouge)
+        return {"target": rouges | {"loss": loss, "length_ratio": 1}}
+
+    selector = Selector(phases["transfer"], start, folder.best("transfer"), validate, PRETRAINED)
+    for step in range(3):
+        selector.consider({"count": np.float32([step])}, step)
+    assert best(folder) == kept
 
 
 def test_random_weights_never_stay_best(run, folder):

@@ -49,25 +49,37 @@ def summarize(request: Request, search: Search, checker: Checker | None) -> tupl
     A token's span is the source of its sentence.
     """
     rows = tf.range(tf.size(request.article))
-    # A network says less of a passage than it was taught to, so it is given shorter ones.
-    sizes = request.passage_bytes * 2 // 3
-    settings = (request.document, request.scorer, sizes, request.most_passages)
+    settings = (request.document, request.scorer, request.passage_bytes, request.most_passages)
     cut, owners = _for_each(rows, lambda n: passages.cutter()(*(each[n] for each in settings)))
     # The stand-ins stay until the end, so that nothing depends on how the labels are spelled.
     own = request.rows(owners)
     unlabelled = {"labels": tf.zeros_like(own.labels), "max_chars": 0 * own.max_chars}
     own = own._replace(article=cut.text, document=cut.text, **unlabelled)
     drafts = _written(own, search, tf.zeros_like(cut.text))
+
+    def of_row(n: tf.Tensor, parts: Any) -> Any:
+        places = tf.where(owners == n)[:, 0]
+        return tf.nest.map_structure(lambda x: tf.gather(x, places), parts)
+
+    def grounded(summaries: tf.Tensor) -> Sentences:
+        """Every row's sentences, with their passages counted through all rows."""
+
+        def in_row(n: tf.Tensor) -> Sentences:
+            *parts, numbers = of_row(n, (summaries, cut.source, tf.range(tf.size(owners))))
+            found = _grounded(request.rows(n[None]), *parts)
+            return found._replace(passage=tf.gather(numbers, found.passage))
+
+        return _for_each(rows, in_row)[0]
+
     known = Answers.none()
     if checker:
-        drafts, known = _with_fewer_doubts(drafts, own, search, checker)
+        drafts, known = _with_fewer_doubts(drafts, own, search, checker, grounded)
 
-    def of_row(n: tf.Tensor) -> dict[str, tf.Tensor]:
-        places = tf.where(owners == n)[:, 0]
-        parts = tf.nest.map_structure(lambda x: tf.gather(x, places), (cut, drafts, own.sources))
+    def gathered(n: tf.Tensor) -> dict[str, tf.Tensor]:
+        parts = of_row(n, (cut, drafts, own.sources))
         return _gathered(request.rows(n[None]), checker, known, *parts)
 
-    return _as_outputs(request, *_for_each(rows, of_row))
+    return _as_outputs(request, *_for_each(rows, gathered))
 
 
 def _for_each(items: tf.Tensor, function: Callable[[tf.Tensor], Any]) -> tuple[Any, Any]:
@@ -122,27 +134,32 @@ def _written(request: Request, search: Search, unlike: tf.Tensor) -> _Drafts:
 
 
 def _with_fewer_doubts(
-    first: _Drafts, request: Request, search: Search, checker: Checker
+    first: _Drafts,
+    request: Request,
+    search: Search,
+    checker: Checker,
+    grounded: Callable[[tf.Tensor], Sentences],
 ) -> tuple[_Drafts, Answers]:
     """Writes each doubted passage again, and keeps the summary that has fewer doubts."""
-    count = tf.size(first.summary)
 
-    def doubts(summaries: tf.Tensor, known: Answers) -> tuple[tf.Tensor, Answers]:
-        def of_passage(n: tf.Tensor) -> Sentences:
-            return gathering.splitter()(summaries[n][None], _form(request, n))
+    def by_passage(found: Sentences, values: tf.Tensor) -> tf.Tensor:
+        values = tf.cast(values, tf.float32)
+        return tf.math.unsorted_segment_sum(values, found.passage, tf.size(first.summary))
 
-        found, owners = _for_each(tf.range(count), of_passage)
-        verdicts, known = checker.verdicts(tf.gather(request.sources, owners), found.claim, known)
-        is_doubted = tf.cast(verdicts.support < THRESHOLD, tf.int32)
-        return tf.math.unsorted_segment_sum(is_doubted, owners, count), known
+    def doubts(found: Sentences, known: Answers) -> tuple[tf.Tensor, Answers]:
+        evidence = tf.gather(request.sources, found.passage)
+        verdicts, known = checker.verdicts(evidence, found.claim, known)
+        return by_passage(found, verdicts.support < THRESHOLD), known
 
-    before, known = doubts(first.summary, Answers.none())
+    old = grounded(first.summary)
+    before, known = doubts(old, Answers.none())
     texts = tf.where(before > 0, request.article, "")  # an empty one ends its search at once
     again = request._replace(article=texts, variety=request.variety + _VARIETY)
     second = _written(again, search, first.summary)
-    sizes = [tf.cast(letters(each.summary), tf.float32) for each in (first, second)]
-    is_tried = (before > 0) & (sizes[1] >= _LEAST_LENGTH_SHARE * sizes[0])
-    after, known = doubts(tf.where(is_tried, second.summary, ""), known)
+    new = grounded(second.summary)
+    old_size, new_size = (by_passage(each, letters(each.text)) for each in (old, new))
+    is_tried = (before > 0) & (new_size >= _LEAST_LENGTH_SHARE * old_size)
+    after, known = doubts(new.only(tf.gather(is_tried, new.passage)), known)
     is_better = is_tried & (after < before)
     chosen = (
         tf.raw_ops.Select(condition=is_better, x=b, y=a) for a, b in zip(first, second, strict=True)
@@ -150,8 +167,15 @@ def _with_fewer_doubts(
     return _Drafts(*chosen), known
 
 
-def _form(request: Request, row: Any) -> gathering.Form:
-    return gathering.Form(request.headings[row], request.run_in_headings[row], request.gaps[row])
+def _form(row: Request) -> gathering.Form:
+    return gathering.Form(row.headings[0], row.run_in_headings[0], row.gaps[0])
+
+
+def _grounded(row: Request, summaries: tf.Tensor, sources: tf.Tensor) -> Sentences:
+    """The sentences of one `row`'s `summaries` [passages] that their `sources` could have said."""
+    found = gathering.splitter()(summaries, _form(row))
+    own = tf.gather(sources, found.passage)
+    return found.only(grounding.tester()(found.claim, own, row.document[0]))
 
 
 def _gathered(
@@ -163,11 +187,8 @@ def _gathered(
     evidence: tf.Tensor,
 ) -> dict[str, tf.Tensor]:
     """For one `row`. Each value starts [1], [sentences] or [tokens]."""
-    form = _form(row, 0)
-    found = gathering.splitter()(drafts.summary, form)
-    sources = tf.gather(cut.source, found.passage)
-    kept = tf.where(grounding.tester()(found.claim, sources, row.document[0]))[:, 0]
-    found, sources = tf.nest.map_structure(lambda x: tf.gather(x, kept), (found, sources))
+    found = _grounded(row, drafts.summary, cut.source)
+    form, sources = _form(row), tf.gather(cut.source, found.passage)
     supports, shown = tf.ones_like(found.passage, tf.float32), tf.zeros_like(found.text)
     if checker:
         verdicts, _ = checker.verdicts(tf.gather(evidence, found.passage), found.claim, known)

@@ -130,7 +130,7 @@ class TrainConfig:
 
     @property
     def trains_by_checker(self) -> bool:
-        """Whether the checker decides anything that is learned."""
+        """Whether another checker could change what is learned."""
         return bool(self.run.teacher) or SUPPORT_REWARD in self.objective.reward
 
     def as_dict(self) -> dict[str, Any]:

@@ -21,7 +21,7 @@ from tfsumm.training.objective import Objective, SelfCritic
 # A phase's place here seeds its batches and its noise, so a new phase goes last.
 _SEEDS = ("extract", "pretrain", "self_critic", "transfer", "coverage", "distill")
 _MOST_WARMUP_STEPS = 100
-PASSAGE_STEPS = 3  # times the flags' steps, as each row is a dozen examples or more by passages
+PASSAGE_STEPS = 4  # times the flags' steps, as each row is a dozen examples or more by passages
 
 
 @dataclass(frozen=True)

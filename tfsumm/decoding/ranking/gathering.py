@@ -33,6 +33,10 @@ class Sentences(NamedTuple):
     first_letter: tf.Tensor
     last_letter: tf.Tensor
 
+    def only(self, is_kept: tf.Tensor) -> "Sentences":
+        places = tf.where(is_kept)[:, 0]
+        return Sentences(*(tf.gather(part, places) for part in self))
+
 
 class Form(NamedTuple):
     """A style's, as `Style` has them."""

@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
+from tfsumm.decoding.reading.passages import PASSAGE_START
 from tfsumm.text import excerpts, speakers
 from tfsumm.text.tokenizer import UNSPACED, split_by, valid_start
 from tfsumm.text.tracing import traced
@@ -26,7 +27,7 @@ _NEGATION = (
 _AFTER = r"[^\s.?!]*(?: +[^\s.?!]+){0,8}"
 _NEGATED = rf"(?:[^\s.,?!]+ +){{0,3}}\w*{_NEGATION}{_AFTER}"
 # A turn that opens with a negation denies the end of the turn before it.
-_ANSWERED_NO = rf"(?:\S+ +){{0,25}}\S*\n(?:---\n)?(?:\S+ +){{1,4}}?{_NEGATION}"
+_ANSWERED_NO = rf"(?:\S+ +){{0,25}}\S*(?:{PASSAGE_START}|\n)(?:\S+ +){{1,4}}?{_NEGATION}"
 _REPORTS = "(?:reports|states|notes|says)"
 _ATTRIBUTION = rf"(?i)^(?:the )?((?:\S+ )??\S+) (?:{_REPORTS}|reported|stated|noted|said)\b"
 _LEAST_SHARED, _LEAST_DENIED, _LEAST_OWN = 1 / 2, 1 / 2, 1 / 3  # of a sentence's words

@@ -13,10 +13,10 @@ from tfsumm.text.sentence_splitter import in_parts
 from tfsumm.text.tokenizer import split_by, valid_start
 from tfsumm.text.tracing import traced
 
-# About 90 words. A small network writes a sentence or two of a passage, however long that is.
-USUAL_BYTES = 450
+# About 60 words. A small network writes a sentence or two of a passage, however long that is.
+USUAL_BYTES = 300
 NOTHING = "None."  # the summary of a passage that has nothing to add
-_PASSAGE_START = "\n---\n"
+PASSAGE_START = "\n---\n"
 # The lead ends by saying which fifth of the document follows, as that hints at the heading. These
 # are words, because a number would count as one of the document's amounts.
 _LEAD_ENDS = [f"\n... {part} ...\n" for part in ("start", "early", "midway", "late", "end")]
@@ -82,7 +82,7 @@ def _cut(document: tf.Tensor, scorer: tf.Tensor, size: tf.Tensor, most: tf.Tenso
         text = tf.strings.unsorted_segment_join(own, places.value_rowids(), tf.size(starts))
         return tf.strings.strip(tf.gather(speaker, starts) + text)
 
-    source = joined(earliest, first) + _PASSAGE_START + joined(first, last)
+    source = joined(earliest, first) + PASSAGE_START + joined(first, last)
     lead = _lead(speaker + pieces, scores, sizes, offsets < _OPENING * size, _LEAD * size)
     part = tf.cast(tf.gather(offsets, first) / (total + 1) * len(_LEAD_ENDS), tf.int32)
     text = tf.where(first > 0, lead + tf.gather(_LEAD_ENDS, part), "") + source

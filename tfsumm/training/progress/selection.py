@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 # for beside each score.
 _TRUTHS = ("support", "right_speaker")
 _TRUTH_WORTH = {"rouge": 10.0, "loss": 1.0, "last": 0.0}
+_LOSS_WORTH = 10.0  # in points of ROUGE
 
 # From weights and a step to the measures of each validation set that the phase watches.
 Validate = Callable[[Weights, int], dict[str, dict[str, float]]]
@@ -66,6 +67,10 @@ class Selector:
         scores = {role: selection_score(m, schedule.select_by) for role, m in measures.items()}
         for role, own in measures.items():
             scores[role] += _TRUTH_WORTH[schedule.select_by] * sum(own.get(k, 0) for k in _TRUTHS)
+            # By passages, ROUGE has only a few rows, and mostly shows how much was written.
+            is_by_passages = self._start.styles[phase.config.run.style_name(role)].passage_bytes
+            if is_by_passages and schedule.select_by == "rouge":
+                scores[role] -= _LOSS_WORTH * own["loss"]
         right_speaker = measures[phase.judged_on[-1]].get("right_speaker")
         if self._right_speaker_at_start is None:
             self._right_speaker_at_start = right_speaker
