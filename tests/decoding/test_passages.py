@@ -167,6 +167,9 @@ TALK = """doctor: Any fever or chills?
         ("No surgery.", False),
         ("The patient reports feeling tired.", True),
         ("The patient reports a murmur.", False),
+        ("The patient also reports a murmur.", False),
+        ("The patient denies fever and chills.", True),
+        ("The patient denies a fracture.", False),
         ("The doctor notes a murmur.", True),
         ("The chart notes a murmur.", True),
         ("He is referred to a specialist for pain.", False),
@@ -175,6 +178,20 @@ TALK = """doctor: Any fever or chills?
 def test_a_sentence_from_habit_is_told_from_one_that_its_passage_says(claim, is_kept):
     found = grounding.tester()(tf.constant([claim]), tf.constant([TALK]), tf.constant(TALK))
     assert found.numpy().tolist() == [is_kept]
+
+
+@pytest.mark.parametrize(
+    "other, kept",
+    [
+        ("The patient reports cramps.", [False, False, True]),
+        ("The doctor notes fluid.", [True, True, False]),
+        ("There are cramps.", [True, True, True]),
+    ],
+)
+def test_he_or_she_is_the_speaker_whom_the_other_sentences_quote(other, kept):
+    claims = ["She reports a murmur.", "He denies a fracture.", "She says she is dizzy.", other]
+    found = grounding.tester()(tf.constant(claims), tf.constant([TALK] * 4), tf.constant(TALK))
+    assert found.numpy().tolist() == [*kept, True]
 
 
 def test_gathering_leaves_out_what_a_passage_cannot_have_said():

@@ -29,7 +29,9 @@ _NEGATED = rf"(?:[^\s.,?!]+ +){{0,3}}\w*{_NEGATION}{_AFTER}"
 # A turn that opens with a negation denies the end of the turn before it.
 _ANSWERED_NO = rf"(?:\S+ +){{0,25}}\S*(?:{PASSAGE_START}|\n)(?:\S+ +){{1,4}}?{_NEGATION}"
 _REPORTS = "(?:reports|states|notes|says)"
-_ATTRIBUTION = rf"(?i)^(?:the )?((?:\S+ )??\S+) (?:{_REPORTS}|reported|stated|noted|said)\b"
+_SUBJECT = r"(?i)^(?:the )?((?:\S+ )??\S+) (?:also )?"
+_ATTRIBUTION = rf"{_SUBJECT}(?:{_REPORTS}|reported|stated|noted|said)\b"
+_QUOTATION = rf"{_SUBJECT}(?:{_REPORTS}|reported|stated|noted|said|denies|denied)\b"
 _LEAST_SHARED, _LEAST_DENIED, _LEAST_OWN = 1 / 2, 1 / 2, 1 / 3  # of a sentence's words
 
 
@@ -46,18 +48,30 @@ def _are_grounded(claims: tf.Tensor, sources: tf.Tensor, document: tf.Tensor) ->
     shared = tf.reduce_sum(own * in_source, axis=1)
     is_said = shared >= _LEAST_SHARED * tf.reduce_sum(own, axis=1)
 
-    name = _lower(tf.strings.regex_replace(claims, rf"{_ATTRIBUTION}\C*|\C*", r"\1"))
-    known = speakers.in_order(valid_start(document, excerpts.MOST_BYTES))
-    is_quoted = tf.reduce_any(name[:, None] == _lower(known), axis=1)
+    name = _quoted(claims, _lower(speakers.in_order(valid_start(document, excerpts.MOST_BYTES))))
     # One speaker may report another's words, as a doctor who dictates does.
-    is_quoted &= ~tf.strings.regex_full_match(sources, rf"\C*\b{_REPORTS}\b\C*")
-    is_theirs = _shared(said, _turns_of(name, sources)) >= _LEAST_OWN * shared
-    return is_said & (is_theirs | ~is_quoted) & _denies_as_source(claims, sources)
+    is_quoted = (name != "") & ~tf.strings.regex_full_match(sources, rf"\C*\b{_REPORTS}\b\C*")
+    turns = tf.where(is_quoted, _turns_of(name, sources), sources)
+    # What someone denies is mostly in another's question, and only the "no" is theirs.
+    is_theirs = (_shared(said, turns) >= _LEAST_OWN * shared) | (said == claims)
+    return is_said & is_theirs & _denies_as_source(claims, sources, turns)
 
 
-def _denies_as_source(claims: tf.Tensor, sources: tf.Tensor) -> tf.Tensor:
+def _quoted(claims: tf.Tensor, known: tf.Tensor) -> tf.Tensor:
+    """Which of the `known` speakers each quotes, or "". He or she is the one most often quoted."""
+    name = _lower(tf.strings.regex_replace(claims, rf"{_QUOTATION}\C*|\C*", r"\1"))
+    known = tf.concat([[""], known], 0)
+    is_named = (name[:, None] == known) & (known != "")  # [sentences, speakers]
+    counts = tf.reduce_sum(tf.cast(is_named, tf.int32), axis=0)
+    usual = known[tf.math.top_k(counts).indices[0]]
+    is_pronoun = (name == "he") | (name == "she")
+    return tf.where(tf.reduce_any(is_named, axis=1), name, tf.where(is_pronoun, usual, ""))
+
+
+def _denies_as_source(claims: tf.Tensor, sources: tf.Tensor, turns: tf.Tensor) -> tf.Tensor:
+    """`turns` are the parts of `sources` in which a negation counts."""
     denied = _matches(claims, _NEGATION + _AFTER)
-    in_source = _matches(sources, _NEGATED) + _matches(sources, _ANSWERED_NO)
+    in_source = _matches(turns, _NEGATED) + _matches(sources, _ANSWERED_NO)
     least = _LEAST_DENIED * tf.maximum(_shared(denied, sources), 1)
     return (_shared(denied, in_source) >= least) | (_shared(denied, denied) == 0)
 
