@@ -152,6 +152,8 @@ TALK = """doctor: Any fever or chills?
 [patient] uh , no . I do feel tired and dizzy.
 [doctor] Any chest pain?
 [patient] Slight cramps.
+[doctor] How is your knee? Do you take aspirin?
+[patient] yeah , I do.
 [doctor] There is some fluid, but no fracture. The leg raise is negative. I hear a murmur."""
 
 
@@ -160,6 +162,9 @@ TALK = """doctor: Any fever or chills?
     [
         ("Denies fever and chills.", True),
         ("Denies chest pain.", False),
+        ("He has fever and chills.", False),
+        ("He takes aspirin.", True),
+        ("Knee.", True),
         ("He is not dizzy.", False),
         ("There is no fracture.", True),
         ("There is no fluid.", False),

@@ -1,7 +1,8 @@
 """Whether a sentence's own passage could have said it, by their words alone. In graph.
 
 A network that learned from few pairs writes some sentences from habit. It denies a symptom because
-most notes do, and gives the patient what the doctor said. The words that show this are English.
+most notes do, takes a question for a fact, and gives the patient what the doctor said. The words
+that show this are English.
 """
 
 import functools
@@ -26,13 +27,19 @@ _NEGATION = (
 # A negation reaches a few words back, and further on, within its sentence.
 _AFTER = r"[^\s.?!]*(?: +[^\s.?!]+){0,8}"
 _NEGATED = rf"(?:[^\s.,?!]+ +){{0,3}}\w*{_NEGATION}{_AFTER}"
-# A turn that opens with a negation denies the end of the turn before it.
-_ANSWERED_NO = rf"(?:\S+ +){{0,25}}\S*(?:{PASSAGE_START}|\n)(?:\S+ +){{1,4}}?{_NEGATION}"
+# A turn that opens with a no or a yes answers the end of the turn before it.
+_ANSWERED = rf"(?:\S+ +){{0,25}}\S*(?:{PASSAGE_START}|\n)(?:\S+ +){{1,4}}?"
+_ANSWERED_NO = _ANSWERED + _NEGATION
+_ANSWERED_YES = _ANSWERED + r"(?i:y(?:es|eah|ep|up)|correct|right|sure|okay|ok|mm-hmm|uh-huh)\b"
+_ASKS = "(?:do|does|did|is|are|was|were|have|has)"
+_OPEN_QUESTION = rf"(?i)\b(?:how|what|where|when|why) {_ASKS}\b"
+_QUESTION = rf"(?i)\b(?:any|{_ASKS} (?:you|it|there|he|she|they))\b[^.?!\n]*\?"
 _REPORTS = "(?:reports|states|notes|says)"
 _SUBJECT = r"(?i)^(?:the )?((?:\S+ )??\S+) (?:also )?"
 _ATTRIBUTION = rf"{_SUBJECT}(?:{_REPORTS}|reported|stated|noted|said)\b"
 _QUOTATION = rf"{_SUBJECT}(?:{_REPORTS}|reported|stated|noted|said|denies|denied)\b"
-_LEAST_SHARED, _LEAST_DENIED, _LEAST_OWN = 1 / 2, 1 / 2, 1 / 3  # of a sentence's words
+# Shares of a sentence's words.
+_LEAST_SHARED, _LEAST_STATED, _LEAST_DENIED, _LEAST_OWN = 1 / 2, 1 / 2, 1 / 2, 1 / 3
 
 
 @functools.cache
@@ -54,7 +61,15 @@ def _are_grounded(claims: tf.Tensor, sources: tf.Tensor, document: tf.Tensor) ->
     turns = tf.where(is_quoted, _turns_of(name, sources), sources)
     # What someone denies is mostly in another's question, and only the "no" is theirs.
     is_theirs = (_shared(said, turns) >= _LEAST_OWN * shared) | (said == claims)
-    return is_said & is_theirs & _denies_as_source(claims, sources, turns)
+    is_stated = _shared(said, _stated(sources)) >= _LEAST_STATED * shared
+    is_stated |= tf.strings.regex_full_match(claims, rf"\C*{_NEGATION}\C*")
+    return is_said & is_theirs & is_stated & _denies_as_source(claims, sources, turns)
+
+
+def _stated(sources: tf.Tensor) -> tf.Tensor:
+    """Without the questions that ask for a yes and get none. "How is your knee?" implies a knee."""
+    opened = tf.strings.regex_replace(sources, _OPEN_QUESTION, "")
+    return tf.strings.regex_replace(opened, _QUESTION, "") + "\n" + _matches(sources, _ANSWERED_YES)
 
 
 def _quoted(claims: tf.Tensor, known: tf.Tensor) -> tf.Tensor:
