@@ -40,6 +40,11 @@ def test_unsupported_words(summary, expected):
     assert unsupported_in([ARTICLE], [summary]) == [expected]
 
 
+def test_a_name_after_a_title_opens_no_sentence():
+    summaries = ["Ms. Thomas came.", "Ms. Thompson came. Soon she left."]
+    assert unsupported_in(["hi , ms. thompson ."] * 2, summaries) == [["Thomas"], []]
+
+
 def test_a_number_in_words_supports_its_own_digits_and_no_others():
     numbers = [*range(130), *range(130, 999_999, 4999)]
     spoken = [(num2words(n).replace(",", ""), n) for n in numbers]

@@ -13,6 +13,7 @@ _INITIALS = r"(?:\p{L}\.){2,}"
 _WORD = _INITIALS + r"|['’][sS]\b|\p{N}+(?:[.,]\p{N}+)*|[\p{L}\p{M}]+"
 
 _LIST_NUMBER = r"(?m)^ *\d{1,2}[.)] "
+_TITLE = r"\b(Dr|Mrs?|Ms|Prof)\."
 _PLAIN_RUN = r"""[^\s.,;:!?()\[\]"“”'’%$-]+"""
 
 
@@ -84,6 +85,7 @@ def unsupported(summaries: tf.Tensor, articles: tf.Tensor, casing: tf.Tensor) ->
         return tf.strings.regex_replace(words, "(..)s$", r"\1")
 
     claims = without_headings(tf.reshape(summaries, [-1]))
+    claims = tf.strings.regex_replace(claims, _TITLE, r"\1 ")  # its full stop ends no sentence
     ours, opens = _segments(tf.strings.regex_replace(claims, _LIST_NUMBER, "\n"))
     rows = ours.value_rowids() // tf.shape(summaries)[1]
     owed = opens & (tf.gather(casing, rows) == CASINGS.index("sentence"))
