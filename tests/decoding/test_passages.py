@@ -203,6 +203,7 @@ def test_gathering_leaves_out_what_a_passage_cannot_have_said():
     knee = next(iter(VISIT))
     written = VISIT | {knee: VISIT[knee] + " She denies skiing in March. She agrees with us."}
     assert gathered(written)[0]["summary"].decode() == NOTE
+    assert gathered(VISIT | {knee: VISIT[knee] + "\nIn March:"})[0]["summary"].decode() == NOTE
     assert gathered({knee: "She agrees with us."})[0]["risk"] == 1
 
 

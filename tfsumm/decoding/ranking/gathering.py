@@ -84,7 +84,8 @@ def _sentences(summaries: tf.Tensor, form: Form) -> Sentences:
     last = tf.cumsum(sizes) - before
     text = tf.strings.strip(tf.strings.regex_replace(pieces, rf"^{LIST_MARK}", ""))
     heading, mark = tf.gather(under, line), tf.gather(marks, line)
-    says_something = tf.strings.regex_full_match(text, r".*[\p{L}\p{N}].*")
+    # What a line such as "Patient reports:" leads to may be dropped, or gathered elsewhere.
+    says_something = tf.strings.regex_full_match(text, r".*[\p{L}\p{N}](?:.*[^:])?")
     says_something &= (tf.gather(named, line) == 0) & (_key(text) != NOTHING[:-1].lower())
     kept = tf.where(says_something)[:_MOST_SENTENCES, 0]
     every = (text, _claims(text, form), passage, heading, line, mark, last - sizes, last)
