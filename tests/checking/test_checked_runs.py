@@ -97,6 +97,7 @@ def test_an_export_checks_as_python_does_and_its_usual_signature_does_not(checke
     )
 
 
+@pytest.mark.release
 def test_a_run_is_rewarded_on_unlabelled_documents_and_keeps_its_checker(
     checker, corpora, tmp_path, monkeypatch
 ):

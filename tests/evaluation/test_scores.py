@@ -63,6 +63,7 @@ def test_the_papers_flagfile_leaves_the_source_to_the_objective():
     assert config.schedule.source_tolerance >= 100
 
 
+@pytest.mark.release
 def test_the_source_only_model_gets_the_same_fitting_as_an_adapted_one(corpora, tmp_path, caplog):
     still = {"transfer_steps": 1, "transfer_lr": 0, "eta_start": 0, "eta_end": 0}
     rows = [row | {"summary": row["article"].split(". ")[1]} for row in support.stories(40, seed=7)]

@@ -244,6 +244,7 @@ def adapted(corpora, tmp_path_factory):
     return folder
 
 
+@pytest.mark.release
 def test_a_checkpoint_with_no_flagfile_trains_by_the_recipe_that_ships(corpora, tmp_path):
     support.train_here(
         {"init_from": tiny_t5.checkpoint(), "target": corpora["target"], "run_dir": tmp_path}
