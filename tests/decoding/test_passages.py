@@ -186,17 +186,18 @@ def test_a_sentence_from_habit_is_told_from_one_that_its_passage_says(claim, is_
 
 
 @pytest.mark.parametrize(
-    "other, kept",
+    "others, kept",
     [
-        ("The patient reports cramps.", [False, False, True]),
-        ("The doctor notes fluid.", [True, True, False]),
-        ("There are cramps.", [True, True, True]),
+        (["The patient reports cramps."], [False, False, True]),
+        (["The doctor notes fluid."], [True, True, False]),
+        (["The patient reports cramps.", "The doctor notes fluid."], [True, True, True]),
+        (["There are cramps."], [True, True, True]),
     ],
 )
-def test_he_or_she_is_the_speaker_whom_the_other_sentences_quote(other, kept):
-    claims = ["She reports a murmur.", "He denies a fracture.", "She says she is dizzy.", other]
-    found = grounding.tester()(tf.constant(claims), tf.constant([TALK] * 4), tf.constant(TALK))
-    assert found.numpy().tolist() == [*kept, True]
+def test_he_or_she_is_the_speaker_whom_the_other_sentences_quote(others, kept):
+    claims = ["She reports a murmur.", "He denies a fracture.", "She says she is dizzy.", *others]
+    found = grounding.tester()(tf.constant(claims), tf.fill([len(claims)], TALK), tf.constant(TALK))
+    assert found.numpy().tolist() == kept + [True] * len(others)
 
 
 def test_gathering_leaves_out_what_a_passage_cannot_have_said():

@@ -73,14 +73,13 @@ def _stated(sources: tf.Tensor) -> tf.Tensor:
 
 
 def _quoted(claims: tf.Tensor, known: tf.Tensor) -> tf.Tensor:
-    """Which of the `known` speakers each quotes, or "". He or she is the one most often quoted."""
+    """The `known` speaker whom each quotes, or "". If only one is named, he or she is that one."""
     name = _lower(tf.strings.regex_replace(claims, rf"{_QUOTATION}\C*|\C*", r"\1"))
-    known = tf.concat([[""], known], 0)
-    is_named = (name[:, None] == known) & (known != "")  # [sentences, speakers]
-    counts = tf.reduce_sum(tf.cast(is_named, tf.int32), axis=0)
-    usual = known[tf.math.top_k(counts).indices[0]]
+    is_named = name[:, None] == known  # [sentences, speakers]
+    named = tf.gather(known, tf.where(tf.reduce_any(is_named, axis=0))[:, 0])
+    only = tf.where(tf.size(named) == 1, tf.strings.reduce_join(named), "")
     is_pronoun = (name == "he") | (name == "she")
-    return tf.where(tf.reduce_any(is_named, axis=1), name, tf.where(is_pronoun, usual, ""))
+    return tf.where(tf.reduce_any(is_named, axis=1), name, tf.where(is_pronoun, only, ""))
 
 
 def _denies_as_source(claims: tf.Tensor, sources: tf.Tensor, turns: tf.Tensor) -> tf.Tensor:
