@@ -6,6 +6,7 @@ import re
 ABBREVIATIONS = (
     "mrs|mr|ms|dr|prof|st|jr|sr|vs|al|fig|inc|corp|co|ltd|lt|col|sgt|capt|gen|sen|rep|gov"
 )
+TITLES = "Dr|Mrs?|Ms|Prof"  # they come before a name
 _GERMAN_MONTHS = (
     "januar|februar|märz|april|mai|juni|juli|august|september|oktober|november|dezember"
 )

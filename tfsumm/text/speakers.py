@@ -7,10 +7,11 @@ and a time may come before any of those.
 import tensorflow as tf
 
 from tfsumm.text.encoding import previous
+from tfsumm.text.sentences import TITLES
 from tfsumm.text.tokenizer import split_by
 
 _TIME = r"[\[(]?\d{1,2}:\d\d(?::\d\d)?(?:[.,]\d+)?(?: ?[AaPp][Mm])?[\])]?"
-_NAME = r"(?:(?:Dr|Mrs?|Ms|Prof)\. )?(?:[^\s:.*\[\]]{1,20} ){0,2}?[^\s:*\[\]]{1,20}"
+_NAME = rf"(?:(?:{TITLES})\. )?" + r"(?:[^\s:.*\[\]]{1,20} ){0,2}?[^\s:*\[\]]{1,20}"
 _OPENING = (
     rf"[ \t]*(?:{_TIME}[ \t-]*)?\**(?:\[?({_NAME})\]?\**(?: +{_TIME})?\**:\**\s"
     rf"|\[([#\p{{L}}][^\n\]]{{0,40}})\] |({_NAME})\** +{_TIME}[ \t\r]*\n)"

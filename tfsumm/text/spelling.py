@@ -7,13 +7,14 @@ import tensorflow as tf
 from tfsumm.text.casing import CASINGS
 from tfsumm.text.headings import without_headings
 from tfsumm.text.number_words import with_digits
+from tfsumm.text.sentences import TITLES
 from tfsumm.text.tokenizer import SENTENCE_END, split_by
 
 _INITIALS = r"(?:\p{L}\.){2,}"
 _WORD = _INITIALS + r"|['’][sS]\b|\p{N}+(?:[.,]\p{N}+)*|[\p{L}\p{M}]+"
 
 _LIST_NUMBER = r"(?m)^ *\d{1,2}[.)] "
-_TITLE = r"\b(Dr|Mrs?|Ms|Prof)\."
+_TITLE = rf"\b({TITLES})\."
 _PLAIN_RUN = r"""[^\s.,;:!?()\[\]"“”'’%$-]+"""
 
 

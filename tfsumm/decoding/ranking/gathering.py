@@ -33,9 +33,11 @@ class Sentences(NamedTuple):
     first_letter: tf.Tensor
     last_letter: tf.Tensor
 
-    def only(self, is_kept: tf.Tensor) -> "Sentences":
-        places = tf.where(is_kept)[:, 0]
+    def at(self, places: tf.Tensor) -> "Sentences":
         return Sentences(*(tf.gather(part, places) for part in self))
+
+    def only(self, is_kept: tf.Tensor) -> "Sentences":
+        return self.at(tf.where(is_kept)[:, 0])
 
 
 class Form(NamedTuple):
@@ -89,7 +91,7 @@ def _sentences(summaries: tf.Tensor, form: Form) -> Sentences:
     says_something &= (tf.gather(named, line) == 0) & (_key(text) != NOTHING[:-1].lower())
     kept = tf.where(says_something)[:_MOST_SENTENCES, 0]
     every = (text, _claims(text, form), passage, heading, line, mark, last - sizes, last)
-    return Sentences(*(tf.gather(part, kept) for part in every))
+    return Sentences(*every).at(kept)
 
 
 def _claims(texts: tf.Tensor, form: Form) -> tf.Tensor:
@@ -172,8 +174,7 @@ def _gather(
     kept = tf.cast(tf.where(is_kept)[:, 0], tf.int32)
     keys = tf.gather(found.heading, kept) * count + kept
     order = tf.gather(kept, tf.math.top_k(-keys, tf.size(kept)).indices)
-    ordered = Sentences(*(tf.gather(part, order) for part in found))
-    text = _laid_out(ordered, tf.gather(titles, order), form.gaps)
+    text = _laid_out(found.at(order), tf.gather(titles, order), form.gaps)
     return Gathered(text, order, tf.reduce_any(is_wanted & ~is_kept))
 
 
