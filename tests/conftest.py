@@ -58,19 +58,13 @@ def freed_memory():
 
 
 @pytest.fixture
-def replace_cut(monkeypatch):
-    """Replaces one of the cuts that follow search. No graph is kept from before or for later."""
-    shortcuts.forget_traces()
-    yield lambda name, new: monkeypatch.setattr(
-        f"tfsumm.decoding.search.whole_sentences.{name}", new
-    )
-    shortcuts.forget_traces()
-
-
-@pytest.fixture
-def may_stutter(replace_cut):
+def may_stutter(monkeypatch):
     """For tests of search itself. Random weights say word after word twice, which is then cut."""
-    replace_cut("_before_any_stutter", lambda codec, found, articles: found)
+    shortcuts.forget_traces()
+    name = "tfsumm.decoding.search.whole_sentences._before_any_stutter"
+    monkeypatch.setattr(name, lambda codec, found, articles: found)
+    yield
+    shortcuts.forget_traces()
 
 
 @pytest.fixture(scope="session")
