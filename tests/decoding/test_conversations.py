@@ -15,7 +15,6 @@ from tfsumm.data.pipeline.prepared import PreparedExamples
 from tfsumm.data.rows import Row
 from tfsumm.decoding.search.rollouts import as_texts, read_rows
 from tfsumm.decoding.summarizer import Summarizer
-from tfsumm.evaluation import speaker_credit
 from tfsumm.model import networks
 from tfsumm.model.pretrained import windows
 from tfsumm.serving.exporter import export
@@ -141,33 +140,6 @@ def test_a_window_ends_with_a_turn_where_it_can():
     articles, _ = codec.articles(text, reading)
     firsts = articles.ids[articles.kinds == windows.STARTS_WINDOW].numpy().tolist()
     assert len(firsts) > 2 and set(firsts) == {codec.stand_in_ids[0][0]}
-
-
-def test_the_share_of_right_speakers_is_that_of_references_likelier_than_their_twins(summarizer):
-    right, wrong = (support.talks(12, own, seed=4) for own in SPELLINGS[:2])
-    rows = [
-        Row(None, a["article"], (b["summary"],))
-        for a, b in zip(right, right[:9] + wrong[9:], strict=True)
-    ]
-    assert list(speaker_credit.twins(rows).values()) == [
-        r["summary"] for r in wrong[:9] + right[9:]
-    ]
-    log_probs = [s.log_probs for s in summarizer.score([(r, r.summary) for r in rows], "target")]
-    assert speaker_credit.right_speaker_share(summarizer, rows, "target", log_probs) == 9 / 12
-    assert speaker_credit.right_speaker_share(summarizer, rows[:9], "target", log_probs) is None
-
-
-def test_a_run_says_when_it_has_learned_the_wrong_speakers(tmp_path):
-    right, wrong = (support.talks(60, own, seed=9) for own in SPELLINGS[:2])
-    rows = [a | {"article": f"{a['article']} {n}."} for n, a in enumerate(right)]
-    spoiled = [a | {"summary": b["summary"]} for a, b in zip(rows[:40], wrong, strict=False)]
-    support.write_rows(tmp_path / "data" / "train.jsonl", spoiled)
-    support.write_rows(tmp_path / "data" / "validation.jsonl", rows[40:])
-    given = {"init_from": RUN, "target": tmp_path / "data", "run_dir": tmp_path / "run"}
-    given |= {"transfer_steps": 60, "transfer_eval_every": 60, "transfer_lr": 0.02, "accumulate": 1}
-    report = support.train_here(given | {"select_by": "last", "checker": "none"}, True).report
-    after, before = map(int, re.search(r"prefers (\d+)%.*preferred (\d+)%", report).groups())
-    assert after < 50 < before and "made that worse" in report
 
 
 def test_the_transformers_export_says_that_stand_ins_stay_behind(tmp_path):

@@ -56,22 +56,16 @@ def test_step_0_stays_best_until_beaten_and_patience_ends_the_phase(run, folder)
     assert best(folder) == 0 and folder.newest_checkpoint().stopped_early
 
 
-def test_knowing_who_did_what_is_weighed_beside_rouge(setup, folder):
+def test_a_stopped_run_of_format_4_is_judged_without_its_speaker_share(setup, folder):
     prepared, phases = setup(method="finetune")
-    scores = iter([(30, 0.8), (31, 0.6), (29.5, 0.9)])
-
-    def validate(weights, step):
-        rouge, share = next(scores)
-        return {
-            "target": scripted(target=[rouge])(weights, step)["target"] | {"right_speaker": share}
-        }
-
-    path, kept = folder.best("transfer"), []
-    for step in range(3):  # each selector is a resumed one
+    path, old = folder.best("transfer"), {"score": 30 + 10 * 0.9, "right_speaker": [0.8, 0.9]}
+    arrays.save(path, {"count": np.float32([0])}, {"step": 1, **old})
+    validate, kept = scripted(target=[29.5, 30.5]), []
+    for step in (2, 3):
         selector = Selector(phases["transfer"], prepared.start, path, validate, PRETRAINED)
         selector.consider({"count": np.float32([step])}, step)
         kept.append(best(folder))
-    assert kept == [0, 0, 2] and arrays.load_facts(path)["right_speaker"] == [0.8, 0.9]
+    assert kept == [0, 3]
 
 
 @pytest.mark.parametrize("passage_bytes, kept", [(0, 0), (300, 1)])

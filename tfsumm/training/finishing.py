@@ -39,7 +39,6 @@ class Finisher:
             model, measures = self.fitter.fit(model, role, run.style_name(role))
             if role == "target" and (before := self._better_before(measures)):
                 model, measures = before
-                facts.pop("right_speaker", None)  # that was of the model that is not kept
             else:
                 entry = _history_entry(run, prepared, role, measures, phases)
                 model = dataclasses.replace(model, history=(*model.history, entry))

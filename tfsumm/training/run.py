@@ -34,7 +34,6 @@ from tfsumm.training.progress.board import Board
 from tfsumm.training.progress.callbacks import Callbacks
 from tfsumm.training.progress.closing_report import (
     closing_report,
-    right_speaker_report,
     warn_of_poor_results,
 )
 from tfsumm.training.progress.forecast import Forecast
@@ -251,8 +250,6 @@ def _finish(
     parts = []
     if report and config.run.report_split != "none":
         parts.append(closing_report(finisher, names, final))
-    if report and (speakers := right_speaker_report(finisher)):
-        parts.append(speakers)
     if (report or export) and config.checking.is_on:
         parts.append(support_report(finisher.fitter, final, time.perf_counter() - began))
     return Outcome(exported, "\n\n".join(parts))

@@ -49,20 +49,6 @@ def warn_of_poor_results(finisher: Finisher, phases: list[Phase]) -> None:
             log.info("In the end, %s, and %s", shown, against)
 
 
-def right_speaker_report(finisher: Finisher) -> str:
-    """Whether adapting to conversations has cost the model its sense of who did what."""
-    if not (shares := arrays.load_facts(finisher.folder.best(FINAL)).get("right_speaker")):
-        return ""
-    before, after = shares
-    report = (
-        f"Who did what: the model prefers {after:.0%} of validation references to the same with "
-        f"their speakers exchanged, and before training it preferred {before:.0%}."
-    )
-    if after < before:
-        return f"{report} Training has made that worse, so read its summaries."
-    return f"{report} Its own summaries can still credit the wrong person, so read some."
-
-
 def closing_report(finisher: Finisher, phases: list[str], final: TrainedModel) -> str:
     run = finisher.fitter.config.run
     if run.teacher not in ("", GIVEN_TEACHER) and not is_chat(run.teacher):

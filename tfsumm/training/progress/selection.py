@@ -19,10 +19,8 @@ from tfsumm.training.phases import Phase
 
 log = logging.getLogger(__name__)
 
-# Measures of truth, from 0 to 1, which only some runs have, and what the whole range of one counts
-# for beside each score.
-_TRUTHS = ("support", "right_speaker")
-_TRUTH_WORTH = {"rouge": 10.0, "loss": 1.0, "last": 0.0}
+# What a checker's support, from 0 to 1, counts for beside each kind of score.
+_SUPPORT_WORTH = {"rouge": 10.0, "loss": 1.0, "last": 0.0}
 _LOSS_WORTH = 10.0  # in points of ROUGE
 
 # From weights and a step to the measures of each validation set that the phase watches.
@@ -51,7 +49,10 @@ class Selector:
         self._starts_at_random = not before and not phase.config.run.init_from
         self._best = arrays.load_facts(path) if path.is_file() else {}
         self._source_at_start = (self._best or before).get("source_at_start")
-        self._right_speaker_at_start = (self._best or before).get("right_speaker", [None])[0]
+        if shares := self._best.pop("right_speaker", None):
+            # Format 4 added this share to a stopped run's score, which no new step could then beat.
+            worth = _SUPPORT_WORTH[phase.config.schedule.select_by]
+            self._best["score"] -= worth * shares[1] / len(phase.judged_on)
         self.measures: dict[str, dict[str, float]] = {}  # those of the last validation
 
     @property
@@ -66,14 +67,11 @@ class Selector:
         self.measures = measures = self._validate(weights, step)
         scores = {role: selection_score(m, schedule.select_by) for role, m in measures.items()}
         for role, own in measures.items():
-            scores[role] += _TRUTH_WORTH[schedule.select_by] * sum(own.get(k, 0) for k in _TRUTHS)
+            scores[role] += _SUPPORT_WORTH[schedule.select_by] * own.get("support", 0)
             # By passages, ROUGE has only a few rows, and mostly shows how much was written.
             is_by_passages = self._start.styles[phase.config.run.style_name(role)].passage_bytes
             if is_by_passages and schedule.select_by == "rouge":
                 scores[role] -= _LOSS_WORTH * own["loss"]
-        right_speaker = measures[phase.judged_on[-1]].get("right_speaker")
-        if self._right_speaker_at_start is None:
-            self._right_speaker_at_start = right_speaker
         keeps_source = True
         if phase.interleaves:
             if self._source_at_start is None:
@@ -88,8 +86,6 @@ class Selector:
             self._best = {"score": score, "step": step, "source_at_start": self._source_at_start}
             self._best["kept"] = {f"{k}/{r}": m[k] for r, m in measures.items() for k in REPORTED}
             self._best["rouge"] = {r: selection_score(m) for r, m in measures.items()}
-            if right_speaker is not None:
-                self._best["right_speaker"] = [self._right_speaker_at_start, right_speaker]
             # Styles that nothing here validates stay as they were.
             kept = roles.earlier_styles(weights)
             if self._start.latest in self._start.styles and "target" not in phase.judged_on:
@@ -101,7 +97,7 @@ class Selector:
         shown = "; ".join(
             "{role} ROUGE {rouge1:.1f} / {rouge2:.1f} / {rougeLsum:.1f}, loss {loss:.3f}, "
             "length {length_ratio:.2f}".format(role=role, **own)
-            + "".join(f", {k.replace('_', ' ')} {own[k]:.2f}" for k in _TRUTHS if k in own)
+            + (f", support {own['support']:.2f}" if "support" in own else "")
             for role, own in measures.items()
         )
         log.info("%s %d/%d: %s%s", phase.name, step, phase.steps, shown, remark)

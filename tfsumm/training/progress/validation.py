@@ -1,7 +1,6 @@
 """Validating a phase's weights as it trains."""
 
 import functools
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,7 +12,6 @@ from tfsumm.data.rows import Row
 from tfsumm.decoding.summarizer import Summarizer
 from tfsumm.evaluation import scoring
 from tfsumm.evaluation.metrics import REPORTED
-from tfsumm.evaluation.speaker_credit import right_speaker_share
 from tfsumm.model.roles import Weights
 from tfsumm.options.training import RunOptions
 from tfsumm.training.progress.board import Board
@@ -58,7 +56,9 @@ class Validator:
             result = self.recent.of(
                 summarizer, weights, rows, style, summarizer.trained.styles[style]
             )
-            measures[role] = result.measures | _of_references(summarizer, examples, style)
+            scored = summarizer.score(((row, row.summary) for row in examples), style)
+            loss = -float(np.mean([np.mean(each.log_probs) for each in scored]))
+            measures[role] = result.measures | {"loss": loss}
             if self.checker:
                 texts = [summary.text for summary in result.summaries]
                 measures[role]["support"] = float(support_reward(self.checker, rows, texts).mean())
@@ -74,14 +74,3 @@ class Validator:
             if examples is rows:
                 self.board.attention(step, role, summarizer, style, rows[0], result.summaries[0])
         return measures
-
-
-def _of_references(summarizer: Summarizer, rows: Sequence[Row], style: str) -> dict[str, float]:
-    """Their loss and, on conversations, the share that the model prefers to their twins."""
-    scored = summarizer.score(((row, row.summary) for row in rows), style)
-    log_probs = [each.log_probs for each in scored]
-    measures = {"loss": -float(np.mean(list(map(np.mean, log_probs))))}
-    if summarizer.trained.family.knows_first_names:
-        share = right_speaker_share(summarizer, rows, style, log_probs)
-        measures |= {} if share is None else {"right_speaker": share}
-    return measures
