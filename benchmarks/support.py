@@ -108,7 +108,9 @@ def main(options: argparse.Namespace) -> None:
         log_odds, seconds = answers(name, sample.cases, options.folder)
         results[f"{name} alone"] = sample.scores(log_odds, 0) | {"seconds": round(seconds, 2)}
         mixed = network_checker.support_of(tf.constant(log_odds, tf.float32), sample.cases)
-        results[name] = sample.scores(mixed.numpy(), checker.THRESHOLD)
+        results[name] = sample.scores(
+            mixed.numpy() * ~sample.cases.has_wrong_amount, checker.THRESHOLD
+        )
         if name != "nli":
             by_checker.append(log_odds)
     for name, scores in results.items():

@@ -339,3 +339,8 @@ def run_in_c(export, articles, python=sys.executable):
         done = subprocess.run(line, input=json.dumps(request), capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
+
+
+def cases(name):
+    """The rows of a file in tests/cases."""
+    return json_lines((ROOT / "tests" / "cases" / name).read_text())

@@ -49,6 +49,7 @@ __all__ = [
 runtime.configure()
 
 # These import Keras, so they follow its settings. `keras.models.load_model` then knows the classes.
+from tfsumm.decoding.graph import SummaryGraph  # noqa: E402
 from tfsumm.decoding.summarizer import Summarizer  # noqa: E402
 from tfsumm.decoding.writers import WithFallback, open_writer  # noqa: E402
 from tfsumm.research import batches as batch_rules  # noqa: E402
@@ -69,7 +70,7 @@ class Summary:
     cut: bool | None = field(default=None, compare=False)  # a length limit or a loop ended it
     read_share: float | None = field(default=None, compare=False)  # of the article, 0 to 1
     risk: float | None = field(default=None, compare=False)  # 0 to 1; check the highest first
-    # Both are None for a summary that was not checked.
+    # Both are None for a summary that was not checked, unless it is empty and its article is not.
     support: float | None = field(default=None, compare=False)  # its weakest sentence's, 0 to 1
     doubtful: list[str] | None = field(default=None, compare=False)  # its sentences under 0.5
     # If it was written by passages: each sentence's `text`, and its passage's `start` and `end`.
@@ -104,7 +105,7 @@ class Model:
         For a style whose prompt has fields, an article is a mapping of `article` and those fields.
         """
         runtime.refuse_forked_child()
-        rows = list(_checked(articles))
+        rows = list(_checked(articles, as_given=True))
         with traffic.sending(self._writer.recipients, rows):
             return list(map(_summary, self._writer.summarize(rows, style)))
 
@@ -132,15 +133,16 @@ class Model:
 
     def export(self, export_dir: _Path) -> Path:
         """Writes a SavedModel as the next numbered folder of `export_dir`, and returns it."""
-        from tfsumm.serving.exporter import export
+        from tfsumm.serving.exporter import checker_to_export, export
 
         runtime.refuse_forked_child()
         trained, graph = self._summarizer.trained, self._summarizer.graph
         if "network" in vars(self):  # it may have been trained since it was loaded
             trained = replace(trained, weights=graph.network.read_weights())
-            # A new graph has the faster ops, which training could not use.
-            return export(Summarizer(trained), Path(export_dir).expanduser())
-        return export(Summarizer(trained, graph=graph), Path(export_dir).expanduser())
+            graph = SummaryGraph(trained)  # it has the faster ops, which training could not use
+        if (checker := self._summarizer.checker) and chat.is_chat(checker.name):
+            checker = checker_to_export(checker.name, trained)
+        return export(Summarizer(trained, 0, graph, checker), Path(export_dir).expanduser())
 
 
 def load(model: _Path, **options: Any) -> Model:
@@ -165,7 +167,7 @@ def check(
     if isinstance(articles, str) or isinstance(summaries, str) or len(articles) != len(summaries):
         raise UserError("check takes a list of articles, and a list with a summary of each")
     pairs = enumerate(zip(articles, summaries, strict=True))
-    rows = [make_row(f"pair {n}", n, article, [text]) for n, (article, text) in pairs]
+    rows = [make_row(f"pair {n}", n, _required(a, f"pair {n}"), [text]) for n, (a, text) in pairs]
     if not (opened := open_checker(name_for({"checker": checker}))):
         raise UserError("check needs a checker")
     with traffic.sending(opened.recipients, rows):
@@ -239,7 +241,9 @@ class Client:
 
     def summarize(self, articles: _Articles, style: str | None = None) -> list[Summary]:
         """As `Model.summarize`. Raises `ServerError` if the server fails or is late."""
-        return list(map(_summary, self._connection.summarize(_checked(articles), style)))
+        return list(
+            map(_summary, self._connection.summarize(_checked(articles, as_given=True), style))
+        )
 
     def close(self) -> None:
         self._connection.close()
@@ -251,12 +255,22 @@ class Client:
         self.close()
 
 
-def _checked(articles: _Articles) -> Iterator[Row]:
+def _checked(articles: _Articles, as_given: bool = False) -> Iterator[Row]:
+    """With `as_given`, an article keeps its line ends, so that offsets suit the caller's text."""
     if isinstance(articles, str | bytes | Mapping):
         raise UserError("summarize takes a list of articles; put a single one in a list")
     reading = Reading(ReadOptions(), ("article",), keeps_cells=True)
     for number, article in enumerate(articles):
         record = dict(article) if isinstance(article, Mapping) else {"article": article}
         place = f"article {number}"
-        row = Fields.find(record, reading, place).row(record, place, reading)
-        yield replace(row, id=number)
+        names = Fields.find(record, reading, place)
+        text = _required(record[names.article or ""], place)
+        row = replace(names.row(record, place, reading), id=number)
+        yield replace(row, article=text) if as_given and isinstance(text, str) else row
+
+
+def _required(article: Any, place: str) -> Any:
+    """In a file, a missing value is an empty cell. From a program, it is a mistake."""
+    if article is None or isinstance(article, float):
+        raise UserError(f"{place}: the article must be text, not {article!r}")
+    return article

@@ -3,9 +3,9 @@
     python -m tfsumm.export --model=RUN_DIR --export_dir=DIR [--fast [--data=CORPUS]]
     python -m tfsumm.export --model=RUN_DIR --export_dir=DIR --format=transformers [--style=NAME]
 
-The first writes a SavedModel for TF-Serving, in DIR/<next version>/. With --checker, it also has a
-`checked` signature. The second makes DIR a checkpoint of one style, which transformers and
-CTranslate2's converter open.
+The first writes a SavedModel for TF-Serving, in DIR/<next version>/. It has the model's checker, as
+the `checked` signature. The second makes DIR a checkpoint of one style, which transformers
+and CTranslate2's converter open.
 """
 
 import os
@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from tfsumm import command, runtime
-from tfsumm.checking.opening import open_checker
+from tfsumm.checking.opening import name_for
 from tfsumm.data.corpus import Corpus
 from tfsumm.errors import UserError
 from tfsumm.options.chat import is_chat
@@ -68,7 +68,7 @@ def main(given: dict[str, Any]) -> None:
     if options.format != "savedmodel":
         print(checkpoint_exporter.export(model, style, options.model, folder))
         return
-    opened = open_checker(checker.checker, model)
+    opened = exporter.checker_to_export(name_for(given, options.model), model)
     if options.fast:
         if options.data:
             prompt = model.styles[style].prompt

@@ -12,7 +12,6 @@ from tests import support, tiny_t5
 from tfsumm import api
 from tfsumm.checking.checker import Checked, Sentence
 from tfsumm.data.pipeline.prepared import PreparedExamples
-from tfsumm.serving.versions import Version
 from tfsumm.storage import hub, opening
 
 LSTM = support.RELEASED / "run"
@@ -75,26 +74,6 @@ def test_check_takes_one_column_and_lets_an_empty_summary_be_empty(checker, tmp_
     assert "choose with --summary_field" in support.run_here("check", status=2, **given).stderr
     support.run_here("check", summary_field="model_summary_2", **given)
     assert json.loads(given["output"].read_text())["summary"] == "New."
-
-
-def test_an_export_checks_as_python_does_and_its_usual_signature_does_not(checker, tmp_path):
-    support.run_here("export", model=LSTM, export_dir=tmp_path, checker=checker)
-    support.assert_stock_ops(tmp_path / "1", form=b"NFKC")
-    version, articles = Version(tmp_path / "1"), [row["article"] for row in NEW] + ["", "Hm."]
-    served = version.run("checked", {"article": articles, "style": [""] * 8})
-    ours, plain = (api.load(LSTM, checker=name).summarize(articles) for name in (checker, "none"))
-    assert [text.decode() for text in served["summary"]] == [each.text for each in ours]
-    assert served["support"] == pytest.approx([each.support for each in ours], abs=1e-4)
-    assert [text.decode().splitlines() for text in served["doubtful"]] == [
-        each.doubtful for each in ours
-    ]
-    assert any(each.doubtful for each in ours) and {each.support for each in plain} == {None}
-    usual = version.run("serving_default", {"article": articles})["summary"]
-    assert [text.decode() for text in usual] == [each.text for each in plain]
-    assert (
-        list(opening.load_model(str(tmp_path)).weights)
-        and opening.load_model(str(tmp_path)).pretrained is None
-    )
 
 
 @pytest.mark.release

@@ -1,26 +1,23 @@
-"""Claims, their evidence, the choice among candidates, and what the real network makes of them."""
+"""Each claim's evidence, and what the real network makes of them."""
 
 import dataclasses
 import os
+import subprocess
+import sys
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 import tensorflow as tf
 
 from tests import support, tiny_t5
 from tfsumm import api
-from tfsumm.checking import claims, evidence
-from tfsumm.checking.checker import Verdicts
+from tfsumm.checking import evidence
 from tfsumm.checking.network_checker import NetworkChecker
 from tfsumm.checking.opening import open_checker
 from tfsumm.data.rows import Row
-from tfsumm.decoding.graph import request_for, style_settings
-from tfsumm.decoding.ranking import checked_choice
 from tfsumm.evaluation import agreement
 from tfsumm.storage.hub import Offline
 from tfsumm.storage.opening import load_model
-from tfsumm.storage.trained import Style
 from tfsumm.training.progress import support_report
 from tfsumm.training.rewards.text_rewards import likeness
 
@@ -32,24 +29,6 @@ TALKS = [
     ("Max: I am sick today.\nZoe: Rest. I will lead the meeting.", "Zoe will lead the meeting."),
     ("Ian: I sold my car.\nSue: Really? I bought a bike.", "Sue bought a bike."),
 ]
-
-
-@pytest.mark.parametrize(
-    ("summary", "expected"),
-    [
-        (
-            "PLAN\n\n1. Dr. Lee rests. She walks.\n- no salt\nNext steps:\n2) Call",
-            ["Dr. Lee rests.", "She walks.", "no salt", "Call"],
-        ),
-        ("ACME BUYS ZED\nZED SHARES RISE", ["ACME BUYS ZED", "ZED SHARES RISE"]),
-        ("今日は晴れ。\n明日は雨。", ["今日は晴れ。", "明日は雨。"]),
-        ("45.", ["45."]),
-        (" \n- ...", []),
-        ("x" * 900, ["x" * 450] * 2),
-    ],
-)
-def test_a_heading_or_a_lists_mark_is_no_claim(summary, expected):
-    assert [each.decode() for each in claims.of(tf.constant(summary)).numpy()] == expected
 
 
 def test_evidence_comes_from_anywhere_in_a_long_document_with_its_speaker():
@@ -64,43 +43,9 @@ def test_evidence_comes_from_anywhere_in_a_long_document_with_its_speaker():
     assert "Ann: The launch moves to Friday." in text and len(text) < 1.3 * evidence.EVIDENCE_BYTES
     assert any(line.startswith("Bob: ") and "45 dollars" in line for line in text.split("\n"))
     assert (
-        found.overlap.numpy()[:, 1].tolist() == [1, 0]
+        found.overlap.numpy()[:, 1].tolist() == [0, 0]
+        and found.has_wrong_amount.numpy().tolist() == [True, False]
         and b'"Acme buys Zed"' in found.questions[1].numpy()
-    )
-
-
-def test_the_likeliest_supported_candidate_that_says_enough_replaces_a_doubtful_one():
-    beams = {
-        "kept": ["true, and long", "true, and other", "true"],
-        "mended": ["false, and long", "true", "true, but longer"],
-        "hopeless": ["false, and long", "false, and other", "true"],
-    }
-    asked = []
-
-    def search(request, count):
-        texts = tf.constant([beams[name.decode()][:count] for name in request.article.numpy()])
-        nothing = {"cut": tf.zeros_like(texts, tf.bool), "unsupported": tf.zeros_like(texts)}
-        return {"summary": texts, "spelled": texts, "risk": tf.fill(texts.shape, 0.2), **nothing}
-
-    def verdicts(documents, summaries, known):
-        asked.extend(summaries.numpy())
-        support = tf.where(tf.strings.regex_full_match(summaries, "true.*"), 0.9, 0.1)
-        return Verdicts(support, summaries, *[summaries[:, None]] * 2, support[:, None]), known
-
-    request = request_for(
-        tf.constant(list(beams)), [style_settings("", Style("plain", 0, 9, 1.0))], [0] * 3
-    )
-    found, last = checked_choice.checked(
-        search(request, 1), search, SimpleNamespace(verdicts=verdicts), request, 3
-    )
-    assert found["summary"].numpy()[:, 0].tolist() == [
-        b"true, and long",
-        b"true, but longer",
-        b"false, and long",
-    ]
-    assert b"true, and other" not in asked and b"true" not in asked
-    np.testing.assert_allclose(
-        [last.support, found["risk"][:, 0]], [[0.9, 0.9, 0.1], [0.28, 0.28, 0.92]], atol=1e-6
     )
 
 
@@ -196,86 +141,33 @@ def test_the_ending_does_not_call_a_model_good_that_has_learned_swapped_speakers
     assert "does not show that the model is good" in good
 
 
+@pytest.mark.release
 @pytest.mark.parametrize(
-    ("claim", "document", "asked"),
-    [
-        ("It made $1.2 billion.", "It made $1,200 million.", "It made $1,200 million."),
-        ("Take 2 g for 3 days.", "Take 2000 mg for 3 days.", "Take 2000 mg for 3 days."),
-        ("It made $1.2 billion.", "It made $1.23 billion.", None),
-        ("Take 250 mg.", "Take 250 mcg.", None),
-        ("It has 4 doors.", "It is red.", None),
-    ],
+    "label", ["PLAN\n", "ASSESSMENT AND PLAN\n\n- ", "## Next Steps\n1. ", "Step 1:\n"]
 )
-def test_the_network_is_asked_in_the_documents_own_units(claim, document, asked):
-    cases = evidence.finder()(tf.constant([document]), tf.constant([claim]))
-    assert cases.claims[0] == claim and f'"{asked or claim}"' in cases.questions[0].numpy().decode()
-
-
-@pytest.mark.parametrize(
-    ("summary", "expected"),
-    [
-        ("MILL SOLD\nIt was old.", ["MILL SOLD", "It was old."]),
-        ("# Mill stays open\nIt was old.", ["Mill stays open", "It was old."]),
-        ("REVIEW OF SYSTEMS\nIt was old.", ["It was old."]),
-        ("What Ann and Bob must do before the move:\n- Pack", ["Pack"]),
-        ("Some points about the old mill\n1. It is old.", ["It is old."]),
-        (
-            "The mill was sold for 9 pounds\n- It is old.",
-            ["The mill was sold for 9 pounds", "It is old."],
-        ),
-    ],
-)
-def test_a_heading_that_says_something_is_a_claim_and_a_lists_opening_is_none(summary, expected):
-    assert [each.decode() for each in claims.of(tf.constant(summary)).numpy()] == expected
-
-
-TABLE = "Sales by year.\nShop | 2029 | 2030\nHarbour | 14 | 25\nOrchard | 31 | 48"
-
-
-@pytest.mark.parametrize(
-    ("article", "right", "wrong"),
-    [
-        ("It owes €2,500 million.", "It owes 2.5bn euros.", "It owes $2.5bn."),
-        ("It owes $1,234,000.", "It owes $1.2m.", "It owes $1.3m."),
-        ("take six hundred milligrams", "Take 0.6 g.", "Take 650 mg."),
-        ("Give 5 ml now.", "Give five millilitres.", "Give five litres."),
-        ("Come back in fourteen days.", "Come back in 2 weeks.", "Come back in 14 weeks."),
-        ("Rest for 4 to 6 weeks.", "Rest for up to 6 weeks.", "Rest for 6 weeks."),
-        ("Pay rose from 4 to 6 dollars.", "Pay rose to $6.", "Pay rose to 6%."),
-        (
-            "Northern rents fell 3%, while wages fell 8%.",
-            "Wages fell 8%.",
-            "Northern rents fell 8%.",
-        ),
-        (TABLE, "Orchard sold 48 in 2030.", "Orchard sold 48 in 2029."),
-        (TABLE, "Harbour sold 25 in 2030.", "Harbour sold 48 in 2030."),
-        ("Meet in Room 12 at Gate 4.", "Meet in Room 12.", "Meet in Room 4."),
-        (
-            "Speaker 1: It began in March 2020.",
-            "Speaker 2 says the two met in 03/2020.",
-            "It began in 04/2020.",
-        ),
-    ],
-)
-def test_an_amount_is_its_value_and_unit_and_belongs_to_its_measure(article, right, wrong):
-    found = evidence.finder()(tf.constant([article] * 2), tf.constant([right, wrong]))
-    assert found.has_wrong_amount.numpy().tolist() == [False, True]
-    assert not found.overlap[0, 1] or "Speaker" in right
-
-
-def test_a_whole_sentence_of_a_document_with_no_speakers_needs_no_network():
-    documents = [
-        "It rained.\nThe mill  shut. It was old.",
-        "Ann: It rained. The mill shut.\nBob: No.",
-    ]
-    found = evidence.finder()(tf.constant(documents), tf.constant(["The mill shut. The mill."] * 2))
-    assert found.is_copy.numpy().tolist() == [True, False, False, False]
+def test_a_plain_label_leaves_a_true_note_supported(base, label):
+    found = api.check([talk for talk, _ in TALKS], [label + text for _, text in TALKS], BASE)
+    assert [each.doubtful for each in found] == [[]] * len(TALKS)
 
 
 @pytest.mark.release
 @pytest.mark.skipif(not os.environ.get("TFSUMM_TEST_LARGE"), reason="needs TFSUMM_TEST_LARGE=1")
-def test_the_default_checker_judges_each_kind_of_amount_and_heading(shared):
-    rows = support.json_lines((shared / "cases" / "checker.jsonl").read_text())
+def test_the_default_checker_judges_each_kind_of_amount_and_heading():
+    rows = support.cases("checker.jsonl")
     found = api.check(*([row[key] for row in rows] for key in ("article", "summary")))
     pairs = zip(rows, found, strict=True)
     assert [row["id"] for row, each in pairs if bool(each.doubtful) == row["supported"]] == []
+
+
+@pytest.mark.release
+def test_memory_does_not_grow_with_claims_times_turns():
+    script = """
+import resource, tensorflow as tf
+from tfsumm.checking import evidence
+summary = " ".join(f"Ann says a{n} b{n} c{n} d{n} e{n} f{n} g{n} h{n}." for n in range(60))
+for turns in (1, 150_000):
+    evidence.finder()(tf.constant(["A: Hi.\\nB: No.\\n" * turns]), tf.constant([summary]))
+    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+"""
+    before, after = map(int, subprocess.check_output([sys.executable, "-c", script]).split())
+    assert after - before < 400_000  # kilobytes, for a document of two megabytes

@@ -1,6 +1,5 @@
 """Long summaries, written passage by passage."""
 
-import dataclasses
 import itertools
 import json
 import logging
@@ -12,20 +11,16 @@ import tensorflow as tf
 
 from tests import support, tiny_t5
 from tfsumm import api
-from tfsumm.checking.checker import as_verdicts
 from tfsumm.data.rows import Row
-from tfsumm.decoding import by_passages
-from tfsumm.decoding.graph import request_for, style_settings
-from tfsumm.decoding.ranking import grounding
 from tfsumm.decoding.reading import passages
 from tfsumm.decoding.reading.selection import SCORER_SIZE
 from tfsumm.errors import UserError
 from tfsumm.serving.versions import Version
 from tfsumm.storage.trained import Style
+from tfsumm.text.layout import heading_hash
 from tfsumm.training.setup import alignment, reference_form
 
 STYLE = Style("sentence", 0, 40, 1.0, passage_bytes=60, most_passages=50)
-STYLE = dataclasses.replace(STYLE, headings=("HISTORY", "PLAN"), gaps=("\n\n", "\n", " "))
 
 
 def cut(document, size=100, most=1000, scorer=None):
@@ -67,183 +62,11 @@ def test_of_a_very_long_document_only_the_best_passages_are_read():
     assert [text.partition("---")[2].count("40 pounds") for text in texts] == [1, 1]
 
 
-@dataclasses.dataclass
-class Believer:
-    """A checker that doubts whatever has one word."""
-
-    word: str = "cured"
-
-    def verdicts(self, documents, summaries, known):
-        supports = tf.where(tf.strings.regex_full_match(summaries, f".*{self.word}.*"), 0.1, 0.9)
-        return as_verdicts(summaries[:, None], documents[:, None], supports[:, None]), known
-
-
-def gathered(written, checker=None, again=None, searched=None, **style):
-    """`written` maps each passage to the network's summary, and `again` to its second try."""
-    document = "\n".join(f"{text:<59}" for text in written)
-
-    def search(request):
-        own = [each.decode().rpartition("---\n")[2] for each in request.article.numpy()]
-        if searched is not None:
-            searched.extend(filter(None, own))
-        texts = [[written.get(each, ""), (again or {}).get(each, "")] for each in own]
-        tokens = tf.strings.split(texts).to_tensor()[..., :40]
-        numbers = tf.zeros([len(texts), 2])
-        return {
-            **{"summary": tf.constant(texts), "score": numbers, "cut": numbers > 0},
-            **{"signs": tf.zeros([len(texts), 2, 8]), "tokens": tokens},
-            "p_gen": tf.zeros(tokens.shape),
-        }
-
-    settings = style_settings("target", dataclasses.replace(STYLE, **style))
-    request = request_for(tf.constant([document]), [settings], [0])
-    found, verdicts = by_passages.summarize(request, search, checker)
-    return {key: value.numpy()[0, 0] for key, value in found.items()}, verdicts, document
-
-
-VISIT = {
-    "Ann: I hurt my knee when I was skiing in March.": "History:\nShe hurt her knee skiing.",
-    "Bob: Take aspirin, and rest for a week or so.": "Plan:\n1. Take aspirin.\n2. Rest well.",
-    "Ann: Thanks. Lovely weather today, is it not?": "None.",
-    "Ann: It swells at night. Crutches, then?": "Plan:\n1. Buy crutches.\nHistory:\nIt swells.",
-}
-NOTE = "HISTORY\nShe hurt her knee skiing. It swells.\n\n"
-NOTE += "PLAN\n1. Take aspirin.\n2. Rest well.\n3. Buy crutches."
-
-
-def test_gathering_keeps_the_references_form_and_each_sentence_has_its_source():
-    found, _, document = gathered(VISIT)
-    assert found["summary"].decode() == NOTE and not found["cut"] and found["read_share"] == 1
-    spans = zip(found["sentences"], found["starts"], found["ends"], strict=True)
-    sources = {text.decode(): document[start:end] for text, start, end in spans}
-    assert (
-        "swells" in sources["It swells."] and "aspirin" not in sources["She hurt her knee skiing."]
-    )
-    assert b" ".join(found["tokens"]).startswith(b"She hurt her knee skiing. It swells. 1. Take")
-
-
-def test_a_section_keeps_to_one_kind_of_bullet():
-    written = ["Plan:\n• Less skiing.", "Plan:\n- Rest well.", "None.", "History:\n- It swells."]
-    found, _, _ = gathered(dict(zip(VISIT, written, strict=True)))
-    assert (
-        found["summary"].decode() == "HISTORY\n- It swells.\n\nPLAN\n• Less skiing.\n• Rest well."
-    )
-
-
-@pytest.mark.parametrize(
-    "second_passage, second, kept",
-    [
-        ("Ann: As I said, my knee.", "She hurt her knee.", []),
-        ("Ann: No, I have not hurt my knee.", "She has not hurt her knee skiing in 2030.", []),
-        ("Ann: And again, I hurt my knee.", "She hurt her knee skiing in 2031.", []),
-        ("Ann: And again, skiing in 2031.", "She hurt her knee skiing in 2031.", [1]),
-        ("Ann: My elbow aches too.", "Her elbow aches.", [1]),
-    ],
-)
-def test_a_repeat_or_the_weaker_of_two_that_disagree_is_dropped(second_passage, second, kept):
-    first = "She hurt her knee skiing in 2030."
-    written = {"Ann: I hurt my knee skiing in 2030.": first, "Bob: I see.": "None."}
-    found, _, _ = gathered(written | {second_passage: second})
-    assert found["summary"].decode() == " ".join([first, *[second] * len(kept)])
-
-
-TALK = """doctor: Any fever or chills?
----
-[patient] uh , no . I do feel tired and dizzy.
-[doctor] Any chest pain?
-[patient] Slight cramps.
-[doctor] How is your knee? Do you take aspirin?
-[patient] yeah , I do.
-[doctor] There is some fluid, but no fracture. The leg raise is negative. I hear a murmur."""
-
-
-@pytest.mark.parametrize(
-    "claim, is_kept",
-    [
-        ("Denies fever and chills.", True),
-        ("Denies chest pain.", False),
-        ("He has fever and chills.", False),
-        ("He takes aspirin.", True),
-        ("Knee.", True),
-        ("He is not dizzy.", False),
-        ("There is no fracture.", True),
-        ("There is no fluid.", False),
-        ("Negative leg raise.", True),
-        ("No surgery.", False),
-        ("The patient reports feeling tired.", True),
-        ("The patient reports a murmur.", False),
-        ("The patient also reports a murmur.", False),
-        ("The patient denies fever and chills.", True),
-        ("The patient denies a fracture.", False),
-        ("The doctor notes a murmur.", True),
-        ("The chart notes a murmur.", True),
-        ("He is referred to a specialist for pain.", False),
-    ],
-)
-def test_a_sentence_from_habit_is_told_from_one_that_its_passage_says(claim, is_kept):
-    found = grounding.tester()(tf.constant([claim]), tf.constant([TALK]), tf.constant(TALK))
-    assert found.numpy().tolist() == [is_kept]
-
-
-@pytest.mark.parametrize(
-    "others, kept",
-    [
-        (["The patient reports cramps."], [False, False, True]),
-        (["The doctor notes fluid."], [True, True, False]),
-        (["The patient reports cramps.", "The doctor notes fluid."], [True, True, True]),
-        (["There are cramps."], [True, True, True]),
-    ],
-)
-def test_he_or_she_is_the_speaker_whom_the_other_sentences_quote(others, kept):
-    claims = ["She reports a murmur.", "He denies a fracture.", "She says she is dizzy.", *others]
-    found = grounding.tester()(tf.constant(claims), tf.fill([len(claims)], TALK), tf.constant(TALK))
-    assert found.numpy().tolist() == kept + [True] * len(others)
-
-
-def test_gathering_leaves_out_what_a_passage_cannot_have_said():
-    knee = next(iter(VISIT))
-    written = VISIT | {knee: VISIT[knee] + " She denies skiing in March. She agrees with us."}
-    assert gathered(written)[0]["summary"].decode() == NOTE
-    assert gathered(VISIT | {knee: VISIT[knee] + "\nIn March:"})[0]["summary"].decode() == NOTE
-    assert gathered({knee: "She agrees with us."})[0]["risk"] == 1
-
-
-@pytest.mark.parametrize("limit", [{"max_chars": 70}, {"most_gathered": 9}, {"usual_chars": 70}])
-def test_a_limit_is_met_by_dropping_whole_sentences_and_the_least_supported_go_first(limit):
-    found, _, _ = gathered(VISIT, **limit)
-    sentences = [each.decode() for each in found["sentences"]]
-    assert sentences and all(each in NOTE for each in sentences) and "Rest well." not in sentences
-    assert len(found["summary"]) <= 70 if "most_gathered" not in limit else found["length"] <= 9
-    assert found["cut"] == ("usual_chars" not in limit)
-
-
-def test_only_a_doubted_passage_is_written_again_and_what_stays_doubtful_is_marked():
-    knee, aspirin, _, swells = VISIT
-    written = VISIT | {knee: "Her knee is cured.", swells: "The swelling is cured at night."}
-    again, searched = {knee: "Her knee is hurt.", swells: "Swelling at night was cured now."}, []
-    found, verdicts, _ = gathered(written, Believer(), again, searched)
-    assert searched == [*VISIT, knee, swells]
-    assert (
-        found["summary"].decode().startswith("Her knee is hurt. The swelling is cured at night.\n")
-    )
-    assert verdicts.doubtful[0] == "The swelling is cured at night."
-    assert aspirin.encode() in verdicts.evidence[0, 2].numpy()
-
-
-def test_a_sentence_that_is_dropped_neither_asks_for_a_second_try_nor_wins_one():
-    knee, aspirin, _, _ = VISIT
-    written = VISIT | {knee: "Her knee is cured.", aspirin: "Take aspirin. Both lungs were cured."}
-    again, searched = {knee: "She agrees with all of this."}, []
-    found, verdicts, _ = gathered(written, Believer(), again, searched)
-    assert searched == [*VISIT, knee]
-    assert found["summary"].startswith(b"Her knee is cured. Take aspirin.\n")
-    assert verdicts.doubtful[0] == "Her knee is cured."
-
-
 def test_a_sentence_is_taught_with_its_passage_and_not_at_all_if_none_supports_it(caplog):
     rows = [Row(n, row["article"], (row["summary"],)) for n, row in enumerate(support.visits(5))]
     style = reference_form.by_passages(STYLE, rows, 40)
-    assert (style.headings, style.gaps[:2]) == (("FIRST", "LAST"), ("\n\n", "\n"))
+    assert style.heading_hashes == tuple(map(heading_hash, ("FIRST", "LAST")))
+    assert style.gaps[:2] == ("\n\n", "\n")
     article = "Bob: Take six hundred milligrams of aspirin for the pain.\n" + rows[0].article
     unsaid = ["Take 650 mg of aspirin.", "Take aspirin from Zorkin.", "She denies any surgery."]
     row = Row(
@@ -277,17 +100,23 @@ def test_small_words_a_likeness_or_the_other_side_place_no_sentence(unsaid):
     assert (found.placed, found.unplaced) == (1, [unsaid])
 
 
-def test_a_styles_run_in_heading_is_kept_and_is_no_claim():
-    plan = "Cured Today: Take the aspirin.\nPulse: It is low."
+def test_a_style_keeps_its_headings_by_hash_and_none_of_their_text():
+    plan = "Zelda Quint:\nCured Today: Take the aspirin.\nPulse: It is low.\nPLAN\nRest."
     pairs = [Row(n, "Take aspirin, for your pulse.", (plan,)) for n in range(3)]
-    usual = reference_form.by_passages(STYLE, pairs, 40).run_in_headings
-    assert usual == ("Cured Today: ",)
+    style = reference_form.by_passages(STYLE, pairs, 40)
+    assert style.run_in_hashes == (heading_hash("Cured Today"),)
+    assert style.heading_forms == ("{title}:", "{capitals}")
+    assert not re.search("(?i)zelda|quint|cured|plan", json.dumps(style.card()))
+    names = ["".join(each) for each in itertools.product(support.SYLLABLES, repeat=5)]
+    assert sum(heading_hash(name) == style.heading_hashes[0] for name in names) > 10
 
-    written = ["Cured Today: She hurt her knee.", "Mr Zorkin: Take aspirin, and rest.", "", ""]
-    written = dict(zip(VISIT, written, strict=True))
-    found, verdicts, _ = gathered(written, Believer("Cured"), run_in_headings=usual)
-    assert found["summary"].startswith(b"Cured Today: She") and verdicts.doubtful[0] == ""
-    assert found["unsupported"] == b"Zorkin"
+
+def test_an_item_is_taught_with_its_lead_in():
+    note = "She came today. She firmly denies:\n- Fever.\n- Chills.\nShe left.\nStop:\n1. Aspirin."
+    sentences = reference_form.sentences_of(note, [])
+    assert reference_form.as_target(sentences[2:], note) == (
+        "She firmly denies:\n- Chills.\nShe left.\nStop:\n1. Aspirin."
+    )
 
 
 def test_auto_takes_passages_only_where_references_are_long_and_can_be_placed(tmp_path):
@@ -325,7 +154,7 @@ def test_a_released_run_and_its_export_write_as_they_did_with_their_sources(tmp_
     expected = json.loads((RELEASED / "expected.json").read_text())
     articles, texts = expected["articles"], [text for text, _ in expected["target"]]
     found = api.load(RELEASED / "run").summarize(articles)
-    assert [[s.text, pytest.approx(s.score, abs=1e-4)] for s in found] == expected["target"]
+    assert [each.text for each in found] == texts
     for article, summary in zip(articles[:3], found, strict=False):
         assert [
             each["text"] in article[each["start"] : each["end"]] for each in summary.sources

@@ -84,7 +84,7 @@ def test_on_a_gpu_a_step_would_send_nothing_to_the_host(summarizer, monkeypatch)
         Limits(*map(tf.constant, ([2, 2], [5, 5], [1.0] * 2))),
     )
     allowed = AllowedRepeats.of(graph.codec, articles, tf.constant([6, 6]))
-    limits = limits._replace(allowed=allowed, variety=tf.zeros(2), banned=tf.ones([2, 3], tf.int64))
+    limits = limits._replace(allowed=allowed, banned=tf.ones([2, 3], tf.int64))
 
     def copies(decode):
         traced = tf.function(decode, autograph=False).get_concrete_function().graph

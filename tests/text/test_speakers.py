@@ -142,3 +142,20 @@ def test_a_label_is_known_in_other_spellings_and_not_in_prose():
     summaries = ["GRAD_B asks the speaker a question.", "speaker a agrees"]
     found = stand_ins.named(tf.constant(summaries), labels)[0]
     assert texts(found) == ["Jamie asks the speaker a question.", "Alex agrees"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "/home/user1/photos",
+        r"C:\Users\User1",
+        "user1@example.com",
+        "my login is user1",
+        "user2.txt",
+    ],
+)
+def test_a_path_or_a_login_is_no_speaker(text):
+    talk = tf.constant([f"User 1: See {text} now.\nUser 2: Thanks, User1."])
+    labels = stand_ins.labels_of(talk, tf.constant([""]))
+    named = stand_ins.named(talk, labels)[0]
+    assert named[0].numpy().decode() == f"Alex: See {text} now.\nJamie: Thanks, Alex."

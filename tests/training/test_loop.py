@@ -59,13 +59,13 @@ def test_step_0_stays_best_until_beaten_and_patience_ends_the_phase(run, folder)
 def test_a_stopped_run_of_format_4_is_judged_without_its_speaker_share(setup, folder):
     prepared, phases = setup(method="finetune")
     path, old = folder.best("transfer"), {"score": 30 + 10 * 0.9, "right_speaker": [0.8, 0.9]}
-    arrays.save(path, {"count": np.float32([0])}, {"step": 1, **old})
+    arrays.save(path, {"count": np.float32([1])}, {"step": 1, **old})
     validate, kept = scripted(target=[29.5, 30.5]), []
     for step in (2, 3):
         selector = Selector(phases["transfer"], prepared.start, path, validate, PRETRAINED)
         selector.consider({"count": np.float32([step])}, step)
         kept.append(best(folder))
-    assert kept == [0, 3]
+    assert kept == [1, 3]
 
 
 @pytest.mark.parametrize("passage_bytes, kept", [(0, 0), (300, 1)])

@@ -6,6 +6,7 @@ import pytest
 
 from tests import support
 from tfsumm import api
+from tfsumm.checking.checker import Checked, Sentence
 from tfsumm.data.rows import Row
 from tfsumm.training.setup import teacher
 
@@ -25,7 +26,7 @@ def test_the_pass_resumes_is_not_repeated_and_teaches_only_sound_summaries(tmp_p
                 text=f"s{number}",
                 unsupported=["X"] * (number == 7),
                 cut=number == 9,
-                doubtful=["s"] * (number == 11),
+                checked=Checked(0, [Sentence(f"s{number}", 0, "")] * (number == 11)),
             )
 
     fake = SimpleNamespace(

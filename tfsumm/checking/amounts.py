@@ -18,20 +18,25 @@ _FEWEST_TIES = 2  # the words that a claim must share with another amount's clau
 
 
 def are_wrong(claim: tf.Tensor, evidence: tf.Tensor) -> tf.Tensor:
-    """Whether one claim has an amount that its evidence lacks, or ties to something else."""
-    claim, evidence = tf.unstack(amounts.in_digits(tf.stack([claim, evidence])))
+    """Whether one claim has an amount that its evidence lacks, or ties to something else.
+
+    If either has a number in a form that is not understood, the verdict is left to the checker.
+    """
+    both = amounts.in_digits(tf.stack([claim, evidence]))
+    is_understood = ~tf.reduce_any(tf.strings.regex_full_match(both, amounts.UNREAD))
+    claim, evidence = tf.unstack(both)
     our_clauses, their_clauses = _clauses(claim), _clauses(_with_tables_spelled_out(evidence))
     ours, theirs = amounts.find(our_clauses), amounts.find(their_clauses)
     ours = ours.only(ours.is_claimed)
     equal = amounts.are_equal(ours, theirs)  # [ours, theirs]
-    is_lacking = ~amounts.are_in(ours, evidence)
+    is_lacking = ~tf.reduce_any(equal, axis=1)
     is_one_end = _all_of(equal, theirs.in_range) & ~(ours.in_range | ours.is_hedged)
     is_one_end &= ~tf.strings.regex_full_match(ours.before, r"\C*/")  # "7/10" is on a scale to 10
 
     # A rival is another amount of its kind, which the same clause of the claim does not give.
     is_given = tf.reduce_any((ours.owners[:, None] == ours.owners)[..., None] & equal, axis=1)
-    rivals = ~is_given & (ours.kinds[:, None] == theirs.kinds)
-    rivals &= _is_year(ours)[:, None] == _is_year(theirs)
+    rivals = ~is_given & (ours.kinds[:, None] == theirs.kinds) & (theirs.kinds >= 0)
+    rivals &= ours.is_year[:, None] == theirs.is_year
     our_labels, their_labels = _label(ours)[:, None], _label(theirs)
     has_label = (our_labels == their_labels) & (our_labels != "")
     is_mislabelled = tf.reduce_any(has_label & rivals, 1) & _all_of(equal, ~has_label)
@@ -43,16 +48,12 @@ def are_wrong(claim: tf.Tensor, evidence: tf.Tensor) -> tf.Tensor:
     fits = rivals & (tf.reduce_sum(shared, axis=2) >= _FEWEST_TIES)
     is_beaten = (alone == 0) & (tf.transpose(alone, [0, 2, 1]) > 0) & fits[:, None]
     is_misplaced = _all_of(equal, tf.reduce_any(is_beaten, axis=2) & says_more)
-    return tf.reduce_any(is_lacking | is_one_end | is_mislabelled | is_misplaced)
+    return is_understood & tf.reduce_any(is_lacking | is_one_end | is_mislabelled | is_misplaced)
 
 
 def _all_of(equal: tf.Tensor, holds: tf.Tensor) -> tf.Tensor:
     """[ours]: whether each has equals, and `holds` for them all."""
     return tf.reduce_any(equal, axis=1) & tf.reduce_all(~equal | holds, axis=1)
-
-
-def _is_year(found: Amounts) -> tf.Tensor:
-    return (found.kinds == 0) & (found.figures >= 1800) & (found.figures < 2200)
 
 
 def _label(found: Amounts) -> tf.Tensor:

@@ -1,7 +1,6 @@
 """Asking a chat model whether a document supports each sentence."""
 
 import collections
-import hashlib
 
 import tensorflow as tf
 
@@ -9,9 +8,8 @@ from tfsumm.chat import prompts
 from tfsumm.chat.endpoint import Endpoint, Question
 from tfsumm.chat.traffic import Recipient
 from tfsumm.checking import evidence
-from tfsumm.checking.checker import Answers, Checker, Verdicts, as_verdicts
+from tfsumm.checking.checker import Checker, Verdicts, as_verdicts
 from tfsumm.data.rows import article_hash, chunks
-from tfsumm.text.encoding import padded
 
 _WHOLE_BYTES = 10_000  # of a longer document, only the sentences' evidence is sent
 _SENTENCES_TOGETHER = 8
@@ -29,44 +27,27 @@ class ChatChecker(Checker):
     def fingerprint(self) -> str:
         return self.name
 
-    def verdicts(
-        self, documents: tf.Tensor, summaries: tf.Tensor, known: Answers
-    ) -> tuple[Verdicts, Answers]:
+    def verdicts(self, documents: tf.Tensor, summaries: tf.Tensor) -> Verdicts:
         cases, texts = evidence.finder()(documents, summaries), documents.numpy()
-        said = dict(zip(*(part.numpy().tolist() for part in known), strict=True))
-        keys, unasked = [], collections.defaultdict[bytes, dict[bytes, tuple[bytes, bytes]]](dict)
-        columns = (
-            cases.owners,
-            cases.claims,
-            cases.evidence,
-            cases.is_copy,
-            cases.has_wrong_amount,
-        )
-        for owner, claim, shown, is_copy, is_wrong in zip(
-            *(c.numpy() for c in columns), strict=True
-        ):
-            keys.append(key := hashlib.sha256(texts[owner]).hexdigest().encode() + claim)
-            if is_copy or is_wrong:
-                said[key] = float(is_copy)
-            elif key not in said:
-                unasked[texts[owner]][key] = claim, shown
+        keys = list(zip(texts[cases.owners.numpy()], cases.claims.numpy(), strict=True))
+        # By document, the evidence for each claim that the amount rule has not settled.
+        unasked = collections.defaultdict[bytes, dict[bytes, bytes]](dict)
+        every = zip(keys, cases.evidence.numpy(), cases.has_wrong_amount.numpy(), strict=True)
+        for (document, claim), shown, is_wrong in every:
+            if not is_wrong:
+                unasked[document][claim] = shown
         groups = [
             (document, group)
-            for document, own in unasked.items()
-            for group in chunks(own.items(), _SENTENCES_TOGETHER)
+            for document, shown in unasked.items()
+            for group in chunks(shown.items(), _SENTENCES_TOGETHER)
         ]
-        questions = [_question(document, [case for _, case in group]) for document, group in groups]
-        for (_, group), answer in zip(groups, self._endpoint.answers(questions), strict=True):
+        answers = self._endpoint.answers([_question(*each) for each in groups])
+        said: dict[tuple[bytes, bytes], bool] = {}
+        for (document, group), answer in zip(groups, answers, strict=True):
             found = prompts.verdicts("" if answer.fault else answer.text, len(group))
-            said |= {key: float(each) for (key, _), each in zip(group, found, strict=True)}
-
-        supports = tf.constant([said[key] for key in keys], tf.float32)
-        rows = tf.RaggedTensor.from_value_rowids(supports, cases.owners, len(texts), validate=False)
-        claims, shown = (padded(rows, each, "") for each in (cases.claims, cases.evidence))
-        known = Answers(
-            tf.constant(list(said), tf.string), tf.constant(list(said.values()), tf.float32)
-        )
-        return as_verdicts(claims, shown, padded(rows, supports, 1.0)), known
+            said |= {(document, claim): yes for (claim, _), yes in zip(group, found, strict=True)}
+        supports = tf.constant([float(said.get(key, 0)) for key in keys], tf.float32)
+        return as_verdicts(documents, cases, supports)
 
 
 def _question(document: bytes, cases: list[tuple[bytes, bytes]]) -> Question:

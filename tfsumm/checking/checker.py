@@ -8,30 +8,23 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tfsumm.chat.traffic import Recipient
+from tfsumm.checking.evidence import Cases
 from tfsumm.data.rows import chunks
 from tfsumm.model.pretrained.checkpoint import Pretrained
+from tfsumm.text.encoding import padded
 
 THRESHOLD = 0.5  # a claim with less support is doubtful
 ROWS_TOGETHER = 8
-
-
-class Answers(NamedTuple):
-    """What the checker has been asked already. Both are [questions]."""
-
-    questions: tf.Tensor
-    log_odds: tf.Tensor
-
-    @classmethod
-    def none(cls) -> "Answers":
-        return cls(tf.zeros([0], tf.string), tf.zeros([0]))
+EMPTY_SUMMARY = "(the summary is empty)"  # stands in `doubtful`, where no sentence can
 
 
 class Verdicts(NamedTuple):
     support: tf.Tensor  # [batch]; that of the weakest claim, or 0 if there is no claim
     doubtful: tf.Tensor  # [batch]; the claims under the threshold, one a line
-    claims: tf.Tensor  # [batch, most claims]; padded with ""
-    evidence: tf.Tensor  # the same
+    sentences: tf.Tensor  # [batch, most claims]; padded with ""
     supports: tf.Tensor  # the same; padded with 1
+    evidence: tf.Tensor  # the same; padded with ""
+    lead_ins: tf.Tensor  # the same
 
 
 @dataclass(frozen=True)
@@ -39,6 +32,7 @@ class Sentence:
     text: str
     support: float
     evidence: str
+    lead_in: str = ""  # the heading or lead-in that it was checked with, as in "Patient denies: "
 
 
 @dataclass(frozen=True)
@@ -48,7 +42,7 @@ class Checked:
 
     @property
     def doubtful(self) -> list[str]:
-        return [each.text for each in self.sentences if each.support < THRESHOLD]
+        return [s.lead_in + s.text for s in self.sentences if s.support < THRESHOLD]
 
     @property
     def evidence(self) -> list[str]:
@@ -60,22 +54,38 @@ class Checked:
         return self.support >= THRESHOLD
 
 
-def as_verdicts(claims: tf.Tensor, evidence: tf.Tensor, supports: tf.Tensor) -> Verdicts:
-    """From those three fields."""
-    has_any = tf.reduce_any(claims != "", axis=1)
-    support = tf.where(has_any, tf.reduce_min(supports, axis=1), 0.0)
-    lines = tf.strings.reduce_join(tf.where(supports < THRESHOLD, claims + "\n", ""), axis=1)
-    return Verdicts(support, tf.strings.strip(lines), claims, evidence, supports)
+def empty_verdict(article: str, summary: str) -> Checked | None:
+    """An empty summary of a document that has text is doubtful, even with no checker."""
+    is_missing = article.strip() and not summary.strip()
+    return Checked(0.0, [Sentence(EMPTY_SUMMARY, 0.0, "")]) if is_missing else None
+
+
+def as_verdicts(documents: tf.Tensor, cases: Cases, supports: tf.Tensor) -> Verdicts:
+    """Aggregates the claims' `supports` [claims] into one verdict for each of `documents`."""
+    supports = tf.where(cases.has_wrong_amount, 0.0, supports)
+    rows = tf.RaggedTensor.from_value_rowids(
+        supports, cases.owners, tf.size(documents), validate=False
+    )
+    texts = (cases.sentences, cases.evidence, cases.lead_ins)
+    sentences, evidence, lead_ins = (padded(rows, each, "") for each in texts)
+    is_empty = (sentences[:, :1] == "") & (tf.range(tf.shape(sentences)[1]) == 0)
+    has_text = ~tf.strings.regex_full_match(documents, r"[\s\p{Z}]*")
+    sentences = tf.where(is_empty & has_text[:, None], EMPTY_SUMMARY, sentences)
+    supports = tf.where(is_empty, 0.0, padded(rows, supports, 1.0))
+    lines = tf.where(supports < THRESHOLD, lead_ins + sentences + "\n", "")
+    doubtful = tf.strings.strip(tf.strings.reduce_join(lines, axis=1))
+    return Verdicts(
+        tf.reduce_min(supports, axis=1), doubtful, sentences, supports, evidence, lead_ins
+    )
 
 
 def as_checked(verdicts: Verdicts) -> list[Checked]:
-    support, _, *columns = (part.numpy().tolist() for part in verdicts)
-    return [
-        Checked(
-            own, [Sentence(c.decode(), s, e.decode()) for c, e, s in zip(*parts, strict=True) if c]
-        )
-        for own, *parts in zip(support, *columns, strict=True)
-    ]
+    found = []
+    for support, _, *columns in zip(*(part.numpy().tolist() for part in verdicts), strict=True):
+        every = zip(*columns, strict=True)
+        sentences = [Sentence(t.decode(), s, e.decode(), a.decode()) for t, s, e, a in every if t]
+        found.append(Checked(support, sentences))
+    return found
 
 
 class Checker(abc.ABC):
@@ -84,10 +94,8 @@ class Checker(abc.ABC):
     recipients: Sequence[Recipient] = ()  # the chat models that see its documents
 
     @abc.abstractmethod
-    def verdicts(
-        self, documents: tf.Tensor, summaries: tf.Tensor, known: Answers
-    ) -> tuple[Verdicts, Answers]:
-        """On `summaries` [batch]. The `Answers` are those that were `known`, and the new ones."""
+    def verdicts(self, documents: tf.Tensor, summaries: tf.Tensor) -> Verdicts:
+        """Scores each of `summaries` [batch] against its one of `documents` [batch]."""
 
     @abc.abstractmethod
     def fingerprint(self) -> str: ...
@@ -103,4 +111,4 @@ class Checker(abc.ABC):
         for chunk in chunks(pairs, ROWS_TOGETHER):
             self.warn_of_language([document for document, _ in chunk])
             documents, summaries = map(tf.constant, zip(*chunk, strict=True))
-            yield from as_checked(self.verdicts(documents, summaries, Answers.none())[0])
+            yield from as_checked(self.verdicts(documents, summaries))

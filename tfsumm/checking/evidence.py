@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from tfsumm.checking import amounts as amount_rules
 from tfsumm.checking import claims as claim_rules
+from tfsumm.model.arithmetic import wide
 from tfsumm.text import amounts, excerpts, speakers, spelling
 from tfsumm.text.casing import CASINGS
 from tfsumm.text.encoding import following, previous
@@ -29,7 +30,8 @@ class Cases(NamedTuple):
     """The claims of a batch of summaries, in order. Each starts [claims]."""
 
     owners: tf.Tensor  # each one's summary
-    claims: tf.Tensor
+    lead_ins: tf.Tensor
+    sentences: tf.Tensor
     evidence: tf.Tensor
     questions: tf.Tensor  # what the checker's network reads
     twin_questions: tf.Tensor  # the same, with the speakers exchanged where a claim names any
@@ -37,7 +39,10 @@ class Cases(NamedTuple):
     # or a number that the document lacks.
     overlap: tf.Tensor
     has_wrong_amount: tf.Tensor
-    is_copy: tf.Tensor  # it is one of the document's own sentences, so no network need be asked
+
+    @property
+    def claims(self) -> tf.Tensor:
+        return self.lead_ins + self.sentences
 
 
 @functools.cache
@@ -58,12 +63,13 @@ def evidence_in(questions: tf.Tensor) -> tf.Tensor:
 def _cases(documents: tf.Tensor, summaries: tf.Tensor) -> Cases:
     def add_row(row: tf.Tensor, found: Cases) -> tuple[tf.Tensor, Cases]:
         claims = claim_rules.of(summaries[row])
-        own = _with_evidence(valid_start(documents[row], excerpts.MOST_BYTES), claims, row)
+        document = valid_start(documents[row], excerpts.MOST_BYTES)
+        own = _with_evidence(tf.strings.regex_replace(document, "\r\n", "\n"), claims, row)
         return row + 1, Cases(*(tf.concat(pair, 0) for pair in zip(found, own, strict=True)))
 
     texts = tf.zeros([0], tf.string)
     none = Cases(
-        tf.zeros([0], tf.int32), texts, texts, texts, texts, tf.zeros([0, 2]), *[texts != ""] * 2
+        tf.zeros([0], tf.int32), texts, texts, texts, texts, texts, tf.zeros([0, 2]), texts != ""
     )
     shapes = Cases(*(tf.TensorShape([None, *part.shape[1:]]) for part in none))
     return tf.while_loop(
@@ -75,61 +81,28 @@ def _cases(documents: tf.Tensor, summaries: tf.Tensor) -> Cases:
     )[1]
 
 
-def _with_evidence(document: tf.Tensor, claims: tf.Tensor, row: tf.Tensor) -> Cases:
-    sentences = in_parts(split(document), _LONGEST_SENTENCE)
-    wanted, held, is_pair = _shared_grams(claims, sentences)
-    evidence = _best_sentences(sentences, _relevance(wanted, held, is_pair))
-    plain = claim_rules.in_plain_case(claims, evidence)
-
-    pairs = wanted * is_pair
-    found = tf.reduce_sum(pairs * tf.reduce_max(held, axis=0), axis=1)
-    share = (found + 0.5) / (tf.reduce_sum(pairs, axis=1) + 1)  # one word alone tells nothing
-    casing = tf.constant([CASINGS.index("sentence")])
+def _with_evidence(document: tf.Tensor, claims: claim_rules.Claims, row: tf.Tensor) -> Cases:
+    whole = claims.lead_in + claims.sentence
+    evidence, share = _retrieved(whole, in_parts(split(document), _LONGEST_SENTENCE))
+    lead_in, sentence = (claim_rules.in_plain_case(each, evidence) for each in claims)
+    # A label's own number, as in "Step 1:", is no amount.
+    unnumbered = tf.strings.regex_replace(lead_in, r"(\pL) #?\d\d?:", r"\1:") + sentence
     # A network cannot convert units, and would doubt "$1.2 billion" for "$1,200 million".
     is_wrong, converted = tf.map_fn(
-        lambda pair: (amount_rules.are_wrong(*pair), amounts.in_units_of(*pair)),
-        (plain, evidence),
+        lambda own: (amount_rules.are_wrong(own[0], own[2]), amounts.in_units_of(*own[1:])),
+        (unnumbered, lead_in + sentence, evidence),
         fn_output_signature=(tf.bool, tf.string),
     )
-    # An amount that is right may be written with other digits, as 1.2 billion is.
-    unproven = tf.where(is_wrong, plain, amounts.without(plain))
-    lacking = spelling.unsupported(tf.concat([unproven, [""]], 0)[None], document[None], casing)
+    # Only names are looked for here. A label's capitals mark none, and amounts have their own rule.
+    words = tf.concat([amounts.without(amounts.in_digits(sentence)), [""]], 0)
+    lacking = spelling.unsupported(words[None], document[None], [CASINGS.index("sentence")])
     overlap = tf.stack([share, tf.cast(lacking[0, :-1] != "", tf.float32)], axis=1)
-    owners = tf.fill([tf.size(claims)], row)
     # A network hardly tells "fifty seven" from 51, and it does tell 57.
-    has_digit = tf.strings.regex_full_match(claims, r".*\d.*")
+    has_digit = tf.strings.regex_full_match(whole, r".*\d.*")
     read = tf.where(has_digit, with_digits(evidence), evidence)
     twins = speakers.exchanged(converted, speakers.in_order(document))
     questions = question(read, converted), question(read, twins)
-    return Cases(
-        owners, claims, evidence, *questions, overlap, is_wrong, _are_copies(claims, sentences)
-    )
-
-
-def _are_copies(claims: tf.Tensor, sentences: tf.Tensor) -> tf.Tensor:
-    """[claims]. Out of a conversation, a sentence has lost who said it, and so is no copy."""
-    on_one_line = tf.strings.strip(tf.strings.regex_replace(sentences, r"\s+", " "))
-    has_speakers = tf.reduce_any(speakers.of_turns(sentences) != "")
-    return tf.reduce_any(claims[:, None] == on_one_line, axis=1) & ~has_speakers
-
-
-def _shared_grams(claims: tf.Tensor, sentences: tf.Tensor) -> tuple[tf.Tensor, ...]:
-    """Of the claims' words and pairs of words, as 0 or 1: [claims, grams], [sentences, grams].
-
-    The third result, [grams], marks the pairs.
-    """
-    (ours, our_owners), (theirs, their_owners) = _grams(claims), _grams(sentences)
-    distinct = tf.unique(ours).y
-    count, numbers = tf.size(distinct), tf.unique(tf.concat([ours, theirs], 0)).idx
-
-    def table(owners: tf.Tensor, grams: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
-        places = tf.stack([owners, tf.minimum(grams, count)], axis=1)
-        counts = tf.scatter_nd(places, tf.ones_like(owners, tf.float32), [rows, count + 1])
-        return tf.minimum(counts[:, :count], 1.0)
-
-    wanted = table(our_owners, numbers[: tf.size(ours)], tf.size(claims))
-    held = table(their_owners, numbers[tf.size(ours) :], tf.size(sentences))
-    return wanted, held, tf.cast(tf.strings.regex_full_match(distinct, ".* .*"), tf.float32)
+    return Cases(tf.fill([tf.size(whole)], row), *claims, evidence, *questions, overlap, is_wrong)
 
 
 def _grams(texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -143,30 +116,66 @@ def _grams(texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     return tf.concat([stems, pairs], 0), tf.concat([owners, tf.gather(owners, firsts)], 0)
 
 
-def _relevance(wanted: tf.Tensor, held: tf.Tensor, is_pair: tf.Tensor) -> tf.Tensor:
-    """[claims, sentences]. A word counts for more, the fewer sentences have it."""
-    count = tf.cast(tf.shape(held)[0], tf.float32)
-    rarity = tf.math.log((count + 1) / (tf.reduce_sum(held, axis=0) + 0.5))
-    weighted = wanted * rarity * (1 - is_pair / 2)
-    scores = tf.matmul(weighted, held, transpose_b=True)
-    # A claim may join two sentences, so what the best one lacks counts twice.
-    best = tf.math.top_k(scores).indices[:, 0]
-    missed = tf.matmul(weighted * (1 - tf.gather(held, best)), held, transpose_b=True)
-    places, highest = tf.range(tf.shape(held)[0]), tf.reduce_max(scores, axis=1, keepdims=True)
-    scores += tf.where(places == best[:, None], highest, missed)
-    scores += _NEIGHBOUR * tf.maximum(previous(scores), following(scores))
-    return scores + tf.where(places == 0, _OPENING * highest, 0.0)
+def _retrieved(claims: tf.Tensor, sentences: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """[claims]: each one's evidence, and the share of its pairs of words that `sentences` have.
 
-
-def _best_sentences(sentences: tf.Tensor, relevance: tf.Tensor) -> tf.Tensor:
-    """[claims]: the most relevant `sentences` that fit, in their own order."""
-    count = tf.size(sentences)
-    ranked = tf.math.top_k(relevance, tf.minimum(count, _MOST_SENTENCES)).indices
-    sizes = tf.gather(tf.strings.length(sentences), ranked)
-    fits = tf.cumsum(sizes, axis=1) - sizes // 2 <= EVIDENCE_BYTES
-    chosen = -tf.math.top_k(-tf.where(fits, ranked, count), tf.shape(ranked)[1]).values
+    It takes one claim at a time, so that memory does not grow with claims times sentences.
+    """
+    (ours, our_owners), (theirs, their_owners) = _grams(claims), _grams(sentences)
+    distinct, count = tf.unique(ours).y, tf.size(sentences)
+    size, numbers = tf.size(distinct), tf.unique(tf.concat([ours, theirs], 0)).idx
+    our_grams, their_grams = numbers[: tf.size(ours)], numbers[tf.size(ours) :]
+    # Each distinct (sentence, gram) of the document in which the gram is some claim's.
+    used = tf.where(their_grams < size)[:, 0]
+    keys = tf.unique(
+        wide(tf.gather(their_owners, used)) * wide(size) + wide(tf.gather(their_grams, used))
+    ).y
+    holders, held = (tf.cast(x, tf.int32) for x in (keys // wide(size), keys % wide(size)))
+    uses = tf.math.unsorted_segment_sum(tf.ones_like(held, tf.float32), held, size)
+    is_pair = tf.cast(tf.strings.regex_full_match(distinct, ".* .*"), tf.float32)
+    # A word counts for more, the fewer sentences have it.
+    rarity = tf.math.log(tf.cast(count + 1, tf.float32) / (uses + 0.5)) * (1 - is_pair / 2)
     # A sentence from the middle of someone's turn is no evidence without their name.
     after_gap = "\n" + speakers.of_sentences(sentences)[1] + sentences
-    plain, after_gap = (tf.gather(tf.concat([s, [""]], 0), chosen) for s in (sentences, after_gap))
-    joined = tf.strings.reduce_join(tf.where(chosen == previous(chosen) + 1, plain, after_gap), 1)
-    return tf.strings.strip(tf.strings.regex_replace(joined, r"\s*\n\s*", "\n"))
+
+    def marked(grams: tf.Tensor, is_wanted: tf.Tensor) -> tf.Tensor:
+        return tf.minimum(
+            tf.math.unsorted_segment_sum(tf.cast(is_wanted, tf.float32), grams, size), 1.0
+        )
+
+    def relevance(weights: tf.Tensor) -> tf.Tensor:
+        return tf.math.unsorted_segment_sum(tf.gather(weights, held), holders, count)
+
+    def of_claim(claim: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        wanted = marked(our_grams, our_owners == claim)
+        scores = relevance(wanted * rarity)
+        best, highest = tf.math.top_k(scores).indices[0], tf.reduce_max(scores)
+        # A claim may join two sentences, so what the best one lacks counts twice.
+        missed = relevance(wanted * rarity * (1 - marked(held, holders == best)))
+        scores += tf.where(tf.range(count) == best, highest, missed)
+        scores += _NEIGHBOUR * tf.maximum(previous(scores), following(scores))
+        scores += tf.where(tf.range(count) == 0, _OPENING * highest, 0.0)
+        pairs = wanted * is_pair
+        # One word alone tells nothing, so the share starts at a half.
+        share = (tf.reduce_sum(pairs * tf.minimum(uses, 1.0)) + 0.5) / (tf.reduce_sum(pairs) + 1)
+        return _best_sentences(sentences, after_gap, scores), share
+
+    kinds = (tf.TensorSpec([], tf.string), tf.TensorSpec([]))
+    return tf.map_fn(
+        of_claim, tf.range(tf.size(claims)), fn_output_signature=kinds, parallel_iterations=1
+    )
+
+
+def _best_sentences(sentences: tf.Tensor, after_gap: tf.Tensor, relevance: tf.Tensor) -> tf.Tensor:
+    """The most relevant `sentences` that fit, in their own order."""
+    ranked = tf.math.top_k(relevance, tf.minimum(tf.size(sentences), _MOST_SENTENCES)).indices
+    sizes = tf.strings.length(tf.gather(sentences, ranked))
+    chosen = tf.gather(ranked, tf.where(tf.cumsum(sizes) - sizes // 2 <= EVIDENCE_BYTES)[:, 0])
+    chosen = -tf.math.top_k(-chosen, tf.size(chosen)).values
+    parts = tf.where(
+        chosen == previous(chosen) + 1,
+        *(tf.gather(each, chosen) for each in (sentences, after_gap)),
+    )
+    return tf.strings.strip(
+        tf.strings.regex_replace(tf.strings.reduce_join(parts), r"\s*\n\s*", "\n")
+    )

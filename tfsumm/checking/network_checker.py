@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfsumm.checking import evidence
-from tfsumm.checking.checker import THRESHOLD, Answers, Checker, Verdicts, as_verdicts
+from tfsumm.checking.checker import Checker, Verdicts, as_verdicts
 from tfsumm.data.rows import warn_once
 from tfsumm.errors import UserError
 from tfsumm.model import families, networks
@@ -14,7 +14,7 @@ from tfsumm.model.arithmetic import GPU_SCALE, Arithmetic, has_gpu, wide
 from tfsumm.storage.trained import TrainedModel
 from tfsumm.text import stand_ins
 from tfsumm.text.casing import CASINGS
-from tfsumm.text.encoding import Reading, padded
+from tfsumm.text.encoding import Reading
 from tfsumm.text.tracing import traced
 
 PROMPT = "Text:"  # it takes the place of the checkpoint's own prefix, which asks for a summary
@@ -33,11 +33,9 @@ _LEAST_ANSWERING = 0.2  # the probability of Yes or No, below which a network is
 
 
 def support_of(log_odds: tf.Tensor, cases: evidence.Cases) -> tf.Tensor:
-    """[claims]. Overlap and amounts catch other faults than the network does."""
+    """[claims]. Overlap catches other faults than the network does."""
     from_overlap = tf.reduce_sum(cases.overlap * tf.constant(_OVERLAP_WEIGHTS), axis=1)
-    support = tf.sigmoid(_NETWORK_WEIGHT * log_odds + from_overlap + _BIAS)
-    support *= tf.where(cases.has_wrong_amount, THRESHOLD * 0.99, 1.0)
-    return tf.where(cases.is_copy, 1.0, support)
+    return tf.sigmoid(_NETWORK_WEIGHT * log_odds + from_overlap + _BIAS)
 
 
 class NetworkChecker(Checker):
@@ -60,9 +58,7 @@ class NetworkChecker(Checker):
         self._answers = ids[:, :-1].numpy(), real.numpy()
         texts = tf.TensorSpec([None], tf.string)
         self._ask, self._find = traced(self._log_probs, texts), evidence.finder()
-        self._traced_verdicts = traced(
-            self._verdicts, texts, texts, Answers(texts, tf.TensorSpec([None]))
-        )
+        self._traced_verdicts = traced(self._verdicts, texts, texts)
         if tf.reduce_sum(tf.exp(self._ask(tf.constant([_PROBE])))) < _LEAST_ANSWERING:
             raise UserError(
                 f"--checker={name} does not answer Yes or No, so it cannot check summaries; "
@@ -75,50 +71,37 @@ class NetworkChecker(Checker):
     def parameter_count(self) -> int:
         return self.network.count_params()
 
-    def verdicts(
-        self, documents: tf.Tensor, summaries: tf.Tensor, known: Answers
-    ) -> tuple[Verdicts, Answers]:
-        return self._traced_verdicts(documents, summaries, known)
+    def verdicts(self, documents: tf.Tensor, summaries: tf.Tensor) -> Verdicts:
+        return self._traced_verdicts(documents, summaries)
 
     def warn_of_language(self, documents: list[str]) -> None:
         if not self._has_seen_language and not self.codec.fits_language(documents):
             warn_once(f"{self.name} was not made for this language; do not rely on its verdicts")
         self._has_seen_language = True
 
-    def _verdicts(
-        self, documents: tf.Tensor, summaries: tf.Tensor, known: Answers
-    ) -> tuple[Verdicts, Answers]:
+    def _verdicts(self, documents: tf.Tensor, summaries: tf.Tensor) -> Verdicts:
         if self._reads_stand_ins:
             labels = stand_ins.labels_of(documents, summaries)
             as_written = stand_ins.as_spelled_in(summaries, labels)
             documents, summaries = (stand_ins.named(x, labels)[0] for x in (documents, summaries))
         cases = self._find(documents, summaries)
-        odds, twin_odds, answers = self._answered(cases, known)
+        # No question is asked twice. The empty one stands for those that the amount rule settled.
+        both = tf.where(cases.has_wrong_amount, "", [cases.questions, cases.twin_questions])
+        questions, indices = tf.unique(tf.concat([[""], tf.reshape(both, [-1])], 0))
+        answers = tf.concat([[0.0], self.log_odds(questions[1:])], 0)
+        odds, twin_odds = tf.split(tf.gather(answers, indices[1:]), 2)
         supports = support_of(odds, cases)
         over_twin = tf.sigmoid(_LEAD_WEIGHT * (odds - twin_odds - _LEAST_LEAD))
         has_twin = cases.twin_questions != cases.questions
-        supports = tf.where(has_twin & ~cases.is_copy, tf.minimum(supports, over_twin), supports)
-
-        batch = tf.size(summaries)
-        rows = tf.RaggedTensor.from_value_rowids(supports, cases.owners, batch, validate=False)
-        claims, found = (padded(rows, texts, "") for texts in (cases.claims, cases.evidence))
+        supports = tf.where(has_twin, tf.minimum(supports, over_twin), supports)
         if self._reads_stand_ins:
-            claims = stand_ins.labelled(claims, as_written)
-            found = stand_ins.labelled(found, labels)
-        return as_verdicts(claims, found, padded(rows, supports, 1.0)), answers
-
-    def _answered(
-        self, cases: evidence.Cases, known: Answers
-    ) -> tuple[tf.Tensor, tf.Tensor, Answers]:
-        """[claims]: the log-odds of each, and of its twin. No question is asked twice."""
-        # The empty question stands for those that need no answer.
-        known = Answers(*(tf.concat(pair, 0) for pair in zip(([""], [0.0]), known, strict=True)))
-        wanted = [tf.where(cases.is_copy, "", q) for q in (cases.questions, cases.twin_questions)]
-        questions, numbers = tf.unique(tf.concat([known.questions, *wanted], 0))
-        count = tf.size(known.questions)
-        every = tf.concat([known.log_odds, self.log_odds(questions[count:])], 0)
-        odds, twin_odds = tf.split(tf.gather(every, numbers[count:]), 2)
-        return odds, twin_odds, Answers(questions[1:], every[1:])
+            ours, theirs = (tf.gather(each, cases.owners) for each in (as_written, labels))
+            cases = cases._replace(
+                lead_ins=stand_ins.labelled(cases.lead_ins, ours),
+                sentences=stand_ins.labelled(cases.sentences, ours),
+                evidence=stand_ins.labelled(cases.evidence, theirs),
+            )
+        return as_verdicts(documents, cases, supports)
 
     def log_odds(self, questions: tf.Tensor) -> tf.Tensor:
         """[questions]: that of Yes against No. A few of like length are read at a time."""

@@ -8,7 +8,7 @@ from tfsumm.errors import UserError
 from tfsumm.model import families
 from tfsumm.options.chat import is_chat
 from tfsumm.options.checking import CheckerOptions
-from tfsumm.storage import hub, opening
+from tfsumm.storage import exports, hub, opening
 from tfsumm.storage.trained import Style, TrainedModel
 
 if TYPE_CHECKING:
@@ -20,10 +20,15 @@ _opened: dict[tuple[str, str], "Checker"] = {}
 
 
 def name_for(given: Mapping[str, Any], model: str = "") -> str:
-    """--checker, or else the one that the run in `model` stores, or else `none`."""
-    folder = opening.run_of(model)
-    stored = folder.read_record()["options"] if model and folder.has_begun else None
-    return CheckerOptions.pick(given).checker or (stored or {}).get("checker") or "none"
+    """--checker, or else the one that the run or the export in `model` has, or else `none`."""
+    if (name := CheckerOptions.pick(given).checker) or not model:
+        return name or "none"
+    if is_chat(model) or hub.is_checkpoint(model):
+        return "none"
+    if (run := opening.run_of(model)).has_begun:
+        return (run.read_record()["options"] or {}).get("checker") or "none"
+    folder = opening.locate(model).absolute() / exports.CHECKER
+    return str(folder) if folder.is_dir() else "none"
 
 
 def checkpoint_name(name: str) -> str:

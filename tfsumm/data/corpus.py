@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import dataclasses
+import functools
 import heapq
 import itertools
 import re
@@ -79,6 +80,13 @@ class Corpus:
         kinds = map(document_formats.kind_of, itertools.chain(*self.files.values()))
         return not document_formats.READERS.keys().isdisjoint(kinds)
 
+    @functools.cached_property
+    def rejected(self) -> set[int]:
+        """The `reviews.pair_hash` of each pair that a row of any split rejects."""
+        paths = list(filter(file_corpus.has_fields, itertools.chain(*self.files.values())))
+        with self._naming_own_flags():
+            return reviews.rejections(file_corpus.read_files(paths, Reading(self.options)))
+
     def with_summaries_in(self, field: str) -> "Corpus":
         """The same rows, whose only summary is in `field` or, if that is "", under a usual name.
 
@@ -116,6 +124,7 @@ class Corpus:
         else:
             rows = tfds_corpus.read_split(self._builder, split, reading)
         count = given_away = 0
+        rejected = self.rejected if "summary" in needs and not self._has_one_summary else set()
         with self._naming_own_flags():
             for count, row in enumerate(rows, 1):
                 self.has_ids |= row.id is not None
@@ -126,12 +135,8 @@ class Corpus:
                 if self.prompt and row.article.strip():
                     prompt = filled_prompt(self.prompt, row.cells, f"{self.spec}, row {count}")
                 article, kept = without_tags(row.article), row.cells if cells else ()
-                rejected = ""
-                if row.supported is False and references and not self._has_one_summary:
-                    rejected, references = references[0], ()
-                yield Row(
-                    row_id, article, references, None, prompt, row.supported, rejected, cells=kept
-                )
+                row = Row(row_id, article, references, None, prompt, row.supported, cells=kept)
+                yield row if self._has_one_summary else reviews.without_rejected(row, rejected)
         if 2 * given_away > count:
             warn_once(f"most articles of {self.name} end in their own summary; check its fields")
 

@@ -17,8 +17,11 @@ USUAL_NAMES = {
     "supported": ("supported",),
     "review_key": ("review_key",),
 }
-_VERDICTS = {"true": True, "yes": True, "1": True, "1.0": True}
-_VERDICTS |= {"false": False, "no": False, "0": False, "0.0": False}
+_YES = "true t yes y 1 1.0 accept accepted supported correct ok"
+_NO = "false f no n 0 0.0 reject rejected unsupported incorrect wrong"
+_VERDICTS = dict.fromkeys(_YES.split(), True) | dict.fromkeys(
+    [*_NO.split(), "not supported"], False
+)
 # The public corpora that use these names keep one summary's sentences in a list.
 _LISTS_OF_SENTENCES = ("highlights", "abstract", "abstract_text")
 
@@ -55,7 +58,7 @@ class Fields:
         verdict = next(iter(matching(names, USUAL_NAMES["supported"])), None)
         others = tuple(name for name in references if name != article)
         # An editor's verdicts are on the column `summary`, and on none that was added later.
-        is_reviewed = verdict and "summary" in reading.needs and summary == "summary"
+        is_reviewed = verdict and "summary" in reading.needs and folded(summary or "") == "summary"
         key = next(iter(matching(names, USUAL_NAMES["review_key"])), None) if is_reviewed else None
         fields = cls(article, summary, others, row_id, verdict, key)
         lacking = [part for part in reading.parts() if part not in fields.parts()]
@@ -95,10 +98,21 @@ class Fields:
         row_id = record[self.id] if self.id else None
         row = make_row(place, row_id, record[self.article] if self.article else "", summaries)
         if self.supported:
-            row = replace(row, supported=_VERDICTS.get(str(record[self.supported]).strip().lower()))
+            row = replace(row, supported=_verdict(record[self.supported], place, reading))
         if self.review_key:
             row = replace(row, review_key=str(record[self.review_key] or ""))
         return replace(row, cells=cells or tuple(record.items())) if reading.keeps_cells else row
+
+
+def _verdict(value: Any, place: str, reading: Reading) -> bool | None:
+    """A value that is not understood is refused, as it may be a rejection."""
+    text = "" if value is None or value != value else folded(str(value))  # NaN is an empty cell
+    if text and text not in _VERDICTS and "summary" in reading.needs:
+        raise UserError(
+            f"{place}: supported is {str(value)[:40]!r}; write true or false, or leave it empty. "
+            "If the column is no verdict on the summary, rename it"
+        )
+    return _VERDICTS.get(text)
 
 
 def field_text(value: Any) -> str:

@@ -53,6 +53,11 @@ def _named_format(path: Path) -> str | None:
     return extension if "." in name and extension in _READERS else None
 
 
+def has_fields(path: Path) -> bool:
+    """Whether a file may have named fields. A `.txt` may be JSON or a table."""
+    return _named_format(path) not in ("md", "bin", "story", "source", *document_formats.READERS)
+
+
 def _format_of(path: Path, reading: Reading) -> str:
     """A `.txt`, or a file with no extension, is one document unless it is JSON or has a header."""
     named = _named_format(path) or "txt"

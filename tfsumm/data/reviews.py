@@ -1,9 +1,11 @@
-"""Merging the files that editors download from a review page."""
+"""Editors' verdicts: merging the files from a review page, and keeping rejected summaries out."""
 
 import collections
+import dataclasses
 from collections.abc import Iterable, Iterator
 
-from tfsumm.data.rows import Row, warn_once
+from tfsumm.data.markup import without_tags
+from tfsumm.data.rows import Row, article_hash, warn_once
 
 
 def merged(rows: Iterable[Row]) -> Iterator[Row]:
@@ -24,3 +26,22 @@ def merged(rows: Iterable[Row]) -> Iterator[Row]:
             yield from lines.values()
     if disputed:
         warn_once(f"left out {disputed} row(s) on which editors disagree; a review page shows them")
+
+
+def pair_hash(article: str, summary: str) -> int:
+    """It ignores spacing, letter case and sentence tags."""
+    return article_hash(f"{without_tags(article)}\0{without_tags(summary)}")
+
+
+def rejections(rows: Iterable[Row]) -> set[int]:
+    return {pair_hash(row.article, row.summary) for row in rows if row.supported is False}
+
+
+def without_rejected(row: Row, rejected: set[int]) -> Row:
+    """`row` without the summaries that it rejects, or whose `pair_hash` any other row rejects."""
+    if not row.references or not (rejected or row.supported is False):
+        return row
+    kept = tuple(each for each in row.references if pair_hash(row.article, each) not in rejected)
+    if kept and row.supported is not False:
+        return dataclasses.replace(row, references=kept)
+    return dataclasses.replace(row, references=(), supported=False, rejected=row.summary)

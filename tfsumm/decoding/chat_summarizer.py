@@ -11,7 +11,7 @@ from tfsumm.chat import prompts
 from tfsumm.chat.endpoint import CHARACTERS_A_TOKEN, Answer, Endpoint, Question
 from tfsumm.chat.examples import Examples
 from tfsumm.chat.traffic import Recipient
-from tfsumm.checking.checker import Checker
+from tfsumm.checking.checker import Checker, empty_verdict
 from tfsumm.checking.unsupported import unsupported_in
 from tfsumm.data.fields import with_own_prompt
 from tfsumm.data.rows import Row, article_hash, chunks, with_prompt
@@ -74,7 +74,7 @@ class ChatSummarizer:
         verdicts = self.checker.check(zip(sources, texts, strict=True)) if self.checker else None
         lacking = unsupported_in(sources, texts)
         for row, answer, text, words in zip(rows, answers, texts, lacking, strict=True):
-            checked = next(verdicts) if verdicts else None
+            checked = next(verdicts) if verdicts else empty_verdict(row.article, text)
             share = min(self._most_read / max(len(row.article), 1), 1) if self._most_read else 1
             yield Decoded(
                 text,

@@ -19,8 +19,8 @@ from tfsumm.checking.checker import Checker, Verdicts
 from tfsumm.decoding import by_passages, outputs
 from tfsumm.decoding.merging import with_rows
 from tfsumm.decoding.outputs import Outputs
-from tfsumm.decoding.ranking import checked_choice, risk, scorers
-from tfsumm.decoding.reading import selection, speakers, windows
+from tfsumm.decoding.ranking import risk, scorers
+from tfsumm.decoding.reading import line_ends, selection, speakers, windows
 from tfsumm.decoding.request import Request
 from tfsumm.decoding.search import candidates
 from tfsumm.decoding.search.budget import again_where_over
@@ -60,13 +60,17 @@ def style_settings(known_as: str, style: Style) -> tuple[Any, ...]:
     ranks_sentences = style.scorer and (style.selects or style.passage_bytes)
     scorer = style.scorer if ranks_sentences else (0.0,) * selection.SCORER_SIZE
     headings = (
-        [*each, *[""] * (MOST_HEADINGS - len(each))]
-        for each in (style.headings, style.run_in_headings)
+        [*each, *[filler] * (MOST_HEADINGS - len(each))]
+        for each, filler in (
+            (style.heading_hashes, -1),
+            (style.heading_forms, ""),
+            (style.run_in_hashes, -1),
+        )
     )
-    gathered = (*headings, list(style.gaps or ["\n"] * 3), style.usual_chars, style.most_gathered)
+    gathered = (*headings, list(style.gaps or ["\n"] * 3), style.most_gathered)
     by_passages = (style.passage_bytes, style.most_passages, *gathered)
     weights = (np.array(each, np.float32) for each in (style.risk or risk.usual_weights(), scorer))
-    return known_as, CASINGS.index(style.casing), *lengths, *habits, *weights, *by_passages, 0.0
+    return known_as, CASINGS.index(style.casing), *lengths, *habits, *weights, *by_passages
 
 
 def request_for(
@@ -101,9 +105,15 @@ def _each_its_way(
 
     def with_gathered() -> Outputs:
         gathered = by_passages(request.rows(rows[:, 0]))
-        return with_rows(found, rows, gathered, tf.zeros_like(gathered["cut"]), outputs.FILLERS)
+        return with_rows(found, rows, gathered, tf.zeros_like(gathered["cut"]), outputs.NO_SOURCES)
 
     return tf.cond(tf.size(rows) > 0, with_gathered, lambda: found)
+
+
+def checked(request: Request, found: Outputs, checker: Checker) -> tuple[Outputs, Verdicts]:
+    """Scores each row's best summary. Only `risk` changes, as it counts support too."""
+    verdicts = checker.verdicts(request.sources, found["summary"][:, 0])
+    return found | {"risk": 1 - (1 - found["risk"]) * verdicts.support[:, None]}, verdicts
 
 
 class SummaryGraph:
@@ -140,34 +150,14 @@ class SummaryGraph:
 
         `styles` are all that the rows may have. What none of them needs is never traced.
         """
-        styles = list(styles)
-
-        def gathered(own: Request) -> Outputs:
-            return outputs.as_first_of(self._by_passages(own, None)[0], n_best)
-
-        return _each_its_way(
-            request, styles, lambda own: self._at_once(own, n_best, styles), gathered
+        styles, (request, shifts) = list(styles), line_ends.read(request)
+        found = _each_its_way(
+            request,
+            styles,
+            lambda rows: self._at_once(rows, n_best, styles),
+            lambda rows: outputs.as_first_of(self._by_passages(rows), n_best),
         )
-
-    def checked(
-        self,
-        request: Request,
-        styles: Iterable[Style],
-        checker: Checker,
-        first: Outputs | None = None,
-    ) -> tuple[Outputs, Verdicts]:
-        """Each row's best supported summary. `first` is what `summarize` gave, if it was called."""
-        styles = list(styles)
-
-        def at_once(own: Request) -> Outputs:
-            search = functools.partial(self._at_once, styles=styles)
-            found, beam = first or search(own, 1), self._decode.beam_size
-            return outputs.with_verdicts(*checked_choice.checked(found, search, checker, own, beam))
-
-        def gathered(own: Request) -> Outputs:
-            return outputs.with_verdicts(*self._by_passages(own, checker))
-
-        return outputs.apart_from_verdicts(_each_its_way(request, styles, at_once, gathered))
+        return outputs.shifted(found, shifts)
 
     def _at_once(self, request: Request, n_best: int, styles: list[Style]) -> Outputs:
         limited = any(style.max_chars and not style.passage_bytes for style in styles)
@@ -182,18 +172,17 @@ class SummaryGraph:
             found = chosen.located(search_all(request._replace(article=chosen.text)))
         else:
             found = search_all(request)
-        return outputs.without_sources(named.located(found) if named else found)
+        return outputs.without_sources(outputs.shifted(found, named.shifts) if named else found)
 
-    def _by_passages(self, request: Request, checker: Checker | None) -> tuple[Outputs, Verdicts]:
+    def _by_passages(self, request: Request) -> Outputs:
         beam = min(self._decode.beam_size, by_passages.MOST_BEAM)
-        search = self._search(
-            False, dataclasses.replace(self._decode, beam_size=beam, n_best=0), beam
-        )
+        search = self._search(False, dataclasses.replace(self._decode, beam_size=beam, n_best=0), 1)
         with _TRACING:
             named = speakers.read(request)
             by_passages.trace()
-        found, verdicts = by_passages.summarize(named.asked_for(request), search, checker)
-        return named.located(found), verdicts
+        return outputs.shifted(
+            by_passages.summarize(named.asked_for(request), search), named.shifts
+        )
 
     def _search(
         self, limited: bool, options: DecodeOptions, n_best: int

@@ -4,16 +4,14 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfsumm.checking.checker import Verdicts, as_verdicts
 from tfsumm.decoding.ranking.scorers import Scores
 from tfsumm.decoding.reading.windows import Windows
 from tfsumm.decoding.search.candidates import Candidates
+from tfsumm.text.stand_ins import Shifts
 
 Outputs = dict[str, tf.Tensor]  # each [batch, n_best] or [batch, n_best, steps]
 # Each sentence of a summary that was written by passages, and its source's characters, padded so.
 NO_SOURCES: dict[str, Any] = {"sentences": "", "starts": -1, "ends": -1}
-FILLERS = NO_SOURCES | {"supports": 1.0}
-_VERDICTS = ("claims", "evidence", "supports")
 
 
 def named(chosen: Candidates, scores: Scores, windows: Windows) -> Outputs:
@@ -59,11 +57,7 @@ def as_first_of(found: Outputs, count: int) -> Outputs:
     return result
 
 
-def with_verdicts(found: Outputs, verdicts: Verdicts) -> Outputs:
-    """As one record, so that rows of it can be merged."""
-    return found | {key: getattr(verdicts, key)[:, None] for key in _VERDICTS}
-
-
-def apart_from_verdicts(found: Outputs) -> tuple[Outputs, Verdicts]:
-    others = {key: value for key, value in found.items() if key not in _VERDICTS}
-    return others, as_verdicts(*(found[key][:, 0] for key in _VERDICTS))
+def shifted(found: Outputs, shifts: Shifts) -> Outputs:
+    """`found`, with its offsets those of the text before a stage rewrote it."""
+    keys = found.keys() & {"span_start", "span_end", "starts", "ends"}
+    return found | {key: shifts.in_original(found[key]) for key in sorted(keys)}

@@ -28,12 +28,11 @@ class Request(NamedTuple):
     scorer: tf.Tensor  # zeros, to truncate
     passage_bytes: tf.Tensor
     most_passages: tf.Tensor
-    headings: tf.Tensor
-    run_in_headings: tf.Tensor
+    heading_hashes: tf.Tensor
+    heading_forms: tf.Tensor
+    run_in_hashes: tf.Tensor
     gaps: tf.Tensor
-    usual_chars: tf.Tensor
     most_gathered: tf.Tensor
-    variety: tf.Tensor  # as in `beam.Limits`; 0 in every style
 
     @property
     def sources(self) -> tf.Tensor:

@@ -10,11 +10,11 @@ import numpy as np
 import tensorflow as tf
 
 from tfsumm.chat.traffic import Recipient
-from tfsumm.checking.checker import Checked, Checker, as_checked
+from tfsumm.checking.checker import Checked, Checker, as_checked, empty_verdict
 from tfsumm.data.fields import with_own_prompt
 from tfsumm.data.rows import Row, warn_once
 from tfsumm.decoding.batch_plan import in_order, planned
-from tfsumm.decoding.graph import SummaryGraph, request_for, style_settings, usual_ids
+from tfsumm.decoding.graph import SummaryGraph, checked, request_for, style_settings, usual_ids
 from tfsumm.decoding.outputs import NO_SOURCES
 from tfsumm.decoding.reading import passages, selection, speakers
 from tfsumm.decoding.request import Request
@@ -76,7 +76,7 @@ class Summarizer:
         checker: Checker | None = None,
     ) -> None:
         self.trained, self.checker = trained, checker
-        self.checking_seconds = 0.0  # so far, with the searches for other candidates
+        self.checking_seconds = 0.0  # so far
         self.batch_size = batch_size or trained.family.search_batch * (
             GPU_SCALE if has_gpu() else 1
         )
@@ -133,26 +133,24 @@ class Summarizer:
         styles = [settings, *others]
 
         def run(batch: list[Row]) -> Iterator[Decoded]:
-            request, checked = _request(batch, row), None
+            request, verdicts = _request(batch, row), None
             texts = (request.article, request.prompt, request.in_windows)
             if tf.reduce_any(self.graph.codec.fitted_prompts(*texts) != request.prompt):
                 warn_once("a prompt would leave its article no room, so its end is not read")
-            # A passage is checked before it is gathered, so that is not timed apart.
-            is_apart = not (self.checker and settings.passage_bytes)
-            found = self.graph.summarize(request, 1, styles) if is_apart else {}
+            found = self.graph.summarize(request, 1, styles)
             if self.checker:
                 self.checker.warn_of_language([each.article for each in batch])
                 began = time.perf_counter()
-                found, verdicts = self.graph.checked(request, styles, self.checker, found)
-                checked = as_checked(verdicts)
-                self.checking_seconds += (time.perf_counter() - began) * is_apart
+                found, in_graph = checked(request, found, self.checker)
+                verdicts = as_checked(in_graph)
+                self.checking_seconds += time.perf_counter() - began
             out = {key: value.numpy()[:, 0] for key, value in found.items()}
             if on_batch:
                 on_batch(len(batch))
             for i, n in enumerate(out["length"]):
                 starts, ends = (out[key][i, :n].tolist() for key in ("span_start", "span_end"))
                 yield Decoded(
-                    out["summary"][i].decode(),
+                    text := out["summary"][i].decode(),
                     out["spelled"][i].decode(),
                     out["unsupported"][i].decode().split(),
                     float(out["score"][i]),
@@ -164,7 +162,7 @@ class Summarizer:
                     out["p_gen"][i, :n].tolist(),
                     list(zip(starts, ends, strict=True)),
                     as_sources(*(out[key][i] for key in NO_SOURCES)),
-                    checked[i] if checked else None,
+                    verdicts[i] if verdicts else empty_verdict(batch[i].article, text),
                 )
 
         return self._in_batches((_as_row(each, settings) for each in articles), settings, run)

@@ -102,7 +102,7 @@ def score(rows: Sequence[Row], outputs: Sequence[Output]) -> dict[str, Any]:
         "unsupported_share": unsupported_share(rows, outputs),
         "number_precision": number_precision(rows, texts),
         "reference_number_precision": number_precision(rows, [row.summary for row in rows]),
-        **({"supported_share": float(np.mean(verdicts))} if verdicts else {}),
+        **({"supported_share": float(np.mean(verdicts))} if len(verdicts) == len(rows) else {}),
         "intervals": {name: metrics.bootstrap_interval(by_row[name]) for name in ROUGES},
     }
 

@@ -85,6 +85,8 @@ class Summarizing:
         for each in (writer or self._connection).summarize(rows, self.style):
             result = {"summary": each.text, "score": None if math.isnan(each.score) else each.score}
             result |= {key: getattr(each, key) for key in [*self.columns, "sources"][2:]}
+            if each.doubtful:  # with no checker too, if the summary is empty
+                result |= {"support": each.support, "doubtful": each.doubtful}
             if self._options.report and writer and each.checked:
                 result["sentences"] = list(map(dataclasses.asdict, each.checked.sentences))
             results.append(

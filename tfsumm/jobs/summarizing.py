@@ -10,6 +10,7 @@ from typing import Any
 
 from tfsumm import files
 from tfsumm.chat import traffic
+from tfsumm.checking.checker import EMPTY_SUMMARY
 from tfsumm.data.corpus import PAIRS, Corpus
 from tfsumm.data.rows import Row
 from tfsumm.decoding.batch_plan import planned
@@ -46,7 +47,7 @@ class SummarizeJob:
         else:
             with output.opened() as file:
                 file.write(result["summary"].encode() + b"\n")
-        for sentence in result.get("doubtful") or ():
+        for sentence in (result["summary"] and result.get("doubtful")) or ():
             log.warning("warning: the article may not support this: %s", sentence)
         self._write_page([])
 
@@ -99,6 +100,7 @@ class SummarizeJob:
                 rows=1,
                 too_long=share is not None and share < 1,
                 doubted=bool(result.get("doubtful")),
+                empty=result.get("doubtful") == [EMPTY_SUMMARY],
                 handed_on=result.get("was_handed_on", 0),
                 replaced=not is_own,
             )
@@ -109,6 +111,9 @@ class SummarizeJob:
             part = "the best sentences" if style and style.selects else part
             message = "warning: %d of %d documents did not fit; only %s of each was read"
             log.warning(message, counts["too_long"], count, part)
+        if counts["empty"]:
+            message = "warning: %d of %d documents got an empty summary, which counts as doubtful"
+            log.warning(message, counts["empty"], count)
         if writer and writer.checker:
             log.info("%s doubts %d of %d summaries", writer.checker.name, counts["doubted"], count)
         if summarizer and (seconds := summarizer.checking_seconds):  # a cluster's keep their own

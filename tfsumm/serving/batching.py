@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfsumm.decoding.outputs import NO_SOURCES
 from tfsumm.errors import ServerError
 from tfsumm.serving.batching_parameters import BatchingParameters, read_batching_parameters
 from tfsumm.serving.scheduling import SCANNED_BYTES_A_UNIT, Scheduler, Waiting, units
@@ -164,13 +165,18 @@ async def _decode(batch: list[tuple[_Request, int]]) -> bool:
 def _stack(rows: list[Columns]) -> Columns:
     """Joins rows that may come from different batches, padded to their own longest summary."""
     steps = max(1, *(int(row["length"].max()) for row in rows)) if "length" in rows[0] else 0
+    sentences = (
+        max(1, *(int((row["starts"] >= 0).sum()) for row in rows)) if "starts" in rows[0] else 0
+    )
 
-    def fitted(values: np.ndarray) -> np.ndarray:
-        if values.ndim < 3:
+    def fitted(name: str, values: np.ndarray) -> np.ndarray:
+        if values.ndim < 3 and name not in NO_SOURCES:
             return values
-        filler = b"" if values.dtype == object else 0
-        result = np.full((*values.shape[:2], steps), filler, values.dtype)
-        result[..., : values.shape[2]] = values[..., :steps]
+        size, filler = (sentences, -1) if name in NO_SOURCES else (steps, 0)
+        result = np.full(
+            (*values.shape[:-1], size), b"" if values.dtype == object else filler, values.dtype
+        )
+        result[..., : values.shape[-1]] = values[..., :size]
         return result
 
-    return {name: np.concatenate([fitted(row[name]) for row in rows]) for name in rows[0]}
+    return {name: np.concatenate([fitted(name, row[name]) for row in rows]) for name in rows[0]}

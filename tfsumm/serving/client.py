@@ -10,6 +10,7 @@ import tensorflow as tf
 from tensorflow_serving.apis import get_model_metadata_pb2, predict_pb2, prediction_service_pb2_grpc
 
 from tfsumm import files
+from tfsumm.checking.checker import empty_verdict
 from tfsumm.data.fields import field_text
 from tfsumm.data.rows import Row
 from tfsumm.decoding.outputs import NO_SOURCES
@@ -87,12 +88,14 @@ class Connection:
             sources: Iterable[list[Source]] = [[] for _ in batch]
             if self._signature == "sources":
                 sources = map(as_sources, *(tf.make_ndarray(outputs[key]) for key in NO_SOURCES))
-            for text, score, lacking, cut, share, risk, support, doubted, own in zip(
-                *columns, sources, strict=True
+            for row, text, score, lacking, cut, share, risk, support, doubted, own in zip(
+                batch, *columns, sources, strict=True
             ):
                 words = None if lacking is None else lacking.decode().split()
                 lines = None if doubted is None else doubted.decode().split("\n")
                 lines = lines and list(filter(None, lines))
+                if empty := empty_verdict(row.article, text.decode()):
+                    support, lines = empty.support, empty.doubtful
                 yield Served(text.decode(), score, words, cut, share, risk, support, lines, own)
 
     @property

@@ -1,6 +1,7 @@
 """Writing a SavedModel that stock TF-Serving loads: no XLA, no cuDNN, no Keras objects."""
 
 import errno
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +11,19 @@ from tensorflow_serving.apis import prediction_log_pb2
 from tfsumm import files
 from tfsumm.checking.checker import Checker
 from tfsumm.checking.network_checker import NetworkChecker
-from tfsumm.decoding.graph import request_for, style_settings
+from tfsumm.checking.opening import open_checker
+from tfsumm.decoding.graph import checked, request_for, style_settings
 from tfsumm.decoding.outputs import NO_SOURCES
 from tfsumm.decoding.reading import fields
 from tfsumm.decoding.request import Request
 from tfsumm.decoding.summarizer import Summarizer
-from tfsumm.errors import UserError
 from tfsumm.model.seam.network import Network
+from tfsumm.options.chat import is_chat
 from tfsumm.options.checking import NO_CHAT_CHECKER
 from tfsumm.storage import exports
 from tfsumm.storage.trained import TrainedModel
+
+log = logging.getLogger(__name__)
 
 WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
 MOST_REQUESTED_LENGTH = 400  # a row cannot ask for more, unless the model's own limit is higher
@@ -40,14 +44,28 @@ def export(summarizer: Summarizer, export_dir: Path) -> Path:
         return exports.publish(staged, export_dir)
 
 
-def holding(model: TrainedModel, export_dir: Path) -> Path | None:
-    """The newest version in `export_dir`, if it is whole and is an export of `model`."""
+def checker_to_export(name: str, model: TrainedModel) -> Checker | None:
+    """Opens a model's own checker, unless it is a chat model."""
+    if is_chat(name):
+        log.warning("warning: the export will give no verdicts. %s", NO_CHAT_CHECKER)
+        return None
+    return open_checker(name, model)
+
+
+def holding(model: TrainedModel, checker: Checker | None, export_dir: Path) -> Path | None:
+    """The newest version in `export_dir`, if it is whole and is an export of those two."""
     newest = next(reversed(exports.versions(export_dir).values()), None)
     try:
-        is_same = newest and exports.read_card(newest)["fingerprint"] == model.fingerprint()
+        is_same = newest and exports.read_card(newest)["fingerprint"] == _fingerprint(
+            model, checker
+        )
     except files.DamagedFile:
         return None
     return newest if is_same else None
+
+
+def _fingerprint(model: TrainedModel, checker: Checker | None) -> str:
+    return model.fingerprint() + (checker.fingerprint() if checker else "")
 
 
 def _write(summarizer: Summarizer, folder: Path) -> None:
@@ -104,11 +122,10 @@ def _write(summarizer: Summarizer, folder: Path) -> None:
         share = tf.where(min_length > 0, 0.0, request.min_share)
         request = request._replace(min_length=least, min_share=share, max_length=most)
         if checker or with_sources:
+            found, verdict = graph.summarize(request, 1, styles), {}
             if checker:
-                found, verdicts = graph.checked(request, styles, checker)
+                found, verdicts = checked(request, found, checker)
                 verdict = {"support": verdicts.support, "doubtful": verdicts.doubtful}
-            else:
-                found, verdict = graph.summarize(request, 1, styles), {}
             wanted = [*_ONE_SUMMARYS_OUTPUTS, *(NO_SOURCES if with_sources else ())]
             found = {name: found[name][:, 0] for name in wanted} | verdict
         else:
@@ -141,20 +158,27 @@ def _write(summarizer: Summarizer, folder: Path) -> None:
     module.text = graph.codec
     signatures = {"serving_default": serving_default, "detailed": detailed}
     signatures |= {"fields": with_fields(None)} if field_inputs else {}
-    if checker := summarizer.checker:
-        if not isinstance(checker, NetworkChecker):
-            raise UserError(NO_CHAT_CHECKER)
+    checker, card = summarizer.checker, trained.card()
+    tokenizers = {exports.EXTRAS: trained.pretrained}
+    if checker:
+        assert isinstance(checker, NetworkChecker)
         signatures["checked"], module.checker_text = with_fields(checker), checker.codec
         shared = set(map(id, module.weights.values()))
-        module.checker = [v for v in _variables(checker.network).values() if id(v) not in shared]
+        module.checker = {
+            n: v for n, v in _variables(checker.network).items() if id(v) not in shared
+        }
+        card["checker"] = checker.trained.card()
+        tokenizers[exports.CHECKER] = checker.checkpoint
     if any(style.passage_bytes for style in styles):
         signatures["sources"] = with_fields(checker, with_sources=True)
     save_options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
     tf.saved_model.save(module, str(folder), signatures, save_options)
-    facts = {"fingerprint": trained.fingerprint(), "files": exports.file_sizes(folder)}
-    files.write_json(folder / exports.CARD, facts | trained.card())
-    for name, contents in trained.pretrained.tokenizer.items() if trained.pretrained else ():
-        (folder / exports.EXTRAS / name).write_bytes(contents)
+    facts = {"fingerprint": _fingerprint(trained, checker), "files": exports.file_sizes(folder)}
+    files.write_json(folder / exports.CARD, facts | card)
+    for place, pretrained in tokenizers.items():
+        (folder / place).mkdir(exist_ok=True)
+        for name, contents in pretrained.tokenizer.items() if pretrained else ():
+            (folder / place / name).write_bytes(contents)
     _write_warmup(folder / WARMUP_FILE, list(signatures), field_inputs)
 
 

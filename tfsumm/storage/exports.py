@@ -13,6 +13,7 @@ from tfsumm.storage.formats import read_versioned
 
 CARD = "assets.extra/tfsumm.json"
 EXTRAS = "assets.extra"
+CHECKER = "assets.extra/checker"  # it holds the tokenizer of the export's checker, and names it
 _PARTIAL = ".partial-"
 _NEEDED = ("saved_model.pb", "variables/variables.index", "variables/variables.data-00000-of-00001")
 

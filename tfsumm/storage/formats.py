@@ -7,7 +7,7 @@ from typing import Any
 from tfsumm import files
 from tfsumm.errors import UserError
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 # For each format, the options that it added, with the values under which older runs and models
 # behave as they did.

@@ -42,6 +42,8 @@ def locate(model: str) -> Path:
         return RunFolder(folder).model_file()
     if versions := exports.versions(folder):
         folder = versions[max(versions)]
+    if folder.match(exports.CHECKER):
+        return folder
     if not (folder / exports.CARD).is_file():
         kinds = "a run folder, an export or a checkpoint"
         problem = f"is not {kinds}" if folder.exists() else "does not exist"
@@ -124,18 +126,28 @@ class _Variables:
 
 
 def _load_export(path: Path) -> TrainedModel:
-    card, variables = exports.read_card(path), _Variables(path)
+    """Opens an export's model or, if `path` is its checker's folder, that checker."""
+    is_checker = path.match(exports.CHECKER)
+    export, extras = (path.parent.parent, path) if is_checker else (path, path / exports.EXTRAS)
+    card, variables = exports.read_card(export), _Variables(export)
+    stored = [(*key.split("/")[:2], key) for key in variables.keys if "/" in key]
+    keys = {name.replace(".S", "/"): key for owner, name, key in stored if owner == "weights"}
+    if is_checker:
+        # A checker with its model's checkpoint has no frozen weights of its own.
+        shares = card["checker"]["pretrained"] == card["pretrained"]
+        keys = {n: key for n, key in keys.items() if shares and role_of(n) is Role.FROZEN}
+        keys |= {name.replace(".S", "/"): key for owner, name, key in stored if owner == "checker"}
+        card = card["checker"]
     weights, lazy = {}, {}
-    for key in filter(lambda key: key.startswith("weights/"), variables.keys):
-        name = key.split("/")[1].replace(".S", "/")
+    for name, key in keys.items():
         if role_of(name) is Role.FROZEN:
             lazy[name.removeprefix(Role.FROZEN.value)] = functools.partial(variables.read, key)
         else:
             weights[name] = variables.read(key)
     pretrained = None
     if lazy:
-        paths = [path / exports.EXTRAS / name for name in TOKENIZER_FILES]
+        paths = [extras / name for name in TOKENIZER_FILES]
         if not (tokenizer := {each.name: each.read_bytes() for each in paths if each.is_file()}):
-            raise files.DamagedFile(f"{path} is damaged: its tokenizer is missing")
+            raise files.DamagedFile(f"{export} is damaged: its tokenizer is missing")
         pretrained = Pretrained.from_card(card["pretrained"], tokenizer, lazy)
     return TrainedModel.from_card(card, weights, pretrained)

@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,7 +27,7 @@ from tfsumm.options.model import (
 )
 from tfsumm.storage import arrays, frozen
 from tfsumm.storage.formats import FORMAT_VERSION, with_added_options
-from tfsumm.text.layout import LONG_REPEAT_WORDS
+from tfsumm.text.layout import LONG_REPEAT_WORDS, heading_form, heading_hash
 from tfsumm.text.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
@@ -59,10 +59,11 @@ class Style:
     # The rest is for a style that is written passage by passage. Its lengths above are a passage's.
     passage_bytes: int = 0  # of one that is learned; 0 in any other style
     most_passages: int = 0  # that are read of one document
-    headings: tuple[str, ...] = ()  # in their usual order
-    run_in_headings: tuple[str, ...] = ()  # those that open a line, as "Treatment: " does
+    # A heading may be someone's name, so only its short hash and its form are kept.
+    heading_hashes: tuple[int, ...] = ()  # in their usual order
+    heading_forms: tuple[str, ...] = ()
+    run_in_hashes: tuple[int, ...] = ()  # of the headings that open a line, as "Treatment: " does
     gaps: tuple[str, ...] = ()  # before a heading, after one, and between sentences of prose
-    usual_chars: int = 0  # a longer summary loses its weakest sentences
     most_gathered: int = 0  # a limit on the whole summary's tokens
 
     def card(self) -> dict[str, Any]:
@@ -73,7 +74,20 @@ class Style:
         ours = {stored: name for name, stored in _STORED_NAMES.items()}
         values: Any = {k: tuple(v) if isinstance(v, list) else v for k, v in card.items()}
         fields = {ours.get(name, name): value for name, value in values.items()}
-        return cls(**fields)
+        # Format 4 kept the headings' text, and a usual length.
+        headings, run_ins = fields.pop("headings", ()), fields.pop("run_in_headings", ())
+        fields.pop("usual_chars", None)
+        return (
+            cls(**fields).with_headings(headings, run_ins) if headings or run_ins else cls(**fields)
+        )
+
+    def with_headings(self, headings: Sequence[str], run_ins: Sequence[str]) -> "Style":
+        return dataclasses.replace(
+            self,
+            heading_hashes=tuple(map(heading_hash, headings)),
+            heading_forms=tuple(map(heading_form, headings)),
+            run_in_hashes=tuple(map(heading_hash, run_ins)),
+        )
 
     @property
     def long_documents(self) -> str:

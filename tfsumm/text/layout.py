@@ -2,10 +2,13 @@
 
 import collections
 import itertools
+import operator
+import re
 from collections.abc import Iterable
 
 import numpy as np
 
+from tfsumm.text.casing import MINOR_WORDS
 from tfsumm.text.sentences import ends_sentence, is_item
 
 MOST_SYMBOLS = 16
@@ -13,6 +16,9 @@ LINE_BREAKS = ("\n", "\n\n")  # the first symbols of a style that has its own la
 MOST_REPEAT_WORDS = 12
 # A pre-trained network repeats "Ann tells Bob that she" on purpose, and more words by fault.
 LONG_REPEAT_WORDS = 6
+HEADING_MARKS = r"^[#*\s]+|[\s:.*]+$"
+HASH_VALUES = 1021
+HASH_WEIGHTS = [pow(263, index, HASH_VALUES) for index in range(64)]  # one for each byte
 _NARROWEST_PAGE = 40  # characters
 _RARE_SHARE = 0.05
 
@@ -67,3 +73,18 @@ def _longest_repeat(article: str, summary: str) -> int:
 
 def _counts(words: list[str], size: int) -> collections.Counter[tuple[str, ...]]:
     return collections.Counter(zip(*(words[n:] for n in range(size)), strict=False))
+
+
+def heading_hash(heading: str) -> int:
+    """One of about a thousand values. It orders a style's few headings, and identifies no name."""
+    key = re.sub(HEADING_MARKS, "", heading.lower()).encode()
+    return sum(map(operator.mul, key, HASH_WEIGHTS)) % HASH_VALUES
+
+
+def heading_form(heading: str) -> str:
+    """How a heading is written, without its words: "## {title}:" for "## Next Steps:"."""
+    words = re.sub(HEADING_MARKS, "", heading)
+    prefix, _, suffix = heading.partition(words) if words else ("", "", "")
+    is_title = all(w == w.capitalize() or re.fullmatch(MINOR_WORDS, w) for w in words.split())
+    casing = "capitals" if words.isupper() else "lower" if words.islower() else "sentence"
+    return f"{prefix}{{{'title' if is_title and casing == 'sentence' else casing}}}{suffix}"

@@ -17,10 +17,12 @@ _END = (
 )
 _CONTEXT_BYTES = 64  # on each side of an end. They may cut a character, so \C takes any byte
 _WORD_START = r"(?:\C*[^\pL\pN])?"
-_ABBREVIATED = rf"{_WORD_START}(?:{rules.NEVER_LAST}|[A-Z]|(?:[\pL\pN_]\.)+[\pL_])"
+_ABBREVIATED = rf"{_WORD_START}(?:{rules.NEVER_LAST}|[A-Zv]|(?:[\pL\pN_]\.)+[\pL_])"
 _ORDINAL = r"(?:\C*[^\pL\pN_.,])?\d{1,2}"
 _ARTICLED_ORDINAL = rf"{_WORD_START}(?i:der|die|das|dem|den|des|im|zum|zur|vom|beim) \d{{1,3}}"
 _LOWER_CASE_WORD = r"[^ \p{Lu}]*\p{Ll}[^ \p{Lu}]*(?: \C*)?"
+# The rest of a legal citation, after "9th Cir.", "412 F. Supp." or "Fed.".
+_CITATION = r"(?:(?:[A-Z][A-Za-z'’]{0,5}\. ?)+[\d§]|§|\d+(?:d|th) \d|\d+(?:[,;] |\)| \(|\.$))\C*"
 _WRAPPED_LINE = 50  # characters from which a line may have been broken only to fit
 
 
@@ -72,7 +74,8 @@ def _goes_on(text: tf.Tensor, starts: tf.Tensor, ends: tf.Tensor) -> tf.Tensor:
     is_stop = matches(mark, r"\. +") & matches(before, r"\C*[\pL\pN]")
     numbered = matches(before, _WORD_START + rules.BEFORE_A_NUMBER) & matches(after, r"\d\C*")
     dated = matches(before, _ORDINAL) & matches(after, rf"{rules.AFTER_AN_ORDINAL}\b\C*")
-    goes_on |= is_stop & (numbered | dated | matches(before, _ARTICLED_ORDINAL))
+    cited = matches(before, rf"{_WORD_START}[A-Z][a-z]{{1,5}}") & matches(after, _CITATION)
+    goes_on |= is_stop & (numbered | dated | cited | matches(before, _ARTICLED_ORDINAL))
 
     # In a sentence that starts with a capital, a word in lower case starts no other.
     is_lower = is_stop & matches(after, _LOWER_CASE_WORD)

@@ -12,7 +12,7 @@ from tfsumm.text.tokenizer import split_by
 
 _TIME = r"[\[(]?\d{1,2}:\d\d(?::\d\d)?(?:[.,]\d+)?(?: ?[AaPp][Mm])?[\])]?"
 _NAME = rf"(?:(?:{TITLES})\. )?" + r"(?:[^\s:.*\[\]]{1,20} ){0,2}?[^\s:*\[\]]{1,20}"
-_OPENING = (
+OPENING = (
     rf"[ \t]*(?:{_TIME}[ \t-]*)?\**(?:\[?({_NAME})\]?\**(?: +{_TIME})?\**:\**\s"
     rf"|\[([#\p{{L}}][^\n\]]{{0,40}})\] |({_NAME})\** +{_TIME}[ \t\r]*\n)"
 )
@@ -30,7 +30,7 @@ _MOST_SPEAKERS = 50
 
 def of_turns(texts: tf.Tensor) -> tf.Tensor:
     """For each of `texts`, the speaker whose turn it opens, or ""."""
-    return tf.strings.regex_replace(texts, rf"^(?:{_OPENING})?\C*", r"\1\2\3")
+    return tf.strings.regex_replace(texts, rf"^(?:{OPENING})?\C*", r"\1\2\3")
 
 
 def in_order(document: tf.Tensor) -> tf.Tensor:

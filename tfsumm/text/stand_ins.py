@@ -9,7 +9,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tfsumm.text import speakers
-from tfsumm.text.encoding import characters, following, padded
+from tfsumm.text.encoding import characters, following, padded, previous
 from tfsumm.text.tokenizer import split_by
 
 # Each suits either sex, starts no ordinary word, and is one piece to the usual tokenizers.
@@ -130,6 +130,14 @@ def _mentions(texts: tf.Tensor) -> _Mentions:
     has_capitals = tf.strings.regex_full_match(texts, r"\C*\p{Lu}\C*")
     is_prose = tf.strings.regex_full_match(pieces.values, r".* [a-z]")
     is_label &= ~(is_prose & tf.gather(has_capitals, pieces.value_rowids()))
+    # In "/home/user1/photos" or "user1@example.com", it is part of a longer name.
+    rows, matches = pieces.value_rowids(), tf.strings.regex_full_match
+    is_inside = matches(previous(pieces.values), r"\C*(?:[/\\@=]|\w[.:-])") & (
+        previous(rows) == rows
+    )
+    after = tf.where(following(rows) == rows, following(pieces.values), "")
+    is_inside |= matches(after, r"(?:[/\\@=]|[.-]\w)\C*")
+    is_label &= ~is_inside | matches(pieces.values, ".*[ #].*") | matches(after, r":\s\C*")
     return _Mentions(pieces, _key(tf.where(is_label, pieces.values, "")))
 
 
@@ -138,4 +146,10 @@ def _slots(texts: tf.Tensor, labels: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Ten
     pieces, keys = _mentions(tf.where(_has_any(labels), texts, ""))
     own = tf.gather(_key(labels), pieces.value_rowids())  # [pieces, names]
     matches = (keys[:, None] == own) & (own != "")
+    # The login "user1" is not the speaker "User 1", and must not be written back as that.
+    is_login = tf.strings.regex_full_match(pieces.values, r"[a-z]+[_-]?\d+")
+    spelled = tf.gather(
+        tf.strings.lower(tf.strings.regex_replace(labels, "#", "")), pieces.value_rowids()
+    )
+    matches &= ~is_login[:, None] | (pieces.values[:, None] == spelled)
     return pieces, tf.reduce_max(tf.where(matches, tf.range(len(NAMES)), -1), axis=1)

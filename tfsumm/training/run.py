@@ -14,7 +14,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfsumm import files
-from tfsumm.decoding.summarizer import SummarizerPool
+from tfsumm.decoding.summarizer import Summarizer, SummarizerPool
 from tfsumm.errors import TrainingError, UserError
 from tfsumm.evaluation.scoring import RecentValidations
 from tfsumm.model.frozen_outputs import FrozenOutputs
@@ -243,8 +243,14 @@ def _finish(
     folder.record(config.as_dict())
     if export:
         pool, place = finisher.fitter.pool, folder.path / "export"
-        if not (exported := exporter.holding(final, place)):
-            exported = exporter.export(pool.get(final, for_export=True), place)
+        try:
+            checker = exporter.checker_to_export(config.checking.checker, final)
+        except UserError as error:  # the model is trained, and must not be lost to this
+            log.warning("warning: the export will give no verdicts. %s", error)
+            checker = None
+        if not (exported := exporter.holding(final, checker, place)):
+            graph = pool.get(final, for_export=True).graph
+            exported = exporter.export(Summarizer(final, graph=graph, checker=checker), place)
         log.info("Exported %s", exported)
     warn_of_poor_results(finisher, phases)
     parts = []

@@ -8,195 +8,177 @@ import tensorflow as tf
 
 from tfsumm.decoding.ranking import grounding
 from tfsumm.decoding.reading.passages import NOTHING
-from tfsumm.text import sentence_splitter
-from tfsumm.text.encoding import characters, previous
+from tfsumm.text import headings, outline
+from tfsumm.text.encoding import characters, following, previous
 from tfsumm.text.headings import MOST_HEADINGS, RUN_IN
-from tfsumm.text.sentences import LIST_MARK
-from tfsumm.text.tokenizer import split_by
+from tfsumm.text.outline import Outline, letters
 from tfsumm.text.tracing import traced
 
-_REPEAT_SHARE = 0.75  # of a sentence's words; with that many in another, it adds nothing
-_CLEARLY_BETTER = 0.3  # in merit
-_MOST_SENTENCES = 2000  # they are compared in pairs
-
-
-class Sentences(NamedTuple):
-    """What was written from one document's passages, in its order. Each is [sentences]."""
-
-    text: tf.Tensor
-    claim: tf.Tensor  # the text, without a run-in heading of its style's
-    passage: tf.Tensor
-    heading: tf.Tensor  # its place among the style's, counted from 1; 0 if it stands under none
-    line: tf.Tensor  # the same for the sentences that were written on one line
-    mark: tf.Tensor  # that line's bullet or number, or ""
-    # Where it starts and ends in its passage's summary, counting no spaces.
-    first_letter: tf.Tensor
-    last_letter: tf.Tensor
-
-    def at(self, places: tf.Tensor) -> "Sentences":
-        return Sentences(*(tf.gather(part, places) for part in self))
-
-    def only(self, is_kept: tf.Tensor) -> "Sentences":
-        return self.at(tf.where(is_kept)[:, 0])
+_ARTICLE = r"(?:^A|(^| )(?:a|(?i:an|the))) "  # the A of "vitamin A deficiency" is none
+_TEXTS = tf.TensorSpec([None], tf.string)
 
 
 class Form(NamedTuple):
-    """A style's, as `Style` has them."""
+    """A style's form, as `Style` has it. The first three are [MOST_HEADINGS], padded."""
 
-    headings: tf.Tensor  # [MOST_HEADINGS]
-    run_in_headings: tf.Tensor  # the same
+    heading_hashes: tf.Tensor
+    heading_forms: tf.Tensor
+    run_in_hashes: tf.Tensor
     gaps: tf.Tensor  # [3]
 
 
-_TEXTS, _NUMBERS = tf.TensorSpec([None], tf.string), tf.TensorSpec([None], tf.int32)
-_SENTENCES = Sentences(_TEXTS, _TEXTS, _NUMBERS, _NUMBERS, _NUMBERS, _TEXTS, _NUMBERS, _NUMBERS)
-_HEADINGS = tf.TensorSpec([MOST_HEADINGS], tf.string)
-_FORM = Form(_HEADINGS, _HEADINGS, tf.TensorSpec([3], tf.string))
+class Sentences(NamedTuple):
+    """What was written from one document's passages, in its order. Each starts [sentences]."""
 
-
-def letters(texts: tf.Tensor) -> tf.Tensor:
-    return characters(tf.strings.regex_replace(texts, r"\s", ""))
+    outline: Outline  # its letters are counted from the start of its passage's summary
+    labels: tf.Tensor  # as `outline.labels_above` gives them
+    lead_in: tf.Tensor
+    claim: tf.Tensor  # the text, without a run-in heading of its style's
+    passage: tf.Tensor
+    title: tf.Tensor  # its section's heading, in the style's form, or ""
+    section: tf.Tensor  # sections are numbered in the order in which they are written out
+    share: tf.Tensor  # of its words that its passage has
+    is_wanted: tf.Tensor  # it is grounded, and is no heading, bare lead-in or repeat
 
 
 @functools.cache
-def splitter() -> Callable[[tf.Tensor, Form], Sentences]:
-    """From the summaries of one document's passages, and their style's form."""
-    return traced(_sentences, _TEXTS, _FORM)
+def splitter() -> Callable[[tf.Tensor, tf.Tensor, Form], Sentences]:
+    """From the summaries [passages] of one document, their sources, and their style's form."""
+    hashes = tf.TensorSpec([MOST_HEADINGS], tf.int32)
+    forms, gaps = (tf.TensorSpec([size], tf.string) for size in (MOST_HEADINGS, 3))
+    return traced(_sentences, _TEXTS, _TEXTS, Form(hashes, forms, hashes, gaps))
 
 
-def _sentences(summaries: tf.Tensor, form: Form) -> Sentences:
-    by_passage = split_by(summaries, r"\s*\n\s*")[0]
-    lines, owners = by_passage.values, by_passage.value_rowids()
-    is_named = (_key(lines)[:, None] == _key(form.headings)) & (form.headings != "")
-    is_named &= ~tf.strings.regex_full_match(lines, r".*[^:]\.")[:, None]
-    named = tf.reduce_max(tf.where(is_named, tf.range(MOST_HEADINGS) + 1, 0), axis=1)
-    opens = (named > 0) | (owners + 1 != previous(owners + 1))
-    under = tf.gather(
-        tf.gather(named, tf.where(opens)[:, 0]), tf.cumsum(tf.cast(opens, tf.int32)) - 1
+def _sentences(summaries: tf.Tensor, sources: tf.Tensor, form: Form) -> Sentences:
+    # A last sentence closes each passage's lists, so that no lead-in reaches into the next one.
+    summaries = tf.where(headings.key(summaries) == NOTHING[:-1].lower(), "", summaries)
+    summaries = tf.strings.regex_replace(summaries + f"\n{NOTHING}\n", r"\s*\n\s*", "\n\n")
+    found, ends = outline.parse(tf.strings.reduce_join(summaries)), tf.cumsum(letters(summaries))
+    passage = tf.searchsorted(ends, found.last_letter)
+    is_last = found.last_letter == tf.gather(ends, passage)
+    start = tf.gather(previous(ends), passage)
+
+    has_colon = tf.strings.regex_full_match(found.text, outline.ENDS_IN_COLON)
+    index = headings.index_among(found.text, form.heading_hashes)
+    is_heading = has_colon & (index >= 0) & found.opens_line & (found.mark == "")
+    titles = headings.in_form(found.text, tf.gather(form.heading_forms, tf.maximum(index, 0)))
+    under = outline.last_marked(is_heading | is_last) + 1
+    title = tf.gather(tf.concat([[""], tf.where(is_heading, titles, "")], 0), under)
+    index = tf.gather(tf.concat([[-1], tf.where(is_heading, index, -1)], 0), under)
+    # Two headings may share a hash, so their text tells them apart.
+    section = (index + 1) * tf.size(index) + tf.unique(headings.key(title)).idx
+
+    found = found._replace(
+        text=tf.strings.regex_replace(found.text, r":\.$", ":"),
+        is_label=found.is_label & ~is_heading,
+        first_letter=found.first_letter - start,
+        last_letter=found.last_letter - start,
     )
-    marks = tf.strings.regex_replace(lines, rf"^({LIST_MARK})?\C*", r"\1")
-
-    # A blank line ends any sentence, so each piece is from one line.
-    pieces = sentence_splitter.split(tf.strings.reduce_join(lines + "\n\n"))
-    pieces = tf.gather(pieces, tf.where(pieces != "")[:, 0])
-    ends_line = tf.strings.regex_full_match(pieces, r"\C*\n")
-    line = tf.cumsum(tf.cast(ends_line, tf.int32), exclusive=True)
-    passage, sizes = tf.gather(owners, line), letters(pieces)
-    before = tf.gather(tf.cumsum(letters(summaries), exclusive=True), passage)
-    last = tf.cumsum(sizes) - before
-    text = tf.strings.strip(tf.strings.regex_replace(pieces, rf"^{LIST_MARK}", ""))
-    heading, mark = tf.gather(under, line), tf.gather(marks, line)
-    # What a line such as "Patient reports:" leads to may be dropped, or gathered elsewhere.
-    says_something = tf.strings.regex_full_match(text, r".*[\p{L}\p{N}](?:.*[^:])?")
-    says_something &= (tf.gather(named, line) == 0) & (_key(text) != NOTHING[:-1].lower())
-    kept = tf.where(says_something)[:_MOST_SENTENCES, 0]
-    every = (text, _claims(text, form), passage, heading, line, mark, last - sizes, last)
-    return Sentences(*every).at(kept)
+    labels = outline.labels_above(found)
+    lead_in, source = outline.lead_ins(found, labels), tf.gather(sources, passage)
+    claim = _without_run_in(found.text, form)
+    share = grounding.shared_share(claim, source)
+    is_wanted = (share >= grounding.LEAST_SHARED) & ~(has_colon | is_last)
+    is_wanted &= ~grounding.are_contradicted(claim, source) | (lead_in != "")
+    is_wanted &= _are_first(
+        tf.as_string(section) + " " + _key(lead_in) + _key(found.text), is_wanted
+    )
+    return Sentences(found, labels, lead_in, claim, passage, title, section, share, is_wanted)
 
 
-def _claims(texts: tf.Tensor, form: Form) -> tf.Tensor:
+def _without_run_in(texts: tf.Tensor, form: Form) -> tf.Tensor:
     """A word or two, as in "Heart exam: Normal.", would say nothing without their heading."""
     heading = tf.strings.regex_replace(texts, rf"^({RUN_IN})(?:\S+ ){{2}}\C*|\C*", r"\1")
-    is_usual = tf.reduce_any(heading[:, None] == form.run_in_headings, axis=1) & (heading != "")
+    is_usual = headings.index_among(heading, form.run_in_hashes) >= 0
     return tf.where(is_usual, tf.strings.regex_replace(texts, f"^{RUN_IN}", ""), texts)
 
 
 def _key(texts: tf.Tensor) -> tf.Tensor:
-    return tf.strings.regex_replace(tf.strings.lower(texts, "utf-8"), r"^[#\s]+|[\s:.]+$", "")
+    """Two sentences are one if they differ only in case, articles and the final stop."""
+    texts = tf.strings.regex_replace(tf.strings.regex_replace(texts, _ARTICLE, r"\1"), "[.。]$", "")
+    return tf.strings.lower(texts, "utf-8")
 
 
-class Gathered(NamedTuple):
-    text: tf.Tensor
-    order: tf.Tensor  # [kept]; the places of its sentences among all that were written
-    is_over: tf.Tensor  # whether a limit cost it any
+def _are_first(keys: tf.Tensor, is_counted: tf.Tensor) -> tf.Tensor:
+    indices, groups = tf.range(tf.size(keys)), tf.where(is_counted, tf.unique(keys).idx, -1)
+    first = tf.math.unsorted_segment_min(indices, groups, tf.size(keys))
+    return tf.gather(first, tf.maximum(groups, 0)) == indices
 
 
-class Limits(NamedTuple):
-    """0 is none."""
+def gather(
+    found: Sentences, tokens: tf.Tensor, most_characters: tf.Tensor, most_tokens: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Chooses the sentences to write, within the user's limits. A limit of 0 is none.
 
-    usual_characters: tf.Tensor
-    characters: tf.Tensor
-    tokens: tf.Tensor
+    Args:
+      found: One document's sentences.
+      tokens: [sentences], the length of each.
+      most_characters: The limit on the whole text.
+      most_tokens: The limit on the sum of `tokens`.
 
-
-@functools.cache
-def gatherer() -> Callable[..., Gathered]:
-    """From `Sentences`, each one's source, support and tokens, and a `Form` and `Limits`."""
-    limits = Limits(*[tf.TensorSpec([], tf.int32)] * 3)
-    return traced(_gather, _SENTENCES, _TEXTS, tf.TensorSpec([None]), _NUMBERS, _FORM, limits)
-
-
-def _gather(
-    found: Sentences,
-    sources: tf.Tensor,
-    supports: tf.Tensor,
-    tokens: tf.Tensor,
-    form: Form,
-    limits: Limits,
-) -> Gathered:
-    count = tf.size(found.text)
-    words, in_source, is_number = grounding.words(found.claim, sources)
-    # Without a checker, the share of its words that its source has is all that speaks for it.
-    merit = supports + tf.reduce_sum(words * in_source, 1) / (tf.reduce_sum(words, 1) + 0.5)
-    has_own_numbers = tf.reduce_sum(words * is_number * (1 - in_source), 1) == 0
-    merit -= tf.cast(~has_own_numbers, tf.float32)
-    by_merit = tf.math.top_k(merit, count).indices
-    rank = tf.math.invert_permutation(by_merit)
-
-    # Each of these is [sentences, others].
-    plain, numbers = words * (1 - is_number), words * is_number
-    shared = tf.matmul(plain, plain, transpose_b=True)
-    is_within = (shared >= _REPEAT_SHARE * tf.reduce_sum(plain, 1)[:, None]) & (shared > 0)
-    # "Sales rose 4% in May" and "Sales rose 9% in June" are two facts, if each has its source.
-    adds_number = tf.matmul(numbers, 1 - numbers, transpose_b=True) > 0
-    is_within &= ~(adds_number & has_own_numbers[:, None])
-    is_same = (is_within & tf.transpose(is_within)) | (found.text[:, None] == found.text)
-    is_part = is_within & ~is_same & (found.heading[:, None] == found.heading)
-    gives_way = (is_same & (rank < rank[:, None])) | (
-        is_part & (merit > merit[:, None] - _CLEARLY_BETTER)
+    Returns:
+      The indices [kept] of the sentences and lead-ins in their order, and whether a limit cost any.
+    """
+    count = tf.size(found.claim)
+    # The sentences with the fewest of their passage's words go first. `count` stands for never.
+    rank = tf.math.invert_permutation(tf.math.top_k(found.share, count).indices)
+    rank = tf.where(found.is_wanted, rank, count)
+    # A lead-in or a heading is written, and paid for, with the best sentence under it.
+    led = tf.broadcast_to(rank[:, None], tf.shape(found.labels))
+    rank = tf.minimum(rank, tf.math.unsorted_segment_min(led, found.labels, count))
+    section = tf.unique(found.section).idx
+    opens = _are_first(
+        section, rank == tf.gather(tf.math.unsorted_segment_min(rank, section, count), section)
     )
-    is_new = ~tf.reduce_any(gives_way, axis=1)
-
-    # A heading costs its characters once, with the best sentence under it.
-    best_under = tf.math.unsorted_segment_min(
-        tf.where(is_new, rank, count), found.heading, MOST_HEADINGS + 1
-    )
-    titles = tf.gather(tf.concat([[""], form.headings], 0), found.heading)
-    sizes = characters(found.mark + found.text) + 3  # with its gap, and a longer number
-    sizes += tf.where(rank == tf.gather(best_under, found.heading), characters(titles) + 2, 0)
+    sizes = (
+        characters(found.outline.mark + found.outline.text) + 3
+    )  # with a gap and a longer number
+    sizes += tf.where(opens & (found.title != ""), characters(found.title) + 2, 0)
 
     def fits(costs: tf.Tensor, most: tf.Tensor) -> tf.Tensor:
-        spent = tf.gather(tf.cumsum(tf.gather(tf.where(is_new, costs, 0), by_merit)), rank)
-        return (most == 0) | (spent <= most)
+        spent = tf.cumsum(tf.math.unsorted_segment_sum(costs, rank, count + 1))
+        return (most == 0) | (tf.gather(spent, rank) <= most)
 
-    is_wanted = is_new & (fits(sizes, limits.usual_characters) | (rank == 0))
-    is_kept = is_wanted & fits(sizes, limits.characters) & fits(tokens, limits.tokens)
+    is_kept = (rank < count) & fits(sizes, most_characters) & fits(tokens, most_tokens)
     kept = tf.cast(tf.where(is_kept)[:, 0], tf.int32)
-    keys = tf.gather(found.heading, kept) * count + kept
-    order = tf.gather(kept, tf.math.top_k(-keys, tf.size(kept)).indices)
-    text = _laid_out(found.at(order), tf.gather(titles, order), form.gaps)
-    return Gathered(text, order, tf.reduce_any(is_wanted & ~is_kept))
+    order = tf.gather(kept, tf.math.top_k(-tf.gather(found.section, kept), tf.size(kept)).indices)
+    # Two passages' lists under the same lead-in become one.
+    lead_in, section = tf.gather(found.lead_in, order), tf.gather(found.section, order)
+    is_item, is_label = (
+        tf.gather(x, order) for x in (found.outline.level > 0, found.outline.is_label)
+    )
+    goes_on = is_label & previous(is_item) & following(is_item) & (previous(section) == section)
+    goes_on &= (previous(lead_in) == following(lead_in)) & (previous(lead_in) != "")
+    return tf.gather(order, tf.where(~goes_on)[:, 0]), tf.reduce_any((rank < count) & ~is_kept)
 
 
-def _laid_out(found: Sentences, titles: tf.Tensor, gaps: tf.Tensor) -> tf.Tensor:
+def laid_out(found: Sentences, gaps: tf.Tensor) -> tf.Tensor:
+    """The text of `found`, which are in their final order, with the style's `gaps` [3]."""
     before_heading, after_heading, in_prose = tf.unstack(gaps)
-    opens_section = found.heading + 1 != previous(found.heading + 1)
-    opens_line = opens_section | (found.line + 1 != previous(found.line + 1))
+    text, mark, count = found.outline.text, found.outline.mark, tf.size(found.claim)
+    opens_section = found.section + 1 != previous(found.section + 1)
+    opens_line = opens_section | found.outline.opens_line
+    section = tf.cumsum(tf.cast(opens_section, tf.int32)) - 1
+    # Another passage's item must not read as one more of the list above it.
+    leaves_list = opens_line & ~opens_section & (previous(found.lead_in) != "")
+    leaves_list &= (found.lead_in == "") & ~found.outline.is_label
+    mark = tf.where(leaves_list, "", mark)
     # Each passage numbered its own items from 1.
-    is_numbered = opens_line & tf.strings.regex_full_match(found.mark, r"\d.*")
-    so_far = tf.cumsum(tf.cast(is_numbered, tf.int32))
-    earlier = so_far - tf.cast(is_numbered, tf.int32)
-    earlier = tf.math.unsorted_segment_min(earlier, found.heading, MOST_HEADINGS + 1)
-    number = tf.as_string(so_far - tf.gather(earlier, found.heading))
+    is_numbered = opens_line & tf.strings.regex_full_match(mark, r"\d.*")
+    earlier = tf.cumsum(tf.cast(is_numbered, tf.int32), exclusive=True)
+    restarts = outline.last_marked(opens_section | (found.outline.is_label & (mark == "")))
+    number = tf.as_string(earlier + 1 - tf.gather(earlier, restarts))
     # Each passage also chose its own bullet, and a section keeps to its first.
-    is_bullet, count = tf.strings.regex_full_match(found.mark, r"\D.*"), tf.size(found.mark)
-    places = tf.where(is_bullet, tf.range(count), count)
-    first = tf.math.unsorted_segment_min(places, found.heading, MOST_HEADINGS + 1)
-    bullet = tf.gather(tf.concat([found.mark, [""]], 0), tf.gather(first, found.heading))
-    mark = tf.where(is_bullet, bullet, found.mark)
+    is_bullet = tf.strings.regex_full_match(mark, r"\D.*")
+    first = tf.math.unsorted_segment_min(
+        tf.where(is_bullet, tf.range(count), count), section, count
+    )
+    mark = tf.where(
+        is_bullet, tf.gather(tf.concat([mark, [""]], 0), tf.gather(first, section)), mark
+    )
     mark = tf.where(is_numbered, number + tf.strings.regex_replace(mark, r"\d", ""), mark)
-    is_prose = (found.mark == "") & (previous(found.mark) == "")
-    gap = tf.where(opens_line, tf.where(is_prose, in_prose, "\n"), " ")
-    gap = tf.where(opens_section, before_heading + titles + after_heading, gap)
-    lines = gap + tf.where(opens_line, mark, "") + found.text
-    return tf.strings.strip(tf.strings.reduce_join(lines))
+    is_prose = (mark == "") & ~found.outline.is_label
+    gap = tf.where(opens_line, tf.where(is_prose & previous(is_prose), in_prose, "\n"), " ")
+    gap = tf.where(leaves_list, "\n\n", gap)
+    gap = tf.where(opens_section, before_heading + found.title + after_heading, gap)
+    return tf.strings.strip(tf.strings.reduce_join(gap + tf.where(opens_line, mark, "") + text))

@@ -24,11 +24,6 @@ class Named(NamedTuple):
         texts = {"article": self.document, "document": self.document, "prompt": self.prompt}
         return request._replace(**texts, labels=self.labels)
 
-    def located(self, found: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        """The outputs of summarizing `document`, with their spans those of the user's text."""
-        keys = found.keys() & {"span_start", "span_end", "starts", "ends"}
-        return found | {key: self.shifts.in_original(found[key]) for key in sorted(keys)}
-
 
 def read(request: Request) -> Named:
     return _reader()(request.document, request.prompt, request.reads_stand_ins)

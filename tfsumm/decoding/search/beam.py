@@ -29,9 +29,6 @@ class Limits(NamedTuple):
     max_chars: Any = ()
     widths: Any = ()  # [batch, ids], as `Codec.widths` gives them
     allowed: Any = ()  # a `repeats.AllowedRepeats`; with none, nothing may be repeated
-    # What a hypothesis's second choice of id, its third and so on each give up when the beam is
-    # filled. Above 0, the beam holds summaries that differ more (Li, Monroe and Jurafsky 2016).
-    variety: Any = ()
     banned: Any = ()  # [batch, n]; ids that the article's summary may not have, or PAD
 
 
@@ -200,10 +197,7 @@ class _Search:
         if budget:
             totals, places = budget.ranked(totals, 2 * size)
         else:
-            handicap = tf.cast(tf.range(tf.shape(totals)[1]) % tf.shape(probs)[2], tf.float32)
-            handicap *= limits.variety[:, None] if tf.is_tensor(limits.variety) else 0.0
-            keys, places = top_k(totals - handicap, 2 * size)
-            totals = _pick(totals, places)
+            totals, places = top_k(totals, 2 * size)
         parents = places // wide(tf.shape(probs)[2])
         ids = _pick(tf.reshape(ids, flat), places)
         # With no pointer, every id is generated.
@@ -227,9 +221,7 @@ class _Search:
         ended_trails = _pick(tf.concat([beams.ended_trails, trails], axis=1), kept)
 
         living = tf.where(stops, _VOID, totals)
-        going = (
-            budget.going(living, size) if budget else top_k(tf.where(stops, _VOID, keys), size)[1]
-        )
+        going = budget.going(living, size) if budget else top_k(living, size)[1]
         log_probs = _pick(living, going)
         rows = _pick(parents, going) + wide(size * tf.range(flat[0])[:, None])
         state = self._styled.select(state, tf.reshape(rows, [-1]))

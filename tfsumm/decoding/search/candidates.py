@@ -53,7 +53,7 @@ def find(
     by_article = tf.cast(request.min_share * tf.cast(articles.lengths, tf.float32), tf.int32)
     by_article = tf.clip_by_value(by_article, 1, request.min_length)
     min_length = tf.where(request.min_share > 0, by_article, request.min_length)
-    limits = Limits(min_length, max_length, request.length_penalty, variety=request.variety)
+    limits = Limits(min_length, max_length, request.length_penalty)
     if options.block_ngram:
         limits = limits._replace(allowed=AllowedRepeats.of(codec, articles, request.banned_repeat))
     if limits_characters:

@@ -29,7 +29,6 @@ class _Verdict(NamedTuple):
 
 
 def support_report(fitter: StyleFitter, model: TrainedModel, seconds_so_far: float) -> str:
-    """The summaries are search's own, as a checker that had chosen them would flatter them."""
     run, name = fitter.config.run, fitter.config.checking.checker
     deadline = time.perf_counter() + seconds_so_far * _TIME_SHARE / (1 - _TIME_SHARE)
     if is_chat(name) and name == without_address(name):
@@ -63,7 +62,7 @@ def _worst(verdicts: list[_Verdict]) -> list[str]:
     texts = {"summary": text}
     if checked.doubtful:
         weakest = min(checked.sentences, key=lambda each: each.support)
-        texts |= {"doubtful": weakest.text, "evidence": weakest.evidence}
+        texts |= {"doubtful": weakest.lead_in + weakest.text, "evidence": weakest.evidence}
     lines = (f"  {label + ':':13}{' '.join(own.split())}" for label, own in texts.items())
     return [f"The least supported summary, id {row.id}", *lines, ""]
 

@@ -54,6 +54,7 @@ class Aligner:
     def __init__(self, style: Style, sample: Sequence[Row]) -> None:
         """The `sample` of pairs shows which words are only the style's habit."""
         self._style, self._sample = style, sample
+        self._headings = reference_form.headings_of(style, sample)
         least = max(_HABIT_SHARE * len(sample), _FEWEST_HABIT_ROWS)
         said = [_stems(row.article) for row in sample]
         unsaid = (_stems(row.summary) - own for row, own in zip(sample, said, strict=True))
@@ -98,7 +99,7 @@ class Aligner:
         cut = passages.cutter()(tf.constant(named.article), scorer, *sizes)
         texts, sources = ([each.decode() for each in part.numpy()] for part in cut[:2])
         reference = self._without_unsaid_surnames(named)
-        sentences = reference_form.sentences_of(reference, style.headings)
+        sentences = reference_form.sentences_of(reference, self._headings)
         prompt = named.prompt or ""
         places = self._places(
             [s.text for s in sentences], [f"{prompt}\n{t}" for t in texts], sources

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tfsumm.data import splits
+from tfsumm.data import reviews, splits
 from tfsumm.data.corpus import PAIRS, Corpus, draw, is_pair, why_no_pair
 from tfsumm.data.rows import Row, article_hash, example_hash
 from tfsumm.data.splits import Seen, hashes_of
@@ -95,6 +95,10 @@ class RunCorpora:
         given = [role for role in ("source", "target") if getattr(run, role)]
         self.corpora = {role: open_corpus(config, role, parent) for role in given}
         self.prompts = {role: corpus.prompt for role, corpus in self.corpora.items()}
+        # A rejection in one corpus holds in the others, and against a teacher.
+        self._rejected = set().union(*(corpus.rejected for corpus in self.corpora.values()))
+        for corpus in self.corpora.values():
+            corpus.rejected = self._rejected
         self.splits = {role: self._hashed(corpus) for role, corpus in self.corpora.items()}
         # `seen` adds the rows that this run keeps for validation and for testing.
         by_flag = {f"--{role}={getattr(run, role)}": own for role, own in self.splits.items()}
@@ -137,7 +141,8 @@ class RunCorpora:
 
     def training_rows(self, role: str) -> Iterable[Row]:
         if role in self._summarized:
-            return progress(iter(self._summarized[role]), f"reading the {role} rows")
+            rows = (reviews.without_rejected(row, self._rejected) for row in self._summarized[role])
+            return progress(filter(is_pair, rows), f"reading the {role} rows")
         if role == "extract":
             return progress(self._extracts(self.extract_articles()), "reading extracts")
         if role == "target" and self._few:

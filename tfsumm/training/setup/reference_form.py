@@ -1,4 +1,4 @@
-"""The form of long references, which gathering gives back: headings, lines and length."""
+"""The form of long references, which gathering gives back: its headings and lines."""
 
 import collections
 import dataclasses
@@ -15,12 +15,12 @@ from tfsumm.data.rows import Row
 from tfsumm.decoding.reading import passages
 from tfsumm.storage.trained import Style
 from tfsumm.text.headings import MOST_HEADINGS, RUN_IN, is_heading
-from tfsumm.text.layout import unwrapped
+from tfsumm.text.layout import heading_form, heading_hash, unwrapped
 from tfsumm.text.sentence_splitter import split_sentences
 from tfsumm.text.sentences import LIST_MARK, ends_sentence
 from tfsumm.text.tracing import traced
 
-_FEWEST_USES = 3  # an export holds the headings, so none may be one document's own words
+_FEWEST_USES = 3  # a rarer heading is one document's own
 _RUN_IN_SHARE = 0.1  # of the references; a rarer run-in heading may be a name
 _LONGEST_LABEL = 3  # words; a line of so few, with no full stop, only names what is below it
 _FEWEST_PASSAGES, _PASSAGES_A_SENTENCE = 16, 3
@@ -32,6 +32,7 @@ class ReferenceSentence(NamedTuple):
     heading: str  # as its style writes it, or ""
     line: int
     mark: str  # its line's bullet or number, or ""
+    lead_in: str  # the line that it depends on, such as "Patient denies:", or ""
 
 
 def by_passages(style: Style, rows: Sequence[Row], window: int) -> Style:
@@ -41,27 +42,36 @@ def by_passages(style: Style, rows: Sequence[Row], window: int) -> Style:
     sentences = [sentences_of(each, headings) for each in references]
     most = _PASSAGES_A_SENTENCE * int(np.percentile(list(map(len, sentences)), 90))
     return dataclasses.replace(
-        style.reading("windows"),  # a passage may run over one
+        style.reading("windows").with_headings(headings, _run_in_headings(rows, sentences)),
         selects=False,
         passage_bytes=min(passages.USUAL_BYTES, _BYTES_A_TOKEN * window),
         most_passages=max(most, _FEWEST_PASSAGES),
-        headings=headings,
-        run_in_headings=_run_in_headings(rows, sentences),
         gaps=_gaps(references, sentences),
-        usual_chars=int(1.1 * np.percentile(list(map(len, references)), 90)),
     )
 
 
+def headings_of(style: Style, rows: Sequence[Row]) -> list[str]:
+    """The text of those of the style's headings that the references of `rows` have."""
+    known = set(zip(style.heading_hashes, style.heading_forms, strict=True))
+    every = (line for row in rows for line, heads in _lines(unwrapped(row.summary)) if heads)
+    return [h for h in dict.fromkeys(every) if (heading_hash(h), heading_form(h)) in known]
+
+
 def sentences_of(reference: str, headings: Sequence[str]) -> list[ReferenceSentence]:
-    found, heading = [], ""
+    found, heading, lead_in = [], "", ""
     for number, (line, heads) in enumerate(_lines(unwrapped(reference))):
         mark = match[0] if (match := re.match(LIST_MARK, line)) else ""
         is_label = len(line.split()) <= _LONGEST_LABEL and not re.search(r"\d", line)
-        if heads:
-            heading = _known_as(line, headings) or heading
-        elif mark or ends_sentence(line) or not is_label:
-            texts = split_sentences(line.removeprefix(mark))
-            found += [ReferenceSentence(text, heading, number, mark) for text in texts]
+        known = _known_as(line, headings) if heads else ""
+        heading, is_lead_in = known or heading, line.endswith(":") and not known
+        texts = [] if heads else split_sentences(line.removeprefix(mark))
+        if mark or ends_sentence(line) or not is_label:
+            # An item is never taught without its lead-in, which may turn its meaning round.
+            own = texts[: len(texts) - is_lead_in]
+            found += [
+                ReferenceSentence(t, heading, number, mark, lead_in * bool(mark)) for t in own
+            ]
+        lead_in = (texts or [line])[-1] if is_lead_in else lead_in * bool(mark)
     return found
 
 
@@ -69,10 +79,14 @@ def as_target(sentences: Sequence[ReferenceSentence], reference: str) -> str:
     """What the network learns to write of one passage, in the casing of its whole `reference`."""
     lines = []
     for heading, under in itertools.groupby(sentences, lambda each: each.heading):
-        # Capitals would take several times as many pieces.
-        lines += [heading.strip("#: ").capitalize() + ":"] if heading else []
-        for (_, mark), own in itertools.groupby(under, lambda each: (each.line, each.mark)):
-            lines.append(mark + " ".join(each.text for each in own))
+        words = heading.strip("#*: ")
+        # Capitals would take several times as many tokens. The heading's form puts them back.
+        words = words if "sentence" in heading_form(heading) else words.capitalize()
+        lines += [f"{words}:"] * bool(heading)
+        for lead_in, led in itertools.groupby(under, lambda each: each.lead_in):
+            lines += [lead_in] * bool(lead_in)
+            for (_, mark), own in itertools.groupby(led, lambda each: (each.line, each.mark)):
+                lines.append(mark + " ".join(each.text for each in own))
     text = "\n".join(lines) or passages.NOTHING
     return text.upper() if reference.isupper() else text.lower() if reference.islower() else text
 

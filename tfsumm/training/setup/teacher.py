@@ -12,7 +12,7 @@ from typing import Any, Protocol
 from tfsumm import files
 from tfsumm.chat import traffic
 from tfsumm.chat.examples import Examples
-from tfsumm.checking.checker import Checker
+from tfsumm.checking.checker import THRESHOLD, Checked, Checker
 from tfsumm.checking.opening import open_checker
 from tfsumm.checking.unsupported import unsupported_in
 from tfsumm.data import workers
@@ -91,7 +91,7 @@ class ModelTeacher:
         if self._writer.prompt_of(self._style):
             rows = [dataclasses.replace(row, prompt=None) for row in rows]
         return [
-            _taught(each.text, [*each.unsupported, *(each.doubtful or ())], each.cut)
+            _taught(each.text, [*each.unsupported, *_doubted(each.checked)], each.cut)
             if self._filters
             else (each.text, True)
             for each in self._writer.summarize(rows, self._style)
@@ -134,8 +134,8 @@ class GivenTeacher:
             zip(sources, (text * fits for text, fits in found), strict=True)
         )
         return [
-            _taught(text, each.doubtful, not each.sentences)
-            for (text, _), each in zip(found, verdicts, strict=True)
+            _taught(text, _doubted(each), not fits)
+            for (text, fits), each in zip(found, verdicts, strict=True)
         ]
 
     def identity(self) -> dict[str, Any]:
@@ -146,6 +146,11 @@ class GivenTeacher:
 
     def opener(self) -> Callable[[], "GivenTeacher"]:
         return functools.partial(GivenTeacher, self._checker_name)
+
+
+def _doubted(checked: Checked | None) -> list[str]:
+    """The doubtful sentences as their summary has them, without their lead-ins."""
+    return [s.text for s in checked.sentences if s.support < THRESHOLD] if checked else []
 
 
 def _taught(text: str, faults: list[str], is_spoiled: bool = False) -> tuple[str, bool]:
