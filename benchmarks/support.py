@@ -24,10 +24,11 @@ runtime.start_tensorflow()
 
 import tensorflow as tf  # noqa: E402
 
-from tfsumm.checking import checker, evidence, network_checker, opening  # noqa: E402
+from tfsumm.checking import evidence, network_checker, opening  # noqa: E402
 from tfsumm.data.corpus import Corpus  # noqa: E402
 from tfsumm.data.rows import Row, article_hash  # noqa: E402
 from tfsumm.evaluation import agreement  # noqa: E402
+from tfsumm.options.checking import USUAL_THRESHOLD  # noqa: E402
 from tfsumm.options.reading import ReadOptions  # noqa: E402
 
 
@@ -109,7 +110,7 @@ def main(options: argparse.Namespace) -> None:
         results[f"{name} alone"] = sample.scores(log_odds, 0) | {"seconds": round(seconds, 2)}
         mixed = network_checker.support_of(tf.constant(log_odds, tf.float32), sample.cases)
         results[name] = sample.scores(
-            mixed.numpy() * ~sample.cases.has_wrong_amount, checker.THRESHOLD
+            mixed.numpy() * ~sample.cases.has_wrong_amount, USUAL_THRESHOLD
         )
         if name != "nli":
             by_checker.append(log_odds)

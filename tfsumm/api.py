@@ -14,7 +14,7 @@ from typing import Any, Self
 
 from tfsumm import runtime
 from tfsumm.chat import traffic
-from tfsumm.checking.opening import name_for, open_checker
+from tfsumm.checking.opening import checker_for
 from tfsumm.data.fields import Fields
 from tfsumm.data.rows import Reading, Row, chunks, make_row
 from tfsumm.decoding.sources import Source
@@ -22,7 +22,7 @@ from tfsumm.errors import Interrupted, ServerError, TrainingError, UserError
 from tfsumm.evaluation.settings import EvaluateOptions
 from tfsumm.experiments.systems import CompareOptions
 from tfsumm.options import chat, flagfiles
-from tfsumm.options.checking import CheckerOptions
+from tfsumm.options.checking import USUAL_THRESHOLD, VerdictOptions
 from tfsumm.options.declaration import refuse_unknown
 from tfsumm.options.model import OVERRIDES
 from tfsumm.options.reading import ReadOptions
@@ -72,7 +72,7 @@ class Summary:
     risk: float | None = field(default=None, compare=False)  # 0 to 1; check the highest first
     # Both are None for a summary that was not checked, unless it is empty and its article is not.
     support: float | None = field(default=None, compare=False)  # its weakest sentence's, 0 to 1
-    doubtful: list[str] | None = field(default=None, compare=False)  # its sentences under 0.5
+    doubtful: list[str] | None = field(default=None, compare=False)  # those under the threshold
     # If it was written by passages: each sentence's `text`, and its passage's `start` and `end`.
     sources: list[Source] = field(default_factory=list, compare=False)
     written_by: str | None = field(default=None, compare=False)  # `model` or `fallback`, given one
@@ -141,7 +141,7 @@ class Model:
             trained = replace(trained, weights=graph.network.read_weights())
             graph = SummaryGraph(trained)  # it has the faster ops, which training could not use
         if (checker := self._summarizer.checker) and chat.is_chat(checker.name):
-            checker = checker_to_export(checker.name, trained)
+            checker = checker_to_export({"checker": checker.name}, trained)
         return export(Summarizer(trained, 0, graph, checker), Path(export_dir).expanduser())
 
 
@@ -153,14 +153,17 @@ def load(model: _Path, **options: Any) -> Model:
     """
     runtime.refuse_forked_child()
     fallback = os.fspath(options.pop("fallback", None) or "")
-    refuse_unknown(options, CheckerOptions, chat.ChatOptions, *OVERRIDES)
+    refuse_unknown(options, VerdictOptions, chat.ChatOptions, *OVERRIDES)
     options["fallback"] = fallback
     chat.refuse_unused(options, os.fspath(model))
     return Model(open_writer(os.fspath(model), options))
 
 
 def check(
-    articles: Sequence[str], summaries: Sequence[str], checker: _Path = "default"
+    articles: Sequence[str],
+    summaries: Sequence[str],
+    checker: _Path = "default",
+    support_threshold: float = USUAL_THRESHOLD,
 ) -> list[Summary]:
     """Each of anyone's `summaries`, with its `support` and `doubtful`. Its `score` is NaN."""
     runtime.refuse_forked_child()
@@ -168,8 +171,8 @@ def check(
         raise UserError("check takes a list of articles, and a list with a summary of each")
     pairs = enumerate(zip(articles, summaries, strict=True))
     rows = [make_row(f"pair {n}", n, _required(a, f"pair {n}"), [text]) for n, (a, text) in pairs]
-    if not (opened := open_checker(name_for({"checker": checker}))):
-        raise UserError("check needs a checker")
+    opened = checker_for({"checker": checker, "support_threshold": support_threshold})
+    assert opened  # a threshold with no checker has been refused
     with traffic.sending(opened.recipients, rows):
         verdicts = list(opened.check((row.article, row.summary) for row in rows))
     checked = zip(summaries, verdicts, strict=True)
@@ -220,7 +223,7 @@ def evaluate(data: _Path | Sequence[_Path], **options: Any) -> dict[str, Any]:
     """Scores a `model`, `predictions` or a `baseline`, as `evaluate --json` does."""
     runtime.refuse_forked_child()
     refuse_unknown(
-        options, EvaluateOptions, CheckerOptions, chat.ChatOptions, ReadOptions, *OVERRIDES
+        options, EvaluateOptions, VerdictOptions, chat.ChatOptions, ReadOptions, *OVERRIDES
     )
     from tfsumm.evaluation.evaluator import evaluate
 

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from tfsumm import command, runtime
+from tfsumm.data.corpus import Corpus
 from tfsumm.evaluation.settings import EvaluateOptions
 from tfsumm.options.chat import ChatOptions
-from tfsumm.options.checking import CheckerOptions
+from tfsumm.options.checking import VerdictOptions
 from tfsumm.options.declaration import Options, option
 from tfsumm.options.model import OVERRIDES
 from tfsumm.options.reading import ReadOptions
@@ -30,6 +31,9 @@ def main(given: dict[str, Any]) -> None:
     if options.model:
         opening.check(options.model)
     command.guard("report", options.report)
+    read = ReadOptions.pick(opening.with_trained_field(given, options.model, *options.style[:1]))
+    for spec in (each for each in options.data if not each.startswith("tfds:")):
+        Corpus(spec, read).refuse_missing_fields(options.split)
     runtime.start_tensorflow()
     from tfsumm.evaluation import evaluator, tables
 
@@ -40,6 +44,7 @@ def main(given: dict[str, Any]) -> None:
 
 if __name__ == "__main__":
     usual = {"What is scored": "model predictions baseline against style examples"}
-    usual |= {"Data": "data split", "Results": "checker report json"}
-    groups = (EvaluateOptions, CheckerOptions, ChatOptions, OutputOptions, ReadOptions, *OVERRIDES)
+    usual |= {"Data": "data split article_field summary_field predictions_field encoding"}
+    usual |= {"Results": "checker support_threshold report json"}
+    groups = (EvaluateOptions, VerdictOptions, ChatOptions, OutputOptions, ReadOptions, *OVERRIDES)
     command.run(__doc__, groups, main, usual, ["n_best"])

@@ -14,11 +14,10 @@ from pathlib import Path
 from typing import Any
 
 from tfsumm import command, runtime
-from tfsumm.checking.opening import name_for
 from tfsumm.data.corpus import Corpus
 from tfsumm.errors import UserError
 from tfsumm.options.chat import is_chat
-from tfsumm.options.checking import NO_CHAT_CHECKER, CheckerOptions
+from tfsumm.options.checking import NO_CHAT_CHECKER, VerdictOptions
 from tfsumm.options.declaration import Options, option
 from tfsumm.options.model import MODEL_HELP, OVERRIDES
 from tfsumm.options.reading import ReadOptions
@@ -52,8 +51,8 @@ class ExportOptions(Options):
 
 def main(given: dict[str, Any]) -> None:
     command.require(given, "model", "export_dir")
-    options, checker = ExportOptions.pick(given), CheckerOptions.pick(given)
-    if checker.is_on and options.format != "savedmodel":
+    options, checker = ExportOptions.pick(given), VerdictOptions.pick(given)
+    if (checker.is_on or "support_threshold" in given) and options.format != "savedmodel":
         raise UserError("--checker needs --format=savedmodel; a checkpoint holds one network")
     if is_chat(checker.checker):
         raise UserError(NO_CHAT_CHECKER)
@@ -68,7 +67,7 @@ def main(given: dict[str, Any]) -> None:
     if options.format != "savedmodel":
         print(checkpoint_exporter.export(model, style, options.model, folder))
         return
-    opened = exporter.checker_to_export(name_for(given, options.model), model)
+    opened = exporter.checker_to_export(given, model, options.model)
     if options.fast:
         if options.data:
             prompt = model.styles[style].prompt
@@ -84,5 +83,8 @@ def main(given: dict[str, Any]) -> None:
 
 
 if __name__ == "__main__":
-    usual = {"Model": "model style checker", "Export": "export_dir format fast data"}
-    command.run(__doc__, (ExportOptions, CheckerOptions, ReadOptions, *OVERRIDES), main, usual)
+    usual = {
+        "Model": "model style checker support_threshold",
+        "Export": "export_dir format fast data",
+    }
+    command.run(__doc__, (ExportOptions, VerdictOptions, ReadOptions, *OVERRIDES), main, usual)

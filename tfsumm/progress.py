@@ -1,7 +1,7 @@
-"""Progress bars on standard error."""
+"""What commands show while they work: progress bars and example rows."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tqdm import tqdm
@@ -22,3 +22,12 @@ def progress(items: Iterable[Any] | None, label: str, unit: str = "row", **optio
         leave=False,
         **options,
     )
+
+
+def example(heading: str, texts: Mapping[str, str], most: int = 300) -> str:
+    """Lays out a row's labelled texts for a terminal, each cut to `most` characters."""
+    lines = [heading]
+    for label, text in texts.items():
+        shown = " ".join(text[: 10 * most].split())
+        lines.append(f"  {label + ':':13}{shown[:most]}" + " ..." * (len(shown) > most))
+    return "\n".join(lines)

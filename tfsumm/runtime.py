@@ -79,14 +79,17 @@ def sigterm_as_exception() -> Iterator[None]:
 
 @contextlib.contextmanager
 def ending_at_second_signal() -> Iterator[None]:
-    """Python's handlers wait for TensorFlow's op to end, which in validation can take minutes.
+    """Acknowledges a first signal at once, and ends the process at a second one.
 
-    The system writes each signal to a socket at once, so a thread can count them there.
+    Python's handlers wait for TensorFlow's op to end, which in validation can take minutes. The
+    system writes each signal to a socket at once, so a thread can count them there.
     """
     ours, theirs = socket.socketpair()
 
     def watch() -> None:
-        if ours.recv(1) and (second := ours.recv(1)):
+        if ours.recv(1):
+            os.write(2, b"\nStopping when the work in hand is saved. Ctrl+C again stops at once.\n")
+        if second := ours.recv(1):
             os.write(2, b"\nStopped at once; the same command resumes from the last checkpoint.\n")
             os._exit(128 + second[0])
         ours.close()

@@ -18,7 +18,7 @@ from tfsumm.data.rows import Row
 from tfsumm.errors import UserError
 from tfsumm.jobs.settings import SummarizeOptions
 from tfsumm.options import chat
-from tfsumm.options.checking import CheckerOptions
+from tfsumm.options.checking import VerdictOptions
 from tfsumm.options.model import OVERRIDES
 from tfsumm.options.reading import ReadOptions
 from tfsumm.storage import opening
@@ -27,14 +27,16 @@ log = logging.getLogger("tfsumm")
 
 
 def main(given: dict[str, Any]) -> None:
-    options, read = SummarizeOptions.pick(given), ReadOptions.pick(given)
+    options = SummarizeOptions.pick(given)
     if options.model:
         for name in filter(None, (options.model, options.fallback)):
             opening.check(name)
     elif overrides := [
-        name for group in (CheckerOptions, *OVERRIDES) for name in group.only(given)
+        name for group in (VerdictOptions, *OVERRIDES) for name in group.only(given)
     ]:
         raise UserError(f"--{overrides[0]} cannot change a server's model; export with it")
+    given = opening.with_trained_field(given, options.model, options.style)
+    read = ReadOptions.pick(given)
     outputs = {"output": options.output, "report": options.report}
     checker = name_for(given, options.model)
     models = [
@@ -44,20 +46,22 @@ def main(given: dict[str, Any]) -> None:
     ]
     chat.refuse_unused(given, options.model)
     models += Corpus(given["examples"], read).paths() if given.get("examples") else []
-    if not options.input:
+    if options.input:
+        corpus = Corpus(options.input, read, as_documents=not options.split)
+        command.guard_all(outputs, *corpus.paths(), *models)
+        corpus.refuse_missing_fields(options.split or "test", ("article",))
+        if not options.split and not corpus.is_whole:
+            log.info("%s has splits; summarizing its test split", corpus.name)
+    else:
         command.guard_all(outputs, "/dev/stdin", *models)
         row = _from_standard_input(read.encoding)
     runtime.start_tensorflow()
     from tfsumm.jobs.summarizing import SummarizeJob
 
-    if not options.input:
+    if options.input:
+        SummarizeJob(given).corpus(corpus)
+    else:
         SummarizeJob(given).one(row)
-        return
-    corpus = Corpus(options.input, read, as_documents=not options.split)
-    if not options.split and not corpus.is_whole:
-        log.info("%s has splits; summarizing its test split", corpus.name)
-    command.guard_all(outputs, *corpus.paths(), *models)
-    SummarizeJob(given).corpus(corpus)
 
 
 def _from_standard_input(encoding: str) -> Row:
@@ -71,6 +75,6 @@ def _from_standard_input(encoding: str) -> Row:
 
 if __name__ == "__main__":
     usual = {"Input": "input article_field encoding", "Output": "output report max_chars"}
-    usual |= {"Model": "model style checker fallback examples server"}
-    groups = (SummarizeOptions, CheckerOptions, chat.ChatOptions, ReadOptions, *OVERRIDES)
+    usual |= {"Model": "model style checker support_threshold fallback examples server"}
+    groups = (SummarizeOptions, VerdictOptions, chat.ChatOptions, ReadOptions, *OVERRIDES)
     command.run(__doc__, groups, main, usual, ["n_best"])

@@ -1,6 +1,6 @@
 """Trains a summarizer and exports it. The same command resumes.
 
-    python -m tfsumm.train --flagfile=t5_base.cfg --target=CORPUS --run_dir=DIR
+    python -m tfsumm.train --flagfile=t5_large.cfg --target=CORPUS --run_dir=DIR
     python -m tfsumm.train [--flagfile=F] --source=CORPUS [--target=CORPUS] --run_dir=DIR
 
 A CORPUS is a file, a glob, a folder of train, validation and test files, tfds:NAME, or
@@ -10,6 +10,7 @@ demo:tensorflow|stdlib|numpy. With no corpus, it trains on the demo corpora.
 from typing import Any
 
 from tfsumm import command, runtime
+from tfsumm.data.corpus import Corpus
 from tfsumm.options.train_config import TRAIN_GROUPS
 from tfsumm.options.training import RunOptions
 from tfsumm.storage import opening
@@ -17,7 +18,12 @@ from tfsumm.storage.run_folder import RunFolder
 
 
 def main(given: dict[str, Any]) -> None:
-    config = RunFolder(RunOptions.pick(given).run_dir).config_for(given)  # flag errors come at once
+    # Mistakes in the flags and the columns are reported before TensorFlow takes seconds to load.
+    folder = RunFolder(RunOptions.pick(given).run_dir)
+    config = folder.config_for(given)
+    for role in () if folder.has_begun else ("source", "target"):
+        if (spec := getattr(config.run, role)) and not spec.startswith("tfds:"):
+            Corpus(spec, config.read_options(role), role).refuse_missing_fields("train")
     if config.checking.is_on and config.checking.checker != "default" and "checker" in given:
         opening.check(config.checking.checker)
     runtime.start_tensorflow()
@@ -31,7 +37,9 @@ def main(given: dict[str, Any]) -> None:
 
 if __name__ == "__main__":
     usual = {
-        "Data": "target source article_field summary_field encoding target_size prompt",
+        "Data": "target source target_size prompt",
+        "Columns": "target_article_field target_summary_field target_encoding "
+        "source_article_field source_summary_field source_encoding",
         "Model": "run_dir init_from target_style max_chars long_documents checker",
         "Training": "transfer_steps transfer_lr transfer_batch_size accumulate seed",
         "Learning from a teacher": "teacher teacher_input",

@@ -105,8 +105,8 @@ def test_a_run_is_rewarded_on_unlabelled_documents_and_keeps_its_checker(
     rows = support.json_lines(Path(corpora["target"], "test.jsonl").read_text())
     supports = [each.support for each in api.load(tmp_path / "run").summarize(rows)]
     assert scores["supported_share"] == np.mean(np.array(supports) >= 0.5)
-    monkeypatch.setattr("tfsumm.checking.checker.THRESHOLD", np.median(supports))
-    scores = api.evaluate(corpora["target"], model=tmp_path / "run")["corpora"][0]
+    given = {"model": tmp_path / "run", "support_threshold": float(np.median(supports))}
+    scores = api.evaluate(corpora["target"], **given)["corpora"][0]
     assert scores["supported_share"] == 0.5
 
     def offline(*_):

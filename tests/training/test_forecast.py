@@ -27,7 +27,19 @@ def test_it_holds_where_a_few_batches_take_most_of_the_time(seed, setup, caplog)
             forecast.note_step(phase, step, took)
     ((number, unit),) = re.findall(r"About ([\d.]+) (minute|hour)s? left", caplog.text)
     foretold = float(number) * {"minute": 60, "hour": 3600}[unit]
-    assert foretold == pytest.approx(seconds[6:].sum(), rel=0.1)
+    assert foretold == pytest.approx(0.95 * seconds.sum(), rel=0.1)
+
+
+def test_steps_that_compile_do_not_inflate_it(setup, caplog):
+    phase = setup(pretrain_steps=900)[1]["pretrain"]
+    seconds = [20, 4, 4, 4, 4, 4] + [0.3] * 894
+    forecast = Forecast([phase])
+    with caplog.at_level(logging.INFO, "tfsumm"):
+        for step, took in enumerate(seconds, 1):
+            forecast.note_step(phase, step, took)
+            if spoken := re.findall(r"About (\d+) minutes", caplog.text):
+                break
+    assert step < 90 and 0.5 < 60 * int(spoken[0]) / sum(seconds[step:]) < 2
 
 
 @pytest.mark.parametrize(("steps", "by"), [(1, 1), (4, 2), (12, 2)])

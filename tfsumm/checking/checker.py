@@ -11,20 +11,24 @@ from tfsumm.chat.traffic import Recipient
 from tfsumm.checking.evidence import Cases
 from tfsumm.data.rows import chunks
 from tfsumm.model.pretrained.checkpoint import Pretrained
+from tfsumm.options.checking import USUAL_THRESHOLD
 from tfsumm.text.encoding import padded
 
-THRESHOLD = 0.5  # a claim with less support is doubtful
 ROWS_TOGETHER = 8
 EMPTY_SUMMARY = "(the summary is empty)"  # stands in `doubtful`, where no sentence can
 
 
 class Verdicts(NamedTuple):
     support: tf.Tensor  # [batch]; that of the weakest claim, or 0 if there is no claim
-    doubtful: tf.Tensor  # [batch]; the claims under the threshold, one a line
     sentences: tf.Tensor  # [batch, most claims]; padded with ""
     supports: tf.Tensor  # the same; padded with 1
     evidence: tf.Tensor  # the same; padded with ""
     lead_ins: tf.Tensor  # the same
+
+    def doubtful(self, threshold: float) -> tf.Tensor:
+        """[batch]: each summary's claims that have less support than `threshold`, one a line."""
+        lines = tf.where(self.supports < threshold, self.lead_ins + self.sentences + "\n", "")
+        return tf.strings.strip(tf.strings.reduce_join(lines, axis=1))
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,7 @@ class Sentence:
     text: str
     support: float
     evidence: str
+    is_doubtful: bool
     lead_in: str = ""  # the heading or lead-in that it was checked with, as in "Patient denies: "
 
 
@@ -42,22 +47,22 @@ class Checked:
 
     @property
     def doubtful(self) -> list[str]:
-        return [s.lead_in + s.text for s in self.sentences if s.support < THRESHOLD]
+        return [s.lead_in + s.text for s in self.sentences if s.is_doubtful]
 
     @property
     def evidence(self) -> list[str]:
         """That of each doubtful sentence."""
-        return [each.evidence for each in self.sentences if each.support < THRESHOLD]
+        return [each.evidence for each in self.sentences if each.is_doubtful]
 
     @property
     def is_supported(self) -> bool:
-        return self.support >= THRESHOLD
+        return bool(self.sentences) and not self.doubtful
 
 
 def empty_verdict(article: str, summary: str) -> Checked | None:
     """An empty summary of a document that has text is doubtful, even with no checker."""
     is_missing = article.strip() and not summary.strip()
-    return Checked(0.0, [Sentence(EMPTY_SUMMARY, 0.0, "")]) if is_missing else None
+    return Checked(0.0, [Sentence(EMPTY_SUMMARY, 0.0, "", True)]) if is_missing else None
 
 
 def as_verdicts(documents: tf.Tensor, cases: Cases, supports: tf.Tensor) -> Verdicts:
@@ -72,24 +77,27 @@ def as_verdicts(documents: tf.Tensor, cases: Cases, supports: tf.Tensor) -> Verd
     has_text = ~tf.strings.regex_full_match(documents, r"[\s\p{Z}]*")
     sentences = tf.where(is_empty & has_text[:, None], EMPTY_SUMMARY, sentences)
     supports = tf.where(is_empty, 0.0, padded(rows, supports, 1.0))
-    lines = tf.where(supports < THRESHOLD, lead_ins + sentences + "\n", "")
-    doubtful = tf.strings.strip(tf.strings.reduce_join(lines, axis=1))
-    return Verdicts(
-        tf.reduce_min(supports, axis=1), doubtful, sentences, supports, evidence, lead_ins
-    )
+    return Verdicts(tf.reduce_min(supports, axis=1), sentences, supports, evidence, lead_ins)
 
 
-def as_checked(verdicts: Verdicts) -> list[Checked]:
-    found = []
-    for support, _, *columns in zip(*(part.numpy().tolist() for part in verdicts), strict=True):
-        every = zip(*columns, strict=True)
-        sentences = [Sentence(t.decode(), s, e.decode(), a.decode()) for t, s, e, a in every if t]
-        found.append(Checked(support, sentences))
-    return found
+def as_checked(verdicts: Verdicts, threshold: float) -> list[Checked]:
+    """Converts a batch's tensors to one `Checked` for each summary."""
+    # The comparison is TensorFlow's, in float32, so that an export decides the very same way.
+    columns = (part.numpy().tolist() for part in (*verdicts, verdicts.supports < threshold))
+    checked = []
+    for weakest, *claims in zip(*columns, strict=True):
+        sentences = [
+            Sentence(text.decode(), support, evidence.decode(), is_doubtful, lead_in.decode())
+            for text, support, evidence, lead_in, is_doubtful in zip(*claims, strict=True)
+            if text
+        ]
+        checked.append(Checked(weakest, sentences))
+    return checked
 
 
 class Checker(abc.ABC):
     name: str
+    threshold: float = USUAL_THRESHOLD  # a claim with less support is doubtful
     checkpoint: Pretrained | None = None  # a model from the same one shares its weights
     recipients: Sequence[Recipient] = ()  # the chat models that see its documents
 
@@ -111,4 +119,4 @@ class Checker(abc.ABC):
         for chunk in chunks(pairs, ROWS_TOGETHER):
             self.warn_of_language([document for document, _ in chunk])
             documents, summaries = map(tf.constant, zip(*chunk, strict=True))
-            yield from as_checked(self.verdicts(documents, summaries))
+            yield from as_checked(self.verdicts(documents, summaries), self.threshold)

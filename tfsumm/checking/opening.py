@@ -1,13 +1,15 @@
 """Which checker a command uses, and opening it."""
 
+import copy
 import dataclasses
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tfsumm.errors import UserError
 from tfsumm.model import families
 from tfsumm.options.chat import is_chat
-from tfsumm.options.checking import CheckerOptions
+from tfsumm.options.checking import USUAL_THRESHOLD, CheckerOptions, VerdictOptions
 from tfsumm.storage import exports, hub, opening
 from tfsumm.storage.trained import Style, TrainedModel
 
@@ -29,6 +31,24 @@ def name_for(given: Mapping[str, Any], model: str = "") -> str:
         return (run.read_record()["options"] or {}).get("checker") or "none"
     folder = opening.locate(model).absolute() / exports.CHECKER
     return str(folder) if folder.is_dir() else "none"
+
+
+def checker_for(
+    given: Mapping[str, Any], model: str = "", beside: TrainedModel | None = None
+) -> "Checker | None":
+    """Opens the checker that `name_for` names, with --support_threshold or else the export's."""
+    checker = open_checker(name_for(given, model), beside)
+    threshold = VerdictOptions.pick(given).support_threshold
+    if not checker:
+        if "support_threshold" in given:
+            raise UserError("--support_threshold needs a --checker")
+        return None
+    if "support_threshold" not in given and Path(checker.name).match(exports.CHECKER):
+        card = exports.read_card(Path(checker.name).parent.parent)
+        threshold = card.get("support_threshold", USUAL_THRESHOLD)
+    checker = copy.copy(checker)  # other users share the opened one, and its traces
+    checker.threshold = threshold
+    return checker
 
 
 def checkpoint_name(name: str) -> str:

@@ -113,6 +113,13 @@ class Corpus:
             raise UserError(f"{self.spec} has no {split} split, only {', '.join(self._splits)}")
         return self._read(WHOLE if self.is_whole else split, needs, cells)
 
+    def refuse_missing_fields(self, split: str, needs: tuple[str, ...] = PAIRS) -> None:
+        """Reads one row, so that a wrong column is reported before any model is loaded."""
+        if self.files:
+            paths = self.files.get(split) or self.paths()[:1]
+            with self._naming_own_flags():
+                next(file_corpus.read_files(paths, Reading(self.options, needs)), None)
+
     def pairs(self, split: str, cells: bool = False) -> Iterator[Row]:
         """The rows that have both an article and a summary."""
         return filter(is_pair, self.rows(split, cells=cells))

@@ -188,6 +188,8 @@ def candidates(names: list[str], part: str, reading: Reading) -> list[str]:
     wanted = wanted_names(part, reading)
     if not getattr(options, f"{part}_field") and _is_instruction_data(names):
         wanted = ("input",) if part == "article" else ("output",)
+    if part == "article" and not options.article_field and options.trained_article_field:
+        wanted = tuple(matching(names, [options.trained_article_field])) or wanted
     other = options.summary_field if part == "article" else options.article_field
     taken = matching(names, [other]) if other else []
     return [name for name in matching(names, wanted) if name not in taken]

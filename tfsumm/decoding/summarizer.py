@@ -142,7 +142,7 @@ class Summarizer:
                 self.checker.warn_of_language([each.article for each in batch])
                 began = time.perf_counter()
                 found, in_graph = checked(request, found, self.checker)
-                verdicts = as_checked(in_graph)
+                verdicts = as_checked(in_graph, self.checker.threshold)
                 self.checking_seconds += time.perf_counter() - began
             out = {key: value.numpy()[:, 0] for key, value in found.items()}
             if on_batch:

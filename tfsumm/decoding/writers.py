@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from tfsumm.chat.examples import Examples
 from tfsumm.chat.traffic import Recipient
 from tfsumm.checking.checker import Checker
-from tfsumm.checking.opening import name_for, open_checker
+from tfsumm.checking.opening import checker_for
 from tfsumm.data.corpus import Corpus
 from tfsumm.data.fields import with_own_prompt
 from tfsumm.data.rows import Row, chunks
@@ -55,12 +55,12 @@ def open_writer(
     """
     fallback = given.get("fallback")
     if is_chat(name):
-        checker = open_checker(name_for(given))
+        checker = checker_for(given)
         writer: Writer = _chat_summarizer(name, given, checker, never_shown)
         limit = given.get("max_chars")
     else:
         model = opening.load_model(name).with_overrides(given)
-        checker = open_checker(name_for(given, name), model)
+        checker = checker_for(given, name, model)
         limit = model.styles[model.style_named(style)].max_chars
         if style is None:
             writer = Summarizer(model, checker=checker)

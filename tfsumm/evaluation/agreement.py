@@ -7,6 +7,8 @@ import numpy as np
 from scipy import stats
 
 _THRESHOLDS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+_WANTED_SOUND = 0.9
+FEWEST_KEPT = 10  # fewer summaries than this cannot show that 9 in 10 are sound
 
 
 def auc(values: np.ndarray, truth: np.ndarray) -> float:
@@ -25,21 +27,27 @@ def share_interval(count: int, total: int) -> list[float]:
 
 
 def agreement(support: Sequence[float], verdicts: Sequence[bool], usual: float) -> dict[str, Any]:
-    """`auc` and `balanced_accuracy` are None unless there are verdicts of both kinds."""
+    """Compares scores with verdicts, at the `usual` threshold and at others.
+
+    `auc` and `balanced_accuracy` are None unless there are verdicts of both kinds.
+    `suggested_threshold` is the lowest hundredth at which 9 in 10 kept rows are sound, or None.
+    """
     values, truth = np.array(support), np.array(verdicts)
-    has_both, thresholds = truth.any() and not truth.all(), []
-    for threshold in _THRESHOLDS:
+
+    def at(threshold: float) -> dict[str, Any]:
         kept = truth[values >= threshold]
-        thresholds.append(
-            {
-                "threshold": threshold,
-                "kept": len(kept) / len(truth),
-                "sound": float(kept.mean()) if len(kept) else None,
-                "interval": share_interval(int(kept.sum()), len(kept)) if len(kept) else None,
-            }
-        )
+        return {
+            "threshold": threshold,
+            "kept": len(kept) / len(truth),
+            "sound": float(kept.mean()) if len(kept) else None,
+            "interval": share_interval(int(kept.sum()), len(kept)) if len(kept) else None,
+        }
+
+    has_both = truth.any() and not truth.all()
+    testable = (at(n / 100) for n in range(1, 101) if (values >= n / 100).sum() >= FEWEST_KEPT)
     return {
         "auc": auc(values, truth) if has_both else None,
         "balanced_accuracy": balanced_accuracy(values >= usual, truth) if has_both else None,
-        "thresholds": thresholds,
+        "thresholds": list(map(at, _THRESHOLDS)),
+        "suggested_threshold": next((t for t in testable if t["sound"] >= _WANTED_SOUND), None),
     }

@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tfsumm.checking.checker import THRESHOLD
 from tfsumm.checking.unsupported import unsupported_in
 from tfsumm.data.fields import field_text
 from tfsumm.data.rows import Row
@@ -45,6 +44,7 @@ class EditorPage:
             "article": row.article,
             "unread": [_span(row.article, *each) for each in _unread(row.article, read)],
             "sentences": _sentences(row.article, result),
+            "is_doubtful": bool(result.get("doubtful")),
             "fields": [field_text(cells.get(key, ("", None))[1]) for key in self._fields],
             "verdict": _VERDICTS[result.get("supported", row.supported if is_judged else None)],
             **{key: result.get(key) for key in _SHOWN + _SHOWN_IF_SCORED},
@@ -66,6 +66,7 @@ class EditorPage:
             if checked := output.checked:
                 result |= {
                     "support": checked.support,
+                    "doubtful": checked.doubtful,
                     "sentences": list(map(vars, checked.sentences)),
                 }
             self.add(row, result, None)
@@ -82,7 +83,6 @@ class EditorPage:
                 [(each["key"], each["verdict"]) for each in entries]
             ),  # for the browser's storage
             "fields": list(self._fields.values()),
-            "threshold": THRESHOLD,
             "entries": entries,
         }
         pages.write_page(path, "editor.html", allowed, page=page, sections=sections)
@@ -95,9 +95,9 @@ def _digest(value: Any) -> str:
 def _sentences(article: str, result: Mapping[str, Any]) -> list[dict[str, Any]]:
     """Those of which something is known, in order. A server names only the doubtful ones."""
     checked = result.get("sentences") or [
-        {"text": text, "support": 0} for text in result.get("doubtful") or ()
+        {"text": text, "is_doubtful": True} for text in result.get("doubtful") or ()
     ]
-    doubts = {each["text"]: each.get("evidence") for each in checked if each["support"] < THRESHOLD}
+    doubts = {each["text"]: each.get("evidence") for each in checked if each["is_doubtful"]}
     found = []
     for each in result.get("sources") or checked:
         own: dict[str, Any] = {"text": each["text"]}

@@ -9,7 +9,7 @@ from typing import Any
 
 from tfsumm import files
 from tfsumm.chat import traffic
-from tfsumm.checking.opening import name_for, open_checker
+from tfsumm.checking.opening import checker_for
 from tfsumm.data.corpus import PAIRS, Corpus
 from tfsumm.data.rows import Row
 from tfsumm.decoding.writers import Writer, open_writer
@@ -41,7 +41,7 @@ class _System:
         self.name = files.public_name(options.model or options.predictions or options.baseline)
         self.styles: list[Any] = [None] * len(corpora)
         self.templates: list[str] = []
-        self._checker = None if options.model else open_checker(name_for(given))
+        self._checker = None if options.model else checker_for(given)
         if options.model:
             self._writer = writer = open_writer(options.model, given, never_shown=scored)
             named = [_style(writer, name, may_lack_style) for name in options.style or [""]]
@@ -99,7 +99,9 @@ def _files_of(options: EvaluateOptions) -> list[Path]:
 
 
 def evaluate(given: Mapping[str, Any]) -> dict[str, Any]:
-    options, read = EvaluateOptions.pick(given), ReadOptions.pick(given)
+    options = EvaluateOptions.pick(given)
+    given = opening.with_trained_field(given, options.model, *options.style[:1])
+    read = ReadOptions.pick(given)
     corpora, page = [Corpus(spec, read) for spec in options.data], Path(options.report).expanduser()
     sides = [options, _other(options)] if options.against else [options]
     quoted = [path for corpus in corpora for path in corpus.paths()]

@@ -131,7 +131,8 @@ class Validation(NamedTuple):
 def validate(
     summarizer: Summarizer, rows: Sequence[Row], style: str, settings: Style | None = None
 ) -> Validation:
-    summaries = list(summarizer.summarize(rows, style, settings))
+    with progress(None, "validating", total=len(rows)) as bar:
+        summaries = list(summarizer.summarize(rows, style, settings, bar.update))
     texts = [summary.text for summary in summaries]
     by_row = metrics.rouge_by_row(rows, texts, REPORTED)
     measures = {kind: float(by_row[kind].mean()) for kind in REPORTED}

@@ -10,7 +10,7 @@ import numpy as np
 
 from tfsumm.chat import traffic
 from tfsumm.checking.checker import ROWS_TOGETHER
-from tfsumm.checking.opening import name_for, open_checker
+from tfsumm.checking.opening import checker_for, name_for
 from tfsumm.data import workers
 from tfsumm.data.rows import Row, with_prompt
 from tfsumm.decoding.summarizer import Summarizer
@@ -74,6 +74,7 @@ class Summarizing:
             if writer
             else self._served_model,
             "--checker": writer.checker.fingerprint() if writer and writer.checker else None,
+            "--support_threshold": writer and writer.checker and writer.checker.threshold,
             "--score_references": options.score_references,
             "--report": bool(options.report),
         }
@@ -117,14 +118,16 @@ class Summarizing:
 
 
 class Checking:
-    def __init__(self, name: str) -> None:
-        if not (checker := open_checker(name)):
+    def __init__(self, name: str, threshold: float) -> None:
+        given = {"checker": name, "support_threshold": threshold}
+        if name == "none" or not (checker := checker_for(given)):
             raise UserError("--checker=none: check needs a checker")
         self._checker, self.recipients = checker, checker.recipients
         self.batch_size = workers.batch_size(ROWS_TOGETHER, self.parameter_count())
 
     def identity(self) -> dict[str, Any]:
-        return {"--checker": self._checker.fingerprint()}
+        checker = self._checker
+        return {"--checker": checker.fingerprint(), "--support_threshold": checker.threshold}
 
     def work(self, rows: list[Row]) -> list[dict[str, Any]]:
         texts = [row.summary for row in rows]
@@ -145,4 +148,4 @@ class Checking:
         return self._checker.parameter_count()
 
     def opener(self) -> Callable[[], "Checking"]:
-        return functools.partial(Checking, self._checker.name)
+        return functools.partial(Checking, self._checker.name, self._checker.threshold)

@@ -10,7 +10,6 @@ from typing import Any
 
 from tfsumm import files
 from tfsumm.chat import traffic
-from tfsumm.checking.checker import THRESHOLD
 from tfsumm.checking.opening import checkpoint_name
 from tfsumm.data.corpus import PAIRS, Corpus
 from tfsumm.data.rows import Row
@@ -24,7 +23,7 @@ from tfsumm.jobs.batch_work import Checking
 from tfsumm.jobs.output import CHECKED_COLUMNS, Output, Result
 from tfsumm.jobs.settings import CheckOptions
 from tfsumm.options import prompts
-from tfsumm.options.checking import CheckerOptions
+from tfsumm.options.checking import VerdictOptions
 from tfsumm.options.reading import ReadOptions
 from tfsumm.progress import progress
 from tfsumm.storage import opening, seen
@@ -35,7 +34,8 @@ log = logging.getLogger(__name__)
 class CheckJob:
     def __init__(self, given: Mapping[str, Any]) -> None:
         self._options = options = CheckOptions.pick(given)
-        self._name = checkpoint_name(CheckerOptions.pick(given).checker or "default")
+        self._name = checkpoint_name(VerdictOptions.pick(given).checker or "default")
+        self._threshold = VerdictOptions.pick(given).support_threshold
         self._read = ReadOptions.pick(given)
         self._corpus = Corpus(options.input, self._read, prompt=options.prompt)
         self._inputs, self._predicted = self._corpus.paths(), None
@@ -59,7 +59,7 @@ class CheckJob:
         with contextlib.ExitStack() as stack:
             journal = stack.enter_context(resuming.journal_beside(kept_by, self._inputs))
             count, digest = resuming.read_through(self._rows(), output, options.input)
-            worker = Checking(self._name)
+            worker = Checking(self._name, self._threshold)
             traffic.refuse_cluster(worker.recipients, options.ray_address)
             stack.enter_context(
                 resuming.sending(worker.recipients, self._rows(), kept_by, self._inputs)
@@ -67,7 +67,7 @@ class CheckJob:
             batches = functools.partial(planned, self._rows())
             bar = progress(None, "checking", total=count)
             results = resuming.results(batches, worker, journal, digest, options.ray_address, bar)
-            tally = _Tally(seen.read(self._name))
+            tally = _Tally(seen.read(self._name), self._threshold)
             page = EditorPage(prompts.field_names(options.prompt))
 
             def noted() -> Iterator[Result]:
@@ -105,14 +105,15 @@ class CheckJob:
 
 
 class _Tally:
-    def __init__(self, met: Seen) -> None:
+    def __init__(self, met: Seen, threshold: float) -> None:
         """`met` are the rows that the checker has met, on which it would agree too well."""
         self._met, self._count, self._passed, self._left_out = met, 0, 0, 0
+        self._threshold = threshold
         self._judged: list[tuple[float, bool]] = []
 
     def add(self, row: Row, support: float) -> None:
         self._count += 1
-        self._passed += support >= THRESHOLD
+        self._passed += support >= self._threshold
         if row.supported is not None and self._met.allows("test", row):
             self._judged.append((support, row.supported))
         elif row.supported is not None:
@@ -123,10 +124,11 @@ class _Tally:
             message = "warning: %d verdicts are not compared: the checker has met their articles"
             log.warning(message, self._left_out)
         totals = {"count": self._count, "supported_share": self._passed / self._count}
+        totals["support_threshold"] = self._threshold
         if not self._judged:
             return totals
         support, verdicts = zip(*self._judged, strict=True)
-        return totals | agreement.agreement(support, verdicts, THRESHOLD)
+        return totals | agreement.agreement(support, verdicts, self._threshold)
 
 
 def as_text(totals: dict[str, Any]) -> str:
@@ -134,7 +136,7 @@ def as_text(totals: dict[str, Any]) -> str:
     if totals.get("auc") is not None:
         lines += [
             f"Against `supported`, the AUC is {totals['auc']:.2f}, and the balanced accuracy at "
-            f"{THRESHOLD} is {totals['balanced_accuracy']:.2f}"
+            f"{totals['support_threshold']} is {totals['balanced_accuracy']:.2f}"
         ]
     if "thresholds" in totals:
         header = ["support of at least", "kept", "sound among those", "95% interval"]
@@ -147,5 +149,17 @@ def as_text(totals: dict[str, Any]) -> str:
             ]
             for t in totals["thresholds"]
         ]
-        lines += ["", tables.table(header, rows)]
+        lines += ["", tables.table(header, rows), "", _advice(totals["suggested_threshold"])]
     return "\n".join(lines)
+
+
+def _advice(suggested: dict[str, Any] | None) -> str:
+    if not suggested:
+        return (
+            "This file shows no threshold at which 9 in 10 of the kept summaries were sound. "
+            f"That needs at least {agreement.FEWEST_KEPT} kept summaries that have verdicts."
+        )
+    return (
+        "--support_threshold={threshold} is the lowest at which 9 in 10 of the kept summaries were "
+        "sound. It keeps {kept:.0%} of those that have verdicts.".format(**suggested)
+    )

@@ -1,12 +1,14 @@
-"""The option that names a checker."""
+"""The options that name a checker and its threshold."""
 
 import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from tfsumm.errors import UserError
 from tfsumm.options import chat
 from tfsumm.options.declaration import Options, option
 
+USUAL_THRESHOLD = 0.5
 NO_CHAT_CHECKER = "An export cannot have a chat model as its checker: it sends no document anywhere"
 
 
@@ -30,3 +32,17 @@ class CheckerOptions(Options):
     @property
     def is_on(self) -> bool:
         return self.checker not in ("", "none")
+
+
+@dataclass(frozen=True)
+class VerdictOptions(CheckerOptions):
+    """What checks each sentence of a summary, and how much support a sentence needs."""
+
+    support_threshold: float = option(
+        USUAL_THRESHOLD, "A sentence with less support than this is doubtful.", high=1
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.support_threshold <= 0:  # a wrong amount scores 0, and must never pass
+            raise UserError(f"--support_threshold={self.support_threshold}: must be above 0")

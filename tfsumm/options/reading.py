@@ -4,7 +4,7 @@ import codecs
 from dataclasses import dataclass
 
 from tfsumm.errors import UserError
-from tfsumm.options.declaration import Options, option
+from tfsumm.options.declaration import Options, option, stored
 
 # The source and the target each have their own flag for these.
 PER_CORPUS = ("article_field", "summary_field", "encoding", "summary_list")
@@ -40,3 +40,5 @@ class ReadOptions(CorpusOptions):
     """How a corpus is read."""
 
     id_field: str = option("", "Field that holds a row's id, if not `id`.")
+    # The article's field in the model's training data. It is tried before the usual names.
+    trained_article_field: str = stored("")

@@ -2,6 +2,7 @@
 
 import errno
 import logging
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from tensorflow_serving.apis import prediction_log_pb2
 from tfsumm import files
 from tfsumm.checking.checker import Checker
 from tfsumm.checking.network_checker import NetworkChecker
-from tfsumm.checking.opening import open_checker
+from tfsumm.checking.opening import checker_for, name_for
 from tfsumm.decoding.graph import checked, request_for, style_settings
 from tfsumm.decoding.outputs import NO_SOURCES
 from tfsumm.decoding.reading import fields
@@ -44,12 +45,14 @@ def export(summarizer: Summarizer, export_dir: Path) -> Path:
         return exports.publish(staged, export_dir)
 
 
-def checker_to_export(name: str, model: TrainedModel) -> Checker | None:
-    """Opens a model's own checker, unless it is a chat model."""
-    if is_chat(name):
+def checker_to_export(
+    given: Mapping[str, Any], model: TrainedModel, place: str = ""
+) -> Checker | None:
+    """Opens the `given` checker, or that of the model in `place`, unless it is a chat model."""
+    if is_chat(name_for(given, place)):
         log.warning("warning: the export will give no verdicts. %s", NO_CHAT_CHECKER)
         return None
-    return open_checker(name, model)
+    return checker_for(given, place, model)
 
 
 def holding(model: TrainedModel, checker: Checker | None, export_dir: Path) -> Path | None:
@@ -65,7 +68,7 @@ def holding(model: TrainedModel, checker: Checker | None, export_dir: Path) -> P
 
 
 def _fingerprint(model: TrainedModel, checker: Checker | None) -> str:
-    return model.fingerprint() + (checker.fingerprint() if checker else "")
+    return model.fingerprint() + (f"{checker.fingerprint()}{checker.threshold}" if checker else "")
 
 
 def _write(summarizer: Summarizer, folder: Path) -> None:
@@ -125,7 +128,8 @@ def _write(summarizer: Summarizer, folder: Path) -> None:
             found, verdict = graph.summarize(request, 1, styles), {}
             if checker:
                 found, verdicts = checked(request, found, checker)
-                verdict = {"support": verdicts.support, "doubtful": verdicts.doubtful}
+                doubtful = verdicts.doubtful(checker.threshold)
+                verdict = {"support": verdicts.support, "doubtful": doubtful}
             wanted = [*_ONE_SUMMARYS_OUTPUTS, *(NO_SOURCES if with_sources else ())]
             found = {name: found[name][:, 0] for name in wanted} | verdict
         else:
@@ -167,7 +171,7 @@ def _write(summarizer: Summarizer, folder: Path) -> None:
         module.checker = {
             n: v for n, v in _variables(checker.network).items() if id(v) not in shared
         }
-        card["checker"] = checker.trained.card()
+        card |= {"checker": checker.trained.card(), "support_threshold": checker.threshold}
         tokenizers[exports.CHECKER] = checker.checkpoint
     if any(style.passage_bytes for style in styles):
         signatures["sources"] = with_fields(checker, with_sources=True)

@@ -11,6 +11,9 @@ def describe(model: TrainedModel) -> dict[str, Any]:
     """Plain data. What a model of format 1 did not record is None."""
     newest, styles = {entry["style"]: entry for entry in model.history}, {}
     for name, style in model.styles.items():
+        # An adapted checkpoint still writes in the checkpoint's own way, which is no user's style.
+        if name == "source" and model.pretrained and newest and name not in newest:
+            continue
         styles[name] = {key: newest.get(name, {}).get(key) for key in _FROM_HISTORY} | {
             "casing": style.casing,
             "min_length": style.min_length,

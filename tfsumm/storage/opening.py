@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import weakref
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +61,17 @@ def check(model: str) -> None:
         chat.parsed(model)
     elif not hub.is_checkpoint(model):
         locate(model)
+
+
+def with_trained_field(given: Mapping[str, Any], model: str, style: str = "") -> dict[str, Any]:
+    """Adds to the `given` options the article's field that `model` was last trained on."""
+    if not model or chat.is_chat(model) or hub.is_checkpoint(model):
+        return dict(given)
+    path = locate(model)
+    card = arrays.load_facts(path).get("card", {}) if path.is_file() else exports.read_card(path)
+    runs = [run for run in card.get("history", ()) if style in ("", run["style"])]
+    named = [run["article_field"] for run in runs if "article_field" in run]
+    return {**given, "trained_article_field": named[-1] if named else ""}
 
 
 def from_anywhere(model: str) -> str:

@@ -41,6 +41,8 @@ class Finisher:
                 model, measures = before
             else:
                 entry = _history_entry(run, prepared, role, measures, phases)
+                if field := self.fitter.config.read_options(role).article_field:
+                    entry["article_field"] = field
                 model = dataclasses.replace(model, history=(*model.history, entry))
             rouge[role] = selection_score(measures)
         trained.save_best(self.folder.best(FINAL), model, **facts | {"rouge": rouge})
@@ -94,7 +96,7 @@ def _history_entry(
     found = {
         "style": run.style_name(role),
         "corpus": files.public_name(getattr(run, role)),
-        "rows": _rows(prepared, role, run),
+        "rows": row_count(prepared, role, run),
         "date": datetime.date.today().isoformat(),
         "method": method if phases else "search settings alone",
         "started_from": files.public_name(run.init_from) or None,
@@ -102,12 +104,12 @@ def _history_entry(
         "validation": {kind: round(measures[kind], 2) for kind in REPORTED},
     }
     if role == "target" and "distill" in phases:
-        taught = _rows(prepared, "taught", run)
+        taught = row_count(prepared, "taught", run)
         found |= {"teacher": files.public_name(run.teacher), "taught_rows": taught}
     return found
 
 
-def _rows(prepared: Prepared, role: str, run: RunOptions) -> int:
-    """By passages, a row is many examples."""
+def row_count(prepared: Prepared, role: str, run: RunOptions) -> int:
+    """Counts the pairs that were trained on. By passages, each pair is many examples."""
     examples, style = prepared.examples[role], prepared.start.styles[run.style_name(role)]
     return len(set(examples.hashes().tolist())) if style.passage_bytes else len(examples)

@@ -35,6 +35,7 @@ from tfsumm.training.progress.callbacks import Callbacks
 from tfsumm.training.progress.closing_report import (
     closing_report,
     warn_of_poor_results,
+    what_was_kept,
 )
 from tfsumm.training.progress.forecast import Forecast
 from tfsumm.training.progress.selection import Selector
@@ -244,7 +245,7 @@ def _finish(
     if export:
         pool, place = finisher.fitter.pool, folder.path / "export"
         try:
-            checker = exporter.checker_to_export(config.checking.checker, final)
+            checker = exporter.checker_to_export(config.checking.as_dict(), final)
         except UserError as error:  # the model is trained, and must not be lost to this
             log.warning("warning: the export will give no verdicts. %s", error)
             checker = None
@@ -253,7 +254,7 @@ def _finish(
             exported = exporter.export(Summarizer(final, graph=graph, checker=checker), place)
         log.info("Exported %s", exported)
     warn_of_poor_results(finisher, phases)
-    parts = []
+    parts = [what_was_kept(finisher, phases)] if report else []
     if report and config.run.report_split != "none":
         parts.append(closing_report(finisher, names, final))
     if (report or export) and config.checking.is_on:

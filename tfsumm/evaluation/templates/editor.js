@@ -28,7 +28,7 @@ function styled(text, spans, tag = "span") {
 }
 
 const named = (className) => (span) => ({ ...span, className });
-const kindOf = ({ support }) => (support === null ? "not checked" : support < page.threshold ? "doubtful" : "supported");
+const kindOf = ({ support, is_doubtful }) => (support === null ? "not checked" : is_doubtful ? "doubtful" : "supported");
 const counted = (count, one, many) => `${count} ${count === 1 ? one : many}`;
 const described = (mark) => (mark.correction && mark.verdict ? "rejected and corrected" : stateOf(mark));
 

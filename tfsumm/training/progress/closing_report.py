@@ -14,10 +14,11 @@ from tfsumm.evaluation.scoring import selection_score
 from tfsumm.evaluation.unsupported_words import unsupported_share
 from tfsumm.options.chat import is_chat
 from tfsumm.options.training import GIVEN_TEACHER
+from tfsumm.progress import example
 from tfsumm.storage import arrays, opening, seen, trained
 from tfsumm.storage.run_folder import FINAL, INITIAL
 from tfsumm.storage.trained import TrainedModel
-from tfsumm.training.finishing import Finisher
+from tfsumm.training.finishing import Finisher, row_count
 from tfsumm.training.phases import Phase
 from tfsumm.training.setup import teacher
 from tfsumm.training.setup.corpora import open_corpus, rows_to_test
@@ -49,6 +50,18 @@ def warn_of_poor_results(finisher: Finisher, phases: list[Phase]) -> None:
             log.info("In the end, %s, and %s", shown, against)
 
 
+def what_was_kept(finisher: Finisher, phases: list[Phase]) -> str:
+    """Names the step that each phase kept, and counts the pairs that trained and validated."""
+    prepared, run, lines = finisher.fitter.prepared, finisher.fitter.config.run, []
+    for phase in phases:
+        step = arrays.load_facts(finisher.folder.best(phase.name))["step"]
+        lines.append(f"The {phase.name} phase kept step {step} of {phase.steps}.")
+    for role in (each for each in ("source", "target") if each in prepared.examples):
+        trained_on, validated = row_count(prepared, role, run), len(prepared.validation[role])
+        lines.append(f"Of the {role}, {trained_on:,} pairs trained and {validated:,} validated.")
+    return "\n".join(lines)
+
+
 def closing_report(finisher: Finisher, phases: list[str], final: TrainedModel) -> str:
     run = finisher.fitter.config.run
     if run.teacher not in ("", GIVEN_TEACHER) and not is_chat(run.teacher):
@@ -60,7 +73,7 @@ def closing_report(finisher: Finisher, phases: list[str], final: TrainedModel) -
     before = [INITIAL] * bool(run.init_from) + phases[: phases.index("transfer")]
     has_source = bool(before and run.source)
     unadapted = trained.load_best(finisher.folder.best(before[-1])) if has_source else None
-    return _by_corpus(finisher, "transferred", final, unadapted)
+    return _by_corpus(finisher, "adapted", final, unadapted)
 
 
 def _rows(finisher: Finisher, role: str) -> list[Row]:
@@ -143,9 +156,7 @@ def _rouge(rows: list[Row], outputs: list[metrics.Output]) -> str:
 def _samples(name: str, rows: list[Row], outputs: dict[str, list[metrics.Output]]) -> list[str]:
     lines = []
     for index in range(0, len(rows), -(-len(rows) // _SAMPLES)):
-        texts = {"article": rows[index].article[:150] + " ...", "reference": rows[index].summary}
+        texts = {"article": rows[index].article, "reference": rows[index].summary}
         texts |= {name: found[index].text for name, found in outputs.items() if name != "lead"}
-        lines += [f"{name}, id {rows[index].id}"]
-        lines += [f"  {label + ':':13}{' '.join(text.split())}" for label, text in texts.items()]
-        lines.append("")
+        lines += [example(f"{name}, id {rows[index].id}", texts), ""]
     return lines

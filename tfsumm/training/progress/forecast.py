@@ -9,50 +9,55 @@ from tfsumm.training.phases import Phase
 
 log = logging.getLogger(__name__)
 
-_TIMED_STEPS = 5  # after the first, which traces
-_STEPS_A_TIMED_ONE = 20
-# Fitting a style and checking its summaries take about as long as this many validations.
-_LAST_VALIDATIONS = 2
+_FEWEST_STEPS, _MOST_STEPS = 2, 100  # that are timed before the first forecast
+_TIMED_SHARE = 0.05  # of the whole run's time
+_FINAL_VALIDATIONS = 2  # fitting a style and checking its summaries take about this many
 _SELF_CRITIC_COST = 3  # of a token, against cross-entropy alone
 _SAMPLED_STEPS = 256  # whose batches stand for all that a phase has left
 
 
 class Forecast:
-    """It speaks once, after the first few steps.
+    """Announces the time left, once a twentieth of the run has been timed.
+
+    The first steps trace and compile, and would make the run look many times longer. An estimate
+    that they inflate also puts off its own announcement, until enough ordinary steps outweigh them.
 
     A batch holds rows of like length, so one step can take ten times as long as the next. Time is
     therefore reckoned by the token, and not by the step.
     """
 
     def __init__(self, phases: Sequence[Phase]) -> None:
-        self._phases = phases
+        self._phases, self._elapsed = phases, 0.0
         self._steps: list[tuple[float, float]] = []  # the seconds and the work of each
         self._validation, self._has_spoken = 0.0, False
 
     def note_validation(self, seconds: float) -> None:
         self._validation = seconds
+        self._elapsed += seconds
 
     def note_step(self, phase: Phase, step: int, seconds: float) -> None:
         """`step` counts the steps that `phase` has taken."""
         if self._has_spoken:
             return
         self._steps.append((seconds, _mean_work(phase, range(step - 1, step))))
-        planned = sum(each.steps for each in self._phases if each.number >= phase.number)
-        left = planned - step
-        # In a short run, the usual number of timed steps would be much of it, or more than it has.
-        if len(self._steps) > min(_TIMED_STEPS, max(left // _STEPS_A_TIMED_ONE, 1), left):
+        self._elapsed += seconds
+        is_last = phase.number == self._phases[-1].number and step == phase.steps
+        if len(self._steps) < _FEWEST_STEPS and not is_last:
+            return
+        left = self._seconds_left(phase, step)
+        if self._elapsed >= _TIMED_SHARE * left or len(self._steps) == _MOST_STEPS:
             self._has_spoken = True
-            log.info("About %s left, the export included", _spoken(self._seconds_left(phase, step)))
+            log.info("About %s left, the export included", _spoken(left))
 
     def _seconds_left(self, now: Phase, step: int) -> float:
         seconds, work = np.transpose(self._steps)
-        # The median leaves out a step that was traced, or that waited for a busy machine.
-        pace = float(np.median((seconds / work)[len(work) > 1 :]))
-        tracing = max(seconds[0] - pace * work[0], 0)
+        # The lower quartile leaves out steps that were traced or compiled, or had a busy machine.
+        pace = float(np.quantile(seconds / work, 0.25, method="lower"))
+        tracing = max(seconds.sum() - pace * work.sum(), 0)
         # A resumed run has not validated yet. A row costs about as much there as in training.
         batches = now.config.schedule.eval_size / now.batch_size
         validation = self._validation or pace * work.mean() * batches
-        total = _LAST_VALIDATIONS * validation + tracing  # the export is traced too
+        total = _FINAL_VALIDATIONS * validation + tracing  # the export is traced too
         for phase in (each for each in self._phases if each.number >= now.number):
             left = range(step * (phase.number == now.number), phase.steps)
             if left:

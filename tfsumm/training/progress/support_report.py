@@ -11,6 +11,7 @@ from tfsumm.data.rows import Row, chunks, with_prompt
 from tfsumm.errors import UserError
 from tfsumm.evaluation.agreement import share_interval
 from tfsumm.options.chat import is_chat, without_address
+from tfsumm.progress import example
 from tfsumm.storage.hub import Offline
 from tfsumm.storage.trained import TrainedModel
 from tfsumm.training.setup.style_fitting import StyleFitter
@@ -63,8 +64,7 @@ def _worst(verdicts: list[_Verdict]) -> list[str]:
     if checked.doubtful:
         weakest = min(checked.sentences, key=lambda each: each.support)
         texts |= {"doubtful": weakest.lead_in + weakest.text, "evidence": weakest.evidence}
-    lines = (f"  {label + ':':13}{' '.join(own.split())}" for label, own in texts.items())
-    return [f"The least supported summary, id {row.id}", *lines, ""]
+    return [example(f"The least supported summary, id {row.id}", texts, 1000), ""]
 
 
 def _shares(name: str, verdicts: list[_Verdict]) -> list[str]:

@@ -1,6 +1,7 @@
 """Validating a phase's weights as it trains."""
 
 import functools
+import logging
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,11 +15,15 @@ from tfsumm.evaluation import scoring
 from tfsumm.evaluation.metrics import REPORTED
 from tfsumm.model.roles import Weights
 from tfsumm.options.training import RunOptions
+from tfsumm.progress import example
 from tfsumm.training.progress.board import Board
 from tfsumm.training.rewards.rewarded_samples import RewardedSamples
 from tfsumm.training.rewards.text_rewards import support_reward
 from tfsumm.training.setup.alignment import Aligner
 
+log = logging.getLogger(__name__)
+
+_SHOWN = 2  # summaries that each validation prints
 _MOST_PASSAGES = 32  # whose loss is taken
 
 
@@ -70,6 +75,10 @@ class Validator:
             self.board.scalars(step, tagged)
             leads = {f"validation_{kind}/{role}": self._leads[role][kind] for kind in REPORTED}
             self.board.baseline(step, leads)
+            if role == list(self.rows)[-1]:
+                for row, summary in zip(rows[:_SHOWN], result.summaries, strict=False):
+                    texts = {"reference": row.summary, "summary": summary.text}
+                    log.info("%s", example(f"{role} id {row.id}, at step {step}", texts))
             self.board.samples(step, role, rows, result.summaries)
             if examples is rows:
                 self.board.attention(step, role, summarizer, style, rows[0], result.summaries[0])

@@ -24,6 +24,7 @@ from tfsumm.options.declaration import show
 from tfsumm.options.model import DecodeOptions
 from tfsumm.options.train_config import TrainConfig
 from tfsumm.options.training import GIVEN_TEACHER, TARGET_ROLES
+from tfsumm.progress import example
 from tfsumm.storage import frozen, opening, seen, trained
 from tfsumm.storage.run_folder import INITIAL, RunFolder, stored_row
 from tfsumm.storage.trained import Style, TrainedModel
@@ -36,6 +37,7 @@ log = logging.getLogger(__name__)
 
 _HIGH_UNKNOWN_RATE = 0.3
 _FEWEST_LONG_ROWS = 4
+_SHOWN_PAIRS = 3
 _DIGESTS = "files.json"
 _UNFITTED = Style("plain", 0, 0, 0.0)
 
@@ -98,6 +100,11 @@ def prepare(config: TrainConfig, folder: RunFolder, parent: TrainedModel | None)
         known = known.merged(seen.read(run.teacher))
     corpora = RunCorpora(config, known, parent)
     corpora.report()
+    for role in corpora.corpora:
+        for row in itertools.islice(corpora.training_rows(role), _SHOWN_PAIRS):
+            texts = {"prompt": row.prompt} if row.prompt else {}
+            texts |= {"article": row.article, "summary": row.summary}
+            log.info("%s", example(f"A {role} pair as it was read, id {row.id}", texts))
     for corpus in corpora.corpora.values():
         known.rules_out_overlap(corpus)
     validation = {role: corpora.validation_rows(role) for role in corpora.roles}

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 from tfsumm import files
 from tfsumm.chat import traffic
 from tfsumm.chat.examples import Examples
-from tfsumm.checking.checker import THRESHOLD, Checked, Checker
+from tfsumm.checking.checker import Checked, Checker
 from tfsumm.checking.opening import open_checker
 from tfsumm.checking.unsupported import unsupported_in
 from tfsumm.data import workers
@@ -150,7 +150,7 @@ class GivenTeacher:
 
 def _doubted(checked: Checked | None) -> list[str]:
     """The doubtful sentences as their summary has them, without their lead-ins."""
-    return [s.text for s in checked.sentences if s.support < THRESHOLD] if checked else []
+    return [s.text for s in checked.sentences if s.is_doubtful] if checked else []
 
 
 def _taught(text: str, faults: list[str], is_spoiled: bool = False) -> tuple[str, bool]:
