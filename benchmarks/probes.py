@@ -23,7 +23,7 @@ runtime.start_tensorflow()
 import tensorflow as tf  # noqa: E402
 
 from tfsumm.decoding.summarizer import Summarizer  # noqa: E402
-from tfsumm.model.pointer_generator import energies, output  # noqa: E402
+from tfsumm.model.pointer_generator.fused import energies, likelihood  # noqa: E402
 from tfsumm.serving.exporter import export  # noqa: E402
 from tfsumm.storage.run_folder import RunFolder  # noqa: E402
 from tfsumm.training.cluster import Cluster  # noqa: E402
@@ -112,7 +112,7 @@ def limits(scratch: Path, flags: list[str]) -> dict[str, float]:
         readout: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor, log: tf.Tensor
     ) -> tf.Tensor:
         arguments = (tf.range(tokens), log, log, tf.ones([tokens]), compute)
-        return output.weighted_likelihood(readout, kernel, bias, *arguments)[0]
+        return likelihood.weighted_likelihood(readout, kernel, bias, *arguments)[0]
 
     def attend(features: Any, values: Any, query: Any, coverage: Any, v: Any) -> Any:
         energy = energies.forward(features, query, coverage, v, v, compute)

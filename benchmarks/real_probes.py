@@ -36,8 +36,10 @@ from tfsumm.text.sentence_splitter import split_sentences  # noqa: E402
 from tfsumm.training.cluster import Cluster  # noqa: E402
 from tfsumm.training.phases import plan  # noqa: E402
 from tfsumm.training.setup import inheritance, preparation  # noqa: E402
-from tfsumm.training.train_step import TrainStepPool  # noqa: E402
-from tfsumm.training.trainer import PhaseTrainer  # noqa: E402
+from tfsumm.training.trainer import (  # noqa: E402
+    PhaseTrainer,
+    TrainStepCache,
+)
 
 _VOCABULARY_ROWS = 3000  # enough to fill a student's vocabulary
 
@@ -134,7 +136,7 @@ def t5_train(scratch: Path, flagfile: str) -> dict[str, float]:
         scratch / "network.json", network | {"frozen_layers": config.model.frozen_layers}
     )
     (phase,) = plan(config, prepared.examples, prepared.start.blueprint)
-    step = PhaseTrainer(prepared.start, phase, Cluster().strategy, TrainStepPool(store)).take_step
+    step = PhaseTrainer(prepared.start, phase, Cluster().strategy, TrainStepCache(store)).take_step
     step(0)  # it traces, and the store is not yet open
     count = phase.steps * workload.REAL_PAIRS // 200
     with store.opened(scratch):
@@ -176,7 +178,7 @@ def long_train(scratch: Path, way: str, words: str) -> dict[str, float]:
 def long_export(scratch: Path, way: str, words: str) -> dict[str, str]:
     model = _long(scratch, way, words)[1].start
     lengths: Any = {"min_length": REAL_SUMMARY, "max_length": REAL_SUMMARY}
-    styles = {"target": dataclasses.replace(model.styles["target"], **lengths)}
+    styles = {"target": model.styles["target"].replace(**lengths)}
     summarizer = Summarizer(dataclasses.replace(model, styles=styles))
     return {"path": str(export(summarizer, scratch / "export"))}
 

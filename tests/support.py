@@ -229,7 +229,7 @@ def random_model(words, seed=0, scale=0.4, decode=None, offsets=False, **sizes):
     from tfsumm.model.pointer_generator.starting_weights import random_weights
     from tfsumm.model.roles import with_offsets
     from tfsumm.options.model import DecodeOptions, ModelOptions
-    from tfsumm.storage.trained import Style, TrainedModel
+    from tfsumm.storage.trained import TrainedModel
     from tfsumm.text.vocabulary import Vocabulary
 
     vocabulary = Vocabulary.of(words)
@@ -241,8 +241,7 @@ def random_model(words, seed=0, scale=0.4, decode=None, offsets=False, **sizes):
         name: dice.normal(0, scale, value.shape).astype(np.float32)
         for name, value in (with_offsets(weights) if offsets else weights).items()
     }
-    style = Style("plain", 0, options.max_dec_steps, 1.0)
-    styles = {"source": style, "target": style}
+    styles = dict.fromkeys(("source", "target"), style("plain", 0, options.max_dec_steps, 1.0))
     return TrainedModel(options, decode or DecodeOptions(), styles, vocabulary, weights)
 
 
@@ -344,3 +343,11 @@ def run_in_c(export, articles, python=sys.executable):
 def cases(name):
     """The rows of a file in tests/cases."""
     return json_lines((ROOT / "tests" / "cases" / name).read_text())
+
+
+def style(casing, min_length, max_length, length_penalty, **more):
+    from tfsumm.storage.style import GenerationConfig, Style
+
+    generation = GenerationConfig(min_length, max_length, length_penalty)
+    more |= {"strategy": "passages"} if more.get("passage_bytes") else {}
+    return Style(generation).replace(casing=casing, **more)

@@ -211,7 +211,7 @@ def test_a_limit_is_stored_holds_says_when_it_cuts_and_can_be_lifted(walked, tmp
     assert unended and all(s.cut for s in unended)
     more = {"target": walked[0] / "reports.csv", "target_style": "brief", "max_chars": 0}
     prepared, _ = support.prepare(more | {"init_from": four, "run_dir": tmp_path})
-    assert prepared.start.styles["brief"].max_chars == 0
+    assert prepared.start.styles["brief"].generation.max_chars == 0
 
 
 def test_the_report_has_the_riskiest_first_and_text_as_text(walked):

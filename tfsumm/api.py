@@ -38,6 +38,7 @@ __all__ = [
     "ServerError",
     "Summary",
     "TrainingError",
+    "TransferRL",
     "UserError",
     "check",
     "compare",
@@ -52,9 +53,11 @@ runtime.configure()
 from tfsumm.decoding.graph import SummaryGraph  # noqa: E402
 from tfsumm.decoding.summarizer import Summarizer  # noqa: E402
 from tfsumm.decoding.writers import WithFallback, open_writer  # noqa: E402
+from tfsumm.model.networks import CopyMixture, CoverageAttention  # noqa: E402
 from tfsumm.research import batches as batch_rules  # noqa: E402
-from tfsumm.research.layers import CopyMixture, CoverageAttention  # noqa: E402
+from tfsumm.research.dataset import training_dataset  # noqa: E402
 from tfsumm.research.network import Batch, SummarizerNetwork  # noqa: E402
+from tfsumm.training.transfer_rl import Learner, TransferRL  # noqa: E402
 
 _Path = str | os.PathLike[str]
 _Articles = Iterable[str | Mapping[str, Any]]
@@ -118,6 +121,40 @@ class Model:
         """`rows`, which are mappings of an `article` and any `summary`, as dicts of tensors."""
         for chunk in chunks(_checked(rows), batch_size):
             yield batch_rules.encoded(self._summarizer, chunk)
+
+    def dataset(
+        self,
+        source: _Path | None = None,
+        target: _Path | None = None,
+        batch_size: int = 8,
+        seed: int = 1,
+        **options: Any,
+    ) -> Any:
+        """Builds the tf.data pipeline that `TransferRL.fit` takes. It holds the pairs in memory.
+
+        Args:
+          source: A large corpus of pairs, or None.
+          target: The corpus to adapt to. Of a corpus that has splits, `train` is read.
+          batch_size: The rows of each corpus in a step.
+          seed: It decides the order of the rows.
+          **options: How the corpora are read, such as `article_field` or `encoding`.
+
+        Returns:
+          An endless `tf.data.Dataset`, with a batch of each corpus in every element.
+        """
+        refuse_unknown(options, ReadOptions)
+        if not target:
+            raise UserError("dataset needs a target")
+        given = {"source": source, "target": target}
+        corpora = {role: os.fspath(corpus) for role, corpus in given.items() if corpus}
+        trained = self._summarizer.trained
+        return training_dataset(trained, corpora, batch_size, seed, ReadOptions(**options))
+
+    def as_learner(self) -> Learner:
+        """Hands the network to `TransferRL`, which is the only caller."""
+        return Learner(
+            self.network.inner, self._summarizer.graph.codec, target_style=self.network.style
+        )
 
     def log_probs(self, batch: Batch) -> Any:
         """[batch, steps]: those of its summaries' tokens, and 0 past each end. Differentiable."""

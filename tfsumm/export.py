@@ -70,7 +70,7 @@ def main(given: dict[str, Any]) -> None:
     opened = exporter.checker_to_export(given, model, options.model)
     if options.fast:
         if options.data:
-            prompt = model.styles[style].prompt
+            prompt = model.styles[style].reading.prompt
             corpus = Corpus(options.data, ReadOptions.pick(given), prompt=prompt)
             rows = validation_rows.of_corpus(options.model, corpus, fast_settings.MOST_ROWS)
         else:

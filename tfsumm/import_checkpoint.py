@@ -15,6 +15,7 @@ from tfsumm.options.declaration import Options, option
 from tfsumm.options.model import DecodeOptions, refuse_minimum_above_maximum
 from tfsumm.storage import trained
 from tfsumm.storage.run_folder import INITIAL, RunFolder
+from tfsumm.storage.style import FormatConfig, GenerationConfig, Style
 from tfsumm.text.vocabulary import read_vocab_file
 
 
@@ -62,7 +63,10 @@ def main(given: dict[str, Any]) -> None:
     refuse_minimum_above_maximum(fewest, options.max_dec_steps)
     decode = DecodeOptions()
     casing = "plain" if options.tokenizer == "whitespace" else "sentence"
-    style = trained.Style(casing, fewest, options.max_dec_steps, decode.length_penalty)
+    style = Style(
+        GenerationConfig(fewest, options.max_dec_steps, decode.length_penalty),
+        format=FormatConfig(casing),
+    )
     model = trained.TrainedModel(sizes, decode, {"source": style}, vocabulary, weights)
     with folder.locked():
         trained.save_best(folder.best(INITIAL), model)

@@ -34,7 +34,7 @@ def summarizer():
 
 
 def summaries(summarizer, rows, **settings):
-    style = dataclasses.replace(summarizer.trained.styles["target"], **settings)
+    style = summarizer.trained.styles["target"].replace(**settings)
     return list(summarizer.summarize([row["article"] for row in rows], "target", style))
 
 
@@ -111,8 +111,11 @@ def test_a_released_style_keeps_its_labels_and_a_new_one_beside_it_does_not(tmp_
     for name, expected in (("target", False), ("calls", True)):
         own = given | {"target_style": name, "run_dir": tmp_path / name, "checker": "none"}
         styles = support.prepare(own)[0].start.styles
-        assert [styles["target"].reads_stand_ins, styles[name].reads_stand_ins] == [False, expected]
-        assert styles[name].has_learned_stand_ins == expected
+        assert [styles["target"].reading.reads_stand_ins, styles[name].reading.reads_stand_ins] == [
+            False,
+            expected,
+        ]
+        assert styles[name].reading.has_learned_stand_ins == expected
 
 
 @pytest.mark.parametrize("casing", [str, str.upper])

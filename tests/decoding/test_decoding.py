@@ -8,12 +8,12 @@ import tensorflow as tf
 
 from tests import support
 from tests.support import WORDS, random_articles
-from tfsumm.decoding.search.beam import Limits, beam_search
+from tfsumm.decoding.search.beam import beam_search
+from tfsumm.decoding.search.hypotheses import Limits
 from tfsumm.decoding.search.rollouts import mix_in_samples, roll_out
 from tfsumm.decoding.summarizer import Summarizer, SummarizerPool
 from tfsumm.errors import UserError
 from tfsumm.options.model import DecodeOptions
-from tfsumm.storage.trained import Style
 from tfsumm.text.vocabulary import START, STOP
 
 
@@ -37,7 +37,9 @@ def test_a_wide_beam_equals_exhaustive_search(block_ngram):
         ]
         scored = summarizer.score([(article, text) for text in texts], "target")
         scores = [sum(each.log_probs) / len(each.log_probs) ** penalty for each in scored]
-        (found,) = summarizer.summarize([article], "target", Style("plain", least, 4, penalty))
+        (found,) = summarizer.summarize(
+            [article], "target", support.style("plain", least, 4, penalty)
+        )
         assert found.text == texts[np.argmax(scores)]
         assert found.score == pytest.approx(max(scores), abs=1e-4)
 
@@ -49,7 +51,7 @@ def test_stopping_early_gives_a_summary_that_the_whole_search_passed_on_its_way(
 
     def search(**options):
         summarizer = Summarizer(dataclasses.replace(model, decode=DecodeOptions(**options)))
-        return list(summarizer.summarize(articles, "target", Style("plain", 1, 12, 2.0)))
+        return list(summarizer.summarize(articles, "target", support.style("plain", 1, 12, 2.0)))
 
     pairs = [p for p in zip(search(stop_after=2), search(), strict=True) if not p[0].cut]
     assert all(a.score <= b.score and len(a.tokens) <= len(b.tokens) for a, b in pairs)
@@ -102,7 +104,9 @@ def test_a_beam_scores_as_teacher_forcing_does(summarizer):
 
 @pytest.mark.usefixtures("may_stutter")
 def test_limits_and_bans_hold(summarizer):
-    for found in summarizer.summarize(random_articles(1, 20), "source", Style("plain", 7, 10, 1.0)):
+    for found in summarizer.summarize(
+        random_articles(1, 20), "source", support.style("plain", 7, 10, 1.0)
+    ):
         assert 7 <= len(found.tokens) <= 10
         assert found.cut == (len(found.tokens) == 10)
         assert not repeats(found.tokens, 3)
@@ -165,7 +169,7 @@ def test_scheduled_sampling_draws_from_the_model_given_the_mixed_words_at_its_ra
 
 def test_without_the_pointer_nothing_is_copied():
     trained = support.random_model(["a", "b"], pointer_gen=False)
-    styles = {"source": dataclasses.replace(trained.styles["source"], min_length=3)}
+    styles = {"source": trained.styles["source"].replace(min_length=3)}
     (found,) = Summarizer(dataclasses.replace(trained, styles=styles)).summarize(["x y z"])
     assert found.tokens and set(found.tokens) <= {"a", "b"}
 

@@ -1,6 +1,5 @@
 """Search and the codec change no fact, and a summary has its references' layout."""
 
-import dataclasses
 import json
 import textwrap
 from types import SimpleNamespace
@@ -11,15 +10,15 @@ import tensorflow as tf
 from tests import support
 from tfsumm import api
 from tfsumm.checking.unsupported import unsupported_in
-from tfsumm.decoding.graph import request_for, style_settings
 from tfsumm.decoding.ranking import scorers
+from tfsumm.decoding.request import request_for
 from tfsumm.decoding.search import repeats
-from tfsumm.decoding.search.beam import Hypotheses
+from tfsumm.decoding.search.hypotheses import Hypotheses
 from tfsumm.decoding.search.whole_sentences import only_whole
 from tfsumm.model import networks
 from tfsumm.model.arithmetic import wide
 from tfsumm.storage.opening import load_model
-from tfsumm.storage.trained import Style, TrainedModel
+from tfsumm.storage.trained import TrainedModel
 from tfsumm.text import layout
 from tfsumm.text.casing import CASINGS
 from tfsumm.text.encoding import Articles
@@ -203,8 +202,8 @@ def test_a_released_models_tuned_minimum_no_longer_pads(version):
     card["styles"]["target"]["min_length"] = 9
     card["styles"]["target"]["length_penalty"] = 2.0
     opened = TrainedModel.from_card(card, model.weights, model.pretrained)
-    assert opened.styles["target"].min_length == model.decode.min_dec_steps == 2
-    assert opened.styles["target"].length_penalty == (1 if model.pretrained else 2)
+    assert opened.styles["target"].generation.min_length == model.decode.min_dec_steps == 2
+    assert opened.styles["target"].generation.length_penalty == (1 if model.pretrained else 2)
 
 
 @pytest.mark.usefixtures("may_stutter")
@@ -214,9 +213,9 @@ def test_a_checkpoints_own_minimum_follows_the_article():
     model = support.random_adapted(support.CHECKPOINTS / "t5")
     for name in ("attention/query", "offset/attention/query"):
         model.weights[name][:] = 0
-    style = dataclasses.replace(model.styles["source"], min_length=9, length_penalty=0.0)
+    style = model.styles["source"].replace(min_length=9, length_penalty=0.0)
     summarizer, articles = Summarizer(model), ["Ann met.", "Ann and Bob agreed on the launch. " * 9]
-    fixed = dataclasses.replace(style, min_share=0)
+    fixed = style.replace(min_share=0)
     lengths = [
         [len(s.tokens) for s in summarizer.summarize(articles, "source", own)]
         for own in (style, fixed)
@@ -227,9 +226,7 @@ def test_a_checkpoints_own_minimum_follows_the_article():
 def test_a_name_past_what_was_read_is_not_unsupported():
     def unsupported(rest):
         read = "The owl went to the market."
-        request = request_for(
-            tf.constant([read]), [style_settings("", Style("plain", 0, 9, 1.0))], [0]
-        )
+        request = request_for(tf.constant([read]), [("", support.style("plain", 0, 9, 1.0))], [0])
         found = Hypotheses(
             *[tf.ones([1, 1, 1], kind) for kind in (tf.int32, tf.int32, tf.float32)],
             [[[False]]],

@@ -1,6 +1,5 @@
 """Gathering passages' summaries into one loses no fact."""
 
-import dataclasses
 import itertools
 import json
 import random
@@ -10,12 +9,14 @@ import tensorflow as tf
 
 from tests import support
 from tfsumm.decoding import by_passages
-from tfsumm.decoding.graph import request_for, style_settings
 from tfsumm.decoding.ranking import grounding
-from tfsumm.storage.trained import Style
+from tfsumm.decoding.request import request_for
+from tfsumm.storage.style import Style
 from tfsumm.text import headings, layout
 
-STYLE = Style("sentence", 0, 40, 1.0, passage_bytes=60, most_passages=50, gaps=("\n\n", "\n", " "))
+STYLE = support.style(
+    "sentence", 0, 40, 1.0, passage_bytes=60, most_passages=50, gaps=("\n\n", "\n", " ")
+)
 STYLE = STYLE.with_headings(["HISTORY", "PLAN"], [])
 
 
@@ -34,7 +35,7 @@ def gathered(written, style=STYLE, **changes):
             "p_gen": tf.zeros(tokens.shape),
         }
 
-    settings = style_settings("target", dataclasses.replace(style, **changes))
+    settings = ("target", style.replace(**changes))
     found = by_passages.summarize(request_for(tf.constant([document]), [settings], [0]), search)
     return {key: value.numpy()[0, 0] for key, value in found.items()}, document
 
@@ -114,7 +115,9 @@ def test_an_item_keeps_its_own_lead_in_and_takes_no_other(written, expected):
 
 def test_two_headings_with_one_hash_stay_apart():
     names = ("Part " + "".join(each) for each in itertools.product(support.SYLLABLES, repeat=5))
-    twin = next(name for name in names if layout.heading_hash(name) == STYLE.heading_hashes[1])
+    twin = next(
+        name for name in names if layout.heading_hash(name) == STYLE.format.heading_hashes[1]
+    )
     found = summary_of("Plan:\nRest.", f"{twin}:\nWalk.", "Plan:\nSleep.")
     assert found == f"PLAN\nRest. Sleep.\n\n{twin.upper()}\nWalk."
 

@@ -6,7 +6,8 @@ import tensorflow as tf
 
 from tests import support
 from tfsumm.decoding.search import repeats
-from tfsumm.decoding.search.beam import Limits, beam_search
+from tfsumm.decoding.search.beam import beam_search
+from tfsumm.decoding.search.hypotheses import Limits
 from tfsumm.decoding.search.whole_sentences import only_whole
 from tfsumm.model import networks
 from tfsumm.options.model import DecodeOptions

@@ -16,11 +16,10 @@ from tfsumm.decoding.reading import passages
 from tfsumm.decoding.reading.selection import SCORER_SIZE
 from tfsumm.errors import UserError
 from tfsumm.serving.versions import Version
-from tfsumm.storage.trained import Style
 from tfsumm.text.layout import heading_hash
 from tfsumm.training.setup import alignment, reference_form
 
-STYLE = Style("sentence", 0, 40, 1.0, passage_bytes=60, most_passages=50)
+STYLE = support.style("sentence", 0, 40, 1.0, passage_bytes=60, most_passages=50)
 
 
 def cut(document, size=100, most=1000, scorer=None):
@@ -65,8 +64,8 @@ def test_of_a_very_long_document_only_the_best_passages_are_read():
 def test_a_sentence_is_taught_with_its_passage_and_not_at_all_if_none_supports_it(caplog):
     rows = [Row(n, row["article"], (row["summary"],)) for n, row in enumerate(support.visits(5))]
     style = reference_form.by_passages(STYLE, rows, 40)
-    assert style.heading_hashes == tuple(map(heading_hash, ("FIRST", "LAST")))
-    assert style.gaps[:2] == ("\n\n", "\n")
+    assert style.format.heading_hashes == tuple(map(heading_hash, ("FIRST", "LAST")))
+    assert style.format.gaps[:2] == ("\n\n", "\n")
     article = "Bob: Take six hundred milligrams of aspirin for the pain.\n" + rows[0].article
     unsaid = ["Take 650 mg of aspirin.", "Take aspirin from Zorkin.", "She denies any surgery."]
     row = Row(
@@ -104,11 +103,11 @@ def test_a_style_keeps_its_headings_by_hash_and_none_of_their_text():
     plan = "Zelda Quint:\nCured Today: Take the aspirin.\nPulse: It is low.\nPLAN\nRest."
     pairs = [Row(n, "Take aspirin, for your pulse.", (plan,)) for n in range(3)]
     style = reference_form.by_passages(STYLE, pairs, 40)
-    assert style.run_in_hashes == (heading_hash("Cured Today"),)
-    assert style.heading_forms == ("{title}:", "{capitals}")
+    assert style.format.run_in_hashes == (heading_hash("Cured Today"),)
+    assert style.format.heading_forms == ("{title}:", "{capitals}")
     assert not re.search("(?i)zelda|quint|cured|plan", json.dumps(style.card()))
     names = ["".join(each) for each in itertools.product(support.SYLLABLES, repeat=5)]
-    assert sum(heading_hash(name) == style.heading_hashes[0] for name in names) > 10
+    assert sum(heading_hash(name) == style.format.heading_hashes[0] for name in names) > 10
 
 
 def test_an_item_is_taught_with_its_lead_in():
@@ -127,7 +126,7 @@ def test_auto_takes_passages_only_where_references_are_long_and_can_be_placed(tm
         )
         given = {"init_from": str(tiny_t5.checkpoint()), "target": str(path), "max_enc_steps": 60}
         prepared, _ = support.prepare(given | {"run_dir": str(tmp_path / name)})
-        return prepared.start.styles["target"].long_documents
+        return prepared.start.styles["target"].reading.strategy
 
     assert way("long", lambda article: article) == "passages"
     assert way("short", lambda article: article[:80]) != "passages"

@@ -54,7 +54,7 @@ def test_a_prompt_and_windows_train_are_stored_and_keep_an_article_on_one_side(t
     rows = json.loads((tmp_path / "run" / "prepared" / "validation.json").read_text())["target"]
     assert (len(rows), len({row[1] for row in rows}), len({row[3] for row in rows})) == (4, 2, 2)
     style = load_model(str(tmp_path / "run")).styles["target"]
-    assert (style.prompt, style.long_documents) == ("{query}", "windows")
+    assert (style.reading.prompt, style.reading.strategy) == ("{query}", "windows")
 
     found = api.load(tmp_path / "run").summarize(asked(3, 3))
     done = support.run_here("summarize", model=tmp_path / "run", input=archive)

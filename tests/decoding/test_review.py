@@ -9,23 +9,24 @@ import tensorflow as tf
 from tests import support
 from tfsumm import api
 from tfsumm.data.rows import Row
+from tfsumm.decoding import calibration
 from tfsumm.decoding.ranking import risk
 from tfsumm.decoding.summarizer import Summarizer
 from tfsumm.text import excerpts
 
 
 def test_risk_follows_the_sign_that_tells_on_validation_rows():
-    dice, count = np.random.default_rng(0), len(risk.usual_weights()) - 1
+    dice, count = np.random.default_rng(0), len(calibration.usual_weights()) - 1
     signs = dice.normal(size=(2000, count)).astype(np.float32)
     rouge = -signs[:, 5] + 0.3 * dice.normal(size=2000)  # the usual weights ignore this sign
-    weights = tf.constant([risk.fit(signs[:1000].tolist(), rouge[:1000])])
+    weights = tf.constant([calibration.fit(signs[:1000].tolist(), rouge[:1000])])
     sound, flawed = (
         risk.risk(signs[None, 1000:], tf.fill([1, 1000], flaw), weights).numpy()[0]
         for flaw in (False, True)
     )
     worst = rouge[1000:] < np.quantile(rouge, 0.2)
     assert (sound[worst, None] > sound[~worst]).mean() > 0.9 and (flawed > sound).all()
-    assert risk.fit(signs[:19].tolist(), rouge[:19]) == ()
+    assert calibration.fit(signs[:19].tolist(), rouge[:19]) == ()
 
 
 def test_the_page_is_not_written_over_an_input(tmp_path):
@@ -59,7 +60,7 @@ def test_the_page_is_told_which_sentences_were_selected(model):
     trained = model._summarizer.trained
     scorer = np.zeros(excerpts.TRAITS + excerpts.CUES)
     scorer[[4, excerpts.TRAITS - 1]] = 1, 10  # for a late place, and for having a number
-    style = dataclasses.replace(trained.styles["target"], scorer=tuple(scorer), selects=True)
+    style = trained.styles["target"].replace(scorer=tuple(scorer), strategy="select")
     selecting = Summarizer(dataclasses.replace(trained, styles={"target": style}))
     row = Row(0, "Café shut. " * 40 + "It cost 15. " + "It rained. " * 40)
     (found,) = selecting.summarize([row])

@@ -11,15 +11,15 @@ from num2words import num2words
 from tests import support
 from tfsumm import api
 from tfsumm.checking.unsupported import unsupported_in
-from tfsumm.decoding.graph import SummaryGraph, request_for, style_settings
+from tfsumm.decoding.graph import SummaryGraph
 from tfsumm.decoding.ranking import scorers
-from tfsumm.decoding.search.beam import Hypotheses
+from tfsumm.decoding.request import request_for
 from tfsumm.decoding.search.candidates import Candidates
+from tfsumm.decoding.search.hypotheses import Hypotheses
 from tfsumm.decoding.search.repeats import said_again
 from tfsumm.model import networks
 from tfsumm.model.seam.codec import Words
 from tfsumm.options.model import DecodeOptions
-from tfsumm.storage.trained import Style
 from tfsumm.training.rewards.rouge import common_words, rouge_rewards
 
 ARTICLE = "The US firm Ørsted's two CNNs cost 1,200 dlrs, or 3.5 pct, in May. opec agreed."
@@ -73,7 +73,7 @@ def test_search_puts_supported_summaries_first_and_keeps_their_order():
     model = support.random_model(["a", "7", "b", "8"], 1, 0.3, decode)
     model.weights["output/bias"][[3, 5]] = 2, 3
     articles = tf.constant(["a b 8", "b a", "a a 7"])
-    request = request_for(articles, [style_settings("source", Style("plain", 1, 6, 1.0))], [0] * 3)
+    request = request_for(articles, [("source", support.style("plain", 1, 6, 1.0))], [0] * 3)
     found = {k: v.numpy() for k, v in SummaryGraph(model).summarize(request, 4, []).items()}
     for row, article in enumerate(articles.numpy()):
         lacks = [

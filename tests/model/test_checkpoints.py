@@ -106,7 +106,7 @@ def test_a_summarizers_own_search_holds_until_the_user_or_the_data_says_otherwis
         48,
         2,
     )
-    assert model.with_overrides({"min_dec_steps": 4}).styles["source"].min_length == 4
+    assert model.with_overrides({"min_dec_steps": 4}).styles["source"].generation.min_length == 4
     with pytest.raises(
         api.UserError, match="--max_enc_steps=127: this checkpoint has positions for"
     ):
@@ -121,7 +121,10 @@ def test_a_summarizers_own_search_holds_until_the_user_or_the_data_says_otherwis
     (tmp_path / "run" / "config.json").write_text("{}")  # a user's own file hides no run
     styles = load_model(str(tmp_path / "run")).styles
     assert styles["source"] == model.styles["source"]
-    assert (styles["target"].min_length, styles["target"].length_penalty) == (2, 1)
+    assert (styles["target"].generation.min_length, styles["target"].generation.length_penalty) == (
+        2,
+        1,
+    )
     assert arrays.load_facts(tmp_path / "run" / "best" / "transfer.npz")["step"] == 20
 
     options = {"model": tmp_path / "run", "export_dir": tmp_path / "out", "format": "transformers"}
@@ -171,7 +174,7 @@ def test_a_checkpoint_goes_into_the_folder_as_it_is_and_bans_only_what_its_style
     card = huggingface_hub.metadata_load(private / "README.md")
     assert (card["base_model"], card["license"]) == ("bart", "mit")
 
-    style = dataclasses.replace(model.styles["source"], banned_repeat=6)
+    style = model.styles["source"].replace(banned_repeat=6)
     trained = dataclasses.replace(model, styles={"source": style})
     folders = (private, checkpoint_exporter.export(trained, "source", "", tmp_path / "new"))
     searches = (json.loads((each / "generation_config.json").read_text()) for each in folders)

@@ -8,10 +8,11 @@ import tensorflow as tf
 
 from tests import placement, support, tiny_t5
 from tfsumm.data.rows import Row
-from tfsumm.decoding.graph import request_for, style_settings
 from tfsumm.decoding.reading import windows
+from tfsumm.decoding.request import request_for
 from tfsumm.decoding.search import batch_search, loop_detection
-from tfsumm.decoding.search.beam import Limits, beam_search
+from tfsumm.decoding.search.beam import beam_search
+from tfsumm.decoding.search.hypotheses import Limits
 from tfsumm.decoding.search.repeats import AllowedRepeats
 from tfsumm.decoding.search.rollouts import roll_out
 from tfsumm.decoding.summarizer import Summarizer
@@ -19,7 +20,6 @@ from tfsumm.errors import UserError
 from tfsumm.model import networks, roles
 from tfsumm.serving.exporter import export
 from tfsumm.storage.opening import load_model
-from tfsumm.storage.trained import Style
 from tfsumm.text.vocabulary import START, STOP
 
 NETWORKS = {
@@ -111,7 +111,7 @@ def test_each_row_of_a_mixed_batch_runs_on_its_own_styles_weights(summarizer):
 
     def summarize(weights):
         summarizer.graph.network.assign_weights(weights)
-        rows = [style_settings(name, Style("lower", 0, 8, 1.0)) for name in styles]
+        rows = [(name, support.style("lower", 0, 8, 1.0)) for name in styles]
         request = request_for(tf.constant(ARTICLES[:8] * 2), rows, tf.range(16))
         return summarizer.graph.summarize(request, 1, [])["score"].numpy().ravel()
 
@@ -137,8 +137,8 @@ def test_a_model_of_one_style_writes_what_the_whole_one_does(summarizer):
 
 def test_the_export_equals_the_network_and_opens_as_a_model(summarizer, tmp_path):
     if reads_prompts := summarizer.trained.family.reads_prompts:
-        styles = {n: s.reading("windows") for n, s in summarizer.trained.styles.items()}
-        styles["source"] = dataclasses.replace(styles["source"], prompt="Who met {The Name}?")
+        styles = {n: s.with_strategy("windows") for n, s in summarizer.trained.styles.items()}
+        styles["source"] = styles["source"].replace(prompt="Who met {The Name}?")
         trained = dataclasses.replace(summarizer.trained, styles=styles)
         summarizer = Summarizer(trained, graph=summarizer.graph)
     folder, articles = export(summarizer, tmp_path), [*ARTICLES, LONG, ""]
@@ -166,14 +166,14 @@ def test_keras_summarizes_the_network_and_every_weight_has_a_name(summarizer):
 
 
 def test_a_limit_in_characters_holds_and_leaves_other_rows_alone(summarizer):
-    style = dataclasses.replace(summarizer.trained.styles["target"], min_length=6)
+    style = summarizer.trained.styles["target"].replace(min_length=6)
     limits = [1, 9, 16, 0]
     free = [each.text for each in summarizer.summarize(ARTICLES, "target", style)]
     limits[2] = max(map(len, free)) - 1
-    rows = [style_settings("target", dataclasses.replace(style, max_chars=n)) for n in limits]
+    rows = [("target", style.replace(max_chars=n)) for n in limits]
     for index, limit in enumerate(limits):
         request = request_for(tf.constant(ARTICLES), rows, [index] * len(ARTICLES))
-        found = summarizer.graph.summarize(request, 1, [dataclasses.replace(style, max_chars=1)])
+        found = summarizer.graph.summarize(request, 1, [style.replace(max_chars=1)])
         texts = [text.decode() for text in found["summary"].numpy()[:, 0]]
         assert max(map(len, texts)) <= limit if limit else texts == free
         assert all(a == b for a, b in zip(texts, free, strict=True) if len(b) <= limit)
@@ -234,7 +234,7 @@ def test_windows_change_no_summary_that_fits_and_a_prompt_does(in_windows):
     rows = [Row(0, text, cells=(("Who", "{Ann}"),)) for text in ("The owl went.", LONG, "")]
     whole, start, unprompted = (
         list(in_windows.summarize(rows, "target", each))
-        for each in (style, style.reading("truncate"), dataclasses.replace(style, prompt=""))
+        for each in (style, style.with_strategy("truncate"), style.replace(prompt=""))
     )
     assert (whole[0].text, whole[0].score) == (
         start[0].text,

@@ -1,15 +1,17 @@
 """The network's numbers: against the original program, and against automatic differentiation."""
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from tests import support
 from tfsumm import api
-from tfsumm.model import networks
+from tfsumm.model import cues, networks
 from tfsumm.model.arithmetic import Arithmetic
-from tfsumm.model.pointer_generator import output
+from tfsumm.model.pointer_generator.fused import likelihood
 from tfsumm.model.pointer_generator.original import read_checkpoint
+from tfsumm.model.pointer_generator.tensors import Step
 from tfsumm.text.vocabulary import START, UNK
 
 WORDS = ["the", "cat", "sat", "on", "mat", "."]
@@ -79,18 +81,37 @@ def product_loss(styled, articles, ids, weights):
 
 
 def plain_loss(styled, articles, ids, weights):
-    """A step at a time, through the whole distribution, with nothing written by hand."""
-    encoded = styled.encode(articles)
-    state, previous, loss = styled.start(encoded, 2), tf.fill([3, 2], START), 0.0
-    holds = tf.one_hot(articles.ids, 100)
+    """A step at a time, through the calls of the public layers and Keras's own LSTM cell."""
+    network, encoded = styled._network, styled.encode(articles)
+    rows = tf.nest.map_structure(
+        lambda x: tf.repeat(x, 2, 0), (encoded.memory, encoded.style, encoded.words.ids)
+    )
+    (memory, _, mask), style, article_ids = rows
+    cell, hidden, context, coverage, _ = styled.start(encoded, 2)
+    kernel, width = network.decoder.lstm_kernel.value, network.options.emb_dim
+    lstm = keras.layers.LSTMCell(network.options.hidden_dim)
+    lstm.kernel, lstm.recurrent_kernel = kernel[:width], kernel[width:]
+    lstm.bias, lstm.built = network.decoder.lstm_bias.value[:], True
+    previous, loss, seen = tf.fill([6], START), 0.0, tf.zeros_like(coverage)
     for t in range(ids.shape[2]):
-        covered = tf.reshape(state.coverage, [3, 2, -1])
-        state, step = styled.step(encoded, state, previous)
-        p_gen, previous = step.p_gen[..., None], ids[:, :, t]
-        whole = p_gen * step.vocabulary + (1 - p_gen) * step.attention @ holds
-        log_probs = tf.math.log(tf.gather(whole, previous, batch_dims=2))
-        overlap = tf.reduce_sum(tf.minimum(step.attention, covered), axis=2)
-        loss += tf.reduce_sum(weights[:, :, t] * (overlap - log_probs))
+        embedded = network.embedding(previous)
+        x = network.decoder(embedded, style) + context @ network.decoder.context_kernel
+        hidden, (_, cell) = lstm.call(x, [hidden, cell])
+        query, before = tf.concat([cell, hidden], 1), coverage
+        context, attention, coverage, overlap = network.attention(query, memory, before, mask[:, 0])
+        if network.options.copy_cues:  # a bias on the energies scales attention by its exponential
+            seen = cues.advance(seen, previous, encoded.words.ids)
+            attention *= tf.exp(network.cue_bias(seen, embedded, style))
+            attention /= tf.reduce_sum(attention, axis=1, keepdims=True)
+            context, coverage = tf.einsum("rp,rpw->rw", attention, memory), before + attention
+            overlap = tf.reduce_sum(tf.minimum(attention, before), axis=1)
+        readout, gate = network.head(Step(x, cell, hidden, context, attention), style)
+        output_kernel, output_bias = network.vocabulary_layer()
+        p_vocab, p_gen = tf.nn.softmax(readout @ output_kernel + output_bias), tf.sigmoid(gate)
+        whole = network.copy_mixture(p_vocab, attention, article_ids, p_gen[:, None])
+        previous = tf.reshape(ids[:, :, t], [-1])
+        log_probs = tf.math.log(tf.gather(whole, previous, batch_dims=1))
+        loss += tf.reduce_sum(tf.reshape(weights[:, :, t], [-1]) * (overlap - log_probs))
     return loss
 
 
@@ -122,7 +143,7 @@ PAPER_LIKE = {"tie_embeddings": False, "copy_cues": False, "word_features": Fals
     ],
 )
 def test_written_gradients_equal_automatic_ones(arithmetic, sizes, monkeypatch):
-    monkeypatch.setattr(output, "_CHUNK_ELEMENTS", 70)  # several chunks
+    monkeypatch.setattr(likelihood, "_CHUNK_ELEMENTS", 70)  # several chunks
     trained = support.random_model(WORDS, **sizes)
     # The reference's encoder is Keras's own LSTM.
     expected = loss_and_gradients(plain_loss, trained, Arithmetic(gpu=True))

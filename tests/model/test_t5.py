@@ -11,7 +11,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from tests import support, tiny_t5
 from tfsumm import api
-from tfsumm.decoding.search.beam import Limits, beam_search
+from tfsumm.decoding.search.beam import beam_search
+from tfsumm.decoding.search.hypotheses import Limits
 from tfsumm.experiments import analysis
 from tfsumm.experiments.analysis_options import AnalyzeOptions
 from tfsumm.experiments.comparison import Comparison
@@ -262,8 +263,13 @@ def test_a_checkpoint_with_no_flagfile_trains_by_the_recipe_that_ships(corpora, 
 def test_it_learns_from_a_target_alone_and_stores_the_checkpoint_once(adapted, bare):
     model, facts = load_model(str(adapted)), arrays.load(adapted / "best" / "transfer.npz")[1]
     assert facts["step"] > 0 and facts["score"] > 20
-    assert model.styles["target"].casing == "capitals" and model.styles["target"].max_length < 60
-    assert model.styles["source"].casing == "sentence" and model.pretrained == bare.pretrained
+    assert (
+        model.styles["target"].format.casing == "capitals"
+        and model.styles["target"].generation.max_length < 60
+    )
+    assert (
+        model.styles["source"].format.casing == "sentence" and model.pretrained == bare.pretrained
+    )
     moved = {name for name, w in model.weights.items() if name.endswith("/up") and w.any()}
     assert moved and all(roles.role_of(name) is roles.Role.OFFSET for name in moved)
     holders = [p.name for p in adapted.rglob("*.npz") if any("table" in n for n in np.load(p))]

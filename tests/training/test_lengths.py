@@ -10,11 +10,10 @@ from tfsumm.data.rows import Row
 from tfsumm.decoding.summarizer import Decoded
 from tfsumm.evaluation.scoring import validate
 from tfsumm.storage import opening
-from tfsumm.storage.trained import Style
 from tfsumm.training.setup.style_fitting import tune_lengths
 
 WORDS = [f"w{n}" for n in range(30)]
-START = Style("plain", 2, 30, 1.0)
+START = support.style("plain", 2, 30, 1.0)
 
 
 @dataclasses.dataclass
@@ -25,7 +24,9 @@ class Copier:
     cut_from: int = 99
 
     def summarize(self, articles, style, settings):
-        count = max(settings.min_length, self.usual) + round(2 * settings.length_penalty - 2)
+        count = max(settings.generation.min_length, self.usual) + round(
+            2 * settings.generation.length_penalty - 2
+        )
         blank = dict.fromkeys(field.name for field in dataclasses.fields(Decoded))
         for row in articles:
             text = " ".join(row.article.split()[:count])
@@ -48,14 +49,16 @@ def test_the_best_rouge_whose_text_stays_in_shape_wins_and_no_minimum_pads(
 ):
     rows = [Row(0, " ".join(WORDS), (" ".join(reference),))]
     tuned = tune_lengths(partial(validate, copier, rows, "target"), START)
-    assert (tuned.min_length, tuned.length_penalty) == (2, penalty)
+    assert (tuned.generation.min_length, tuned.generation.length_penalty) == (2, penalty)
 
 
 @pytest.mark.parametrize(("usual", "penalty"), [(9, 1.0), (3, 1.0), (13, 0.0)])
 def test_a_trusted_start_is_tuned_only_if_it_writes_too_much(usual, penalty):
     rows = [Row(0, " ".join(WORDS), (" ".join(WORDS[:10]),))]
     assert (
-        tune_lengths(partial(validate, Copier(usual), rows, "target"), START, True).length_penalty
+        tune_lengths(
+            partial(validate, Copier(usual), rows, "target"), START, True
+        ).generation.length_penalty
         == penalty
     )
 
@@ -65,8 +68,8 @@ def test_a_run_stores_its_tuned_lengths_with_the_model(tmp_path, monkeypatch):
 
     def tune(trials, start, trusts_start):
         assert not trusts_start  # an LSTM
-        asked.append((start.casing, len(trials(start).summaries)))
-        return dataclasses.replace(start, length_penalty=1.5)
+        asked.append((start.format.casing, len(trials(start).summaries)))
+        return start.replace(length_penalty=1.5)
 
     monkeypatch.setattr("tfsumm.training.setup.style_fitting.tune_lengths", tune)
     target = support.write_rows(tmp_path / "rows.jsonl", support.stories(20, "target", 5))
@@ -76,4 +79,7 @@ def test_a_run_stores_its_tuned_lengths_with_the_model(tmp_path, monkeypatch):
         support.train_here(support.TINY | data | {"tune_lengths": True, **still})
     assert asked == [("capitals", 4)]  # once, in the target's style, on its held-out rows
     styles = opening.load_model(str(tmp_path / "run")).styles
-    assert (styles["source"].length_penalty, styles["target"].length_penalty) == (1, 1.5)
+    assert (
+        styles["source"].generation.length_penalty,
+        styles["target"].generation.length_penalty,
+    ) == (1, 1.5)

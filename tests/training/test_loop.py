@@ -68,10 +68,10 @@ def test_a_stopped_run_of_format_4_is_judged_without_its_speaker_share(setup, fo
     assert kept == [1, 3]
 
 
-@pytest.mark.parametrize("passage_bytes, kept", [(0, 0), (300, 1)])
-def test_by_passages_the_loss_is_weighed_beside_rouge(setup, folder, passage_bytes, kept):
+@pytest.mark.parametrize("strategy, kept", [("truncate", 0), ("passages", 1)])
+def test_by_passages_the_loss_is_weighed_beside_rouge(setup, folder, strategy, kept):
     prepared, phases = setup(method="finetune")
-    style = dataclasses.replace(prepared.start.styles["target"], passage_bytes=passage_bytes)
+    style = prepared.start.styles["target"].replace(strategy=strategy)
     start = dataclasses.replace(prepared.start, styles={"target": style})
 
     def validate(weights, step):

@@ -8,17 +8,18 @@ import tensorflow as tf
 from rouge_score import rouge_scorer
 
 from tests import support
-from tfsumm.data.pipeline.batches import shards
+from tfsumm.data.pipeline.interleave import shards
 from tfsumm.model import networks
-from tfsumm.model.noise import Noise
 from tfsumm.model.roles import with_offsets
 from tfsumm.model.seam.codec import Words
 from tfsumm.options.training import OptimizerOptions
-from tfsumm.training import objective
+from tfsumm.training import losses
 from tfsumm.training.cluster import Cluster
-from tfsumm.training.optimizer import Optimizer, Rates, UpdateRule
+from tfsumm.training.objective import Controls, CorpusStats, LossWeights
+from tfsumm.training.optimizer import Optimizer, Rates, Update, UpdateRule
 from tfsumm.training.rewards.rouge import rouge_rewards
 from tfsumm.training.trainer import PhaseTrainer
+from tfsumm.training.transfer_rl import Learner, StepConfig, TransferRL
 
 
 @pytest.mark.parametrize("kind", ["rouge1", "rouge2", "rougeL"])
@@ -94,21 +95,21 @@ def critic(setup, monkeypatch):
     prepared = setup()[0]
     network = networks.network_for(prepared.start.blueprint, prepared.start.weights)
     codec = networks.codec_for(prepared.start.blueprint)
-    rollouts, roll_out = [], objective.roll_out
+    rollouts, roll_out = [], losses.roll_out
     monkeypatch.setattr(
-        objective, "roll_out", lambda *a: rollouts.append(roll_out(*a)) or rollouts[-1]
+        losses, "roll_out", lambda *a: rollouts.append(roll_out(*a)) or rollouts[-1]
     )
 
     def take(seed, change=lambda batch: batch, rows=1, **options):
         task = setup(transfer_batch_size=rows, **options)[1]["transfer"].tasks[0]
         (batch,) = map(change, shards(task.order, range(seed, seed + 1), [0], 1))
-        noise = Noise(tf.constant([seed, 0], tf.int64), batch.row, rows, 30)
         alone = dataclasses.replace(task.objective, cross_entropy=False)
-        weights = objective.LossWeights(0.0, 1.0, 0.0, 0.0)
+        model = TransferRL(Learner(network, codec, StepConfig((alone,), (), rows)))
+        weights, stats = LossWeights(0.0, 1.0, 0.0, 0.0), CorpusStats(6, None, 0.0)
+        controls = Controls(tf.constant([[seed, 0]], tf.int64), (weights,), (stats,))
         with tf.GradientTape() as tape:
-            loss, measures = alone.loss(
-                network, codec, batch, weights, objective.CorpusStats(6, None, 0.0), noise, tape
-            )
+            loss, logs = model.mixed_loss([batch], controls, tape)
+        measures = {name.removesuffix("/source"): value for name, value in logs.items()}
         return batch, rollouts[-1], measures, tape.gradient(loss, network.named_variables())
 
     return network, take
@@ -138,7 +139,7 @@ def test_leave_one_out_equals_a_hand_computation(critic, monkeypatch):
     network, take = critic
     rewards = [[0.9, 0.1, 0.4, 0.7], [0.0, 0.5, 0.5, 0.2]]  # the greedy summary's come first
     advantages = [[0.1 - 0.55, 0.4 - 0.4, 0.7 - 0.25], [0.5 - 0.35, 0.5 - 0.35, 0.2 - 0.5]]
-    monkeypatch.setattr(objective, "rouge_rewards", lambda *_: [tf.constant(rewards)] * 2)
+    monkeypatch.setattr(losses, "rouge_rewards", lambda *_: [tf.constant(rewards)] * 2)
     batch, rollouts, measures, _ = take(1, rows=2, rl_samples=3, rl_baseline="leave_one_out")
     expected = 0
     for row, sample in np.ndindex(2, 3):
@@ -174,7 +175,7 @@ def test_optimizers_follow_their_formulas(name):
         optimizer = Optimizer(variables, UpdateRule.of(OptimizerOptions(optimizer=name)))
     gradient = np.float32([0.5, -2.0])
     gradients = dict.fromkeys(variables, tf.constant(gradient))
-    strategy.run(lambda: optimizer.apply(gradients, Rates(0.01, 0, 0.1), 0))
+    strategy.run(lambda: optimizer.apply(gradients, {}, Update(0, Rates(0.01, 0, 0.1), 10.0, 0.0)))
     change = 0.01 * (np.sign(gradient) if name == "adam" else gradient / np.sqrt(0.1 + gradient**2))
     np.testing.assert_allclose(variables["decoder/x"].numpy(), [1, 2] - change, atol=1e-5)
     np.testing.assert_allclose(variables["style/x"].numpy(), [1, 2] - 10 * change, atol=1e-5)

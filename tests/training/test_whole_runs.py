@@ -115,8 +115,8 @@ def test_without_its_examples_a_run_still_scores_no_training_row(ended, corpora,
 @pytest.mark.parametrize("lost", ["variables", "saved_model.pb..."])
 def test_an_export_that_is_not_whole_does_not_count(lost, exported, tmp_path):
     folder, model = shutil.copytree(exported, tmp_path / "1"), load_model(str(PARENT))
-    assert exporter.holding(model, tmp_path) == folder
-    assert exporter.holding(model, damage(folder, lost).parent) is None
+    assert exporter.holding(model, None, tmp_path) == folder
+    assert exporter.holding(model, None, damage(folder, lost).parent) is None
     with pytest.raises(api.UserError, match="is damaged"):
         api.load(folder)
 

@@ -8,12 +8,12 @@ import tensorflow as tf
 from tfsumm.text import amounts
 from tfsumm.text.amounts import Amounts
 from tfsumm.text.encoding import previous
+from tfsumm.text.stems import stems_of
 from tfsumm.text.tokenizer import split_by
 
 _CLAUSE_END = r"[,;.!?]\s+|\n|\s(?i:and|but|while|whereas|against|versus|compared)\s"
 _CELL_END = r" *[|\t] *"
 _EMPTY_WORDS = "that|this|with|from|were|have|been|will|would|they|their|there|about|than|said|also"
-_STEM = 5
 _FEWEST_TIES = 2  # the words that a claim must share with another amount's clause to be about it
 
 
@@ -98,10 +98,10 @@ def _contexts(
     result, [theirs], is whether its clause has anything that the claim lacks.
     """
     clauses, count = tf.concat([our_clauses, their_clauses], 0), tf.size(our_clauses)
-    words = split_by(tf.strings.lower(amounts.without(clauses), "utf-8"), r"\PL+")[0]
+    words = stems_of(amounts.without(clauses), r"\PL+", spaces=False)
     tells = tf.strings.regex_full_match(words.values, ".{4,}")
     tells &= ~tf.strings.regex_full_match(words.values, _EMPTY_WORDS)
-    stems, stem = tf.unique(tf.strings.substr(words.values, 0, _STEM, unit="UTF8_CHAR"))
+    stems, stem = tf.unique(words.values)
     marks = tf.one_hot(stem, tf.size(stems)) * tf.cast(tells, tf.float32)[:, None]
     has = tf.math.unsorted_segment_sum(marks, words.value_rowids(), tf.size(clauses))
     in_claim, in_evidence = has[:count], tf.gather(has[count:], theirs.owners)

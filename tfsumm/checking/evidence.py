@@ -14,12 +14,12 @@ from tfsumm.text.casing import CASINGS
 from tfsumm.text.encoding import following, previous
 from tfsumm.text.number_words import with_digits
 from tfsumm.text.sentence_splitter import in_parts, split
-from tfsumm.text.tokenizer import UNSPACED, split_by, valid_start
+from tfsumm.text.stems import stems_of
+from tfsumm.text.tokenizer import valid_start
 from tfsumm.text.tracing import traced
 
 EVIDENCE_BYTES = 1000  # about 170 words
 _LONGEST_SENTENCE, _MOST_SENTENCES = 300, 100
-_STEM_CHARACTERS = 5
 # A sentence's share of its neighbour's score. An answer needs its question, and "he" a name.
 _NEIGHBOUR = 0.3
 _OPENING = 0.3  # the first sentence's share of the best score; it says what the text is about
@@ -107,10 +107,8 @@ def _with_evidence(document: tf.Tensor, claims: claim_rules.Claims, row: tf.Tens
 
 def _grams(texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """The stems of `texts` and their pairs, and which text each is in."""
-    spaced = tf.strings.regex_replace(tf.strings.lower(texts, "utf-8"), f"[{UNSPACED}]", r" \0 ")
-    words = split_by(spaced, r"[^\p{L}\p{M}\p{N}]+")[0]
-    owners = words.value_rowids()
-    stems = tf.strings.substr(words.values, 0, _STEM_CHARACTERS, unit="UTF8_CHAR")
+    words = stems_of(texts)
+    stems, owners = words.values, words.value_rowids()
     firsts = tf.where(owners[:-1] == owners[1:])[:, 0]
     pairs = tf.gather(stems, firsts) + " " + tf.gather(stems, firsts + 1)
     return tf.concat([stems, pairs], 0), tf.concat([owners, tf.gather(owners, firsts)], 0)

@@ -43,7 +43,7 @@ class NetworkChecker(Checker):
         if not trained.family.reads_prompts:
             raise UserError(f"--checker={name}: {trained.family.title} cannot check summaries")
         self.name, self.trained, self._has_seen_language = name, trained, False
-        self._reads_stand_ins = trained.styles[trained.style_named(None)].reads_stand_ins
+        self._reads_stand_ins = trained.styles[trained.style_named(None)].reading.reads_stand_ins
         most = min(_MOST_PIECES, trained.family.most_tokens(trained.blueprint))
         options = dataclasses.replace(trained.options, max_enc_steps=most)
         blueprint = dataclasses.replace(trained.blueprint, options=options)

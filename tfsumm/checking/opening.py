@@ -11,12 +11,13 @@ from tfsumm.model import families
 from tfsumm.options.chat import is_chat
 from tfsumm.options.checking import USUAL_THRESHOLD, CheckerOptions, VerdictOptions
 from tfsumm.storage import exports, hub, opening
-from tfsumm.storage.trained import Style, TrainedModel
+from tfsumm.storage.style import Style
+from tfsumm.storage.trained import TrainedModel
 
 if TYPE_CHECKING:
     from tfsumm.checking.checker import Checker
 
-_ANY_STYLE = Style("sentence", 0, 0, 0.0, reads_stand_ins=True)
+_ANY_STYLE = Style().replace(casing="sentence", reads_stand_ins=True)
 # The checker that was opened last. A run may use it in several places, and a trace is never freed.
 _opened: dict[tuple[str, str], "Checker"] = {}
 

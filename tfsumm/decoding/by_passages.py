@@ -13,7 +13,7 @@ from tfsumm.decoding.merging import Found
 from tfsumm.decoding.ranking import gathering, risk
 from tfsumm.decoding.reading import passages
 from tfsumm.decoding.reading.passages import Passages
-from tfsumm.decoding.request import Request
+from tfsumm.decoding.request import Format, Request
 from tfsumm.text import spelling, stand_ins
 from tfsumm.text.encoding import padded
 from tfsumm.text.outline import letters
@@ -46,12 +46,17 @@ def summarize(request: Request, search: Search) -> Found:
     A token's span is the source of its sentence.
     """
     rows = tf.range(tf.size(request.article))
-    settings = (request.document, request.scorer, request.passage_bytes, request.most_passages)
+    settings = (
+        request.document,
+        request.reading.scorer,
+        request.reading.passage_bytes,
+        request.reading.most_passages,
+    )
     cut, owners = _for_each(rows, lambda n: passages.cutter()(*(each[n] for each in settings)))
     # The stand-ins stay until the end, so that nothing depends on how the labels are spelled.
     own = request.rows(owners)
-    unlabelled = {"labels": tf.zeros_like(own.labels), "max_chars": 0 * own.max_chars}
-    own = own._replace(article=cut.text, document=cut.text, **unlabelled)
+    own = own._replace(article=cut.text, document=cut.text, labels=tf.zeros_like(own.labels))
+    own = own.generating(max_chars=0 * own.generation.max_chars)
     drafts = _written(own, search)
 
     def gathered(n: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -95,7 +100,7 @@ def _for_each(items: tf.Tensor, function: Callable[[tf.Tensor], Any]) -> tuple[A
 
 def _written(request: Request, search: Search) -> _Drafts:
     """Each row's summary. A few are searched at a time, so that memory does not grow."""
-    count, steps = tf.size(request.article), tf.reduce_max(request.max_length)
+    count, steps = tf.size(request.article), tf.reduce_max(request.generation.max_length)
 
     def some(first: tf.Tensor) -> _Drafts:
         rows = tf.range(first, tf.minimum(first + _PASSAGES_TOGETHER, count))
@@ -110,7 +115,7 @@ def _written(request: Request, search: Search) -> _Drafts:
 
 def _gathered(row: Request, cut: Passages, drafts: _Drafts) -> dict[str, tf.Tensor]:
     """For one `row`. Each value starts [1], [sentences] or [tokens]."""
-    form = gathering.Form(*(getattr(row, name)[0] for name in gathering.Form._fields))
+    form = Format(*(part[0] for part in row.format))
     found = gathering.splitter()(drafts.summary, cut.source, form)
     # [sentences, steps]: the tokens of its passage's summary that each sentence is made of.
     ends = tf.gather(tf.cumsum(letters(drafts.tokens), axis=1), found.passage)
@@ -124,8 +129,10 @@ def _gathered(row: Request, cut: Passages, drafts: _Drafts) -> dict[str, tf.Tens
     labelled = stand_ins.labelled(found.outline.text[None], row.labels)[0]
     # The limit in characters is on the text as the user gets it.
     extra = tf.reduce_sum(tf.maximum(letters(labelled) - letters(found.outline.text), 0))
-    most = tf.where(row.max_chars[0] > 0, tf.maximum(row.max_chars[0] - extra, 1), 0)
-    order, is_over = gathering.gather(found, counts, most, row.most_gathered[0])
+    most = tf.where(
+        row.generation.max_chars[0] > 0, tf.maximum(row.generation.max_chars[0] - extra, 1), 0
+    )
+    order, is_over = gathering.gather(found, counts, most, row.generation.most_gathered[0])
     found = tf.nest.map_structure(lambda part: tf.gather(part, order), found)
 
     passage, places = found.passage, tf.where(tf.gather(holds, order))
@@ -160,7 +167,7 @@ def _as_outputs(request: Request, flat: Found, owners: Found) -> Found:
     found = {key: by_row(key, filler)[:, None] for key, filler in fillers.items()}
     found |= {key: flat[key][:, None] for key in ("spelled", "score", "cut", "signs", "read_share")}
     lacking = tf.strings.strip(
-        spelling.unsupported(flat["claims"][:, None], request.sources, request.casing)
+        spelling.unsupported(flat["claims"][:, None], request.sources, request.format.casing)
     )
     is_empty = found["spelled"] == ""
     found |= {

@@ -10,30 +10,26 @@ import functools
 import threading
 from collections.abc import Callable, Iterable
 from types import MappingProxyType
-from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from tfsumm.checking.checker import Checker, Verdicts
 from tfsumm.decoding import by_passages, outputs
 from tfsumm.decoding.merging import with_rows
 from tfsumm.decoding.outputs import Outputs
-from tfsumm.decoding.ranking import risk, scorers
+from tfsumm.decoding.ranking import scorers
 from tfsumm.decoding.reading import line_ends, selection, speakers, windows
-from tfsumm.decoding.request import Request
+from tfsumm.decoding.request import Request, request_signature
 from tfsumm.decoding.search import candidates
-from tfsumm.decoding.search.budget import again_where_over
+from tfsumm.decoding.search.max_chars import again_where_over
 from tfsumm.model import networks
 from tfsumm.model.arithmetic import Arithmetic
 from tfsumm.model.frozen_outputs import FrozenOutputs
 from tfsumm.model.roles import Weights, with_offsets
 from tfsumm.model.seam.codec import Codec
 from tfsumm.options.model import DecodeOptions
-from tfsumm.storage.trained import Style, TrainedModel
-from tfsumm.text import layout, stand_ins
-from tfsumm.text.casing import CASINGS
-from tfsumm.text.headings import MOST_HEADINGS
+from tfsumm.storage.style import Style
+from tfsumm.storage.trained import TrainedModel
 from tfsumm.text.tracing import traced
 
 _NUMBER = tf.TensorSpec([], tf.int32)
@@ -43,44 +39,7 @@ _TRACING = threading.RLock()  # threads that make their first call together wait
 def usual_ids(trained: TrainedModel) -> tuple[tuple[str, tuple[int, ...]], ...]:
     """Those of each style, by its name in the network, if a shortlist needs them."""
     styles = trained.styles.items() if trained.decode.shortlist else ()
-    return tuple((trained.known_as(name), style.usual_ids) for name, style in styles)
-
-
-def request_spec() -> Request:
-    one = request_for(tf.constant([""]), [style_settings("", Style("plain", 0, 0, 0.0))], [0])
-    return Request(*(tf.TensorSpec([None, *part.shape[1:]], part.dtype) for part in one))
-
-
-def style_settings(known_as: str, style: Style) -> tuple[Any, ...]:
-    """A row of a `Request`, without its texts."""
-    least = (style.min_length, float(style.min_share))
-    lengths = (*least, style.max_length, float(style.length_penalty))
-    reading = (style.windows, style.reads_stand_ins, style.has_learned_stand_ins)
-    habits = (style.max_chars, style.banned_repeat, *reading, layout.all_slots(style.symbols))
-    ranks_sentences = style.scorer and (style.selects or style.passage_bytes)
-    scorer = style.scorer if ranks_sentences else (0.0,) * selection.SCORER_SIZE
-    headings = (
-        [*each, *[filler] * (MOST_HEADINGS - len(each))]
-        for each, filler in (
-            (style.heading_hashes, -1),
-            (style.heading_forms, ""),
-            (style.run_in_hashes, -1),
-        )
-    )
-    gathered = (*headings, list(style.gaps or ["\n"] * 3), style.most_gathered)
-    by_passages = (style.passage_bytes, style.most_passages, *gathered)
-    weights = (np.array(each, np.float32) for each in (style.risk or risk.usual_weights(), scorer))
-    return known_as, CASINGS.index(style.casing), *lengths, *habits, *weights, *by_passages
-
-
-def request_for(
-    article: tf.Tensor, rows: list[tuple[Any, ...]], chosen: Any, prompt: tf.Tensor | None = None
-) -> Request:
-    """Each of `article` [batch] with its `chosen` one of those `style_settings`."""
-    columns = (tf.gather(tf.stack(column), chosen) for column in zip(*rows, strict=True))
-    prompt = tf.zeros_like(article) if prompt is None else prompt
-    labels = tf.fill([tf.size(article), len(stand_ins.NAMES)], "")
-    return Request(article, article, prompt, labels, *columns)
+    return tuple((trained.known_as(name), style.generation.usual_ids) for name, style in styles)
 
 
 @functools.lru_cache(maxsize=4)
@@ -97,7 +56,10 @@ def _each_its_way(
     by_passages: Callable[[Request], Outputs],
 ) -> Outputs:
     """A batch may have rows of both kinds. A row of the other kind is searched as an empty one."""
-    kinds, is_gathered = {bool(style.passage_bytes) for style in styles}, request.passage_bytes > 0
+    kinds, is_gathered = (
+        {style.reading.by_passages for style in styles},
+        request.reading.by_passages,
+    )
     if len(kinds) < 2:
         return by_passages(request) if True in kinds else at_once(request)
     text, rows = tf.where(is_gathered, "", request.article), tf.where(is_gathered)
@@ -160,15 +122,21 @@ class SummaryGraph:
         return outputs.shifted(found, shifts)
 
     def _at_once(self, request: Request, n_best: int, styles: list[Style]) -> Outputs:
-        limited = any(style.max_chars and not style.passage_bytes for style in styles)
+        limited = any(
+            style.generation.max_chars and not style.reading.by_passages for style in styles
+        )
         run = self._search(limited, self._decode, n_best)
         with _TRACING:
-            choose = any(style.selects for style in styles) and selection.chooser(self._blueprint)
-            named = any(style.reads_stand_ins for style in styles) and speakers.read(request)
+            choose = any(style.reading.selects for style in styles) and selection.chooser(
+                self._blueprint
+            )
+            named = any(style.reading.reads_stand_ins for style in styles) and speakers.read(
+                request
+            )
         search_all = functools.partial(again_where_over, run) if limited else run
         request = named.asked_for(request) if named else request
         if choose:
-            chosen = choose(request.article, request.scorer, request.in_windows)
+            chosen = choose(request.article, request.reading.scorer, request.reading.in_windows)
             found = chosen.located(search_all(request._replace(article=chosen.text)))
         else:
             found = search_all(request)
@@ -190,7 +158,7 @@ class SummaryGraph:
         with _TRACING:
             if (limited, options) not in self._traced:
                 stages = functools.partial(self._stages, limited, options)
-                self._traced[limited, options] = traced(stages, request_spec(), _NUMBER)
+                self._traced[limited, options] = traced(stages, request_signature(), _NUMBER)
         return lambda request: self._traced[limited, options](request, tf.constant(n_best))
 
     def _stages(
@@ -205,23 +173,24 @@ class SummaryGraph:
         return outputs.named(*scorers.best(found, scores, n_best, options.prefer_supported), read)
 
     def _read(self, request: Request) -> windows.Windows:
-        return _reader(self.codec)(request.article, request.prompt, request.in_windows)
+        return _reader(self.codec)(request.article, request.prompt, request.reading.in_windows)
 
     @functools.cached_property
     def score(self) -> Callable[..., dict[str, tf.Tensor]]:
-        return traced(self._score, request_spec(), tf.TensorSpec([None], tf.string))
+        return traced(self._score, request_signature(), tf.TensorSpec([None], tf.string))
 
     def _score(self, request: Request, summary: tf.Tensor) -> dict[str, tf.Tensor]:
         """Teacher-forces each `summary`, all in one style. Every value starts [batch, ...]."""
         articles, tokens, *_ = read = self._read(request)
-        form = (request.casing, request.symbols)
+        form = (request.format.casing, request.format.symbols)
         ids, _, lengths = self.codec.summaries(summary, articles, tokens, *form)
         real = tf.sequence_mask(lengths, tf.shape(ids)[1], tf.float32)
         styled = self.network.in_style(request.style[0])
         forced = styled.force(styled.encode(articles), ids[:, None], real[:, None])
-        overlap = tf.reduce_sum(real * forced.coverage_loss()[:, 0], axis=1)
         no_positions = forced.log_probs[..., None][..., :0]  # where a network has no pointer
         attention = no_positions if forced.attention is None else forced.attention
+        forced = forced._replace(attention=attention)
+        overlap = tf.reduce_sum(real * forced.coverage_loss()[:, 0], axis=1)
         return {
             "log_probs": forced.log_probs[:, 0],
             "coverage_loss": overlap / tf.cast(lengths, tf.float32),

@@ -14,15 +14,16 @@ from tfsumm.checking.checker import Checked, Checker, as_checked, empty_verdict
 from tfsumm.data.fields import with_own_prompt
 from tfsumm.data.rows import Row, warn_once
 from tfsumm.decoding.batch_plan import in_order, planned
-from tfsumm.decoding.graph import SummaryGraph, checked, request_for, style_settings, usual_ids
+from tfsumm.decoding.graph import SummaryGraph, checked, usual_ids
 from tfsumm.decoding.outputs import NO_SOURCES
 from tfsumm.decoding.reading import passages, selection, speakers
-from tfsumm.decoding.request import Request
+from tfsumm.decoding.request import Request, request_for
 from tfsumm.decoding.sources import Source, as_sources
 from tfsumm.model.arithmetic import GPU_SCALE, has_gpu
 from tfsumm.model.frozen_outputs import FrozenOutputs
 from tfsumm.model.roles import earlier_styles, has_coverage, has_offsets
-from tfsumm.storage.trained import Style, TrainedModel
+from tfsumm.storage.style import Style
+from tfsumm.storage.trained import TrainedModel
 from tfsumm.text import stand_ins
 from tfsumm.text.layout import as_learned
 
@@ -107,7 +108,7 @@ class Summarizer:
         return self.trained.style_named(name)
 
     def prompt_of(self, style: str) -> str:
-        return self.trained.styles[style].prompt
+        return self.trained.styles[style].reading.prompt
 
     def fingerprint(self) -> str:
         return self.trained.fingerprint()
@@ -126,15 +127,15 @@ class Summarizer:
         """
         name = style if settings and style else self.trained.style_named(style)
         settings = settings or self.trained.styles[name]
-        row = style_settings(self.trained.known_as(name), settings)
+        row = (self.trained.known_as(name), settings)
         # As in the export, so that the two share a trace.
-        others = (s for n, s in self.trained.styles.items() if n != name and s.max_chars)
-        others = (s for s in others if not (s.passage_bytes or settings.passage_bytes))
+        others = (s for n, s in self.trained.styles.items() if n != name and s.generation.max_chars)
+        others = (s for s in others if not (s.reading.by_passages or settings.reading.by_passages))
         styles = [settings, *others]
 
         def run(batch: list[Row]) -> Iterator[Decoded]:
             request, verdicts = _request(batch, row), None
-            texts = (request.article, request.prompt, request.in_windows)
+            texts = (request.article, request.prompt, request.reading.in_windows)
             if tf.reduce_any(self.graph.codec.fitted_prompts(*texts) != request.prompt):
                 warn_once("a prompt would leave its article no room, so its end is not read")
             found = self.graph.summarize(request, 1, styles)
@@ -170,18 +171,20 @@ class Summarizer:
     def score(self, pairs: Iterable[tuple[str | Row, str]], style: str) -> Iterator[Scored]:
         """Teacher-forces the summary of each (article, summary)."""
         settings = self.trained.styles[style]
-        own = style_settings(self.trained.known_as(style), settings)
+        own = (self.trained.known_as(style), settings)
         rows = (dataclasses.replace(_as_row(a, settings), references=(s,)) for a, s in pairs)
 
         def run(batch: list[Row]) -> Iterator[Scored]:
             request = _request(batch, own)
-            summaries = tf.constant([as_learned(row.summary, settings.symbols) for row in batch])
-            if named := settings.reads_stand_ins and speakers.read(request):
+            summaries = tf.constant(
+                [as_learned(row.summary, settings.format.symbols) for row in batch]
+            )
+            if named := settings.reading.reads_stand_ins and speakers.read(request):
                 request = named.asked_for(request)
                 summaries = stand_ins.named(summaries, named.labels)[0]
-            if settings.selects:
+            if settings.reading.selects:
                 choose = selection.chooser(self.trained.blueprint)
-                chosen = choose(request.article, request.scorer, request.in_windows)
+                chosen = choose(request.article, request.reading.scorer, request.reading.in_windows)
                 scored = self.graph.score(request._replace(article=chosen.text), summaries)
                 spans = chosen.in_document(scored["spans"], scored["spans"][..., :1])
             else:
@@ -206,19 +209,23 @@ class Summarizer:
         settings = self.trained.styles[style]
         if share >= 1:
             return [(0, len(row.article))]
-        request = _request([_as_row(row, settings)], style_settings("", settings))
+        request = _request([_as_row(row, settings)], ("", settings))
         named = speakers.read(request)
         whole = named.document.numpy()[0]
         size = round(share * len(whole))
         spans = [(0, len(whole[:size].decode(errors="ignore")))]
-        if settings.passage_bytes:
-            sizes = (request.scorer, request.passage_bytes, request.most_passages)
+        if settings.reading.by_passages:
+            sizes = (
+                request.reading.scorer,
+                request.reading.passage_bytes,
+                request.reading.most_passages,
+            )
             cut = passages.cutter()(named.document[0], *(each[0] for each in sizes))
             ends = cut.end.numpy().tolist()
             spans = list(zip(np.maximum(cut.start, [0, *ends[:-1]]).tolist(), ends, strict=True))
-        elif settings.selects:
+        elif settings.reading.selects:
             choose = selection.chooser(self.trained.blueprint)
-            chosen = choose(named.document, request.scorer, request.in_windows)
+            chosen = choose(named.document, request.reading.scorer, request.reading.in_windows)
             text, _, _, starts, skipped = (part.numpy()[0] for part in chosen)
             ends = np.minimum([*starts[1:], len(text)], len(text[:size].decode(errors="ignore")))
             kept = zip(starts.tolist(), ends.tolist(), skipped.tolist(), strict=True)
@@ -229,20 +236,20 @@ class Summarizer:
     def _in_batches(
         self, rows: Iterable[Row], settings: Style, run: Callable[[list[Row]], Iterator[T]]
     ) -> Iterator[T]:
-        batches = planned(rows, self.batch_size, settings.windows)
+        batches = planned(rows, self.batch_size, settings.reading.in_windows)
         numbered = (zip(numbers, run(batch), strict=True) for numbers, batch in batches)
         return in_order(pair for batch in numbered for pair in batch)
 
 
 def _as_row(article: str | Row, style: Style) -> Row:
     row = article if isinstance(article, Row) else Row(None, article)
-    return with_own_prompt(row, style.prompt) if row.prompt is None else row
+    return with_own_prompt(row, style.reading.prompt) if row.prompt is None else row
 
 
-def _request(rows: list[Row], settings: tuple[Any, ...]) -> Request:
+def _request(rows: list[Row], style: tuple[str, Style]) -> Request:
     articles = tf.constant([row.article for row in rows])
     prompts = tf.constant([row.prompt for row in rows])
-    return request_for(articles, [settings], tf.zeros(len(rows), tf.int32), prompts)
+    return request_for(articles, [style], tf.zeros(len(rows), tf.int32), prompts)
 
 
 class SummarizerPool:

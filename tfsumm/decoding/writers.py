@@ -61,7 +61,7 @@ def open_writer(
     else:
         model = opening.load_model(name).with_overrides(given)
         checker = checker_for(given, name, model)
-        limit = model.styles[model.style_named(style)].max_chars
+        limit = model.styles[model.style_named(style)].generation.max_chars
         if style is None:
             writer = Summarizer(model, checker=checker)
         else:

@@ -21,7 +21,7 @@ from tfsumm.evaluation.metrics import REPORTED, ROUGES, Output
 from tfsumm.evaluation.unsupported_words import number_precision, unsupported_share
 from tfsumm.model.roles import Weights
 from tfsumm.progress import progress
-from tfsumm.storage.trained import Style
+from tfsumm.storage.style import Style
 
 log = logging.getLogger(__name__)
 

@@ -45,7 +45,7 @@ def analyze(
         if options.model:
             named = options.style[index % len(options.style)] if options.style else ""
             style = summarizer.trained.style_named(named)
-            corpus.prompt = summarizer.trained.styles[style].prompt
+            corpus.prompt = summarizer.trained.styles[style].reading.prompt
         rows = draw(corpus.pairs(options.split), options.max_rows, 0)
         if not rows:
             raise UserError(f"{spec} has no rows with both an article and a summary")

@@ -282,7 +282,7 @@ class Comparison:
         for role, rows in zip(roles, self._rows, strict=True):
             style = self._config.run.style_name(role)
             style = style if style in model.styles else "source"
-            rows = [with_own_prompt(row, model.styles[style].prompt) for row in rows]
+            rows = [with_own_prompt(row, model.styles[style].reading.prompt) for row in rows]
             texts = [(row.article, row.references, row.prompt) for row in rows]
             key = _digest([model.fingerprint(), style, texts])
             kept = self.folder / "scores" / f"{key}.json"
@@ -292,9 +292,15 @@ class Comparison:
                 allowed = files.permissions_to_quote(self._read, kept)
                 files.write_json(kept, found | scoring.score(rows, outputs), allowed)
             own = model.styles[style]
-            search = {"long_documents": own.long_documents, "length_penalty": own.length_penalty}
+            search = {
+                "long_documents": own.reading.strategy,
+                "length_penalty": own.generation.length_penalty,
+            }
             search |= {"beam_size": model.decode.beam_size}
-            search |= {"min_length": own.min_length, "max_length": own.max_length}
+            search |= {
+                "min_length": own.generation.min_length,
+                "max_length": own.generation.max_length,
+            }
             scores.append(files.read_json(kept) | search)
         return scores
 

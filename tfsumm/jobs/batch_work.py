@@ -20,7 +20,7 @@ from tfsumm.jobs.output import CHECKED_COLUMNS
 from tfsumm.jobs.settings import SummarizeOptions
 from tfsumm.options import prompts
 from tfsumm.storage import opening
-from tfsumm.storage.trained import Style
+from tfsumm.storage.style import Style
 
 FOR_THE_JOB = ("sentences", "was_handed_on")
 REFERENCE_COLUMNS = {"reference_token_log_probs": str, "reference_coverage_loss": float}
@@ -56,7 +56,7 @@ class Summarizing:
             self.batch_size = options.batch_size or usual
         self.recipients = self.writer.recipients if self.writer else ()
         traffic.refuse_cluster(self.recipients, options.ray_address)
-        if options.score_references and self.settings and self.settings.passage_bytes:
+        if options.score_references and self.settings and self.settings.reading.by_passages:
             raise UserError("--score_references cannot apply to a style that writes by passages")
         # With no checker these columns are left out, as an empty `doubtful` would look like a pass.
         self.columns = _COLUMNS | (CHECKED_COLUMNS if is_checked else {})

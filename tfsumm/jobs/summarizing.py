@@ -55,7 +55,7 @@ class SummarizeJob:
         options, worker = self._options, self._worker
         columns = worker.columns | (REFERENCE_COLUMNS if options.score_references else {})
         output, corpus.prompt = Output(options.output, columns, corpus.paths()), worker.prompt
-        in_windows = bool(worker.settings and worker.settings.windows)
+        in_windows = bool(worker.settings and worker.settings.reading.in_windows)
         needs = PAIRS if options.score_references else ("article",)
         # A server and a fallback fill their own prompts.
         cells = output.is_table or bool(options.server or options.fallback or options.report)
@@ -107,8 +107,8 @@ class SummarizeJob:
             yield row, {key: value for key, value in result.items() if key not in FOR_THE_JOB}
         count = counts["rows"]
         if counts["too_long"]:
-            part = "a part" if not style or style.passage_bytes else "the start"
-            part = "the best sentences" if style and style.selects else part
+            part = "a part" if not style or style.reading.by_passages else "the start"
+            part = "the best sentences" if style and style.reading.selects else part
             message = "warning: %d of %d documents did not fit; only %s of each was read"
             log.warning(message, counts["too_long"], count, part)
         if counts["empty"]:

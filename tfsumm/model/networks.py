@@ -10,12 +10,20 @@ from tfsumm.model.arithmetic import Arithmetic
 from tfsumm.model.blueprint import Blueprint
 from tfsumm.model.families import family_of
 from tfsumm.model.layer import own_randomness
+from tfsumm.model.pointer_generator.attention import CoverageAttention
+from tfsumm.model.pointer_generator.copy_mixture import CopyMixture
 from tfsumm.model.pointer_generator.original import read_checkpoint as read_original_checkpoint
 from tfsumm.model.roles import Weights
 from tfsumm.model.seam.codec import Codec
 from tfsumm.model.seam.network import Network
 
-__all__ = ["codec_for", "network_for", "read_original_checkpoint"]
+__all__ = [
+    "CopyMixture",
+    "CoverageAttention",
+    "codec_for",
+    "network_for",
+    "read_original_checkpoint",
+]
 
 
 @functools.lru_cache(maxsize=4)

@@ -19,14 +19,14 @@ def encoded(summarizer: Summarizer, rows: Sequence[Row]) -> Batch:
     """As training has them, in the default style. Each value starts [batch]."""
     trained, codec = summarizer.trained, summarizer.graph.codec
     style = trained.styles[trained.style_named(None)]
-    read = as_read(rows, trained.blueprint, style) if style.selects else rows
-    rows = [with_own_prompt(row, style.prompt) for row in read]
-    if style.passage_bytes:
+    read = as_read(rows, trained.blueprint, style) if style.reading.selects else rows
+    rows = [with_own_prompt(row, style.reading.prompt) for row in read]
+    if style.reading.by_passages:
         rows = list(Aligner(style, rows).examples(rows))
     # A batch keeps only the excerpt, so `sampled` must find the same speakers in that alone.
     rows = [dataclasses.replace(row, article=row.excerpt or row.article) for row in rows]
     articles, (ids, _, lengths) = read_rows(codec, rows, style)
-    texts = tf.constant([as_learned(row.summary, style.symbols) for row in rows])
+    texts = tf.constant([as_learned(row.summary, style.format.symbols) for row in rows])
     return {
         "article": tf.constant([row.article for row in rows]),
         "prompt": tf.constant([row.prompt for row in rows]),
@@ -39,7 +39,7 @@ def sampled(summarizer: Summarizer, batch: Batch, seed: int | None) -> Batch:
     """`batch`, with a summary drawn from the model in the place of each of its own."""
     trained, name = summarizer.trained, summarizer.trained.style_named(None)
     style, styled = trained.styles[name], summarizer.graph.network.in_style(trained.known_as(name))
-    shape = [len(batch["article"]), 1, style.max_length, 3]
+    shape = [len(batch["article"]), 1, style.generation.max_length, 3]
     uniform = (
         tf.random.uniform(shape) if seed is None else tf.random.stateless_uniform(shape, [seed, 0])
     )

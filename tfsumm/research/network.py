@@ -11,8 +11,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfsumm.model import networks, roles
+from tfsumm.model import networks
 from tfsumm.model.arithmetic import Arithmetic
+from tfsumm.model.layer import NamedLayer
 from tfsumm.model.pretrained.checkpoint import Pretrained
 from tfsumm.model.roles import Role
 from tfsumm.model.seam.network import Network
@@ -33,27 +34,17 @@ class SummarizerNetwork(keras.Model):
     def __init__(self, trained: TrainedModel, inner: Network) -> None:
         super().__init__(name="summarizer", autocast=False)
         self._trained, self.inner = trained, inner
-        self._style = trained.known_as(trained.style_named(None))
-        for layer in inner.layers:
+        self.style = trained.known_as(trained.style_named(None))
+        for layer in (layer for layer in inner.layers if isinstance(layer, NamedLayer)):
             layer.arithmetic = dataclasses.replace(layer.arithmetic, fuses=False)
-        for weight in inner.trainable_weights:
-            weight.trainable = self._learns(weight.name.replace(".", "/"))
+        learned = inner.learned_names(self.style)
+        for name, weight in inner.weights_by_name().items():
+            weight.trainable = name in learned
         self.built = True
-
-    def _learns(self, name: str) -> bool:
-        """A style that has weights of its own learns in those, and no other style changes."""
-        if name.endswith(roles.COVERAGE) and not self.inner.use_coverage:
-            return False
-        if self._style == "source" or self.inner.offsets is None:
-            role = roles.role_of(name)
-            return role is Role.SHARED or (role is Role.STYLE_VECTOR and self._style == "target")
-        if self._style == "target":
-            return roles.role_of(name) in (Role.OFFSET, Role.STYLE_VECTOR)
-        return name.startswith(self._style)
 
     def call(self, batch: Batch) -> tf.Tensor:
         """[batch, steps]: each summary token's log-probability, and 0 past a summary's end."""
-        ids, styled = batch["summary_ids"], self.inner.in_style(self._style)
+        ids, styled = batch["summary_ids"], self.inner.in_style(self.style)
         real = tf.sequence_mask(batch["summary_lengths"], tf.shape(ids)[1], tf.float32)
         forced = styled.force(styled.encode(articles_of(batch)), ids[:, None], real[:, None])
         return forced.log_probs[:, 0] * real

@@ -27,7 +27,7 @@ def export(model: TrainedModel, style: str, origin: str, folder: Path) -> Path:
     """`origin` is where `model` was opened from. If it is a run, its validation rows are scored."""
     if not (pretrained := model.pretrained):
         raise UserError(f"--format=transformers cannot apply to {model.family.title}")
-    if model.styles[style].passage_bytes:
+    if model.styles[style].reading.by_passages:
         raise UserError(
             f"--format=transformers cannot apply to the style {style}: it is written passage by "
             "passage, and a checkpoint can neither cut a document nor gather a summary"
@@ -41,7 +41,7 @@ def export(model: TrainedModel, style: str, origin: str, folder: Path) -> Path:
     cost = _cost(model, family.without_pointer(model.weights), style, rows) if rows else None
     learned = roles.of_style(model.weights, model.known_as(style))
     config, tensors = family.as_checkpoint(pretrained, learned)
-    generation = _generation_config(model, style, config, pretrained.spec.forced_id)
+    generation = _generation_config(model, style, config, pretrained.spec.bos_id)
     # The folder itself stays, with its permissions and any link to it.
     with exports.staging(folder.resolve()) as staged:
         try:
@@ -75,10 +75,10 @@ def _generation_config(
     return ids | {
         **({"forced_bos_token_id": forced_id} if forces else {}),
         "num_beams": model.decode.beam_size,
-        "min_new_tokens": own.min_length + forces,
-        "max_new_tokens": own.max_length + forces,
+        "min_new_tokens": own.generation.min_length + forces,
+        "max_new_tokens": own.generation.max_length + forces,
         **({"no_repeat_ngram_size": size} if (size := _banned_ngram(model, style)) else {}),
-        **({"length_penalty": own.length_penalty} if model.decode.beam_size > 1 else {}),
+        **({"length_penalty": own.generation.length_penalty} if model.decode.beam_size > 1 else {}),
         "early_stopping": bool(model.decode.stop_after) and model.decode.beam_size > 1,
     }
 
@@ -86,7 +86,7 @@ def _generation_config(
 def _banned_ngram(model: TrainedModel, style: str) -> int:
     """transformers bans every such repeat, which changes facts, so it is off unless ours does."""
     size = model.decode.block_ngram
-    return size if model.styles[style].banned_repeat <= size else 0
+    return size if model.styles[style].generation.banned_repeat <= size else 0
 
 
 def _cost(model: TrainedModel, plain: roles.Weights, style: str, rows: list[Row]) -> list[str]:
@@ -122,7 +122,7 @@ def _card(model: TrainedModel, style: str, origin: str, count: int, cost: list[s
         licence=hub.licence_of(name if name.startswith(hub.PREFIX) else _folder_of(origin)),
         prefix=model.pretrained.spec.prefix,
         name=style,
-        symbols=dict(zip(spare, model.styles[style].symbols, strict=False)),
+        symbols=dict(zip(spare, model.styles[style].format.symbols, strict=False)),
         style=model.styles[style],
         most_read=model.options.max_enc_steps,
         runs=[entry for entry in model.history if entry["style"] == style],

@@ -13,10 +13,10 @@ from tfsumm import files
 from tfsumm.checking.checker import Checker
 from tfsumm.checking.network_checker import NetworkChecker
 from tfsumm.checking.opening import checker_for, name_for
-from tfsumm.decoding.graph import checked, request_for, style_settings
+from tfsumm.decoding.graph import checked
 from tfsumm.decoding.outputs import NO_SOURCES
 from tfsumm.decoding.reading import fields
-from tfsumm.decoding.request import Request
+from tfsumm.decoding.request import Request, request_for
 from tfsumm.decoding.summarizer import Summarizer
 from tfsumm.model.seam.network import Network
 from tfsumm.options.chat import is_chat
@@ -74,8 +74,8 @@ def _fingerprint(model: TrainedModel, checker: Checker | None) -> str:
 def _write(summarizer: Summarizer, folder: Path) -> None:
     trained, graph = summarizer.trained, summarizer.graph
     names, styles = list(trained.styles), trained.styles.values()
-    settings = [style_settings(trained.known_as(n), style) for n, style in trained.styles.items()]
-    templates = [style.prompt for style in styles]
+    settings = [(trained.known_as(n), style) for n, style in trained.styles.items()]
+    templates = [style.reading.prompt for style in styles]
     default = names.index(trained.style_named(None))
     longest = max(MOST_REQUESTED_LENGTH, trained.options.max_dec_steps)
     n_best = trained.decode.n_best or trained.decode.beam_size
@@ -114,16 +114,22 @@ def _write(summarizer: Summarizer, folder: Path) -> None:
         chosen, is_unknown = tf.where(named < 0, default, named), (named < 0) & (style != "")
         request, missing = request_in(chosen, tf.where(is_unknown, "", article), inputs)
         # By passages, a row's limit is on the gathered summary, and it has no minimum.
-        is_gathered = request.passage_bytes > 0
-        whole = tf.where(max_length > 0, max_length, request.most_gathered)
+        is_gathered = request.reading.by_passages
+        whole = tf.where(max_length > 0, max_length, request.generation.most_gathered)
         min_length, max_length = (tf.where(is_gathered, 0, n) for n in (min_length, max_length))
-        request = request._replace(most_gathered=whole)
-        most = tf.minimum(tf.where(max_length > 0, max_length, request.max_length), longest)
+        request = request.generating(most_gathered=whole)
+        most = tf.minimum(
+            tf.where(max_length > 0, max_length, request.generation.max_length), longest
+        )
         # The style's minimum gives way only to a row's own, lower, maximum.
-        usual = tf.where(most < request.max_length, most // 2, request.min_length)
-        least = tf.where(min_length > 0, min_length, tf.minimum(request.min_length, usual))
-        share = tf.where(min_length > 0, 0.0, request.min_share)
-        request = request._replace(min_length=least, min_share=share, max_length=most)
+        usual = tf.where(
+            most < request.generation.max_length, most // 2, request.generation.min_length
+        )
+        least = tf.where(
+            min_length > 0, min_length, tf.minimum(request.generation.min_length, usual)
+        )
+        share = tf.where(min_length > 0, 0.0, request.generation.min_share)
+        request = request.generating(min_length=least, min_share=share, max_length=most)
         if checker or with_sources:
             found, verdict = graph.summarize(request, 1, styles), {}
             if checker:
@@ -173,7 +179,7 @@ def _write(summarizer: Summarizer, folder: Path) -> None:
         }
         card |= {"checker": checker.trained.card(), "support_threshold": checker.threshold}
         tokenizers[exports.CHECKER] = checker.checkpoint
-    if any(style.passage_bytes for style in styles):
+    if any(style.reading.passage_bytes for style in styles):
         signatures["sources"] = with_fields(checker, with_sources=True)
     save_options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
     tf.saved_model.save(module, str(folder), signatures, save_options)

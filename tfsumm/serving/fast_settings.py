@@ -63,8 +63,10 @@ def _cheaper(model: TrainedModel, style: str) -> list[list[dict[str, Any]]]:
     size = decode.shortlist or (len(model.vocabulary) if has_words else np.inf)
     windows = [max(int(share * most_read), 1) for share in _READ_SHARES]
     reading: list[dict[str, Any]] = [{"max_enc_steps": size} for size in windows]
-    if model.styles[style].windows:  # smaller windows would still read it all
-        reading = [{"long_documents": "select" if model.styles[style].scorer else "truncate"}]
+    if model.styles[style].reading.in_windows:  # smaller windows would still read it all
+        reading = [
+            {"long_documents": "select" if model.styles[style].reading.scorer else "truncate"}
+        ]
     shortlists = [{"shortlist": count} for count in _SHORTLISTS if count < size]
     beams = [{"beam_size": beam} for beam in _BEAMS if beam < decode.beam_size]
     return [reading, shortlists, beams]

@@ -15,12 +15,12 @@ def describe(model: TrainedModel) -> dict[str, Any]:
         if name == "source" and model.pretrained and newest and name not in newest:
             continue
         styles[name] = {key: newest.get(name, {}).get(key) for key in _FROM_HISTORY} | {
-            "casing": style.casing,
-            "min_length": style.min_length,
-            "max_length": style.max_length,
-            "max_chars": style.max_chars,
-            "long_documents": style.long_documents,
-            "prompt": style.prompt,
+            "casing": style.format.casing,
+            "min_length": style.generation.min_length,
+            "max_length": style.generation.max_length,
+            "max_chars": style.generation.max_chars,
+            "long_documents": style.reading.strategy,
+            "prompt": style.reading.prompt,
             "risk": "fitted" if style.risk else "generic",
         }
     frozen = model.pretrained

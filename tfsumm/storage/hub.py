@@ -1,6 +1,5 @@
 """Checkpoints on the Hugging Face hub, or in a folder."""
 
-import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +7,8 @@ from tfsumm.errors import UserError
 from tfsumm.model import families
 from tfsumm.model.pretrained.checkpoint import CONFIG_FILE, GENERATION_FILE, CheckpointFiles
 from tfsumm.storage import exports
-from tfsumm.storage.trained import Style, TrainedModel
+from tfsumm.storage.style import GenerationConfig, Style
+from tfsumm.storage.trained import TrainedModel
 from tfsumm.text.layout import LONG_REPEAT_WORDS
 from tfsumm.text.vocabulary import Vocabulary
 
@@ -35,8 +35,8 @@ def open_checkpoint(model: str) -> TrainedModel:
     found = families.open_checkpoint(_files_of(model))
     lengths = (found.min_length, found.max_length, found.length_penalty)
     banned_repeat = 0 if found.blocks_repeats else LONG_REPEAT_WORDS
-    style = Style("sentence", *lengths, banned_repeat=banned_repeat, min_share=_MIN_SHARE)
-    styles = {"source": dataclasses.replace(style, reads_stand_ins=True)}
+    generation = GenerationConfig(*lengths, _MIN_SHARE, banned_repeat=banned_repeat)
+    styles = {"source": Style(generation).replace(casing="sentence", reads_stand_ins=True)}
     no_words = Vocabulary.of(())
     return TrainedModel(found.options, found.decode, styles, no_words, {}, 0, found.pretrained)
 

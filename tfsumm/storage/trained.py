@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import json
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,96 +21,16 @@ from tfsumm.model.roles import Role
 from tfsumm.options.declaration import show
 from tfsumm.options.model import (
     DecodeOptions,
-    LimitOptions,
     ModelOptions,
     refuse_minimum_above_maximum,
 )
 from tfsumm.storage import arrays, frozen
 from tfsumm.storage.formats import FORMAT_VERSION, with_added_options
-from tfsumm.text.layout import LONG_REPEAT_WORDS, heading_form, heading_hash
+from tfsumm.storage.style import Style
+from tfsumm.text.layout import LONG_REPEAT_WORDS
 from tfsumm.text.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
-
-_STORED_NAMES = {"banned_repeat": "form_words"}
-
-
-@dataclass(frozen=True)
-class Style:
-    """How summaries in one corpus's style are searched for and written."""
-
-    casing: str
-    min_length: int
-    max_length: int
-    length_penalty: float
-    max_chars: int = 0
-    selects: bool = False  # whether a long document is read by its best sentences
-    scorer: tuple[float, ...] = ()  # the weights that rank them; see text/excerpts.py
-    risk: tuple[float, ...] = ()  # see decoding/ranking/risk.py
-    windows: bool = False  # whether it reads on past one window; `selects` then holds past the last
-    prompt: str = ""
-    symbols: tuple[str, ...] = ()  # what it writes with spare ids; with none, it has no layout
-    banned_repeat: int = 0  # in words; a shorter repeat is free, whatever its article does
-    min_share: float = 0.0  # if not 0, `min_length` is at most this share of the article's tokens
-    # The pieces that its summaries use without copying them, the commonest first: see --shortlist.
-    usual_ids: tuple[int, ...] = ()
-    reads_stand_ins: bool = False  # for anonymous speakers; see text/stand_ins.py
-    has_learned_stand_ins: bool = False  # so it might write one in any document's summary
-    # The rest is for a style that is written passage by passage. Its lengths above are a passage's.
-    passage_bytes: int = 0  # of one that is learned; 0 in any other style
-    most_passages: int = 0  # that are read of one document
-    # A heading may be someone's name, so only its short hash and its form are kept.
-    heading_hashes: tuple[int, ...] = ()  # in their usual order
-    heading_forms: tuple[str, ...] = ()
-    run_in_hashes: tuple[int, ...] = ()  # of the headings that open a line, as "Treatment: " does
-    gaps: tuple[str, ...] = ()  # before a heading, after one, and between sentences of prose
-    most_gathered: int = 0  # a limit on the whole summary's tokens
-
-    def card(self) -> dict[str, Any]:
-        return {_STORED_NAMES.get(name, name): value for name, value in vars(self).items()}
-
-    @classmethod
-    def from_card(cls, card: dict[str, Any]) -> "Style":
-        ours = {stored: name for name, stored in _STORED_NAMES.items()}
-        values: Any = {k: tuple(v) if isinstance(v, list) else v for k, v in card.items()}
-        fields = {ours.get(name, name): value for name, value in values.items()}
-        # Format 4 kept the headings' text, and a usual length.
-        headings, run_ins = fields.pop("headings", ()), fields.pop("run_in_headings", ())
-        fields.pop("usual_chars", None)
-        return (
-            cls(**fields).with_headings(headings, run_ins) if headings or run_ins else cls(**fields)
-        )
-
-    def with_headings(self, headings: Sequence[str], run_ins: Sequence[str]) -> "Style":
-        return dataclasses.replace(
-            self,
-            heading_hashes=tuple(map(heading_hash, headings)),
-            heading_forms=tuple(map(heading_form, headings)),
-            run_in_hashes=tuple(map(heading_hash, run_ins)),
-        )
-
-    @property
-    def long_documents(self) -> str:
-        if self.passage_bytes:
-            return "passages"
-        return "windows" if self.windows else "select" if self.selects else "truncate"
-
-    def reading(self, way: str) -> "Style":
-        """With one of the ways of --long_documents that read a document at once."""
-        selects = way != "truncate" and bool(self.scorer)
-        return dataclasses.replace(self, selects=selects, windows=way == "windows", passage_bytes=0)
-
-    def limited(self, given: Mapping[str, Any]) -> "Style":
-        """With those of the `LimitOptions` that are `given`."""
-        options, style = LimitOptions.pick(given), self
-        if options.max_chars is not None:
-            style = dataclasses.replace(style, max_chars=options.max_chars)
-        if options.prompt is not None:
-            style = dataclasses.replace(style, prompt=options.prompt)
-        # Writing by passages is learned, so it is neither taken up nor given up afterwards.
-        if options.long_documents not in ("auto", "passages") and not style.passage_bytes:
-            style = style.reading(options.long_documents)
-        return style
 
 
 @dataclass(frozen=True)
@@ -217,16 +137,21 @@ class TrainedModel:
         styles = {name: _with_lengths(style, lengths) for name, style in limited.items()}
         for name, style in styles.items():
             if "min_dec_steps" in given:
-                refuse_minimum_above_maximum(style.min_length, style.max_length)
-            elif "max_dec_steps" in given and style.min_length >= style.max_length:
+                refuse_minimum_above_maximum(
+                    style.generation.min_length, style.generation.max_length
+                )
+            elif (
+                "max_dec_steps" in given
+                and style.generation.min_length >= style.generation.max_length
+            ):
                 # The minimum gives way to the lower maximum.
-                styles[name] = dataclasses.replace(style, min_length=style.max_length // 2)
+                styles[name] = style.replace(min_length=style.generation.max_length // 2)
         options = dataclasses.replace(self.options, **free)
         search = dataclasses.replace(self.decode, **decode)
         return dataclasses.replace(self, options=options, decode=search, styles=styles)
 
     def _check_way(self, way: str) -> None:
-        by_passages = [name for name, style in self.styles.items() if style.passage_bytes]
+        by_passages = [name for name, style in self.styles.items() if style.reading.by_passages]
         if way == "passages" and not by_passages:
             raise UserError(
                 "--long_documents=passages: this model has not learned to write by passages; "
@@ -236,7 +161,7 @@ class TrainedModel:
             log.warning("warning: style %s can only write by passages", by_passages[0])
         if way != "select":
             return
-        lacking = [name for name, style in self.styles.items() if not style.scorer]
+        lacking = [name for name, style in self.styles.items() if not style.reading.scorer]
         if len(lacking) == len(self.styles):
             raise UserError(
                 "--long_documents=select: this model has not learned which sentences to read; "
@@ -263,9 +188,12 @@ class TrainedModel:
 
 
 def _with_lengths(style: Style, lengths: dict[str, Any]) -> Style:
-    if style.passage_bytes and "max_length" in lengths:  # the limit is on the whole summary
-        lengths = lengths | {"most_gathered": lengths["max_length"], "max_length": style.max_length}
-    return dataclasses.replace(style, **lengths)
+    if style.reading.by_passages and "max_length" in lengths:  # the limit is on the whole summary
+        lengths = lengths | {
+            "most_gathered": lengths["max_length"],
+            "max_length": style.generation.max_length,
+        }
+    return style.replace(**lengths)
 
 
 def _with_mended_search(
@@ -273,14 +201,13 @@ def _with_mended_search(
 ) -> Style:
     """Formats 1 and 2 tuned a minimum length and a length penalty, and both could pad."""
     if card.get("pretrained"):
-        return dataclasses.replace(
-            style,
+        return style.replace(
             min_length=decode.min_dec_steps,
             banned_repeat=LONG_REPEAT_WORDS,
-            length_penalty=min(style.length_penalty, decode.length_penalty),
+            length_penalty=min(style.generation.length_penalty, decode.length_penalty),
         )
     is_imported = name == "source" and not card["model"]["word_features"] and decode.block_ngram
-    return style if is_imported else dataclasses.replace(style, min_length=decode.min_dec_steps)
+    return style if is_imported else style.replace(min_length=decode.min_dec_steps)
 
 
 def save_best(path: Path, model: TrainedModel, **facts: Any) -> None:

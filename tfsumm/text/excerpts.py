@@ -10,12 +10,13 @@ import tensorflow as tf
 
 from tfsumm.text.encoding import characters
 from tfsumm.text.sentence_splitter import split
-from tfsumm.text.tokenizer import UNSPACED, split_by, valid_start
+from tfsumm.text.stems import words_of
+from tfsumm.text.tokenizer import valid_start
 
 TRAITS = 16
 CUES = 1024  # words are hashed, so that a scorer holds no text
+SCORER_SIZE = TRAITS + CUES
 MOST_BYTES = 10_000_000  # a graph cannot refuse a row, so it leaves the rest unread
-_NOT_A_WORD = r"[^\p{L}\p{M}\p{N}]+"
 _OPENING_SENTENCES = 8
 _SHORTEST_CONTENT_BYTES = 4
 
@@ -36,8 +37,7 @@ class Excerpt(NamedTuple):
 
 def sentences(document: tf.Tensor) -> Sentences:
     text = split(valid_start(document, MOST_BYTES))
-    count, lower = tf.size(text), tf.strings.lower(text, "utf-8")
-    words = split_by(tf.strings.regex_replace(lower, f"[{UNSPACED}]", r" \0 "), _NOT_A_WORD)[0]
+    count, words = tf.size(text), words_of(text)
     owners, lengths = words.value_rowids(), tf.cast(words.row_lengths(), tf.float32)
     distinct, index, counts = tf.unique_with_counts(words.values)
     sizes = tf.maximum(lengths, 1)

@@ -73,9 +73,9 @@ class Finisher:
         if run.target_style not in parent.styles:
             return None
         trained_as = prepared.start.styles[run.target_style]
-        if parent.styles[run.target_style].prompt != trained_as.prompt:
+        if parent.styles[run.target_style].reading.prompt != trained_as.reading.prompt:
             return None  # it never learned to answer these rows' prompts
-        limit = {"max_chars": trained_as.max_chars}
+        limit = {"max_chars": trained_as.generation.max_chars}
         styles = parent.styles | {run.target_style: parent.styles[run.target_style].limited(limit)}
         parent = dataclasses.replace(parent, styles=styles)
         summarizer, rows = self.fitter.pool.get(parent), prepared.validation["target"]
@@ -112,4 +112,4 @@ def _history_entry(
 def row_count(prepared: Prepared, role: str, run: RunOptions) -> int:
     """Counts the pairs that were trained on. By passages, each pair is many examples."""
     examples, style = prepared.examples[role], prepared.start.styles[run.style_name(role)]
-    return len(set(examples.hashes().tolist())) if style.passage_bytes else len(examples)
+    return len(set(examples.hashes().tolist())) if style.reading.by_passages else len(examples)

@@ -7,14 +7,11 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Protocol
-
-import numpy as np
+from typing import Any
 
 from tfsumm.errors import Interrupted, RewardError, TrainingError
-from tfsumm.model.roles import Weights
 from tfsumm.progress import progress
 from tfsumm.storage.run_folder import Checkpoint, RunFolder
 from tfsumm.training.cluster import Cluster
@@ -23,23 +20,11 @@ from tfsumm.training.progress.board import Board
 from tfsumm.training.progress.callbacks import Callbacks
 from tfsumm.training.progress.forecast import Forecast
 from tfsumm.training.progress.selection import Selector, refuse_non_finite
+from tfsumm.training.trainer import PhaseTrainer
 
 log = logging.getLogger(__name__)
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
-
-
-class Trainer(Protocol):
-    def take_step(self, step: int, stop: bool) -> dict[str, float]:
-        """Returns what to log, the seconds `waited` for input, and any worker's `stop`."""
-
-    def weights(self) -> Weights:
-        """The weights to validate and keep: the moving average, if there is one."""
-
-    def state(self) -> Weights:
-        """All that a checkpoint holds."""
-
-    def restore(self, state: Mapping[str, np.ndarray]) -> None: ...
 
 
 @contextlib.contextmanager
@@ -71,7 +56,7 @@ class PhaseLoop:
     """Every worker runs it. Only the chief has a selector and a board, and only it writes."""
 
     phase: Phase
-    trainer: Trainer
+    trainer: PhaseTrainer
     cluster: Cluster
     folder: RunFolder
     lengths: dict[str, int]  # the steps of every phase

@@ -36,6 +36,15 @@ class Rates(NamedTuple):
     style_vector: tf.Tensor
 
 
+class Update(NamedTuple):
+    """What the schedules decide for one update."""
+
+    step: tf.Tensor  # int64
+    rates: Rates
+    max_grad_norm: tf.Tensor
+    stop: tf.Tensor  # 1.0 on a worker that was told to stop; every worker gets the sum in its logs
+
+
 class Optimizer:
     """Make it under the strategy's scope. Its state starts afresh in each phase."""
 
@@ -65,9 +74,23 @@ class Optimizer:
         by_weight = self._slots.items()
         return {f"{slot}:{name}": v for name, slots in by_weight for slot, v in slots.items()}
 
-    def apply(self, gradients: dict[str, Any], rates: Rates, step: Any) -> None:
-        """Updates this replica's copy. Each has the same sums, so nothing more is sent."""
-        count = tf.cast(step + 1, tf.float32)
+    def apply(self, gradients: dict[str, Any], logs: dict[str, Any], update: Update) -> dict:
+        """Sums `gradients` and `logs` over the replicas, clips, and updates this replica's copy.
+
+        The sum comes before the clipping, or the update would depend on the number of devices.
+
+        Returns:
+          The summed logs, with `gradient_norm` and `stop`.
+        """
+        context, logs = (
+            tf.distribute.get_replica_context(),
+            logs | {"stop": tf.identity(update.stop)},
+        )
+        if context.num_replicas_in_sync > 1:
+            gradients, logs = context.all_reduce("sum", (gradients, logs))
+        norm = tf.linalg.global_norm(list(gradients.values()))
+        shrink = update.max_grad_norm / tf.maximum(norm, update.max_grad_norm)
+        rates, count = update.rates, tf.cast(update.step + 1, tf.float32)
         # A short memory at first, or the starting weights would linger.
         averaging = 1 - tf.minimum(self._rule.average_decay, count / (count + 9))
         schedule = (_BETA1**count, _BETA2**count, averaging)
@@ -75,7 +98,8 @@ class Optimizer:
             rate = rates.under_offset if roles.OFFSET + name in self._variables else rates.usual
             if roles.role_of(name) is roles.Role.STYLE_VECTOR:
                 rate = rates.style_vector
-            self._update(variable, self._slots[name], gradients[name], rate, *schedule)
+            self._update(variable, self._slots[name], gradients[name] * shrink, rate, *schedule)
+        return logs | {"gradient_norm": norm}
 
     def _update(
         self,

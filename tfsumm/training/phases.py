@@ -14,12 +14,13 @@ from tfsumm.model import roles
 from tfsumm.model.blueprint import Blueprint
 from tfsumm.model.families import family_of
 from tfsumm.options.train_config import TrainConfig
-from tfsumm.options.training import DEFAULT_STEPS, PHASES, ROUGE_REWARDS
+from tfsumm.options.training import DEFAULT_STEPS, PHASES
 from tfsumm.storage.run_folder import Checkpoint
-from tfsumm.training.objective import Objective, SelfCritic
+from tfsumm.training.objective import LossWeights, Objective, SelfCritic, loss_weights
 
 # A phase's place here seeds its batches and its noise, so a new phase goes last.
 _SEEDS = ("extract", "pretrain", "self_critic", "transfer", "coverage", "distill")
+TRANSFER_SEED = _SEEDS.index("transfer")
 _MOST_WARMUP_STEPS = 100
 PASSAGE_STEPS = 4  # times the flags' steps, as each row is a dozen examples or more by passages
 
@@ -134,17 +135,12 @@ class Phase:
             return 0
         return bisect.bisect_left(range(self.steps), self.zeta(self.steps - 1), key=self.zeta)
 
-    def loss_weights(self, step: int) -> list[list[float]]:
-        """For each task, the fields of a `LossWeights`."""
-        options, eta, zeta = self.config.objective, self.eta(step), self.zeta(step)
+    def loss_weights(self, step: int) -> list[LossWeights]:
+        """Returns the weights of each task's terms."""
+        options, eta = self.config.objective, self.eta(step)
         if self.tasks[-1].objective.roles == ("unlabelled",):
-            return [[1 - eta, 0.0, options.cov_loss_wt, 0.0], [0.0, eta, 0.0, 0.0]]
-        shares = [1 - zeta, zeta] if self.interleaves else [1.0]
-        forced = shares if options.ce_corpus == "both" else [1.0, 0.0]
-        return [
-            [(1 - eta) * ce, eta * share, options.cov_loss_wt * ce, zeta]
-            for share, ce in zip(shares, forced, strict=False)
-        ]
+            return [LossWeights(1 - eta, 0, options.cov_loss_wt, 0), LossWeights(0, eta, 0, 0)]
+        return loss_weights(eta, self.zeta(step), len(self.tasks), options)
 
     def learning_rate(self, step: int) -> float:
         options = self.config.optimizer
@@ -212,11 +208,7 @@ def _alone(*corpora: str, critic: SelfCritic | None = None) -> _Recipe:
 
 def _recipes(config: TrainConfig, corpora: tuple[str, ...], extracts: bool) -> dict[str, _Recipe]:
     run, options = config.run, config.objective
-    critic = None
-    if options.self_critic:
-        rouges = tuple(item for item in options.reward_shares.items() if item[0] in ROUGE_REWARDS)
-        reads_texts = bool(options.text_rewards)
-        critic = SelfCritic(rouges, options.rl_samples, options.rl_baseline, reads_texts)
+    critic = SelfCritic.of(options) if options.self_critic else None
     recipes = {"extract": _alone("extract")} if extracts else {}
     if run.method == "joint":
         recipes["pretrain"] = recipes["transfer"] = _alone(*corpora)

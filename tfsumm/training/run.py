@@ -46,8 +46,7 @@ from tfsumm.training.rewards.text_rewards import TextRewards
 from tfsumm.training.setup import inheritance, preparation
 from tfsumm.training.setup.preparation import Prepared
 from tfsumm.training.setup.style_fitting import StyleFitter
-from tfsumm.training.train_step import TrainStepPool
-from tfsumm.training.trainer import PhaseTrainer
+from tfsumm.training.trainer import PhaseTrainer, TrainStepCache
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +67,7 @@ class Traces:
         """Unless it `keeps_steps`, a phase's variables are dropped when it ends."""
         self.frozen_outputs = FrozenOutputs()
         self.summarizers = SummarizerPool(self.frozen_outputs)
-        self.steps = TrainStepPool(self.frozen_outputs, keeps_steps)
+        self.steps = TrainStepCache(self.frozen_outputs, keeps_steps)
 
 
 def train(

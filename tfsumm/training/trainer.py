@@ -1,70 +1,151 @@
-"""A phase's trainer: it gives the traced step its batches and its schedule."""
+"""Runs `TransferRL.train_step` on every replica, with a phase's batches and schedules."""
 
 import itertools
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tfsumm.data.pipeline.batches import distribute
+from tfsumm.data.pipeline.interleave import STRETCH_ROWS, distribute
 from tfsumm.decoding.search.rollouts import as_texts
 from tfsumm.model import networks, roles
 from tfsumm.model.arithmetic import Arithmetic
+from tfsumm.model.blueprint import Blueprint
+from tfsumm.model.frozen_outputs import FrozenOutputs
 from tfsumm.model.roles import Weights
 from tfsumm.model.seam.network import Network
 from tfsumm.storage.trained import TrainedModel
 from tfsumm.text.vocabulary import PAD
 from tfsumm.training.cluster import has_bfloat16
-from tfsumm.training.objective import CorpusStats, LossWeights, RewardedRollouts
-from tfsumm.training.optimizer import Rates, UpdateRule
+from tfsumm.training.objective import Controls, CorpusStats, RewardedRollouts, step_seeds
+from tfsumm.training.optimizer import Optimizer, Rates, Update, UpdateRule
 from tfsumm.training.phases import Phase, Task
-from tfsumm.training.rewards.rouge import common_words
 from tfsumm.training.rewards.text_rewards import TextRewards
-from tfsumm.training.train_step import Controls, StepShape, TrainStepPool
+from tfsumm.training.transfer_rl import Learner, StepConfig, TransferRL
 
-_STRETCH_ROWS = 2**15  # rows that are put in order, read and held at a time
 _PART_TOKENS = 4096  # of articles in windows, which take a GB or more for each thousand
 
 
+@dataclass(frozen=True)
+class _TraceKey:
+    """All that a traced step depends on. Runs with equal keys can share the trace."""
+
+    blueprint: Blueprint
+    arithmetic: Arithmetic
+    weights: tuple[str, ...]  # their names
+    use_coverage: bool
+    step: StepConfig
+    rule: UpdateRule
+    parts: int
+    strategy: tf.distribute.Strategy
+
+
+class _Replicated:
+    """A `TransferRL` and its optimizer, mirrored on the strategy's devices."""
+
+    def __init__(self, key: _TraceKey, weights: Weights) -> None:
+        self._strategy = key.strategy
+        network = networks.network_for(
+            key.blueprint, weights, key.arithmetic, key.use_coverage, key.strategy
+        )
+        variables = network.named_variables()
+        with key.strategy.scope():
+            self.model = TransferRL(Learner(network, networks.codec_for(key.blueprint), key.step))
+            self.model.optimizer = Optimizer({n: variables[n] for n in key.step.learned}, key.rule)
+        self._traces: dict[str, Callable] = {}
+
+    def run(self, method: Callable, data: dict[str, Any], batch_signature: Any) -> Any:
+        """Calls `method(data)` on every replica. Returns the results of this worker's replicas."""
+
+        def on_replicas(data: dict[str, Any]) -> Any:
+            return self._strategy.experimental_local_results(self._strategy.run(method, (data,)))
+
+        if method.__name__ not in self._traces:
+            signature = {"batches": batch_signature} | tf.nest.map_structure(
+                lambda value: tf.TensorSpec(value.shape, value.dtype),
+                {name: value for name, value in data.items() if name != "batches"},
+            )
+            self._traces[method.__name__] = tf.function(on_replicas, [signature], autograph=False)
+        return self._traces[method.__name__](data)
+
+    def sample_step(self, data: dict[str, Any]) -> list[dict[int, Any]]:
+        """Returns, for each part and each corpus with text rewards, the rows and their rollouts."""
+        objectives = self.model.learner.config.objectives
+        return [
+            {
+                corpus: (batch.row, self.model.sample(corpus, batch, data["controls"]))
+                for corpus, batch in enumerate(batches)
+                if objectives[corpus].reads_texts
+            }
+            for batches in data["batches"]
+        ]
+
+
+class TrainStepCache:
+    """Caches traced training steps, so that runs with the same shapes trace only once."""
+
+    def __init__(self, frozen_outputs: FrozenOutputs | None = None, keeps: bool = True) -> None:
+        self.frozen_outputs, self._keeps = frozen_outputs, keeps
+        self._traced: dict[_TraceKey, _Replicated] = {}
+
+    def get(self, key: _TraceKey, weights: Weights) -> _Replicated:
+        """Returns a step that trains from `weights`, with a new optimizer, until the next call."""
+        if step := self._traced.get(key):
+            step.model.network.assign_weights(weights)
+            step.model.optimizer.reset()
+            return step
+        step = _Replicated(key, weights)
+        if self._keeps:
+            self._traced[key] = step
+        return step
+
+
 class PhaseTrainer:
-    """A `loop.Trainer`."""
+    """Takes the steps of one phase."""
 
     def __init__(
         self,
         start: TrainedModel,
         phase: Phase,
         strategy: tf.distribute.Strategy,
-        pool: TrainStepPool | None = None,
+        cache: TrainStepCache | None = None,
         rewards: TextRewards | None = None,
     ) -> None:
         self._start, self._phase, self._strategy, self._rewards = start, phase, strategy, rewards
-        pool, on_gpu = pool or TrainStepPool(), "GPU" in strategy.extended.worker_devices[0]
+        cache, on_gpu = cache or TrainStepCache(), "GPU" in strategy.extended.worker_devices[0]
         self.parts = _parts(start, phase, strategy.num_replicas_in_sync)
         config = phase.config
         bfloat16 = config.optimizer.mixed_precision and has_bfloat16()
         # A GPU computes the frozen layers again sooner than it would be sent their output.
-        store = None if on_gpu else pool.frozen_outputs
+        store = None if on_gpu else cache.frozen_outputs
         arithmetic = Arithmetic(
             config.operation.jit_compile, on_gpu, bfloat16, frozen_outputs=store
         )
-        shape = _step_shape(start, phase, self.parts, arithmetic)
-        self._step = pool.get(shape, start.weights, strategy)
-        self._corpus_stats = tuple(_corpus_stats(task, start, phase) for task in phase.tasks)
+        key = _trace_key(start, phase, self.parts, arithmetic, strategy)
+        self._step = cache.get(key, start.weights)
+        filler_share = config.objective.filler_share
+        self._corpus_stats = tuple(
+            CorpusStats.of(task.order, start, filler_share * bool(task.objective.self_critic))
+            for task in phase.tasks
+        )
         self._inputs: Any = None
         self._steps_left = range(0)  # those that `_inputs` still holds
 
     @property
     def network(self) -> Network:
-        return self._step.network
+        return self._step.model.network
 
     def weights(self) -> Weights:
-        variables = self._step.network.named_variables() | self._step.optimizer.averages
+        """Returns the weights to validate and keep: the moving average, if there is one."""
+        variables = self.network.named_variables() | self._step.model.optimizer.averages
         return {name: variable.numpy() for name, variable in variables.items()}
 
     def state(self) -> Weights:
+        """Returns all that a checkpoint holds."""
         return {name: variable.numpy() for name, variable in self._variables().items()}
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
@@ -72,25 +153,29 @@ class PhaseTrainer:
             variable.assign(state[name])
 
     def take_step(self, step: int, stop: bool = False) -> dict[str, float]:
+        """Returns what to log, the seconds `waited` for input, and any worker's `stop`."""
         phase, began = self._phase, time.perf_counter()
         if step not in self._steps_left[:1]:
-            end = min(step + max(_STRETCH_ROWS // phase.batch_size, 1), phase.steps)
+            end = min(step + max(STRETCH_ROWS // phase.batch_size, 1), phase.steps)
             self._steps_left = range(step, max(end, step + 1))
             orders = [each.order for each in phase.tasks]
             self._inputs = distribute(orders, self._steps_left, self._strategy, self.parts)
         batches, self._steps_left = next(self._inputs), self._steps_left[1:]
         waited = time.perf_counter() - began
-        inputs, controls = (batches, self._inputs.element_spec), self._controls(step, stop)
-        measures: dict[str, float] = {}
+        controls, signature = self._controls(step), self._inputs.element_spec
+        data = {"batches": batches, "controls": controls, "update": self._update(step, stop)}
+        logs = {"waited": waited}
         if any(task.objective.reads_texts for task in phase.tasks):
-            shards, rewarded = self._step.sample(*inputs, controls), []
-            for index, task in enumerate(phase.tasks):
-                own = [shard[index] for shard in shards if index in shard]
-                rewards, means = self._rewarded(task, step, own) if own else ((), {})
+            shards = list(itertools.chain(*self._step.run(self._step.sample_step, data, signature)))
+            rewarded = []
+            for corpus, task in enumerate(phase.tasks):
+                rollouts = [shard[corpus] for shard in shards if corpus in shard]
+                rewards, means = self._rewarded(task, step, rollouts) if rollouts else ((), {})
                 rewarded.append(rewards)
-                measures |= means
-            controls = controls._replace(rewarded=tuple(rewarded))
-        return {**self._step(*inputs, controls), **measures, "waited": waited}
+                logs |= means
+            data["controls"] = controls._replace(rewarded=tuple(rewarded))
+        summed = self._step.run(self._step.model.train_step, data, signature)[0]
+        return {name: float(value) for name, value in summed.items()} | logs
 
     def _rewarded(
         self, task: Task, step: int, shards: list[Any]
@@ -119,32 +204,19 @@ class PhaseTrainer:
         return RewardedRollouts(ids, lengths, total), means
 
     def _variables(self) -> dict[str, tf.Variable]:
-        return self._step.network.named_variables() | self._step.optimizer.named_variables()
+        return self.network.named_variables() | self._step.model.optimizer.named_variables()
 
-    def _controls(self, step: int, stop: bool) -> Controls:
-        phase, options = self._phase, self._phase.config.optimizer
-        places = step * 64 + phase.seed * 4 + np.arange(len(phase.tasks))
-        rate = np.float32(phase.learning_rate(step))
+    def _controls(self, step: int) -> Controls:
+        phase = self._phase
+        seeds = step_seeds(phase.config.run.seed, phase.seed, step, len(phase.tasks))
+        weights = tf.nest.map_structure(np.float32, tuple(phase.loss_weights(step)))
+        return Controls(np.array(seeds, np.int64), weights, self._corpus_stats)
+
+    def _update(self, step: int, stop: bool) -> Update:
+        options, rate = self._phase.config.optimizer, np.float32(self._phase.learning_rate(step))
         scales = (1, options.shared_lr_scale, options.style_lr_scale)
-        return Controls(
-            np.int64(step),
-            np.array([(phase.config.run.seed, place) for place in places], np.int64),
-            Rates(*(rate * np.float32(scale) for scale in scales)),
-            np.float32(options.max_grad_norm),
-            tuple(LossWeights(*map(np.float32, each)) for each in phase.loss_weights(step)),
-            self._corpus_stats,
-            np.float32(stop),
-        )
-
-
-def _corpus_stats(task: Task, start: TrainedModel, phase: Phase) -> CorpusStats:
-    # Far longer than the references, a rollout only costs time.
-    longest = int(1.25 * np.percentile(task.order.summary_lengths, 95)) + 2
-    share = phase.config.objective.filler_share if task.objective.self_critic else 0
-    common = common_words(task.order.corpora[0], networks.codec_for(start.blueprint), share)
-    weighs_tokens = start.family.knows_when_to_end and start.options.weighs_tokens
-    usual = np.float32(np.mean(task.order.summary_lengths) if weighs_tokens else 0)
-    return CorpusStats(np.int32(min(longest, start.options.max_dec_steps)), common, usual)
+        rates = Rates(*(rate * np.float32(scale) for scale in scales))
+        return Update(np.int64(step), rates, np.float32(options.max_grad_norm), np.float32(stop))
 
 
 def _parts(start: TrainedModel, phase: Phase, devices: int) -> int:
@@ -156,23 +228,17 @@ def _parts(start: TrainedModel, phase: Phase, devices: int) -> int:
     return max(given, math.ceil(phase.batch_size / devices / max(_PART_TOKENS // longest, 1)))
 
 
-def _step_shape(start: TrainedModel, phase: Phase, parts: int, arithmetic: Arithmetic) -> StepShape:
-    config = phase.config
+def _trace_key(
+    start: TrainedModel, phase: Phase, parts: int, arithmetic: Arithmetic, strategy: Any
+) -> _TraceKey:
+    options, names = phase.config.objective, tuple(sorted(start.weights))
     use_coverage = phase.name == "coverage" or roles.has_coverage(start.weights)
-    return StepShape(
-        start.blueprint,
-        arithmetic,
-        tuple(sorted(start.weights)),
-        use_coverage,
-        tuple(
-            name
-            for name in sorted(start.weights)
-            if phase.learns(name) and (use_coverage or roles.shared_name(name) != roles.COVERAGE)
-        ),
-        tuple(task.objective for task in phase.tasks),
-        UpdateRule.of(config.optimizer),
-        phase.batch_size,
-        parts,
-        config.objective.dropout,
-        config.objective.word_dropout,
+    learned = tuple(
+        name
+        for name in names
+        if phase.learns(name) and (use_coverage or roles.shared_name(name) != roles.COVERAGE)
     )
+    objectives = tuple(task.objective for task in phase.tasks)
+    step = StepConfig(objectives, learned, phase.batch_size, options.dropout, options.word_dropout)
+    rule = UpdateRule.of(phase.config.optimizer)
+    return _TraceKey(start.blueprint, arithmetic, names, use_coverage, step, rule, parts, strategy)

@@ -130,6 +130,7 @@ def prepare(
     known_symbols: tuple[str, ...] = (),
     keeps_texts: bool = False,
     by_passages: bool = False,
+    adds_symbols: bool = True,
 ) -> None:
     """Encodes `rows` with a `Codec` into `folder`, which appears only when whole.
 
@@ -143,7 +144,9 @@ def prepare(
     casing = usual_casing(row.summary for row, _ in sample)
     if casing not in ("lower", "capitals"):
         casing = usual_casing(row.summary for row in first)
-    symbols = codec.symbols_for([row.summary for row in first], known_symbols)
+    symbols = known_symbols
+    if adds_symbols:
+        symbols = codec.symbols_for([row.summary for row in first], known_symbols)
     style = map(tf.constant, (CASINGS.index(casing), in_windows, layout.all_slots(symbols)))
     hashes = array.array("Q")
     selected = array.array("b")

@@ -8,23 +8,15 @@ import tensorflow as tf
 
 from tfsumm.decoding.ranking import grounding
 from tfsumm.decoding.reading.passages import NOTHING
+from tfsumm.decoding.request import Format, request_signature
 from tfsumm.text import headings, outline
 from tfsumm.text.encoding import characters, following, previous
-from tfsumm.text.headings import MOST_HEADINGS, RUN_IN
+from tfsumm.text.headings import RUN_IN
 from tfsumm.text.outline import Outline, letters
 from tfsumm.text.tracing import traced
 
 _ARTICLE = r"(?:^A|(^| )(?:a|(?i:an|the))) "  # the A of "vitamin A deficiency" is none
 _TEXTS = tf.TensorSpec([None], tf.string)
-
-
-class Form(NamedTuple):
-    """A style's form, as `Style` has it. The first three are [MOST_HEADINGS], padded."""
-
-    heading_hashes: tf.Tensor
-    heading_forms: tf.Tensor
-    run_in_hashes: tf.Tensor
-    gaps: tf.Tensor  # [3]
 
 
 class Sentences(NamedTuple):
@@ -42,14 +34,13 @@ class Sentences(NamedTuple):
 
 
 @functools.cache
-def splitter() -> Callable[[tf.Tensor, tf.Tensor, Form], Sentences]:
+def splitter() -> Callable[[tf.Tensor, tf.Tensor, Format], Sentences]:
     """From the summaries [passages] of one document, their sources, and their style's form."""
-    hashes = tf.TensorSpec([MOST_HEADINGS], tf.int32)
-    forms, gaps = (tf.TensorSpec([size], tf.string) for size in (MOST_HEADINGS, 3))
-    return traced(_sentences, _TEXTS, _TEXTS, Form(hashes, forms, hashes, gaps))
+    one_row = (tf.TensorSpec(part.shape[1:], part.dtype) for part in request_signature().format)
+    return traced(_sentences, _TEXTS, _TEXTS, Format(*one_row))
 
 
-def _sentences(summaries: tf.Tensor, sources: tf.Tensor, form: Form) -> Sentences:
+def _sentences(summaries: tf.Tensor, sources: tf.Tensor, form: Format) -> Sentences:
     # A last sentence closes each passage's lists, so that no lead-in reaches into the next one.
     summaries = tf.where(headings.key(summaries) == NOTHING[:-1].lower(), "", summaries)
     summaries = tf.strings.regex_replace(summaries + f"\n{NOTHING}\n", r"\s*\n\s*", "\n\n")
@@ -86,7 +77,7 @@ def _sentences(summaries: tf.Tensor, sources: tf.Tensor, form: Form) -> Sentence
     return Sentences(found, labels, lead_in, claim, passage, title, section, share, is_wanted)
 
 
-def _without_run_in(texts: tf.Tensor, form: Form) -> tf.Tensor:
+def _without_run_in(texts: tf.Tensor, form: Format) -> tf.Tensor:
     """A word or two, as in "Heart exam: Normal.", would say nothing without their heading."""
     heading = tf.strings.regex_replace(texts, rf"^({RUN_IN})(?:\S+ ){{2}}\C*|\C*", r"\1")
     is_usual = headings.index_among(heading, form.run_in_hashes) >= 0

@@ -8,14 +8,14 @@ import tensorflow as tf
 
 from tfsumm.decoding.reading.passages import PASSAGE_START
 from tfsumm.text import speakers
-from tfsumm.text.tokenizer import UNSPACED, split_by
+from tfsumm.text.stems import NOT_A_WORD, stems_of
+from tfsumm.text.tokenizer import split_by
 
 LEAST_SHARED = 0.5
 _NOT_COMPARED = (
     "the|and|for|with|that|this|his|her|she|they|has|have|had|was|were|are|also|any|some|will"
     "|not|never|without|deni\\w*|deny|report\\w*|endors\\w*|state\\w*|note[sd]?"
 )
-_STEM = 5
 _ATTRIBUTION = r"(?i)^(?:the )?(?:\S+ )??\S+ (?:also )?(?:report|state|note|say|said)(?:s|e?d)?\b"
 
 # These patterns read text in lower case.
@@ -88,9 +88,7 @@ def _lower(texts: tf.Tensor) -> tf.Tensor:
 
 
 def _words(texts: tf.Tensor) -> tf.RaggedTensor:
-    spaced = tf.strings.regex_replace(_lower(texts), f"[{UNSPACED}]", r" \0 ")
-    found = split_by(spaced, rf"[^\p{{L}}\p{{M}}\p{{N}}]+|\b(?:{_NOT_COMPARED}|[a-z]{{1,2}})\b")[0]
-    return found.with_values(tf.strings.substr(found.values, 0, _STEM, unit="UTF8_CHAR"))
+    return stems_of(texts, rf"{NOT_A_WORD}|\b(?:{_NOT_COMPARED}|[a-z]{{1,2}})\b")
 
 
 def _overlap(ours: tf.RaggedTensor, theirs: tf.RaggedTensor) -> tuple[tf.Tensor, tf.Tensor]:

@@ -7,8 +7,8 @@ import tensorflow as tf
 from tfsumm.decoding.ranking import risk
 from tfsumm.decoding.reading.windows import Windows
 from tfsumm.decoding.request import Request
-from tfsumm.decoding.search.beam import Hypotheses
 from tfsumm.decoding.search.candidates import Candidates
+from tfsumm.decoding.search.hypotheses import Hypotheses
 from tfsumm.decoding.search.repeats import said_again
 from tfsumm.text.excerpts import MOST_BYTES
 from tfsumm.text.spelling import unsupported
@@ -31,9 +31,11 @@ def score(
 ) -> Scores:
     found, written = candidates
     document = valid_start(request.sources, MOST_BYTES)
-    lacking = unsupported(written.spelled, document, request.casing)
+    lacking = unsupported(written.spelled, document, request.format.casing)
     signs = risk.signs(found, windows.articles)
-    risks = risk.risk(signs, found.cut | _is_forced(found) | (lacking != ""), request.risk_weights)
+    risks = risk.risk(
+        signs, found.cut | _was_diverted(found) | (lacking != ""), request.risk_weights
+    )
     repeats = said_again(written.spelled, document) if counts_repeats else 0 * found.lengths
     risks = tf.where(found.lengths > 0, risks, 1.0)
     return Scores(tf.strings.strip(lacking), repeats, signs, risks)
@@ -44,7 +46,7 @@ def best(
 ) -> tuple[Candidates, Scores]:
     """The `count` least faulty. Among equals, the likelier stays first."""
     found = candidates.hypotheses
-    gravest_first = [found.scores == float("-inf"), _is_forced(found), found.cut]
+    gravest_first = [found.scores == float("-inf"), _was_diverted(found), found.cut]
     gravest_first += [scores.unsupported != ""] * prefer_supported
     demerit = tf.zeros_like(found.lengths)
     for fault in gravest_first:
@@ -55,5 +57,5 @@ def best(
     return tf.nest.map_structure(lambda x: tf.gather(x, order, batch_dims=1), (candidates, scores))
 
 
-def _is_forced(found: Hypotheses) -> tf.Tensor:
-    return tf.reduce_any(found.forced, axis=2)
+def _was_diverted(found: Hypotheses) -> tf.Tensor:
+    return tf.reduce_any(found.diverted, axis=2)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfsumm.decoding.reading.selection import SCORER_SIZE
 from tfsumm.text import excerpts, speakers
 from tfsumm.text.encoding import characters
+from tfsumm.text.excerpts import SCORER_SIZE
 from tfsumm.text.sentence_splitter import in_parts
 from tfsumm.text.tokenizer import split_by, valid_start
 from tfsumm.text.tracing import traced

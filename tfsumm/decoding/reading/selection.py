@@ -10,10 +10,9 @@ from tfsumm.model import networks
 from tfsumm.model.blueprint import Blueprint
 from tfsumm.text import excerpts
 from tfsumm.text.encoding import Reading
+from tfsumm.text.excerpts import SCORER_SIZE
 from tfsumm.text.tokenizer import bytes_read
 from tfsumm.text.tracing import traced
-
-SCORER_SIZE = excerpts.TRAITS + excerpts.CUES
 
 
 class Chosen(NamedTuple):

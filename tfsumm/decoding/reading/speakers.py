@@ -26,7 +26,7 @@ class Named(NamedTuple):
 
 
 def read(request: Request) -> Named:
-    return _reader()(request.document, request.prompt, request.reads_stand_ins)
+    return _reader()(request.document, request.prompt, request.reading.reads_stand_ins)
 
 
 @functools.cache

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from tfsumm.decoding.search.beam import Hypotheses, Limits, beam_search
+from tfsumm.decoding.search.beam import beam_search
+from tfsumm.decoding.search.hypotheses import Hypotheses, Limits
 from tfsumm.model.seam.codec import Codec
 from tfsumm.model.seam.network import Network
 from tfsumm.options.model import DecodeOptions

@@ -1,138 +1,189 @@
-"""Batched beam search, in graph. An article's result does not depend on its neighbours."""
+"""Batched beam search, in graph. An article's result does not depend on its neighbours.
 
+This is the loop alone. processors.py decides what may come next, and stopping.py when to end.
+"""
+
+import functools
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tfsumm.decoding.search import repeats
-from tfsumm.decoding.search.budget import CharacterBudget
-from tfsumm.decoding.search.loop_detection import RepeatedBans
+from tfsumm.decoding.search import processors
+from tfsumm.decoding.search.hypotheses import (
+    CUT_PENALTY,
+    VOID,
+    Finished,
+    Hypotheses,
+    Limits,
+    pick,
+    void_unless,
+)
+from tfsumm.decoding.search.processors import NextTokens, Prefixes
+from tfsumm.decoding.search.stopping import Endings, RepeatedBans, cannot_improve
 from tfsumm.model.arithmetic import top_k, wide
 from tfsumm.model.seam.codec import Codec
-from tfsumm.model.seam.styled import Encoded, State, Styled
+from tfsumm.model.seam.styled import Encoded, Next, State, Styled
 from tfsumm.options.model import DecodeOptions
-from tfsumm.text.layout import LONG_REPEAT_WORDS
 from tfsumm.text.vocabulary import PAD, START, STOP
 
-_VOID = float("-inf")
-_SPARE_CANDIDATES = 2  # for each hypothesis, in place of any that would loop
-_CUT_PENALTY = 1e6  # a summary that was cut ranks below every whole one
-
-
-class Limits(NamedTuple):
-    """Each [batch]."""
-
-    min_length: tf.Tensor
-    max_length: tf.Tensor  # most steps, that of STOP included
-    length_penalty: tf.Tensor
-    # Both are empty tuples where no row has a limit in characters.
-    max_chars: Any = ()
-    widths: Any = ()  # [batch, ids], as `Codec.widths` gives them
-    allowed: Any = ()  # a `repeats.AllowedRepeats`; with none, nothing may be repeated
-    banned: Any = ()  # [batch, n]; ids that the article's summary may not have, or PAD
-
-
-class Hypotheses(NamedTuple):
-    """Each article's best summaries, best first. A missing one has score -inf and length 0."""
-
-    ids: tf.Tensor  # [batch, beam, steps]
-    peaks: tf.Tensor  # [batch, beam, steps]; the position attended to most
-    p_gen: tf.Tensor  # [batch, beam, steps]
-    forced: tf.Tensor  # [batch, beam, steps]; the likeliest id was banned, deep into a loop
-    lengths: tf.Tensor  # [batch, beam]; without STOP
-    scores: tf.Tensor  # [batch, beam]; log-probability / steps ** length_penalty
-    cut: tf.Tensor  # [batch, beam]; ended by the length limit or by a loop, not by STOP
+_FAVOUR = 1e4  # lifts a reserved candidate over any other that is not void
 
 
 class _Articles(NamedTuple):
     """The articles that are still being searched."""
 
-    number: tf.Tensor  # [batch]; place in the caller's batch
+    number: tf.Tensor  # [batch]; the index in the caller's batch
     encoded: Encoded
     limits: Limits
 
 
 class _Beams(NamedTuple):
-    """A trail is [batch, beam, most steps, 4]: each step's id, peak, p_gen and `forced`."""
+    """What search keeps from step to step."""
 
     state: State
     log_probs: tf.Tensor  # [batch, beam]
-    trails: tf.Tensor
-    ended_ranks: tf.Tensor  # [batch, beam] float64; the score, less any cut penalty
-    ended_trails: tf.Tensor
-    endings: tf.Tensor  # [batch]; how many hypotheses have ended
-    closings: tf.Tensor  # [batch]; at how many steps STOP has been the likeliest way on
+    history: tf.Tensor  # the living hypotheses' tokens, as `Finished` has them
+    finished: Finished
+    endings: Endings
     loop_bans: RepeatedBans
     done: tf.Tensor  # [batch]
 
 
+class _Expansions(NamedTuple):
+    """The best ways to extend an article's hypotheses. Each field starts [batch, 2 * beam]."""
+
+    log_probs: tf.Tensor
+    parents: tf.Tensor
+    stops: tf.Tensor  # the new token is STOP
+    history: tf.Tensor
+    reserved: Any  # as in `NextTokens`
+
+
 def beam_search(
-    styled: Styled, codec: Codec, encoded: Encoded, limits: Limits, options: DecodeOptions
+    network: Styled, codec: Codec, encoded: Encoded, limits: Limits, options: DecodeOptions
 ) -> Hypotheses:
-    search = _Search(styled, codec, options)
+    """Returns each article's `options.beam_size` best summaries."""
     size, batch = options.beam_size, tf.size(limits.max_length)
-    articles = _Articles(tf.range(batch), encoded, limits)
-    trails = tf.fill([batch, size, tf.reduce_max(limits.max_length), 4], float(PAD))
-    ranks = tf.fill([batch, size], tf.constant(_VOID, tf.float64))
+    history = tf.fill([batch, size, tf.reduce_max(limits.max_length), 4], float(PAD))
+    results = Finished(tf.fill([batch, size], tf.constant(VOID, tf.float64)), history)
     beams = _Beams(
-        styled.start(encoded, size),
-        tf.tile([[0.0] + [_VOID] * (size - 1)], [batch, 1]),
-        trails,
-        ranks,
-        trails,
-        tf.zeros([batch], tf.int64),
-        tf.zeros([batch], tf.int64),
-        RepeatedBans.none(trails),
+        network.start(encoded, size),
+        tf.tile([[0.0] + [VOID] * (size - 1)], [batch, 1]),
+        history,
+        results,
+        Endings(*[tf.zeros([batch], tf.int64)] * 2),
+        RepeatedBans.none(history),
         tf.fill([batch], False),
     )
+    step = functools.partial(_step, network, codec, options)
 
-    def until_one_is_done(
-        t: Any, articles: _Articles, beams: _Beams, ranks: Any, trails: Any
-    ) -> Any:
+    def until_one_is_done(t: Any, articles: _Articles, beams: _Beams, results: Finished) -> Any:
+        """An article that is done leaves the batch, so that it costs nothing more."""
         t, beams = _loop(
             lambda _, beams: ~tf.reduce_any(beams.done),
-            lambda t, beams: (t + 1, search.step(t, articles, beams)),
+            lambda t, beams: (t + 1, step(t, articles, beams)),
             (t, beams),
         )
-        ended_ranks, ended_trails = _before_any_loop(beams, articles.limits, size)
-        ranks = tf.tensor_scatter_nd_update(ranks, articles.number[:, None], ended_ranks)
-        trails = tf.tensor_scatter_nd_update(trails, articles.number[:, None], ended_trails)
-        left = tf.cast(tf.where(~beams.done), tf.int32)  # [articles, 1]
-        rows = tf.reshape(left * size + tf.range(size), [-1])
-        state = styled.select(beams.state, rows, left[:, 0])
-        articles, beams = _rows_of((articles, beams._replace(state=())), left)
-        return t, articles, beams._replace(state=state), ranks, trails
+        finished = beams.loop_bans.before_loop(beams.finished, articles.limits.length_penalty)
+        indices = [articles.number[:, None]] * 2
+        results = Finished(*map(tf.tensor_scatter_nd_update, results, indices, finished))
+        left = tf.cast(tf.where(~beams.done), tf.int32)[:, 0]
+        rows = tf.reshape(left[:, None] * size + tf.range(size), [-1])
+        state = network.select(beams.state, rows, left)
+        articles, beams = tf.nest.map_structure(
+            lambda values: tf.gather(values, left), (articles, beams._replace(state=()))
+        )
+        return t, articles, beams._replace(state=state), results
 
-    *_, ranks, trails = _loop(
+    *_, results = _loop(
         lambda _, articles, *__: tf.size(articles.number) > 0,
         until_one_is_done,
-        (tf.constant(0), articles, beams, ranks, trails),
+        (tf.constant(0), _Articles(tf.range(batch), encoded, limits), beams, results),
     )
-    found = ranks > _VOID
-    cut = found & (ranks < -_CUT_PENALTY)
-    scores = tf.cast(tf.where(cut, ranks + _CUT_PENALTY, ranks), tf.float32)
-    ids = tf.cast(trails[..., 0], tf.int32)
-    lengths = tf.where(found, tf.reduce_sum(tf.cast(ids > STOP, tf.int32), axis=2), 0)
-    steps = tf.maximum(tf.reduce_max(lengths), 1)
-    peaks, p_gen = tf.cast(trails[:, :, :steps, 1], tf.int32), trails[:, :, :steps, 2]
-    real = tf.sequence_mask(lengths, steps)
-    ids, peaks = tf.where(real, ids[:, :, :steps], PAD), tf.where(real, peaks, 0)
-    forced = real & (trails[:, :, :steps, 3] > 0)
-    return Hypotheses(ids, peaks, tf.where(real, p_gen, 0.0), forced, lengths, scores, cut)
+    return results.as_hypotheses()
 
 
-def _before_any_loop(beams: _Beams, limits: Limits, size: int) -> tuple[tf.Tensor, tf.Tensor]:
-    """The ended ranks and trails. Where search gave up, they are from before its run of bans."""
-    loop_bans, gave_up = beams.loop_bans, beams.loop_bans.are_too_many[:, None]
-    lengths = tf.reduce_sum(wide(beams.ended_trails[..., 0] > STOP), axis=2)
-    score = loop_bans.log_prob / tf.cast(loop_bans.first, tf.float32) ** limits.length_penalty
-    void = tf.constant(_VOID, tf.float64)
-    ranks = [
-        tf.where(gave_up & (lengths > loop_bans.first[:, None]), void, beams.ended_ranks),
-        tf.where(gave_up, tf.cast(score, tf.float64)[:, None] - _CUT_PENALTY, void),
-    ]
-    ranks, kept = top_k(tf.concat(ranks, axis=1), size)
-    return ranks, _pick(tf.concat([beams.ended_trails, loop_bans.trail[:, None]], axis=1), kept)
+def _step(
+    network: Styled,
+    codec: Codec,
+    options: DecodeOptions,
+    t: tf.Tensor,
+    articles: _Articles,
+    beams: _Beams,
+) -> _Beams:
+    size, limits, loop_bans = options.beam_size, articles.limits, beams.loop_bans
+    written = wide(beams.history[:, :, :t, 0])  # [batch, beam, t]
+    previous = tf.where(t > 0, wide(beams.history[:, :, tf.maximum(t - 1, 0), 0]), START)
+    state, distribution = network.step(articles.encoded, beams.state, previous)
+    rules = processors.for_step(codec, limits, options.block_ngram, written)
+    prefixes = Prefixes(written, beams.log_probs, distribution)
+    tokens, best_probs = processors.next_tokens(rules, prefixes, size + 1)
+    if tokens.diverted is not None:
+        # Once the likeliest hypothesis has ended, the loops of the others do not matter.
+        bans = tokens.diverted & (beams.endings.eos_first == 0)[:, None]
+        loop_bans = loop_bans.noted(codec, t, beams.history, beams.log_probs, best_probs, bans)
+
+    # Twice the beam, so that a whole beam goes on even if every hypothesis may also stop.
+    expansions = _expand(t, beams, tokens, distribution, 2 * size)
+    normalizer = (tf.cast(t + 1, tf.float32) ** limits.length_penalty)[:, None]
+    is_last = t + 1 >= limits.max_length
+    ranks, is_whole = _end(expansions, tokens, normalizer, is_last[:, None], size)
+    finished = beams.finished.joined(Finished(ranks, expansions.history))
+    endings = Endings(
+        beams.endings.whole + tf.reduce_sum(wide(is_whole), axis=1),
+        beams.endings.eos_first + wide(expansions.stops[:, 0]),
+    )
+
+    living = void_unless(~expansions.stops, expansions.log_probs)
+    going = _best(living, size, expansions.reserved if size > 1 else None)
+    log_probs = pick(living, going)
+    rows = pick(expansions.parents, going) + wide(size * tf.range(tf.size(is_last))[:, None])
+    state = network.select(state, tf.reshape(rows, [-1]))
+    done = is_last | loop_bans.are_too_many | cannot_improve(finished, log_probs, normalizer)
+    done |= endings.are_enough(options.stop_after)
+    history = pick(expansions.history, going)
+    return _Beams(state, log_probs, history, finished, endings, loop_bans, done)
+
+
+def _expand(
+    t: tf.Tensor, beams: _Beams, tokens: NextTokens, distribution: Next, count: int
+) -> _Expansions:
+    """Takes each article's `count` best (hypothesis, token) pairs, and writes those tokens down."""
+    flat = [tf.shape(tokens.probs)[0], -1]
+    totals = tf.reshape(beams.log_probs[..., None] + tf.math.log(tokens.probs), flat)
+    reserved = None if tokens.reserved is None else tf.reshape(tokens.reserved, flat)
+    best = _best(totals, count, reserved)
+    parents, ids = best // wide(tf.shape(tokens.probs)[2]), pick(tf.reshape(tokens.ids, flat), best)
+    zeros = tf.zeros_like(beams.log_probs)
+    peak, p_gen = distribution.pointing or (zeros, zeros + 1)  # no pointer: every id is generated
+    diverted = zeros if tokens.diverted is None else tokens.diverted
+    marks = [ids, *(pick(part, parents) for part in (peak, p_gen, diverted))]
+    mark = tf.stack([tf.cast(part, tf.float32) for part in marks], axis=2)[:, :, None]
+    is_now = (tf.range(tf.shape(beams.history)[2]) == t)[:, None]
+    history = tf.where(is_now, mark, pick(beams.history, parents))
+    reserved = None if reserved is None else pick(reserved, best)
+    return _Expansions(pick(totals, best), parents, ids == STOP, history, reserved)
+
+
+def _end(
+    expansions: _Expansions, tokens: NextTokens, normalizer: tf.Tensor, is_last: Any, size: int
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Returns the rank of each expansion that ends here, or else VOID, and which end whole."""
+    scores = tf.cast(expansions.log_probs / normalizer, tf.float64)
+    counts = (tf.range(2 * size) < size) | is_last  # a STOP that ranks below the beam is ignored
+    if tokens.any_stop_counts is not None:
+        counts |= tokens.any_stop_counts
+    stops, is_cut = expansions.stops & counts & (scores > VOID), ~expansions.stops & is_last
+    if tokens.stop_is_cut is not None:
+        is_cut |= stops & pick(tokens.stop_is_cut, expansions.parents)
+    return tf.where(is_cut, scores - CUT_PENALTY, void_unless(stops, scores)), stops & ~is_cut
+
+
+def _best(log_probs: tf.Tensor, count: int, reserved: tf.Tensor | None) -> tf.Tensor:
+    """Returns the indices of each article's `count` best, with any `reserved` ones first."""
+    if reserved is not None:
+        log_probs = tf.where(reserved, log_probs + _FAVOUR, log_probs)
+    return top_k(log_probs, count)[1]
 
 
 def _loop(condition: Any, body: Any, start: Any) -> Any:
@@ -153,95 +204,3 @@ def _loop(condition: Any, body: Any, start: Any) -> Any:
         return tf.nest.map_structure(shaped, body(*values), shapes)
 
     return tf.while_loop(condition, shaped_body, start, shapes, parallel_iterations=1)
-
-
-def _rows_of(nest: Any, rows: tf.Tensor) -> Any:
-    rows = tf.reshape(rows, [-1])
-    return tf.nest.map_structure(lambda values: tf.gather(values, rows), nest)
-
-
-class _Search:
-    def __init__(self, styled: Styled, codec: Codec, options: DecodeOptions) -> None:
-        self._styled, self._codec = styled, codec
-        self._size, self._ngram = options.beam_size, options.block_ngram
-        self._stop_after = options.stop_after
-
-    def step(self, t: tf.Tensor, articles: _Articles, beams: _Beams) -> _Beams:
-        size, limits = self._size, articles.limits
-        history = wide(beams.trails[:, :, :t, 0])  # [batch, beam, t]
-        previous = tf.where(t > 0, wide(beams.trails[:, :, tf.maximum(t - 1, 0), 0]), START)
-        state, following = self._styled.step(articles.encoded, beams.state, previous)
-        too_short, budget = t < limits.min_length, None
-        if tf.is_tensor(limits.max_chars):
-            budget = CharacterBudget(limits.max_chars, limits.widths, history)
-            too_short &= ~budget.mostly_spent
-        count = size + 1 + _SPARE_CANDIDATES * bool(self._ngram)
-        probs, ids = following.best(count, self._banned(too_short, limits.banned))
-        forced, loop_bans = tf.zeros_like(previous, tf.bool), beams.loop_bans
-        if self._ngram:
-            loops = repeats.loops(self._codec, history, ids, self._ngram, limits.allowed)
-            if limits.allowed:  # after only a few words, the next likeliest is no worse a guess
-                bans_only_long = limits.allowed.banned_repeat >= LONG_REPEAT_WORDS
-                forced = loops[..., 0] & bans_only_long[:, None]
-                # Once the likeliest hypothesis has ended, the loops of the others do not matter.
-                so_far = (beams.trails, beams.log_probs)
-                bans = forced & (beams.closings == 0)[:, None]
-                loop_bans = loop_bans.noted(self._codec, t, *so_far, probs[..., 0], bans)
-            probs = tf.where(loops, 0.0, probs)
-        if budget:
-            probs, ids = budget.candidates(following, probs, ids, self._codec.full_stop, too_short)
-
-        # Twice the beam, so that a whole beam goes on even if every hypothesis may also stop.
-        flat = [tf.shape(probs)[0], -1]
-        totals = tf.reshape(beams.log_probs[..., None] + tf.math.log(probs), flat)
-        if budget:
-            totals, places = budget.ranked(totals, 2 * size)
-        else:
-            totals, places = top_k(totals, 2 * size)
-        parents = places // wide(tf.shape(probs)[2])
-        ids = _pick(tf.reshape(ids, flat), places)
-        # With no pointer, every id is generated.
-        peak, p_gen = following.pointing or (tf.zeros_like(previous), tf.ones_like(previous))
-        marks = [ids, *(_pick(part, parents) for part in (peak, p_gen, forced))]
-        mark = tf.stack([tf.cast(part, tf.float32) for part in marks], axis=2)[:, :, None]
-        now = (tf.range(tf.shape(beams.trails)[2]) == t)[:, None]
-        trails = tf.where(now, mark, _pick(beams.trails, parents))
-
-        normalizer = (tf.cast(t + 1, tf.float32) ** limits.length_penalty)[:, None]
-        scores = tf.cast(totals / normalizer, tf.float64)
-        stops, last = ids == STOP, t + 1 >= limits.max_length
-        void = tf.constant(_VOID, tf.float64)
-        counts = (tf.range(2 * size) < size) | last[:, None]
-        ranks = tf.where(stops & (counts | budget.may_close if budget else counts), scores, void)
-        is_cut = ~stops & last[:, None]
-        if budget:
-            is_cut |= (ranks > void) & _pick(budget.stop_is_forced, parents)
-        ranks = tf.where(is_cut, scores - _CUT_PENALTY, ranks)
-        ended_ranks, kept = top_k(tf.concat([beams.ended_ranks, ranks], axis=1), size)
-        ended_trails = _pick(tf.concat([beams.ended_trails, trails], axis=1), kept)
-
-        living = tf.where(stops, _VOID, totals)
-        going = budget.going(living, size) if budget else top_k(living, size)[1]
-        log_probs = _pick(living, going)
-        rows = _pick(parents, going) + wide(size * tf.range(flat[0])[:, None])
-        state = self._styled.select(state, tf.reshape(rows, [-1]))
-        promise = tf.cast(tf.reduce_max(log_probs, axis=1) / normalizer[:, 0], tf.float64)
-        # Done once the best living hypothesis, as it stands, would not make the list.
-        done = last | loop_bans.are_too_many | (ended_ranks[:, -1] >= promise)
-        endings = beams.endings + tf.reduce_sum(wide((ranks > void) & ~is_cut), axis=1)
-        # Each sentence of a long summary offers unlikely endings, which must not cut it short.
-        closings = beams.closings + wide(stops[:, 0])
-        if self._stop_after:
-            done |= (closings > 0) & (endings >= self._stop_after)
-        ended = (ended_ranks, ended_trails, endings, closings)
-        return _Beams(state, log_probs, _pick(trails, going), *ended, loop_bans, done)
-
-    def _banned(self, too_short: tf.Tensor, own: Any) -> tf.Tensor:
-        """[batch, n]: the ids that may not come next. PAD, which is one of them, fills a row."""
-        never = wide([*self._codec.never_written, STOP])
-        banned = tf.where((never != STOP) | too_short[:, None], never, PAD)
-        return tf.concat([banned, own], 1) if tf.is_tensor(own) else banned
-
-
-def _pick(values: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
-    return tf.gather(values, places, batch_dims=1)

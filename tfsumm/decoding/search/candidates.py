@@ -8,8 +8,8 @@ import tensorflow as tf
 from tfsumm.decoding.reading.windows import Windows
 from tfsumm.decoding.request import Request
 from tfsumm.decoding.search.batch_search import search
-from tfsumm.decoding.search.beam import Hypotheses, Limits
-from tfsumm.decoding.search.budget import cut_to
+from tfsumm.decoding.search.hypotheses import Hypotheses, Limits
+from tfsumm.decoding.search.max_chars import cut_to
 from tfsumm.decoding.search.repeats import AllowedRepeats
 from tfsumm.decoding.search.whole_sentences import only_whole
 from tfsumm.model.arithmetic import wide
@@ -49,16 +49,22 @@ def find(
     """At most `count` for each article."""
     limits_characters, keeps_whole_sentences, writes_labels = steps
     articles, tokens, is_empty = windows.articles, windows.tokens, windows.is_empty
-    max_length = tf.where(is_empty, 1, request.max_length)
-    by_article = tf.cast(request.min_share * tf.cast(articles.lengths, tf.float32), tf.int32)
-    by_article = tf.clip_by_value(by_article, 1, request.min_length)
-    min_length = tf.where(request.min_share > 0, by_article, request.min_length)
-    limits = Limits(min_length, max_length, request.length_penalty)
+    max_length = tf.where(is_empty, 1, request.generation.max_length)
+    by_article = tf.cast(
+        request.generation.min_share * tf.cast(articles.lengths, tf.float32), tf.int32
+    )
+    by_article = tf.clip_by_value(by_article, 1, request.generation.min_length)
+    min_length = tf.where(
+        request.generation.min_share > 0, by_article, request.generation.min_length
+    )
+    limits = Limits(min_length, max_length, request.generation.length_penalty)
     if options.block_ngram:
-        limits = limits._replace(allowed=AllowedRepeats.of(codec, articles, request.banned_repeat))
+        limits = limits._replace(
+            allowed=AllowedRepeats.of(codec, articles, request.generation.banned_repeat)
+        )
     if limits_characters:
         widths = wide(codec.widths(articles, tokens))
-        limits = limits._replace(max_chars=request.max_chars, widths=widths)
+        limits = limits._replace(max_chars=request.generation.max_chars, widths=widths)
     if codec.stand_in_ids:
         limits = _for_stand_ins(limits, codec, request, articles)
     found = search(network, codec, articles, request.style, limits, options)
@@ -66,14 +72,14 @@ def find(
     if keeps_whole_sentences:
         found = only_whole(codec, found, articles)
     lengths = tf.where(is_empty[:, None], 0, found.lengths)
-    form = (request.casing, request.symbols)
+    form = (request.format.casing, request.format.symbols)
     written = codec.write(found.ids, lengths, found.peaks, articles, tokens, *form)
     if writes_labels:  # `spelled` keeps the stand-ins, as the scorers compare it with what was read
         text, shown = (stand_ins.labelled(each, request.labels) for each in written[:2])
         written = written._replace(text=text, tokens=shown)
     cut = found.cut & ~is_empty[:, None]
     if limits_characters:
-        most = request.max_chars[:, None] + tf.zeros_like(lengths)
+        most = request.generation.max_chars[:, None] + tf.zeros_like(lengths)
         over = (most > 0) & (characters(written.text) > most)
         text = tf.where(over, cut_to(written.text, most), written.text)
         written, cut = written._replace(text=text), cut | over
@@ -89,7 +95,7 @@ def _for_stand_ins(limits: Limits, codec: Codec, request: Request, articles: Art
     labels = tf.gather(request.labels, places, axis=1)  # [batch, ids]
     is_read = tf.reduce_any(articles.ids[..., None] == ids, axis=1)
     is_read = tf.reduce_any(is_read[:, None] & (np.c_[places] == places), axis=2)  # by any id
-    might_stray = request.has_learned_stand_ins | tf.reduce_any(labels != "", axis=1)
+    might_stray = request.reading.has_learned_stand_ins | tf.reduce_any(labels != "", axis=1)
     is_stray = might_stray[:, None] & ~is_read & (labels == "")
     limits = limits._replace(banned=tf.where(is_stray, wide(ids), PAD))
     if not tf.is_tensor(limits.widths):

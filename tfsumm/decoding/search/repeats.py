@@ -12,10 +12,10 @@ from tfsumm.model.arithmetic import top_k, wide
 from tfsumm.model.seam.codec import Codec
 from tfsumm.text.encoding import Articles, characters
 from tfsumm.text.layout import MOST_REPEAT_WORDS
-from tfsumm.text.tokenizer import split_by
+from tfsumm.text.stems import stems_of
 
 _MOST_COUNTED = 32  # places that have the words just written
-_SHORTEST_WORD, _STEM = 4, 5  # in characters
+_SHORTEST_WORD = 4  # in characters
 
 
 class AllowedRepeats(NamedTuple):
@@ -76,10 +76,9 @@ def said_again(summaries: tf.Tensor, articles: tf.Tensor) -> tf.Tensor:
 
 def _stems(texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """The starts of the longer words of `texts`, and which text each is in."""
-    words = split_by(tf.strings.lower(texts, "utf-8"), r"[^\p{L}\p{M}\p{N}]+")[0]
-    kept = tf.where(characters(words.values) >= _SHORTEST_WORD)[:, 0]
-    stems = tf.strings.substr(tf.gather(words.values, kept), 0, _STEM, unit="UTF8_CHAR")
-    return stems, wide(tf.gather(words.value_rowids(), kept))
+    stems = stems_of(texts, spaces=False)
+    kept = tf.where(characters(stems.values) >= _SHORTEST_WORD)[:, 0]
+    return tf.gather(stems.values, kept), wide(tf.gather(stems.value_rowids(), kept))
 
 
 def _in_article(allowed: AllowedRepeats, latest: tf.Tensor, ids: tf.Tensor, size: int) -> tf.Tensor:

@@ -12,7 +12,7 @@ from tfsumm.model.arithmetic import wide
 from tfsumm.model.loops import loosen
 from tfsumm.model.seam.codec import Codec
 from tfsumm.model.seam.styled import Encoded, Next, Styled
-from tfsumm.storage.trained import Style
+from tfsumm.storage.style import Style
 from tfsumm.text.casing import CASINGS
 from tfsumm.text.layout import all_slots, as_learned
 from tfsumm.text.tracing import traced
@@ -45,7 +45,7 @@ def as_texts(
     """The summaries that `ids` [batch, hypotheses, steps] spell. If asked `often`, it is traced."""
     write = _traced_writer(codec) if often else functools.partial(_write, codec)
     texts = write(ids, *_tensors(as_named(rows, style), style))
-    texts = named_rows.labelled(texts, rows) if style.reads_stand_ins else texts
+    texts = named_rows.labelled(texts, rows) if style.reading.reads_stand_ins else texts
     return [[text.decode() for text in own] for own in texts.numpy()]
 
 
@@ -54,18 +54,22 @@ def read_rows(codec: Codec, rows: Sequence[Row], style: Style) -> tuple[Any, ...
     rows = list(as_named(rows, style))
     *texts, casing, symbols = _tensors(rows, style)
     articles, tokens = codec.articles(*codec.prompted(*texts))
-    summaries = [as_learned(row.summary, style.symbols) for row in rows]
+    summaries = [as_learned(row.summary, style.format.symbols) for row in rows]
     return articles, codec.summaries(tf.constant(summaries), articles, tokens, casing, symbols)
 
 
 def as_named(rows: Iterable[Row], style: Style) -> Iterable[Row]:
     """With stand-ins, if the style reads those."""
-    return named_rows.named(rows) if style.reads_stand_ins else rows
+    return named_rows.named(rows) if style.reading.reads_stand_ins else rows
 
 
 def _tensors(rows: Iterable[Row], style: Style) -> list[tf.Tensor]:
     """Each row's article, prompt, whether it is read in windows, casing and symbols."""
-    own = (style.windows, CASINGS.index(style.casing), all_slots(style.symbols))
+    own = (
+        style.reading.in_windows,
+        CASINGS.index(style.format.casing),
+        all_slots(style.format.symbols),
+    )
     every = ((row.excerpt or row.article, row.prompt or "", *own) for row in rows)
     return list(map(tf.constant, zip(*every, strict=True)))
 
@@ -81,7 +85,7 @@ def _write(codec: Codec, ids: tf.Tensor, *row_parts: tf.Tensor) -> tf.Tensor:
 
 @functools.lru_cache(maxsize=2)
 def _traced_writer(codec: Codec) -> Callable:
-    one = _tensors([Row(None, "")], Style("plain", 0, 0, 0.0))
+    one = _tensors([Row(None, "")], Style())
     specs = (tf.TensorSpec([None, *part.shape[1:]], part.dtype) for part in one)
     return traced(functools.partial(_write, codec), tf.TensorSpec([None] * 3, tf.int32), *specs)
 

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from tfsumm.decoding.search.beam import Hypotheses
+from tfsumm.decoding.search.hypotheses import Hypotheses
 from tfsumm.model.arithmetic import wide
 from tfsumm.model.seam.codec import Codec
 from tfsumm.text.encoding import Articles, following, previous
@@ -27,7 +27,7 @@ def only_whole(codec: Codec, found: Hypotheses, articles: Articles) -> Hypothese
     ends, breaks = codec.sentence_ends(found.ids)
     ends, breaks = (ends | breaks) & real, breaks & real
     is_unended = found.cut[..., None] & ~_any_within(ends, ends)
-    words = real & ~breaks & ~is_unended & ~_any_within(found.forced & real, ends)
+    words = real & ~breaks & ~is_unended & ~_any_within(found.diverted & real, ends)
     # A form may need one sentence on several lines. In a summary that never ended, that is a loop.
     scopes = breaks & ~found.cut[..., None]
     is_new = words & ~_is_copy(codec, found.ids, real & ~breaks, ends, scopes, articles)
@@ -39,11 +39,11 @@ def only_whole(codec: Codec, found: Hypotheses, articles: Articles) -> Hypothese
 
     size = tf.size(steps)
     order = tf.math.top_k(-(steps + tf.where(kept, 0, size)), size).indices
-    by_step = (kept, found.ids, found.peaks, found.p_gen, found.forced)
+    by_step = (kept, found.ids, found.peaks, found.p_gen, found.diverted)
     kept, ids, peaks, p_gen, forced = (tf.gather(part, order, batch_dims=2) for part in by_step)
     lengths = tf.reduce_sum(tf.cast(kept, tf.int32), axis=2)
     ids, forced = tf.where(kept, ids, PAD), forced & kept
-    return found._replace(ids=ids, peaks=peaks, p_gen=p_gen, forced=forced, lengths=lengths)
+    return found._replace(ids=ids, peaks=peaks, p_gen=p_gen, diverted=forced, lengths=lengths)
 
 
 def _before_any_stutter(codec: Codec, found: Hypotheses, articles: Articles) -> Hypotheses:

@@ -1,9 +1,6 @@
-"""The one decoder step, which teacher forcing, rollouts and beam search all take.
+"""The one decoder step, which teacher forcing, rollouts and beam search all take."""
 
-A row is one hypothesis of one article. An article's rows are consecutive.
-"""
-
-from typing import Any, NamedTuple
+from typing import Any
 
 import keras
 import numpy as np
@@ -11,33 +8,15 @@ import tensorflow as tf
 
 from tfsumm.model.arithmetic import Arithmetic
 from tfsumm.model.layer import NamedLayer, read
-from tfsumm.model.pointer_generator import lstm
-from tfsumm.model.pointer_generator.attention import AttentionWeights, Memory, attend
-
-
-class State(NamedTuple):
-    cell: tf.Tensor  # [rows, H]
-    hidden: tf.Tensor  # [rows, H]
-    context: tf.Tensor  # [rows, 2H]
-    coverage: tf.Tensor  # [rows, positions]
-    cues: tf.Tensor  # [rows, positions]; they follow from the words alone, outside the step
-
-
-class Step(NamedTuple):
-    """What a step computes. Teacher forcing stacks these on a first axis of steps."""
-
-    x: tf.Tensor  # [rows, E]; the LSTM's input
-    cell: tf.Tensor  # [rows, H]
-    hidden: tf.Tensor  # [rows, H]
-    context: tf.Tensor  # [rows, 2H]
-    attention: tf.Tensor  # [rows, positions]
-
-
-class StepWeights(NamedTuple):
-    context_kernel: tf.Tensor  # [2H, E]
-    lstm_kernel: tf.Tensor  # [E + H, 4H]
-    lstm_bias: tf.Tensor  # [4H]
-    attention: AttentionWeights
+from tfsumm.model.pointer_generator.attention import CoverageAttention
+from tfsumm.model.pointer_generator.fused import lstm
+from tfsumm.model.pointer_generator.tensors import (
+    AttentionWeights,
+    Memory,
+    State,
+    Step,
+    StepWeights,
+)
 
 
 class Decoder(NamedLayer):
@@ -49,8 +28,8 @@ class Decoder(NamedLayer):
         self.context_kernel = self.weight("decoder/input/context_kernel", 2 * hidden, width)
         self.input_bias = self.weight("decoder/input/bias", width)
         self.lstm_kernel = self.weight("decoder/lstm/kernel", width + hidden, 4 * hidden)
-        remember = keras.initializers.Constant(np.repeat([0.0, 1.0, 0.0, 0.0], hidden))
-        self.lstm_bias = self.weight("decoder/lstm/bias", 4 * hidden, initializer=remember)
+        open_forget_gate = keras.initializers.Constant(np.repeat([0.0, 1.0, 0.0, 0.0], hidden))
+        self.lstm_bias = self.weight("decoder/lstm/bias", 4 * hidden, initializer=open_forget_gate)
         if self.options.style_vector:
             self.style = self.weight("style/input", width)
 
@@ -78,7 +57,7 @@ def decoder_step(
     gates = tf.matmul(tf.concat([x, state.hidden], 1), weights.lstm_kernel)
     gates = tf.nn.bias_add(gates, weights.lstm_bias)
     cell, hidden = lstm.cell(gates, state.cell)
-    query, attention, context = attend(
+    query, attention, context = CoverageAttention.step(
         weights.attention, memory, tf.concat([cell, hidden], 1), state.coverage, bias, arithmetic
     )
     following = State(cell, hidden, context, state.coverage + attention, state.cues)

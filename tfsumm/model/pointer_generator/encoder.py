@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tfsumm.model.arithmetic import Arithmetic, flatten
 from tfsumm.model.layer import NamedLayer, read
-from tfsumm.model.pointer_generator import lstm
+from tfsumm.model.pointer_generator.fused import lstm
 
 
 class Encoder(NamedLayer):

@@ -9,19 +9,21 @@ from tfsumm.model.arithmetic import Arithmetic
 from tfsumm.model.distribution import ArticleWords
 from tfsumm.model.layer import read
 from tfsumm.model.noise import Noise
-from tfsumm.model.pointer_generator.attention import Attention, Memory
+from tfsumm.model.pointer_generator.attention import CoverageAttention
+from tfsumm.model.pointer_generator.copy_mixture import CopyMixture, Prediction
 from tfsumm.model.pointer_generator.cue_bias import CueBias
-from tfsumm.model.pointer_generator.decoder import Decoder, State, decoder_step
+from tfsumm.model.pointer_generator.decoder import Decoder, decoder_step
 from tfsumm.model.pointer_generator.embedding import Embedding
 from tfsumm.model.pointer_generator.encoder import Encoder
+from tfsumm.model.pointer_generator.fused.unroll import unroll
 from tfsumm.model.pointer_generator.output import Output
-from tfsumm.model.pointer_generator.unroll import unroll
-from tfsumm.model.pointer_generator.word_choice import Prediction, Unlisted, WordChoice
+from tfsumm.model.pointer_generator.tensors import Memory, State
+from tfsumm.model.pointer_generator.vocabulary_softmax import Unlisted, VocabularySoftmax
 from tfsumm.model.seam.network import Network
 from tfsumm.model.seam.styled import Forced, Next
 from tfsumm.options.model import ModelOptions
 from tfsumm.text.encoding import Articles
-from tfsumm.text.vocabulary import START
+from tfsumm.text.vocabulary import START, UNK
 
 
 class Encoded(NamedTuple):
@@ -51,9 +53,12 @@ class PointerGenerator(Network):
         super().__init__(options, arithmetic, name="pointer_generator")
         self.embedding = Embedding(options, arithmetic, name="embedding")
         self.encoder = Encoder(options, arithmetic, name="encoder")
-        self.attention = Attention(options, arithmetic, name="attention")
+        width = 2 * options.hidden_dim
+        self.attention = CoverageAttention(options.attention_dim or width, options.coverage)
+        self.attention.build((None, width), (None, None, width))
         self.decoder = Decoder(options, arithmetic, name="decoder")
         self.head = Output(options, arithmetic, name="output")
+        self.copy_mixture = CopyMixture(extra_ids=options.max_enc_steps, unknown_id=UNK)
         if options.copy_cues:
             self.cue_bias = CueBias(options, arithmetic, name="cue_bias")
         self.build_layers(offsets, earlier)
@@ -76,7 +81,11 @@ class PointerGenerator(Network):
         outputs, cell, hidden = self.encoder(embedded, articles.lengths)
         if noise:
             outputs = noise.drop("memory", outputs)
-        return self.attention(outputs, articles.lengths), cell, hidden
+        return (
+            self.attention.project_memory(outputs, articles.lengths, self.arithmetic),
+            cell,
+            hidden,
+        )
 
     def vocabulary_layer(self) -> tuple[tf.Tensor, tf.Tensor]:
         """The kernel [D, vocabulary] and bias that turn a readout into logits."""
@@ -94,14 +103,16 @@ class StyledPointerGenerator:
         with self._scope:
             attention = network.attention.step_weights(network.use_coverage)
             self._weights = network.decoder.step_weights(attention)
-            self._choice = WordChoice(*network.vocabulary_layer(), shortlist, network.arithmetic)
+            self._softmax = VocabularySoftmax(
+                *network.vocabulary_layer(), shortlist, network.arithmetic
+            )
 
     def encode(self, articles: Articles, noise: Noise | None = None) -> Encoded:
         style = (self._is_adapted + tf.zeros_like(articles.lengths, tf.float32))[:, None]
         with self._scope:
             memory, cell, hidden = self._network(articles, style, noise=noise)
         words = ArticleWords.of(articles)
-        return Encoded(memory, cell, hidden, style, words, self._choice.unlisted(words))
+        return Encoded(memory, cell, hidden, style, words, self._softmax.unlisted(words))
 
     def start(self, encoded: Encoded, hypotheses: int) -> State:
         cell, hidden = (_repeat(values, hypotheses) for values in (encoded.cell, encoded.hidden))
@@ -127,7 +138,9 @@ class StyledPointerGenerator:
             )
             readout, gate = network.head(step, style)
         prediction = Prediction(readout, gate, step.attention)
-        return state, self._choice.mixture(prediction, encoded.words, encoded.unlisted)
+        return state, network.copy_mixture.next_token(
+            prediction, self._softmax, encoded.words, encoded.unlisted
+        )
 
     def force(
         self,
@@ -142,7 +155,9 @@ class StyledPointerGenerator:
         fed_rows, rows, weights = (tf.reshape(x, [-1, shape[2]]) for x in (fed, ids, weights))
         with self._scope:
             forced = self._unroll(encoded, fed_rows, ids.shape[1] or shape[1], noise)
-        total, log_probs = self._choice.likelihood(forced, encoded.words.ids, rows, weights)
+        total, log_probs = self._network.copy_mixture.likelihood(
+            forced, self._softmax, encoded.words.ids, rows, weights, self._network.arithmetic
+        )
         attention = tf.transpose(forced.attention, [1, 0, 2])
         p_gen = tf.reshape(tf.transpose(tf.sigmoid(forced.gate)), shape)
         attention = tf.reshape(attention, tf.concat([shape, [-1]], 0))
@@ -165,7 +180,13 @@ class StyledPointerGenerator:
             all_cues = cues.advance_all(start.cues, tf.transpose(previous), encoded.words.ids)
             biases = network.cue_bias(all_cues, embedded, style)
         steps = unroll(
-            self._weights, encoded.memory, start, word_inputs, biases, network.arithmetic
+            decoder_step,
+            self._weights,
+            encoded.memory,
+            start,
+            word_inputs,
+            biases,
+            network.arithmetic,
         )
         readout, gate = network.head(steps, style)
         if noise:

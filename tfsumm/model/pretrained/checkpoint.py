@@ -4,7 +4,6 @@ It needs no TensorFlow, and reads a weight only when asked for it.
 """
 
 import abc
-import dataclasses
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -31,12 +30,12 @@ class Pretrained:
     file: Path | None = field(default=None, compare=False)  # if they lie in a run folder
 
     def card(self) -> dict[str, Any]:
-        return {"digest": self.digest, "name": self.name, "spec": dataclasses.asdict(self.spec)}
+        return {"digest": self.digest, "name": self.name, "spec": self.spec.card()}
 
     @classmethod
     def from_card(cls, card: dict[str, Any], *contents: Any) -> "Pretrained":
         """`contents` are the fields that a card lacks."""
-        spec = Spec(**card["spec"]) if "spec" in card else Spec.of_format_2(card["sizes"])
+        spec = Spec.from_card(card["spec"]) if "spec" in card else Spec.of_format_2(card["sizes"])
         return cls(card["digest"], card["name"], spec, *contents)
 
 

@@ -79,7 +79,9 @@ class PieceCodec(Codec):
         entries = tf.lookup.KeyValueTensorInitializer(list(usual), list(usual.values()))
         self._names = tf.lookup.StaticHashTable(entries, default_value="")
         self._slash = pieces.index("/") if "/" in pieces else UNK
-        self.spare_ids = () if self.keeps_line_breaks else _spare_ids(written[: spec.pieces + 1])
+        self.spare_ids = (
+            () if self.keeps_line_breaks else _spare_ids(written[: spec.vocab_size + 1])
+        )
         slots = {number: slot for slot, number in enumerate(self.spare_ids)}
         self._slots = tf.constant([slots.get(number, -1) for number in range(len(pieces))])
         breaks = self.spare_ids[: len(LINE_BREAKS)]
@@ -96,7 +98,7 @@ class PieceCodec(Codec):
         task = self._split(tf.constant([spec.prefix.rstrip()]), 99)[0][0]
         self.prefix = (*opening, *(int(piece) for piece in task if piece != PAD))
         self.never_written = (UNK, PAD, START, *opening)
-        self.forced = None if spec.forced_id is None else our_ids[spec.forced_id]
+        self.forced = None if spec.bos_id is None else our_ids[spec.bos_id]
         room = spec.positions - len(self.prefix) - 1 if spec.positions else options.max_enc_steps
         self._window = min(options.max_enc_steps, room)
         self.most_tokens = max(windows.MOST_TOKENS, self._window)

@@ -54,7 +54,8 @@ class Network(keras.Model):
         `earlier` are the earlier styles, as `roles.earlier_styles` gives them.
         """
         for layer in self.layers:
-            layer.build(None)
+            if isinstance(layer, NamedLayer):
+                layer.build(None)
         self._earlier = earlier
         if offsets:
             own = {roles.OFFSET + n: w.shape for n, w in self._in_role(Role.SHARED).items()}
@@ -66,7 +67,7 @@ class Network(keras.Model):
 
     def style_scope(self, style: str | tf.Tensor) -> keras.StatelessScope:
         """Within it, each shared weight and style vector reads as that style has it."""
-        named, mapping = self._named_weights(), []
+        named, mapping = self.weights_by_name(), []
         prefixes = {"target": ""} | {prefix: prefix for prefix in self._earlier}
         gains = {
             prefix: tf.cast(style == name, tf.float32)
@@ -84,10 +85,27 @@ class Network(keras.Model):
         return keras.StatelessScope(mapping, initialize_variables=False)
 
     def _in_role(self, role: Role) -> dict[str, keras.Variable]:
-        return {n: w for n, w in self._named_weights().items() if roles.role_of(n) is role}
+        return {n: w for n, w in self.weights_by_name().items() if roles.role_of(n) is role}
 
-    def _named_weights(self) -> dict[str, keras.Variable]:
-        named = (item for layer in self.layers for item in layer.named_weights().items())
+    def learned_names(self, style: str, with_shared: bool = False) -> tuple[str, ...]:
+        """Names the weights that train `style`: its own if it has any, or else the shared ones."""
+        prefixes: tuple[str, ...] = (style,)
+        if style == "source" or self.offsets is None:
+            prefixes, with_shared = (Role.STYLE_VECTOR.value,) * (style == "target"), True
+        elif style == "target":
+            prefixes = (roles.OFFSET, Role.STYLE_VECTOR.value)
+        return tuple(
+            name
+            for name in self.named_variables()
+            if name.startswith(prefixes) or (with_shared and roles.role_of(name) is Role.SHARED)
+            if self.use_coverage or not name.endswith(roles.COVERAGE)
+        )
+
+    def weights_by_name(self) -> dict[str, keras.Variable]:
+        """Returns every weight, under the name that checkpoints store it by."""
+        named = (
+            item for layer in self.layers if layer.weights for item in layer.named_weights().items()
+        )
         return dict(sorted(named))
 
     def named_variables(self, frozen: bool = False) -> dict[str, tf.Variable]:
@@ -95,7 +113,7 @@ class Network(keras.Model):
 
         They are TensorFlow's own, as its checkpoints and its C++ loader both mislay Keras's.
         """
-        named = self._named_weights().items()
+        named = self.weights_by_name().items()
         return {n: w.value for n, w in named if (roles.role_of(n) is Role.FROZEN) == frozen}
 
     def read_weights(self) -> Weights:

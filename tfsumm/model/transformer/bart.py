@@ -35,6 +35,7 @@ class BartFamily(TransformerFamily):
             1e-5,
             task.get("prefix", config.get("prefix", "")).lstrip(),
             post_norm=True,
+            scales_attention=True,
             positions=config.get("max_position_embeddings", 1024),
             scales_embedding=config.get("scale_embedding", False),
             unknown_id=unknown_id,
@@ -42,13 +43,13 @@ class BartFamily(TransformerFamily):
             start_id=config.get("decoder_start_token_id", 2),
             end_id=only_id(config.get("eos_token_id", 2)),
             opening_id=opening,
-            forced_id=config.get("forced_bos_token_id", usual_forced),
+            bos_id=config.get("forced_bos_token_id", usual_forced),
         )
 
     def write_config(self, spec: Spec, feed_widths: list[int], is_tied: bool) -> dict[str, Any]:
         return {
             "architectures": ["BartForConditionalGeneration"],
-            "vocab_size": spec.pieces,
+            "vocab_size": spec.vocab_size,
             "d_model": spec.width,
             "encoder_layers": spec.encoder_layers,
             "decoder_layers": spec.decoder_layers,

@@ -126,7 +126,7 @@ class TransformerFamily(Family):
         has_head = HEAD in stored.shapes or config.get("tie_word_embeddings") is False
         origins |= _vocabulary_origins(spec, table, HEAD if has_head else table, stored.shapes)
         stored.refuse_disagreement(origins, self.is_layer_tensor)
-        contents = [stored.digest(), *tokenizer.values(), repr(spec).encode()]
+        contents = [stored.digest(), *tokenizer.values(), spec.digest_text().encode()]
         digest = hashlib.sha256(b"".join(contents))
         weights = stored.weights(origins, spec)
         checkpoint = Pretrained(digest.hexdigest(), files.name, spec, tokenizer, weights)
@@ -143,7 +143,7 @@ class TransformerFamily(Family):
 
     def _settings(self, spec: Spec, config: dict[str, Any]) -> tuple[Any, ...]:
         """A checkpoint that summarizes already has the search that `generate` would use for it."""
-        lead = 1 + (spec.forced_id is not None)  # transformers counts the decoder's first inputs
+        lead = 1 + (spec.bos_id is not None)  # transformers counts the decoder's first inputs
         most = config.get("max_new_tokens", config.get("max_length", _USUAL_SUMMARY + lead) - lead)
         least = config.get("min_new_tokens", config.get("min_length", 0) - lead)
         most = min(most, spec.positions - lead) if spec.positions else most
@@ -243,10 +243,10 @@ def only_id(ids: int | list[int]) -> int:
 
 def _vocabulary_origins(spec: Spec, table: str, head: str, present: Any) -> dict[str, Origin]:
     # Tied weights are held twice: a product with the table as it lies takes twice as long.
-    shape = (spec.pieces, spec.width)
+    shape = (spec.vocab_size, spec.width)
     origins = {TABLE: Origin([table], shape), OUTPUT: Origin([head], shape)}
     if _OUTPUT_BIAS in present:
-        origins[tensors.OUTPUT_BIAS] = Origin([_OUTPUT_BIAS], (1, spec.pieces))
+        origins[tensors.OUTPUT_BIAS] = Origin([_OUTPUT_BIAS], (1, spec.vocab_size))
     return origins
 
 
@@ -259,10 +259,14 @@ def _adapter_product(down: np.ndarray, up: np.ndarray) -> np.ndarray:
 
 def _refuse_other_tokenizer(name: str, spec: Spec, vocabulary: Vocabulary) -> None:
     other = f"{name}: the tokenizer is not this model's"
-    if not 0 <= spec.pieces - vocabulary.size <= _MOST_SPARE_ROWS:
-        raise UserError(f"{other}: it has {vocabulary.size} pieces, and the model {spec.pieces}")
+    if not 0 <= spec.vocab_size - vocabulary.size <= _MOST_SPARE_ROWS:
+        raise UserError(
+            f"{other}: it has {vocabulary.size} pieces, and the model {spec.vocab_size}"
+        )
     if vocabulary.end_id not in (None, spec.end_id):
         raise UserError(f"{other}: it ends a text with {vocabulary.end_id}, and not {spec.end_id}")
     special = (spec.unknown_id, spec.pad_id, spec.end_id)
-    if len(set(special)) < 3 or not all(0 <= n < spec.pieces for n in (*special, spec.start_id)):
+    if len(set(special)) < 3 or not all(
+        0 <= n < spec.vocab_size for n in (*special, spec.start_id)
+    ):
         raise UserError(f"{name}: its unknown, padding and end ids are {special}, and must differ")

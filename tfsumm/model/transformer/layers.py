@@ -1,36 +1,16 @@
 """The transformer's layers. Activations are flat, [tokens, width], a sequence after another."""
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import keras
 import numpy as np
 import tensorflow as tf
 
-from tfsumm.model.arithmetic import Arithmetic
-from tfsumm.model.layer import NamedLayer, read
+from tfsumm.model.layer import read
 from tfsumm.model.noise import Noise
-from tfsumm.model.pretrained.spec import Spec
-from tfsumm.options.model import ModelOptions
+from tfsumm.model.transformer.base import LayerConfig, TransformerLayer
+from tfsumm.model.transformer.lora import AdaptedDense
 
 MASKED = -1e9
-
-
-@dataclass(frozen=True, eq=False)
-class LayerConfig:
-    options: ModelOptions
-    arithmetic: Arithmetic
-    spec: Spec
-    frozen: dict[str, keras.Variable]
-    has_adapters: bool = True
-
-    def for_products(self, name: str) -> keras.Variable:
-        """A frozen matrix in the precision of `arithmetic`, so that no step has to cast it."""
-        weight = self.frozen[name]
-        if not self.arithmetic.bfloat16:
-            return weight
-        values = weight.numpy().astype(tf.bfloat16.as_numpy_dtype)
-        return keras.Variable(values, dtype="bfloat16", trainable=False, name=f"{weight.name}16")
 
 
 class KeyValues(NamedTuple):
@@ -49,17 +29,6 @@ class CacheSlots(NamedTuple):
     def written(self, cache: tf.Tensor, new: tf.Tensor) -> tf.Tensor:
         """Nothing else holds `cache`, so TensorFlow writes in place."""
         return tf.tensor_scatter_nd_update(tf.pad(cache, self.growth), self.places, new)
-
-
-class TransformerLayer(NamedLayer):
-    """Its weights are made by its constructor, and their names start with `place`."""
-
-    def __init__(self, config: LayerConfig, place: str) -> None:
-        super().__init__(config.options, config.arithmetic, name=place.split("/")[-1])
-        self.spec, self.place, self.built = config.spec, place, True
-
-    def build(self, _: Any = None) -> None:
-        pass
 
 
 class NormalizingLayer(TransformerLayer):
@@ -85,38 +54,6 @@ def dropped(x: tf.Tensor, noise: Noise | None, purpose: str) -> tf.Tensor:
         return x
     by_row = tf.reshape(x, [tf.size(noise.rows), -1, x.shape[1]])
     return tf.reshape(noise.drop(purpose, by_row), [-1, x.shape[1]])
-
-
-class AdaptedDense(TransformerLayer):
-    """x W + (x A) B, where W is frozen and B starts at zero (Hu et al. 2021).
-
-    W may be several `projections` side by side, such as q, k and v. Each has its own A and B.
-    """
-
-    def __init__(self, config: LayerConfig, place: str, projections: int = 1) -> None:
-        super().__init__(config, place)
-        self.kernel = config.for_products(f"{place}/kernel")
-        self.bias = config.frozen.get(f"{place}/bias")
-        self._adds_adapter = config.has_adapters and not self.arithmetic.skips_adapters
-        if not config.has_adapters:
-            return
-        (inputs, outputs), rank = self.kernel.shape, self.options.rank
-        self._adapters = 1 if self.options.shares_adapters else projections
-        start = keras.initializers.RandomUniform(-(inputs**-0.5), inputs**-0.5)
-        self.down = self.weight(f"{place}/down", inputs, self._adapters * rank, initializer=start)
-        self.up = self.weight(f"{place}/up", rank, outputs, initializer="zeros")
-
-    def call(self, x: tf.Tensor) -> tf.Tensor:
-        y = self.arithmetic.matmul(x, read(self.kernel))
-        y = y if self.bias is None else tf.nn.bias_add(y, read(self.bias))
-        if not self._adds_adapter:
-            return y
-        up, count = read(self.up), self._adapters
-        if count > 1:  # as one matrix, with each adapter's B in a block on the diagonal
-            blocks = np.eye(count, dtype=np.float32)[:, None, :, None]
-            up = blocks * tf.reshape(up, [self.options.rank, count, -1])
-            up = tf.reshape(up, [count * self.options.rank, -1])
-        return y + tf.matmul(tf.matmul(x, read(self.down)), up)
 
 
 class Sublayer(NormalizingLayer):
@@ -169,7 +106,7 @@ class Attention(Sublayer):
         `bias` broadcasts to [sequences, heads, queries, keys].
         """
         queries, *new = self._heads(self.projected(x), sequences, 1 if self.crosses else 3)
-        if self.spec.post_norm:
+        if self.spec.scales_attention:
             queries *= self.spec.head_width**-0.5
         if known is None:
             known = KeyValues(*new)

@@ -20,7 +20,8 @@ from tfsumm.model.pretrained.codec import PieceCodec
 from tfsumm.model.roles import Role
 from tfsumm.model.seam.network import Network
 from tfsumm.model.seam.styled import Forced, Next
-from tfsumm.model.transformer.layers import MASKED, KeyValues, LayerConfig
+from tfsumm.model.transformer.base import LayerConfig
+from tfsumm.model.transformer.layers import MASKED, KeyValues
 from tfsumm.model.transformer.pointer import Pointer, Targets
 from tfsumm.model.transformer.stacks import Cache, Decoder, Embedding, Encoder
 from tfsumm.text.encoding import Articles

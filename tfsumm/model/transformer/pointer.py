@@ -15,7 +15,8 @@ from tfsumm.model.arithmetic import flatten, wide
 from tfsumm.model.distribution import BLOCK, IMPOSSIBLE, ArticleWords, Mixture, Shortlist
 from tfsumm.model.layer import read
 from tfsumm.model.noise import Noise
-from tfsumm.model.transformer.layers import MASKED, LayerConfig, TransformerLayer, rms_normalized
+from tfsumm.model.transformer.base import LayerConfig, TransformerLayer
+from tfsumm.model.transformer.layers import MASKED, rms_normalized
 from tfsumm.text.encoding import Articles, word_groups
 from tfsumm.text.vocabulary import START, STOP, UNK
 
@@ -70,7 +71,7 @@ class Pointer(TransformerLayer):
         slots = pieces + size * tf.range(batch)[:, None]
         others = tf.minimum(tf.math.unsorted_segment_min(left, slots, batch * size), 0.0)
         every = tf.range(size)
-        unused = (every == START) | (every > self.spec.pieces)
+        unused = (every == START) | (every > self.spec.vocab_size)
         others = tf.where(unused, IMPOSSIBLE, tf.reshape(others, [batch, 1, size]))
         if self.bias is not None:
             shares, others = shares + tf.gather(read(self.bias), pieces), others + read(self.bias)

@@ -10,15 +10,14 @@ from tfsumm.model.arithmetic import flatten
 from tfsumm.model.layer import read
 from tfsumm.model.noise import Noise
 from tfsumm.model.pretrained.spec import SKIPPED_POSITIONS
+from tfsumm.model.transformer.base import LayerConfig, TransformerLayer
 from tfsumm.model.transformer.layers import (
     MASKED,
     Attention,
     CacheSlots,
     FeedForward,
     KeyValues,
-    LayerConfig,
     NormalizingLayer,
-    TransformerLayer,
 )
 from tfsumm.text.vocabulary import UNK
 

@@ -54,7 +54,7 @@ class T5Family(TransformerFamily):
     def write_config(self, spec: Spec, feed_widths: list[int], is_tied: bool) -> dict[str, Any]:
         return {
             "architectures": [self._architecture],
-            "vocab_size": spec.pieces,
+            "vocab_size": spec.vocab_size,
             "d_model": spec.width,
             "d_kv": spec.head_width,
             "d_ff": feed_widths[0],

@@ -69,7 +69,9 @@ class Selector:
         for role, own in measures.items():
             scores[role] += _SUPPORT_WORTH[schedule.select_by] * own.get("support", 0)
             # By passages, ROUGE has only a few rows, and mostly shows how much was written.
-            is_by_passages = self._start.styles[phase.config.run.style_name(role)].passage_bytes
+            is_by_passages = self._start.styles[
+                phase.config.run.style_name(role)
+            ].reading.by_passages
             if is_by_passages and schedule.select_by == "rouge":
                 scores[role] -= _LOSS_WORTH * own["loss"]
         keeps_source = True

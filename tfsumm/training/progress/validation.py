@@ -48,7 +48,8 @@ class Validator:
         """The rows as the network learns such: by passages, some of their passages."""
         found = dict(self.rows)
         for role, rows in self.rows.items():
-            if (style := self.summarizer.trained.styles[self.run.style_name(role)]).passage_bytes:
+            style = self.summarizer.trained.styles[self.run.style_name(role)]
+            if style.reading.by_passages:
                 passages = draw(Aligner(style, rows).examples(rows), _MOST_PASSAGES, 0)
                 found[role] = [replace(row, article=row.excerpt or "") for row in passages] or rows
         return found
@@ -77,8 +78,8 @@ class Validator:
             self.board.baseline(step, leads)
             if role == list(self.rows)[-1]:
                 for row, summary in zip(rows[:_SHOWN], result.summaries, strict=False):
-                    texts = {"reference": row.summary, "summary": summary.text}
-                    log.info("%s", example(f"{role} id {row.id}, at step {step}", texts))
+                    shown = {"reference": row.summary, "summary": summary.text}
+                    log.info("%s", example(f"{role} id {row.id}, at step {step}", shown))
             self.board.samples(step, role, rows, result.summaries)
             if examples is rows:
                 self.board.attention(step, role, summarizer, style, rows[0], result.summaries[0])

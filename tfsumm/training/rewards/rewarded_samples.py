@@ -28,7 +28,7 @@ class RewardedSamples:
         settings = trained.styles[style]
         articles, reference = read_rows(codec, [row], settings)
         styled = summarizer.graph.network.in_style(trained.known_as(style))
-        steps = min(2 * int(reference.lengths[0]), settings.max_length, _MOST_STEPS)
+        steps = min(2 * int(reference.lengths[0]), settings.generation.max_length, _MOST_STEPS)
         uniform = tf.random.stateless_uniform([1, _SAMPLES, steps, 3], [0, 0])
         ids = roll_out(styled, styled.encode(articles), uniform).ids
         (texts,) = as_texts(codec, [row], settings, ids)

@@ -15,12 +15,13 @@ import tensorflow as tf
 
 from tfsumm.data import named_rows
 from tfsumm.data.rows import Row, article_hash, with_prompt
-from tfsumm.decoding.reading import passages, selection
+from tfsumm.decoding.reading import passages
 from tfsumm.decoding.search.rollouts import as_named
 from tfsumm.errors import UserError
 from tfsumm.evaluation import metrics
-from tfsumm.storage.trained import Style
+from tfsumm.storage.style import Style
 from tfsumm.text import amounts
+from tfsumm.text.excerpts import SCORER_SIZE
 from tfsumm.training.setup import reference_form
 
 log = logging.getLogger(__name__)
@@ -94,8 +95,8 @@ class Aligner:
         """Each example keeps the whole `article`, and has its passage as the `excerpt`."""
         style = self._style
         (named,) = as_named([row], style)
-        scorer = tf.constant(style.scorer or (0.0,) * selection.SCORER_SIZE, tf.float32)
-        sizes = map(tf.constant, (style.passage_bytes, style.most_passages))
+        scorer = tf.constant(style.reading.scorer or (0.0,) * SCORER_SIZE, tf.float32)
+        sizes = map(tf.constant, (style.reading.passage_bytes, style.reading.most_passages))
         cut = passages.cutter()(tf.constant(named.article), scorer, *sizes)
         texts, sources = ([each.decode() for each in part.numpy()] for part in cut[:2])
         reference = self._without_unsaid_surnames(named)

@@ -30,7 +30,7 @@ CORPUS_FLAGS = ("source", "target", "teacher_input", "unlabelled", "extracts")
 def open_corpus(config: TrainConfig, role: str, model: TrainedModel | None = None) -> Corpus:
     """The `source` or the `target`, with --prompt, or else its style's prompt in `model`."""
     style = model.styles.get(config.run.style_name(role)) if model else None
-    prompt = style.prompt if style else ""
+    prompt = style.reading.prompt if style else ""
     if config.limits.prompt is not None and (role == "target" or not config.run.target):
         prompt = config.limits.prompt
     return Corpus(getattr(config.run, role), config.read_options(role), role, prompt=prompt)

@@ -1,6 +1,7 @@
 """What a run does once, before its first step: the vocabulary, the examples, the first weights."""
 
 import dataclasses
+import functools
 import itertools
 import logging
 import math
@@ -27,10 +28,12 @@ from tfsumm.options.training import GIVEN_TEACHER, TARGET_ROLES
 from tfsumm.progress import example
 from tfsumm.storage import frozen, opening, seen, trained
 from tfsumm.storage.run_folder import INITIAL, RunFolder, stored_row
-from tfsumm.storage.trained import Style, TrainedModel
+from tfsumm.storage.style import Style
+from tfsumm.storage.trained import TrainedModel
 from tfsumm.text.vocabulary import Vocabulary, WordCounts, read_vocab_file
 from tfsumm.training.setup import alignment, reference_form, sentence_scorer
 from tfsumm.training.setup.corpora import RunCorpora, file_digests, input_files
+from tfsumm.training.setup.examples import prepare_examples, sample_of
 from tfsumm.training.setup.teacher import GivenTeacher, ModelTeacher, Teacher
 
 log = logging.getLogger(__name__)
@@ -39,7 +42,7 @@ _HIGH_UNKNOWN_RATE = 0.3
 _FEWEST_LONG_ROWS = 4
 _SHOWN_PAIRS = 3
 _DIGESTS = "files.json"
-_UNFITTED = Style("plain", 0, 0, 0.0)
+_UNFITTED = Style()
 
 
 @dataclass(frozen=True)
@@ -121,21 +124,19 @@ def prepare(config: TrainConfig, folder: RunFolder, parent: TrainedModel | None)
             before = styles.get(name)
             if before and parent and parent.decode != config.decode:  # new flags replace its own
                 least, penalty = config.decode.min_dec_steps, config.decode.length_penalty
-                before = dataclasses.replace(before, min_length=least, length_penalty=penalty)
+                before = before.replace(min_length=least, length_penalty=penalty)
             rows = validation[role]
             styles[name] = _prepare_style(config, corpora, role, rows, start, before, folder)
-            if styles[name].passage_bytes:
+            if styles[name].reading.by_passages:
                 validation[role] = _few_long_rows(rows, styles[name], config.schedule.eval_size)
         else:
             style = styles[name] if role in TARGET_ROLES else _UNFITTED
             examples = _prepare_examples(config, corpora, role, start.blueprint, style, folder)
             if role == "taught":  # the teacher may write symbols that the target's own pairs lack
                 facts = examples.facts
-                learns = style.has_learned_stand_ins or facts["with_stand_ins"] > 0
+                learns = style.reading.has_learned_stand_ins or facts["with_stand_ins"] > 0
                 symbols = tuple(facts["symbols"])
-                styles[name] = dataclasses.replace(
-                    style, symbols=symbols, has_learned_stand_ins=learns
-                )
+                styles[name] = style.replace(symbols=symbols, has_learned_stand_ins=learns)
 
     if changed := [flag for flag, now in file_digests(config).items() if now != digests.get(flag)]:
         raise UserError(f"--{changed[0]} changed while it was being read; train again")
@@ -156,8 +157,8 @@ def prepare(config: TrainConfig, folder: RunFolder, parent: TrainedModel | None)
 
 def _few_long_rows(rows: list[Row], style: Style, most_passages: int) -> list[Row]:
     """Each passage costs as much as a short row, so validating all would take most of a run."""
-    size = np.mean([len(row.article.encode()) for row in rows]) / style.passage_bytes
-    count = math.ceil(most_passages / np.clip(size, 1, style.most_passages))
+    size = np.mean([len(row.article.encode()) for row in rows]) / style.reading.passage_bytes
+    count = math.ceil(most_passages / np.clip(size, 1, style.reading.most_passages))
     return draw(rows, max(count, _FEWEST_LONG_ROWS), 0)
 
 
@@ -239,10 +240,10 @@ def _prepare_style(
     limits, decode, blueprint = config.limits, config.decode, start.blueprint
     is_adapted = role == "target" or not config.run.target  # else the source is only to be kept
     reads_stand_ins = start.family.knows_first_names
-    style = before or dataclasses.replace(_UNFITTED, reads_stand_ins=reads_stand_ins)
+    style = before or _UNFITTED.replace(reads_stand_ins=reads_stand_ins)
     if is_adapted or not before:
         style = _with_reading(config, corpora, role, validation, blueprint, style)
-        if style.passage_bytes:
+        if style.reading.by_passages:
             log.info("%s: its summaries will be written passage by passage", role)
         if not networks.codec_for(blueprint).fits_language([row.article for row in validation]):
             log.warning("warning: %s", poor_language_fit(blueprint, f"the {role}"))
@@ -250,8 +251,8 @@ def _prepare_style(
     if not (before and role == "source" and _is_parents_source(config, examples)):
         style = _with_form(style, examples, start, decode)
     if is_adapted and limits.max_chars is not None:
-        style = dataclasses.replace(style, max_chars=limits.max_chars)
-    return dataclasses.replace(style, prompt=corpora.corpora[role].prompt)
+        style = style.replace(max_chars=limits.max_chars)
+    return style.replace(prompt=corpora.corpora[role].prompt)
 
 
 def _with_reading(
@@ -262,12 +263,12 @@ def _with_reading(
     blueprint: Blueprint,
     style: Style,
 ) -> Style:
-    way, is_new = config.limits.long_documents, not style.max_length
+    way, is_new = config.limits.long_documents, not style.generation.max_length
     if way == "truncate":
-        return dataclasses.replace(style, scorer=()).reading(way)
-    rows = _sample(corpora, role)
-    style = dataclasses.replace(style, scorer=sentence_scorer.fit(as_named(rows, style)))
-    if way == "auto" and style.passage_bytes:
+        return style.replace(scorer=()).with_strategy(way)
+    rows = sample_of(corpora.training_rows(role))
+    style = style.replace(scorer=sentence_scorer.fit(as_named(rows, style)))
+    if way == "auto" and style.reading.by_passages:
         way = "passages"
     may_suit = way == "auto" and is_new and family_of(blueprint).reads_windows
     if way == "passages" or (may_suit and alignment.are_long(rows)):
@@ -276,11 +277,7 @@ def _with_reading(
             return by_passages
     if way == "auto":
         way = sentence_scorer.way_to_train(list(as_named(validation, style)), blueprint, style)
-    return style.reading(way)
-
-
-def _sample(corpora: RunCorpora, role: str) -> list[Row]:
-    return list(itertools.islice(corpora.training_rows(role), sentence_scorer.MOST_PAIRS))
+    return style.with_strategy(way)
 
 
 def _with_form(
@@ -291,8 +288,7 @@ def _with_form(
     family, usual_ids = start.family, tuple(facts["usual_ids"])
     if family.knows_when_to_end:
         most = min(max(_longest(examples), 2 * decode.min_dec_steps), most)
-    return dataclasses.replace(
-        style,
+    return style.replace(
         casing=facts["casing"],
         symbols=tuple(facts["symbols"]),
         banned_repeat=max(facts["banned_repeat"], family.shortest_banned_repeat),
@@ -302,7 +298,7 @@ def _with_form(
         max_length=most,
         length_penalty=decode.length_penalty,
         risk=(),
-        has_learned_stand_ins=style.has_learned_stand_ins or facts["with_stand_ins"] > 0,
+        has_learned_stand_ins=style.reading.has_learned_stand_ins or facts["with_stand_ins"] > 0,
     )
 
 
@@ -314,23 +310,18 @@ def _prepare_examples(
     style: Style,
     folder: RunFolder,
 ) -> PreparedExamples:
-    options, place, rows = blueprint.options, folder.prepared / role, corpora.training_rows(role)
-    rows = sentence_scorer.as_read(rows, blueprint, style) if style.selects else rows
-    if style.passage_bytes:
-        rows = alignment.Aligner(style, _sample(corpora, role)).examples(rows, role)
-    codec, keeps_texts = networks.codec_for(blueprint), bool(config.objective.text_rewards)
-    reading = (style.windows, style.reads_stand_ins)
-    prepared.prepare(
-        rows, codec, place, *reading, style.symbols, keeps_texts, bool(style.passage_bytes)
-    )
-    examples = PreparedExamples(place)
+    options, keeps_texts = blueprint.options, bool(config.objective.text_rewards)
+    pairs = functools.partial(corpora.training_rows, role)
+    examples = prepare_examples(pairs, blueprint, style, folder.prepared / role, keeps_texts)
     _describe(role, examples)
-    if (count := examples.facts.get("too_long")) and not style.passage_bytes:
+    if (count := examples.facts.get("too_long")) and not style.reading.by_passages:
         log.info(
             "%s: %d of %d documents do not fit in %s; their %s read",
             *(role, count, len(examples)),
-            "the most windows" if style.windows else f"--max_enc_steps={options.max_enc_steps}",
-            "best sentences are" if style.selects else "start is",
+            "the most windows"
+            if style.reading.in_windows
+            else f"--max_enc_steps={options.max_enc_steps}",
+            "best sentences are" if style.reading.selects else "start is",
         )
     return examples
 

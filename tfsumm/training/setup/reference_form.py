@@ -1,7 +1,6 @@
 """The form of long references, which gathering gives back: its headings and lines."""
 
 import collections
-import dataclasses
 import functools
 import itertools
 import re
@@ -13,7 +12,7 @@ import tensorflow as tf
 
 from tfsumm.data.rows import Row
 from tfsumm.decoding.reading import passages
-from tfsumm.storage.trained import Style
+from tfsumm.storage.style import Style
 from tfsumm.text.headings import MOST_HEADINGS, RUN_IN, is_heading
 from tfsumm.text.layout import heading_form, heading_hash, unwrapped
 from tfsumm.text.sentence_splitter import split_sentences
@@ -41,9 +40,8 @@ def by_passages(style: Style, rows: Sequence[Row], window: int) -> Style:
     headings = _headings(references)
     sentences = [sentences_of(each, headings) for each in references]
     most = _PASSAGES_A_SENTENCE * int(np.percentile(list(map(len, sentences)), 90))
-    return dataclasses.replace(
-        style.reading("windows").with_headings(headings, _run_in_headings(rows, sentences)),
-        selects=False,
+    return style.with_headings(headings, _run_in_headings(rows, sentences)).replace(
+        strategy="passages",
         passage_bytes=min(passages.USUAL_BYTES, _BYTES_A_TOKEN * window),
         most_passages=max(most, _FEWEST_PASSAGES),
         gaps=_gaps(references, sentences),
@@ -52,7 +50,7 @@ def by_passages(style: Style, rows: Sequence[Row], window: int) -> Style:
 
 def headings_of(style: Style, rows: Sequence[Row]) -> list[str]:
     """The text of those of the style's headings that the references of `rows` have."""
-    known = set(zip(style.heading_hashes, style.heading_forms, strict=True))
+    known = set(zip(style.format.heading_hashes, style.format.heading_forms, strict=True))
     every = (line for row in rows for line, heads in _lines(unwrapped(row.summary)) if heads)
     return [h for h in dict.fromkeys(every) if (heading_hash(h), heading_form(h)) in known]
 

@@ -15,8 +15,9 @@ from tfsumm.decoding.search.rollouts import as_named
 from tfsumm.evaluation import metrics
 from tfsumm.model.blueprint import Blueprint
 from tfsumm.model.families import family_of
-from tfsumm.storage.trained import Style
+from tfsumm.storage.style import Style
 from tfsumm.text import excerpts
+from tfsumm.text.excerpts import SCORER_SIZE
 from tfsumm.text.tracing import traced
 
 MOST_PAIRS = 300
@@ -33,7 +34,7 @@ def _sentences() -> Callable[[tf.Tensor], excerpts.Sentences]:
 
 def fit(rows: Iterable[Row]) -> tuple[float, ...]:
     """Ridge regression on how much of its reference each sentence holds, within its document."""
-    size = selection.SCORER_SIZE
+    size = SCORER_SIZE
     squares, products = np.zeros((size, size)), np.zeros(size)
     for row in rows:
         found = _sentences()(tf.constant(row.article))
@@ -71,9 +72,9 @@ def _overlap(sentence: str, reference: str) -> float:
 
 
 def _chosen(rows: Sequence[Row], blueprint: Blueprint, style: Style) -> selection.Chosen:
-    scorers = np.tile(np.array(style.scorer, np.float32), (len(rows), 1))
+    scorers = np.tile(np.array(style.reading.scorer, np.float32), (len(rows), 1))
     texts = tf.constant([row.article for row in rows])
-    in_windows = tf.fill([len(rows)], style.windows)
+    in_windows = tf.fill([len(rows)], style.reading.in_windows)
     return selection.chooser(blueprint)(texts, tf.constant(scorers), in_windows)
 
 
@@ -82,7 +83,7 @@ def as_read(rows: Iterable[Row], blueprint: Blueprint, style: Style) -> Iterator
     for chunk in chunks(rows, 64):
         read = list(as_named(chunk, style))
         texts = chosen = _chosen(read, blueprint, style).text
-        if style.reads_stand_ins:
+        if style.reading.reads_stand_ins:
             texts = named_rows.labelled(chosen[:, None], chunk)[:, 0]
         for row, own, text, shown in zip(chunk, read, chosen.numpy(), texts.numpy(), strict=True):
             is_whole = text.decode() == own.article
@@ -91,8 +92,8 @@ def as_read(rows: Iterable[Row], blueprint: Blueprint, style: Style) -> Iterator
 
 def way_to_train(rows: Sequence[Row], blueprint: Blueprint, style: Style) -> str:
     """The cheapest way to read in which no other finds clearly more of the references."""
-    scorer = style.scorer or (0.0,) * selection.SCORER_SIZE
-    style = dataclasses.replace(style, scorer=scorer, windows=False)
+    scorer = style.reading.scorer or (0.0,) * SCORER_SIZE
+    style = style.replace(scorer=scorer, strategy="select")
     chosen, found = _chosen(rows, blueprint, style), np.zeros(3)
     for row, text, room in zip(rows, chosen.text.numpy(), chosen.room.numpy(), strict=True):
         wanted, whole = _grams(row.summary), row.article.encode()

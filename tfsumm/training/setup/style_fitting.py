@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tfsumm.data.rows import Row
-from tfsumm.decoding.ranking import risk
+from tfsumm.decoding import calibration
 from tfsumm.decoding.summarizer import SummarizerPool
 from tfsumm.evaluation import metrics, scoring
 from tfsumm.evaluation.scoring import RecentValidations, Validation, selection_score
 from tfsumm.model.roles import Weights
 from tfsumm.options.train_config import TrainConfig
-from tfsumm.storage.trained import Style, TrainedModel
+from tfsumm.storage.style import Style
+from tfsumm.storage.trained import TrainedModel
 from tfsumm.training.setup.preparation import Prepared
 
 log = logging.getLogger(__name__)
@@ -45,16 +46,16 @@ class StyleFitter:
         trials = functools.partial(self.recent.of, summarizer, model.weights, rows, name)
         style = model.styles[name]
         if self.config.schedule.tune_lengths:
-            untuned = dataclasses.replace(style, length_penalty=self.config.decode.length_penalty)
+            untuned = style.replace(length_penalty=self.config.decode.length_penalty)
             # Of a passage, even a pre-trained network ends early, with half of the facts unsaid.
-            trusts_start = model.family.knows_when_to_end and not style.passage_bytes
+            trusts_start = model.family.knows_when_to_end and not style.reading.by_passages
             style = tune_lengths(trials, untuned, trusts_start)
-            log.info("%s style: length penalty %.1f", name, style.length_penalty)
+            log.info("%s style: length penalty %.1f", name, style.generation.length_penalty)
         result = trials(style)
         texts = [each.text for each in result.summaries]
         rouge = metrics.rouge_by_row(rows, texts, ["rougeL"])["rougeL"]
         signs = [each.signs for each in result.summaries]
-        style = dataclasses.replace(style, risk=risk.fit(signs, rouge))
+        style = style.replace(risk=calibration.fit(signs, rouge))
         self._fitted.append(_Fitted(model.weights, style, dict(zip(rows, texts, strict=True))))
         return dataclasses.replace(model, styles=model.styles | {name: style}), result.measures
 
@@ -89,5 +90,5 @@ def tune_lengths(
     if trusts_start and not (is_long := is_long or measures["cut_share"] > _MOST_CUT):
         return start
     factors = (1, 0.5, 0) if is_long else (1, 1.5, 2)
-    tried = (dataclasses.replace(start, length_penalty=start.length_penalty * k) for k in factors)
+    tried = (start.replace(length_penalty=start.generation.length_penalty * k) for k in factors)
     return max(tried, key=merit)

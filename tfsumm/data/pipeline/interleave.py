@@ -14,6 +14,8 @@ from tfsumm.data.pipeline.settings import as_written, without_autotuning
 from tfsumm.text.encoding import Articles, Summaries
 from tfsumm.text.vocabulary import PAD
 
+STRETCH_ROWS = 2**15  # rows that are put in order, read and held at a time
+
 
 class Batch(NamedTuple):
     """Part of a global batch."""

@@ -1,16 +1,13 @@
-"""Noticing that a network keeps going back into a loop, in graph.
-
-A ban leaves the beam to the hypotheses that say the same with one word changed, and that word is
-often a fact: "female" becomes "male". So when the likeliest way on is banned again and again,
-search gives up, and keeps what the network had written before the first of those bans.
-"""
+"""When the search for an article is over: nothing better can come, or the network loops."""
 
 from typing import NamedTuple
 
 import tensorflow as tf
 
+from tfsumm.decoding.search.hypotheses import CUT_PENALTY, Finished, void_unless
 from tfsumm.model.arithmetic import has_gpu, wide
 from tfsumm.model.seam.codec import Codec
+from tfsumm.text.vocabulary import STOP
 
 _MOST_BANS = 3
 _LEAST_GAP = 8  # in steps; the beam's hypotheses meet one loop at nearly one time, which is one ban
@@ -18,7 +15,12 @@ _RECOVERY_STEPS = 64  # a network that goes this long without a ban has left its
 
 
 class RepeatedBans(NamedTuple):
-    """Each article's latest run of bans. Those with no comment are [batch]."""
+    """Each article's latest run of bans. The fields with no comment are [batch].
+
+    A ban leaves the beam to the hypotheses that say the same with one word changed, and that word
+    is often a fact: "female" becomes "male". So when the likeliest token is banned again and again,
+    search gives up, and keeps what the network had written before the first of those bans.
+    """
 
     count: tf.Tensor
     latest: tf.Tensor  # the step of the last ban
@@ -34,6 +36,15 @@ class RepeatedBans(NamedTuple):
     @property
     def are_too_many(self) -> tf.Tensor:
         return self.count >= _MOST_BANS
+
+    def before_loop(self, finished: Finished, length_penalty: tf.Tensor) -> Finished:
+        """Where search gave up, drops what ended after the first ban, and adds the text before."""
+        gave_up = self.are_too_many[:, None]
+        lengths = tf.reduce_sum(wide(finished.history[..., 0] > STOP), axis=2)
+        ranks = void_unless(~gave_up | (lengths <= self.first[:, None]), finished.ranks)
+        score = self.log_prob / tf.cast(self.first, tf.float32) ** length_penalty
+        rank = void_unless(gave_up, tf.cast(score, tf.float64)[:, None] - CUT_PENALTY)
+        return Finished(ranks, finished.history).joined(Finished(rank, self.trail[:, None]))
 
     def noted(
         self,
@@ -72,3 +83,20 @@ class RepeatedBans(NamedTuple):
         if has_gpu():  # it would wait longer for the host to decide than these few ops take
             return with_bans()
         return tf.cond(tf.reduce_any(banned), with_bans, lambda: self)
+
+
+class Endings(NamedTuple):
+    """Counts the ways in which each article's hypotheses have ended. Both are [batch]."""
+
+    whole: tf.Tensor  # hypotheses that have ended with STOP
+    eos_first: tf.Tensor  # steps at which STOP ranked first
+
+    def are_enough(self, stop_after: int) -> tf.Tensor:
+        """Each sentence of a long summary offers unlikely endings, which must not cut it short."""
+        return (self.eos_first > 0) & (self.whole >= stop_after) & (stop_after > 0)
+
+
+def cannot_improve(finished: Finished, log_probs: tf.Tensor, normalizer: tf.Tensor) -> tf.Tensor:
+    """[batch]: whether the best living hypothesis, as it stands, would not make the list."""
+    best_reachable = tf.reduce_max(log_probs, axis=1) / normalizer[:, 0]
+    return finished.ranks[:, -1] >= tf.cast(best_reachable, tf.float64)

@@ -4,18 +4,26 @@ Automatic differentiation would keep a [rows, positions, A] tensor for every ste
 memory's gradients at every step. Here the loop carries the state's gradients alone.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
 from tfsumm.model.arithmetic import Arithmetic
 from tfsumm.model.loops import scan
-from tfsumm.model.pointer_generator import energies, lstm
-from tfsumm.model.pointer_generator.attention import AttentionWeights, Memory, by_article
-from tfsumm.model.pointer_generator.decoder import State, Step, StepWeights, decoder_step
+from tfsumm.model.pointer_generator.fused import energies, lstm
+from tfsumm.model.pointer_generator.tensors import (
+    AttentionWeights,
+    Memory,
+    State,
+    Step,
+    StepWeights,
+    by_article,
+)
 
 
 def unroll(
+    decoder_step: Callable,
     weights: StepWeights,
     memory: Memory,
     start: State,
