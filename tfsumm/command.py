@@ -1,6 +1,7 @@
 """What every entry point shares: help, logging, and one-line errors."""
 
 import dataclasses
+import gc
 import itertools
 import logging
 import os
@@ -58,6 +59,8 @@ def run(
         _fail(str(error), 128 + error.signal_number)
     except KeyboardInterrupt:
         _fail("Interrupted.", 130)
+    finally:
+        gc.freeze()  # or the interpreter would search TensorFlow's objects for cycles as it exits
 
 
 class _Diagnostics:

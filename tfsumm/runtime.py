@@ -12,10 +12,11 @@ import socket
 import sys
 import threading
 from collections.abc import Iterator
+from typing import Any
 
 from tfsumm.errors import Interrupted, UserError
 
-_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -2, -3, -8
+_M_MXFAST, _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = 1, -1, -2, -3, -8
 _first_user: dict[str, int] = {}
 
 
@@ -40,7 +41,8 @@ def start_tensorflow() -> None:
     try:
         with open(os.devnull, "w") as nowhere:  # noqa: PTH123
             os.dup2(nowhere.fileno(), 2)
-            tensorflow = importlib.import_module("tensorflow")
+            with _hiding_modules("scipy.signal", "matplotlib"):
+                tensorflow = importlib.import_module("tensorflow")
             tensorflow.config.list_physical_devices()
     finally:
         os.dup2(standard_error, 2)
@@ -109,6 +111,18 @@ def collect_garbage_seldom() -> None:
     gc.set_threshold(100_000, 20, 100)
 
 
+@contextlib.contextmanager
+def _hiding_modules(*names: str) -> Iterator[None]:
+    """Keras loads these if it can, for audio and plotting helpers, in a third of its import."""
+    hidden: dict[str, Any] = dict.fromkeys(set(names) - sys.modules.keys())
+    sys.modules.update(hidden)
+    try:
+        yield
+    finally:
+        for name in hidden:
+            del sys.modules[name]
+
+
 def _reuse_freed_memory() -> None:
     """Stops glibc from handing large tensors back to the kernel, which zeroes them again."""
     if platform.libc_ver()[0] != "glibc" or any(name.startswith("MALLOC_") for name in os.environ):
@@ -117,4 +131,5 @@ def _reuse_freed_memory() -> None:
     mallopt(_M_MMAP_THRESHOLD, 1 << 30)
     mallopt(_M_TRIM_THRESHOLD, 1 << 30)
     mallopt(_M_TOP_PAD, 1 << 28)
+    mallopt(_M_MXFAST, 0)  # merging these bins takes a tenth of the time to optimize a graph
     mallopt(_M_ARENA_MAX, 1)  # or what one thread has freed is no use to another

@@ -12,7 +12,7 @@ import tensorflow as tf
 from tensorflow.core.framework import graph_pb2
 
 from tests import support
-from tfsumm.data.pipeline import batches
+from tfsumm.data.pipeline import interleave
 from tfsumm.data.pipeline.order import BatchOrder
 from tfsumm.data.pipeline.prepared import PreparedExamples
 from tfsumm.model import networks
@@ -33,7 +33,7 @@ def test_shards_of_two_merged_corpora_hold_their_rows_padded(setup):
     rows = support.stories(200, "source") + support.stories(40, "target")
     order = BatchOrder([prepared.examples[role] for role in ("source", "target")], 5, (1,), 6)
     codec, seen = networks.codec_for(prepared.start.blueprint), set()
-    shards = iter(batches.shards(order, range(7, 17), [0, 1], 2))
+    shards = iter(interleave.shards(order, range(7, 17), [0, 1], 2))
     for numbers in order.examples_in(range(7, 17)):
         for places, weights in (([0, 2, 4], [0.2] * 3), ([1, 3, 0], [0.2, 0.2, 0])):
             batch, wanted = next(shards), [rows[number] for number in numbers[places]]
@@ -67,7 +67,7 @@ def test_reading_a_few_examples_takes_no_memory_for_the_rest(setup, tmp_path):
 
 def test_tf_data_combines_the_corpora_with_no_python(setup):
     orders = [task.order for task in setup()[1]["transfer"].tasks]
-    dataset = batches.interleaved(orders, range(3), range(1), 1, 1)
+    dataset = interleave.interleaved(orders, range(3), range(1), 1, 1)
     graph = graph_pb2.GraphDef.FromString(dataset._as_serialized_graph().numpy())
     ops = [n.op for n in graph.node] + [n.op for f in graph.library.function for n in f.node_def]
     assert ops.count("PaddedBatchDatasetV2") == 2 and "ZipDataset" in ops

@@ -10,7 +10,7 @@ from tests import placement, support, tiny_t5
 from tfsumm.data.rows import Row
 from tfsumm.decoding.reading import windows
 from tfsumm.decoding.request import request_for
-from tfsumm.decoding.search import batch_search, loop_detection
+from tfsumm.decoding.search import batch_search, stopping
 from tfsumm.decoding.search.beam import beam_search
 from tfsumm.decoding.search.hypotheses import Limits
 from tfsumm.decoding.search.repeats import AllowedRepeats
@@ -75,7 +75,7 @@ def test_samples_follow_the_distribution_whose_best_ids_are_searched(summarizer)
 
 @pytest.mark.skipif(not placement.gpu_kernels("MatMul"), reason="this build lists no GPU kernels")
 def test_on_a_gpu_a_step_would_send_nothing_to_the_host(summarizer, monkeypatch):
-    monkeypatch.setattr(loop_detection, "has_gpu", lambda: True)
+    monkeypatch.setattr(stopping, "has_gpu", lambda: True)
     graph, decode = summarizer.graph, summarizer.trained.decode
     articles, _ = graph.codec.articles(tf.constant(ARTICLES[:2]))
     styled = graph.network.in_style("target")

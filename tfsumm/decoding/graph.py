@@ -113,11 +113,17 @@ class SummaryGraph:
         `styles` are all that the rows may have. What none of them needs is never traced.
         """
         styles, (request, shifts) = list(styles), line_ends.read(request)
+
+        def by_passages(rows: Request) -> Outputs:
+            return (
+                self._traced_by_passages(rows) if tf.inside_function() else self._by_passages(rows)
+            )
+
         found = _each_its_way(
             request,
             styles,
             lambda rows: self._at_once(rows, n_best, styles),
-            lambda rows: outputs.as_first_of(self._by_passages(rows), n_best),
+            lambda rows: outputs.as_first_of(by_passages(rows), n_best),
         )
         return outputs.shifted(found, shifts)
 
@@ -141,6 +147,11 @@ class SummaryGraph:
         else:
             found = search_all(request)
         return outputs.without_sources(outputs.shifted(found, named.shifts) if named else found)
+
+    @functools.cached_property
+    def _traced_by_passages(self) -> Callable[[Request], Outputs]:
+        """The signatures of an export share this trace."""
+        return traced(self._by_passages, request_signature())
 
     def _by_passages(self, request: Request) -> Outputs:
         beam = min(self._decode.beam_size, by_passages.MOST_BEAM)

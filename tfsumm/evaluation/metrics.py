@@ -3,14 +3,12 @@
 import functools
 import importlib.metadata
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import regex
-from nltk.stem import porter
-from rouge_score import rouge_scorer
 
 from tfsumm.data.rows import Row
 from tfsumm.progress import progress
@@ -24,7 +22,13 @@ UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}
 WORD = regex.compile(
     rf"(?V1)[{UNSPACED}&&\p{{L}}]\p{{M}}*|[[\p{{L}}\p{{Nd}}]--{UNSPACED}][[\p{{L}}\p{{M}}\p{{Nd}}]--{UNSPACED}]*"
 )
-_stem = functools.lru_cache(maxsize=100_000)(porter.PorterStemmer().stem)
+
+
+@functools.cache
+def _stemmer() -> Callable[[str], str]:
+    from nltk.stem import porter  # it is slow to load, and summarizing does not need it
+
+    return functools.lru_cache(maxsize=100_000)(porter.PorterStemmer().stem)
 
 
 @functools.cache
@@ -52,7 +56,8 @@ def _by_line(text: str) -> str:
 
 
 def stems(text: str) -> list[str]:
-    return [_stem(w) if len(w) > 3 and w.isascii() else w for w in words(text)]
+    stem = _stemmer()
+    return [stem(w) if len(w) > 3 and w.isascii() else w for w in words(text)]
 
 
 class _StemmingTokenizer:
@@ -78,6 +83,8 @@ def rouge_by_row(
     rows: Sequence[Row], texts: Sequence[str], kinds: Sequence[str] = ROUGES
 ) -> dict[str, np.ndarray]:
     """Stemmed F1 times 100 against each metric's best reference; also ROUGE-2 and L recall."""
+    from rouge_score import rouge_scorer
+
     scorer = rouge_scorer.RougeScorer(list(kinds), tokenizer=_StemmingTokenizer())
     scores = [
         [scorer.score(_by_line(reference), _by_line(text)) for reference in row.references]

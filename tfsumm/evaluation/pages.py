@@ -4,14 +4,14 @@ import logging
 from pathlib import Path
 from typing import Any
 
-import jinja2
-
 from tfsumm import files
 
 log = logging.getLogger(__name__)
 
 
 def write_page(path: Path, template: str, allowed: int = files.EVERYONE, **values: Any) -> None:
+    import jinja2
+
     loader = jinja2.PackageLoader("tfsumm.evaluation")
     environment = jinja2.Environment(
         loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True

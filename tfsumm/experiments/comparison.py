@@ -52,6 +52,8 @@ class Comparison:
         base = own.get("init_from") and str(own["init_from"])
         parent = opening.load_model(base) if base else None
         own = inheritance.with_recipe(own, parent) if parent else own
+        if own.get("select_by") == "auto":  # every system must choose its step in the same way
+            own["select_by"] = "rouge"
         # Every run holds out the same test rows from a corpus that has none.
         plain = {"run_dir": "runs/compare", **hooks.taken_from(own)[0], "report_split": "test"}
         self._config = config = TrainConfig.from_options(plain)

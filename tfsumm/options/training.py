@@ -128,8 +128,14 @@ class ScheduleOptions(Options):
     )
     select_by: str = option(
         "rouge",
-        "Keep the best step by the mean of ROUGE-1, 2 and Lsum or by loss, or the last step.",
-        choices=("rouge", "loss", "last"),
+        "Keep the best step by the mean of ROUGE-1, 2 and Lsum or by loss, or the last step. "
+        "`auto` takes the loss where a phase has only cross-entropy on short target summaries.",
+        choices=("rouge", "loss", "last", "auto"),
+    )
+    loss_eval_every: int = option(
+        0,
+        "Steps between validations that select by loss, and so need no search; 0 as usual.",
+        low=0,
     )
     patience: int = option(0, "Stop after this many validations with no gain; 0 never.", low=0)
     source_tolerance: float = option(

@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import grpc
@@ -36,6 +36,11 @@ class Served(NamedTuple):
     doubtful: list[str] | None
     sources: list[Source]
     written_by: None = None  # a server has no fallback
+
+
+def client_signature(offered: Container[str]) -> str:
+    """Names the signature that tfsumm's own clients call, which is the one that tells most."""
+    return next((name for name in ("sources", "checked", "fields") if name in offered), "detailed")
 
 
 class Connection:
@@ -104,8 +109,7 @@ class Connection:
 
     @property
     def _signature(self) -> str:
-        offered = (name for name in ("sources", "checked", "fields") if name in self._signatures)
-        return next(offered, "detailed")
+        return client_signature(self._signatures)
 
     @property
     def field_inputs(self) -> list[str]:

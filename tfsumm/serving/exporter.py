@@ -21,6 +21,7 @@ from tfsumm.decoding.summarizer import Summarizer
 from tfsumm.model.seam.network import Network
 from tfsumm.options.chat import is_chat
 from tfsumm.options.checking import NO_CHAT_CHECKER
+from tfsumm.serving.shared_weights import link_to_run
 from tfsumm.storage import exports
 from tfsumm.storage.trained import TrainedModel
 
@@ -183,6 +184,8 @@ def _write(summarizer: Summarizer, folder: Path) -> None:
         signatures["sources"] = with_fields(checker, with_sources=True)
     save_options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
     tf.saved_model.save(module, str(folder), signatures, save_options)
+    if trained.pretrained and trained.pretrained.file:
+        link_to_run(folder, trained.pretrained.file, dict(module.weights))
     facts = {"fingerprint": _fingerprint(trained, checker), "files": exports.file_sizes(folder)}
     files.write_json(folder / exports.CARD, facts | card)
     for place, pretrained in tokenizers.items():

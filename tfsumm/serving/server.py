@@ -17,7 +17,7 @@ from tfsumm.serving.batching import Batcher
 from tfsumm.serving.grpc_api import Servicer
 from tfsumm.serving.service import Service
 from tfsumm.serving.settings import ServeOptions
-from tfsumm.serving.versions import Versions
+from tfsumm.serving.versions import Version, Versions
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +63,7 @@ async def serve(options: ServeOptions) -> None:
     await server.start()
     log.info("gRPC on %s:%d", host, port)
 
-    tasks = [asyncio.create_task(batcher.run())]
+    tasks = [asyncio.create_task(batcher.run()), asyncio.create_task(_warm(versions.current))]
     if options.file_system_poll_wait_seconds:
         tasks.append(asyncio.create_task(_watch(versions, options.file_system_poll_wait_seconds)))
     await stopping.wait()
@@ -78,6 +78,12 @@ async def serve(options: ServeOptions) -> None:
     await runner.cleanup()
     for task in tasks:
         task.cancel()
+
+
+async def _warm(version: Version) -> None:
+    """Warms the signatures that the start left cold, while the server answers on the others."""
+    for signature in version.signatures:
+        await asyncio.to_thread(version.warm, signature)
 
 
 async def _watch(versions: Versions, seconds: float) -> None:

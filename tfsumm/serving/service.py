@@ -1,5 +1,7 @@
 """TF-Serving's three calls, whichever protocol they came by."""
 
+import asyncio
+import time
 from typing import Any
 
 import tensorflow as tf
@@ -47,6 +49,10 @@ class Service:
     ) -> Columns:
         if len({values.shape for values in inputs.values()}) != 1 or inputs["article"].ndim != 1:
             raise ServerError("INVALID_ARGUMENT", "Every input must have the same shape, [batch]")
+        if not version.is_warm(signature):  # a batch's time would otherwise include the warming
+            began = time.monotonic()
+            await asyncio.to_thread(version.warm, signature)
+            timeout = timeout and timeout - (time.monotonic() - began)
         return await self.batcher.submit(version, signature, inputs, timeout)
 
     def metadata(self, spec: model_pb2.ModelSpec) -> Any:

@@ -2,16 +2,17 @@
 
 import itertools
 import logging
+import threading
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 import tensorflow_text  # noqa: F401 - registers the export's text ops
-from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow_serving.apis import prediction_log_pb2
 
 from tfsumm import files
+from tfsumm.serving.client import client_signature
 from tfsumm.serving.exporter import WARMUP_FILE
 from tfsumm.storage import exports
 
@@ -23,7 +24,7 @@ _SERIALS = itertools.count()  # a version that is replaced keeps its number, but
 
 
 class Version:
-    """A loaded and warmed export."""
+    """A loaded export."""
 
     def __init__(self, folder: Path) -> None:
         card = exports.read_card(folder)
@@ -32,24 +33,37 @@ class Version:
         tokens = _TOKENS_IN_WINDOWS if in_windows else card["model"]["max_enc_steps"]
         self.bytes_read = _BYTES_A_TOKEN * tokens  # about the most of an article that is read
         self.number, self.serial = int(folder.name), next(_SERIALS)
+        # A session runs the graph as TF-Serving does. `tf.saved_model.load` would first rebuild
+        # every op as a Python object, which takes several times as long.
+        self._session = tf.compat.v1.Session(graph=tf.Graph())
         with files.plain_path(folder) as name:
-            self._loaded = tf.saved_model.load(name)
-            warmup = list(tf.data.TFRecordDataset(f"{name}/{WARMUP_FILE}").as_numpy_iterator())
-        saved = saved_model_pb2.SavedModel.FromString((folder / "saved_model.pb").read_bytes())
+            records = list(tf.data.TFRecordDataset(f"{name}/{WARMUP_FILE}").as_numpy_iterator())
+            loaded = tf.compat.v1.saved_model.load(self._session, [tf.saved_model.SERVING], name)
+        logged = map(prediction_log_pb2.PredictionLog.FromString, records)
+        requests = [entry.predict_log.request for entry in logged]
+        self._cold = {request.model_spec.signature_name: request for request in requests}
+        self._warming = {name: threading.Lock() for name in self._cold}
         self.signatures: dict[str, Any] = {
             name: type(signature).FromString(signature.SerializeToString())  # not the whole graph
-            for name, signature in saved.meta_graphs[0].signature_def.items()
-            if name in self._loaded.signatures
+            for name, signature in loaded.signature_def.items()
+            if name in self._cold
         }
-        for record in warmup:
-            request = prediction_log_pb2.PredictionLog.FromString(record).predict_log.request
-            inputs = {name: tf.make_ndarray(tensor) for name, tensor in request.inputs.items()}
-            self.run(request.model_spec.signature_name, inputs)
+
+    def is_warm(self, signature: str) -> bool:
+        return signature not in self._cold
+
+    def warm(self, *signatures: str) -> None:
+        """Runs each signature's warm-up request, since a first call optimizes its graph."""
+        for signature in signatures:
+            with self._warming[signature]:
+                if request := self._cold.get(signature):
+                    self.run(signature, {k: tf.make_ndarray(v) for k, v in request.inputs.items()})
+                    del self._cold[signature]
 
     def run(self, signature: str, inputs: Columns) -> Columns:
-        tensors = {name: tf.constant(values) for name, values in inputs.items()}
-        outputs = self._loaded.signatures[signature](**tensors)
-        return {name: tensor.numpy() for name, tensor in outputs.items()}
+        tensors = self.signatures[signature]
+        feeds = {tensors.inputs[name].name: values for name, values in inputs.items()}
+        return self._session.run({k: info.name for k, info in tensors.outputs.items()}, feeds)
 
 
 class Versions:
@@ -78,7 +92,11 @@ class Versions:
                 continue
             self._tried_as[number] = contents
             try:
-                self.current = Version(folder)
+                version = Version(folder)
+                # With nothing else to serve, one signature is enough to show that it works.
+                first = [client_signature(version.signatures)]
+                version.warm(*(version.signatures if self.current else first))
+                self.current = version
             except Exception as error:  # the loader raises many kinds, and none may end the server
                 cause = (str(error).strip() or type(error).__name__).splitlines()[0]
                 log.warning("warning: version %d does not load: %s", number, cause)

@@ -5,6 +5,7 @@
 
 import contextlib
 import json
+import struct
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -17,7 +18,15 @@ from tfsumm import files
 from tfsumm.files import DamagedFile
 
 _FACTS = "__facts__"
-_DAMAGE = (zipfile.BadZipFile, zlib.error, ValueError, EOFError, KeyError, NotImplementedError)
+_DAMAGE: tuple = (
+    zipfile.BadZipFile,
+    zlib.error,
+    ValueError,
+    EOFError,
+    KeyError,
+    NotImplementedError,
+)
+_DAMAGE += (struct.error,)
 
 
 def save(

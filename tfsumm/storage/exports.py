@@ -27,13 +27,19 @@ def versions(folder: Path) -> dict[int, Path]:
 
 def file_sizes(export: Path) -> dict[str, int]:
     """For the card, by which a copy that was cut short can be told from a whole one."""
-    return {name: (export / name).stat().st_size for name in _NEEDED}
+    paths = [export / "saved_model.pb", *sorted((export / "variables").iterdir())]
+    return {path.relative_to(export).as_posix(): path.stat().st_size for path in paths}
+
+
+def variable_key(weight: str) -> str:
+    """Returns the name under which an export's checkpoint holds one of its model's weights."""
+    return f"weights/{weight.replace('/', '.S')}/.ATTRIBUTES/VARIABLE_VALUE"
 
 
 def read_card(export: Path) -> dict[str, Any]:
     """The card of an export that is whole."""
     card = read_versioned(export / CARD)
-    for name in _NEEDED:
+    for name in card.get("files", _NEEDED):
         size = (export / name).stat().st_size if (export / name).is_file() else 0
         if not size or size != card.get("files", {}).get(name, size):
             raise DamagedFile(f"{export} is damaged: {name} is missing or cut short")

@@ -89,11 +89,24 @@ class Phase:
         return layer not in self.frozen and (self.learns_offsets or not is_offset)
 
     @property
+    def select_by(self) -> str:
+        """The flag of that name, with `auto` resolved."""
+        if (given := self.config.schedule.select_by) != "auto":
+            return given
+        # A reward or a source to keep is judged by what is written, and so are passages.
+        objectives = [task.objective for task in self.tasks]
+        is_plain = objectives in ([Objective(("target",))], [Objective(("taught",))])
+        by_passages = self.tasks[0].order.corpora[0].facts.get("by_passages")
+        return "loss" if is_plain and not by_passages else "rouge"
+
+    @property
     def eval_every(self) -> int:
         schedule = self.config.schedule
         if self.name == "distill" and not self.is_pretraining:  # it may be many transfers long
             return max(schedule.transfer_eval_every, -(-self.steps // 3))
         every = schedule.eval_every if self.is_pretraining else schedule.transfer_eval_every
+        if self.select_by == "loss":
+            every = schedule.loss_eval_every or every
         return every * self.step_scale
 
     def _in_first_plan(self, step: int) -> tuple[float, int]:

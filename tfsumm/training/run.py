@@ -203,9 +203,10 @@ class _Training:
                 rows = {role: prepared.validation[role] for role in phase.watched}
                 is_rewarded = phase.tasks[-1].objective.self_critic
                 samples = RewardedSamples(config.objective, rewards) if is_rewarded else None
-                validator = Validator(
-                    summarizer, rows, board, config.run, rewards.checker, samples, self.validations
-                )
+                # A researcher's callbacks may read ROUGE, whatever selects the step.
+                searches = bool(phase.select_by != "loss" or self.hooks.callbacks or samples)
+                shared = (rewards.checker, samples, self.validations)
+                validator = Validator(summarizer, rows, board, config.run, *shared, searches)
                 selector = Selector(phase, start, folder.best(phase.name), validator, before)
             trainer = PhaseTrainer(start, phase, self.cluster.strategy, self.traces.steps, rewards)
             callbacks = None

@@ -88,7 +88,7 @@ class PieceCodec(Codec):
         self._is_break = tf.constant([n in breaks or "\n" in p for n, p in enumerate(pieces)])
 
         def matching(pattern: str) -> tf.Tensor:
-            return tf.constant([bool(regex.fullmatch(pattern, piece)) for piece in pieces])
+            return tf.constant(list(map(bool, map(regex.compile(pattern).fullmatch, pieces))))
 
         self._is_stop = matching(r""".*[.!?。！？]["'”’)\]]*""")
         self._is_closer = matching(r"""["'”’)\]]+""")

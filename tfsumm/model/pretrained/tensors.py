@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import json
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -55,11 +56,7 @@ class Tensors:
             return file.get_tensor(key).astype(np.float32, copy=False)
 
     def digest(self) -> bytes:
-        digests = []
-        for path in self._paths:
-            with path.open("rb") as file:
-                digests.append(hashlib.file_digest(file, "sha256").digest())
-        return b"".join(digests)
+        return b"".join(map(_sha256, self._paths))
 
     def embedding(self) -> str:
         """The name of the one table. A checkpoint may hold it under any of three, or under all."""
@@ -84,14 +81,23 @@ class Tensors:
 
     def weights(self, origins: Mapping[str, Origin], spec: Spec) -> dict[str, Callable]:
         def weight(ours: str) -> np.ndarray:
-            values = np.concatenate(list(map(self.read, origins[ours].names)))
+            parts = list(map(self.read, origins[ours].names))
+            values = np.concatenate(parts) if len(parts) > 1 else parts[0]
             if ours in (TABLE, OUTPUT, OUTPUT_BIAS):
                 values = (values[0] if ours == OUTPUT_BIAS else values)[spec.checkpoint_ids()]
                 padding = [(0, spec.rows - len(values))] + [(0, 0)] * (values.ndim - 1)
                 values = np.pad(values, padding)
-            return np.ascontiguousarray(values.T) if ours.endswith("/kernel") else values
+            return _transposed(values) if ours.endswith("/kernel") else values
 
         return {ours: functools.partial(weight, ours) for ours in origins}
+
+
+def _transposed(matrix: np.ndarray) -> np.ndarray:
+    """Copies a few rows at a time, which stay in the cache. NumPy's own copy is far slower."""
+    result = np.empty(matrix.shape[::-1], matrix.dtype)
+    for start in range(0, len(matrix), 32):
+        result[:, start : start + 32] = matrix[start : start + 32].T
+    return result
 
 
 def as_tensors(ours: str, values: np.ndarray, origin: Origin, spec: Spec) -> dict[str, np.ndarray]:
@@ -105,6 +111,15 @@ def as_tensors(ours: str, values: np.ndarray, origin: Origin, spec: Spec) -> dic
 
 def quantized(name: str, sign: str) -> UserError:
     return UserError(f"{name} is quantized ({sign}); give the checkpoint that it was made from")
+
+
+def _sha256(path: Path) -> bytes:
+    """The hub's cache names a large file by its SHA-256, which saves reading it."""
+    blob = path.resolve()
+    if blob.parent.name == "blobs" and re.fullmatch("[0-9a-f]{64}", blob.name):
+        return bytes.fromhex(blob.name)
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
 
 
 def _shards(files: CheckpointFiles) -> list[Path]:

@@ -97,24 +97,36 @@ class Attention(Sublayer):
         x: tf.Tensor,
         bias: tf.Tensor,
         sequences: tf.Tensor,
-        known: KeyValues | None = None,
-        slots: CacheSlots | None = None,
+        memory: KeyValues | None = None,
         noise: Noise | None = None,
-    ) -> tuple[tf.Tensor, KeyValues]:
-        """Attends to `known`, with `x` in its `slots`, or else to `x` alone. Returns those too.
+    ) -> tf.Tensor:
+        """Attends from `x` [tokens, width] to `memory`, or else to `x` itself.
 
-        `bias` broadcasts to [sequences, heads, queries, keys].
+        `bias` broadcasts to [sequences, heads, queries, keys]. The result is [tokens, width].
         """
-        queries, *new = self._heads(self.projected(x), sequences, 1 if self.crosses else 3)
+        queries, *key_values = self.project(x, sequences)
+        return self.attend(x, queries, memory or KeyValues(*key_values), bias, noise)
+
+    def project(self, x: tf.Tensor, sequences: tf.Tensor) -> list[tf.Tensor]:
+        """Returns the queries and, for self-attention, the keys and values of `x`."""
+        queries, *others = self._heads(self.projected(x), sequences, 1 if self.crosses else 3)
         if self.spec.scales_attention:
             queries *= self.spec.head_width**-0.5
-        if known is None:
-            known = KeyValues(*new)
-        elif slots:
-            known = KeyValues(*map(slots.written, known, new))
-        weights = tf.nn.softmax(tf.matmul(queries, known.keys, transpose_b=not self.crosses) + bias)
-        mixed = tf.transpose(tf.matmul(weights, known.values), [0, 2, 1, 3])
-        return self.added(x, tf.reshape(mixed, [-1, self.outward.kernel.shape[0]]), noise), known
+        return [queries, *others]
+
+    def attend(
+        self,
+        x: tf.Tensor,
+        queries: tf.Tensor,
+        key_values: KeyValues,
+        bias: tf.Tensor,
+        noise: Noise | None = None,
+    ) -> tf.Tensor:
+        """Finishes `call`. A step of search writes to its cache between `project` and this."""
+        keys, values = key_values
+        weights = tf.nn.softmax(tf.matmul(queries, keys, transpose_b=not self.crosses) + bias)
+        mixed = tf.transpose(tf.matmul(weights, values), [0, 2, 1, 3])
+        return self.added(x, tf.reshape(mixed, [-1, self.outward.kernel.shape[0]]), noise)
 
     def _heads(self, x: tf.Tensor, sequences: tf.Tensor, count: int) -> list[tf.Tensor]:
         """[tokens, count * heads * head width] -> `count` of [sequences, heads, length, width]."""

@@ -116,7 +116,7 @@ class PointerTransformer(Network):
         encoded = self.encoder(inputs, padding, noise=noise)
         # The decoder attends to all of an article's windows at once.
         memory, batch = tf.gather(encoded, tf.reshape(layout.memory, [-1])), tf.shape(ids)[0]
-        memories = tuple(cross.remember(memory, batch) for cross in self.decoder.crosses)
+        memories = self.decoder.cross_key_values(memory, batch)
         targets = self.pointer.targets(articles, tf.gather(encoded, layout.positions))
         return Encoded(memories, _hiding(layout.remembered), targets)
 

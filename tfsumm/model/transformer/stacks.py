@@ -1,6 +1,7 @@
 """The transformer's embedding, encoder and decoder."""
 
 import dataclasses
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,8 +20,10 @@ from tfsumm.model.transformer.layers import (
     KeyValues,
     NormalizingLayer,
 )
+from tfsumm.model.transformer.shared_trace import SharedTraces
 from tfsumm.text.vocabulary import UNK
 
+Block = Sequence[Any]  # one layer's self-attention, any cross-attention, and feed-forward
 _LINE_SCALE = 30.0  # T5's embeddings are tens of times larger than what a short run can learn
 _CACHE_BLOCK = 8  # steps that a cache grows by
 
@@ -63,6 +66,13 @@ class _Stack(NormalizingLayer):
         own = [dataclasses.replace(config, has_adapters=n >= frozen) for n in range(count)]
         self.attentions = [Attention(own[n], f"{place}/{n}/self") for n in range(count)]
         self.feeds = [FeedForward(own[n], f"{place}/{n}/feed") for n in range(count)]
+        self._traces = SharedTraces()
+
+    def run_block(self, function: Callable, block: Block, *inputs: Any, noise: Any = None) -> Any:
+        """Dropout draws by each layer's name, so layers that have it cannot share a trace."""
+        if noise and noise.dropout:
+            return function(block, *inputs, noise=noise)
+        return self._traces.run(function, block, *inputs)
 
     def position_bias(self, queries: tf.Tensor, keys: tf.Tensor, both_ways: bool) -> tf.Tensor:
         """[1, heads, queries, keys], where the queries are the last of the keys."""
@@ -118,8 +128,8 @@ class Encoder(_Stack):
         batch, _, _, length = tf.unstack(tf.shape(padding))
         bias = self.position_bias(length, length, both_ways=True) + padding
         for n in layers:
-            x, _ = self.attentions[n](x, bias, batch, noise=noise)
-            x = self.feeds[n](x, noise=noise)
+            block = (self.attentions[n], self.feeds[n])
+            x = self.run_block(_encoder_block, block, x, bias, batch, noise=noise)
         return x
 
 
@@ -139,11 +149,16 @@ class Decoder(_Stack):
         """`embedded` [rows, steps, width] -> the states [batch, hypotheses * steps, width]."""
         (rows, steps, _), batch = tf.unstack(tf.shape(embedded)), tf.shape(padding)[0]
         bias, x = self.position_bias(steps, steps, both_ways=False), self.entering(embedded)
-        for n, memory in enumerate(memories):
-            x, _ = self.attentions[n](x, bias, rows, noise=noise)
-            x, _ = self.crosses[n](x, padding, batch, memory, noise=noise)
-            x = self.feeds[n](x, noise=noise)
+        for block, memory in zip(self._blocks(), memories, strict=True):
+            x = self.run_block(_decoder_block, block, x, bias, rows, memory, padding, noise=noise)
         return tf.reshape(self.leaving(x), [batch, -1, self.spec.width])
+
+    def _blocks(self) -> Iterator[Block]:
+        return zip(self.attentions, self.crosses, self.feeds, strict=True)
+
+    def cross_key_values(self, encoded: tf.Tensor, batch: tf.Tensor) -> tuple[KeyValues, ...]:
+        """Projects the encoder's output [tokens, width] for each layer's cross-attention."""
+        return tuple(self.run_block(_memory, [cross], encoded, batch) for cross in self.crosses)
 
     def empty_cache(self, batch: tf.Tensor, hypotheses: int) -> Cache:
         empty = tf.zeros([batch, self.spec.heads, 0, self.spec.head_width])
@@ -172,10 +187,39 @@ class Decoder(_Stack):
         slots = CacheSlots(tf.stack([[0, 0], [0, 0], [0, growth], [0, 0]]), places)
 
         x, layers = self.entering(embedded, t), []
-        for n, memory in enumerate(memories):
-            x, layer = self.attentions[n](x, bias, batch, cache.layers[n], slots)
-            x, _ = self.crosses[n](x, padding, batch, memory)
-            x = self.feeds[n](x)
-            layers.append(layer)
+        for block, memory, cached in zip(self._blocks(), memories, cache.layers, strict=True):
+            # The cache is written outside the shared traces, as a call would have it copied.
+            queries, *new = self.run_block(_projections, block[:1], x, batch)
+            layers.append(KeyValues(*map(slots.written, cached, new)))
+            x = self.run_block(_rest_of_step, block, x, queries, layers[-1], bias, memory, padding)
         states = tf.reshape(self.leaving(x), [batch, -1, self.spec.width])
         return states, Cache(tuple(layers), ancestry_bias)
+
+
+def _encoder_block(block: Block, x: Any, bias: Any, batch: Any, noise: Any = None) -> tf.Tensor:
+    attention, feed = block
+    return feed(attention(x, bias, batch, noise=noise), noise=noise)
+
+
+def _decoder_block(
+    block: Block, x: Any, bias: Any, rows: Any, memory: KeyValues, padding: Any, noise: Any = None
+) -> tf.Tensor:
+    attention, cross, feed = block
+    x = attention(x, bias, rows, noise=noise)
+    return feed(cross(x, padding, tf.shape(padding)[0], memory, noise=noise), noise=noise)
+
+
+def _memory(block: Block, encoded: tf.Tensor, batch: tf.Tensor) -> KeyValues:
+    return block[0].remember(encoded, batch)
+
+
+def _projections(block: Block, x: tf.Tensor, batch: tf.Tensor) -> list[tf.Tensor]:
+    return block[0].project(x, batch)
+
+
+def _rest_of_step(
+    block: Block, x: Any, queries: Any, cache: KeyValues, bias: Any, memory: KeyValues, padding: Any
+) -> tf.Tensor:
+    attention, cross, feed = block
+    x = attention.attend(x, queries, cache, bias)
+    return feed(cross(x, padding, tf.shape(padding)[0], memory))

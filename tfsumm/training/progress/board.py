@@ -49,7 +49,7 @@ class Board:
         with self._writer.as_default():
             # The dashboard would otherwise show each score's last value, and not the kept one.
             used = [role for role in ("source", "target") if values[role]]
-            tags = [f"kept_{kind}/{role}" for role in used for kind in REPORTED]
+            tags = [f"kept_{kind}/{role}" for role in used for kind in (*REPORTED, "loss")]
             metrics = list(map(hparams.Metric, ["kept_step", *tags]))
             hparams.hparams_config(list(map(hparams.HParam, plain)), metrics)
             hparams.hparams(plain)

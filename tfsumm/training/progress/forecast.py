@@ -56,8 +56,10 @@ class Forecast:
         tracing = max(seconds.sum() - pace * work.sum(), 0)
         # A resumed run has not validated yet. A row costs about as much there as in training.
         batches = now.config.schedule.eval_size / now.batch_size
-        validation = self._validation or pace * work.mean() * batches
-        total = _FINAL_VALIDATIONS * validation + tracing  # the export is traced too
+        one_pass = pace * work.mean() * batches
+        validation = self._validation or one_pass
+        search = max(validation, one_pass) if now.select_by == "loss" else validation
+        total = _FINAL_VALIDATIONS * search + tracing  # the export is traced too
         for phase in (each for each in self._phases if each.number >= now.number):
             left = range(step * (phase.number == now.number), phase.steps)
             if left:

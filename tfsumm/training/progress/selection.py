@@ -51,7 +51,7 @@ class Selector:
         self._source_at_start = (self._best or before).get("source_at_start")
         if shares := self._best.pop("right_speaker", None):
             # Format 4 added this share to a stopped run's score, which no new step could then beat.
-            worth = _SUPPORT_WORTH[phase.config.schedule.select_by]
+            worth = _SUPPORT_WORTH[phase.select_by]
             self._best["score"] -= worth * shares[1] / len(phase.judged_on)
         self.measures: dict[str, dict[str, float]] = {}  # those of the last validation
 
@@ -65,14 +65,14 @@ class Selector:
         phase, schedule = self._phase, self._phase.config.schedule
         refuse_non_finite(weights)
         self.measures = measures = self._validate(weights, step)
-        scores = {role: selection_score(m, schedule.select_by) for role, m in measures.items()}
+        scores = {role: selection_score(m, phase.select_by) for role, m in measures.items()}
         for role, own in measures.items():
-            scores[role] += _SUPPORT_WORTH[schedule.select_by] * own.get("support", 0)
+            scores[role] += _SUPPORT_WORTH[phase.select_by] * own.get("support", 0)
             # By passages, ROUGE has only a few rows, and mostly shows how much was written.
             is_by_passages = self._start.styles[
                 phase.config.run.style_name(role)
             ].reading.by_passages
-            if is_by_passages and schedule.select_by == "rouge":
+            if is_by_passages and phase.select_by == "rouge":
                 scores[role] -= _LOSS_WORTH * own["loss"]
         keeps_source = True
         if phase.interleaves:
@@ -83,11 +83,16 @@ class Selector:
         # Random weights are no model, whatever they happen to score.
         has_model = self._best and (self._best["step"] or not self._starts_at_random)
         is_better = has_model and keeps_source and score > self._best["score"]
-        is_best = not has_model or schedule.select_by == "last" or is_better
+        is_best = not has_model or phase.select_by == "last" or is_better
         if is_best:
             self._best = {"score": score, "step": step, "source_at_start": self._source_at_start}
-            self._best["kept"] = {f"{k}/{r}": m[k] for r, m in measures.items() for k in REPORTED}
-            self._best["rouge"] = {r: selection_score(m) for r, m in measures.items()}
+            self._best["kept"] = {
+                f"{kind}/{role}": values[kind]
+                for role, values in measures.items()
+                for kind in values.keys() & {*REPORTED, "loss"}
+            }
+            searched = {role: values for role, values in measures.items() if "rouge1" in values}
+            self._best["rouge"] = {role: selection_score(m) for role, m in searched.items()}
             # Styles that nothing here validates stay as they were.
             kept = roles.earlier_styles(weights)
             if self._start.latest in self._start.styles and "target" not in phase.judged_on:
@@ -96,12 +101,14 @@ class Selector:
             model = dataclasses.replace(self._start, weights=weights)
             trained.save_best(self._path, model, **self._best)
         remark = " (best)" if is_best else "" if keeps_source else " (forgets the source)"
-        shown = "; ".join(
-            "{role} ROUGE {rouge1:.1f} / {rouge2:.1f} / {rougeLsum:.1f}, loss {loss:.3f}, "
-            "length {length_ratio:.2f}".format(role=role, **own)
-            + (f", support {own['support']:.2f}" if "support" in own else "")
-            for role, own in measures.items()
-        )
+        shown = "; ".join(f"{role} {_shown(values)}" for role, values in measures.items())
         log.info("%s %d/%d: %s%s", phase.name, step, phase.steps, shown, remark)
         waited = step - max(self._best["step"], phase.patience_starts())
         return bool(schedule.patience) and waited >= schedule.patience * phase.eval_every
+
+
+def _shown(measures: dict[str, float]) -> str:
+    formats = {"rouge1": "ROUGE {rouge1:.1f} / {rouge2:.1f} / {rougeLsum:.1f}"}
+    formats |= {"loss": "loss {loss:.3f}", "length_ratio": "length {length_ratio:.2f}"}
+    formats |= {"support": "support {support:.2f}"}
+    return ", ".join(form.format(**measures) for key, form in formats.items() if key in measures)

@@ -16,7 +16,7 @@ from tfsumm.storage.hub import Offline
 from tfsumm.storage.trained import TrainedModel
 from tfsumm.training.setup.style_fitting import StyleFitter
 
-_TIME_SHARE = 0.2  # of the whole run
+_TIME_SHARE = 0.1  # of the whole run
 _ROWS_TOGETHER = 5
 _MOST_REFERENCES = 30  # enough to show that they say what their articles do not
 _LOW_SHARE = 0.75

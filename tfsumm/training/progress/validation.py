@@ -38,6 +38,7 @@ class Validator:
     checker: Checker | None = None  # that of --reward=support
     samples: RewardedSamples | None = None
     recent: scoring.RecentValidations = field(default_factory=scoring.RecentValidations)
+    searches: bool = True  # if not, only the loss is measured, and only the shown rows are searched
 
     @functools.cached_property
     def _leads(self) -> dict[str, dict[str, Any]]:
@@ -59,9 +60,11 @@ class Validator:
         summarizer.graph.assign(weights)
         for role, rows in self.rows.items():
             style, examples = self.run.style_name(role), self._examples[role]
-            result = self.recent.of(
-                summarizer, weights, rows, style, summarizer.trained.styles[style]
-            )
+            if self.searches:
+                settings = summarizer.trained.styles[style]
+                result = self.recent.of(summarizer, weights, rows, style, settings)
+            else:
+                result = scoring.Validation({}, list(summarizer.summarize(rows[:_SHOWN], style)))
             scored = summarizer.score(((row, row.summary) for row in examples), style)
             loss = -float(np.mean([np.mean(each.log_probs) for each in scored]))
             measures[role] = result.measures | {"loss": loss}
@@ -75,7 +78,7 @@ class Validator:
             tagged = {f"validation_{kind}/{role}": value for kind, value in measures[role].items()}
             self.board.scalars(step, tagged)
             leads = {f"validation_{kind}/{role}": self._leads[role][kind] for kind in REPORTED}
-            self.board.baseline(step, leads)
+            self.board.baseline(step, leads if self.searches else {})
             if role == list(self.rows)[-1]:
                 for row, summary in zip(rows[:_SHOWN], result.summaries, strict=False):
                     shown = {"reference": row.summary, "summary": summary.text}
