@@ -4,7 +4,7 @@ from pathlib import Path
 
 from setuptools import find_packages, setup
 
-DOCUMENTS = ["lxml>=6", "mammoth>=1.11", "pypdfium2>=5", "trafilatura>=2", "webvtt-py>=0.5"]
+DOCUMENTS = ["mammoth>=1.13.1", "pypdfium2>=5", "trafilatura>=2", "webvtt-py>=0.6.0"]
 
 setup(
     name="tfsumm",
@@ -32,6 +32,7 @@ setup(
         "huggingface_hub>=1",
         "ijson>=3.3",
         "jinja2",
+        "lxml>=6",
         "matplotlib",
         "nltk",
         "numpy",
@@ -46,6 +47,7 @@ setup(
         "scipy>=1.15",
         "sentencepiece>=0.2",
         "tqdm",
+        "webencodings",
         "xlsxwriter",
     ],
     extras_require={

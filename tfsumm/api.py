@@ -299,14 +299,15 @@ def _checked(articles: _Articles, as_given: bool = False) -> Iterator[Row]:
     """With `as_given`, an article keeps its line ends, so that offsets suit the caller's text."""
     if isinstance(articles, str | bytes | Mapping):
         raise UserError("summarize takes a list of articles; put a single one in a list")
-    reading = Reading(ReadOptions(), ("article",), keeps_cells=True)
+    reading = Reading(ReadOptions(), ("article",), keeps_cells=True, may_be_turns=False)
     for number, article in enumerate(articles):
         record = dict(article) if isinstance(article, Mapping) else {"article": article}
         place = f"article {number}"
         names = Fields.find(record, reading, place)
         text = _required(record[names.article or ""], place)
         row = replace(names.row(record, place, reading), id=number)
-        yield replace(row, article=text) if as_given and isinstance(text, str) else row
+        is_plain = isinstance(text, str) and not row.is_rewritten
+        yield replace(row, article=text) if as_given and is_plain else row
 
 
 def _required(article: Any, place: str) -> Any:

@@ -20,7 +20,7 @@ def failure(status, message, **headers):
 def fenced(body, name="document"):
     """What the last message has in that fence."""
     found = re.search(rf"(?s)<({name}-\w+)>\n(.*)\n</\1>", body["messages"][-1]["content"])
-    return found and found[2]
+    return found[2] if found else ""
 
 
 def usual(body):

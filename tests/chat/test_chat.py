@@ -44,7 +44,10 @@ def test_it_is_shown_the_likest_pairs_and_never_a_row_that_is_scored(server, tmp
 
 def test_it_follows_the_prompt_and_the_limit_and_the_job_says_what_went_where(server, tmp_path):
     server.answer = lambda _: completion("<think>Hm.</think>\nIt is cold. It is wet. It is dark.")
-    rows = [{"article": "Rain fell.", "query": "Who?"}, {"article": " ", "query": "Why?"}]
+    rows = [
+        {"article": "A cold, wet rain fell.", "query": "Who?"},
+        {"article": " ", "query": "Why?"},
+    ]
     given = {"input": support.write_rows(tmp_path / "new.jsonl", rows), "prompt": "{query}"}
     done = support.run_here("summarize", model=server.name, max_chars=25, **given)
     first, empty = support.json_lines(done.stdout)

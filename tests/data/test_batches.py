@@ -84,5 +84,5 @@ def test_the_input_goes_on_from_one_stretch_of_steps_to_the_next(setup, monkeypa
         return [own.take_step(step)["loss"] for step in range(5)]
 
     expected = losses()
-    monkeypatch.setattr(trainer, "_STRETCH_ROWS", 16)
+    monkeypatch.setattr(trainer, "STRETCH_ROWS", 16)
     assert losses() == expected and len(set(expected)) == 5

@@ -5,6 +5,7 @@ import hashlib
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 
 from tfsumm.data.corpus import draw
@@ -17,11 +18,9 @@ MOST_CHARACTERS = 8000  # of all that are shown; with a document, that fits Olla
 class Examples:
     def __init__(self, pairs: Iterable[Row] = (), never: Iterable[Row] = ()) -> None:
         """No pair is shown that has the article of one of `never`."""
-        unwanted = {article_hash(row.article) for row in never}
-        self.rows = draw(
-            (r for r in pairs if article_hash(r.article) not in unwanted), _MOST_KEPT, 0
-        )
-        self._hashes = [article_hash(row.article) for row in self.rows]
+        unwanted = {_key(row) for row in never}
+        self.rows = draw((r for r in pairs if _key(r) not in unwanted), _MOST_KEPT, 0)
+        self._hashes = [_key(row) for row in self.rows]
         self._words = [_words(with_prompt(row)) for row in self.rows]
         counts = collections.Counter(word for own in self._words for word in own)
         self._rarity = {word: math.log(1 + len(self.rows) / n) ** 2 for word, n in counts.items()}
@@ -31,7 +30,7 @@ class Examples:
 
     def like(self, row: Row, room: int) -> list[Row]:
         """The likest first, within `room` characters. One with the row's own prompt goes first."""
-        words, own = _words(with_prompt(row)), article_hash(row.article)
+        words, own = _words(with_prompt(row)), _key(row)
 
         def likeness(n: int) -> tuple[bool, float]:
             shared = math.fsum(self._rarity[word] for word in words & self._words[n])
@@ -55,6 +54,11 @@ class Examples:
     def digest(self) -> str:
         texts = [(row.prompt, row.article, row.summary) for row in self.rows]
         return hashlib.sha256(json.dumps(texts).encode()).hexdigest()
+
+
+def _key(row: Row) -> int:
+    """Two copies of an article may differ in their quote marks, dashes and accents."""
+    return article_hash(re.sub(r"[\W_]", "", unicodedata.normalize("NFKD", row.article)))
 
 
 def _words(text: str) -> set[str]:

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tfsumm import files
-from tfsumm.chat.endpoint import CHARACTERS_A_TOKEN, Answer, Endpoint
+from tfsumm.chat.endpoint import CHARACTERS_A_TOKEN, Endpoint
+from tfsumm.chat.replies import Answer
 from tfsumm.data.journal import Journal
 from tfsumm.data.rows import Row, with_prompt
 from tfsumm.errors import UserError
@@ -21,6 +22,8 @@ _MEND = (
 )
 _FAULTS = {
     "refused": "were refused",
+    "unrelated": "got an answer that does not draw on the document, as a refusal would not",
+    "failed": "failed on the server, which answered others",
     "empty": "got an empty answer",
     "cut": "got an answer that was cut off; raise --max_dec_steps",
     "too long": f"were too long for the server. {_MEND}",
@@ -32,6 +35,16 @@ class Recipient(NamedTuple):
     endpoint: Endpoint
     added_characters: int  # what a request has beside its document
     gets_all: bool = True  # a fallback gets only the doubted rows
+
+
+def fault_count(recipients: Sequence[Recipient]) -> int:
+    """Counts the requests that have failed so far. What they spoiled must not be kept."""
+    return sum(len(recipient.endpoint.faults) for recipient in recipients)
+
+
+def addresses(recipients: Sequence[Recipient]) -> str | None:
+    """Returns a digest of where documents go, so that no job mixes two servers' answers."""
+    return " ".join(recipient.endpoint.address_digest for recipient in recipients) or None
 
 
 def refuse_cluster(recipients: Sequence[Recipient], ray_address: str) -> None:
@@ -58,7 +71,12 @@ def sending(
         tokens = (sum(sizes) + added * len(sizes)) // CHARACTERS_A_TOKEN
         amount = f"{'' if gets_all else 'up to '}{len(sizes):,} documents, about {tokens:,} tokens"
         log.warning("Sending %s, to %s at %s", amount, endpoint.name, endpoint.host)
-        endpoint.documents, endpoint.tokens, endpoint.faults = set(), 0, []
+        endpoint.documents, endpoint.examples, endpoint.tokens, endpoint.faults = (
+            set(),
+            set(),
+            0,
+            [],
+        )
     with contextlib.ExitStack() as stack:
         for each in recipients:
             stack.callback(_report, each.endpoint)
@@ -80,7 +98,8 @@ def _remove_if_empty(path: Path) -> None:
 
 
 def _report(endpoint: Endpoint) -> None:
-    amount = f"{len(endpoint.documents):,} documents, {endpoint.tokens:,} tokens"
+    examples = f" and {len(endpoint.examples):,} examples" * bool(endpoint.examples)
+    amount = f"{len(endpoint.documents):,} documents{examples}, {endpoint.tokens:,} tokens"
     log.warning("Sent %s, to %s at %s", amount, endpoint.name, endpoint.host)
     for fault, count in collections.Counter(endpoint.faults).items():
         log.warning("warning: %d of the requests to %s %s", count, endpoint.name, _FAULTS[fault])

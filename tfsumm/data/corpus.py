@@ -14,7 +14,7 @@ from tfsumm.data import demo, file_corpus, reviews, tfds_corpus
 from tfsumm.data.fields import filled_prompt
 from tfsumm.data.file_corpus import WHOLE
 from tfsumm.data.formats import document_formats, text_formats
-from tfsumm.data.markup import without_tags
+from tfsumm.data.markup import is_html, without_tags
 from tfsumm.data.rows import Reading, Row, article_hash, warn_once
 from tfsumm.errors import UserError
 from tfsumm.options.reading import PER_CORPUS, ReadOptions
@@ -56,6 +56,7 @@ class Corpus:
         self.spec, self.options, self._role = spec, options, role
         self.prompt, self._has_one_summary = prompt, False
         self.files: dict[str, list[Path]] = {}
+        self._has_rewritten_rows = False
         self.has_ids = False  # whether any row read so far came with one
         kind, _, name = spec.partition(":")
         if kind == "tfds":
@@ -63,11 +64,15 @@ class Corpus:
             self._splits = list(self._builder.info.splits)
         else:
             place = str(demo.demo_folder(name)) if kind == "demo" else spec
+            if kind in ("nyt-news", "nyt-opinion"):
+                place, domain = name, kind.removeprefix("nyt-")
+                self.options = dataclasses.replace(options, nyt_domain=domain)
             with self._naming_own_flags():
                 reading = Reading(options, ("article",) if as_documents else PAIRS)
                 self.files = file_corpus.find_files(place, reading, as_documents)
             self._splits = list(self.files)
         self.name = spec if kind in ("tfds", "demo") else Path(spec).name or spec
+        self.name = kind if self.options.nyt_domain else self.name
 
     def paths(self) -> list[Path]:
         """Every file that may be read."""
@@ -75,10 +80,11 @@ class Corpus:
         return [*own, *itertools.chain(*map(text_formats.summary_files, own))]
 
     @property
-    def has_documents(self) -> bool:
-        """Whether any of its articles is read out of a PDF, a Word file or the like."""
-        kinds = map(document_formats.kind_of, itertools.chain(*self.files.values()))
-        return not document_formats.READERS.keys().isdisjoint(kinds)
+    def reader_version(self) -> int:
+        """The first format whose readers gave the text that these rows have, once they are read."""
+        kinds = set(map(document_formats.kind_of, itertools.chain(*self.files.values())))
+        changed = {"md", *document_formats.READERS} - {"pdf"}
+        return 5 if self._has_rewritten_rows or kinds & changed else 4 * ("pdf" in kinds)
 
     @functools.cached_property
     def rejected(self) -> set[int]:
@@ -135,6 +141,7 @@ class Corpus:
         with self._naming_own_flags():
             for count, row in enumerate(rows, 1):
                 self.has_ids |= row.id is not None
+                self._has_rewritten_rows |= row.is_rewritten or is_html(row.article)
                 references = tuple(filter(None, map(without_tags, row.references)))
                 row_id = count - 1 if row.id is None else row.id
                 given_away += bool(references) and row.article.rstrip().endswith(references[0])

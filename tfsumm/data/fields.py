@@ -17,6 +17,11 @@ USUAL_NAMES = {
     "supported": ("supported",),
     "review_key": ("review_key",),
 }
+# These count only where no field has a usual name.
+_TUNING_NAMES = {"article": "prompt", "summary": "completion"}
+_CONVERSATION_NAMES = ("conversation", "dialog", "transcript", "turns", "utterances", "utterance")
+CHAT_NAMES = ("messages", "conversations")
+_SPEAKER_NAMES = ("speaker", "speaker_name", "speaker_id", "speaker_label", "role")
 _YES = "true t yes y 1 1.0 accept accepted supported correct ok"
 _NO = "false f no n 0 0.0 reject rejected unsupported incorrect wrong"
 _VERDICTS = dict.fromkeys(_YES.split(), True) | dict.fromkeys(
@@ -47,6 +52,7 @@ class Fields:
     ) -> "Fields":
         names = list(names)
         article, summary = (_choose(names, part, reading, place) for part in ("article", "summary"))
+        _refuse_turns(names, article, reading, place)
         references = matching(names, USUAL_NAMES["references"])
         stems = [summary] if summary else wanted_names("summary", reading)
         references += _numbered(names, [*stems, "reference", "ref"])
@@ -102,6 +108,21 @@ class Fields:
         if self.review_key:
             row = replace(row, review_key=str(record[self.review_key] or ""))
         return replace(row, cells=cells or tuple(record.items())) if reading.keeps_cells else row
+
+
+def _refuse_turns(names: list[str], article: str | None, reading: Reading, place: str) -> None:
+    options, speakers = reading.options, matching(names, _SPEAKER_NAMES)
+    is_told = options.article_field or options.speaker_field or "article" not in reading.needs
+    if (
+        speakers
+        and folded(article or "") in ("text", "utterance")
+        and reading.may_be_turns
+        and not is_told
+    ):
+        raise UserError(
+            f"{place}: each row may be one turn of a conversation, or a whole document. For turns, "
+            f"give --speaker_field={speakers[0]}; for documents, --article_field={article}"
+        )
 
 
 def _verdict(value: Any, place: str, reading: Reading) -> bool | None:
@@ -186,8 +207,15 @@ def candidates(names: list[str], part: str, reading: Reading) -> list[str]:
     """Those of `names` that could hold the `article` or the `summary`."""
     options = reading.options
     wanted = wanted_names(part, reading)
-    if not getattr(options, f"{part}_field") and _is_instruction_data(names):
-        wanted = ("input",) if part == "article" else ("output",)
+    if not getattr(options, f"{part}_field"):
+        if _is_instruction_data(names):
+            wanted = ("input",) if part == "article" else ("output",)
+        elif not matching(names, wanted) and len(matching(names, _TUNING_NAMES.values())) == 2:
+            wanted = (_TUNING_NAMES[part],)
+        elif not matching(names, wanted) and part == "article":
+            # With no summary beside them, messages may be a pair: see formats/records.py.
+            has_summary = matching(names, wanted_names("summary", reading))
+            wanted = (*_CONVERSATION_NAMES, *(CHAT_NAMES if has_summary else ()))
     if part == "article" and not options.article_field and options.trained_article_field:
         wanted = tuple(matching(names, [options.trained_article_field])) or wanted
     other = options.summary_field if part == "article" else options.article_field

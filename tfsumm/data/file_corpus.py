@@ -12,18 +12,22 @@ from pathlib import Path
 
 from tfsumm.data.formats import (
     binary_formats,
+    conversation_files,
     document_formats,
     json_format,
+    mail_format,
+    paper_corpora,
     table_format,
     text_formats,
     text_lines,
+    turn_rows,
     workbook_format,
 )
 from tfsumm.data.rows import Reading, Row, warn_once
 from tfsumm.errors import UserError
 
 WHOLE = "all"  # the only split of a corpus that names none
-_PLAIN = ("txt", "md", *document_formats.READERS)  # each file is one document
+_PLAIN = ("txt", "md", "mbox", "conversation", *document_formats.READERS)  # they hold documents
 _READERS: dict[str, Callable[[Path, Reading], Iterator[Row]]] = {
     **dict.fromkeys(["jsonl", "ndjson", "json"], json_format.read_json),
     **dict.fromkeys(["csv", "tsv"], table_format.read_table),
@@ -35,8 +39,12 @@ _READERS: dict[str, Callable[[Path, Reading], Iterator[Row]]] = {
     "bin": binary_formats.read_bin,
     "story": text_formats.read_story,
     "source": text_formats.read_parallel,
+    "mbox": mail_format.read_mailbox,
+    "nitf": paper_corpora.read_nitf,
 }
-_KNOWN = f"tfsumm reads .{', .'.join(_READERS)}"
+_EXTENSIONS = [kind for kind in _READERS if kind not in ("conversation", "nitf")]
+_TABLES = ("jsonl", "ndjson", "json", "csv", "tsv", "xlsx", "parquet", "arrow")
+_KNOWN = f"tfsumm reads .{', .'.join(_EXTENSIONS)}, DUC's SGML and NITF's .xml"
 _SPLIT_WORDS = {"train": "train(ing)?", "validation": "val(id(ation)?)?|dev", "test": "test(ing)?"}
 # What lies beside data as a matter of course, and is no loss.
 _EXPECTED = re.compile(
@@ -48,19 +56,24 @@ _DATASETS_OWN = re.compile(r"(state|dataset_info|dataset_dict)\.json|cache-\w+\.
 
 def _named_format(path: Path) -> str | None:
     """The format that a file's name gives, past any `.gz` and shard number."""
+    if kind := paper_corpora.format_of(path):
+        return kind
     name = re.sub(r"(-\d+-of-\d+)?(\.gz)?$", "", path.name.lower())
     extension = name.rpartition(".")[2]
-    return extension if "." in name and extension in _READERS else None
+    return extension if "." in name and extension in _EXTENSIONS else None
 
 
 def has_fields(path: Path) -> bool:
     """Whether a file may have named fields. A `.txt` may be JSON or a table."""
-    return _named_format(path) not in ("md", "bin", "story", "source", *document_formats.READERS)
+    without = ("md", "mbox", "bin", "story", "source", "duc", "duc_summary", "nitf")
+    return _named_format(path) not in (*without, *document_formats.READERS)
 
 
 def _format_of(path: Path, reading: Reading) -> str:
     """A `.txt`, or a file with no extension, is one document unless it is JSON or has a header."""
     named = _named_format(path) or "txt"
+    if conversation_files.is_conversation(path, reading.options.encoding):
+        return "conversation"
     if named != "txt":
         return named
     start = "".join(itertools.islice(text_lines.pieces(path, reading.options.encoding), 3))
@@ -73,9 +86,20 @@ def read_files(paths: list[Path], reading: Reading) -> Iterator[Row]:
     """A file that is one article gives it its name as an id, with its folders if need be."""
     names = collections.Counter(path.name for path in paths)
     root = os.path.commonpath(paths) if len(names) < len(paths) else ""
-    for path in paths:
-        kind = _format_of(path, reading)
-        for row in _READERS[kind](path, reading):
+    duc_files = {path for path in paths if paper_corpora.is_duc_summary(path)}
+    duc_summaries = paper_corpora.duc_summaries(sorted(duc_files), reading.options.encoding)
+    for path in (path for path in paths if path not in duc_files):
+        kind, speaker_field = _format_of(path, reading), reading.options.speaker_field
+        if kind == "duc":
+            rows = paper_corpora.read_duc(path, reading, duc_summaries)
+        elif kind == "txt" and reading.needs == ("summary",) and len(paths) == 1:
+            rows = text_formats.read_summary_lines(path, reading)
+        elif speaker_field and kind in _TABLES:
+            turns = _READERS[kind](path, dataclasses.replace(reading, keeps_cells=True))
+            rows = turn_rows.joined(turns, speaker_field, path)
+        else:
+            rows = _READERS[kind](path, reading)
+        for row in rows:
             if kind in (*_PLAIN, "story") and names[path.name] > 1:
                 inner = path.parent.relative_to(root) / str(row.id)
                 row = dataclasses.replace(row, id=inner.as_posix())
@@ -113,6 +137,12 @@ def _in_folder(folder: Path, reading: Reading, as_documents: bool) -> dict[str, 
     files = _readable((path for path in folder.rglob("*") if path.is_file()), folder, str(folder))
     if not files:
         raise UserError(f"{folder} holds no corpus file; {_KNOWN}")
+    if summaries := list(filter(paper_corpora.is_duc_summary, files)):
+        # Every split gets them all, as DUC keeps its summaries apart from its documents.
+        documents = [file for file in files if _named_format(file) == "duc"]
+        splits = _by_name(documents, folder)
+        is_divided = splits and sum(map(len, splits.values())) == len(documents)
+        return {k: v + summaries for k, v in (splits if is_divided else {WHOLE: documents}).items()}
     if any(file.suffix == ".arrow" for file in files):
         files = [file for file in files if not _DATASETS_OWN.fullmatch(file.name)]
     # Notes lie beside data files; they are the corpus only where there is nothing else.
@@ -178,8 +208,9 @@ def _readable(paths: Iterable[Path], root: Path, spec: str) -> list[Path]:
             part.startswith((".", "~$", "__MACOSX")) for part in path.relative_to(root).parts
         )
     )
-    _pass_over([path for path in visible if not _named_format(path)], spec, _KNOWN)
-    return list(filter(_named_format, visible))
+    kinds = {p: _named_format(p) for p in visible if not conversation_files.is_slack_list(p)}
+    _pass_over([path for path, kind in kinds.items() if not kind], spec, _KNOWN)
+    return [path for path, kind in kinds.items() if kind]
 
 
 def _pass_over(files: list[Path], spec: str, reason: str) -> None:

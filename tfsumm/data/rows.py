@@ -5,10 +5,11 @@ import hashlib
 import itertools
 import logging
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from tfsumm.data import conversations
 from tfsumm.errors import UserError
 from tfsumm.options.reading import ReadOptions
 
@@ -49,6 +50,7 @@ class Row:
     supported: bool | None = None  # a person's verdict on its summary, if it has one
     rejected: str = ""  # a summary that is not `supported`. It is no reference, and is not learned
     review_key: str = ""  # the same in every file that has an editor's verdict on this row
+    is_rewritten: bool = field(default=False, compare=False, repr=False)  # see conversations.py
     # Every column of its record, in order, where the reader was asked to keep them.
     cells: Cells = field(default=(), compare=False, repr=False)
 
@@ -87,6 +89,7 @@ class Reading:
     needs: tuple[str, ...] = ("article", "summary")
     keeps_cells: bool = False
     one_summary: bool = False  # an empty one stays empty, whatever references stand beside it
+    may_be_turns: bool = True  # whether a record that has a speaker may be part of a conversation
 
     def parts(self) -> tuple[str, ...]:
         """Those that must be found: an id too, if its field was named."""
@@ -112,7 +115,11 @@ def make_row(place: str, row_id: Any, article: Any, summaries: Iterable[Any] = (
     if row_id is not None and not isinstance(row_id, str | int):
         row_id = str(row_id)
     distinct = tuple(dict.fromkeys(filter(None, references)))
-    return Row(None if row_id == "" else row_id, _text(article, "article", place), distinct)
+    if isinstance(article, list) and article and all(isinstance(t, Mapping) for t in article):
+        stored, text = "", _text(conversations.from_turns(article, place), "article", place)
+    else:
+        text = conversations.from_text(stored := _text(article, "article", place), place)
+    return Row(None if row_id == "" else row_id, text, distinct, is_rewritten=text != stored)
 
 
 def _text(value: Any, part: str, place: str, levels: int = 3) -> str:

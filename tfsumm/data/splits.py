@@ -48,8 +48,8 @@ class Seen:
     hashes: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))  # sorted
     uses: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint8))
     complete: bool = True  # false once an export that is away from its run has had a part in it
-    # False once a run that read PDF, Word, HTML or captions otherwise has had a part in it.
-    knows_documents: bool = True
+    # That of the oldest run that has had a part in it: see `Corpus.reader_version`.
+    reader_version: int = 5
 
     def uses_of(self, hashes: np.ndarray) -> np.ndarray:
         if not self.hashes.size:
@@ -72,12 +72,12 @@ class Seen:
         uses = np.zeros(len(hashes), np.uint8)
         np.maximum.at(uses, places, np.concatenate([self.uses, other.uses]))
         complete = self.complete and other.complete
-        return Seen(hashes, uses, complete, self.knows_documents and other.knows_documents)
+        return Seen(hashes, uses, complete, min(self.reader_version, other.reader_version))
 
     def rules_out_overlap(self, corpus: Corpus) -> bool:
         """Whether it can tell which rows of `corpus` were met. If not, it warns."""
         causes = [_NO_RECORD] * (not self.complete)
-        causes += [_OTHER_READING] * (corpus.has_documents and not self.knows_documents)
+        causes += [_OTHER_READING] * (corpus.reader_version > self.reader_version)
         for cause in causes:
             warn_once(f"cannot rule out overlap with the training data: {cause}")
         return not causes

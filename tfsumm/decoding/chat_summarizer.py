@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from tfsumm.chat import prompts
-from tfsumm.chat.endpoint import CHARACTERS_A_TOKEN, Answer, Endpoint, Question
+from tfsumm.chat.endpoint import CHARACTERS_A_TOKEN, Endpoint, Question
 from tfsumm.chat.examples import Examples
+from tfsumm.chat.replies import Answer
 from tfsumm.chat.traffic import Recipient
 from tfsumm.checking.checker import Checker, empty_verdict
 from tfsumm.checking.unsupported import unsupported_in
@@ -33,6 +34,7 @@ class ChatSummarizer:
         self._prompt, self._max_chars = given.get("prompt") or "", given.get("max_chars") or 0
         longest = max((len(row.summary) for row in examples.rows), default=0)
         self._most_tokens = given.get("max_dec_steps") or _SPARE_TOKENS + longest // 2
+        self._is_limited = bool(given.get("max_dec_steps"))
         self._most_read = CHARACTERS_A_TOKEN * given.get("max_enc_steps", 0)
         own = Recipient(self._endpoint, len(prompts.SUMMARIZING) + examples.usual_characters())
         self.recipients = (own, *(checker.recipients if checker else ()))
@@ -93,8 +95,13 @@ class ChatSummarizer:
         if self._most_read:
             read = dataclasses.replace(row, article=row.article[: self._most_read])
             room = min(room, self._most_read - len(read.article))
-        messages = prompts.for_summary(read, self._examples.like(row, room), self._max_chars)
-        return Question(messages, self._most_tokens, article_hash(row.article))
+        examples = self._examples.like(row, room)
+        messages = prompts.for_summary(read, examples, self._max_chars)
+        hashes = tuple(article_hash(example.article) for example in examples)
+        sent = (article_hash(row.article), hashes)
+        # A style may have wording of its own, which the examples show.
+        sources = "\n".join([with_prompt(row), *(example.summary for example in examples)])
+        return Question(messages, self._most_tokens, *sent, sources, self._is_limited)
 
     def _fitted(self, text: str) -> str:
         """A model cannot count characters. What is over loses whole sentences, or else words."""

@@ -34,6 +34,8 @@ def joined(
     rows = list(itertools.chain(*by_corpus))
     ids, their_ids = ([str(row.id) for row in each] for each in (rows, predictions))
     scorable = list(filter(is_wanted, rows))
+    while not source.has_ids and len(predictions) > len(rows) and not predictions[-1].summary:
+        predictions.pop()  # blank lines at the end of a text file
     numbered = not all(corpus.has_ids for corpus in corpora)
     if not source.has_ids or ids == their_ids:
         if len(predictions) not in (len(rows), len(scorable)):

@@ -80,25 +80,28 @@ def results(
     `batches` plans batches of a given size. A job keeps the size that it began with, so its batches
     are the same in every run. The worker splits any that are larger than its own.
     """
-    size, kept = worker.batch_size, iter(list[Any]())
+    size, kept, recipients = worker.batch_size, iter(list[Any]()), worker.recipients
     if journal:
-        size, kept = _kept(journal, worker.identity() | {"the input": digest}, size)
+        identity = {"the input": digest, "a chat model's address": traffic.addresses(recipients)}
+        size, kept = _kept(journal, worker.identity() | identity, size)
     left = iter(batches(size))
 
     def with_results() -> Iterator[tuple[list[Any], Planned]]:
         for number, (found, batch) in enumerate(zip(kept, left, strict=False)):
             if journal and not number and not worker.would_give(batch[1], found):
                 raise _changed("the server's model", journal)
-            yield found, batch
+            yield found or worker.work(batch[1]), batch
         sent: collections.deque[Planned] = collections.deque()
 
         def send(batch: Planned) -> list[Row]:
             sent.append(batch)
             return batch[1]
 
+        faults = traffic.fault_count(recipients)
         for _, found in workers.results(worker, map(send, left), ray_address):
-            if journal:
-                journal.append(found)
+            before, faults = faults, traffic.fault_count(recipients)
+            if journal:  # a batch in which a request failed is left empty, to be done again
+                journal.append(found if faults == before else [])
             yield found, sent.popleft()
 
     def numbered() -> Iterator[tuple[int, Result]]:

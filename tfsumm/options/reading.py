@@ -17,6 +17,7 @@ class CorpusOptions(Options):
     encoding: str = option("utf-8", "Encoding of text files.")
     article_field: str = option("", "Field that holds the article, if not a usual name.")
     summary_field: str = option("", "Field that holds the summary, if not a usual name.")
+    speaker_field: str = option("", "Field that holds the speaker, where each row is one turn.")
     summary_list: str = option(
         "auto",
         "What a list in the summary's field holds.",
@@ -42,3 +43,4 @@ class ReadOptions(CorpusOptions):
     id_field: str = option("", "Field that holds a row's id, if not `id`.")
     # The article's field in the model's training data. It is tried before the usual names.
     trained_article_field: str = stored("")
+    nyt_domain: str = stored("")  # `news` or `opinion`, which a corpus's prefix asks for

@@ -42,7 +42,7 @@ ADDED_OPTIONS: dict[int, dict[str, Any]] = {
         "unlabelled": (),
         "reward_weights": (),
     },
-    5: {"loss_eval_every": 0},
+    5: {"loss_eval_every": 0, "speaker_field": ""},
 }
 # The run's starting model, in prepared/start.npz, records all that these decided.
 _NO_LONGER_FLAGS = (

@@ -19,7 +19,7 @@ _FILE = "seen.npz"
 
 def write(folder: RunFolder, seen: Seen, allowed: int = files.EVERYONE) -> None:
     contents = {"hashes": seen.hashes, "uses": seen.uses}
-    facts = {"complete": seen.complete, "knows_documents": seen.knows_documents}
+    facts = {"complete": seen.complete, "reader_version": seen.reader_version}
     arrays.save(folder.path / _FILE, contents, facts, allowed)
 
 
@@ -39,15 +39,15 @@ def _of_run(folder: RunFolder) -> Seen:
     if record["format_version"] < 3 and not (folder.path / _FILE).is_file():
         return _of_earlier_run(folder, record["options"]["report_split"] == "test")
     contents, facts = arrays.load(folder.path / _FILE)
-    knows_documents = facts.get("knows_documents", False)  # the first runs of format 3 lack it
-    return Seen(contents["hashes"], contents["uses"], facts["complete"], knows_documents)
+    reader_version = facts.get("reader_version", 4 * facts.get("knows_documents", False))
+    return Seen(contents["hashes"], contents["uses"], facts["complete"], reader_version)
 
 
 def _of_earlier_run(folder: RunFolder, holds_test: bool) -> Seen:
     """Formats 1 and 2 kept the hashes among the prepared examples."""
     validation = files.read_json(folder.prepared / "validation.json")
     rows = (stored_row(values) for own in validation.values() for values in own)
-    seen = Seen().marking(hashes_of(rows), Use.VALIDATED)
+    seen = Seen(reader_version=4).marking(hashes_of(rows), Use.VALIDATED)
     # They did not record which of the rows that they held out had validated an earlier run.
     held_use = Use.RESERVED if holds_test else Use.VALIDATED
     seen = seen.marking(_hashes(folder.prepared / "held_out"), held_use)

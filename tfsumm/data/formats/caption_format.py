@@ -36,9 +36,17 @@ def read(path: Path, encoding: str) -> Iterator[str]:
     yield " ".join(turn)
 
 
+def _mended(markup: str, path: Path) -> str:
+    """Some programs write no header, or a blank line between a cue's timing and its text."""
+    lacks_header = path.suffix.lower() == ".vtt" and not markup.startswith("WEBVTT")
+    if lacks_header and "-->" in markup[:200]:
+        markup = f"WEBVTT\n\n{markup}"
+    return re.sub(r"(-->[^\n]*\n)\n++(?!NOTE\b|(?:[^\n]+\n)?[^\n]*-->)", r"\1", markup)
+
+
 def _speech(path: Path, encoding: str) -> Iterator[tuple[str, str]]:
     """Each speaker and their words. Captions that roll or grow show a line in cue after cue."""
-    markup = io.StringIO("".join(text_lines.lines(path, encoding)).lstrip())
+    markup = io.StringIO(_mended("".join(text_lines.lines(path, encoding)).lstrip(), path))
     speaker, shown, shown_until = "", list[tuple[str, str]](), ""
     for cue in webvtt.from_buffer(markup, path.suffix.lower().lstrip(".")).captions:
         before, shown = shown if cue.start <= shown_until else [], []

@@ -1,9 +1,6 @@
 """Documents as they come: PDF, Word, HTML, captions and e-mail. Each file is one article."""
 
-import email
-import email.policy
 import pkgutil
-from collections.abc import Iterable
 from pathlib import Path
 
 from tfsumm.data import rows
@@ -16,7 +13,7 @@ CAPTIONS = ("vtt", "srt")
 READERS = {
     "pdf": "pdf_format:read",
     "docx": "word_format:read",
-    "eml": "document_formats:read_mail",
+    "eml": "mail_format:read",
     **dict.fromkeys(["html", "htm"], "html_format:read"),
     **dict.fromkeys(CAPTIONS, "caption_format:read"),
 }
@@ -51,20 +48,3 @@ def text_of(path: Path, encoding: str) -> str:
 def refuse_past(size: int, limit: int, path: Path, verb: str = "unpacks to") -> None:
     if size > limit:
         raise UserError(f"{path} {verb} over {limit >> 20} MB, which is the limit")
-
-
-def read_mail(path: Path, encoding: str) -> Iterable[str]:
-    """Who wrote to whom, the subject, and one copy of the body."""
-    message = email.message_from_bytes(path.read_bytes(), policy=email.policy.default)
-    if not (body := message.get_body(("plain", "html"))):
-        raise UserError(f"{path} has no text")
-    if count := len(list(message.iter_attachments())):
-        rows.warn_once(f"{path}: {count} attachment(s) are not read")
-    content = body.get_payload(decode=True).decode(body.get_content_charset(encoding))  # type: ignore[union-attr]
-    headers = [f"{name}: {message[name]}" for name in ("From", "To", "Subject") if message[name]]
-    if body.get_content_subtype() == "plain":
-        return [*headers, *content.splitlines()]
-    from tfsumm.data.formats import html_format
-
-    refuse_past(len(content), MAX_MARKUP_BYTES, path)
-    return [*headers, *html_format.all_lines(content)]

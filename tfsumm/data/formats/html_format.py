@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import lxml.html
-from bs4.dammit import EncodingDetector
 
 from tfsumm.data.formats import text_lines
 from tfsumm.errors import UserError
@@ -49,14 +48,16 @@ def _decoded(path: Path, encoding: str) -> str:
     try:
         return "".join(text_lines.lines(path, encoding))
     except UserError:
+        from bs4.dammit import EncodingDetector
+
         if not (declared := EncodingDetector.find_declared_encoding(path.read_bytes(), True)):
             raise
-    # Browsers read Latin-1 as Windows's code page, which has the curly quotes and the euro.
-    return "".join(text_lines.lines(path, declared.replace("iso-8859-1", "cp1252")))
+    return "".join(text_lines.lines(path, text_lines.declared_encoding(declared)))
 
 
 def _as_seen(markup: str) -> Any:
     """The page without what is hidden, and with what its layout says written out as text."""
+    markup = re.sub(r"(?i)</(?:body|html)\s*>", "", markup)  # a browser shows what follows them
     parser = lxml.html.HTMLParser(encoding="utf-8", remove_comments=True, huge_tree=True)
     page = lxml.html.document_fromstring(f"{markup} <p>".encode(), parser)
     if fatal := parser.error_log.filter_from_fatals():  # the rest of the page would be missing

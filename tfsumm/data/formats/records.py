@@ -10,7 +10,6 @@ from tfsumm.data.rows import Reading, Row
 from tfsumm.errors import UserError
 
 _MOST_WITHOUT = 1000  # records that may all lack a field before it counts as misnamed
-_CHAT_FIELDS = ("messages", "conversations")
 _SPEAKERS = {"user": "article", "human": "article", "assistant": "summary", "gpt": "summary"}
 _DEEPEST_PATH = 8
 
@@ -73,7 +72,7 @@ def needed_columns(names: list[str], reading: Reading, place: str) -> list[str]:
     """Those of a file's columns that `rows_of` looks at, or all if it lacks one that it needs."""
     options = reading.options
     paths = (options.article_field, options.summary_field, options.id_field)
-    nested = {*_CHAT_FIELDS, "instruction", *(path.partition(".")[0] for path in paths)}
+    nested = {*field_rules.CHAT_NAMES, "instruction", *(path.partition(".")[0] for path in paths)}
     fields = Fields.find(names, reading, place, may_lack=True)
     if reading.keeps_cells or not fields.parts() >= set(reading.parts()):
         return names
@@ -81,24 +80,26 @@ def needed_columns(names: list[str], reading: Reading, place: str) -> list[str]:
 
 
 def _chat(record: dict[str, Any], reading: Reading, place: str) -> dict[str, Any]:
-    """The user's message as the article, and the assistant's as its summary."""
-    messages = next((record[name] for name in _CHAT_FIELDS if name in record), None)
-    if not isinstance(messages, list) or field_rules.candidates(list(record), "article", reading):
+    """Reads `messages` that have no summary beside them as a pair: a request and its answer."""
+    key = next((name for name in field_rules.CHAT_NAMES if name in record), "")
+    messages, names, options = record.get(key), list(record), reading.options
+    if not isinstance(messages, list) or field_rules.candidates(names, "article", reading):
         return {}
-    found: dict[str, Any] = {}
-    for message in filter(lambda each: isinstance(each, dict), messages):
+    fields = Fields.find(names, reading, place, may_lack=True)
+    if fields.references:
+        return {"article": messages}
+    pair: dict[str, Any] = {}
+    for message in (message for message in messages if isinstance(message, dict)):
         part = _SPEAKERS.get(str(message.get("role", message.get("from"))))
-        if part in found:
-            raise UserError(
-                f"{place}: the chat has several turns, so its {part} is unclear; "
-                f"name it with --{part}_field, as a path such as messages.1.content"
-            )
-        if part and not reading.options.article_field:
+        if part and not options.article_field:
+            if part in pair:
+                raise UserError(
+                    f"{place}: the chat has several turns, so its {part} is unclear; give "
+                    f"--article_field={key} for them all, or a path such as {key}.1.content"
+                )
             content = message.get("content", message.get("value"))
-            found[part] = _at(content, ["text"]) if isinstance(content, list) else content
-    if field_rules.candidates(list(record), "summary", reading):
-        found.pop("summary", None)
-    return found
+            pair[part] = _at(content, ["text"]) if isinstance(content, list) else content
+    return {} if options.article_field else pair or {"article": messages}
 
 
 def _named_paths(record: dict[str, Any], reading: Reading) -> dict[str, Any]:

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tfsumm.data import rows
-from tfsumm.data.formats import document_formats, text_lines
+from tfsumm.data.formats import conversation_files, document_formats, text_lines
 from tfsumm.data.rows import Reading, Row, make_row
 from tfsumm.errors import UserError
 
+_FRONT_MATTER = re.compile(r"(?s)\A(---|\+\+\+) *\n[\w-]+ ?[:=].*?\n\1 *(?:\n+|\Z)")
 _SUMMARY_FOLDERS = ("summaries", "summary")
 
 
@@ -44,7 +45,18 @@ def read_document(path: Path, reading: Reading) -> Iterator[Row]:
 def _document_text(path: Path, encoding: str) -> str:
     if document_formats.kind_of(path) in document_formats.READERS:
         return document_formats.text_of(path, encoding)
-    return "\n".join(map(str.rstrip, _whole(path, encoding).rstrip().split("\n")))
+    if document_formats.kind_of(path) == "json":
+        return conversation_files.read(path, encoding)
+    text = _whole(path, encoding)
+    if document_formats.kind_of(path) == "md":
+        text = _FRONT_MATTER.sub("", text)
+    return "\n".join(map(str.rstrip, text.rstrip().split("\n")))
+
+
+def read_summary_lines(path: Path, reading: Reading) -> Iterator[Row]:
+    """Each line is a prediction, and a blank line is an empty one."""
+    for number, line in enumerate(_parallel_lines(path, reading.options.encoding), 1):
+        yield make_row(f"{path}:{number}", None, "", [line])
 
 
 def is_summary_folder(folder: Path) -> bool:

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import webencodings
+
 from tfsumm.data import rows
 from tfsumm.errors import UserError
 
@@ -46,6 +48,12 @@ def lines(
 def codec_name(encoding: str) -> str:
     """The codec that reads `encoding`. For UTF-8 it is the one that drops a byte-order mark."""
     return "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+
+
+def declared_encoding(label: str) -> str:
+    """Reads a page's or a mail's label as browsers do, to whom `iso-8859-1` is Windows's 1252."""
+    listed = webencodings.lookup(label)
+    return listed.codec_info.name if listed else label
 
 
 def pieces(path: Path, encoding: str, newline: str | None = None) -> Iterator[str]:

@@ -11,8 +11,13 @@ from lxml import etree
 
 from tfsumm.data.formats import html_format
 from tfsumm.data.formats.document_formats import MAX_FILE_BYTES, MAX_MARKUP_BYTES, refuse_past
+from tfsumm.data.rows import warn_once
 
 _W = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
+_M = "http://schemas.openxmlformats.org/officeDocument/2006/math"
+_EQUATION_MARKS = {"num": "", "den": "/", "sup": "^", "sub": "_"}
+_UNREAD = {"altChunk": "embedded documents", "subDoc": "embedded documents", "chart": "charts"}
+_UNREAD |= {"OLEObject": "embedded objects", "relIds": "SmartArt diagrams"}
 _IS_HIDDEN = "w:rPr/*[self::w:vanish or self::w:dstrike][not(@w:val='0' or @w:val='false')]"
 _MARKS = {"lowerLetter": "a", "upperLetter": "A", "lowerRoman": "i", "upperRoman": "I"}
 
@@ -25,7 +30,9 @@ def read(path: Path, encoding: str) -> list[str]:
         refuse_past(sum(part.file_size for part in every), MAX_FILE_BYTES, path)
         refuse_past(sum(part.file_size for part in markup), MAX_MARKUP_BYTES, path)
         parser = etree.XMLParser(resolve_entities=False, recover=True)
-        parts = {part.filename: etree.fromstring(archive.read(part), parser) for part in markup}
+        parts = {
+            p.filename: etree.fromstring(_transitional(archive.read(p)), parser) for p in markup
+        }
     styles = parts.get("word/styles.xml", etree.Element("none"))
     numbering = parts.get("word/numbering.xml", etree.Element("none"))
     hidden = " ".join(_find(styles, f"w:style[{_IS_HIDDEN}]/@w:styleId"))
@@ -36,16 +43,76 @@ def read(path: Path, encoding: str) -> list[str]:
             for run in _find(part, f"//w:r[{_IS_HIDDEN} or {by_style}]", hidden=f" {hidden} "):
                 run.clear()
             _write_numbers(part, numbering)
+            _as_plain_runs(part)
             archive.writestr(name, etree.tostring(part))
     found = mammoth.convert_to_html(
         mended, convert_image=lambda _: [], include_embedded_style_map=False
     )
+    _warn_of_unread(path, parts.get("word/document.xml", styles), found.messages)
     # A footnote ends with a link back to its place.
     return html_format.all_lines(re.sub(r'<a href="#\w+note-ref-\d+">↑</a>', "", found.value))
 
 
+def _transitional(markup: bytes) -> bytes:
+    """Strict Open XML has the same elements as the usual kind, under other namespaces."""
+    strict = rb"http://purl\.oclc\.org/ooxml/(wordprocessingml|officeDocument|drawingml)/"
+    return re.sub(strict, rb"http://schemas.openxmlformats.org/\1/2006/", markup)
+
+
+def _as_plain_runs(part: Any) -> None:
+    """mammoth drops simple fields and equations, and every kind of break but the line's."""
+    etree.strip_tags(part, f"{{{_W}}}fldSimple", f"{{{_M}}}oMathPara")
+    for gap in _find(part, "//w:cr | //w:br[@w:type] | //w:ptab"):
+        gap.tag = f"{{{_W}}}br"
+        gap.attrib.clear()
+    for equation in _find(part, "//m:oMath[not(ancestor::m:oMath)]"):
+        text = _equation(equation)
+        equation.clear()
+        equation.tag = f"{{{_W}}}r"
+        etree.SubElement(equation, f"{{{_W}}}t").text = text
+
+
+def _equation(element: Any) -> str:
+    """Writes an equation on one line, as in (a+b)/2 or 10^6."""
+    kind = etree.QName(element).localname
+    if kind in ("t", "del"):
+        return (element.text or "") * (kind == "t")
+    texts = [_equation(child) for child in element.iterchildren("*")]
+    text = "".join(texts)
+
+    def mark(name: str, usual: str) -> str:
+        return next(iter(_find(element, f"*/m:{name}/@m:val")), usual)
+
+    if kind == "d":
+        return (
+            mark("begChr", "(")
+            + mark("sepChr", "|").join(filter(None, texts))
+            + mark("endChr", ")")
+        )
+    if kind == "nary":
+        return mark("chr", "∫") + " ".join(filter(None, texts))
+    if kind in ("m", "mr", "eqArr", "func"):
+        return " ".join(filter(None, texts))
+    is_rooted = kind == "e" and etree.QName(element.getparent()).localname == "rad"
+    before = "√" if is_rooted else _EQUATION_MARKS.get(kind)
+    if before is None or not text:
+        return text
+    return before + (text if re.fullmatch(r"[-−]?[\w.]+", text) else f"({text})")
+
+
+def _warn_of_unread(path: Path, document: Any, messages: list[Any]) -> None:
+    """mammoth names each kind of element that it passes over, and most of those hold no text."""
+    ignored = (re.search(r"was ignored: .*?(\w+)$", entry.message) for entry in messages)
+    names = {match[1]: f"<{match[1]}> elements" for match in ignored if match}
+    with_text = "//*[local-name()=$name][normalize-space()]"
+    unread = [what for name, what in names.items() if _find(document, with_text, name=name)]
+    present = {etree.QName(element).localname for element in document.iter("*")}
+    if unread := sorted({*unread, *(_UNREAD[name] for name in present & _UNREAD.keys())}):
+        warn_once(f"{path}: its {' and '.join(unread)} are not read")
+
+
 def _find(element: Any, path: str, **values: str) -> list[Any]:
-    return element.xpath(path, namespaces={"w": _W}, **values)
+    return element.xpath(path, namespaces={"w": _W, "m": _M}, **values)
 
 
 def _write_numbers(part: Any, numbering: Any) -> None:

@@ -190,11 +190,17 @@ class TaughtRows:
         self._teacher, self._articles, self._ray_address = teacher, articles, ray_address
         with Journal(folder / f"teacher-{teacher.name}.jsonl", allowed) as journal:
             # By article; empty where it is not to be taught.
-            entries = journal.entries()
+            entries = list(journal.entries())
             self._summaries = {e["article_hash"]: e["summary"] * e["taught"] for e in entries}
             keys = list(map(teacher.key, articles()))
             if done := sum(key in self._summaries for key in keys):
                 log.info("The teacher has summarized %d of %d articles already", done, len(keys))
+            address = traffic.addresses(teacher.recipients)
+            if done < len(keys) and any(e.get("address", address) != address for e in entries):
+                raise UserError(
+                    "The teacher's pass began with a chat model at another address. Give that "
+                    f"one to go on, or delete {journal.path} to start again"
+                )
             self._summarize(journal, allowed, done, len(keys))
         taught = sum(bool(self._summary(key)) for key in keys)
         faults = "are cut off, or say something that their article does not support"
@@ -232,8 +238,12 @@ class TaughtRows:
             traffic.sending(teacher.recipients, unsent, journal.path, allowed),
             progress(None, "teacher", total=total, initial=done) as bar,
         ):
+            faults, address = 0, {"address": traffic.addresses(teacher.recipients)}
             for rows, found in workers.results(teacher, batches, self._ray_address):
+                before, faults = faults, traffic.fault_count(teacher.recipients)
                 for key, (text, is_fit) in zip(map(teacher.key, rows), found, strict=True):
                     self._summaries[key] = text if is_fit else ""
-                    journal.append({"article_hash": key, "summary": text, "taught": is_fit})
+                    if is_fit or faults == before:  # a failed request is made again another time
+                        entry = {"article_hash": key, "summary": text, "taught": is_fit}
+                        journal.append(entry | address if teacher.recipients else entry)
                 bar.update(len(rows))
