@@ -61,6 +61,7 @@ setup(
             "build",
             "gguf",
             "import-linter>=2.5",
+            "marionette_driver",
             "mypy",
             "num2words==0.5.14",
             "openai>=2",

@@ -13,6 +13,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 import warnings
 from pathlib import Path
 from unittest import mock
@@ -351,3 +352,10 @@ def style(casing, min_length, max_length, length_penalty, **more):
     generation = GenerationConfig(min_length, max_length, length_penalty)
     more |= {"strategy": "passages"} if more.get("passage_bytes") else {}
     return Style(generation).replace(casing=casing, **more)
+
+
+def wait_for(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it did not come about in time"
+        time.sleep(0.05)

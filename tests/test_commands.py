@@ -119,7 +119,7 @@ def test_evaluate_shows_the_lead_baseline_novelty_and_p_gen(corpora):
 )
 def test_every_flag_of_a_shipped_flagfile_reaches_the_config(path):
     data = support.flags(source="a", target="b", teacher="c", teacher_input="d")
-    given = flagfiles.parse([f"--flagfile={path.name}", *data], TRAIN_GROUPS)
+    given = flagfiles.parse([*data, f"--flagfile={path.name}"], TRAIN_GROUPS)
     config = TrainConfig.from_options(given).as_dict()
     lines = [line[2:] for line in path.read_text().splitlines() if line.startswith("--")]
     for name, _, text in (line.partition("=") for line in lines if "flagfile" not in line):

@@ -135,7 +135,7 @@ def test_given_summaries_are_filtered_and_only_a_chat_checker_may_doubt_them(
 
     def verdict(text):
         support = float("called" in text)
-        return Checked(support, [Sentence(text, support, "")])
+        return Checked(support, [Sentence(text, support, "", support < 0.5)])
 
     careful = SimpleNamespace(
         check=lambda pairs: (verdict(text) for _, text in pairs),

@@ -1,6 +1,5 @@
 """A tiny T5 that a released version taught "ASKER asks OTHER for the PLACE", with stand-ins."""
 
-import dataclasses
 import re
 import shutil
 
@@ -66,7 +65,7 @@ def test_a_stand_in_that_stands_for_nobody_is_never_written(tmp_path):
     save_file(weights, folder / "model.safetensors")
     eager = Summarizer(load_model(str(folder)).with_overrides({"max_dec_steps": 8}))
     untrained = eager.trained.styles["source"]
-    learned = dataclasses.replace(untrained, has_learned_stand_ins=True)
+    learned = untrained.replace(has_learned_stand_ins=True)
     articles = ["It was cold.", support.talks(1)[0]["article"], "It was Taylor."]
     names = [
         [set(STAND_IN.findall(found.text)) for found in eager.summarize(articles, "source", style)]

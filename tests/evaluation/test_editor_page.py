@@ -28,6 +28,7 @@ def browser():
 def context(browser):
     """Its tabs share their storage."""
     errors, own = [], browser.new_context()
+    own.set_default_timeout(10_000)
     own.on("weberror", lambda error: errors.append(error.error))
     yield own
     own.close()
@@ -97,6 +98,7 @@ def test_each_key_and_click_gives_the_verdict_that_was_meant(context, tmp_path):
         page.dispatch_event("#source", "keydown", {"key": key, "code": code})
     assert downloaded(page, tmp_path / "reviewed.csv") == [
         (0, "Claim 0.", False),
+        (0, "Claim 0.x", True),
         (2, "m", True),
         (3, "Claim 3.", False),
         (4, "Claim 4.", False),
@@ -163,10 +165,126 @@ def test_two_editors_share_a_batch_and_train_reads_both_files(browser, tmp_path,
         assert (5, "Claim 5.", False) in downloaded(page, tmp_path / "all.csv")
 
 
+def long_note(path):
+    """Sixty sentences, each written twice. All but the first are doubted, and the last most."""
+    texts = [f"Mr. Li saw U.S. ship {number}." for number in range(30)] * 2
+    checked = [
+        {
+            "text": text,
+            "support": 0.6 if not n else 0.4 - n / 200,
+            "is_doubtful": n > 0,
+            "evidence": text,
+        }
+        for n, text in enumerate(texts)
+    ]
+    entries, result = EditorPage(["query"]), {"summary": "\n".join(texts), "support": 0.1}
+    article = "\0\n".join(texts[:30]).replace("\n", "\nIt rained.\n" * 3)
+    entries.add(Row(0, article, cells=(("query", "q"),)), result | {"sentences": checked}, None)
+    entries.write(path, 0o777)
+    return path
+
+
+def test_a_long_note_keeps_its_doubt_marks_and_its_place(context, tmp_path):
+    page = opened(context, long_note(tmp_path / "r.html"))
+    sentences, doubts = page.locator("#summary .sentence"), page.locator("#summary .doubt")
+    expect(sentences.last).to_have_attribute("aria-current", "true")
+    assert page.inner_text("#article .closest") == "Mr. Li saw U.S. ship 29."
+    expect(page.locator("#article .closest")).to_be_in_viewport()
+    sentences.nth(25).click()
+    top = page.evaluate("work.scrollTop")
+    page.click("#edit-sentence")
+    expect(page.locator("#editor")).to_be_in_viewport()
+    page.fill("#editor", "Dr. Ho saw none.")
+    page.click("#save")
+    assert (sentences.count(), doubts.count()) == (60, 58) and page.evaluate(
+        "work.scrollTop"
+    ) == top > 0
+    sentences.nth(26).click()
+    page.click("#edit-sentence")
+    page.fill("#editor", "")
+    page.click("#save")
+    sentences.nth(26).click()
+    page.click("#strike")
+    ((_, text, _),) = downloaded(page, tmp_path / "a.csv")
+    assert "ship 24.\nDr. Ho saw none.\nMr. Li saw U.S. ship 28." in text and text.count("\n") == 57
+
+
+def test_a_row_that_is_rejected_after_a_strike_teaches_nothing(context, tmp_path):
+    page = opened(context, long_note(tmp_path / "r.html"))
+    page.click("#strike")
+    press(page, "r")
+    assert [supported for *_, supported in downloaded(page, tmp_path / "a.csv")] == [False]
+    assert page.inner_text("#outcome") == "Training learns nothing of it."
+
+
+def test_keys_act_on_the_row_after_a_filter_is_chosen_and_a_missing_row_is_named(context, tmp_path):
+    page = opened(context, written(tmp_path / "r.html"))
+    page.focus("#filter")
+    press(page, "r", "j", "a")
+    assert page.input_value("#filter") == "all" and "2 of 4 reviewed" in page.inner_text(
+        "#progress"
+    )
+    page.fill("#number", "9")
+    press(page, "Enter")
+    assert "no such row" in page.inner_text("#message")
+
+
+def test_a_tap_on_a_phone_brings_the_evidence_into_sight(context, tmp_path):
+    page = opened(context, long_note(tmp_path / "r.html"))
+    page.set_viewport_size({"width": 360, "height": 640})
+    page.locator("#summary .sentence").nth(20).dispatch_event("click")
+    expect(page.locator("#article .closest")).to_be_in_viewport(ratio=1)
+
+
+def test_work_survives_a_rerun_that_puts_the_rows_in_another_order(context, tmp_path):
+    for name, order in (("a.html", "xyz"), ("b.html", "zyx")):
+        entries = EditorPage([])
+        for number, letter in enumerate(order):
+            entries.add(Row(number, f"Story {letter}."), {"summary": f"Claim {letter}."}, None)
+        entries.write(tmp_path / name, 0o777)
+    press(opened(context, tmp_path / "a.html"), "r")
+    marked = opened(context, tmp_path / "b.html").locator("#list [data-state=rejected]")
+    expect(marked).to_have_text("3. Claim x.")
+
+
+@pytest.mark.release
+def test_firefox_keeps_work_and_opens_its_file_over_file_urls(tmp_path):
+    if not (firefox := shutil.which("firefox-esr") or shutil.which("firefox")):
+        pytest.skip("needs firefox on PATH")
+    from marionette_driver.marionette import Marionette
+
+    # Firefox calls its maker's services as it starts, so it gets a proxy that leads nowhere.
+    settings = {"network.proxy.type": 1, "browser.download.folderList": 2}
+    settings |= {f"network.proxy.{kind}": "127.0.0.1" for kind in ("http", "ssl")}
+    settings |= {f"network.proxy.{kind}_port": 9 for kind in ("http", "ssl")}
+    settings |= {"browser.download.dir": str(tmp_path), "network.dns.disabled": True}
+    driver = Marionette(bin=firefox, headless=True, prefs=settings, gecko_log=str(tmp_path / "log"))
+
+    def progress(path):
+        driver.navigate(path.as_uri())
+        return driver.find_element("id", "progress").text
+
+    try:
+        driver.start_session()
+        assert "0 of 4" in progress(path := written(tmp_path / "r.html"))
+        for name in ("reject", "next", "accept", "download"):
+            driver.find_element("id", name).click()
+        support.wait_for(lambda: any(file.stat().st_size for file in tmp_path.glob("reviewed.csv")))
+        assert "2 of 4" in progress(path)
+        assert "0 of 5" in progress(written(tmp_path / "other.html", 5))
+        driver.execute_script("document.getElementById('files').hidden = false")
+        driver.find_element("id", "files").send_keys(str(tmp_path / "reviewed.csv"))
+        support.wait_for(lambda: "2 of 5" in driver.find_element("id", "progress").text)
+    finally:
+        driver.cleanup()
+
+
 def test_2000_rows_open_quickly_and_can_be_searched_and_filtered(context, tmp_path):
     doubt = {
         "support": 0.1,
-        "sentences": [{"text": "Claim 1500.", "support": 0.1, "evidence": MARKUP}],
+        "sentences": [
+            {"text": "Claim 1500.", "support": 0.1, "evidence": MARKUP, "is_doubtful": True}
+        ],
     }
     path, requests = written(tmp_path / "r.html", 2000, {1500: doubt}), []
     context.on("request", lambda request: requests.append(request.url))
@@ -275,3 +393,6 @@ def test_evaluates_page_has_the_reference_and_marks_unsupported_words(browser, t
         "#facts"
     )
     assert page.inner_text("#state") == "Row 1 of 1: rejected"
+    page.set_viewport_size({"width": 1280, "height": 800})
+    expect(page.locator("#scores th").last).to_be_in_viewport(ratio=1)
+    assert page.evaluate("scores.scrollWidth <= scores.clientWidth")

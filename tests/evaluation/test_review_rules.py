@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import random
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -13,96 +14,164 @@ import pytest
 
 from tests import support
 from tfsumm.data.corpus import Corpus
+from tfsumm.data.rows import Row
+from tfsumm.evaluation.editor_page import EditorPage
 from tfsumm.options.reading import ReadOptions
 
 NODE = shutil.which("node") or Path(playwright.__file__).parent / "driver" / "node"
 TEMPLATES = support.ROOT / "tfsumm" / "evaluation" / "templates"
-SUMMARIES = ["One. Two.", "'=1+1", '- a "b",\n- c', "Last."]
-PAGE = {"key": "page", "fields": ["query"]}
-PAGE["entries"] = [
-    {"id": str(n), "key": f"r{n}", "fields": ["=q"], "article": f"Story {n}.", "summary": text}
-    for n, text in enumerate(SUMMARIES)
+SENTENCES = [
+    ["Mr. Li left the U.S. Navy.", "Two.", "Two.", "End."],
+    ["'=1+1 is it."],
+    ['A "b".', "Last."],
 ]
-# A step is a key's event, or a button's action with its values. A new tab shares the storage.
+SUMMARIES = list(map(" ".join, SENTENCES))
+TYPED = ["Mine.", "=A1 it is.", "Dr. Ho came.", "", " "]
+# A step is an editor's number, with a key's event or with an action and its values. A new tab
+# shares its editor's storage. `share` opens every file that has been downloaded.
 PLAYER = """
-const [page, games] = JSON.parse(require("fs").readFileSync(0, "utf8"));
-console.log(JSON.stringify(games.map((steps) => {
-  const kept = new Map();
-  const storage = { getItem: (key) => kept.get(key) ?? null, setItem: kept.set.bind(kept) };
-  let review = new Review(page, storage);
-  return steps.map((step) => {
+const storageOf = (kept) => ({ getItem: (k) => kept.get(k) ?? null, setItem: kept.set.bind(kept) });
+function play([page, steps]) {
+  const [files, storages] = [[], [new Map(), new Map()].map(storageOf)];
+  const reviews = storages.map((storage) => new Review(page, storage));
+  const shown = steps.map(([editor, step]) => {
+    let review = reviews[editor];
     const [action, ...values] = step.key ? [actionFor(step, Boolean(review.row.draft))] : step;
-    if (action === "newTab") review = new Review(page, storage);
+    if (action === "newTab") review = reviews[editor] = new Review(page, storages[editor]);
+    else if (action === "download") files.push(review.download());
+    else if (action === "share") review.open(files);
+    else if (action === "takeTheirs") review.act("setMark", review.marksOf(review.current).at(-1));
+    else if (action === "strike") review.act("strike", review.sentences[values[0]]?.id);
+    else if (action === "editSentence") review.act("edit", review.sentences[values[0]]?.id);
     else if (action) review.act(action, ...values);
-    return review.download();
+    const said = (mark) => [mark.verdict, mark.correction];
+    const marks = review.rows.map((_, n) => review.marksOf(n).map(said));
+    const learned = review.rows.map((_, n) => review.learned(n));
+    return { marks, learned, sentences: review.sentences };
   });
-})));
+  return { shown, files };
+}
+console.log(JSON.stringify(JSON.parse(require("fs").readFileSync(0, "utf8")).map(play)));
 """
 
 
+def page_of(rows, tmp_path):
+    """What the script of a page of `rows` is given."""
+    page = EditorPage(["query"])
+    for row in rows:
+        page.add(row, {"summary": row.summary or row.rejected}, None)
+    page.write(tmp_path / "page.html", 0o777)
+    return json.loads(
+        re.search('application/json">(.*)</script>', (tmp_path / "page.html").read_text())[1]
+    )
+
+
+@pytest.fixture(scope="module")
+def page(tmp_path_factory):
+    rows = [
+        Row(str(n), f"Story\0{n}.", (text,), cells=(("query", "=q"),))
+        for n, text in enumerate(SUMMARIES)
+    ]
+    return page_of(rows, tmp_path_factory.mktemp("page"))
+
+
 def played(*games):
-    """For each game, the file that would be downloaded after each step."""
-    script = (TEMPLATES / "review_state.js").read_text() + PLAYER
+    """Each game is a page and its steps. Gives what is shown after each step, and the files."""
+    names = ("review_sentences.js", "review_csv.js", "review_state.js")
+    script = "".join((TEMPLATES / name).read_text() for name in names) + PLAYER
     done = subprocess.run(
-        [NODE, "-e", script], input=json.dumps([PAGE, games]), text=True, capture_output=True
+        [NODE, "-e", script], input=json.dumps(games), text=True, capture_output=True
     )
     assert not done.returncode, done.stderr
     return json.loads(done.stdout)
 
 
-def read(folder, **texts):
-    folder.mkdir(exist_ok=True)
-    for name, text in texts.items():
-        (folder / f"{name}.csv").write_text(text, newline="")
-    rows = Corpus(str(folder), ReadOptions(), prompt="{query}").rows("train")
-    return [(int(row.id), row.summary or row.rejected, row.supported) for row in rows]
+def alone(page, *steps):
+    return played([page, [[0, step] for step in [*steps, ["download"]]]])[0]
+
+
+def corpus_of(folder, files):
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    for number, text in enumerate(files):
+        (folder / f"{number}.csv").write_text(text, newline="")
+    return Corpus(str(folder), ReadOptions(), prompt="{query}")
+
+
+def learned(folder, files):
+    return sorted((row.id, row.summary) for row in corpus_of(folder, files).pairs("train"))
+
+
+def as_shown(page, shown):
+    pairs = zip(page["entries"], shown["learned"], strict=True)
+    return sorted({(entry["id"], text) for entry, text in pairs if text})
 
 
 class Rules:
-    """What the manual says, written apart from the page's own script."""
+    """One editor as the manual describes them, written apart from the page's own script.
+
+    A mark is a verdict and a list of sentences, each with whether it was typed.
+    """
 
     def __init__(self):
-        self.marks, self.drafts, self.row, self.past = {}, {}, 0, []
+        self.written = [[(text, False) for text in sentences] for sentences in SENTENCES]
+        self.marks = [("", sentences) for sentences in self.written]
+        self.drafts, self.row, self.past = {}, 0, []
 
-    def take(self, action, *values):
-        row, marks = self.row, dict(self.marks)
-        verdict, correction = marks.get(row, (None, ""))
-        draft = self.drafts.get(row)
+    def take(self, action, value=None):
+        row, draft = self.row, self.drafts.get(self.row)
+        before = verdict, sentences = self.marks[row]
+        unchanged, edited = self.written[row], sentences
+        if draft and action in ("save", "reject") and draft[1] is not None:
+            index, typed = draft[0], [(draft[1].strip(), True)] * bool(draft[1].strip())
+            edited = (
+                typed or sentences
+                if index is None
+                else [*sentences[:index], *typed, *sentences[index + 1 :]]
+            )
+        if action == "strike" and not draft and value < len(sentences):
+            edited = sentences[:value] + sentences[value + 1 :]
         if action in ("reject", "cancel", "save"):
             self.drafts.pop(row, None)
-        if action == "accept" and draft is None and not correction:
-            marks[row] = (True, "")
-        elif action == "reject":
-            marks[row] = (False, correction)
-        elif action == "clear" and draft is None:
-            marks[row] = (None, "")
-        elif action == "save" and (draft or "").strip() not in ("", correction or SUMMARIES[row]):
-            marks[row] = (False if verdict is False else None, draft * (draft != SUMMARIES[row]))
-        elif action == "edit":
-            self.drafts.setdefault(row, correction or SUMMARIES[row])
-        elif action == "type" and draft is not None:
-            self.drafts[row] = values[0]
+        if action == "reject" or not edited:
+            verdict, sentences = (
+                "rejected",
+                edited if any(typed for _, typed in edited) else unchanged,
+            )
+        elif self.text(edited) != self.text(sentences):
+            verdict, sentences = verdict * (verdict == "rejected"), edited
+        elif action == "accept" and not draft and sentences == unchanged:
+            verdict = "accepted"
+        elif action == "clear" and not draft:
+            verdict, sentences = "", unchanged
+        elif action in ("edit", "editSentence"):
+            self.drafts.setdefault(row, (value if value in range(len(sentences)) else None, None))
+        elif action == "type" and draft:
+            self.drafts[row] = (draft[0], value)
         elif action in ("next", "previous", "go"):
-            wanted = values[0] if values else row + (1 if action == "next" else -1)
+            wanted = value if action == "go" else row + (1 if action == "next" else -1)
             self.row = wanted if 0 <= wanted < len(SUMMARIES) else row
         elif action == "newTab":
             self.row, self.past = 0, []
         elif action == "undo" and self.past:
-            self.row, self.marks = self.past.pop()
+            self.row, mark = self.past.pop()
+            self.marks[self.row] = mark
             return
-        if marks.get(row, (None, "")) != (verdict, correction):
-            self.past.append((row, self.marks))
-            self.marks = marks
+        if (verdict, sentences) != before:
+            self.past.append((row, before))
+            self.marks[row] = (verdict, sentences)
 
-    def lines(self):
-        for row, (verdict, correction) in sorted(self.marks.items()):
-            yield from [(row, SUMMARIES[row], verdict)] * (verdict is not None)
-            yield from [(row, correction, True)] * bool(correction)
+    def text(self, sentences):
+        return " ".join(text for text, _ in sentences)
+
+    def shown(self):
+        texts = (self.text(sentences) for _, sentences in self.marks)
+        every = zip(self.marks, texts, SUMMARIES, strict=True)
+        return [[[verdict, text * (text != summary)]] for (verdict, _), text, summary in every]
 
 
-def random_game(seed):
-    """Its steps, and the lines that the file must have after each."""
-    dice, rules, steps, expected = random.Random(seed), Rules(), [], []
+def random_step(dice, is_typing):
+    """A step, and what it means."""
     keys = {
         "A": "accept",
         "R": "reject",
@@ -112,77 +181,142 @@ def random_game(seed):
         "J": "next",
         "K": "previous",
     }
-    for _ in range(80):
-        letter, repeats = dice.choice(list(keys)), dice.random() < 0.2
-        key = {
-            "key": dice.choice([letter, letter.lower(), "ф", "α"]),
-            "code": f"Key{letter}",
-            "repeat": repeats,
-        }
-        is_heard = rules.row not in rules.drafts and (not repeats or letter in "JK")
-        click = dice.choice([*keys.values(), "save", "cancel", "newTab"])
-        typed = ["type", dice.choice(["", " ", "Mine.", "=A1", "'-x", SUMMARIES[rules.row]])]
-        moved = ["go", dice.randint(-1, 4)]
-        step, meaning = dice.choice(
-            [(key, [keys[letter] if is_heard else ""])] * 3
-            + [([click], [click])] * 3
-            + [(typed, typed)] * 2
-            + [
-                (moved, moved),
-                ({"key": "Escape"}, ["cancel"]),
-                ({"key": "Enter", "ctrlKey": True}, ["save"]),
-            ]
+    letter, repeats = dice.choice(list(keys)), dice.random() < 0.2
+    key = {
+        "key": dice.choice([letter, letter.lower(), "ф"]),
+        "code": f"Key{letter}",
+        "repeat": repeats,
+    }
+    is_heard = not is_typing and (not repeats or letter in "JK")
+    clicks = [[dice.choice([*keys.values(), "save", "cancel", "newTab"])], ["download"]]
+    clicks += [["type", dice.choice(TYPED)], ["go", dice.randint(-1, 3)], ["save"]]
+    clicks += [[action, dice.randint(0, 3)] for action in ("strike", "editSentence")]
+    special = [({"key": "Escape"}, ["cancel"]), ({"key": "Enter", "ctrlKey": True}, ["save"])]
+    options = (
+        [(key, [keys[letter] if is_heard else ""])] * 3 + [(c, c) for c in clicks] * 2 + special
+    )
+    return dice.choice(options)
+
+
+def test_the_page_follows_the_rules_and_train_reads_the_last_of_any_downloads(page, tmp_path):
+    games, expected = [], []
+    for seed in range(150):
+        dice, rules, steps = random.Random(seed), Rules(), []
+        expected.append([])
+        while len(steps) < 80:
+            step, meaning = random_step(dice, rules.row in rules.drafts)
+            if meaning != ["undo"] or not rules.drafts:  # an undo under a draft has its own test
+                rules.take(*meaning)
+                steps.append([0, step])
+                expected[-1].append(rules.shown())
+        games.append([page, [*steps, [0, ["download"]]]])
+    for marks, game in zip(expected, played(*games), strict=True):
+        assert [shown["marks"] for shown in game["shown"][:-1]] == marks
+        for files in (game["files"], game["files"][-1:]):
+            assert learned(tmp_path / "files", files) == as_shown(page, game["shown"][-1])
+
+
+def two_editors(dice, count=100):
+    steps = []
+    for _ in range(count):
+        step = dice.choice(
+            [random_step(dice, False)[0]] * 6 + [["share"], ["takeTheirs"], ["accept"]]
         )
-        rules.take(*meaning)
-        steps.append(step)
-        expected.append(list(rules.lines()))
-    return steps, expected
+        steps.append([dice.randint(0, 1), step])
+    return [*steps, [1, ["download"]], [0, ["download"]], [0, ["share"]], [0, ["download"]]]
 
 
-def test_the_file_has_just_the_verdicts_that_were_given_and_undo_restores_the_state_before(
-    tmp_path,
-):
-    games = [random_game(seed) for seed in range(150)]
-    for (_, expected), files in zip(games, played(*(steps for steps, _ in games)), strict=True):
-        for lines, text in zip(expected, files, strict=True):
-            header, *rows = csv.reader(io.StringIO(text[1:], newline=""))
-            assert header == ["id", "query", "article", "summary", "supported", "review_key"]
-            assert [(int(r[0]), r[3].removeprefix("'"), r[4] == "true") for r in rows] == lines
-        assert read(tmp_path, last=files[-1]) == expected[-1]
-    assert sum(len(expected[-1]) > 2 for _, expected in games) > 20
+def test_two_editors_keep_their_own_marks_and_a_second_round_wins(page, tmp_path):
+    games = [[page, two_editors(random.Random(seed))] for seed in range(80)]
+    first_rounds, second_rounds, disputes = played(*games), [], 0
+    for seed, ((_, steps), game) in enumerate(zip(games, first_rounds, strict=True)):
+        made = [[["", ""]] for _ in SUMMARIES]
+        for (_, step), shown in zip(steps, game["shown"], strict=True):
+            for known, (mine, *others) in zip(made, shown["marks"], strict=True):
+                known += [mine] * (step != ["share"])
+                assert all(mark in known for mark in (mine, *others))  # no mark is made of two
+        disputes += any(len(marks) > 1 for marks in game["shown"][-1]["marks"])
+        for files in (game["files"], game["files"][-1:]):
+            assert learned(tmp_path / "files", files) == as_shown(page, game["shown"][-1])
+        judged = corpus_of(tmp_path / "files", game["files"]).with_summaries_in("summary")
+        if rows := list(judged.rows("test", cells=True)):
+            second_rounds.append(
+                (game["files"], [page_of(rows, tmp_path), two_editors(random.Random(-seed), 30)])
+            )
+    assert disputes > 20 and len(second_rounds) > 40
+    for (files, (again, _)), game in zip(
+        second_rounds, played(*(g for _, g in second_rounds)), strict=True
+    ):
+        # One text that stands on two rows is learned only if neither rejects it.
+        marks = zip(again["entries"], game["shown"][-1]["marks"], strict=True)
+        rejected = {(e["id"], e["summary"]) for e, said in marks if "rejected" in dict(said)}
+        expected = [pair for pair in as_shown(again, game["shown"][-1]) if pair not in rejected]
+        assert learned(tmp_path / "files", files + game["files"]) == expected
 
 
-def test_a_sentence_is_struck_out_or_corrected_alone(tmp_path):
+def corrected(text):
+    return [["edit"], ["type", text], ["save"]]
+
+
+def test_taking_their_correction_keeps_their_rejection(page, tmp_path):
     steps = [
-        ["edit", 5, 9],
-        ["type", "Three."],
-        ["save"],
-        ["go", 2],
-        ["strike", 2, 8],
-        ["go", 3],
-        ["strike", 0, 5],
+        [n, step] for n in (0, 1) for step in [["reject"], *corrected(f"By {n}."), ["download"]]
     ]
-    expected = [(0, "One. Three.", True), (2, "- c", True), (3, "Last.", False)]
-    assert read(tmp_path, mine=played(steps)[0][-1]) == expected
+    (game,) = played([page, [*steps, [0, ["share"]], [0, ["takeTheirs"]], [0, ["download"]]]])
+    assert game["shown"][-3]["marks"][0] == [["rejected", "By 0."], ["rejected", "By 1."]]
+    assert learned(tmp_path / "files", game["files"][:2]) == []
+    rows = corpus_of(tmp_path / "files", game["files"]).rows("train")
+    assert [(row.summary, row.rejected) for row in rows] == [("", SUMMARIES[0]), ("By 1.", "")]
 
 
-def test_two_editors_files_merge_and_a_dispute_is_left_out_until_it_is_settled(tmp_path, caplog):
-    corrected = [["edit"], ["type", "Mine."], ["save"]]
-    ann = [["accept"], ["next"], ["accept"], ["next"], ["reject"], ["next"], ["accept"]]
-    bob = [["reject"], ["next"], ["accept"], ["next"], ["reject"], *corrected, ["next"], *corrected]
-    ann, bob = (files[-1] for files in played(ann, bob))
-    agreed = [(1, "'=1+1", True), (2, SUMMARIES[2], False), (2, "Mine.", True)]
-    assert read(tmp_path / "both", ann=ann, bob=bob) == agreed
-    assert "left out 2 row(s) on which editors disagree" in caplog.text
+def test_an_undo_under_an_open_draft_brings_its_sentence_back_for_good(page):
+    for opening, expected in [
+        ([["editSentence", 2], ["type", "Mine."]], "Mr. Li left the U.S. Navy. Two. Two. Mine."),
+        ([["edit"]], ""),
+    ]:
+        shown = alone(page, ["strike", 0], *opening, ["undo"], ["save"])["shown"]
+        assert shown[-1]["marks"][0] == [["", expected]]
 
-    saved_again = io.StringIO()  # as a spreadsheet does
-    lines = csv.reader(io.StringIO(bob[1:].replace('"true"', "TRUE"), newline=""))
-    csv.writer(saved_again, delimiter=";").writerows(lines)
-    opened, settled, _, undone = played(
-        [["open", [ann, saved_again.getvalue()]], ["reject"], ["undo"], ["undo"]]
-    )[0]
-    assert read(tmp_path / "one", merged=opened) == agreed
-    assert read(tmp_path / "one", merged=settled) == [(0, SUMMARIES[0], False), *agreed]
-    assert read(tmp_path / "one", merged=undone) == []
+
+def test_a_sentence_keeps_its_id_when_its_copy_or_the_whole_text_is_changed(page):
+    def ids(*steps):
+        return [
+            s["id"] if isinstance(s["id"], int) else None
+            for s in alone(page, *steps)["shown"][-1]["sentences"]
+        ]
+
+    assert ids(["editSentence", 1], ["type", "Ask Mr. Ho. Now."], ["save"]) == [0, None, None, 2, 3]
+    assert ids(["strike", 1]) == [0, 2, 3]
+    assert ids(*corrected("New. Two. Two. Not the End. End.")) == [None, 1, 2, None, 3]
+
+
+def test_a_spreadsheets_copy_and_an_older_file_open_and_half_a_file_does_not(page, tmp_path):
+    (text,) = alone(page, ["reject"], *corrected("Mine."), ["next"], ["accept"])["files"]
+    lines = list(csv.reader(io.StringIO(text[1:].replace('"true"', "TRUE"), newline="")))
+    for columns in (slice(None), slice(-2)):
+        csv.writer(saved := io.StringIO(), delimiter=";").writerows(line[columns] for line in lines)
+        game = alone(
+            page, ["open", [saved.getvalue()]], *corrected("Better."), ["next"], ["reject"]
+        )
+        assert game["shown"][0]["marks"] == [
+            [["rejected", "Mine."]],
+            [["accepted", ""]],
+            [["", ""]],
+        ]
+        assert learned(tmp_path / "files", [saved.getvalue(), *game["files"]]) == [("0", "Better.")]
     with pytest.raises(AssertionError, match="not a whole file"):
-        played([["open", [ann[:-20]]]])
+        alone(page, ["open", [text[:-20]]])
+
+
+@pytest.mark.release
+def test_a_file_that_libreoffice_has_saved_again_still_opens(page, tmp_path):
+    if not (office := shutil.which("soffice")):
+        pytest.skip("needs soffice on PATH")
+    game = alone(page, ["reject"], *corrected("=A1 costs €5."), ["next"], ["accept"])
+    (tmp_path / "a.csv").write_text(game["files"][0], newline="")
+    line = [office, f"-env:UserInstallation={tmp_path.as_uri()}/profile", "--infilter=CSV:44,34,76"]
+    line += ["--convert-to", "csv:Text - txt - csv (StarCalc):59,34,76", "--outdir", "out", "a.csv"]
+    subprocess.run(line, cwd=tmp_path, check=True, capture_output=True)
+    saved = (tmp_path / "out/a.csv").read_text()
+    assert alone(page, ["open", [saved]])["shown"][0]["marks"] == game["shown"][-1]["marks"]
+    assert learned(tmp_path / "files", [saved]) == as_shown(page, game["shown"][-1])

@@ -158,7 +158,7 @@ def test_the_layers_work_in_another_model_and_compute_what_the_network_does(tmp_
         attention.AttentionWeights(*map(tf.constant, map(np.array, own))),
         attention.Memory(*map(tf.constant, memory)),
     )
-    expected = attention.attend(
+    expected = layer.step(
         *arguments, given["query"], tf.constant(given["coverage"]), 0.0, Arithmetic()
     )[1]
     np.testing.assert_allclose(weights, expected, atol=1e-5)

@@ -23,7 +23,7 @@ class Copier:
     usual: int
     cut_from: int = 99
 
-    def summarize(self, articles, style, settings):
+    def summarize(self, articles, style, settings, on_batch):
         count = max(settings.generation.min_length, self.usual) + round(
             2 * settings.generation.length_penalty - 2
         )

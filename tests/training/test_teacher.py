@@ -26,7 +26,7 @@ def test_the_pass_resumes_is_not_repeated_and_teaches_only_sound_summaries(tmp_p
                 text=f"s{number}",
                 unsupported=["X"] * (number == 7),
                 cut=number == 9,
-                checked=Checked(0, [Sentence(f"s{number}", 0, "")] * (number == 11)),
+                checked=Checked(0, [Sentence(f"s{number}", 0, "", True)] * (number == 11)),
             )
 
     fake = SimpleNamespace(

@@ -111,8 +111,8 @@ def test_transfer_learns_the_target_and_keeps_the_source(corpora, tmp_path):
     rows = [line.split("|")[1:-1] for line in report.splitlines() if line.startswith("|")][2:]
     rouge1 = {name.strip(): [float(cell.split("/")[0]) for cell in cells] for name, *cells in rows}
     assert rouge1["source only"][0] > 90 > rouge1["lead"][0]
-    assert rouge1["transferred"][0] > 90
-    assert rouge1["transferred"][1] > rouge1["source only"][1] + 30
+    assert rouge1["adapted"][0] > 90
+    assert rouge1["adapted"][1] > rouge1["source only"][1] + 30
 
 
 def test_the_closing_table_is_that_of_a_new_search_without_its_cost(corpora, tmp_path):

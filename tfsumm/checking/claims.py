@@ -24,12 +24,18 @@ def of(summary: tf.Tensor) -> Claims:
 
     A list item is read with its lead-in, and a heading with the first sentence under it.
     """
+    parsed, lead_ins, is_claim = with_labels(summary)
+    kept = tf.where(is_claim)[:, 0]
+    return Claims(tf.gather(lead_ins, kept), tf.gather(parsed.text, kept))
+
+
+def with_labels(summary: tf.Tensor) -> tuple[outline.Outline, tf.Tensor, tf.Tensor]:
+    """Returns all of a summary's sentences and labels, their lead-ins, and which are claims."""
     found = outline.parse(valid_start(summary, _MOST_SUMMARY_BYTES), MOST_CHARACTERS)
     is_led = (found.opens_line | (found.level > 0)) & ~found.is_label
     labels = tf.where(is_led[:, None], outline.labels_above(found), -1)
     uses = tf.math.unsorted_segment_sum(tf.ones_like(labels), labels, tf.size(found.text))
-    kept = tf.where(uses == 0)[:, 0]
-    return Claims(tf.gather(outline.lead_ins(found, labels), kept), tf.gather(found.text, kept))
+    return found, outline.lead_ins(found, labels), uses == 0
 
 
 def in_plain_case(texts: tf.Tensor, evidence: tf.Tensor) -> tf.Tensor:

@@ -9,6 +9,7 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from tfsumm.data import demo, file_corpus, reviews, tfds_corpus
 from tfsumm.data.fields import filled_prompt
@@ -149,7 +150,8 @@ class Corpus:
                 if self.prompt and row.article.strip():
                     prompt = filled_prompt(self.prompt, row.cells, f"{self.spec}, row {count}")
                 article, kept = without_tags(row.article), row.cells if cells else ()
-                row = Row(row_id, article, references, None, prompt, row.supported, cells=kept)
+                verdict: dict[str, Any] = {"supported": row.supported, "supersedes": row.supersedes}
+                row = Row(row_id, article, references, None, prompt, **verdict, cells=kept)
                 yield row if self._has_one_summary else reviews.without_rejected(row, rejected)
         if 2 * given_away > count:
             warn_once(f"most articles of {self.name} end in their own summary; check its fields")

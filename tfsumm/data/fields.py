@@ -15,8 +15,8 @@ USUAL_NAMES = {
     "references": ("references", "summaries"),
     "id": ("id",),
     "supported": ("supported",),
-    "review_key": ("review_key",),
 }
+_REVIEW_NAMES = ("review_key", "revision", "supersedes")
 # These count only where no field has a usual name.
 _TUNING_NAMES = {"article": "prompt", "summary": "completion"}
 _CONVERSATION_NAMES = ("conversation", "dialog", "transcript", "turns", "utterances", "utterance")
@@ -45,6 +45,8 @@ class Fields:
     id: str | None
     supported: str | None
     review_key: str | None
+    revision: str | None
+    supersedes: str | None
 
     @classmethod
     def find(
@@ -65,8 +67,10 @@ class Fields:
         others = tuple(name for name in references if name != article)
         # An editor's verdicts are on the column `summary`, and on none that was added later.
         is_reviewed = verdict and "summary" in reading.needs and folded(summary or "") == "summary"
-        key = next(iter(matching(names, USUAL_NAMES["review_key"])), None) if is_reviewed else None
-        fields = cls(article, summary, others, row_id, verdict, key)
+        review = (
+            next(iter(matching(names, [n] if is_reviewed else [])), None) for n in _REVIEW_NAMES
+        )
+        fields = cls(article, summary, others, row_id, verdict, *review)
         lacking = [part for part in reading.parts() if part not in fields.parts()]
         if lacking and not may_lack:
             raise no_such_field(lacking[0], names, place)
@@ -84,6 +88,8 @@ class Fields:
             self.id,
             self.supported,
             self.review_key,
+            self.revision,
+            self.supersedes,
         )
         return list(filter(None, names))
 
@@ -106,7 +112,12 @@ class Fields:
         if self.supported:
             row = replace(row, supported=_verdict(record[self.supported], place, reading))
         if self.review_key:
-            row = replace(row, review_key=str(record[self.review_key] or ""))
+            key, revision, supersedes = (
+                str(record[name] or "").strip() if name else ""
+                for name in (self.review_key, self.revision, self.supersedes)
+            )
+            earlier = frozenset(supersedes.split())
+            row = replace(row, review_key=key, revision=revision, supersedes=earlier)
         return replace(row, cells=cells or tuple(record.items())) if reading.keeps_cells else row
 
 

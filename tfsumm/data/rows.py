@@ -50,6 +50,8 @@ class Row:
     supported: bool | None = None  # a person's verdict on its summary, if it has one
     rejected: str = ""  # a summary that is not `supported`. It is no reference, and is not learned
     review_key: str = ""  # the same in every file that has an editor's verdict on this row
+    revision: str = ""  # of that verdict, if the file names one
+    supersedes: frozenset[str] = frozenset()  # the revisions that it takes the place of
     is_rewritten: bool = field(default=False, compare=False, repr=False)  # see conversations.py
     # Every column of its record, in order, where the reader was asked to keep them.
     cells: Cells = field(default=(), compare=False, repr=False)

@@ -12,12 +12,14 @@ from tfsumm.data.fields import field_text
 from tfsumm.data.rows import Row
 from tfsumm.evaluation import metrics, pages
 from tfsumm.evaluation.metrics import Output
+from tfsumm.evaluation.sentence_spans import sentences_of
 from tfsumm.evaluation.tables import Section
 from tfsumm.options.prompts import input_name
+from tfsumm.text.sentences import NEVER_LAST
 
 _SHOWN = ("summary", "support", "risk", "unsupported", "cut", "read_share", "written_by")
 _SHOWN_IF_SCORED = ("corpus", "references", "rouge")
-_OWN_COLUMNS = ("id", "article", "summary", "supported", "review_key")  # of the editor's CSV
+_OWN_COLUMNS = ("id", "article", "summary", "supported", "review_key", "revision", "supersedes")
 _VERDICTS = {True: "accepted", False: "rejected", None: ""}
 
 
@@ -49,8 +51,16 @@ class EditorPage:
             "verdict": _VERDICTS[result.get("supported", row.supported if is_judged else None)],
             **{key: result.get(key) for key in _SHOWN + _SHOWN_IF_SCORED},
         }
+        # No CSV can hold a NUL, and a space moves no offset.
+        entry |= {key: str(entry[key]).replace("\0", " ") for key in ("article", "summary")}
+        # A row with no id of its own is numbered, and its number changes with the input's order.
+        is_numbered = isinstance(row.id, int) and row.id not in (value for _, value in row.cells)
+        identity = [entry[key] for key in ("id", "fields", "article", "summary")[is_numbered:]]
         # A spreadsheet would take some digests for numbers, were it not for the letter.
-        entry["key"] = "r" + _digest([entry[key] for key in ("id", "fields", "article", "summary")])
+        entry["key"] = "r" + _digest(identity)
+        # A verdict that the input had is downloaded again, in the place of those it came from.
+        entry["supersedes"] = sorted(row.supersedes) if is_judged else []
+        entry["revision"] = "v" + _digest([entry[k] for k in ("key", "verdict", "supersedes")])
         self._entries.append(entry)
 
     def add_scored(self, corpus: str, rows: Sequence[Row], outputs: Sequence[Output]) -> None:
@@ -80,8 +90,9 @@ class EditorPage:
         )
         page = {
             "key": _digest(
-                [(each["key"], each["verdict"]) for each in entries]
+                sorted(each["revision"] for each in entries)
             ),  # for the browser's storage
+            "abbreviations": NEVER_LAST.replace("(?i:", "(?:"),
             "fields": list(self._fields.values()),
             "entries": entries,
         }
@@ -93,20 +104,12 @@ def _digest(value: Any) -> str:
 
 
 def _sentences(article: str, result: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """Those of which something is known, in order. A server names only the doubtful ones."""
-    checked = result.get("sentences") or [
-        {"text": text, "is_doubtful": True} for text in result.get("doubtful") or ()
-    ]
-    doubts = {each["text"]: each.get("evidence") for each in checked if each["is_doubtful"]}
-    found = []
-    for each in result.get("sources") or checked:
-        own: dict[str, Any] = {"text": each["text"]}
-        if "start" in each:
-            own["source"] = _span(article, each["start"], each["end"])
-        if each["text"] in doubts:
-            own |= {"doubtful": True, "evidence": None if "source" in own else doubts[each["text"]]}
-        found.append(own)
-    return found
+    sentences = sentences_of(result)
+    for sentence in sentences:
+        sentence |= _span(result["summary"], sentence["start"], sentence["end"])
+        if "source" in sentence:
+            sentence["source"] = _span(article, *sentence["source"])
+    return sentences
 
 
 def _unread(article: str, read: list[tuple[int, int]] | None) -> list[tuple[int, int]]:

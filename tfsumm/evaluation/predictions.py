@@ -113,7 +113,7 @@ def _refuse_the_references(options: EvaluateOptions, found: list[Row], rows: lis
     """Refuses a perfect score from a copy of the data that has its predictions in another field."""
     if options.predictions_field or [p.summary for p in found] != [row.summary for row in rows]:
         return
-    usual = set(itertools.chain(*fields.USUAL_NAMES.values(), [_OURS]))
+    usual = set(itertools.chain(*fields.USUAL_NAMES.values(), [_OURS, "supersedes"]))
     cells = dict(found[0].cells)
     others = [
         name

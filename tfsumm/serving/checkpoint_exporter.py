@@ -115,7 +115,12 @@ def _card(model: TrainedModel, style: str, origin: str, count: int, cost: list[s
     theirs = model.pretrained.spec.checkpoint_ids()
     spare = (theirs[ours] for ours in networks.codec_for(model.blueprint).spare_ids)
     loader = jinja2.PackageLoader("tfsumm.serving")
-    environment = jinja2.Environment(loader=loader, trim_blocks=True, keep_trailing_newline=True)
+    environment = jinja2.Environment(
+        loader=loader,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+        undefined=jinja2.StrictUndefined,
+    )
     return environment.get_template("model_card.md").render(
         checkpoint=name.removeprefix(hub.PREFIX),
         base_model=name.removeprefix(hub.PREFIX).partition("@")[0],

@@ -1,27 +1,5 @@
-// Finding sentences, words and evidence in text. A span is { start, end }.
+// Finding words and evidence in text. A span is { start, end }.
 const escaped = (text) => text.replace(/[.*+?^${}()|[\]\\]/g, "\\$&").replace(/\s+/g, "\\s+");
-const segmenter = new Intl.Segmenter(undefined, { granularity: "sentence" });
-
-function segments(text, start = 0, end = text.length) {
-  return [...segmenter.segment(text.slice(start, end))].flatMap(({ segment, index }) => {
-    const [lead] = segment.match(/^\s*(?:(?:[-*•–●]|\d{1,2}[.)])(?: +|$))?/);
-    const span = { start: start + index + lead.length, end: start + index + segment.trimEnd().length };
-    return /[\p{L}\p{N}]/u.test(text.slice(span.start, span.end)) ? [span] : [];
-  });
-}
-
-// Those that are `known` keep what is known of them. An editor's own are split by the browser.
-function sentencesOf(text, known) {
-  const found = [];
-  let done = 0;
-  for (const sentence of known) {
-    const match = text.slice(done).match(new RegExp(escaped(sentence.text)));
-    if (!match) continue;
-    const start = done + match.index;
-    found.push(...segments(text, done, start), { ...sentence, start, end: (done = start + match[0].length) });
-  }
-  return [...found, ...segments(text, done)];
-}
 
 // The whole words that are, or hold, one of `words`: 5 is found in "5th", and not in "15" or "1.5".
 function wordSpans(text, words) {
