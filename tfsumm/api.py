@@ -81,8 +81,8 @@ class Summary:
     written_by: str | None = field(default=None, compare=False)  # `model` or `fallback`, given one
 
 
-def _summary(found: Any) -> Summary:
-    return Summary(*(getattr(found, each.name) for each in fields(Summary)))
+def _summary(result: Any) -> Summary:
+    return Summary(*(getattr(result, summary_field.name) for summary_field in fields(Summary)))
 
 
 class Model:

@@ -109,7 +109,7 @@ def show(text: str) -> None:
 def _printable(text: str) -> str:
     """Spells out the control characters that a terminal would obey."""
     controls = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
-    return re.sub(controls, lambda found: f"\\u{ord(found[0]):04x}", text)
+    return re.sub(controls, lambda regex_match: f"\\u{ord(regex_match[0]):04x}", text)
 
 
 class _PrintableLines(logging.Formatter):

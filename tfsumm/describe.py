@@ -27,28 +27,28 @@ def main(given: dict[str, Any]) -> None:
     options = DescribeOptions.pick(given)
     if not hub.is_checkpoint(options.model) and opening.locate(options.model).is_dir():
         runtime.start_tensorflow()  # only an export's weights need it
-    found = describe(model := opening.load_model(options.model))
-    text = "\n".join(_lines(found, model.family.title))
-    command.show(json.dumps(found) if options.json else text)
+    description = describe(model := opening.load_model(options.model))
+    text = "\n".join(_lines(description, model.family.title))
+    command.show(json.dumps(description) if options.json else text)
 
 
-def _lines(found: dict[str, Any], title: str) -> list[str]:
+def _lines(description: dict[str, Any], title: str) -> list[str]:
     network = title[0].upper() + title[1:]
-    network += f" from {found['checkpoint']}" if found["checkpoint"] else ""
+    network += f" from {description['checkpoint']}" if description["checkpoint"] else ""
     lines = [
-        f"{network}: {found['parameters']:,} parameters, format {found['format_version']}.",
-        f"It reads {found['max_enc_steps']} tokens of a document.",
+        f"{network}: {description['parameters']:,} parameters, format {description['format_version']}.",
+        f"It reads {description['max_enc_steps']} tokens of a document.",
     ]
-    for name, style in found["styles"].items():
+    for name, style in description["styles"].items():
         limit = f" and {style['max_chars']} characters" if style["max_chars"] else ""
         lines += [
             "",
-            f"Style {name}" + " (the default)" * (name == found["default_style"]),
+            f"Style {name}" + " (the default)" * (name == description["default_style"]),
             f"  Casing: {style['casing']}. Length: {style['min_length']} to {style['max_length']} "
             f"tokens{limit}. Long documents: {style['long_documents']}. Risk: {style['risk']}.",
         ]
         lines += [f"  Prompt: {style['prompt']}"] * bool(style["prompt"])
-        runs = [_run(entry) for entry in found["history"] if entry["style"] == name]
+        runs = [_run(entry) for entry in description["history"] if entry["style"] == name]
         lines += runs or ["  No record of its training."]
     return lines
 

@@ -53,7 +53,7 @@ def refuse_overwriting(flag: str, output: Path, reads: Iterable[str | Path]) -> 
     place = output.resolve()  # as `replacing` does, which passes through folders that do not exist
     if not place.is_file():
         return
-    for read in (Path(each).expanduser() for each in reads if each):
+    for read in (Path(read_path).expanduser() for read_path in reads if read_path):
         if (read.is_file() and place.samefile(read)) or read.resolve() in place.parents:
             raise UserError(f"--{flag}: writing {output} would overwrite an input, {read}")
 
@@ -64,23 +64,23 @@ def permissions_to_quote(quoted: Iterable[Path], place: Path) -> int:
     The group and others get none, unless they can read every one of those files.
     """
     place, allowed = place.resolve(), EVERYONE
-    home = next(each for each in (place, *place.parents) if each.is_dir()).stat()
+    home = next(ancestor for ancestor in (place, *place.parents) if ancestor.is_dir()).stat()
     group = home.st_gid if home.st_mode & stat.S_ISGID else os.getegid()
     paths = {path.resolve() for path in quoted if path.exists()}
     # A closed folder hides its files too, but one that holds both hides the copy as well.
     folders = {folder for path in paths for folder in path.parents} - {place, *place.parents}
     for path in paths | folders:
-        found, needed = path.stat(), (0o111 if path in folders else 0o444)
-        if not found.st_mode & needed & _OTHERS:
-            group_reads = found.st_mode & needed & _GROUP and found.st_gid == group
+        status, needed = path.stat(), (0o111 if path in folders else 0o444)
+        if not status.st_mode & needed & _OTHERS:
+            group_reads = status.st_mode & needed & _GROUP and status.st_gid == group
             allowed &= ~_OTHERS if group_reads else ~(_GROUP | _OTHERS)
     return allowed
 
 
 def restrict(path: Path, allowed: int) -> None:
     """Takes any permission that is not `allowed` from a file, or from a folder and all in it."""
-    for each in (path, *path.rglob("*")) if allowed != EVERYONE and path.exists() else ():
-        each.chmod(each.stat().st_mode & (allowed | ~EVERYONE))
+    for member in (path, *path.rglob("*")) if allowed != EVERYONE and path.exists() else ():
+        member.chmod(member.stat().st_mode & (allowed | ~EVERYONE))
 
 
 @contextlib.contextmanager

@@ -93,12 +93,12 @@ class Endpoint:
 
     def answers(self, questions: Sequence[Question]) -> list[Answer]:
         """The first goes alone, so that a wrong key or model costs one request."""
-        found: list[Answer] = []
-        while not self._has_answered and len(found) < len(questions):
-            found.append(self._answer(questions[len(found)]))
+        answers_so_far: list[Answer] = []
+        while not self._has_answered and len(answers_so_far) < len(questions):
+            answers_so_far.append(self._answer(questions[len(answers_so_far)]))
         threads = ThreadPoolExecutor(_CONCURRENT_REQUESTS)
         try:
-            return [*found, *threads.map(self._answer, questions[len(found) :])]
+            return [*answers_so_far, *threads.map(self._answer, questions[len(answers_so_far) :])]
         finally:
             threads.shutdown(cancel_futures=True)  # those under way are paid for, so they end
 

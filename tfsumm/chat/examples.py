@@ -22,26 +22,26 @@ class Examples:
         self.rows = draw((r for r in pairs if _key(r) not in unwanted), _MOST_KEPT, 0)
         self._hashes = [_key(row) for row in self.rows]
         self._words = [_words(with_prompt(row)) for row in self.rows]
-        counts = collections.Counter(word for own in self._words for word in own)
+        counts = collections.Counter(word for row_words in self._words for word in row_words)
         self._rarity = {word: math.log(1 + len(self.rows) / n) ** 2 for word, n in counts.items()}
         self._norms = [
-            math.sqrt(sum(map(self._rarity.__getitem__, own))) or 1 for own in self._words
+            math.sqrt(sum(map(self._rarity.__getitem__, row_words))) or 1 for row_words in self._words
         ]
 
     def like(self, row: Row, room: int) -> list[Row]:
         """The likest first, within `room` characters. One with the row's own prompt goes first."""
-        words, own = _words(with_prompt(row)), _key(row)
+        words, row_key = _words(with_prompt(row)), _key(row)
 
         def likeness(n: int) -> tuple[bool, float]:
             shared = math.fsum(self._rarity[word] for word in words & self._words[n])
             return self.rows[n].prompt == row.prompt, shared / self._norms[n]
 
-        found: list[Row] = []
+        similar: list[Row] = []
         for n in sorted(range(len(self.rows)), key=likeness, reverse=True):
-            if self._hashes[n] != own and _size(self.rows[n]) <= room and len(found) < _SHOWN:
-                found.append(self.rows[n])
+            if self._hashes[n] != row_key and _size(self.rows[n]) <= room and len(similar) < _SHOWN:
+                similar.append(self.rows[n])
                 room -= _size(self.rows[n])
-        return found
+        return similar
 
     def room(self) -> int:
         """Pairs that are longer than the usual room are still shown, one at a time."""

@@ -28,14 +28,14 @@ def for_summary(row: Row, examples: Sequence[Row], max_chars: int) -> Messages:
     """The example that is most like the row comes last, next to it."""
     limit = f" Use at most {max_chars} characters." if max_chars else ""
     messages = [{"role": "system", "content": SUMMARIZING + limit}]
-    for each in (*reversed(examples), row):
+    for shown in (*reversed(examples), row):
         request = (
-            f"Summarize it for this request: {each.prompt}" if each.prompt else "Summarize it."
+            f"Summarize it for this request: {shown.prompt}" if shown.prompt else "Summarize it."
         )
         messages.append(
-            {"role": "user", "content": f"{fenced('document', each.article)}\n{request}"}
+            {"role": "user", "content": f"{fenced('document', shown.article)}\n{request}"}
         )
-        messages.append({"role": "assistant", "content": each.summary})
+        messages.append({"role": "assistant", "content": shown.summary})
     return messages[:-1]
 
 

@@ -78,14 +78,14 @@ def sending(
             [],
         )
     with contextlib.ExitStack() as stack:
-        for each in recipients:
-            stack.callback(_report, each.endpoint)
+        for recipient in recipients:
+            stack.callback(_report, recipient.endpoint)
         if beside:
             path = beside.with_name(f".{beside.name.lstrip('.')}.answers")
             journal = stack.enter_context(Journal(path, allowed))
             kept = {key: Answer(*answer) for key, *answer in journal.entries()}
-            for each in recipients:
-                stack.enter_context(each.endpoint.keeping(journal, kept))
+            for recipient in recipients:
+                stack.enter_context(recipient.endpoint.keeping(journal, kept))
             stack.callback(_remove_if_empty, path)
         yield
         if beside:

@@ -56,9 +56,9 @@ def _all_of(equal: tf.Tensor, holds: tf.Tensor) -> tf.Tensor:
     return tf.reduce_any(equal, axis=1) & tf.reduce_all(~equal | holds, axis=1)
 
 
-def _label(found: Amounts) -> tf.Tensor:
+def _label(parsed_amounts: Amounts) -> tf.Tensor:
     """The word that names each as one of a series, as in "Room 12", or ""."""
-    return tf.strings.regex_replace(found.before, r"^(?:\C*\b(\p{Lu}\p{Ll}{2,}) ?$|\C*)", r"\1")
+    return tf.strings.regex_replace(parsed_amounts.before, r"^(?:\C*\b(\p{Lu}\p{Ll}{2,}) ?$|\C*)", r"\1")
 
 
 def _clauses(text: tf.Tensor) -> tf.Tensor:

@@ -41,11 +41,11 @@ class ChatChecker(Checker):
             for document, shown in unasked.items()
             for group in chunks(shown.items(), _SENTENCES_TOGETHER)
         ]
-        answers = self._endpoint.answers([_question(*each) for each in groups])
+        answers = self._endpoint.answers([_question(*group) for group in groups])
         said: dict[tuple[bytes, bytes], bool] = {}
         for (document, group), answer in zip(groups, answers, strict=True):
-            found = prompts.verdicts("" if answer.fault else answer.text, len(group))
-            said |= {(document, claim): yes for (claim, _), yes in zip(group, found, strict=True)}
+            group_verdicts = prompts.verdicts("" if answer.fault else answer.text, len(group))
+            said |= {(document, claim): yes for (claim, _), yes in zip(group, group_verdicts, strict=True)}
         supports = tf.constant([float(said.get(key, 0)) for key in keys], tf.float32)
         return as_verdicts(documents, cases, supports)
 
@@ -54,6 +54,6 @@ def _question(document: bytes, cases: list[tuple[bytes, bytes]]) -> Question:
     """Each of `cases` is a claim and its evidence."""
     shown = document
     if len(document) > _WHOLE_BYTES:
-        shown = b"\n...\n".join(dict.fromkeys(own for _, own in cases))
+        shown = b"\n...\n".join(dict.fromkeys(case_claims for _, case_claims in cases))
     messages = prompts.for_verdicts(shown.decode(), [claim.decode() for claim, _ in cases])
     return Question(messages, _MOST_TOKENS, article_hash(document.decode()))

@@ -52,7 +52,7 @@ class Checked:
     @property
     def evidence(self) -> list[str]:
         """That of each doubtful sentence."""
-        return [each.evidence for each in self.sentences if each.is_doubtful]
+        return [sentence_verdict.evidence for sentence_verdict in self.sentences if sentence_verdict.is_doubtful]
 
     @property
     def is_supported(self) -> bool:
@@ -72,7 +72,7 @@ def as_verdicts(documents: tf.Tensor, cases: Cases, supports: tf.Tensor) -> Verd
         supports, cases.owners, tf.size(documents), validate=False
     )
     texts = (cases.sentences, cases.evidence, cases.lead_ins)
-    sentences, evidence, lead_ins = (padded(rows, each, "") for each in texts)
+    sentences, evidence, lead_ins = (padded(rows, sentence_text, "") for sentence_text in texts)
     is_empty = (sentences[:, :1] == "") & (tf.range(tf.shape(sentences)[1]) == 0)
     has_text = ~tf.strings.regex_full_match(documents, r"[\s\p{Z}]*")
     sentences = tf.where(is_empty & has_text[:, None], EMPTY_SUMMARY, sentences)

@@ -31,11 +31,11 @@ def of(summary: tf.Tensor) -> Claims:
 
 def with_labels(summary: tf.Tensor) -> tuple[outline.Outline, tf.Tensor, tf.Tensor]:
     """Returns all of a summary's sentences and labels, their lead-ins, and which are claims."""
-    found = outline.parse(valid_start(summary, _MOST_SUMMARY_BYTES), MOST_CHARACTERS)
-    is_led = (found.opens_line | (found.level > 0)) & ~found.is_label
-    labels = tf.where(is_led[:, None], outline.labels_above(found), -1)
-    uses = tf.math.unsorted_segment_sum(tf.ones_like(labels), labels, tf.size(found.text))
-    return found, outline.lead_ins(found, labels), uses == 0
+    structure = outline.parse(valid_start(summary, _MOST_SUMMARY_BYTES), MOST_CHARACTERS)
+    is_led = (structure.opens_line | (structure.level > 0)) & ~structure.is_label
+    labels = tf.where(is_led[:, None], outline.labels_above(structure), -1)
+    uses = tf.math.unsorted_segment_sum(tf.ones_like(labels), labels, tf.size(structure.text))
+    return structure, outline.lead_ins(structure, labels), uses == 0
 
 
 def in_plain_case(texts: tf.Tensor, evidence: tf.Tensor) -> tf.Tensor:

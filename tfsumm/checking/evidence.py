@@ -61,11 +61,11 @@ def evidence_in(questions: tf.Tensor) -> tf.Tensor:
 
 
 def _cases(documents: tf.Tensor, summaries: tf.Tensor) -> Cases:
-    def add_row(row: tf.Tensor, found: Cases) -> tuple[tf.Tensor, Cases]:
+    def add_row(row: tf.Tensor, cases_so_far: Cases) -> tuple[tf.Tensor, Cases]:
         claims = claim_rules.of(summaries[row])
         document = valid_start(documents[row], excerpts.MOST_BYTES)
-        own = _with_evidence(tf.strings.regex_replace(document, "\r\n", "\n"), claims, row)
-        return row + 1, Cases(*(tf.concat(pair, 0) for pair in zip(found, own, strict=True)))
+        row_cases = _with_evidence(tf.strings.regex_replace(document, "\r\n", "\n"), claims, row)
+        return row + 1, Cases(*(tf.concat(pair, 0) for pair in zip(cases_so_far, row_cases, strict=True)))
 
     texts = tf.zeros([0], tf.string)
     none = Cases(
@@ -84,12 +84,12 @@ def _cases(documents: tf.Tensor, summaries: tf.Tensor) -> Cases:
 def _with_evidence(document: tf.Tensor, claims: claim_rules.Claims, row: tf.Tensor) -> Cases:
     whole = claims.lead_in + claims.sentence
     evidence, share = _retrieved(whole, in_parts(split(document), _LONGEST_SENTENCE))
-    lead_in, sentence = (claim_rules.in_plain_case(each, evidence) for each in claims)
+    lead_in, sentence = (claim_rules.in_plain_case(claim, evidence) for claim in claims)
     # A label's own number, as in "Step 1:", is no amount.
     unnumbered = tf.strings.regex_replace(lead_in, r"(\pL) #?\d\d?:", r"\1:") + sentence
     # A network cannot convert units, and would doubt "$1.2 billion" for "$1,200 million".
     is_wrong, converted = tf.map_fn(
-        lambda own: (amount_rules.are_wrong(own[0], own[2]), amounts.in_units_of(*own[1:])),
+        lambda row_part: (amount_rules.are_wrong(row_part[0], row_part[2]), amounts.in_units_of(*row_part[1:])),
         (unnumbered, lead_in + sentence, evidence),
         fn_output_signature=(tf.bool, tf.string),
     )
@@ -172,7 +172,7 @@ def _best_sentences(sentences: tf.Tensor, after_gap: tf.Tensor, relevance: tf.Te
     chosen = -tf.math.top_k(-chosen, tf.size(chosen)).values
     parts = tf.where(
         chosen == previous(chosen) + 1,
-        *(tf.gather(each, chosen) for each in (sentences, after_gap)),
+        *(tf.gather(part, chosen) for part in (sentences, after_gap)),
     )
     return tf.strings.strip(
         tf.strings.regex_replace(tf.strings.reduce_join(parts), r"\s*\n\s*", "\n")

@@ -95,7 +95,7 @@ class NetworkChecker(Checker):
         has_twin = cases.twin_questions != cases.questions
         supports = tf.where(has_twin, tf.minimum(supports, over_twin), supports)
         if self._reads_stand_ins:
-            ours, theirs = (tf.gather(each, cases.owners) for each in (as_written, labels))
+            ours, theirs = (tf.gather(variant, cases.owners) for variant in (as_written, labels))
             cases = cases._replace(
                 lead_ins=stand_ins.labelled(cases.lead_ins, ours),
                 sentences=stand_ins.labelled(cases.sentences, ours),
@@ -110,21 +110,21 @@ class NetworkChecker(Checker):
         keys, order = tf.math.top_k(keys, count)
         fewest = _QUESTIONS_TOGETHER * (GPU_SCALE if has_gpu() else 1)
 
-        def ask_next(found: tf.Tensor) -> Any:
-            first = tf.size(found)
+        def ask_next(odds_so_far: tf.Tensor) -> Any:
+            first = tf.size(odds_so_far)
             shares = keys[first : first + _MOST_WITH_ONE_EVIDENCE] == keys[first]
             size = tf.maximum(tf.reduce_sum(tf.cast(shares, tf.int32)), fewest)
             log_probs = self._ask(tf.gather(questions, order[first : first + size]))
-            return (tf.concat([found, log_probs[:, 0] - log_probs[:, 1]], 0),)
+            return (tf.concat([odds_so_far, log_probs[:, 0] - log_probs[:, 1]], 0),)
 
-        (found,) = tf.while_loop(
-            lambda found: tf.size(found) < count,
+        (all_odds,) = tf.while_loop(
+            lambda _odds: tf.size(_odds) < count,
             ask_next,
             (tf.zeros([0]),),
             (tf.TensorShape([None]),),
             parallel_iterations=1,
         )
-        return tf.gather(found, tf.math.invert_permutation(order))
+        return tf.gather(all_odds, tf.math.invert_permutation(order))
 
     def _log_probs(self, questions: tf.Tensor) -> tf.Tensor:
         """[questions, 2]: those of an answer that starts with Yes, and with No."""

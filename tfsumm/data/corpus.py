@@ -77,8 +77,8 @@ class Corpus:
 
     def paths(self) -> list[Path]:
         """Every file that may be read."""
-        own = list(itertools.chain(*self.files.values()))
-        return [*own, *itertools.chain(*map(text_formats.summary_files, own))]
+        data_files = list(itertools.chain(*self.files.values()))
+        return [*data_files, *itertools.chain(*map(text_formats.summary_files, data_files))]
 
     @property
     def reader_version(self) -> int:

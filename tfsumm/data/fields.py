@@ -77,8 +77,8 @@ class Fields:
         return fields
 
     def parts(self) -> set[str]:
-        found = {"article": self.article, "summary": self.summary or self.references, "id": self.id}
-        return {part for part, name in found.items() if name}
+        columns = {"article": self.article, "summary": self.summary or self.references, "id": self.id}
+        return {part for part, name in columns.items() if name}
 
     def names(self) -> list[str]:
         names = (
@@ -242,13 +242,13 @@ def _is_instruction_data(names: list[str]) -> bool:
 
 
 def _choose(names: list[str], part: str, reading: Reading, place: str) -> str | None:
-    found = candidates(names, part, reading)
-    if len(found) > 1 and part in reading.needs:
+    matching_names = candidates(names, part, reading)
+    if len(matching_names) > 1 and part in reading.needs:
         raise UserError(
-            f"{place}: the {part} could be any of {_listed(found)} (all fields: {_listed(names)}); "
+            f"{place}: the {part} could be any of {_listed(matching_names)} (all fields: {_listed(names)}); "
             f"choose with --{part}_field"
         )
-    return found[0] if len(found) == 1 else None
+    return matching_names[0] if len(matching_names) == 1 else None
 
 
 def _listed(names: list[str]) -> str:

@@ -123,9 +123,9 @@ def find_files(spec: str, reading: Reading, as_documents: bool = False) -> dict[
     # A folder that exists is no pattern, whatever brackets its name has.
     base = next((folder for folder in path.parents if folder.is_dir()), Path())
     matches = glob.iglob(str(path.relative_to(base)), root_dir=base, recursive=True)  # noqa: PTH207
-    found = [base / match for match in matches if (base / match).is_file()]
-    root = Path(os.path.commonpath(p.parent for p in found)) if found else path
-    if not (files := _readable(found, root, spec)):
+    matched_files = [base / match for match in matches if (base / match).is_file()]
+    root = Path(os.path.commonpath(p.parent for p in matched_files)) if matched_files else path
+    if not (files := _readable(matched_files, root, spec)):
         raise UserError(f"No corpus file or folder matches {spec!r}")
     if as_documents and not _are_splits(files, root):
         return {WHOLE: files}
@@ -178,7 +178,7 @@ def _documents(files: list[Path], root: Path) -> dict[str, list[Path]]:
     """Those that are not the others' summaries. Folders may name their splits, and files never."""
     paired = {text_formats.summary_folder(file) for file in files}
     summaries = [file for file in files if file.absolute().parent in paired]
-    used = {own for file in files for own in text_formats.paired_summaries(file)}
+    used = {summary_files for file in files for summary_files in text_formats.paired_summaries(file)}
     if summaries and not used:
         folder = summaries[0].parent
         warn_once(f"{folder} has no file's summary, so its files are taken as documents")
@@ -187,7 +187,7 @@ def _documents(files: list[Path], root: Path) -> dict[str, list[Path]]:
     _pass_over(unused, str(root), "they lie among the summaries, and no document has their name")
     files = [file for file in files if file.absolute().parent not in paired]
     folders = _by_name(sorted({file.parent for file in files}), root)
-    splits = {name: [f for f in files if f.parent in own] for name, own in folders.items()}
+    splits = {name: [f for f in files if f.parent in split_folders] for name, split_folders in folders.items()}
     is_divided = len(splits) > 1 and sum(map(len, splits.values())) == len(files)
     return splits if is_divided and any(paired) else {WHOLE: files}
 
@@ -253,9 +253,9 @@ def _by_name(files: list[Path], root: Path) -> dict[str, list[Path]]:
     splits: dict[str, list[Path]] = {split: [] for split in _SPLIT_WORDS}
     for file in files:
         named = (_split_of(_words(part)) for part in file.relative_to(root).parts)
-        if found := next((each for each in named if len(each) == 1), None):
-            splits[found[0]].append(file)
-    return {split: found for split, found in splits.items() if found}
+        if unique := next((matching_files for matching_files in named if len(matching_files) == 1), None):
+            splits[unique[0]].append(file)
+    return {split: split_files for split, split_files in splits.items() if split_files}
 
 
 def _by_url(stories: list[Path], lists: Path, encoding: str) -> dict[str, list[Path]]:

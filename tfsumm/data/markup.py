@@ -28,7 +28,7 @@ def without_tags(text: str) -> str:
         return "\n".join(html_format.all_lines(text))
     marked = _LINE_BREAK.sub(_CUT, text)
     if "</q>" not in text:  # else it is HTML's quotation
-        marked = _SEPARATOR.sub(lambda found: found[1] + _CUT, marked)
+        marked = _SEPARATOR.sub(lambda match: match[1] + _CUT, marked)
     for name in "tsTS":
         if text.lstrip().startswith(f"<{name}>") and text.rstrip().endswith(f"</{name}>"):
             marked = re.sub(f"</?{name}>", _CUT, marked)

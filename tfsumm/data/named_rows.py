@@ -35,9 +35,9 @@ def named(rows: Iterable[Row]) -> Iterator[Row]:
                 yield row
                 continue
             texts = [row.article, row.excerpt or "", row.prompt or "", *row.references]
-            own = tf.constant([labels] * len(texts), tf.string)
-            found, _ = _traced(stand_ins.named, _TEXTS, _LABELS)(tf.constant(texts), own)
-            article, excerpt, prompt, *references = (text.decode() for text in found.numpy())
+            label_tensor = tf.constant([labels] * len(texts), tf.string)
+            renamed, _ = _traced(stand_ins.named, _TEXTS, _LABELS)(tf.constant(texts), label_tensor)
+            article, excerpt, prompt, *references = (text.decode() for text in renamed.numpy())
             read = {"article": article, "excerpt": row.excerpt and excerpt}
             yield dataclasses.replace(
                 row, **read, prompt=row.prompt and prompt, references=tuple(references)

@@ -119,10 +119,10 @@ def assign(
 
     validations = {}
     for name, splits in corpora.items():
-        own = splits.train[:0] if splits.validation is None else splits.validation
-        own = seen.having(np.setdiff1d(own, offered), *ALLOWED["validation"])
-        chosen = own if own.size else _drawn_validation(name, seen, splits.train, draws[name])
-        validations[name], seen = (chosen, not own.size), seen.marking(chosen, Use.SET_ASIDE)
+        given_validation = splits.train[:0] if splits.validation is None else splits.validation
+        given_validation = seen.having(np.setdiff1d(given_validation, offered), *ALLOWED["validation"])
+        chosen = given_validation if given_validation.size else _drawn_validation(name, seen, splits.train, draws[name])
+        validations[name], seen = (chosen, not given_validation.size), seen.marking(chosen, Use.SET_ASIDE)
 
     assignments = {}
     for name, splits in corpora.items():

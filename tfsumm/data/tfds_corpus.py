@@ -76,7 +76,7 @@ def read_split(builder: Any, split: str, reading: Reading) -> Iterator[Row]:
         reading = dataclasses.replace(reading, options=options)
     fields = Fields.find(builder.info.features.keys(), reading, name)
 
-    texts = [key for key, each in builder.info.features.items() if type(each).__name__ == "Text"]
+    texts = [key for key, feature in builder.info.features.items() if type(feature).__name__ == "Text"]
     kept = list(dict.fromkeys(fields.names() + texts * reading.keeps_cells))
 
     def decoded(value: Any) -> Any:

@@ -70,9 +70,9 @@ def _on_cluster(worker: Worker, batches: Iterator[list[Row]], address: str) -> I
             blocks = ray.data.from_items(items, override_num_blocks=len(items))
             done = blocks.map(work, max_calls=0, max_retries=_RETRIES, **needs)
             for rows, item in zip(stretch, done.iter_rows(), strict=True):
-                if isinstance(found := pickle.loads(item["pickled"]), UserError):
-                    raise found
-                yield rows, found
+                if isinstance(result := pickle.loads(item["pickled"]), UserError):
+                    raise result
+                yield rows, result
     except ray.exceptions.RayError as error:
         cause = str(error).strip().splitlines()[-1]
         raise UserError(f"The cluster failed, and what was done is kept: {cause}") from None
@@ -128,13 +128,13 @@ def _resources(nodes: list[dict[str, Any]], parameters: int) -> tuple[dict[str, 
 def _work(recipe: bytes, identity: dict[str, Any], cores: int, item: dict[str, Any]) -> Any:
     """Runs on a node. A user's mistake comes back as a value, as Ray would bury it in traces."""
     try:
-        worker, own = _opened(recipe, cores)
-        if differing := [name for name, value in identity.items() if own.get(name) != value]:
+        worker, worker_identity = _opened(recipe, cores)
+        if differing := [name for name, value in identity.items() if worker_identity.get(name) != value]:
             raise UserError(f"{differing[0]} is not the same as on this machine")
-        found: Any = worker.work(pickle.loads(item["pickled"]))
+        result: Any = worker.work(pickle.loads(item["pickled"]))
     except UserError as error:
-        found = UserError(f"On the node {socket.gethostname()}: {error}")
-    return {"pickled": pickle.dumps(found)}
+        result = UserError(f"On the node {socket.gethostname()}: {error}")
+    return {"pickled": pickle.dumps(result)}
 
 
 @functools.lru_cache(maxsize=1)

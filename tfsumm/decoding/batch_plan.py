@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 def planned(rows: Iterable[Row], size: int, in_windows: bool = False) -> Iterator[Planned]:
     for stretch in chunks(enumerate(rows), size * _SORTED_BATCHES):
-        stretch.sort(key=lambda each: len(each[1].article))
+        stretch.sort(key=lambda batch: len(batch[1].article))
         while stretch:
             count = size
             if in_windows:  # memory grows with the windows, and not with the rows

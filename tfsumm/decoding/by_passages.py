@@ -52,12 +52,12 @@ def summarize(request: Request, search: Search) -> Found:
         request.reading.passage_bytes,
         request.reading.most_passages,
     )
-    cut, owners = _for_each(rows, lambda n: passages.cutter()(*(each[n] for each in settings)))
+    cut, owners = _for_each(rows, lambda n: passages.cutter()(*(style_settings[n] for style_settings in settings)))
     # The stand-ins stay until the end, so that nothing depends on how the labels are spelled.
-    own = request.rows(owners)
-    own = own._replace(article=cut.text, document=cut.text, labels=tf.zeros_like(own.labels))
-    own = own.generating(max_chars=0 * own.generation.max_chars)
-    drafts = _written(own, search)
+    passage_request = request.rows(owners)
+    passage_request = passage_request._replace(article=cut.text, document=cut.text, labels=tf.zeros_like(passage_request.labels))
+    passage_request = passage_request.generating(max_chars=0 * passage_request.generation.max_chars)
+    drafts = _written(passage_request, search)
 
     def gathered(n: tf.Tensor) -> dict[str, tf.Tensor]:
         indices = tf.where(owners == n)[:, 0]
@@ -74,9 +74,9 @@ def _for_each(items: tf.Tensor, function: Callable[[tf.Tensor], Any]) -> tuple[A
     """
 
     def with_owners(item: tf.Tensor) -> tuple[Any, Any]:
-        found = function(item)
-        sized = found if isinstance(found, dict) else found[0]
-        return found, tf.nest.map_structure(lambda x: tf.fill(tf.shape(x)[:1], item), sized)
+        result = function(item)
+        sized = result if isinstance(result, dict) else result[0]
+        return result, tf.nest.map_structure(lambda x: tf.fill(tf.shape(x)[:1], item), sized)
 
     if tf.executing_eagerly():
         return tf.nest.map_structure(lambda *parts: tf.concat(parts, 0), *map(with_owners, items))
@@ -104,8 +104,8 @@ def _written(request: Request, search: Search) -> _Drafts:
 
     def some(first: tf.Tensor) -> _Drafts:
         rows = tf.range(first, tf.minimum(first + _PASSAGES_TOGETHER, count))
-        found = search(request.rows(rows))
-        drafts = _Drafts(*(found[key][:, 0] for key in _Drafts._fields))
+        result = search(request.rows(rows))
+        drafts = _Drafts(*(result[key][:, 0] for key in _Drafts._fields))
         padding = [[0, 0], [0, steps - tf.shape(drafts.tokens)[1]]]
         tokens = tf.pad(drafts.tokens, padding, constant_values="")
         return drafts._replace(tokens=tokens, p_gen=tf.pad(drafts.p_gen, padding))
@@ -116,31 +116,31 @@ def _written(request: Request, search: Search) -> _Drafts:
 def _gathered(row: Request, cut: Passages, drafts: _Drafts) -> dict[str, tf.Tensor]:
     """For one `row`. Each value starts [1], [sentences] or [tokens]."""
     form = Format(*(part[0] for part in row.format))
-    found = gathering.splitter()(drafts.summary, cut.source, form)
+    gathered_sentences = gathering.splitter()(drafts.summary, cut.source, form)
     # [sentences, steps]: the tokens of its passage's summary that each sentence is made of.
-    ends = tf.gather(tf.cumsum(letters(drafts.tokens), axis=1), found.passage)
-    holds = (ends > found.outline.first_letter[:, None]) & (
-        ends <= found.outline.last_letter[:, None]
+    ends = tf.gather(tf.cumsum(letters(drafts.tokens), axis=1), gathered_sentences.passage)
+    holds = (ends > gathered_sentences.outline.first_letter[:, None]) & (
+        ends <= gathered_sentences.outline.last_letter[:, None]
     )
-    tokens = tf.gather(drafts.tokens, found.passage)
+    tokens = tf.gather(drafts.tokens, gathered_sentences.passage)
     holds &= tokens != ""
     counts = tf.reduce_sum(tf.cast(holds, tf.int32), axis=1)
 
-    labelled = stand_ins.labelled(found.outline.text[None], row.labels)[0]
+    labelled = stand_ins.labelled(gathered_sentences.outline.text[None], row.labels)[0]
     # The limit in characters is on the text as the user gets it.
-    extra = tf.reduce_sum(tf.maximum(letters(labelled) - letters(found.outline.text), 0))
+    extra = tf.reduce_sum(tf.maximum(letters(labelled) - letters(gathered_sentences.outline.text), 0))
     most = tf.where(
         row.generation.max_chars[0] > 0, tf.maximum(row.generation.max_chars[0] - extra, 1), 0
     )
-    order, is_over = gathering.gather(found, counts, most, row.generation.most_gathered[0])
-    found = tf.nest.map_structure(lambda part: tf.gather(part, order), found)
+    order, is_over = gathering.gather(gathered_sentences, counts, most, row.generation.most_gathered[0])
+    gathered_sentences = tf.nest.map_structure(lambda part: tf.gather(part, order), gathered_sentences)
 
-    passage, places = found.passage, tf.where(tf.gather(holds, order))
+    passage, places = gathered_sentences.passage, tf.where(tf.gather(holds, order))
     starts, ends = tf.gather(cut.start, passage), tf.gather(cut.end, passage)
     is_cut = is_over | (tf.reduce_mean(tf.cast(drafts.cut, tf.float32)) > 0.5)
     return {
-        "spelled": gathering.laid_out(found, form.gaps)[None],
-        "claims": tf.strings.reduce_join(found.claim, separator="\n")[None],
+        "spelled": gathering.laid_out(gathered_sentences, form.gaps)[None],
+        "claims": tf.strings.reduce_join(gathered_sentences.claim, separator="\n")[None],
         "score": tf.reduce_mean(drafts.score)[None],
         "cut": is_cut[None],
         "signs": tf.reduce_mean(drafts.signs, axis=0)[None],
@@ -164,20 +164,20 @@ def _as_outputs(request: Request, flat: Found, owners: Found) -> Found:
         return padded(rows, flat[key], filler)
 
     fillers = outputs.NO_SOURCES | {"tokens": "", "p_gen": 0.0, "span_start": 0, "span_end": 0}
-    found = {key: by_row(key, filler)[:, None] for key, filler in fillers.items()}
-    found |= {key: flat[key][:, None] for key in ("spelled", "score", "cut", "signs", "read_share")}
+    gathered_outputs = {key: by_row(key, filler)[:, None] for key, filler in fillers.items()}
+    gathered_outputs |= {key: flat[key][:, None] for key in ("spelled", "score", "cut", "signs", "read_share")}
     lacking = tf.strings.strip(
         spelling.unsupported(flat["claims"][:, None], request.sources, request.format.casing)
     )
-    is_empty = found["spelled"] == ""
-    found |= {
-        "summary": stand_ins.labelled(found["spelled"], labels),
-        "tokens": stand_ins.labelled(found["tokens"], labels),
-        "length": tf.reduce_sum(tf.cast(found["tokens"] != "", tf.int32), axis=2),
+    is_empty = gathered_outputs["spelled"] == ""
+    gathered_outputs |= {
+        "summary": stand_ins.labelled(gathered_outputs["spelled"], labels),
+        "tokens": stand_ins.labelled(gathered_outputs["tokens"], labels),
+        "length": tf.reduce_sum(tf.cast(gathered_outputs["tokens"] != "", tf.int32), axis=2),
         "unsupported": lacking,
         "read_share": tf.where(
-            tf.strings.strip(request.document)[:, None] == "", 1.0, found["read_share"]
+            tf.strings.strip(request.document)[:, None] == "", 1.0, gathered_outputs["read_share"]
         ),
     }
-    risks = risk.risk(found["signs"], found["cut"] | (lacking != ""), request.risk_weights)
-    return found | {"risk": tf.where(is_empty, 1.0, risks)}
+    risks = risk.risk(gathered_outputs["signs"], gathered_outputs["cut"] | (lacking != ""), request.risk_weights)
+    return gathered_outputs | {"risk": tf.where(is_empty, 1.0, risks)}

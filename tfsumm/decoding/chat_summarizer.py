@@ -36,8 +36,8 @@ class ChatSummarizer:
         self._most_tokens = given.get("max_dec_steps") or _SPARE_TOKENS + longest // 2
         self._is_limited = bool(given.get("max_dec_steps"))
         self._most_read = CHARACTERS_A_TOKEN * given.get("max_enc_steps", 0)
-        own = Recipient(self._endpoint, len(prompts.SUMMARIZING) + examples.usual_characters())
-        self.recipients = (own, *(checker.recipients if checker else ()))
+        recipient = Recipient(self._endpoint, len(prompts.SUMMARIZING) + examples.usual_characters())
+        self.recipients = (recipient, *(checker.recipients if checker else ()))
 
     def style_named(self, name: str | None) -> str:
         if name:
@@ -72,7 +72,7 @@ class ChatSummarizer:
     def _of_batch(self, rows: list[Row]) -> Iterator[Decoded]:
         asked = iter(self._endpoint.answers([self._question(r) for r in rows if r.article.strip()]))
         answers = [next(asked) if row.article.strip() else Answer("") for row in rows]
-        texts, sources = [self._fitted(each.text) for each in answers], list(map(with_prompt, rows))
+        texts, sources = [self._fitted(answer.text) for answer in answers], list(map(with_prompt, rows))
         verdicts = self.checker.check(zip(sources, texts, strict=True)) if self.checker else None
         lacking = unsupported_in(sources, texts)
         for row, answer, text, words in zip(rows, answers, texts, lacking, strict=True):
@@ -109,6 +109,6 @@ class ChatSummarizer:
             return text
         start = text[: self._max_chars + 1]
         whole = split_sentences(start)[:-1]
-        kept = sum(len(each.split()) for each in whole) or max(len(start.split()) - 1, 1)
+        kept = sum(len(is_whole.split()) for is_whole in whole) or max(len(start.split()) - 1, 1)
         rest = start.split(maxsplit=kept)[kept:]
         return start[: len(start) - sum(map(len, rest))].rstrip()[: self._max_chars]

@@ -49,7 +49,7 @@ def _reader(codec: Codec) -> Callable[..., windows.Windows]:
     return traced(functools.partial(windows.read, codec), texts, texts, flags)
 
 
-def _each_its_way(
+def _by_strategy(
     request: Request,
     styles: list[Style],
     at_once: Callable[[Request], Outputs],
@@ -63,19 +63,19 @@ def _each_its_way(
     if len(kinds) < 2:
         return by_passages(request) if True in kinds else at_once(request)
     text, rows = tf.where(is_gathered, "", request.article), tf.where(is_gathered)
-    found = at_once(request._replace(article=text, document=text))
+    single_pass_outputs = at_once(request._replace(article=text, document=text))
 
     def with_gathered() -> Outputs:
         gathered = by_passages(request.rows(rows[:, 0]))
-        return with_rows(found, rows, gathered, tf.zeros_like(gathered["cut"]), outputs.NO_SOURCES)
+        return with_rows(single_pass_outputs, rows, gathered, tf.zeros_like(gathered["cut"]), outputs.NO_SOURCES)
 
-    return tf.cond(tf.size(rows) > 0, with_gathered, lambda: found)
+    return tf.cond(tf.size(rows) > 0, with_gathered, lambda: single_pass_outputs)
 
 
-def checked(request: Request, found: Outputs, checker: Checker) -> tuple[Outputs, Verdicts]:
+def checked(request: Request, outputs: Outputs, checker: Checker) -> tuple[Outputs, Verdicts]:
     """Scores each row's best summary. Only `risk` changes, as it counts support too."""
-    verdicts = checker.verdicts(request.sources, found["summary"][:, 0])
-    return found | {"risk": 1 - (1 - found["risk"]) * verdicts.support[:, None]}, verdicts
+    verdicts = checker.verdicts(request.sources, outputs["summary"][:, 0])
+    return outputs | {"risk": 1 - (1 - outputs["risk"]) * verdicts.support[:, None]}, verdicts
 
 
 class SummaryGraph:
@@ -119,13 +119,13 @@ class SummaryGraph:
                 self._traced_by_passages(rows) if tf.inside_function() else self._by_passages(rows)
             )
 
-        found = _each_its_way(
+        summaries = _by_strategy(
             request,
             styles,
             lambda rows: self._at_once(rows, n_best, styles),
             lambda rows: outputs.as_first_of(by_passages(rows), n_best),
         )
-        return outputs.shifted(found, shifts)
+        return outputs.shifted(summaries, shifts)
 
     def _at_once(self, request: Request, n_best: int, styles: list[Style]) -> Outputs:
         limited = any(
@@ -143,10 +143,10 @@ class SummaryGraph:
         request = named.asked_for(request) if named else request
         if choose:
             chosen = choose(request.article, request.reading.scorer, request.reading.in_windows)
-            found = chosen.located(search_all(request._replace(article=chosen.text)))
+            summaries = chosen.located(search_all(request._replace(article=chosen.text)))
         else:
-            found = search_all(request)
-        return outputs.without_sources(outputs.shifted(found, named.shifts) if named else found)
+            summaries = search_all(request)
+        return outputs.without_sources(outputs.shifted(summaries, named.shifts) if named else summaries)
 
     @functools.cached_property
     def _traced_by_passages(self) -> Callable[[Request], Outputs]:
@@ -179,9 +179,9 @@ class SummaryGraph:
         # Unless a scorer can change their order, the other hypotheses need not be written out.
         count = options.beam_size if limited or options.prefer_supported else n_best
         steps = candidates.Steps(limited, self._trims, self._writes_labels)
-        found = candidates.find(self.network, self.codec, options, request, read, count, steps)
-        scores = scorers.score(found, read, request, self._counts_repeats)
-        return outputs.named(*scorers.best(found, scores, n_best, options.prefer_supported), read)
+        searched = candidates.find(self.network, self.codec, options, request, read, count, steps)
+        scores = scorers.score(searched, read, request, self._counts_repeats)
+        return outputs.named(*scorers.best(searched, scores, n_best, options.prefer_supported), read)
 
     def _read(self, request: Request) -> windows.Windows:
         return _reader(self.codec)(request.article, request.prompt, request.reading.in_windows)

@@ -9,7 +9,7 @@ Found = dict[str, tf.Tensor]  # each [batch, n] or [batch, n, steps]
 
 
 def with_rows(
-    found: Found,
+    results: Found,
     rows: tf.Tensor,
     again: Found,
     stays: tf.Tensor,
@@ -20,12 +20,12 @@ def with_rows(
     Steps are padded with their key's `fillers`, or else with zeros.
     """
     result = {}
-    for key, old in found.items():
+    for key, old in results.items():
         new, keeps = again[key], stays
         if old.shape.rank == 3:
             steps = tf.maximum(tf.shape(old)[2], tf.shape(new)[2])
             filler = (fillers or {}).get(key, tf.zeros([], old.dtype))
-            old, new = (_widened(each, steps, filler) for each in (old, new))
+            old, new = (_widened(tensor, steps, filler) for tensor in (old, new))
             keeps = stays[..., None]
         new = tf.where(keeps, tf.gather(old, rows[:, 0]), new)
         result[key] = tf.tensor_scatter_nd_update(old, rows, new)

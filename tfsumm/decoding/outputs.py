@@ -15,41 +15,41 @@ NO_SOURCES: dict[str, Any] = {"sentences": "", "starts": -1, "ends": -1}
 
 
 def named(chosen: Candidates, scores: Scores, windows: Windows) -> Outputs:
-    found, written = chosen
-    real = tf.sequence_mask(found.lengths, tf.shape(found.ids)[2])
-    offsets = (tf.gather(each, found.peaks, batch_dims=1) for each in windows.character_offsets())
-    start, end = (tf.where(real, each, 0) for each in offsets)
+    hypotheses, written = chosen
+    real = tf.sequence_mask(hypotheses.lengths, tf.shape(hypotheses.ids)[2])
+    offsets = (tf.gather(offset_tensor, hypotheses.peaks, batch_dims=1) for offset_tensor in windows.character_offsets())
+    start, end = (tf.where(real, offset_tensor, 0) for offset_tensor in offsets)
     # JSON has no infinity, so a missing hypothesis gets the lowest finite score.
-    score = tf.where(windows.is_empty[:, None], 0.0, tf.maximum(found.scores, tf.float32.min))
+    score = tf.where(windows.is_empty[:, None], 0.0, tf.maximum(hypotheses.scores, tf.float32.min))
     return {
         "summary": written.text,
         "spelled": written.spelled,
         "score": score,
-        "cut": found.cut,
+        "cut": hypotheses.cut,
         "read_share": windows.share[:, None] + tf.zeros_like(score),
         "unsupported": scores.unsupported,
         "signs": scores.signs,
         "risk": scores.risk,
-        "length": found.lengths,
+        "length": hypotheses.lengths,
         "tokens": written.tokens,
-        "p_gen": tf.where(real, found.p_gen, 0.0),
+        "p_gen": tf.where(real, hypotheses.p_gen, 0.0),
         "span_start": start,
         "span_end": end,
     }
 
 
-def without_sources(found: Outputs) -> Outputs:
-    shape = tf.concat([tf.shape(found["summary"]), [1]], 0)
-    return found | {
+def without_sources(outputs: Outputs) -> Outputs:
+    shape = tf.concat([tf.shape(outputs["summary"]), [1]], 0)
+    return outputs | {
         key: tf.ensure_shape(tf.fill(shape, none), [None] * 3) for key, none in NO_SOURCES.items()
     }
 
 
-def as_first_of(found: Outputs, count: int) -> Outputs:
+def as_first_of(outputs: Outputs, count: int) -> Outputs:
     """`found` has one summary of each row. The others are missing, as when a beam finds too few."""
     missing = NO_SOURCES | {"score": tf.float32.min, "risk": 1.0}
     result = {}
-    for key, first in found.items():
+    for key, first in outputs.items():
         other = tf.fill(tf.shape(first), missing[key]) if key in missing else tf.zeros_like(first)
         result[key] = tf.concat(
             [first, *[first if key == "read_share" else other] * (count - 1)], 1
@@ -57,7 +57,7 @@ def as_first_of(found: Outputs, count: int) -> Outputs:
     return result
 
 
-def shifted(found: Outputs, shifts: Shifts) -> Outputs:
+def shifted(outputs: Outputs, shifts: Shifts) -> Outputs:
     """`found`, with its offsets those of the text before a stage rewrote it."""
-    keys = found.keys() & {"span_start", "span_end", "starts", "ends"}
-    return found | {key: shifts.in_original(found[key]) for key in sorted(keys)}
+    keys = outputs.keys() & {"span_start", "span_end", "starts", "ends"}
+    return outputs | {key: shifts.in_original(outputs[key]) for key in sorted(keys)}

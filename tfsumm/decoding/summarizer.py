@@ -138,14 +138,14 @@ class Summarizer:
             texts = (request.article, request.prompt, request.reading.in_windows)
             if tf.reduce_any(self.graph.codec.fitted_prompts(*texts) != request.prompt):
                 warn_once("a prompt would leave its article no room, so its end is not read")
-            found = self.graph.summarize(request, 1, styles)
+            outputs = self.graph.summarize(request, 1, styles)
             if self.checker:
-                self.checker.warn_of_language([each.article for each in batch])
+                self.checker.warn_of_language([member.article for member in batch])
                 began = time.perf_counter()
-                found, in_graph = checked(request, found, self.checker)
+                outputs, in_graph = checked(request, outputs, self.checker)
                 verdicts = as_checked(in_graph, self.checker.threshold)
                 self.checking_seconds += time.perf_counter() - began
-            out = {key: value.numpy()[:, 0] for key, value in found.items()}
+            out = {key: value.numpy()[:, 0] for key, value in outputs.items()}
             if on_batch:
                 on_batch(len(batch))
             for i, n in enumerate(out["length"]):
@@ -166,16 +166,16 @@ class Summarizer:
                     verdicts[i] if verdicts else empty_verdict(batch[i].article, text),
                 )
 
-        return self._in_batches((_as_row(each, settings) for each in articles), settings, run)
+        return self._in_batches((_as_row(document, settings) for document in articles), settings, run)
 
     def score(self, pairs: Iterable[tuple[str | Row, str]], style: str) -> Iterator[Scored]:
         """Teacher-forces the summary of each (article, summary)."""
         settings = self.trained.styles[style]
-        own = (self.trained.known_as(style), settings)
+        style_key = (self.trained.known_as(style), settings)
         rows = (dataclasses.replace(_as_row(a, settings), references=(s,)) for a, s in pairs)
 
         def run(batch: list[Row]) -> Iterator[Scored]:
-            request = _request(batch, own)
+            request = _request(batch, style_key)
             summaries = tf.constant(
                 [as_learned(row.summary, settings.format.symbols) for row in batch]
             )
@@ -220,7 +220,7 @@ class Summarizer:
                 request.reading.passage_bytes,
                 request.reading.most_passages,
             )
-            cut = passages.cutter()(named.document[0], *(each[0] for each in sizes))
+            cut = passages.cutter()(named.document[0], *(window_size[0] for window_size in sizes))
             ends = cut.end.numpy().tolist()
             spans = list(zip(np.maximum(cut.start, [0, *ends[:-1]]).tolist(), ends, strict=True))
         elif settings.reading.selects:

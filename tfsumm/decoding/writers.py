@@ -70,11 +70,11 @@ def open_writer(
             )
     if not fallback:
         return writer
-    own = writer.style_named(style)
+    writer_style = writer.style_named(style)
     limits: dict[str, Any] = {"max_chars": limit} if limit else {}
     if is_chat(fallback):
         reading = {key: given[key] for key in ("examples", *ReadOptions.names()) if key in given}
-        limits |= reading | {"prompt": writer.prompt_of(own)}
+        limits |= reading | {"prompt": writer.prompt_of(writer_style)}
         return WithFallback(writer, _chat_summarizer(fallback, limits, checker, never_shown), ())
     larger = opening.load_model(fallback).with_overrides(limits)
     return WithFallback(writer, Summarizer(larger, checker=checker), tuple(larger.styles))
@@ -98,8 +98,8 @@ class WithFallback:
         self.first, self._second, self._second_styles = first, second, second_styles
         self.checker, self.batch_size = first.checker, first.batch_size
         self.style_named, self.prompt_of = first.style_named, first.prompt_of
-        others = (each for each in second.recipients if each not in first.recipients)
-        self.recipients = (*first.recipients, *(each._replace(gets_all=False) for each in others))
+        others = (recipient for recipient in second.recipients if recipient not in first.recipients)
+        self.recipients = (*first.recipients, *(other._replace(gets_all=False) for other in others))
 
     def fingerprint(self) -> str:
         return f"{self.first.fingerprint()}, then {self._second.fingerprint()}"
@@ -118,16 +118,16 @@ class WithFallback:
         theirs = self._second.style_named(style if style in self._second_styles else None)
         template = self._second.prompt_of(theirs) or self.prompt_of(style)
         for rows in chunks(articles, self.batch_size):
-            found = list(self.first.summarize(rows, style, on_batch=on_batch))
+            summaries = list(self.first.summarize(rows, style, on_batch=on_batch))
             places = [
-                n for n, row in enumerate(rows) if row.article.strip() and _is_faulty(found[n])
+                n for n, row in enumerate(rows) if row.article.strip() and _is_faulty(summaries[n])
             ]
             # A fallback with no prompt of its own takes the first model's as an instruction.
             handed = [with_own_prompt(rows[n], template) for n in places]
             again = dict(zip(places, self._second.summarize(handed, theirs), strict=True))
-            for n, own in enumerate(found):
-                is_better = n in again and _merit(again[n]) > _merit(own)
-                kept, author = (again[n], "fallback") if is_better else (own, "model")
+            for n, summary in enumerate(summaries):
+                is_better = n in again and _merit(again[n]) > _merit(summary)
+                kept, author = (again[n], "fallback") if is_better else (summary, "model")
                 yield dataclasses.replace(kept, written_by=author, was_handed_on=n in again)
 
 

@@ -44,7 +44,7 @@ class EditorPage:
             "id": str(row.id),
             "prompt": row.prompt,
             "article": row.article,
-            "unread": [_span(row.article, *each) for each in _unread(row.article, read)],
+            "unread": [_span(row.article, *span) for span in _unread(row.article, read)],
             "sentences": _sentences(row.article, result),
             "is_doubtful": bool(result.get("doubtful")),
             "fields": [field_text(cells.get(key, ("", None))[1]) for key in self._fields],
@@ -84,13 +84,13 @@ class EditorPage:
     def write(self, path: Path, allowed: int, sections: Sequence[Section] = ()) -> None:
         """`sections` are tables to stand above the summaries."""
         # A row that stands twice in the input is reviewed once.
-        distinct = {each["key"]: each for each in self._entries}.values()
+        distinct = {entry["key"]: entry for entry in self._entries}.values()
         entries = sorted(
             distinct, key=lambda e: (e["support"] or 0, -(e["risk"] or 0), e["rouge"] or 0)
         )
         page = {
             "key": _digest(
-                sorted(each["revision"] for each in entries)
+                sorted(entry["revision"] for entry in entries)
             ),  # for the browser's storage
             "abbreviations": NEVER_LAST.replace("(?i:", "(?:"),
             "fields": list(self._fields.values()),

@@ -64,14 +64,14 @@ class _System:
                 return scoring.model_outputs(self._writer, rows, self.styles[number])
         if self._options.predictions:
             by_row = dict(zip(map(id, every), self._predicted[number], strict=True))
-            own = (by_row[id(row)] for row in rows)
-            found = [Output(each.summary, supported=each.supported) for each in own]
+            row_predictions = (by_row[id(row)] for row in rows)
+            row_outputs = [Output(prediction.summary, supported=prediction.supported) for prediction in row_predictions]
         else:
-            found = scoring.baseline_outputs(self._options.baseline, rows)
+            row_outputs = scoring.baseline_outputs(self._options.baseline, rows)
         if not self._checker:
-            return found
+            return row_outputs
         with traffic.sending(self._checker.recipients, rows):
-            return scoring.with_verdicts(self._checker, rows, found)
+            return scoring.with_verdicts(self._checker, rows, row_outputs)
 
 
 def _style(writer: Writer, name: str, may_lack: bool) -> str:
@@ -112,7 +112,7 @@ def evaluate(given: Mapping[str, Any]) -> dict[str, Any]:
         quoted += _files_of(options) if options.predictions else []
     # Each model fills its own prompt from a row's cells.
     has_cells = any(side.model for side in sides) or bool(options.report)
-    rows_by_corpus = [scoring.scorable_rows(each, options.split, has_cells) for each in corpora]
+    rows_by_corpus = [scoring.scorable_rows(corpus_rows, options.split, has_cells) for corpus_rows in corpora]
     # --style is ours, and a checkpoint that we are set against has only its own.
     chat.refuse_unused(given, *(side.model for side in sides))
     scored = list(itertools.chain(*rows_by_corpus))
@@ -140,7 +140,7 @@ def evaluate(given: Mapping[str, Any]) -> dict[str, Any]:
             result["overlap_ruled_out"] = ours.rules_out_overlap[number]
         for other in others:
             both = (outputs, other.outputs(number, every, rows))
-            by_row = (metrics.rouge_by_row(rows, [each.text for each in own]) for own in both)
+            by_row = (metrics.rouge_by_row(rows, [system_output.text for system_output in system_scores]) for system_scores in both)
             result["difference"] = paired.differences(*by_row)
             result["against"] = {"name": other.name, "style": other.styles[number]}
         results.append(result)

@@ -32,7 +32,7 @@ def joined(
     source, predictions = _read(options, read)
     by_corpus = [list(corpus.rows(split, needs)) for corpus in corpora]
     rows = list(itertools.chain(*by_corpus))
-    ids, their_ids = ([str(row.id) for row in each] for each in (rows, predictions))
+    ids, their_ids = ([str(row.id) for row in records] for records in (rows, predictions))
     scorable = list(filter(is_wanted, rows))
     while not source.has_ids and len(predictions) > len(rows) and not predictions[-1].summary:
         predictions.pop()  # blank lines at the end of a text file
@@ -44,7 +44,7 @@ def joined(
                 "give one for each row, in order, or give both files an `id`"
             )
         owners = rows if len(predictions) == len(rows) else scorable
-        found = [p for row, p in zip(owners, predictions, strict=True) if is_wanted(row)]
+        corpus_predictions = [p for row, p in zip(owners, predictions, strict=True) if is_wanted(row)]
     else:
         counts = collections.Counter(str(row.id) for row in scorable)
         if shared := [key for key, count in counts.items() if count > 1]:
@@ -65,10 +65,10 @@ def joined(
                 f"{path} has {len(predictions)} summaries, and --data has {len(rows)} rows with no "
                 "ids; give one for each row"
             )
-        found = [by_id[str(row.id)] for row in scorable]
-    _refuse_the_references(options, found, scorable)
-    remaining = iter(found)
-    return [[next(remaining) for row in own if is_wanted(row)] for own in by_corpus]
+        corpus_predictions = [by_id[str(row.id)] for row in scorable]
+    _refuse_the_references(options, corpus_predictions, scorable)
+    remaining = iter(corpus_predictions)
+    return [[next(remaining) for row in corpus_rows if is_wanted(row)] for corpus_rows in by_corpus]
 
 
 def open_predictions(options: EvaluateOptions) -> Corpus:
@@ -91,30 +91,30 @@ def to_judge(corpus: Corpus, split: str, needs: tuple[str, ...], flag: str) -> C
         return list(dict.fromkeys(name for row in top for name, _ in row.cells))
 
     try:
-        found = [n for n in names_beside(_OURS) if re.fullmatch(rf"(?i)\s*{_OURS}(_\d+)?\s*", n)]
+        summary_columns = [n for n in names_beside(_OURS) if re.fullmatch(rf"(?i)\s*{_OURS}(_\d+)?\s*", n)]
     except fields.MissingField:
-        found = fields.candidates(names_beside(""), "summary", Reading(corpus.options))
-    if len(set(map(fields.folded, found))) > 1:
-        raise UserError(f"{corpus.spec} has the columns {', '.join(found)}; choose with --{flag}")
-    return corpus.with_summaries_in(found[0] if found else "")
+        summary_columns = fields.candidates(names_beside(""), "summary", Reading(corpus.options))
+    if len(set(map(fields.folded, summary_columns))) > 1:
+        raise UserError(f"{corpus.spec} has the columns {', '.join(summary_columns)}; choose with --{flag}")
+    return corpus.with_summaries_in(summary_columns[0] if summary_columns else "")
 
 
 def _read(options: EvaluateOptions, read: ReadOptions) -> tuple[Corpus, list[Row]]:
     source = to_judge(open_predictions(options), "test", ("summary",), "predictions_field")
     rows = list(source.rows("test", ("summary",), cells=True))
     names = [name for row in rows[:1] for name, _ in row.cells]
-    if read.id_field and (own := fields.matching(names, [read.id_field])):
+    if read.id_field and (id_columns := fields.matching(names, [read.id_field])):
         source.has_ids = True
-        rows = [dataclasses.replace(row, id=str(dict(row.cells).get(own[0]))) for row in rows]
+        rows = [dataclasses.replace(row, id=str(dict(row.cells).get(id_columns[0]))) for row in rows]
     return source, rows
 
 
-def _refuse_the_references(options: EvaluateOptions, found: list[Row], rows: list[Row]) -> None:
+def _refuse_the_references(options: EvaluateOptions, predictions: list[Row], rows: list[Row]) -> None:
     """Refuses a perfect score from a copy of the data that has its predictions in another field."""
-    if options.predictions_field or [p.summary for p in found] != [row.summary for row in rows]:
+    if options.predictions_field or [p.summary for p in predictions] != [row.summary for row in rows]:
         return
     usual = set(itertools.chain(*fields.USUAL_NAMES.values(), [_OURS, "supersedes"]))
-    cells = dict(found[0].cells)
+    cells = dict(predictions[0].cells)
     others = [
         name
         for name, value in cells.items()

@@ -86,7 +86,7 @@ def baseline_outputs(name: str, rows: Sequence[Row]) -> list[Output]:
 def with_verdicts(checker: Checker, rows: Sequence[Row], outputs: Sequence[Output]) -> list[Output]:
     verdicts = checker.check(zip(map(with_prompt, rows), (o.text for o in outputs), strict=True))
     pairs = zip(outputs, progress(verdicts, "checking", total=len(rows)), strict=True)
-    return [dataclasses.replace(output, checked=each) for output, each in pairs]
+    return [dataclasses.replace(output, checked=row_references) for output, row_references in pairs]
 
 
 def score(rows: Sequence[Row], outputs: Sequence[Output]) -> dict[str, Any]:

@@ -10,13 +10,13 @@ from tfsumm.text.casing import usual_casing
 
 def unsupported_share(rows: Sequence[Row], outputs: Sequence[Output]) -> float | None:
     """None where the summaries' casing does not tell their names from other words."""
-    found = [output.unsupported for output in outputs]
-    if None in found:
+    unsupported_by_row = [output.unsupported for output in outputs]
+    if None in unsupported_by_row:
         texts = [output.text for output in outputs]
         if usual_casing(texts) in ("capitals", "title", "lower"):
             return None
-        found = list(unsupported_in([row.article for row in rows], texts))
-    return sum(map(bool, found)) / len(found)
+        unsupported_by_row = list(unsupported_in([row.article for row in rows], texts))
+    return sum(map(bool, unsupported_by_row)) / len(unsupported_by_row)
 
 
 def number_precision(rows: Sequence[Row], texts: Sequence[str]) -> float | None:

@@ -130,14 +130,14 @@ def describe_peaks(
     return {"summary_worthy": worthy / max(len(peaks), 1), **_label_shares(peaks)}
 
 
-def _label_counts(found: Sequence[Word]) -> dict[str, collections.Counter[str]]:
-    return {c: collections.Counter(w.labels[c] for w in found if c in w.labels) for c in CATEGORIES}
+def _label_counts(words: Sequence[Word]) -> dict[str, collections.Counter[str]]:
+    return {c: collections.Counter(w.labels[c] for w in words if c in w.labels) for c in CATEGORIES}
 
 
-def _label_shares(found: Sequence[Word]) -> dict[str, dict[str, float]]:
+def _label_shares(words: Sequence[Word]) -> dict[str, dict[str, float]]:
     return {
-        category: {label: count / len(found) for label, count in counts.most_common()}
-        for category, counts in _label_counts(found).items()
+        category: {label: count / len(words) for label, count in counts.most_common()}
+        for category, counts in _label_counts(words).items()
     }
 
 
@@ -163,12 +163,12 @@ def _samples(
             pointed_at = row.article[start:end].lower() == token.lower()
             copied = token.lower() not in vocabulary or (pointed_at and p_gen < 0.5)
             # A piece is as the network wrote it, and the text may be in another case.
-            found = re.compile(re.escape(token), re.I).search(output.text, place_in_summary)
-            if not found:
+            match = re.compile(re.escape(token), re.I).search(output.text, place_in_summary)
+            if not match:
                 continue
-            before = output.text[place_in_summary : found.start()]
-            tokens.append({"before": before, "text": found[0], "p_gen": p_gen, "copied": copied})
-            place_in_summary = found.end()
+            before = output.text[place_in_summary : match.start()]
+            tokens.append({"before": before, "text": match[0], "p_gen": p_gen, "copied": copied})
+            place_in_summary = match.end()
         unread = bool(row.article[place:].strip())
         shown = {"article": pieces, "goes_on": unread, "summary": tokens}
         samples.append({"id": row.id, **shown, "reference": row.summary})

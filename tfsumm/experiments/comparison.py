@@ -48,24 +48,24 @@ _FINETUNE_EVAL_EVERY = 20  # on a few hundred rows, fine-tuning is at its best e
 class Comparison:
     def __init__(self, given: Mapping[str, Any], traces: run.Traces | None = None) -> None:
         given, self._own_systems = own_systems.taken_from(given)
-        own = {k: v for k, v in given.items() if k not in CompareOptions.names()}
-        base = own.get("init_from") and str(own["init_from"])
+        train_options = {k: v for k, v in given.items() if k not in CompareOptions.names()}
+        base = train_options.get("init_from") and str(train_options["init_from"])
         parent = opening.load_model(base) if base else None
-        own = inheritance.with_recipe(own, parent) if parent else own
-        if own.get("select_by") == "auto":  # every system must choose its step in the same way
-            own["select_by"] = "rouge"
+        train_options = inheritance.with_recipe(train_options, parent) if parent else train_options
+        if train_options.get("select_by") == "auto":  # every system must choose its step in the same way
+            train_options["select_by"] = "rouge"
         # Every run holds out the same test rows from a corpus that has none.
-        plain = {"run_dir": "runs/compare", **hooks.taken_from(own)[0], "report_split": "test"}
+        plain = {"run_dir": "runs/compare", **hooks.taken_from(train_options)[0], "report_split": "test"}
         self._config = config = TrainConfig.from_options(plain)
         if not config.run.target:
             raise UserError("compare needs --target")
-        if config.objective.text_rewards or {"zeta", "eta"} & own.keys():
+        if config.objective.text_rewards or {"zeta", "eta"} & train_options.keys():
             raise UserError("Give your own reward or schedule in a --system, so the others lack it")
         if config.run.teacher:
             raise UserError("--teacher cannot apply to compare; use train")
         self._roles = [role for role in _ROLES if getattr(config.run, role)]
         corpora = {role: getattr(config.run, role) for role in _ROLES}
-        self._given = {**own, **corpora, "report_split": "test"}
+        self._given = {**train_options, **corpora, "report_split": "test"}
         can_start_afresh = not parent or parent.family.trains_from_nothing
         self._options = applicable(given, config, can_start_afresh)
         self._from_scratch = bool(config.run.source) and can_start_afresh
@@ -80,14 +80,14 @@ class Comparison:
         unseen = (Corpus(spec, config.read_options()) for spec in self._options.unseen)
         self._opened += [("unseen", corpus) for corpus in unseen]
         self._rows = [self._scored_rows(role, corpus, met) for role, corpus in self._opened]
-        self._code = {name: hooks.digest(own) for name, own in self._own_systems.items()}
+        self._code = {name: hooks.digest(system_flags) for name, system_flags in self._own_systems.items()}
         self._read = [path for _, corpus in self._opened for path in corpus.paths()]
         for name in REPORTS:
             files.refuse_overwriting("run_dir", self.folder / name, self._read)
         self._weights = [len(assignment.train) for assignment in corpora_read.assigned.values()]
         target_rows = self._weights[self._roles.index("target")]
         every = systems(config, self._options, self._own_systems, target_rows)
-        self._systems = [each for each in every if each.recipe != "in_domain" or self._from_scratch]
+        self._systems = [system_run for system_run in every if system_run.recipe != "in_domain" or self._from_scratch]
         self._refuse_unclear_names()
 
     def _refuse_unclear_names(self) -> None:
@@ -115,10 +115,10 @@ class Comparison:
             outputs = [scoring.baseline_outputs(fitting(rows), rows) for rows in self._rows]
             scores = list(map(scoring.score, self._rows, outputs))
             results.append({"experiment": "transfer", "name": name, **self._named(scores)})
-            texts.append([[output.text for output in own] for own in outputs])
+            texts.append([[output.text for output in system_outputs] for system_outputs in outputs])
         for system, path in trained:
             scores = self._score(path, system)
-            texts.append([each.pop("summaries") for each in scores])
+            texts.append([row_scores.pop("summaries") for row_scores in scores])
             results.append(
                 {"experiment": system.experiment, "name": system.name, "model": str(path)}
                 | self._settings(system)
@@ -290,18 +290,18 @@ class Comparison:
             kept = self.folder / "scores" / f"{key}.json"
             if not (kept.is_file() and "summaries" in files.read_json(kept)):
                 outputs = scoring.model_outputs(self._traces.summarizers.get(model), rows, style)
-                found = {"style": style, "summaries": [output.text for output in outputs]}
+                record = {"style": style, "summaries": [output.text for output in outputs]}
                 allowed = files.permissions_to_quote(self._read, kept)
-                files.write_json(kept, found | scoring.score(rows, outputs), allowed)
-            own = model.styles[style]
+                files.write_json(kept, record | scoring.score(rows, outputs), allowed)
+            style_settings = model.styles[style]
             search = {
-                "long_documents": own.reading.strategy,
-                "length_penalty": own.generation.length_penalty,
+                "long_documents": style_settings.reading.strategy,
+                "length_penalty": style_settings.generation.length_penalty,
             }
             search |= {"beam_size": model.decode.beam_size}
             search |= {
-                "min_length": own.generation.min_length,
-                "max_length": own.generation.max_length,
+                "min_length": style_settings.generation.min_length,
+                "max_length": style_settings.generation.max_length,
             }
             scores.append(files.read_json(kept) | search)
         return scores

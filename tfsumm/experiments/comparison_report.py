@@ -59,11 +59,11 @@ def _values(runs: Runs, corpus: int, key: str) -> list[Any]:
 
 
 def _triple(scores: list[dict[str, Any]]) -> str:
-    return rouge_triple({kind: np.mean([each[kind] for each in scores]) for kind in REPORTED})
+    return rouge_triple({kind: np.mean([score[kind] for score in scores]) for kind in REPORTED})
 
 
 def _interval(runs: Runs, corpus: int) -> np.ndarray:
-    return np.mean([each["rouge1"] for each in _values(runs, corpus, "intervals")], axis=0)
+    return np.mean([seed_intervals["rouge1"] for seed_intervals in _values(runs, corpus, "intervals")], axis=0)
 
 
 def _sections(results: dict[str, Any]) -> Iterator[Section]:

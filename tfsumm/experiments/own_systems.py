@@ -29,22 +29,22 @@ def taken_from(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, dict
     rest = dict(given)
     named = dict(rest.pop("system")) if isinstance(rest.get("system"), Mapping) else {}
     options = CompareOptions.pick(rest)
-    own = (dict(x) if isinstance(x, Mapping) else _from_flagfile(x) for x in named.values())
-    found = list(zip(named, own, strict=True))
+    system_flags = (dict(x) if isinstance(x, Mapping) else _from_flagfile(x) for x in named.values())
+    custom_systems = list(zip(named, system_flags, strict=True))
     for text in options.system:
         name, _, path = text.partition(":")
         if not (name and path):
             raise UserError(f"--system={text}: give NAME:FLAGFILE")
-        found.append((name, _from_flagfile(path)))
+        custom_systems.append((name, _from_flagfile(path)))
     for text in options.sweep:
         flag, _, values = text.lstrip("-").partition("=")
         if not (flag and values):
             raise UserError(f"--sweep={text}: give FLAG=A,B,C")
         for value in values.split(","):
-            found.append((f"{flag}={value}", flagfiles.parse([f"--{flag}={value}"], TRAIN_GROUPS)))
-    if len(dict(found)) < len(found):
+            custom_systems.append((f"{flag}={value}", flagfiles.parse([f"--{flag}={value}"], TRAIN_GROUPS)))
+    if len(dict(custom_systems)) < len(custom_systems):
         raise UserError("Two of --system and --sweep have the same name")
-    for name, changes in found:
+    for name, changes in custom_systems:
         if shared := [flag for flag in changes if flag in COMMON]:
             raise UserError(f"The system {name} sets --{shared[0]}, which all systems must share")
         idle = [flag for flag in changes if flag in PRETRAINING]
@@ -52,9 +52,9 @@ def taken_from(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, dict
             raise UserError(
                 f"The system {name} sets --{idle[0]}, but --init_from skips pre-training"
             )
-    if found:
+    if custom_systems:
         rest.setdefault("experiments", ())
-    return {k: v for k, v in rest.items() if k not in ("system", "sweep")}, dict(found)
+    return {k: v for k, v in rest.items() if k not in ("system", "sweep")}, dict(custom_systems)
 
 
 def _from_flagfile(path: Any) -> dict[str, Any]:

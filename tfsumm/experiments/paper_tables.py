@@ -23,10 +23,10 @@ def write_csv(path: Path, lines: list[dict[str, Any]]) -> None:
 def write_latex(path: Path, lines: list[dict[str, Any]], against: str, split: str) -> None:
     """A table for each corpus. They need the booktabs package."""
     parts = []
-    for (corpus, role), own in itertools.groupby(
+    for (corpus, role), group_rows in itertools.groupby(
         lines, lambda line: (line["corpus"], line["role"])
     ):
-        rows = [["System", *_COLUMNS.values(), "$p$"], *map(_cells, own)]
+        rows = [["System", *_COLUMNS.values(), "$p$"], *map(_cells, group_rows)]
         header, *body = (" & ".join(cells) + r" \\" for cells in rows)
         caption = (
             f"ROUGE on the {split} rows of {_escaped(corpus)} ({role}): "
@@ -53,7 +53,7 @@ def _cells(line: dict[str, Any]) -> list[str]:
 
 
 def _escaped(text: str) -> str:
-    def escape(found: re.Match[str]) -> str:
-        return rf"\{_SPELLED[found[0]]}{{}}" if found[0] in _SPELLED else "\\" + found[0]
+    def escape(match: re.Match[str]) -> str:
+        return rf"\{_SPELLED[match[0]]}{{}}" if match[0] in _SPELLED else "\\" + match[0]
 
     return re.sub(r"[\\~^<>|&%$#_{}]", escape, " ".join(text.split()))

@@ -32,13 +32,13 @@ def keep_predictions(
     allowed: int,
 ) -> None:
     """Writes files that `evaluate --predictions` takes, and names each in its run's results."""
-    for run, own in zip(runs, texts, strict=True):
+    for run, run_texts in zip(runs, texts, strict=True):
         system = [run["experiment"], slug(run["name"])]
         system += [f"{key}={run[key]}" for key in ("seed", "target_size") if run.get(key)]
         for number, corpus in enumerate(run["corpora"]):
             name = f"{number + 1}-{slug(corpus['name'])}.jsonl"
             path = Path("predictions", "-".join(system), name)
-            pairs = zip(rows[number], own[number], strict=True)
+            pairs = zip(rows[number], run_texts[number], strict=True)
             records = ({"id": row.id, "summary": text} for row, text in pairs)
             lines = (json.dumps(record, ensure_ascii=False) + "\n" for record in records)
             files.write_text(folder / path, "".join(lines), allowed)
@@ -63,18 +63,18 @@ def over_seeds(
             system: [metrics.rouge_by_row(own_rows, texts[n][place], REPORTED) for n in numbers]
             for system, numbers in by_system.items()
         }
-        baseline = next(own for (_, name), own in scores.items() if name == against)
+        baseline = next(seed_scores for (_, name), seed_scores in scores.items() if name == against)
         corpus = runs[0]["corpora"][place]
-        for (experiment, name), own in scores.items():
+        for (experiment, name), seed_scores in scores.items():
             line = {"experiment": experiment, "system": name, "corpus": corpus["name"]}
-            line |= {"role": corpus["role"], "rows": len(own_rows), "seeds": len(own)}
+            line |= {"role": corpus["role"], "rows": len(own_rows), "seeds": len(seed_scores)}
             for kind in REPORTED:
-                ours, theirs = (np.array([seed[kind] for seed in each]) for each in (own, baseline))
+                ours, theirs = (np.array([seed[kind] for seed in compared]) for compared in (seed_scores, baseline))
                 line[kind] = float(ours.mean())
-                line[f"{kind}_sd"] = float(ours.mean(axis=1).std(ddof=1)) if len(own) > 1 else None
+                line[f"{kind}_sd"] = float(ours.mean(axis=1).std(ddof=1)) if len(seed_scores) > 1 else None
                 test = paired.difference(ours.mean(axis=0), theirs.mean(axis=0))
-                found = (test["mean"], *test["interval"], test["p_value"])
-                for key, value in zip(("difference", "low", "high", "p"), found, strict=True):
-                    line[f"{kind}_{key}"] = None if own is baseline else value
+                statistics = (test["mean"], *test["interval"], test["p_value"])
+                for key, value in zip(("difference", "low", "high", "p"), statistics, strict=True):
+                    line[f"{kind}_{key}"] = None if seed_scores is baseline else value
             lines.append(line)
     return lines

@@ -73,13 +73,13 @@ def method_name(config: TrainConfig) -> str:
 def systems(
     config: TrainConfig,
     options: CompareOptions,
-    own: Mapping[str, dict[str, Any]],
+    custom_systems: Mapping[str, dict[str, Any]],
     target_rows: int,
 ) -> Iterator[System]:
     """`own` are the user's systems, each with what it changes."""
     for seed in map(int, options.seeds or [config.run.seed]):
-        added = (System("own", name, "own", changes) for name, changes in own.items())
-        for system in (*_of_the_papers(config, options.experiments, bool(own)), *added):
+        added = (System("own", name, "own", changes) for name, changes in custom_systems.items())
+        for system in (*_of_the_papers(config, options.experiments, bool(custom_systems)), *added):
             yield replace(system, changes=system.changes | {"seed": seed})
     main = {"fine-tune (mix-domain)": "finetune", method_name(config): "transfer_rl"}
     if "curve" in options.experiments:

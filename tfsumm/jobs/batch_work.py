@@ -82,16 +82,16 @@ class Summarizing:
     def work(self, rows: list[Row]) -> list[dict[str, Any]]:
         """A result's keys that are in `FOR_THE_JOB` are not for its output."""
         writer, summarizer, results = self.writer, self.summarizer, []
-        each: Any
-        for each in (writer or self._connection).summarize(rows, self.style):
-            result = {"summary": each.text, "score": None if math.isnan(each.score) else each.score}
-            result |= {key: getattr(each, key) for key in [*self.columns, "sources"][2:]}
-            if each.doubtful:  # with no checker too, if the summary is empty
-                result |= {"support": each.support, "doubtful": each.doubtful}
-            if self._options.report and writer and each.checked:
-                result["sentences"] = list(map(dataclasses.asdict, each.checked.sentences))
+        batch: Any
+        for batch in (writer or self._connection).summarize(rows, self.style):
+            result = {"summary": batch.text, "score": None if math.isnan(batch.score) else batch.score}
+            result |= {key: getattr(batch, key) for key in [*self.columns, "sources"][2:]}
+            if batch.doubtful:  # with no checker too, if the summary is empty
+                result |= {"support": batch.support, "doubtful": batch.doubtful}
+            if self._options.report and writer and batch.checked:
+                result["sentences"] = list(map(dataclasses.asdict, batch.checked.sentences))
             results.append(
-                result | ({"was_handed_on": each.was_handed_on} if self._options.fallback else {})
+                result | ({"was_handed_on": batch.was_handed_on} if self._options.fallback else {})
             )
         if not writer and self._connection.model() != self._served_model:
             raise UserError(
@@ -99,14 +99,14 @@ class Summarizing:
             )
         if summarizer and self._options.score_references:
             scores = summarizer.score(((row, row.summary) for row in rows), self.style)
-            for result, own in zip(results, scores, strict=True):
-                result |= zip(REFERENCE_COLUMNS, (own.log_probs, own.coverage_loss), strict=True)
+            for result, row_scores in zip(results, scores, strict=True):
+                result |= zip(REFERENCE_COLUMNS, (row_scores.log_probs, row_scores.coverage_loss), strict=True)
         return results
 
     def would_give(self, rows: list[Row], results: list[dict[str, Any]]) -> bool:
         """Asks a server again, as TF-Serving tells only the number of its model's version."""
-        scores = [each["score"] for each in results]
-        again = [] if self.writer else [each["score"] for each in self.work(rows)]
+        scores = [result["score"] for result in results]
+        again = [] if self.writer else [result["score"] for result in self.work(rows)]
         return bool(self.writer or np.allclose(again, scores, atol=1e-3))
 
     def parameter_count(self) -> int:
@@ -135,10 +135,10 @@ class Checking:
         return [
             {
                 "summary": text,
-                **{key: getattr(each, key) for key in ("support", "doubtful", "evidence")},
-                "sentences": list(map(dataclasses.asdict, each.sentences)),
+                **{key: getattr(verdict, key) for key in ("support", "doubtful", "evidence")},
+                "sentences": list(map(dataclasses.asdict, verdict.sentences)),
             }
-            for text, each in zip(texts, verdicts, strict=True)
+            for text, verdict in zip(texts, verdicts, strict=True)
         ]
 
     def would_give(self, rows: list[Row], results: list[dict[str, Any]]) -> bool:

@@ -40,10 +40,10 @@ class CheckJob:
         self._corpus = Corpus(options.input, self._read, prompt=options.prompt)
         self._inputs, self._predicted = self._corpus.paths(), None
         if options.predictions:
-            own = {
+            check_settings = {
                 k: v for k, v in options.as_dict().items() if k.startswith(("predictions", "split"))
             }
-            self._predicted = EvaluateOptions(data=(options.input,), **own)
+            self._predicted = EvaluateOptions(data=(options.input,), **check_settings)
             self._inputs += predictions.open_predictions(self._predicted).paths()
 
     def reads(self) -> list[Path]:
@@ -88,17 +88,17 @@ class CheckJob:
     @functools.cached_property
     def _predictions(self) -> list[Row]:
         assert self._predicted
-        (found,) = predictions.joined(self._predicted, [self._corpus], self._read, ("article",))
-        return list(found)
+        (predicted_rows,) = predictions.joined(self._predicted, [self._corpus], self._read, ("article",))
+        return list(predicted_rows)
 
     def _rows(self) -> Iterator[Row]:
         """Each article with the summary to check, and with any verdict on that summary."""
         split = self._options.split
         if self._predicted:
-            for row, own in zip(
+            for row, prediction in zip(
                 self._corpus.rows(split, ("article",), True), self._predictions, strict=True
             ):
-                yield dataclasses.replace(row, references=own.references, supported=own.supported)
+                yield dataclasses.replace(row, references=prediction.references, supported=prediction.supported)
             return
         corpus = predictions.to_judge(self._corpus, split, PAIRS, "summary_field")
         yield from corpus.rows(split, PAIRS, True)

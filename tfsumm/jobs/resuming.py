@@ -87,10 +87,10 @@ def results(
     left = iter(batches(size))
 
     def with_results() -> Iterator[tuple[list[Any], Planned]]:
-        for number, (found, batch) in enumerate(zip(kept, left, strict=False)):
-            if journal and not number and not worker.would_give(batch[1], found):
+        for number, (kept_result, batch) in enumerate(zip(kept, left, strict=False)):
+            if journal and not number and not worker.would_give(batch[1], kept_result):
                 raise _changed("the server's model", journal)
-            yield found or worker.work(batch[1]), batch
+            yield kept_result or worker.work(batch[1]), batch
         sent: collections.deque[Planned] = collections.deque()
 
         def send(batch: Planned) -> list[Row]:
@@ -98,17 +98,17 @@ def results(
             return batch[1]
 
         faults = traffic.fault_count(recipients)
-        for _, found in workers.results(worker, map(send, left), ray_address):
+        for _, kept_result in workers.results(worker, map(send, left), ray_address):
             before, faults = faults, traffic.fault_count(recipients)
             if journal:  # a batch in which a request failed is left empty, to be done again
-                journal.append(found if faults == before else [])
-            yield found, sent.popleft()
+                journal.append(kept_result if faults == before else [])
+            yield kept_result, sent.popleft()
 
     def numbered() -> Iterator[tuple[int, Result]]:
         with bar:
-            for found, (numbers, rows) in with_results():
+            for kept_result, (numbers, rows) in with_results():
                 bar.update(len(rows))  # their turn in the output may come much later
-                yield from zip(numbers, zip(rows, found, strict=True), strict=True)
+                yield from zip(numbers, zip(rows, kept_result, strict=True), strict=True)
 
     return in_order(numbered())
 

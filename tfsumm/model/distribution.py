@@ -79,13 +79,13 @@ class Mixture:
         rows = tf.reshape(tf.range(0, tf.size(self.attention), shape[2]), [shape[0], shape[1], 1])
         slots = wide(rows) + words.first[:, None]
         copied = tf.math.unsorted_segment_sum(self.attention, slots, tf.size(self.attention))
-        own = p_gen * generated + (1 - p_gen) * tf.reshape(copied, shape)
-        own = tf.where(words.leads[:, None], own, 0.0)
+        copyable_probs = p_gen * generated + (1 - p_gen) * tf.reshape(copied, shape)
+        copyable_probs = tf.where(words.leads[:, None], copyable_probs, 0.0)
 
         vocabulary = self.vocabulary
         if banned is not None:
-            own = tf.where(
-                tf.reduce_any(words.ids[..., None] == banned[:, None], 2)[:, None], 0.0, own
+            copyable_probs = tf.where(
+                tf.reduce_any(words.ids[..., None] == banned[:, None], 2)[:, None], 0.0, copyable_probs
             )
             # Each of these is [batch, hypotheses, bans].
             columns = self._columns(banned)[:, None] + tf.zeros([shape[1], 1], tf.int64)
@@ -93,7 +93,7 @@ class Mixture:
             article = wide(tf.range(shape[0]))[:, None, None] + 0 * columns
             hypothesis = wide(tf.range(shape[1]))[:, None] + 0 * columns
             places = tf.stack([article, hypothesis, tf.minimum(columns, width - 1)], axis=3)
-            with tf.control_dependencies([own]):  # once it has been read, it can change in place
+            with tf.control_dependencies([copyable_probs]):  # once it has been read, it can change in place
                 vocabulary = tf.tensor_scatter_nd_min(vocabulary, places, ceilings)
 
         # An article's word stands among `own` with at least its vocabulary share, so dropping it
@@ -104,7 +104,7 @@ class Mixture:
         real_ids = tf.where(words.leads, words.ids, -1)
         in_article = tf.reduce_any(ids[..., None] == real_ids[:, None, None, :], axis=-1)
         others = tf.where(in_article, 0.0, p_gen * others)
-        probs, places = top_k(tf.concat([others, own], axis=2), count)
+        probs, places = top_k(tf.concat([others, copyable_probs], axis=2), count)
         ids = tf.concat([ids, tf.broadcast_to(words.ids[:, None], shape)], axis=2)
         return probs, tf.gather(ids, places, batch_dims=2)
 

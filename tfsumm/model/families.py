@@ -13,7 +13,7 @@ from tfsumm.model.transformer.t5 import MT5Family, T5Family
 
 FROM_NOTHING: Family = PointerGeneratorFamily()  # what a run with no --init_from trains
 _TRANSFORMERS = (T5Family(), MT5Family(), BartFamily())
-PRETRAINED: dict[str, TransformerFamily] = {each.model_type: each for each in _TRANSFORMERS}
+PRETRAINED: dict[str, TransformerFamily] = {family.model_type: family for family in _TRANSFORMERS}
 EXAMPLE, MULTILINGUAL = "hf:google/flan-t5-base", "hf:bigscience/mt0-base"
 BEST_CHECKER = "hf:google/flan-t5-large"
 

@@ -57,8 +57,8 @@ def earlier(style: str) -> str:
 
 def earlier_styles(names: Iterable[str]) -> tuple[str, ...]:
     """The prefix of each earlier style that has weights among `names`."""
-    own = (name for name in names if role_of(name) is Role.EARLIER)
-    return tuple(sorted({earlier(name.split("/")[1]) for name in own}))
+    earlier_names = (name for name in names if role_of(name) is Role.EARLIER)
+    return tuple(sorted({earlier(name.split("/")[1]) for name in earlier_names}))
 
 
 def exchanged(weights: Weights, leaving: str | None, coming: str) -> Weights:
@@ -75,7 +75,7 @@ def keeping(weights: Weights, before: Weights, prefixes: Iterable[str]) -> Weigh
     """`weights`, with offsets under `prefixes` that undo how the shared weights have moved."""
     shared = [name for name in weights if role_of(name) is Role.SHARED]
     offsets = [(prefix + OFFSET + name, name) for prefix in prefixes for name in shared]
-    return weights | {own: before[own] + (before[n] - weights[n]) for own, n in offsets}
+    return weights | {style_name: before[style_name] + (before[n] - weights[n]) for style_name, n in offsets}
 
 
 def of_style(weights: Weights, known_as: str) -> Weights:

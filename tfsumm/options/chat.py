@@ -40,10 +40,10 @@ def without_address(name: str) -> str:
 
 def parsed(name: str) -> ChatName:
     stored = without_address(name)
-    found = ChatName(stored.removeprefix(PREFIX), name[len(stored) + 1 :])
+    chat_name = ChatName(stored.removeprefix(PREFIX), name[len(stored) + 1 :])
     try:
-        parts = urllib.parse.urlsplit(found.url)
-        is_whole = found.model and parts.scheme in ("http", "https") and parts.hostname
+        parts = urllib.parse.urlsplit(chat_name.url)
+        is_whole = chat_name.model and parts.scheme in ("http", "https") and parts.hostname
         _ = parts.port  # it raises if that is no number
     except ValueError:
         is_whole = False
@@ -54,7 +54,7 @@ def parsed(name: str) -> ChatName:
         )
     if "@" in parts.netloc or parts.query:
         raise UserError(f"{stored}: a key goes in TFSUMM_CHAT_KEY, and the URL ends with its path")
-    return found
+    return chat_name
 
 
 def refuse_unused(given: Mapping[str, Any], *models: str) -> None:

@@ -27,7 +27,7 @@ def parse(arguments: Sequence[str], groups: Sequence[type[Options]]) -> dict[str
             repeats = field.metadata.get("repeats")
             define = flags.DEFINE_multi_string if repeats else _DEFINERS[value_type(field)]
             define(field.name, None, field.metadata["help"], flag_values=values)
-    expanded = [each for each in _expand(arguments, ()) if isinstance(each, str)]
+    expanded = [argument for argument in _expand(arguments, ()) if isinstance(argument, str)]
     try:
         leftovers = values(["tfsumm", *expanded])[1:]
     except flags.Error as error:
@@ -46,7 +46,7 @@ def parse(arguments: Sequence[str], groups: Sequence[type[Options]]) -> dict[str
 
 def paths(arguments: Sequence[str]) -> list[Path]:
     """The flagfiles that `arguments` read."""
-    return [each for each in _expand(arguments, ()) if isinstance(each, Path)]
+    return [argument for argument in _expand(arguments, ()) if isinstance(argument, Path)]
 
 
 def give(given: dict[str, Any], name: str, value: Any) -> None:

@@ -136,10 +136,10 @@ class TrainConfig:
     def as_dict(self) -> dict[str, Any]:
         """The value of every flag, as it may be stored."""
         groups = (getattr(self, field.name) for field in dataclasses.fields(self))
-        values = {f.name: getattr(each, f.name) for each in groups for f in flag_fields(type(each))}
+        values = {f.name: getattr(group, f.name) for group in groups for f in flag_fields(type(group))}
         return values | {name: chat.without_address(values[name]) for name in CHAT_FLAGS}
 
     def read_options(self, role: str = "") -> ReadOptions:
         """How the `source` or `target` corpus is read, or any other."""
-        own = {name: getattr(self.run, f"{role}_{name}", "") for name in PER_CORPUS}
-        return ReadOptions.pick(self.read.as_dict() | {k: v for k, v in own.items() if v})
+        role_options = {name: getattr(self.run, f"{role}_{name}", "") for name in PER_CORPUS}
+        return ReadOptions.pick(self.read.as_dict() | {k: v for k, v in role_options.items() if v})

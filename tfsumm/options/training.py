@@ -249,7 +249,7 @@ class ObjectiveOptions(Options):
             total = sum(map(abs, weights))
             if not 0 < total < math.inf:
                 raise ValueError
-            return {name: each / total for name, each in zip(self.reward, weights, strict=True)}
+            return {name: weight / total for name, weight in zip(self.reward, weights, strict=True)}
         except ValueError:
             shown = show("reward_weights", self.reward_weights)
             raise UserError(f"{shown}: give a number for each --reward, and not all 0") from None

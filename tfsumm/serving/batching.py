@@ -91,7 +91,7 @@ class _Lane:
         self, version: Version, signature: str, inputs: Columns, timeout: float | None
     ) -> Columns:
         count, loop, scheduler = len(inputs["article"]), asyncio.get_running_loop(), self.scheduler
-        now, costs = loop.time(), [units(each, version.bytes_read) for each in inputs["article"]]
+        now, costs = loop.time(), [units(article, version.bytes_read) for article in inputs["article"]]
         deadline = math.inf if timeout is None else now + timeout
         waiting = Waiting((version.serial, signature), costs, deadline)
         is_stale = not self.requests and now > self._free_at + _STALE_SECONDS
@@ -155,8 +155,8 @@ async def _decode(batch: list[tuple[_Request, int]]) -> bool:
         _fail((request for request, _ in batch), cause)
         return False
     for index, (request, place) in enumerate(batch):
-        own = {name: values[index : index + 1] for name, values in outputs.items()}
-        request.outputs[place] = own
+        row_outputs = {name: values[index : index + 1] for name, values in outputs.items()}
+        request.outputs[place] = row_outputs
         if place + 1 == len(request.outputs) and not request.result.done():
             request.result.set_result(request.outputs)
     return True

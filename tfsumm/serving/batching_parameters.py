@@ -37,7 +37,7 @@ def read_batching_parameters(path: str | Path) -> BatchingParameters:
     kinds = {name: {"type_name": f".{k.DESCRIPTOR.full_name}"} for name, k in _WRAPPED.items()}
     message = read_message(path, {"BatchingParameters": kinds | _PLAIN})
     names = [field.name for field in fields(BatchingParameters) if message.HasField(field.name)]
-    found = BatchingParameters(**{name: getattr(message, name).value for name in names})
-    if min(found.max_batch_size, found.max_enqueued_batches) < 1:
+    parameters = BatchingParameters(**{name: getattr(message, name).value for name in names})
+    if min(parameters.max_batch_size, parameters.max_enqueued_batches) < 1:
         raise UserError(f"{path}: max_batch_size and max_enqueued_batches must be at least 1")
-    return found
+    return parameters

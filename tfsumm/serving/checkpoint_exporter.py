@@ -57,7 +57,7 @@ def export(model: TrainedModel, style: str, origin: str, folder: Path) -> Path:
             (staged / name).write_bytes(contents)
         files.write_text(staged / "README.md", _card(model, style, origin, len(rows), cost))
         # Without its config, a folder that was left half filled is no checkpoint.
-        for path in sorted(staged.iterdir(), key=lambda each: each.name == "config.json"):
+        for path in sorted(staged.iterdir(), key=lambda row_score: row_score.name == "config.json"):
             path.rename(folder / path.name)
     left = "The pointer, the style's casing, stand-ins for speakers and tfsumm's search"
     log.info("%s stay behind; see its README.md", left)
@@ -70,15 +70,15 @@ def export(model: TrainedModel, style: str, origin: str, folder: Path) -> Path:
 def _generation_config(
     model: TrainedModel, style: str, config: dict[str, Any], forced_id: int | None
 ) -> dict[str, Any]:
-    own, forces = model.styles[style], forced_id is not None
+    settings, forces = model.styles[style], forced_id is not None
     ids = {name: value for name, value in config.items() if name.endswith("_token_id")}
     return ids | {
         **({"forced_bos_token_id": forced_id} if forces else {}),
         "num_beams": model.decode.beam_size,
-        "min_new_tokens": own.generation.min_length + forces,
-        "max_new_tokens": own.generation.max_length + forces,
+        "min_new_tokens": settings.generation.min_length + forces,
+        "max_new_tokens": settings.generation.max_length + forces,
         **({"no_repeat_ngram_size": size} if (size := _banned_ngram(model, style)) else {}),
-        **({"length_penalty": own.generation.length_penalty} if model.decode.beam_size > 1 else {}),
+        **({"length_penalty": settings.generation.length_penalty} if model.decode.beam_size > 1 else {}),
         "early_stopping": bool(model.decode.stop_after) and model.decode.beam_size > 1,
     }
 
@@ -96,10 +96,10 @@ def _cost(model: TrainedModel, plain: roles.Weights, style: str, rows: list[Row]
     search["block_ngram"] = _banned_ngram(model, style)
     bare = dataclasses.replace(model.with_overrides(search), weights=plain)
     pool, triples = SummarizerPool(), []
-    for each in (model, bare):
-        texts = [output.text for output in scoring.model_outputs(pool.get(each), rows, style)]
+    for variant in (model, bare):
+        texts = [output.text for output in scoring.model_outputs(pool.get(variant), rows, style)]
         by_row = metrics.rouge_by_row(rows, texts)
-        triples.append(tables.rouge_triple({kind: own.mean() for kind, own in by_row.items()}))
+        triples.append(tables.rouge_triple({kind: row_scores.mean() for kind, row_scores in by_row.items()}))
     return triples
 
 

@@ -63,7 +63,7 @@ class Connection:
             if self._signature != "detailed":
                 cells = [{prompts.input_name(n): v for n, v in reversed(r.cells)} for r in batch]
                 inputs |= {
-                    name: [files.encoded(field_text(own.get(name))) for own in cells]
+                    name: [files.encoded(field_text(row_cells.get(name))) for row_cells in cells]
                     for name in self.field_inputs
                 }
             else:
@@ -93,7 +93,7 @@ class Connection:
             sources: Iterable[list[Source]] = [[] for _ in batch]
             if self._signature == "sources":
                 sources = map(as_sources, *(tf.make_ndarray(outputs[key]) for key in NO_SOURCES))
-            for row, text, score, lacking, cut, share, risk, support, doubted, own in zip(
+            for row, text, score, lacking, cut, share, risk, support, doubted, row_outputs in zip(
                 batch, *columns, sources, strict=True
             ):
                 words = None if lacking is None else lacking.decode().split()
@@ -101,7 +101,7 @@ class Connection:
                 lines = lines and list(filter(None, lines))
                 if empty := empty_verdict(row.article, text.decode()):
                     support, lines = empty.support, empty.doubtful
-                yield Served(text.decode(), score, words, cut, share, risk, support, lines, own)
+                yield Served(text.decode(), score, words, cut, share, risk, support, lines, row_outputs)
 
     @property
     def checks(self) -> bool:
@@ -125,9 +125,9 @@ class Connection:
 
     @functools.cached_property
     def _signatures(self) -> dict[str, Any]:
-        found = get_model_metadata_pb2.SignatureDefMap()
-        self._metadata()[0].metadata["signature_def"].Unpack(found)
-        return dict(found.signature_def)
+        signature_map = get_model_metadata_pb2.SignatureDefMap()
+        self._metadata()[0].metadata["signature_def"].Unpack(signature_map)
+        return dict(signature_map.signature_def)
 
     def _metadata(self) -> tuple[Any, Any]:
         request = get_model_metadata_pb2.GetModelMetadataRequest(
@@ -154,11 +154,11 @@ def _batches(rows: Iterable[Row], most: int) -> Iterator[list[Row]]:
     batch: list[Row] = []
     size = 0
     for row in rows:
-        own = len(row.article.encode())
-        if len(batch) == most or (batch and size + own > _BATCH_BYTES):
+        article_bytes = len(row.article.encode())
+        if len(batch) == most or (batch and size + article_bytes > _BATCH_BYTES):
             yield batch
             batch, size = [], 0
         batch.append(row)
-        size += own
+        size += article_bytes
     if batch:
         yield batch

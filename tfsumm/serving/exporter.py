@@ -95,8 +95,8 @@ def _write(summarizer: Summarizer, folder: Path) -> None:
     @tf.function(input_signature=[strings("article")], autograph=False)
     def serving_default(article: tf.Tensor) -> dict[str, tf.Tensor]:
         request, _ = request_in(tf.fill(tf.shape(article), default), article, {})
-        found = graph.summarize(request, 1, styles)
-        return {"summary": found["summary"][:, 0], "score": found["score"][:, 0]}
+        outputs = graph.summarize(request, 1, styles)
+        return {"summary": outputs["summary"][:, 0], "score": outputs["score"][:, 0]}
 
     options = [strings("style"), numbers("min_length"), numbers("max_length")]
 
@@ -132,20 +132,20 @@ def _write(summarizer: Summarizer, folder: Path) -> None:
         share = tf.where(min_length > 0, 0.0, request.generation.min_share)
         request = request.generating(min_length=least, min_share=share, max_length=most)
         if checker or with_sources:
-            found, verdict = graph.summarize(request, 1, styles), {}
+            outputs, verdict = graph.summarize(request, 1, styles), {}
             if checker:
-                found, verdicts = checked(request, found, checker)
+                outputs, verdicts = checked(request, outputs, checker)
                 doubtful = verdicts.doubtful(checker.threshold)
                 verdict = {"support": verdicts.support, "doubtful": doubtful}
             wanted = [*_ONE_SUMMARYS_OUTPUTS, *(NO_SOURCES if with_sources else ())]
-            found = {name: found[name][:, 0] for name in wanted} | verdict
+            outputs = {name: outputs[name][:, 0] for name in wanted} | verdict
         else:
-            found = graph.summarize(request, n_best, styles)
-            found = {k: v for k, v in found.items() if k not in ("spelled", "signs", *NO_SOURCES)}
-            found = {k: tf.ensure_shape(v, [None, n_best, *v.shape[2:]]) for k, v in found.items()}
+            outputs = graph.summarize(request, n_best, styles)
+            outputs = {k: v for k, v in outputs.items() if k not in ("spelled", "signs", *NO_SOURCES)}
+            outputs = {k: tf.ensure_shape(v, [None, n_best, *v.shape[2:]]) for k, v in outputs.items()}
         every = tf.fill(tf.shape(article), ", ".join(names))
         used = tf.where(is_unknown, "", tf.gather(names, chosen))
-        return {**found, "style": used, "styles": every, "missing_field": missing}
+        return {**outputs, "style": used, "styles": every, "missing_field": missing}
 
     @tf.function(input_signature=[strings("article"), *options], autograph=False)
     def detailed(

@@ -82,7 +82,7 @@ def _tried(
     summarizer = Summarizer.of_style(model.with_overrides(flags), style)
     list(summarizer.summarize(rows[:1], style))  # the first call traces
     began = time.process_time()
-    texts = [each.text for each in summarizer.summarize(rows, style)]
+    texts = [result.text for result in summarizer.summarize(rows, style)]
     seconds = time.process_time() - began
     trial = _Trial(flags, metrics.rouge_by_row(rows, texts, ["rouge1"])["rouge1"], seconds)
     speed = (full or trial).seconds / seconds

@@ -89,8 +89,8 @@ def application(
         response = service.metadata(_spec(request))
         signatures = get_model_metadata_pb2.SignatureDefMap()
         response.metadata["signature_def"].Unpack(signatures)
-        spec, found = _as_json(response.model_spec), {"signature_def": _as_json(signatures)}
-        return web.json_response({"model_spec": spec, "metadata": found})
+        spec, signature_defs = _as_json(response.model_spec), {"signature_def": _as_json(signatures)}
+        return web.json_response({"model_spec": spec, "metadata": signature_defs})
 
     app = web.Application(client_max_size=max_request_bytes, middlewares=[_errors_as_json])
     if metrics_path:
@@ -171,8 +171,8 @@ async def _predict(
     else:
         raise _invalid('"instances" must be a list')
     inputs = {name: _column(name, columns[name], dtype) for name, dtype in types.items()}
-    found = await service.predict(version, signature, inputs, timeout)
-    outputs = {name: _plain(values) for name, values in found.items()}
+    predicted = await service.predict(version, signature, inputs, timeout)
+    outputs = {name: _plain(values) for name, values in predicted.items()}
     if "inputs" in body:
         return {"outputs": outputs}
     rows = zip(*outputs.values(), strict=True)

@@ -31,7 +31,7 @@ class Timing:
     def note(self, size: float, seconds: float) -> None:
         new = (1, size, seconds, size * size, size * seconds)
         count, *sums = self._sums = [_MEMORY * a + b for a, b in zip(self._sums, new, strict=True)]
-        x, y, xx, xy = (each / count for each in sums)
+        x, y, xx, xy = (total / count for total in sums)
         # Batches of one size show no slope, so it is drawn to where a batch costs one unit more.
         self._slope = min(max((xy - x * y + y / (x + 1)) / (xx - x * x + 1), 0.0), y / x)
         self._fixed = y - self._slope * x
@@ -62,7 +62,7 @@ class Scheduler:
 
     @property
     def rows(self) -> int:
-        return sum(len(each.costs) - each.taken for each in self.queue)
+        return sum(len(waiting.costs) - waiting.taken for waiting in self.queue)
 
     def has_time_for(self, new: Waiting, now: float, free_at: float) -> bool:
         """Whether it would end in time, and make no other late. The batch ends at `free_at`."""
@@ -74,7 +74,7 @@ class Scheduler:
         every = [*self.queue, new]
         timed = (self.timings[w.kind].seconds(cost) for w in every for cost in w.costs[w.taken :])
         one_by_one = sum(timed)
-        if free_at + one_by_one <= min(each.deadline for each in every):
+        if free_at + one_by_one <= min(member.deadline for member in every):
             return True
         return self._late(every, free_at) <= self._late(self.queue, free_at)
 
@@ -91,24 +91,24 @@ class Scheduler:
         timing, turns = self.timings[kind], collections.deque(w for w in queue if w.kind == kind)
         most = self.most_rows if timing.seconds(1) else 1  # the first batch is there to be timed
         while turns and len(batch) < most:
-            own = turns.popleft()
-            limit = min(limit, own.deadline)
-            if batch and now + timing.seconds(size + own.costs[own.taken]) > limit:
+            next_turn = turns.popleft()
+            limit = min(limit, next_turn.deadline)
+            if batch and now + timing.seconds(size + next_turn.costs[next_turn.taken]) > limit:
                 break
-            batch.append((own, own.taken))
-            size, own.taken = size + own.costs[own.taken], own.taken + 1
-            if own.taken < len(own.costs):
-                turns.append(own)
-        served = dict.fromkeys(own for own, _ in batch)
-        others = [own for own in queue if own not in served]
-        queue[:] = others + [own for own in served if own.taken < len(own.costs)]
+            batch.append((next_turn, next_turn.taken))
+            size, next_turn.taken = size + next_turn.costs[next_turn.taken], next_turn.taken + 1
+            if next_turn.taken < len(next_turn.costs):
+                turns.append(next_turn)
+        served = dict.fromkeys(request for request, _ in batch)
+        others = [request for request in queue if request not in served]
+        queue[:] = others + [request for request in served if request.taken < len(request.costs)]
         return batch, now + timing.seconds(size)
 
     def _late(self, requests: Iterable[Waiting], start: float) -> set[Waiting]:
         """Those that would miss their deadlines, if no other came."""
-        originals = {replace(each): each for each in requests}
+        originals = {replace(member): member for member in requests}
         queue, late = list(originals), set()
         while queue:
             batch, start = self._take(queue, start)
-            late |= {originals[own] for own, _ in batch if start > own.deadline}
+            late |= {originals[request] for request, _ in batch if start > request.deadline}
         return late

@@ -82,9 +82,9 @@ class Versions:
         for number, folder in reversed(numbers.items()):
             is_current = self.current and number == self.current.number
             contents = sorted(
-                (path, found.st_size, found.st_mtime_ns, found.st_ino, path.exists())
+                (path, status.st_size, status.st_mtime_ns, status.st_ino, path.exists())
                 for path in folder.rglob("*")
-                if (found := path.lstat())
+                if (status := path.lstat())
             )
             if self._tried_as.get(number) == contents and (is_current or number in self.failures):
                 if is_current:

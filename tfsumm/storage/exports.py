@@ -49,7 +49,7 @@ def read_card(export: Path) -> dict[str, Any]:
 def is_leftover(path: Path) -> bool:
     """Whether `staging` made it. A user's own folder may have such a name too."""
     is_named_so = path.name.startswith(_PARTIAL) and path.is_dir()
-    return is_named_so and [each.name for each in path.iterdir()] == ["model"]
+    return is_named_so and [child.name for child in path.iterdir()] == ["model"]
 
 
 @contextlib.contextmanager

@@ -32,13 +32,13 @@ def is_checkpoint(model: str) -> bool:
 
 def open_checkpoint(model: str) -> TrainedModel:
     """The checkpoint as a model that has learned nothing yet."""
-    found = families.open_checkpoint(_files_of(model))
-    lengths = (found.min_length, found.max_length, found.length_penalty)
-    banned_repeat = 0 if found.blocks_repeats else LONG_REPEAT_WORDS
+    checkpoint = families.open_checkpoint(_files_of(model))
+    lengths = (checkpoint.min_length, checkpoint.max_length, checkpoint.length_penalty)
+    banned_repeat = 0 if checkpoint.blocks_repeats else LONG_REPEAT_WORDS
     generation = GenerationConfig(*lengths, _MIN_SHARE, banned_repeat=banned_repeat)
     styles = {"source": Style(generation).replace(casing="sentence", reads_stand_ins=True)}
     no_words = Vocabulary.of(())
-    return TrainedModel(found.options, found.decode, styles, no_words, {}, 0, found.pretrained)
+    return TrainedModel(checkpoint.options, checkpoint.decode, styles, no_words, {}, 0, checkpoint.pretrained)
 
 
 def licence_of(checkpoint: str) -> str:
@@ -89,8 +89,8 @@ class _OnTheHub(CheckpointFiles):
         except (errors.HFValidationError, errors.RevisionNotFoundError):
             raise self._not_found() from None
         except Exception as error:  # its HTTP client raises kinds of its own
-            refusals = (getattr(each, "response", None) for each in (error, error.__cause__))
-            statuses = {getattr(each, "status_code", 0) for each in refusals}
+            refusals = (getattr(cause, "response", None) for cause in (error, error.__cause__))
+            statuses = {getattr(refusal, "status_code", 0) for refusal in refusals}
             if statuses & {401, 403} and file != CONFIG_FILE:
                 raise UserError(f"{self.name}: the hub refuses {file}; check HF_TOKEN") from None
             if not statuses & {401, 403, 404}:

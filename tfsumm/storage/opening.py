@@ -88,9 +88,9 @@ def model_files(model: str) -> list[Path]:
     folder = run_of(model).path
     if not model or not folder.is_dir():
         return []
-    own = [folder / name for name in _MODEL_NAMES]
+    model_paths = [folder / name for name in _MODEL_NAMES]
     versions = exports.versions(folder).values()
-    return [*filter(Path.exists, own), *folder.glob("*.safetensors*"), *versions]
+    return [*filter(Path.exists, model_paths), *folder.glob("*.safetensors*"), *versions]
 
 
 def load_model(model: str) -> TrainedModel:
@@ -159,7 +159,7 @@ def _load_export(path: Path) -> TrainedModel:
     pretrained = None
     if lazy:
         paths = [extras / name for name in TOKENIZER_FILES]
-        if not (tokenizer := {each.name: each.read_bytes() for each in paths if each.is_file()}):
+        if not (tokenizer := {member.name: member.read_bytes() for member in paths if member.is_file()}):
             raise files.DamagedFile(f"{export} is damaged: its tokenizer is missing")
         pretrained = Pretrained.from_card(card["pretrained"], tokenizer, lazy)
     return TrainedModel.from_card(card, weights, pretrained)

@@ -46,7 +46,7 @@ def _of_run(folder: RunFolder) -> Seen:
 def _of_earlier_run(folder: RunFolder, holds_test: bool) -> Seen:
     """Formats 1 and 2 kept the hashes among the prepared examples."""
     validation = files.read_json(folder.prepared / "validation.json")
-    rows = (stored_row(values) for own in validation.values() for values in own)
+    rows = (stored_row(values) for validation_hashes in validation.values() for values in validation_hashes)
     seen = Seen(reader_version=4).marking(hashes_of(rows), Use.VALIDATED)
     # They did not record which of the rows that they held out had validated an earlier run.
     held_use = Use.RESERVED if holds_test else Use.VALIDATED
@@ -66,16 +66,16 @@ def _of_export(export: Path) -> Seen:
     """The record of the run that it lies in, which is complete if that run wrote it."""
     # An export of format 2 holds hashes of its own.
     held, trained = (_hashes(export / "assets.extra" / name) for name in ("held_out", "trained_on"))
-    own = Seen(complete=bool(trained.size)).marking(held, Use.VALIDATED)
-    own = own.marking(trained, Use.TRAINED)
+    export_seen = Seen(complete=bool(trained.size)).marking(held, Use.VALIDATED)
+    export_seen = export_seen.marking(trained, Use.TRAINED)
     folder = RunFolder(export.resolve().parent.parent)
     if not (folder.has_begun and folder.has_learned()):
-        return own
+        return export_seen
     theirs = arrays.load_facts(folder.model_file())["card"].get("history", [])
     ours = exports.read_card(export).get("history", [])
     if theirs == ours:
         return _of_run(folder)
-    return dataclasses.replace(own.merged(_of_run(folder)), complete=own.complete)
+    return dataclasses.replace(export_seen.merged(_of_run(folder)), complete=export_seen.complete)
 
 
 def _hashes(path: Path) -> np.ndarray:

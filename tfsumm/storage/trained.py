@@ -88,7 +88,7 @@ class TrainedModel:
         """Checks a style's name. The default is the first that the model was adapted to."""
         if name and name not in self.styles:
             raise UserError(f"--style={name}: this model's styles are {', '.join(self.styles)}")
-        return name or next((each for each in self.styles if each != "source"), "source")
+        return name or next((style_name for style_name in self.styles if style_name != "source"), "source")
 
     def known_as(self, style: str) -> str:
         """The name that the network has for a style."""
@@ -110,8 +110,8 @@ class TrainedModel:
         weights = {n: w for n, w in model.weights.items() if roles.role_of(n) is not Role.EARLIER}
         pretrained = self.pretrained
         if pretrained and weights and merges:
-            own = roles.of_style(weights, model.known_as(style))
-            pretrained, weights = PRETRAINED[pretrained.spec.model_type].merged(pretrained, own)
+            style_weights = roles.of_style(weights, model.known_as(style))
+            pretrained, weights = PRETRAINED[pretrained.spec.model_type].merged(pretrained, style_weights)
         styles = {style: self.styles[style]}
         return dataclasses.replace(model, styles=styles, weights=weights, pretrained=pretrained)
 

@@ -130,13 +130,13 @@ def find(texts: tf.Tensor) -> Amounts:
     indices, between = tf.where(is_amount)[:, 0], tf.where(is_amount, "", parts.values)
     before = tf.where(previous(rows) == rows, previous(between), "")
     after = tf.where(following(rows) == rows, following(between), "")
-    found, owners, before, after = (
+    amounts, owners, before, after = (
         tf.gather(x, indices) for x in (parts.values, rows, before, after)
     )
 
     def group(numbers: str) -> tf.Tensor:
         return tf.strings.lower(
-            tf.strings.regex_replace(found, f"^(?:{_AMOUNT})$", numbers), "utf-8"
+            tf.strings.regex_replace(amounts, f"^(?:{_AMOUNT})$", numbers), "utf-8"
         )
 
     currency, is_spelled, number, scale = (
@@ -146,7 +146,7 @@ def find(texts: tf.Tensor) -> Amounts:
         group(r"\5"),
     )
     figures, steps = _figures(number)
-    unit, moments = tf.where(currency == "", group(r"\6\7"), currency), dates.read(found)
+    unit, moments = tf.where(currency == "", group(r"\6\7"), currency), dates.read(amounts)
     kinds, sizes = (_looked_up(unit, {k: v[n] for k, v in _UNITS.items()}, n) for n in (0, 1))
     kinds -= tf.cast(moments.is_date, tf.float64) + 2 * tf.cast(moments.is_time, tf.float64)
     is_bare = (kinds == 0) & (scale == "")
@@ -191,7 +191,7 @@ def find(texts: tf.Tensor) -> Amounts:
     is_floor = matches(before, r"(?i)\C*\b(?:more than|over|at least) ?")
     marks = (is_claimed, is_bare, lacks_scale, is_hedged, is_floor, is_low | is_high)
     return Amounts(
-        owners, figures, steps, scales, signs, kinds, sizes, moments, *marks, before, found
+        owners, figures, steps, scales, signs, kinds, sizes, moments, *marks, before, amounts
     )
 
 
@@ -207,27 +207,27 @@ def _figures(numbers: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 
 def are_equal(ours: Amounts, theirs: Amounts) -> tf.Tensor:
     """[ours, theirs]: whether a summary may write theirs as ours, to the digits that it gives."""
-    own = tf.nest.map_structure(lambda part: part[:, None], ours)
-    slack = tf.minimum(own.steps / 2, _ROUNDED_BY * own.figures)
-    slack = tf.maximum(slack, _HEDGED_BY * own.figures * tf.cast(own.is_hedged, tf.float64))
+    expanded_ours = tf.nest.map_structure(lambda part: part[:, None], ours)
+    slack = tf.minimum(expanded_ours.steps / 2, _ROUNDED_BY * expanded_ours.figures)
+    slack = tf.maximum(slack, _HEDGED_BY * expanded_ours.figures * tf.cast(expanded_ours.is_hedged, tf.float64))
     above = tf.maximum(
-        slack, (_MOST_OVER_FLOOR - 1) * own.figures * tf.cast(own.is_floor, tf.float64)
+        slack, (_MOST_OVER_FLOOR - 1) * expanded_ours.figures * tf.cast(expanded_ours.is_floor, tf.float64)
     )
-    lacks_unit = (own.kinds == 0) | (theirs.kinds == 0)
+    lacks_unit = (expanded_ours.kinds == 0) | (theirs.kinds == 0)
     converted = theirs.figures * tf.where(
-        lacks_unit, tf.ones_like(own.sizes), theirs.sizes / own.sizes
+        lacks_unit, tf.ones_like(expanded_ours.sizes), theirs.sizes / expanded_ours.sizes
     )
     # [ours, theirs, our readings, their readings]
-    values = converted[..., None, None] * theirs.scales[:, None] / own.scales[..., None]
+    values = converted[..., None, None] * theirs.scales[:, None] / expanded_ours.scales[..., None]
     low, high = (
-        x[..., None, None] for x in (own.figures - 1.001 * slack, own.figures + 1.001 * above)
+        x[..., None, None] for x in (expanded_ours.figures - 1.001 * slack, expanded_ours.figures + 1.001 * above)
     )
     is_near = tf.reduce_any((low <= values) & (values <= high), axis=[2, 3])
-    is_near |= (own.figures == converted) & (own.is_bare | theirs.lacks_scale)
-    is_near &= (lacks_unit | (own.kinds == theirs.kinds)) & (own.signs * theirs.signs >= 0)
-    is_near &= (own.kinds >= 0) & (theirs.kinds >= 0)
+    is_near |= (expanded_ours.figures == converted) & (expanded_ours.is_bare | theirs.lacks_scale)
+    is_near &= (lacks_unit | (expanded_ours.kinds == theirs.kinds)) & (expanded_ours.signs * theirs.signs >= 0)
+    is_near &= (expanded_ours.kinds >= 0) & (theirs.kinds >= 0)
     # The year alone is too little to stand for a claim's day.
-    has_day = own.moments.readings[..., 0, 2] > 0
+    has_day = expanded_ours.moments.readings[..., 0, 2] > 0
     is_named = tf.transpose(_may_name(theirs, ours)) & ~(has_day & theirs.is_year)
     return (
         is_near | dates.are_equal(ours.moments, theirs.moments) | is_named | _may_name(ours, theirs)

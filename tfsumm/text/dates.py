@@ -66,8 +66,8 @@ def read(tokens: tf.Tensor) -> Moments:
 
     kind, *fields, flag = map(field, range(1, 6))
     first, second, day = (
-        tf.strings.to_number("0" + tf.strings.regex_replace(each, r"\D", ""), tf.int32)
-        for each in fields
+        tf.strings.to_number("0" + tf.strings.regex_replace(date_field, r"\D", ""), tf.int32)
+        for date_field in fields
     )
     is_named = tf.strings.substr(fields[1], 0, 3)[:, None] == _MONTHS.split()
     year, month = first, second + tf.reduce_sum(tf.where(is_named, tf.range(1, 13), 0), axis=1)

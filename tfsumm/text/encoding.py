@@ -138,5 +138,5 @@ def by_id(listed: tf.Tensor, by_position: tf.Tensor, articles: Articles) -> tf.T
     batch, positions = tf.unstack(tf.shape(articles.ids))
     table = tf.pad(listed, [[0, positions]])
     slots = articles.ids + tf.size(table) * tf.range(batch)[:, None]
-    own = tf.math.unsorted_segment_max(by_position, slots, batch * tf.size(table))
-    return tf.maximum(table, tf.reshape(own, [batch, -1]))
+    slot_values = tf.math.unsorted_segment_max(by_position, slots, batch * tf.size(table))
+    return tf.maximum(table, tf.reshape(slot_values, [batch, -1]))

@@ -50,23 +50,23 @@ def parse(text: tf.Tensor, most_characters: int = tf.int32.max) -> Outline:
     mark = tf.strings.regex_replace(parts, rf"^({LIST_MARK})?\C*", r"\1")
     is_indented = previous(matches(parts, r"\C*\n(?:  |\t)[ \t]*"))
     level = tf.where(mark == "", 0, tf.where(is_indented, 2, 1))
-    mark, level = (tf.gather(tf.gather(each, firsts), line) for each in (mark, level))
+    mark, level = (tf.gather(tf.gather(tensor, firsts), line) for tensor in (mark, level))
     plain = tf.where(opens, tf.strings.regex_replace(parts, rf"^(?:{LIST_MARK}|#+ )", ""), parts)
     plain = tf.strings.strip(tf.strings.regex_replace(plain, r"\s+", " "))
     looks_like_heading = opens & (level == 0) & is_heading(parts, text)
     last = tf.cumsum(letters(parts))
-    found = Outline(plain, mark, line, level, looks_like_heading, last - letters(parts), last)
-    found = found.at(tf.where(matches(plain, r".*[\p{L}\p{N}].*"))[:, 0])
+    structure = Outline(plain, mark, line, level, looks_like_heading, last - letters(parts), last)
+    structure = structure.at(tf.where(matches(plain, r".*[\p{L}\p{N}].*"))[:, 0])
 
-    has_colon = matches(found.text, ENDS_IN_COLON)
-    has_stop = matches(found.text, rf".*[.!?{OTHER_STOPS}][{CLOSERS}]*")
-    is_above_deeper = following(found.level) > found.level
-    introduces = is_above_deeper | ((found.level == 0) & following(has_stop))
-    is_label = found.is_label | has_colon | (found.opens_line & ~has_stop & introduces)
-    is_label &= following(found.opens_line)
+    has_colon = matches(structure.text, ENDS_IN_COLON)
+    has_stop = matches(structure.text, rf".*[.!?{OTHER_STOPS}][{CLOSERS}]*")
+    is_above_deeper = following(structure.level) > structure.level
+    introduces = is_above_deeper | ((structure.level == 0) & following(has_stop))
+    is_label = structure.is_label | has_colon | (structure.opens_line & ~has_stop & introduces)
+    is_label &= following(structure.opens_line)
     # An item such as "- Denies:" leads the items after it, even if they are not indented.
-    level = tf.where(is_label & ~is_above_deeper, 0, found.level)
-    return found._replace(level=level, is_label=is_label)
+    level = tf.where(is_label & ~is_above_deeper, 0, structure.level)
+    return structure._replace(level=level, is_label=is_label)
 
 
 def labels_above(outline: Outline) -> tf.Tensor:
@@ -80,8 +80,8 @@ def labels_above(outline: Outline) -> tf.Tensor:
 
     above_line = last_marked(outline.opens_line) - 1
     top, middle = (
-        label_among(tf.gather(tf.pad(each, [[1, 0]], constant_values=-1), above_line + 1))
-        for each in (last_marked(outline.level == 0), last_marked(outline.level <= 1))
+        label_among(tf.gather(tf.pad(positions, [[1, 0]], constant_values=-1), above_line + 1))
+        for positions in (last_marked(outline.level == 0), last_marked(outline.level <= 1))
     )
     parents = tf.where((outline.level == 2) & (middle >= 0), middle, top)
     chain = [tf.where(outline.level == 0, label_among(above_line), parents)]

@@ -89,11 +89,11 @@ def restyle(text: tf.Tensor, casing: tf.Tensor, has_layout: tf.Tensor) -> list[t
     after = tf.maximum(_previous(end, 0), 0)
     whole = tf.broadcast_to(text[..., None], tf.shape(words))
     gaps = tf.strings.substr(whole, after, tf.maximum(start - after, 0))
-    own = _OwnGaps(has_layout[:, None, None], gaps)
-    cased, _, spelled = _write_out(words, start >= 0, glued, goes_on, casing, own)
+    layout_gaps = _OwnGaps(has_layout[:, None, None], gaps)
+    cased, _, spelled = _write_out(words, start >= 0, glued, goes_on, casing, layout_gaps)
     # References in sentence case were learned as they are, so the text needs nothing.
     is_done = (has_layout & (casing == CASINGS.index("sentence")))[:, None]
-    return [tf.where(is_done, text, each) for each in (cased, spelled)]
+    return [tf.where(is_done, text, variant) for variant in (cased, spelled)]
 
 
 def widths(tokens: tf.Tensor, mode: str) -> tf.Tensor:
@@ -111,7 +111,7 @@ def _write_out(
     glued: tf.Tensor,
     goes_on: tf.Tensor,
     casing: tf.Tensor,
-    own: _OwnGaps | None = None,
+    layout_gaps: _OwnGaps | None = None,
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     """Joins the `real` `words`, with no space before the `glued` ones, one sentence a line.
 
@@ -135,8 +135,8 @@ def _write_out(
     new_line = _previous(ends, False) & ~closers & ~_is(words, _CLOSING) & ~goes_on
     opens = _previous(tf.zeros_like(real), True) | new_line
     gaps = tf.where(new_line, "\n", tf.where(glued, "", " "))
-    if own:
-        gaps = tf.where(own.apply, own.gaps, gaps)
+    if layout_gaps:
+        gaps = tf.where(layout_gaps.apply, layout_gaps.gaps, gaps)
         opens |= _is(gaps, r"\n+")
     opens |= _previous(opens & _is(words, rf"""{_OPENING}|["']"""), False)
 

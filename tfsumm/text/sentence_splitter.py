@@ -28,8 +28,8 @@ _WRAPPED_LINE = 50  # characters from which a line may have been broken only to 
 
 def split_sentences(text: str, limit: int | None = None) -> list[str]:
     """The first `limit` sentences, each on one line."""
-    found = (" ".join(each.decode().split()) for each in _traced_split()(tf.constant(text)).numpy())
-    return list(filter(None, found))[:limit]
+    sentences = (" ".join(sentence.decode().split()) for sentence in _traced_split()(tf.constant(text)).numpy())
+    return list(filter(None, sentences))[:limit]
 
 
 @functools.cache

@@ -96,8 +96,8 @@ def unsupported(summaries: tf.Tensor, articles: tf.Tensor, casing: tf.Tensor) ->
     distinct, index = tf.unique(theirs.values)
     theirs = theirs.with_values(tf.gather(key(distinct), index))
     lacking = checked & (_best_match(key(ours.values), rows, theirs, tf.zeros_like(index)) < 0)
-    found = tf.where(lacking, ours.values + " ", "")
-    joined = tf.strings.unsorted_segment_join(found, ours.value_rowids(), tf.size(summaries))
+    lacking_words = tf.where(lacking, ours.values + " ", "")
+    joined = tf.strings.unsorted_segment_join(lacking_words, ours.value_rowids(), tf.size(summaries))
     return tf.reshape(joined, tf.shape(summaries))
 
 

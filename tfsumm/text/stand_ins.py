@@ -58,7 +58,7 @@ def labels_of(documents: tf.Tensor, others: tf.Tensor) -> tf.Tensor:
 
     text = tf.where(in_order[:, 0] == "", "", documents + "\n" + others)
     patterns = (rf"\C*\b(?i:{name})\C*" for name in NAMES)  # "Alexander" rules out "Alex" too
-    is_free = ~tf.stack([tf.strings.regex_full_match(text, each) for each in patterns], axis=1)
+    is_free = ~tf.stack([tf.strings.regex_full_match(text, pattern) for pattern in patterns], axis=1)
     places = tf.cumsum(tf.cast(is_free, tf.int32), axis=1, exclusive=True)
     return tf.where(is_free, tf.gather(in_order, places, batch_dims=1), "")
 
@@ -71,11 +71,11 @@ def named(texts: tf.Tensor, labels: tf.Tensor) -> tuple[tf.Tensor, Shifts]:
     totals = tf.math.unsorted_segment_sum(sizes, rows, batch)
     ends = tf.cumsum(sizes) - tf.gather(tf.cumsum(totals, exclusive=True), rows)
     places = tf.where(slots >= 0)[:, 0]
-    own = tf.RaggedTensor.from_value_rowids(places, tf.gather(rows, places), batch, validate=False)
+    row_indices = tf.RaggedTensor.from_value_rowids(places, tf.gather(rows, places), batch, validate=False)
     longer_by = characters(pieces.values) - sizes
     shifts = Shifts(
-        padded(own, tf.gather(ends, places), tf.int32.max),
-        padded(own, tf.gather(longer_by, places), 0),
+        padded(row_indices, tf.gather(ends, places), tf.int32.max),
+        padded(row_indices, tf.gather(longer_by, places), 0),
     )
     joined = tf.strings.unsorted_segment_join(names, rows, batch)
     return tf.where(_has_any(labels), joined, texts), shifts
@@ -98,8 +98,8 @@ def labelled(texts: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
     rows, words = pieces.value_rowids(), pieces.values
     lower, upper = tf.strings.lower(words), tf.strings.upper(words)
     is_name = lower[:, None] == [name.lower() for name in NAMES]  # [pieces, names]
-    own = tf.gather(labels, tf.gather(owners, rows))
-    label = tf.strings.reduce_join(tf.where(is_name, own, ""), axis=1)
+    row_labels = tf.gather(labels, tf.gather(owners, rows))
+    label = tf.strings.reduce_join(tf.where(is_name, row_labels, ""), axis=1)
     label = tf.where(words == lower, tf.strings.lower(label), label)
     label = tf.where(words == upper, tf.strings.upper(label), label)
     written = tf.where(label == "", words, label)
@@ -144,8 +144,8 @@ def _mentions(texts: tf.Tensor) -> _Mentions:
 def _slots(texts: tf.Tensor, labels: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
     """The pieces of `texts`, and for each one the place of its label among `labels`, or -1."""
     pieces, keys = _mentions(tf.where(_has_any(labels), texts, ""))
-    own = tf.gather(_key(labels), pieces.value_rowids())  # [pieces, names]
-    matches = (keys[:, None] == own) & (own != "")
+    part_keys = tf.gather(_key(labels), pieces.value_rowids())  # [pieces, names]
+    matches = (keys[:, None] == part_keys) & (part_keys != "")
     # The login "user1" is not the speaker "User 1", and must not be written back as that.
     is_login = tf.strings.regex_full_match(pieces.values, r"[a-z]+[_-]?\d+")
     spelled = tf.gather(

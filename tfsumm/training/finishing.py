@@ -80,7 +80,7 @@ class Finisher:
         parent = dataclasses.replace(parent, styles=styles)
         summarizer, rows = self.fitter.pool.get(parent), prepared.validation["target"]
         before = validate(summarizer, rows, run.target_style).measures
-        old, new = (selection_score(each) for each in (before, now))
+        old, new = (selection_score(evaluation) for evaluation in (before, now))
         if old <= new:
             return None
         message = "warning: keeping the model of --init_from: its mean ROUGE is %.1f, against %.1f"
@@ -93,7 +93,7 @@ def _history_entry(
 ) -> dict[str, Any]:
     """What a model records of a run. It goes into exports, so it has no path and no user's text."""
     method = run.method if role == "target" or run.method == "joint" else "pretrain"
-    found = {
+    entry = {
         "style": run.style_name(role),
         "corpus": files.public_name(getattr(run, role)),
         "rows": row_count(prepared, role, run),
@@ -105,8 +105,8 @@ def _history_entry(
     }
     if role == "target" and "distill" in phases:
         taught = row_count(prepared, "taught", run)
-        found |= {"teacher": files.public_name(run.teacher), "taught_rows": taught}
-    return found
+        entry |= {"teacher": files.public_name(run.teacher), "taught_rows": taught}
+    return entry
 
 
 def row_count(prepared: Prepared, role: str, run: RunOptions) -> int:

@@ -70,7 +70,7 @@ def taken_from(given: Mapping[str, Any]) -> tuple[dict[str, Any], Hooks]:
     if "reward" in plain:
         listed = [plain["reward"]] if callable(plain["reward"]) else plain["reward"]
         if not isinstance(listed, str):
-            plain["reward"] = [_named(each, rewards) if callable(each) else each for each in listed]
+            plain["reward"] = [_named(hook, rewards) if callable(hook) else hook for hook in listed]
         for name in ObjectiveOptions(reward=plain["reward"]).text_rewards:
             if name != SUPPORT_REWARD and name not in rewards:
                 rewards[name] = _imported(name)
@@ -91,10 +91,10 @@ def _contents(value: Any, met: set[int]) -> Any:
     if isinstance(value, str | bytes | float | int | re.Pattern | None):
         return value
     if isinstance(value, set | frozenset):
-        return sorted(repr(_contents(each, met)) for each in value)
+        return sorted(repr(_contents(element, met)) for element in value)
     if isinstance(value, list | tuple | dict):
         items = [*value, *value.values()] if isinstance(value, dict) else value
-        return [_contents(each, met) for each in items]
+        return [_contents(element, met) for element in items]
     parts: Any = type(value).__name__
     if isinstance(value, types.CodeType):
         parts = [value.co_code, value.co_names, value.co_consts]
@@ -102,9 +102,9 @@ def _contents(value: Any, met: set[int]) -> Any:
         met.add(id(value))
         named = [value.__globals__.get(name) for name in _names_in(value.__code__)]
         home = inspect.getmodule(value)
-        own = [each for each in named if not callable(each) or inspect.getmodule(each) is home]
+        plain_values = [named_value for named_value in named if not callable(named_value) or inspect.getmodule(named_value) is home]
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
-        parts = [value.__code__, value.__defaults__, value.__kwdefaults__, own, cells]
+        parts = [value.__code__, value.__defaults__, value.__kwdefaults__, plain_values, cells]
     elif isinstance(value, functools.partial):
         parts = [value.func, value.args, value.keywords]
     elif not isinstance(value, type) and callable(value) and id(value) not in met:
@@ -117,7 +117,7 @@ def _contents(value: Any, met: set[int]) -> Any:
 
 def _names_in(code: types.CodeType) -> list[str]:
     inner = filter(inspect.iscode, code.co_consts)
-    return [*code.co_names, *(name for each in inner for name in _names_in(each))]
+    return [*code.co_names, *(name for inner_value in inner for name in _names_in(inner_value))]
 
 
 def _named(function: Callable, rewards: dict[str, Callable]) -> str:

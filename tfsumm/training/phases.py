@@ -210,7 +210,7 @@ def plan(
         trained = [p.name for p in phases if p.name not in ("extract", "distill")]
         fallback = _alone("source") if run.source and not run.teacher else recipes["transfer"]
         objectives, judged_on = recipes[trained[-1]] if trained else fallback
-        covered = tuple(dataclasses.replace(each, coverage=True) for each in objectives)
+        covered = tuple(dataclasses.replace(objective, coverage=True) for objective in objectives)
         phases.append(phase("coverage", _Recipe(covered, judged_on)))
     return [p for p in phases if p.steps]
 

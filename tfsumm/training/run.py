@@ -145,7 +145,7 @@ class _Training:
         config, prepared = folder.config_for(given), preparation.load(folder)
         self.hooks.refuse_missing(config, folder)
         phases = plan(config, prepared.examples, prepared.start.blueprint)
-        phases = [dataclasses.replace(each, schedules=self.hooks.schedules) for each in phases]
+        phases = [dataclasses.replace(planned, schedules=self.hooks.schedules) for planned in phases]
         if not phases and not (config.run.init_from and config.run.target):
             hint = "; --init_from skips pre-training, so give --target or --self_critic_steps"
             raise UserError(
@@ -168,7 +168,7 @@ class _Training:
         log.info("Training in %s on %s", folder.path, cluster.devices())
         with contextlib.closing(Board(folder.path / "tensorboard", allowed)) as board:
             board.options(config.as_dict())
-            rates = {r: preparation.unknown_rate(each) for r, each in prepared.examples.items()}
+            rates = {r: preparation.unknown_rate(role_examples) for r, role_examples in prepared.examples.items()}
             board.scalars(0, {f"unknown_rate/{role}": rate for role, rate in rates.items()})
             self._run_phases(phases, checkpoint, prepared, board)
         fitter = StyleFitter(config, prepared, self.traces.summarizers, self.validations)
@@ -183,7 +183,7 @@ class _Training:
     ) -> None:
         folder, pool = self.folder, self.traces.summarizers
         lengths, forecast = {p.name: p.steps for p in phases}, Forecast(phases) if board else None
-        if board and any(each.learns_offsets for each in phases):  # one trace then serves them all
+        if board and any(planned.learns_offsets for planned in phases):  # one trace then serves them all
             last = dataclasses.replace(prepared.start, weights=with_offsets(prepared.start.weights))
             pool.get(last, with_coverage="coverage" in lengths)
         for previous, phase in zip([None, *phases], phases, strict=False):
@@ -198,7 +198,7 @@ class _Training:
             if board:
                 folder.best(FINAL).unlink(missing_ok=True)  # the run has been made longer
                 folder.record(config.as_dict())
-                board.first_step = sum(each.steps for each in phases if each.number < phase.number)
+                board.first_step = sum(planned.steps for planned in phases if planned.number < phase.number)
                 summarizer = pool.get(start, with_coverage=phase.name == "coverage")
                 rows = {role: prepared.validation[role] for role in phase.watched}
                 is_rewarded = phase.tasks[-1].objective.self_critic

@@ -158,7 +158,7 @@ class PhaseTrainer:
         if step not in self._steps_left[:1]:
             end = min(step + max(STRETCH_ROWS // phase.batch_size, 1), phase.steps)
             self._steps_left = range(step, max(end, step + 1))
-            orders = [each.order for each in phase.tasks]
+            orders = [task.order for task in phase.tasks]
             self._inputs = distribute(orders, self._steps_left, self._strategy, self.parts)
         batches, self._steps_left = next(self._inputs), self._steps_left[1:]
         waited = time.perf_counter() - began
@@ -188,18 +188,18 @@ class PhaseTrainer:
         lengths, total = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
         for places, rollouts in shards:
             ids[places, :, : rollouts.ids.shape[2]], lengths[places] = rollouts
-        own = np.flatnonzero(lengths[:, 0])  # other workers judge the other rows
-        rows = list(order.corpora[0].rows(order.examples_in(range(step, step + 1))[0, own]))
+        local_rows = np.flatnonzero(lengths[:, 0])  # other workers judge the other rows
+        rows = list(order.corpora[0].rows(order.examples_in(range(step, step + 1))[0, local_rows]))
         style = self._start.styles[config.run.style_name(role)]
         codec = networks.codec_for(self._start.blueprint)
-        texts = as_texts(codec, rows, style, tf.constant(ids[own, :, : lengths.max()]), often=True)
+        texts = as_texts(codec, rows, style, tf.constant(ids[local_rows, :, : lengths.max()]), often=True)
         each_row = [row for row in rows for _ in range(shape[1])]
         means = {}
         for name, values in self._rewards(
             each_row, list(itertools.chain(*texts)), role != "unlabelled"
         ).items():
             values = values.reshape(len(rows), -1)
-            total[own] += config.objective.reward_shares[name] * values
+            total[local_rows] += config.objective.reward_shares[name] * values
             means[f"reward_{name.rpartition(':')[2]}/{role}"] = float(values[:, 1:].mean())
         return RewardedRollouts(ids, lengths, total), means
 

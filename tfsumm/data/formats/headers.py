@@ -34,7 +34,7 @@ def header_index(top: Sequence[list[str]], reading: Reading) -> int:
 
     header, *later = columns
     for index in later:
-        below = [sum(map(len, column(each, index + 1))) for each in (header, index)]
+        below = [sum(map(len, column(part, index + 1))) for part in (header, index)]
         has_rows = any(map(_is_prose, column(header, header + 1, index)))
         is_wider = _width(top[index]) > _width(top[header])
         if is_wider or (not has_rows and below[1] > below[0]):

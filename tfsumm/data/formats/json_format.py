@@ -98,25 +98,25 @@ def _in_object(value: Any, place: str, reading: Reading, is_line: bool) -> Recor
     records: list[Any] = [value]
     if isinstance(value, dict) and value and not is_nested_record(value, reading):
         fields = Fields.find(value, reading, place, may_lack=True)
-        own = [value[name] for name in (fields.article, fields.summary) if name]
+        field_values = [value[name] for name in (fields.article, fields.summary) if name]
         lists = [v for v in value.values() if isinstance(v, list) and v and isinstance(v[0], dict)]
-        if own and all(isinstance(column, dict) for column in own):  # as pandas writes them
+        if field_values and all(isinstance(column, dict) for column in field_values):  # as pandas writes them
             columns = {name: c for name, c in value.items() if isinstance(c, dict)}
-            records = [{name: c.get(key) for name, c in columns.items()} for key in own[0]]
+            records = [{name: c.get(key) for name, c in columns.items()} for key in field_values[0]]
         elif (
-            own
+            field_values
             and not is_line
-            and _are_columns(own)
+            and _are_columns(field_values)
             and not isinstance(value.get(fields.id), str | int)
         ):
-            columns = {n: c for n, c in value.items() if _are_columns([c, own[0]])}
+            columns = {n: c for n, c in value.items() if _are_columns([c, field_values[0]])}
             by_row = zip(*columns.values(), strict=True)
             records = [dict(zip(columns, row, strict=True)) for row in by_row]
-        elif not own and len(lists) == 1:
+        elif not field_values and len(lists) == 1:
             records = lists[0]
-        elif not own and lists:
+        elif not field_values and lists:
             raise UserError(f"{place}: holds {len(lists)} lists of rows; save each in its own file")
-        elif not own and all(isinstance(record, dict) for record in value.values()):
+        elif not field_values and all(isinstance(record, dict) for record in value.values()):
             ids = field_rules.wanted_names("id", reading)
             keyed = value.items()
             records = [r if field_rules.matching(r, ids) else {**r, "id": k} for k, r in keyed]
@@ -126,7 +126,7 @@ def _in_object(value: Any, place: str, reading: Reading, is_line: bool) -> Recor
 
 
 def _are_columns(values: list[Any]) -> bool:
-    return all(isinstance(each, list) and len(each) == len(values[0]) for each in values)
+    return all(isinstance(element, list) and len(element) == len(values[0]) for element in values)
 
 
 def _in_array(path: Path, encoding: str) -> Records:

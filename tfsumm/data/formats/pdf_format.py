@@ -44,10 +44,10 @@ def read(path: Path, encoding: str) -> list[str]:
 
 def _refuse_huge_streams(data: bytes, path: Path) -> None:
     """PDFium would unpack a page's instructions whole. It never unpacks a picture for its text."""
-    for found in re.finditer(rb"(?<!end)stream\r?\n", data):
-        if b"/Image" not in data[max(found.start() - 500, 0) : found.start()].rpartition(b"obj")[2]:
+    for stream_start in re.finditer(rb"(?<!end)stream\r?\n", data):
+        if b"/Image" not in data[max(stream_start.start() - 500, 0) : stream_start.start()].rpartition(b"obj")[2]:
             with contextlib.suppress(zlib.error):
-                packed = data[found.end() : data.find(b"endstream", found.end())]
+                packed = data[stream_start.end() : data.find(b"endstream", stream_start.end())]
                 size = len(zlib.decompressobj().decompress(packed, MAX_MARKUP_BYTES + 1))
                 refuse_past(size, MAX_MARKUP_BYTES, path)
 
@@ -55,14 +55,14 @@ def _refuse_huge_streams(data: bytes, path: Path) -> None:
 def _with_powers(page: Any) -> str:
     """A page's text, with ^ before a number that is raised above the digit before it."""
 
-    def marked(found: re.Match[str]) -> str:
-        places = (found.start() - 1, found.start(2))
+    def marked(match: re.Match[str]) -> str:
+        places = (match.start() - 1, match.start(2))
         base, raised = (pypdfium2.raw.FPDFText_GetCharIndexFromTextIndex(page, n) for n in places)
         (_, bottom, right, top), (left, low, _, _) = map(page.get_charbox, (base, raised))
         is_beside = -1 < left - right < 1.5 * (top - bottom)
         if not (is_beside and bottom + 0.3 * (top - bottom) < low < top):
-            return found[0]
-        return f"^{found[1]}{found[2]}{found[3]}".replace("\r\n", " ")
+            return match[0]
+        return f"^{match[1]}{match[2]}{match[3]}".replace("\r\n", " ")
 
     # PDFium may take a raised number for a line of its own.
     pattern = r"(?<=\d)(?:\r\n)?([-−]?)(\d)((?:\d{0,2}\r\n(?!\d))?)"
@@ -80,7 +80,7 @@ def _without_running_lines(pages: list[list[str]]) -> list[str]:
         {n: forms(line, page) for n, line in enumerate(lines) if _is_at_edge(n, len(lines))}
         for page, lines in enumerate(pages)
     ]
-    counts = collections.Counter(form for own in edges for form in set().union(*own.values()))
+    counts = collections.Counter(form for page_edges in edges for form in set().union(*page_edges.values()))
     least = max(len(pages) / 3, 3 if len(pages) > 2 else 2)
     running = {form for form, count in counts.items() if count >= least}
     # A header says what the document is, so the very first line stays.
@@ -100,10 +100,10 @@ def _with_whole_words(text: str) -> str:
     """A hyphen at a line's end stays by a number or a capital, or if the word has it elsewhere."""
     compounds = set(re.findall(r"\b\w+-\w+", text.lower()))
 
-    def joined(found: re.Match[str]) -> str:
-        hyphenated = f"{found[1]}-{found[2]}"
-        is_plain = found[1][-1].isalpha() and found[2][0].islower()
+    def joined(match: re.Match[str]) -> str:
+        hyphenated = f"{match[1]}-{match[2]}"
+        is_plain = match[1][-1].isalpha() and match[2][0].islower()
         is_one_word = is_plain and hyphenated.lower() not in compounds
-        return found[1] + found[2] if is_one_word else hyphenated
+        return match[1] + match[2] if is_one_word else hyphenated
 
     return re.sub("[\x02\ufffe]", "-", _BROKEN_WORD.sub(joined, text))

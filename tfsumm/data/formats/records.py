@@ -120,8 +120,8 @@ def _at(value: Any, path: list[str]) -> Any:
             value = value[int(step)] if int(step) < len(value) else None
         else:
             items = (_at(item, path[depth:]) for item in value if isinstance(item, dict))
-            found = [item for item in items if item is not None]
-            return found[0] if len(found) == 1 else found or None
+            present = [item for item in items if item is not None]
+            return present[0] if len(present) == 1 else present or None
     return value
 
 

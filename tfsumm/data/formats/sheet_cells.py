@@ -59,15 +59,15 @@ def filled_rows(sheet: Any) -> Iterator[tuple[int, list[Any]]]:
     extras = _extras(sheet)
     merged: dict[int, tuple[int, Any]] = {}  # by column: the merger's last row, and its value
     for number, cells in enumerate(sheet.iter_rows(), 1):
-        own = {n: _value(cell, (number, n), extras) for n, cell in enumerate(cells, 1)}
-        own = {column: value for column, value in own.items() if value is not None}
-        if not own:
+        cell_values = {n: _value(cell, (number, n), extras) for n, cell in enumerate(cells, 1)}
+        cell_values = {column: value for column, value in cell_values.items() if value is not None}
+        if not cell_values:
             continue
         carried = {column: value for column, (last, value) in merged.items() if number <= last}
-        for column, value in own.items():
+        for column, value in cell_values.items():
             if last := extras.merged_down_to.get((number, column)):
                 merged[column] = last, value
-        values = collections.ChainMap(own, carried)
+        values = collections.ChainMap(cell_values, carried)
         yield number, [values.get(column) for column in range(1, max(values) + 1)]
 
 
@@ -90,7 +90,7 @@ def _extras(sheet: Any) -> _Extras:
     archive, extras = sheet.parent._archive, _Extras()
     relations, targets = get_rels_path(sheet._worksheet_path), {}
     if relations in archive.namelist():
-        targets = {each.Id: each.Target for each in get_dependents(archive, relations)}
+        targets = {relation.Id: relation.Target for relation in get_dependents(archive, relations)}
     with archive.open(sheet._worksheet_path) as source:
         for _, node in iterparse(source):
             kind = node.tag.removeprefix(_TAG)

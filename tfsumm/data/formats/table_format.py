@@ -44,7 +44,7 @@ def read_table(path: Path, reading: Reading) -> Iterator[Row]:
 def is_table(path: Path, reading: Reading) -> bool:
     """Whether the first line of a file whose name gives no format names the article's field."""
     line = next(filter(str.strip, pieces(path, reading.options.encoding)), "")
-    splits = (next(csv.reader([line], delimiter=each)) for each in _DELIMITERS)
+    splits = (next(csv.reader([line], delimiter=candidate)) for candidate in _DELIMITERS)
     plausible = (names for names in splits if all(len(name.split()) <= 3 for name in names))
     return any(field_rules.candidates(names, reading.needs[0], reading) for names in plausible)
 
@@ -116,7 +116,7 @@ def _find_header(path: Path, reading: Reading) -> _Header:
     ]
     # Where nothing else decides, as with one column, the first delimiter wins.
     delimiters = "," * (".csv" in map(str.lower, path.suffixes)) + _DELIMITERS
-    found = []
+    first_records = []
     for delimiter in delimiters:
         reader, records = csv.reader(top, delimiter=delimiter, skipinitialspace=True), []
         first_line = 1
@@ -125,12 +125,12 @@ def _find_header(path: Path, reading: Reading) -> _Header:
                 records.append(_Header(first_line, reader.line_num, delimiter, cells))
             first_line = reader.line_num + 1
         if records:
-            found.append(records[headers.header_index([each.names for each in records], reading)])
-    if not found:
+            first_records.append(records[headers.header_index([candidate.names for candidate in records], reading)])
+    if not first_records:
         raise UserError(f"{path}: no header row")
 
     def merit(header: _Header) -> tuple[int, int]:
         named = (field_rules.candidates(header.names, part, reading) for part in reading.needs)
         return sum(map(bool, named)), len(header.names)
 
-    return max(found, key=merit)
+    return max(first_records, key=merit)

@@ -82,8 +82,8 @@ class Table:
             write_delimited(file, names, lines, "," if self._kind == ".csv" else "\t")
 
     def _cells(self, row: Row) -> list[Any]:
-        own = _keyed(row)
-        return [own[key][1] if key in own else None for key in self._names]
+        standard_cells = _keyed(row)
+        return [standard_cells[key][1] if key in standard_cells else None for key in self._names]
 
     def _refuse(self, cause: str) -> None:
         raise UserError(f"--output={self._path}: {cause}, which a sheet cannot hold; use .csv")
@@ -93,19 +93,19 @@ class Table:
         import pyarrow as pa
         import pyarrow.parquet
 
-        own = collections.defaultdict(set)
+        types_by_column = collections.defaultdict(set)
         if all(path.suffix.lower() == ".parquet" for path in self._inputs):
             for path in self._inputs:
                 with path.open("rb") as file:
                     for field in pyarrow.parquet.read_schema(file):
-                        own[field.name].add(field.type)
+                        types_by_column[field.name].add(field.type)
         plain = {bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
         plain |= {datetime.datetime: pa.timestamp("us"), datetime.date: pa.date32()}
 
         def of(name: str, kinds: set[type]) -> Any:
             kinds = kinds - {type(None)}
-            if len(own[name]) == 1:
-                return next(iter(own[name]))
+            if len(types_by_column[name]) == 1:
+                return next(iter(types_by_column[name]))
             if kinds == {int, float}:
                 return pa.float64()
             if kinds <= {int, _InexactInteger} and kinds:
@@ -118,10 +118,10 @@ class Table:
 
 def _keyed(row: Row) -> dict[_Key, tuple[str, Any]]:
     """Each cell's column name and value. A format that has no columns gives the row's parts."""
-    own = [("id", row.id), ("article", row.article)]
-    own += [("summary", row.summary)] if row.summary else []
+    keyed_cells = [("id", row.id), ("article", row.article)]
+    keyed_cells += [("summary", row.summary)] if row.summary else []
     counts: dict[str, Iterator[int]] = collections.defaultdict(itertools.count)
-    return {(folded(cell[0]), next(counts[folded(cell[0])])): cell for cell in row.cells or own}
+    return {(folded(cell[0]), next(counts[folded(cell[0])])): cell for cell in row.cells or keyed_cells}
 
 
 def _unformatted(value: Any) -> Any:
@@ -147,7 +147,7 @@ def _sheet_length(text: str) -> int:
 
 def _unused(name: str, taken: Sequence[str]) -> str:
     numbered = itertools.chain([name], (f"{name}_{number}" for number in itertools.count(2)))
-    return next(each for each in numbered if each not in taken)
+    return next(numbered_cell for numbered_cell in numbered if numbered_cell not in taken)
 
 
 def _as_text(value: Any) -> str:

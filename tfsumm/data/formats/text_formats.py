@@ -65,11 +65,11 @@ def is_summary_folder(folder: Path) -> bool:
 
 def summary_folder(document: Path) -> Path | None:
     """The folder that has the summaries of the documents in `document`'s own."""
-    own = document.absolute().parent
-    for folder in (own, own.parent):  # the documents may be divided by split or by topic
+    document_folder = document.absolute().parent
+    for folder in (document_folder, document_folder.parent):  # the documents may be divided by split or by topic
         for name in itertools.chain(_SUMMARY_FOLDERS, map(str.title, _SUMMARY_FOLDERS)):
             if (beside := folder.parent / name).is_dir() and not is_summary_folder(folder):
-                return beside / own.relative_to(folder)
+                return beside / document_folder.relative_to(folder)
     return None
 
 
@@ -78,8 +78,8 @@ def paired_summaries(document: Path) -> list[Path]:
     stems = [document.stem]
     if document_formats.kind_of(document) in document_formats.CAPTIONS:  # as in talk.en-GB.vtt
         stems.append(re.sub(r"\.[a-z]{2,3}(-\w+)*$", "", document.stem))
-    found = ([folder / f"{stem}.{kind}" for kind in kinds] for stem in stems) if folder else ()
-    return next(filter(None, (list(filter(Path.is_file, paths)) for paths in found)), [])
+    candidate_paths = ([folder / f"{stem}.{kind}" for kind in kinds] for stem in stems) if folder else ()
+    return next(filter(None, (list(filter(Path.is_file, paths)) for paths in candidate_paths)), [])
 
 
 def summary_files(path: Path) -> list[Path]:

@@ -45,12 +45,12 @@ def read(path: Path, encoding: str) -> list[str]:
             _write_numbers(part, numbering)
             _as_plain_runs(part)
             archive.writestr(name, etree.tostring(part))
-    found = mammoth.convert_to_html(
+    conversion = mammoth.convert_to_html(
         mended, convert_image=lambda _: [], include_embedded_style_map=False
     )
-    _warn_of_unread(path, parts.get("word/document.xml", styles), found.messages)
+    _warn_of_unread(path, parts.get("word/document.xml", styles), conversion.messages)
     # A footnote ends with a link back to its place.
-    return html_format.all_lines(re.sub(r'<a href="#\w+note-ref-\d+">↑</a>', "", found.value))
+    return html_format.all_lines(re.sub(r'<a href="#\w+note-ref-\d+">↑</a>', "", conversion.value))
 
 
 def _transitional(markup: bytes) -> bytes:
@@ -124,10 +124,10 @@ def _write_numbers(part: Any, numbering: Any) -> None:
         levels = _find(numbering, f"{kind}/w:lvl", name=name)[: depth + 1]
         if len(levels) <= depth or _value(levels[depth], "numFmt") in ("bullet", "none"):
             continue
-        own = [*counts.get(name, []), *[0] * len(levels)][: len(levels)]
-        counts[name] = own = [*(max(count, 1) for count in own[:-1]), own[-1] + 1]
+        counters = [*counts.get(name, []), *[0] * len(levels)][: len(levels)]
+        counts[name] = counters = [*(max(count, 1) for count in counters[:-1]), counters[-1] + 1]
         label = _value(levels[depth], "lvlText", f"%{depth + 1}.")  # as in "%1.%2"
-        for number, (level, count) in enumerate(zip(levels, own, strict=True), 1):
+        for number, (level, count) in enumerate(zip(levels, counters, strict=True), 1):
             shown = int(_value(level, "start", "1")) + count - 1
             mark = html_format.list_mark(shown, _MARKS.get(_value(level, "numFmt"), "1"))
             label = label.replace(f"%{number}", mark)

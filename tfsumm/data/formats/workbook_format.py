@@ -45,7 +45,7 @@ def read_workbook(path: Path, reading: Reading) -> Iterator[Row]:
 
 def _wanted_sheets(workbook: Any, path: Path, reading: Reading) -> list[_Sheet]:
     wanted, refusals = [], []
-    for sheet in (each for each in workbook.worksheets if each.sheet_state == "visible"):
+    for sheet in (worksheet for worksheet in workbook.worksheets if worksheet.sheet_state == "visible"):
         place, lines = f"{path}, sheet {sheet.title!r}", _lines(sheet, path)
         top = list(itertools.islice(lines, 2 * headers.SEARCHED_ROWS))
         if not top:

@@ -34,7 +34,7 @@ def shards(order: BatchOrder, steps: range, indices: Sequence[int], count: int) 
     weights = np.where(rows < order.batch_size, 1 / order.batch_size, 0).astype(np.float32)
     rows %= order.batch_size
     corpus, numbers = order.locate(order.examples_in(steps)[:, rows].ravel())
-    pipelines = [each.read(numbers[corpus == index]) for index, each in enumerate(order.corpora)]
+    pipelines = [corpus_order.read(numbers[corpus == index]) for index, corpus_order in enumerate(order.corpora)]
     choices = tf.data.Dataset.from_tensor_slices(corpus)
     examples = pipelines[0]
     if len(pipelines) > 1:

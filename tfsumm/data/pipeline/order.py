@@ -25,8 +25,8 @@ class BatchOrder:
     ) -> None:
         self.corpora, self.batch_size, self.width_step = corpora, batch_size, width_step
         self._seed, self._starts = seed, np.cumsum([0, *map(len, corpora)])
-        self.article_lengths = np.concatenate([each.index["article"] for each in corpora])
-        self.summary_lengths = np.concatenate([each.index["summary"] for each in corpora])
+        self.article_lengths = np.concatenate([corpus.index["article"] for corpus in corpora])
+        self.summary_lengths = np.concatenate([corpus.index["summary"] for corpus in corpora])
         self.steps_per_epoch = math.ceil(self._starts[-1] / batch_size)
 
     def examples_in(self, steps: range) -> np.ndarray:

@@ -55,7 +55,7 @@ def _mapped(rows: Iterable[Row], function: Callable, *more: tf.Tensor) -> Iterat
             pending.append(threads.submit(run, chunk))
             if len(pending) > workers:
                 yield pending.popleft().result()
-        yield from (each.result() for each in pending)
+        yield from (pending_chunk.result() for pending_chunk in pending)
 
 
 @functools.lru_cache(maxsize=2)
@@ -155,8 +155,8 @@ def prepare(
         for row, named in itertools.chain(sample, pairs):
             hashes.append(article_hash(row.article))
             if keeps_texts:
-                own = [row.article, row.references, row.excerpt, row.prompt]
-                texts.write(json.dumps(own).encode() + b"\n")
+                row_content = [row.article, row.references, row.excerpt, row.prompt]
+                texts.write(json.dumps(row_content).encode() + b"\n")
             selected.append(row.excerpt not in (None, row.article))
             totals["with_stand_ins"] += named is not row
             learned = layout.as_learned(named.summary, symbols)
@@ -201,7 +201,7 @@ def prepare(
         file.write(np.asarray(hashes, "<u8").tobytes())
     facts = {"casing": casing, "symbols": symbols, "by_passages": by_passages, **totals}
     facts["banned_repeat"] = layout.banned_repeat((row.article, row.summary) for row in first)
-    facts["usual_ids"] = [each for each, _ in uncopied.most_common(_MOST_USUAL_IDS)]
+    facts["usual_ids"] = [token_id for token_id, _ in uncopied.most_common(_MOST_USUAL_IDS)]
     files.write_json(partial / "facts.json", facts)
     shutil.rmtree(folder, ignore_errors=True)
     partial.rename(folder)

@@ -93,12 +93,12 @@ def _words(texts: tf.Tensor) -> tf.RaggedTensor:
 
 def _overlap(ours: tf.RaggedTensor, theirs: tf.RaggedTensor) -> tuple[tf.Tensor, tf.Tensor]:
     """[rows]: how many of each row's distinct strings that row of `theirs` has, and their count."""
-    keys = [tf.as_string(each.value_rowids()) + " " + each.values for each in (ours, theirs)]
+    keys = [tf.as_string(side.value_rowids()) + " " + side.values for side in (ours, theirs)]
     distinct, index = tf.unique(tf.concat(keys, 0))
     count, size = tf.size(ours.values), tf.size(distinct)
     rows = tf.math.unsorted_segment_max(ours.value_rowids(), index[:count], size)
     is_theirs = tf.math.unsorted_segment_max(tf.ones_like(index[count:]), index[count:], size) > 0
     return tuple(
-        tf.math.unsorted_segment_sum(each, rows, ours.nrows())
-        for each in (tf.cast(is_theirs, tf.float32), tf.ones([size]))
+        tf.math.unsorted_segment_sum(tensor, rows, ours.nrows())
+        for tensor in (tf.cast(is_theirs, tf.float32), tf.ones([size]))
     )

@@ -10,24 +10,24 @@ _ABSENT_PLACE = 100.0
 _FLAW = 1.0  # what an unsupported name or a cut adds to the log-odds; ROUGE hardly sees either
 
 
-def signs(found: Hypotheses, articles: Articles) -> tf.Tensor:
+def signs(hypotheses: Hypotheses, articles: Articles) -> tf.Tensor:
     """[batch, beam, signs], in the order of `SIGNS`."""
-    real = tf.sequence_mask(found.lengths, tf.shape(found.ids)[2], tf.float32)
+    real = tf.sequence_mask(hypotheses.lengths, tf.shape(hypotheses.ids)[2], tf.float32)
     length = tf.maximum(tf.reduce_sum(real, axis=2), 1)
 
     def mean(by_step: tf.Tensor) -> tf.Tensor:
         return tf.reduce_sum(real * tf.cast(by_step, tf.float32), axis=2) / length
 
-    holds = found.ids[..., None] == articles.ids[:, None, None]  # [batch, beam, steps, positions]
+    holds = hypotheses.ids[..., None] == articles.ids[:, None, None]  # [batch, beam, steps, positions]
     holds = tf.cast(holds, tf.float32) * real[..., None]
     counts, read = tf.reduce_sum(holds, axis=3), tf.cast(articles.lengths, tf.float32)[:, None]
     first = tf.where(counts > 0, tf.cast(tf.argmax(holds, axis=3), tf.float32), _ABSENT_PLACE)
-    score = tf.maximum(found.scores, -20.0)
+    score = tf.maximum(hypotheses.scores, -20.0)
     by_name = {
         "score": score,
         "log_probability": score * length,
         "novel": mean(counts == 0),
-        "attended_place": mean(tf.math.log1p(tf.cast(found.peaks, tf.float32))),
+        "attended_place": mean(tf.math.log1p(tf.cast(hypotheses.peaks, tf.float32))),
         "first_place": mean(tf.math.log1p(first)),
         "recurrence": mean(tf.math.log(tf.clip_by_value(counts, 1, 4))),
         "covered": tf.reduce_sum(tf.reduce_max(holds, axis=2), axis=2) / read,

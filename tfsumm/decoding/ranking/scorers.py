@@ -29,15 +29,15 @@ class Scores(NamedTuple):
 def score(
     candidates: Candidates, windows: Windows, request: Request, counts_repeats: bool
 ) -> Scores:
-    found, written = candidates
+    hypotheses, written = candidates
     document = valid_start(request.sources, MOST_BYTES)
     lacking = unsupported(written.spelled, document, request.format.casing)
-    signs = risk.signs(found, windows.articles)
+    signs = risk.signs(hypotheses, windows.articles)
     risks = risk.risk(
-        signs, found.cut | _was_diverted(found) | (lacking != ""), request.risk_weights
+        signs, hypotheses.cut | _was_diverted(hypotheses) | (lacking != ""), request.risk_weights
     )
-    repeats = said_again(written.spelled, document) if counts_repeats else 0 * found.lengths
-    risks = tf.where(found.lengths > 0, risks, 1.0)
+    repeats = said_again(written.spelled, document) if counts_repeats else 0 * hypotheses.lengths
+    risks = tf.where(hypotheses.lengths > 0, risks, 1.0)
     return Scores(tf.strings.strip(lacking), repeats, signs, risks)
 
 
@@ -45,10 +45,10 @@ def best(
     candidates: Candidates, scores: Scores, count: tf.Tensor, prefer_supported: bool
 ) -> tuple[Candidates, Scores]:
     """The `count` least faulty. Among equals, the likelier stays first."""
-    found = candidates.hypotheses
-    gravest_first = [found.scores == float("-inf"), _was_diverted(found), found.cut]
+    hypotheses = candidates.hypotheses
+    gravest_first = [hypotheses.scores == float("-inf"), _was_diverted(hypotheses), hypotheses.cut]
     gravest_first += [scores.unsupported != ""] * prefer_supported
-    demerit = tf.zeros_like(found.lengths)
+    demerit = tf.zeros_like(hypotheses.lengths)
     for fault in gravest_first:
         demerit = 2 * demerit + tf.cast(fault, tf.int32)
     demerit = demerit * _MOST_REPEATS + tf.minimum(scores.repeats, _MOST_REPEATS - 1)
@@ -57,5 +57,5 @@ def best(
     return tf.nest.map_structure(lambda x: tf.gather(x, order, batch_dims=1), (candidates, scores))
 
 
-def _was_diverted(found: Hypotheses) -> tf.Tensor:
-    return tf.reduce_any(found.diverted, axis=2)
+def _was_diverted(hypotheses: Hypotheses) -> tf.Tensor:
+    return tf.reduce_any(hypotheses.diverted, axis=2)

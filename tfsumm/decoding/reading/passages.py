@@ -78,8 +78,8 @@ def _cut(document: tf.Tensor, scorer: tf.Tensor, size: tf.Tensor, most: tf.Tenso
 
     def joined(starts: tf.Tensor, ends: tf.Tensor) -> tf.Tensor:
         places = tf.ragged.range(starts, ends)
-        own = tf.gather(pieces, places.values)
-        text = tf.strings.unsorted_segment_join(own, places.value_rowids(), tf.size(starts))
+        passage_parts = tf.gather(pieces, places.values)
+        text = tf.strings.unsorted_segment_join(passage_parts, places.value_rowids(), tf.size(starts))
         return tf.strings.strip(tf.gather(speaker, starts) + text)
 
     source = joined(earliest, first) + PASSAGE_START + joined(first, last)
@@ -100,9 +100,9 @@ def _lead(
     """The opening's best sentences. A later passage seldom says who or what it is about."""
     count = tf.reduce_sum(tf.cast(is_early, tf.int32))
     best = tf.math.top_k(scores[:count], count).indices
-    own = tf.gather(sizes, best)
+    best_sizes = tf.gather(sizes, best)
     merits = tf.gather(scores, best) - tf.reduce_min(scores[:count])
-    fits = (tf.cumsum(own) - own / 2 <= room) & (merits >= _NEARLY_BEST * merits[0])
+    fits = (tf.cumsum(best_sizes) - best_sizes / 2 <= room) & (merits >= _NEARLY_BEST * merits[0])
     fits |= tf.range(count) == 0
     is_chosen = tf.gather(fits, tf.math.invert_permutation(best))
     lines = tf.where(is_chosen, tf.strings.strip(pieces[:count]) + "\n", "")

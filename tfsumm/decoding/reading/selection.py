@@ -30,12 +30,12 @@ class Chosen(NamedTuple):
         sentence = tf.reduce_sum(passed, axis=3) - 1
         return offsets + tf.gather(self.skipped, sentence, batch_dims=1)
 
-    def located(self, found: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+    def located(self, outputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         """The outputs of summarizing `text`, with their spans and share those of the document."""
-        starts, real = found["span_start"], found["span_end"] > 0
+        starts, real = outputs["span_start"], outputs["span_end"] > 0
         keys = ("span_start", "span_end")
-        spans = {key: tf.where(real, self.in_document(found[key], starts), 0) for key in keys}
-        return found | spans | {"read_share": found["read_share"] * self.share[:, None]}
+        spans = {key: tf.where(real, self.in_document(outputs[key], starts), 0) for key in keys}
+        return outputs | spans | {"read_share": outputs["read_share"] * self.share[:, None]}
 
 
 @functools.lru_cache(maxsize=4)
@@ -69,7 +69,7 @@ def chooser(blueprint: Blueprint) -> Callable[[tf.Tensor, tf.Tensor, tf.Tensor],
             parallel_iterations=1,
             fn_output_signature=(tf.TensorSpec([], tf.string), numbers, numbers),
         )
-        kept, whole = (tf.maximum(tf.strings.length(each), 1) for each in (text, documents))
+        kept, whole = (tf.maximum(tf.strings.length(strings), 1) for strings in (text, documents))
         return Chosen(text, room, tf.cast(kept / whole, tf.float32), starts, skipped)
 
     texts, flags = (tf.TensorSpec([None], kind) for kind in (tf.string, tf.bool))

@@ -29,7 +29,7 @@ class Windows(NamedTuple):
         origins = tf.cumsum(tf.strings.length(tokens.text), exclusive=True)[:, None]
         first = tf.gather(before, origins) + self.prompt_characters[:, None]
         places = (origins + padded(part, part.values, 0) for part in (tokens.start, tokens.end))
-        return [tf.maximum(tf.gather(before, each) - first, 0) for each in places]
+        return [tf.maximum(tf.gather(before, position_tensor) - first, 0) for position_tensor in places]
 
 
 def read(codec: Codec, article: tf.Tensor, prompt: tf.Tensor, in_windows: tf.Tensor) -> Windows:

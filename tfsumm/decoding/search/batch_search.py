@@ -32,17 +32,17 @@ def search(
         return search_in(style, articles, limits)
     most, beams = tf.reduce_max(limits.max_length), [tf.size(style), options.beam_size]
 
-    def search_next_style(waiting: tf.Tensor, found: Hypotheses) -> tuple[tf.Tensor, Hypotheses]:
+    def search_next_style(waiting: tf.Tensor, hypotheses_so_far: Hypotheses) -> tuple[tf.Tensor, Hypotheses]:
         name = style[tf.argmax(waiting)]
         chosen = waiting & (style == name)
         rows = tf.where(chosen)  # [rows, 1]
         ids, tags, lengths = (tf.gather(part, rows[:, 0]) for part in articles)
         own_limits = tf.nest.map_structure(lambda part: tf.gather(part, rows[:, 0]), limits)
         longest = tf.reduce_max(lengths)
-        own = search_in(name, Articles(ids[:, :longest], tags[:, :longest], lengths), own_limits)
-        padding = [[0, 0], [0, 0], [0, most - tf.shape(own.ids)[2]]]
-        parts = [tf.pad(part, padding) if part.shape.rank == 3 else part for part in own]
-        placed = map(tf.tensor_scatter_nd_update, found, [rows] * len(parts), parts)
+        style_hypotheses = search_in(name, Articles(ids[:, :longest], tags[:, :longest], lengths), own_limits)
+        padding = [[0, 0], [0, 0], [0, most - tf.shape(style_hypotheses.ids)[2]]]
+        parts = [tf.pad(part, padding) if part.shape.rank == 3 else part for part in style_hypotheses]
+        placed = map(tf.tensor_scatter_nd_update, hypotheses_so_far, [rows] * len(parts), parts)
         return waiting & ~chosen, Hypotheses(*placed)
 
     def search_rows(wanted: tf.Tensor) -> Hypotheses:
@@ -60,11 +60,11 @@ def search(
         )[1]
 
     if network.searches_halves:
-        found = _side_by_side(search_rows, articles.lengths)
+        hypotheses = _side_by_side(search_rows, articles.lengths)
     else:
-        found = search_rows(tf.fill(tf.shape(style), True))
-    steps = tf.maximum(tf.reduce_max(found.lengths), 1)
-    return Hypotheses(*(part[:, :, :steps] if part.shape.rank == 3 else part for part in found))
+        hypotheses = search_rows(tf.fill(tf.shape(style), True))
+    steps = tf.maximum(tf.reduce_max(hypotheses.lengths), 1)
+    return Hypotheses(*(part[:, :, :steps] if part.shape.rank == 3 else part for part in hypotheses))
 
 
 def _side_by_side(search_rows: Callable[[tf.Tensor], Hypotheses], lengths: tf.Tensor) -> Hypotheses:

@@ -67,17 +67,17 @@ def find(
         limits = limits._replace(max_chars=request.generation.max_chars, widths=widths)
     if codec.stand_in_ids:
         limits = _for_stand_ins(limits, codec, request, articles)
-    found = search(network, codec, articles, request.style, limits, options)
-    found = tf.nest.map_structure(lambda part: part[:, :count], found)
+    hypotheses = search(network, codec, articles, request.style, limits, options)
+    hypotheses = tf.nest.map_structure(lambda part: part[:, :count], hypotheses)
     if keeps_whole_sentences:
-        found = only_whole(codec, found, articles)
-    lengths = tf.where(is_empty[:, None], 0, found.lengths)
+        hypotheses = only_whole(codec, hypotheses, articles)
+    lengths = tf.where(is_empty[:, None], 0, hypotheses.lengths)
     form = (request.format.casing, request.format.symbols)
-    written = codec.write(found.ids, lengths, found.peaks, articles, tokens, *form)
+    written = codec.write(hypotheses.ids, lengths, hypotheses.peaks, articles, tokens, *form)
     if writes_labels:  # `spelled` keeps the stand-ins, as the scorers compare it with what was read
-        text, shown = (stand_ins.labelled(each, request.labels) for each in written[:2])
+        text, shown = (stand_ins.labelled(tensor, request.labels) for tensor in written[:2])
         written = written._replace(text=text, tokens=shown)
-    cut = found.cut & ~is_empty[:, None]
+    cut = hypotheses.cut & ~is_empty[:, None]
     if limits_characters:
         most = request.generation.max_chars[:, None] + tf.zeros_like(lengths)
         over = (most > 0) & (characters(written.text) > most)
@@ -86,7 +86,7 @@ def find(
     if keeps_whole_sentences:
         text = tf.where(cut, without_last_headings(written.text), written.text)
         written = written._replace(text=text)
-    return Candidates(found._replace(lengths=lengths, cut=cut), written)
+    return Candidates(hypotheses._replace(lengths=lengths, cut=cut), written)
 
 
 def _for_stand_ins(limits: Limits, codec: Codec, request: Request, articles: Articles) -> Limits:

@@ -89,9 +89,9 @@ def _in_article(allowed: AllowedRepeats, latest: tf.Tensor, ids: tf.Tensor, size
     for back in range(size - 1):
         first = size - 2 - back
         follows &= padded[:, :, first : first + count] == latest[:, :, back, None]
-    found, places = top_k(tf.cast(follows, tf.float32), tf.minimum(_MOST_COUNTED, count))
+    top_follows, places = top_k(tf.cast(follows, tf.float32), tf.minimum(_MOST_COUNTED, count))
     nexts = tf.gather(allowed.starts[:, 0], places, batch_dims=1)
-    return tf.reduce_sum(wide((nexts[:, :, None] == ids[..., None]) & (found > 0)[:, :, None]), 3)
+    return tf.reduce_sum(wide((nexts[:, :, None] == ids[..., None]) & (top_follows > 0)[:, :, None]), 3)
 
 
 def _after_nothing(words: tf.Tensor, count: int) -> tf.Tensor:

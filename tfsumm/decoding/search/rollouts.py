@@ -46,7 +46,7 @@ def as_texts(
     write = _traced_writer(codec) if often else functools.partial(_write, codec)
     texts = write(ids, *_tensors(as_named(rows, style), style))
     texts = named_rows.labelled(texts, rows) if style.reading.reads_stand_ins else texts
-    return [[text.decode() for text in own] for own in texts.numpy()]
+    return [[text.decode() for text in row_texts] for row_texts in texts.numpy()]
 
 
 def read_rows(codec: Codec, rows: Sequence[Row], style: Style) -> tuple[Any, ...]:
@@ -65,12 +65,12 @@ def as_named(rows: Iterable[Row], style: Style) -> Iterable[Row]:
 
 def _tensors(rows: Iterable[Row], style: Style) -> list[tf.Tensor]:
     """Each row's article, prompt, whether it is read in windows, casing and symbols."""
-    own = (
+    row_tensors = (
         style.reading.in_windows,
         CASINGS.index(style.format.casing),
         all_slots(style.format.symbols),
     )
-    every = ((row.excerpt or row.article, row.prompt or "", *own) for row in rows)
+    every = ((row.excerpt or row.article, row.prompt or "", *row_tensors) for row in rows)
     return list(map(tf.constant, zip(*every, strict=True)))
 
 

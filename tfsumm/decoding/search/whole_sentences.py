@@ -16,21 +16,21 @@ _STUTTER_WORDS = 5  # two doublings as near as this are a loop
 _LOOP_PERIOD, _LOOP_PIECES = 6, 24
 
 
-def only_whole(codec: Codec, found: Hypotheses, articles: Articles) -> Hypotheses:
+def only_whole(codec: Codec, hypotheses: Hypotheses, articles: Articles) -> Hypotheses:
     """Without a sentence that was cut off, was forced out of a loop, or is a second copy.
 
     The first says half of something, and the second repeats another sentence with a word changed. A
     summary that has no other sentence stays as it is. Tensors here are [batch, beam, steps].
     """
-    found, steps = _before_any_stutter(codec, found, articles), tf.range(tf.shape(found.ids)[2])
-    real = steps < found.lengths[..., None]
-    ends, breaks = codec.sentence_ends(found.ids)
+    hypotheses, steps = _before_any_stutter(codec, hypotheses, articles), tf.range(tf.shape(hypotheses.ids)[2])
+    real = steps < hypotheses.lengths[..., None]
+    ends, breaks = codec.sentence_ends(hypotheses.ids)
     ends, breaks = (ends | breaks) & real, breaks & real
-    is_unended = found.cut[..., None] & ~_any_within(ends, ends)
-    words = real & ~breaks & ~is_unended & ~_any_within(found.diverted & real, ends)
+    is_unended = hypotheses.cut[..., None] & ~_any_within(ends, ends)
+    words = real & ~breaks & ~is_unended & ~_any_within(hypotheses.diverted & real, ends)
     # A form may need one sentence on several lines. In a summary that never ended, that is a loop.
-    scopes = breaks & ~found.cut[..., None]
-    is_new = words & ~_is_copy(codec, found.ids, real & ~breaks, ends, scopes, articles)
+    scopes = breaks & ~hypotheses.cut[..., None]
+    is_new = words & ~_is_copy(codec, hypotheses.ids, real & ~breaks, ends, scopes, articles)
     words = is_new | (words & _heads_any(is_new, ends, breaks))
     # A line break goes only with the whole of its line. One after another makes a paragraph.
     lines = breaks & ~following(breaks)
@@ -39,22 +39,22 @@ def only_whole(codec: Codec, found: Hypotheses, articles: Articles) -> Hypothese
 
     size = tf.size(steps)
     order = tf.math.top_k(-(steps + tf.where(kept, 0, size)), size).indices
-    by_step = (kept, found.ids, found.peaks, found.p_gen, found.diverted)
+    by_step = (kept, hypotheses.ids, hypotheses.peaks, hypotheses.p_gen, hypotheses.diverted)
     kept, ids, peaks, p_gen, forced = (tf.gather(part, order, batch_dims=2) for part in by_step)
     lengths = tf.reduce_sum(tf.cast(kept, tf.int32), axis=2)
     ids, forced = tf.where(kept, ids, PAD), forced & kept
-    return found._replace(ids=ids, peaks=peaks, p_gen=p_gen, diverted=forced, lengths=lengths)
+    return hypotheses._replace(ids=ids, peaks=peaks, p_gen=p_gen, diverted=forced, lengths=lengths)
 
 
-def _before_any_stutter(codec: Codec, found: Hypotheses, articles: Articles) -> Hypotheses:
+def _before_any_stutter(codec: Codec, hypotheses: Hypotheses, articles: Articles) -> Hypotheses:
     """Cuts a summary where it starts to say word after word twice, as in "q2 q2 q3 q3".
 
     No ban sees that, as no three words come again. One word said twice is often right.
     """
     # Each sentence gets an end unlike any other, since whole sentences have a rule of their own.
-    ends = tf.logical_or(*codec.sentence_ends(found.ids))
+    ends = tf.logical_or(*codec.sentence_ends(hypotheses.ids))
     unused = codec.size + codec.most_tokens + tf.range(tf.shape(ends)[2])
-    ids = wide(tf.where(ends, unused, found.ids))
+    ids = wide(tf.where(ends, unused, hypotheses.ids))
     ours, doubled = _doubled_words(codec, ids)
     theirs, doubled_there = _doubled_words(codec, wide(articles.ids)[:, None])
     doubled &= ~tf.reduce_any((ours[..., None] == theirs[:, None]) & doubled_there[:, None], 3)
@@ -65,16 +65,16 @@ def _before_any_stutter(codec: Codec, found: Hypotheses, articles: Articles) -> 
     later_words = tf.cumsum(wide(codec.word_starts(ids)), axis=2, exclusive=True, reverse=True)
     has_begun = tf.cumsum(tf.cast(loops, tf.int32), axis=2) > 0
     is_before = ~tf.gather(has_begun, wide(tf.shape(ids)[2] - 1) - later_words, batch_dims=2)
-    is_before &= _before_any_endless_word(codec, found)
-    lengths = tf.minimum(found.lengths, tf.reduce_sum(tf.cast(is_before, tf.int32), axis=2))
-    return found._replace(lengths=lengths, cut=found.cut | (lengths < found.lengths))
+    is_before &= _before_any_endless_word(codec, hypotheses)
+    lengths = tf.minimum(hypotheses.lengths, tf.reduce_sum(tf.cast(is_before, tf.int32), axis=2))
+    return hypotheses._replace(lengths=lengths, cut=hypotheses.cut | (lengths < hypotheses.lengths))
 
 
-def _before_any_endless_word(codec: Codec, found: Hypotheses) -> tf.Tensor:
+def _before_any_endless_word(codec: Codec, hypotheses: Hypotheses) -> tf.Tensor:
     """Whether each step comes before any word that loops within itself, as "B.C.C.C.C." does."""
-    steps, starts = tf.range(tf.shape(found.ids)[2]), codec.word_starts(wide(found.ids))
-    again = found.ids == tf.gather(found.ids, tf.maximum(steps - _LOOP_PERIOD, 0), axis=2)
-    again &= ~starts & (steps < found.lengths[..., None])
+    steps, starts = tf.range(tf.shape(hypotheses.ids)[2]), codec.word_starts(wide(hypotheses.ids))
+    again = hypotheses.ids == tf.gather(hypotheses.ids, tf.maximum(steps - _LOOP_PERIOD, 0), axis=2)
+    again &= ~starts & (steps < hypotheses.lengths[..., None])
     counts = tf.cumsum(tf.cast(again, tf.int32), axis=2)
     earlier = tf.gather(counts, tf.maximum(steps - _LOOP_PIECES, 0), axis=2)
     in_loop = _any_within(counts - earlier == _LOOP_PIECES, following(starts))
@@ -118,9 +118,9 @@ def _is_copy(
     is_read = tf.sequence_mask(articles.lengths, tf.shape(own_ids)[2])[:, None]
     own_ends = codec.sentence_ends(own_ids)[0] & is_read
     ours, theirs = (
-        tf.reshape(each, [tf.shape(ids)[0], -1]) * _MOST_STRETCHES
+        tf.reshape(digest_tensor, [tf.shape(ids)[0], -1]) * _MOST_STRETCHES
         + wide(tf.range(tf.shape(ids)[0]))[:, None]
-        for each in (digests, _digests(own_ids, is_read, own_ends))
+        for digest_tensor in (digests, _digests(own_ids, is_read, own_ends))
     )
     places_in_both = tf.unique(tf.concat([tf.reshape(ours, [-1]), theirs[own_ends[:, 0]]], 0)).idx
     written, read = places_in_both[: tf.size(ids)], places_in_both[tf.size(ids) :]

@@ -89,8 +89,8 @@ class WordCodec(Codec):
 
     def widths(self, articles: Articles, tokens: Tokens) -> tf.Tensor:
         mode = self._options.tokenizer
-        own = padded(tokens.surface, rendering.widths(tokens.surface.values, mode), 0)
-        return encoding.by_id(rendering.widths(self._spellings, mode), own, articles)
+        token_widths = padded(tokens.surface, rendering.widths(tokens.surface.values, mode), 0)
+        return encoding.by_id(rendering.widths(self._spellings, mode), token_widths, articles)
 
     def word_history(self, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         return ids, ids

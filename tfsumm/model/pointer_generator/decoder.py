@@ -39,8 +39,8 @@ class Decoder(NamedLayer):
         return word_input + style * read(self.style) if self.options.style_vector else word_input
 
     def step_weights(self, attention: AttentionWeights) -> StepWeights:
-        own = (self.context_kernel, self.lstm_kernel, self.lstm_bias)
-        context_kernel, lstm_kernel, lstm_bias = map(read, own)
+        decoder_weights = (self.context_kernel, self.lstm_kernel, self.lstm_bias)
+        context_kernel, lstm_kernel, lstm_bias = map(read, decoder_weights)
         return StepWeights(context_kernel, lstm_kernel, lstm_bias, attention)
 
 

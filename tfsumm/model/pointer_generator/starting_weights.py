@@ -56,8 +56,8 @@ def grown_weights(old: Weights, options: ModelOptions) -> Weights:
     weights, earlier = zeros | old, roles.earlier_styles(old)
     if roles.has_offsets(old):  # each style needs its own of every part that is new
         weights = roles.with_offsets(weights)
-        own = [n for n in weights if n.startswith((roles.OFFSET, roles.Role.STYLE_VECTOR.value))]
-        weights = {p + n: np.zeros_like(weights[n]) for p in earlier for n in own} | weights
+        style_weights = [n for n in weights if n.startswith((roles.OFFSET, roles.Role.STYLE_VECTOR.value))]
+        weights = {p + n: np.zeros_like(weights[n]) for p in earlier for n in style_weights} | weights
     added = options.vocab_size - len(old["output/bias"])
     # A new word is read as UNK was, and can only be copied.
     for name, axis in (("embedding/words", 0), ("output/kernel", 1), ("output/bias", 0)):
@@ -85,7 +85,7 @@ class WordVectors:
 def read_vectors(path: str, vocabulary: Vocabulary) -> WordVectors:
     """The vectors of the vocabulary's words, from lines of a word and its numbers."""
     ids = {word: index for index, word in enumerate(vocabulary.words)}
-    found: dict[int, np.ndarray] = {}
+    vectors_by_id: dict[int, np.ndarray] = {}
     width = 0
     for number, line in enumerate(lines(Path(path).expanduser(), "utf-8"), 1):
         pieces = line.rstrip().split(" ")
@@ -93,32 +93,32 @@ def read_vectors(path: str, vocabulary: Vocabulary) -> WordVectors:
             continue  # blank, or word2vec's header
         width = width or len(pieces) - 1
         index = ids.get(pieces[0].lower())
-        if index is None or index in found or len(pieces) > width + 1:  # some words hold spaces
+        if index is None or index in vectors_by_id or len(pieces) > width + 1:  # some words hold spaces
             continue
         try:
-            found[index] = np.array(pieces[1:], np.float32).reshape(width)
+            vectors_by_id[index] = np.array(pieces[1:], np.float32).reshape(width)
         except ValueError:
             raise UserError(f"{path}:{number}: expected a word and {width} numbers") from None
-    if not found:
+    if not vectors_by_id:
         raise UserError(f"{path} has no vector for any word of the vocabulary")
-    log.info("%s has vectors for %d of %d words", path, len(found), len(vocabulary))
-    return WordVectors(np.array(list(found)), np.stack(list(found.values())))
+    log.info("%s has vectors for %d of %d words", path, len(vectors_by_id), len(vocabulary))
+    return WordVectors(np.array(list(vectors_by_id)), np.stack(list(vectors_by_id.values())))
 
 
-def with_vectors(weights: Weights, found: WordVectors, trained_words: int) -> Weights:
+def with_vectors(weights: Weights, word_vectors: WordVectors, trained_words: int) -> Weights:
     """Starts each word after the first `trained_words` from its vector."""
     table = weights["embedding/words"].copy()
-    old = found.ids < trained_words
+    old = word_vectors.ids < trained_words
     if trained_words:
         # The two spaces are unrelated, so the words that both know give a linear map.
-        inputs = np.pad(found.vectors, [(0, 0), (0, 1)], constant_values=1)
-        mapping = np.linalg.lstsq(inputs[old], table[found.ids[old]], rcond=None)[0]
-        table[found.ids[~old]] = inputs[~old] @ mapping
-    elif found.vectors.shape[1] == table.shape[1]:
-        table[found.ids] = found.vectors
+        inputs = np.pad(word_vectors.vectors, [(0, 0), (0, 1)], constant_values=1)
+        mapping = np.linalg.lstsq(inputs[old], table[word_vectors.ids[old]], rcond=None)[0]
+        table[word_vectors.ids[~old]] = inputs[~old] @ mapping
+    elif word_vectors.vectors.shape[1] == table.shape[1]:
+        table[word_vectors.ids] = word_vectors.vectors
     else:
         raise UserError(
-            f"--embeddings_path has vectors of width {found.vectors.shape[1]}, "
+            f"--embeddings_path has vectors of width {word_vectors.vectors.shape[1]}, "
             f"but --emb_dim={table.shape[1]}"
         )
     return weights | {"embedding/words": table}

@@ -39,7 +39,7 @@ def read(name: str, files: Mapping[str, bytes]) -> BytePairs:
             raise ValueError("its ids have gaps")
         # The mask is no text, and some models have no row for it.
         tokens = tokens[:-1] if tokens[-1] == "<mask>" else tokens
-        pairs = [tuple(each.split() if isinstance(each, str) else each) for each in merges]
+        pairs = [tuple(merge.split() if isinstance(merge, str) else merge) for merge in merges]
         return BytePairs(tokens, pairs)
 
 
@@ -76,10 +76,10 @@ def _last_merge(token: str, ranks: Mapping[tuple[str, ...], int]) -> int | None:
     """The rank of the merge that completes `token`, or None if BPE leaves it in parts."""
     parts, rank = list(token), 0
     while len(parts) > 1:
-        found = [(ranks[p], n) for n, p in enumerate(itertools.pairwise(parts)) if p in ranks]
-        if not found:
+        ranked_pairs = [(ranks[p], n) for n, p in enumerate(itertools.pairwise(parts)) if p in ranks]
+        if not ranked_pairs:
             return None
-        rank, place = min(found)
+        rank, place = min(ranked_pairs)
         parts[place : place + 2] = ["".join(parts[place : place + 2])]
     return rank
 

@@ -70,7 +70,7 @@ class PieceCodec(Codec):
         self._starts_word = tf.constant([piece[:1].isspace() for piece in pieces])
         # The reward knows a word by its letters in any case, and part of a character by its id.
         letters = (_NOT_IN_A_WORD.sub(" ", piece.lower()) for piece in pieces)
-        plain = [f"u{n}" if "\ufffd" in pieces[n] else each for n, each in enumerate(letters)]
+        plain = [f"u{n}" if "\ufffd" in pieces[n] else letter for n, letter in enumerate(letters)]
         self._plain = tf.constant(plain)
         # A word that has a piece with capitals and none without is a name.
         words = [piece[1:] for piece in pieces if piece[:1] == " " and piece[_SHORTEST_USUAL:]]
@@ -164,15 +164,15 @@ class PieceCodec(Codec):
         text = spelling.respell(text, tokens.text, casing, self._usual)
         if self.spare_ids:
             text = tf.where(has_layout, _with_marked_breaks(text), text)
-        ids, own, _ = self._split(text, limit)
+        ids, summary_words, _ = self._split(text, limit)
         if self.spare_ids:
-            runs = padded(own.words, tf.strings.regex_replace(own.words.values, _BREAK, "\n"), "")
+            runs = padded(summary_words.words, tf.strings.regex_replace(summary_words.words.values, _BREAK, "\n"), "")
             is_symbol = runs[..., None] == symbols[:, None, : len(self.spare_ids)]
             is_symbol &= (runs != "")[..., None]
             spare = tf.reduce_max(tf.where(is_symbol, self.spare_ids, UNK), 2)
             ids = tf.where(ids == UNK, spare, ids)
-        ids = encoding.with_copied_ids(ids, own.words, articles, tokens.words)
-        return encoding.ended(ids, own.words, limit)
+        ids = encoding.with_copied_ids(ids, summary_words.words, articles, tokens.words)
+        return encoding.ended(ids, summary_words.words, limit)
 
     def symbols_for(self, summaries: list[str], known: tuple[str, ...]) -> tuple[str, ...]:
         if len(self.spare_ids) < len(LINE_BREAKS):
@@ -245,8 +245,8 @@ class PieceCodec(Codec):
         return Words(keys, keys != PAD)
 
     def widths(self, articles: Articles, tokens: Tokens) -> tf.Tensor:
-        own = padded(tokens.surface, encoding.characters(tokens.surface.values), 0)
-        return encoding.by_id(encoding.characters(self._texts[:-1]), own, articles)
+        token_widths = padded(tokens.surface, encoding.characters(tokens.surface.values), 0)
+        return encoding.by_id(encoding.characters(self._texts[:-1]), token_widths, articles)
 
     def word_starts(self, ids: tf.Tensor) -> tf.Tensor:
         return self._of(self._starts_word, ids) | (tf.range(tf.shape(ids)[2]) == 0)
@@ -332,8 +332,8 @@ def _unspelled_runs(ids: tf.Tensor, tokens: Tokens) -> tf.Tensor:
     unknown = ids == UNK
 
     def matches(pattern: str) -> tf.Tensor:
-        found = tf.strings.regex_full_match(tokens.words.values, pattern)
-        return padded(tokens.words, found, False)
+        is_match = tf.strings.regex_full_match(tokens.words.values, pattern)
+        return padded(tokens.words, is_match, False)
 
     # A word may start with a piece that is only its space. Without that piece, the "a" that ends
     # one word would be taken for the "a" that starts "años".
@@ -358,11 +358,11 @@ def _unspelled_runs(ids: tf.Tensor, tokens: Tokens) -> tf.Tensor:
 
 def _has_other_continuation(ids: tf.Tensor, runs: tf.Tensor) -> tf.Tensor:
     """Whether the `runs` of pieces before each of `ids` also lead to another in its article."""
-    before, context, found = wide(ids), tf.zeros_like(ids, tf.int64), tf.zeros_like(ids, tf.bool)
+    before, context, has_other = wide(ids), tf.zeros_like(ids, tf.int64), tf.zeros_like(ids, tf.bool)
     for run in range(1, RUNS):
         before = previous(before)
         context = (context * 1_000_003 + before) % _HASH_PRIME
         whole = (context * 1_000_003 + wide(ids)) % _HASH_PRIME
-        counts = [encoding.word_groups(each)[1] for each in (context, whole)]
-        found |= (runs == run) & (counts[0] > counts[1])
-    return found
+        counts = [encoding.word_groups(tensor)[1] for tensor in (context, whole)]
+        has_other |= (runs == run) & (counts[0] > counts[1])
+    return has_other

@@ -75,10 +75,10 @@ class Spec:
         START is only ever read. It repeats the row of another id, so there is one id more here.
         """
         special = (self.unknown_id, self.pad_id, self.end_id)
-        others = (each for each in range(self.vocab_size) if each not in special)
+        others = (token_id for token_id in range(self.vocab_size) if token_id not in special)
         return [self.unknown_id, self.pad_id, self.start_id, self.end_id, *others]
 
     def our_ids(self) -> list[int]:
         """Our id for each of the checkpoint's."""
-        ours = {theirs: own for own, theirs in enumerate(self.checkpoint_ids()) if own != START}
+        ours = {theirs: ours for ours, theirs in enumerate(self.checkpoint_ids()) if ours != START}
         return [ours[theirs] for theirs in range(self.vocab_size)]

@@ -41,11 +41,11 @@ class Tensors:
                     slices = {key: file.get_slice(key) for key in file.keys()}  # noqa: SIM118
             except safetensors.SafetensorError as error:
                 raise UserError(f"{path} is damaged ({error}); fetch it again") from None
-            for key, found in slices.items():
-                if found.get_dtype() not in _FLOATS:
-                    raise quantized(files.name, f"{key} is {found.get_dtype()}")
+            for key, tensor_slice in slices.items():
+                if tensor_slice.get_dtype() not in _FLOATS:
+                    raise quantized(files.name, f"{key} is {tensor_slice.get_dtype()}")
                 name = key.removeprefix("model.")  # a model with a head keeps the rest under this
-                self._places[name], self.shapes[name] = (path, key), tuple(found.get_shape())
+                self._places[name], self.shapes[name] = (path, key), tuple(tensor_slice.get_shape())
 
     def read(self, name: str) -> np.ndarray:
         import ml_dtypes  # noqa: F401 - teaches NumPy bfloat16

@@ -12,11 +12,11 @@ from tfsumm.model.pretrained.piece_models import Model, Piece
 
 def piece_model(name: str, files: Mapping[str, bytes]) -> Any:
     with piece_models.naming_damage(name):
-        own = Model.FromString(files["spiece.model"]) if "spiece.model" in files else None
+        sentencepiece_model = Model.FromString(files["spiece.model"]) if "spiece.model" in files else None
         if "tokenizer.json" not in files:
-            return own
+            return sentencepiece_model
         model = _converted(name, json.loads(files["tokenizer.json"]))
-        if own and any(a.piece != b.piece for a, b in zip(own.pieces, model.pieces, strict=False)):
+        if sentencepiece_model and any(a.piece != b.piece for a, b in zip(sentencepiece_model.pieces, model.pieces, strict=False)):
             raise UserError(f"{name}: spiece.model and tokenizer.json are of different models")
         return model
 

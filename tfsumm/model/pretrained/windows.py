@@ -51,10 +51,10 @@ class Layout(NamedTuple):
     remembered: tf.Tensor  # [batch, most tokens]; which of those are real
     positions: tf.Tensor  # [batch, positions]; the number of each of the articles' own tokens
 
-    def framed(self, before: tf.Tensor, own: tf.Tensor, after: object = STOP) -> tf.Tensor:
+    def framed(self, before: tf.Tensor, window_ids: tf.Tensor, after: object = STOP) -> tf.Tensor:
         """[windows, length], from the prefix's values [1, prefix] and the articles' `own`."""
-        batch = tf.shape(own)[0]
-        table = tf.concat([tf.tile(before, [batch, 1]), own, tf.fill([batch, 1], after)], axis=1)
+        batch = tf.shape(window_ids)[0]
+        table = tf.concat([tf.tile(before, [batch, 1]), window_ids, tf.fill([batch, 1], after)], axis=1)
         return tf.gather(tf.gather(table, self.owners), self.sources, batch_dims=1)
 
 

@@ -58,11 +58,11 @@ class Network(keras.Model):
                 layer.build(None)
         self._earlier = earlier
         if offsets:
-            own = {roles.OFFSET + n: w.shape for n, w in self._in_role(Role.SHARED).items()}
+            delta_shapes = {roles.OFFSET + n: w.shape for n, w in self._in_role(Role.SHARED).items()}
             vectors = {n: w.shape for n, w in self._in_role(Role.STYLE_VECTOR).items()}
-            others = {p + name: shape for p in earlier for name, shape in (own | vectors).items()}
+            others = {p + name: shape for p in earlier for name, shape in (delta_shapes | vectors).items()}
             self.offsets = StyleWeights(self.options, name="target_offsets")
-            self.offsets.build(own | others)
+            self.offsets.build(delta_shapes | others)
         self.built = True
 
     def style_scope(self, style: str | tf.Tensor) -> keras.StatelessScope:
@@ -75,13 +75,13 @@ class Network(keras.Model):
             if tf.is_tensor(style) or style == name
         }
 
-        def own(name: str) -> tf.Tensor:
+        def style_value(name: str) -> tf.Tensor:
             return tf.add_n([gain * read(named[prefix + name]) for prefix, gain in gains.items()])
 
         if self.offsets is not None and gains:
             shared, vectors = self._in_role(Role.SHARED), self._in_role(Role.STYLE_VECTOR)
-            mapping += [(w, read(w) + own(roles.OFFSET + name)) for name, w in shared.items()]
-            mapping += [(w, own(name)) for name, w in vectors.items() if self._earlier]
+            mapping += [(w, read(w) + style_value(roles.OFFSET + name)) for name, w in shared.items()]
+            mapping += [(w, style_value(name)) for name, w in vectors.items() if self._earlier]
         return keras.StatelessScope(mapping, initialize_variables=False)
 
     def _in_role(self, role: Role) -> dict[str, keras.Variable]:

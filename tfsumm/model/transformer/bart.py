@@ -69,8 +69,8 @@ class BartFamily(TransformerFamily):
         width, origins = spec.width, {}
 
         def add(ours: str, kinds: tuple[str, str], theirs: list[str], *shape: int) -> None:
-            for kind, part, own in zip(kinds, ("weight", "bias"), (shape, shape[:1]), strict=True):
-                origins[f"{ours}/{kind}"] = Origin([f"{name}.{part}" for name in theirs], own)
+            for kind, part, part_shape in zip(kinds, ("weight", "bias"), (shape, shape[:1]), strict=True):
+                origins[f"{ours}/{kind}"] = Origin([f"{name}.{part}" for name in theirs], part_shape)
 
         def norm(ours: str, theirs: str) -> None:
             add(ours, ("norm", "shift"), [theirs], width)

@@ -92,11 +92,11 @@ class PointerTransformer(Network):
         return StyledTransformer(self, style, shortlist)
 
     def usual_ids_of(self, style: str | tf.Tensor) -> tf.Tensor:
-        found = tf.zeros([0], tf.int64)
+        selected_ids = tf.zeros([0], tf.int64)
         for name, ids in self.usual_ids.items():
-            own = tf.constant(ids, tf.int64)[: tf.where(style == name, len(ids), 0)]
-            found = tf.concat([found, own], 0)
-        return found
+            style_ids = tf.constant(ids, tf.int64)[: tf.where(style == name, len(ids), 0)]
+            selected_ids = tf.concat([selected_ids, style_ids], 0)
+        return selected_ids
 
     def call(self, articles: Articles, noise: Noise | None = None) -> Encoded:
         opening = int(self.spec.opening_id is not None)
@@ -126,20 +126,20 @@ class PointerTransformer(Network):
         A window is computed alone, since rounding depends on a batch's padding. So a resumed run,
         which has kept nothing, gets the very numbers that an unbroken one had kept.
         """
-        get, put = (functools.partial(each, self._frozen_name) for each in (store.get, store.put))
+        get, put = (functools.partial(accessor, self._frozen_name) for accessor in (store.get, store.put))
         width, length = self.spec.width, tf.shape(ids)[1]
 
         def of_window(window: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
-            own = window[0][: window[1]]
+            window_ids = window[0][: window[1]]
 
             def computed() -> tf.Tensor:
-                no_padding = tf.zeros([1, 1, 1, tf.size(own)])
-                output = self.encoder.frozen_part(self.embedding(own[None]), no_padding)
-                return tf.numpy_function(put, [own, output], tf.float32)
+                no_padding = tf.zeros([1, 1, 1, tf.size(window_ids)])
+                output = self.encoder.frozen_part(self.embedding(window_ids[None]), no_padding)
+                return tf.numpy_function(put, [window_ids, output], tf.float32)
 
-            kept = tf.numpy_function(get, [own], tf.float32)
+            kept = tf.numpy_function(get, [window_ids], tf.float32)
             output = tf.reshape(tf.cond(tf.size(kept) > 0, lambda: kept, computed), [-1, width])
-            return tf.pad(output, [[0, length - tf.size(own)], [0, 0]])
+            return tf.pad(output, [[0, length - tf.size(window_ids)], [0, 0]])
 
         sizes = tf.reduce_sum(tf.cast(real, tf.int32), axis=1)
         signature = tf.TensorSpec([None, width])

@@ -63,9 +63,9 @@ class _Stack(NormalizingLayer):
         """The lowest `frozen` of its `count` layers have no adapters."""
         super().__init__(config, place)
         self.positions = config.frozen[f"{place}/positions"]
-        own = [dataclasses.replace(config, has_adapters=n >= frozen) for n in range(count)]
-        self.attentions = [Attention(own[n], f"{place}/{n}/self") for n in range(count)]
-        self.feeds = [FeedForward(own[n], f"{place}/{n}/feed") for n in range(count)]
+        block_configs = [dataclasses.replace(config, has_adapters=n >= frozen) for n in range(count)]
+        self.attentions = [Attention(block_configs[n], f"{place}/{n}/self") for n in range(count)]
+        self.feeds = [FeedForward(block_configs[n], f"{place}/{n}/feed") for n in range(count)]
         self._traces = SharedTraces()
 
     def run_block(self, function: Callable, block: Block, *inputs: Any, noise: Any = None) -> Any:
@@ -171,8 +171,8 @@ class Decoder(_Stack):
         """`embedded` [rows, 1, width] -> the states [batch, hypotheses, width], and the cache."""
         batch, t = tf.shape(padding)[0], tf.shape(cache.ancestry_bias)[1]
         size = cache.ancestry_bias.shape[2]
-        own = MASKED * (1 - np.eye(size, dtype=np.float32)[:, None])
-        ancestry_bias = tf.concat([cache.ancestry_bias, tf.tile(own, [batch, 1, 1])], axis=1)
+        beam_mask = MASKED * (1 - np.eye(size, dtype=np.float32)[:, None])
+        ancestry_bias = tf.concat([cache.ancestry_bias, tf.tile(beam_mask, [batch, 1, 1])], axis=1)
         bias = tf.reshape(ancestry_bias, [batch, 1, size, t + 1, size])
         bias += self.position_bias(1, t + 1, both_ways=False)[..., None]
         spare = -(t + 1) % _CACHE_BLOCK

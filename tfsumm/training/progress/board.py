@@ -76,11 +76,11 @@ class Board:
         self._text(step, f"samples/{role}", blocks)
 
     def rewarded(
-        self, step: int, role: str, row: Row, found: Sequence[tuple[str, Mapping[str, float]]]
+        self, step: int, role: str, row: Row, row_rewards: Sequence[tuple[str, Mapping[str, float]]]
     ) -> None:
         """`found` holds the greedy summary and then samples, each with its rewards."""
         blocks = [f"reference: {row.summary}"]
-        for number, (text, rewards) in enumerate(found):
+        for number, (text, rewards) in enumerate(row_rewards):
             shown = ", ".join(f"{name} {value:.3f}" for name, value in rewards.items())
             blocks.append(f"{'sample' if number else 'greedy'} ({shown}): {text}")
         self._text(step, f"rewarded_samples/{role}", blocks)

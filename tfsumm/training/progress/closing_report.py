@@ -56,7 +56,7 @@ def what_was_kept(finisher: Finisher, phases: list[Phase]) -> str:
     for phase in phases:
         step = arrays.load_facts(finisher.folder.best(phase.name))["step"]
         lines.append(f"The {phase.name} phase kept step {step} of {phase.steps}.")
-    for role in (each for each in ("source", "target") if each in prepared.examples):
+    for role in (role for role in ("source", "target") if role in prepared.examples):
         trained_on, validated = row_count(prepared, role, run), len(prepared.validation[role])
         lines.append(f"Of the {role}, {trained_on:,} pairs trained and {validated:,} validated.")
     return "\n".join(lines)
@@ -118,8 +118,8 @@ def _by_corpus(
         if style not in final.styles:  # the run has stopped short of learning the target
             model, style = _fitted_to(finisher, final, role), "source"
         outputs[label] = list(map(metrics.Output, finisher.fitter.texts(model, style, rows)))
-        for system, found in outputs.items():
-            scores[system].append(_rouge(rows, found))
+        for system, system_outputs in outputs.items():
+            scores[system].append(_rouge(rows, system_outputs))
         lines += _samples(name, rows, outputs)
     return "\n".join([*lines, tables.table(header, [[k, *v] for k, v in scores.items()])])
 
@@ -139,10 +139,10 @@ def _beside_teacher(finisher: Finisher, student: TrainedModel) -> str:
         style = teacher.style_of(summarizer.trained, run.target_style)
         scoring.model_outputs(summarizer, rows[:_WARM_UP_ROWS], style)
         began = time.perf_counter()
-        outputs[name] = found = scoring.model_outputs(summarizer, rows, style)
+        outputs[name] = system_outputs = scoring.model_outputs(summarizer, rows, style)
         speed = len(rows) / (time.perf_counter() - began)
         size = 4e-6 * summarizer.trained.parameter_count()
-        table.append([name, _rouge(rows, found), unsupported_share(rows, found), speed, size])
+        table.append([name, _rouge(rows, system_outputs), unsupported_share(rows, system_outputs), speed, size])
     header = [f"{len(rows)} {run.report_split} rows", "ROUGE-1 / 2 / Lsum", "unsupported_share"]
     header += ["documents a second", "MB"]
     return "\n".join([*_samples(Path(run.target).name, rows, outputs), tables.table(header, table)])
@@ -157,6 +157,6 @@ def _samples(name: str, rows: list[Row], outputs: dict[str, list[metrics.Output]
     lines = []
     for index in range(0, len(rows), -(-len(rows) // _SAMPLES)):
         texts = {"article": rows[index].article, "reference": rows[index].summary}
-        texts |= {name: found[index].text for name, found in outputs.items() if name != "lead"}
+        texts |= {name: system_outputs[index].text for name, system_outputs in outputs.items() if name != "lead"}
         lines += [example(f"{name}, id {rows[index].id}", texts), ""]
     return lines

@@ -60,7 +60,7 @@ class Forecast:
         validation = self._validation or one_pass
         search = max(validation, one_pass) if now.select_by == "loss" else validation
         total = _FINAL_VALIDATIONS * search + tracing  # the export is traced too
-        for phase in (each for each in self._phases if each.number >= now.number):
+        for phase in (phase for phase in self._phases if phase.number >= now.number):
             left = range(step * (phase.number == now.number), phase.steps)
             if left:
                 total += len(left) * pace * _mean_work(phase, left[:_SAMPLED_STEPS])

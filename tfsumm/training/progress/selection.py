@@ -66,14 +66,14 @@ class Selector:
         refuse_non_finite(weights)
         self.measures = measures = self._validate(weights, step)
         scores = {role: selection_score(m, phase.select_by) for role, m in measures.items()}
-        for role, own in measures.items():
-            scores[role] += _SUPPORT_WORTH[phase.select_by] * own.get("support", 0)
+        for role, role_measures in measures.items():
+            scores[role] += _SUPPORT_WORTH[phase.select_by] * role_measures.get("support", 0)
             # By passages, ROUGE has only a few rows, and mostly shows how much was written.
             is_by_passages = self._start.styles[
                 phase.config.run.style_name(role)
             ].reading.by_passages
             if is_by_passages and phase.select_by == "rouge":
-                scores[role] -= _LOSS_WORTH * own["loss"]
+                scores[role] -= _LOSS_WORTH * role_measures["loss"]
         keeps_source = True
         if phase.interleaves:
             if self._source_at_start is None:

@@ -44,7 +44,7 @@ def support_report(fitter: StyleFitter, model: TrainedModel, seconds_so_far: flo
     role = "target" if run.target and run.target_style in model.styles else "source"
     verdicts: list[_Verdict] = []
     every = fitter.prepared.validation[role]
-    with traffic.sending([each._replace(gets_all=False) for each in checker.recipients], every):
+    with traffic.sending([recipient._replace(gets_all=False) for recipient in checker.recipients], every):
         for rows in chunks(every, _ROWS_TOGETHER):
             began, sources = time.perf_counter(), list(map(with_prompt, rows))
             texts = fitter.texts(model, run.style_name(role), rows)
@@ -59,17 +59,17 @@ def support_report(fitter: StyleFitter, model: TrainedModel, seconds_so_far: flo
 
 
 def _worst(verdicts: list[_Verdict]) -> list[str]:
-    row, text, checked, _ = min(verdicts, key=lambda each: each.ours.support)
+    row, text, checked, _ = min(verdicts, key=lambda verdict: verdict.ours.support)
     texts = {"summary": text}
     if checked.doubtful:
-        weakest = min(checked.sentences, key=lambda each: each.support)
+        weakest = min(checked.sentences, key=lambda verdict: verdict.support)
         texts |= {"doubtful": weakest.lead_in + weakest.text, "evidence": weakest.evidence}
     return [example(f"The least supported summary, id {row.id}", texts, 1000), ""]
 
 
 def _shares(name: str, verdicts: list[_Verdict]) -> list[str]:
-    count, passed = len(verdicts), sum(each.ours.is_supported for each in verdicts)
-    references = [each.reference.is_supported for each in verdicts if each.reference]
+    count, passed = len(verdicts), sum(verdict.ours.is_supported for verdict in verdicts)
+    references = [verdict.reference.is_supported for verdict in verdicts if verdict.reference]
     theirs = sum(references) / len(references)
     low, high = share_interval(passed, count)
     lines = [

@@ -47,13 +47,13 @@ class Validator:
     @functools.cached_property
     def _examples(self) -> dict[str, list[Row]]:
         """The rows as the network learns such: by passages, some of their passages."""
-        found = dict(self.rows)
+        rows_by_role = dict(self.rows)
         for role, rows in self.rows.items():
             style = self.summarizer.trained.styles[self.run.style_name(role)]
             if style.reading.by_passages:
                 passages = draw(Aligner(style, rows).examples(rows), _MOST_PASSAGES, 0)
-                found[role] = [replace(row, article=row.excerpt or "") for row in passages] or rows
-        return found
+                rows_by_role[role] = [replace(row, article=row.excerpt or "") for row in passages] or rows
+        return rows_by_role
 
     def __call__(self, weights: Weights, step: int) -> dict[str, dict[str, float]]:
         summarizer, measures = self.summarizer, {}
@@ -66,7 +66,7 @@ class Validator:
             else:
                 result = scoring.Validation({}, list(summarizer.summarize(rows[:_SHOWN], style)))
             scored = summarizer.score(((row, row.summary) for row in examples), style)
-            loss = -float(np.mean([np.mean(each.log_probs) for each in scored]))
+            loss = -float(np.mean([np.mean(scored_row.log_probs) for scored_row in scored]))
             measures[role] = result.measures | {"loss": loss}
             if self.checker:
                 texts = [summary.text for summary in result.summaries]

@@ -34,7 +34,7 @@ class RewardedSamples:
         (texts,) = as_texts(codec, [row], settings, ids)
         kinds = [name for name in self.options.reward if name in ROUGE_REWARDS]
         words = (codec.words(ids, articles), codec.reference_words(reference, articles))
-        rewards = dict(zip(kinds, (each[0] for each in rouge_rewards(*words, kinds)), strict=True))
+        rewards = dict(zip(kinds, (reward[0] for reward in rouge_rewards(*words, kinds)), strict=True))
         rewards |= self.text_rewards([row] * len(texts), texts, labelled=True)
         by_text = ({k: float(v[n]) for k, v in rewards.items()} for n in range(len(texts)))
         return list(zip(texts, by_text, strict=True))

@@ -48,7 +48,7 @@ def rouge_rewards(
         rare = ~tf.reduce_any(ours.keys[..., None] == common, axis=-1, keepdims=True)
         anchors = tf.pad(across & rare, [[0, 0], [0, 0], [1, 1], [1, 1]])
         across &= rare | anchors[..., :-2, :-2] | anchors[..., 2:, 2:]
-    counts = [tf.reduce_sum(tf.cast(each.is_word, tf.float32), axis=-1) for each in (ours, theirs)]
+    counts = [tf.reduce_sum(tf.cast(side.is_word, tf.float32), axis=-1) for side in (ours, theirs)]
 
     scores = []
     for kind in kinds:

@@ -58,27 +58,27 @@ class Aligner:
         self._headings = reference_form.headings_of(style, sample)
         least = max(_HABIT_SHARE * len(sample), _FEWEST_HABIT_ROWS)
         said = [_stems(row.article) for row in sample]
-        unsaid = (_stems(row.summary) - own for row, own in zip(sample, said, strict=True))
+        unsaid = (_stems(row.summary) - row_sentences for row, row_sentences in zip(sample, said, strict=True))
         common = _in_at_least(max(_COMMON_SHARE * len(sample), _FEWEST_HABIT_ROWS), said)
         self._habits = _in_at_least(least, unsaid) | common
         names = (set(_NAME.findall(row.summary)) for row in sample)
         self._usual_capitals = _in_at_least(least, names)
 
     def places_most(self) -> bool:
-        found = list(map(self.aligned, self._sample))
-        placed, unplaced = sum(a.placed for a in found), sum(len(a.unplaced) for a in found)
+        alignments = list(map(self.aligned, self._sample))
+        placed, unplaced = sum(a.placed for a in alignments), sum(len(a.unplaced) for a in alignments)
         return placed >= _LEAST_PLACED * (placed + unplaced)
 
     def examples(self, rows: Iterable[Row], role: str = "") -> Iterator[Row]:
         """With a `role`, it ends by saying what it could not place."""
         placed = unplaced = 0
         shown: list[str] = []
-        for found in map(self.aligned, rows):
-            placed, unplaced = placed + found.placed, unplaced + len(found.unplaced)
+        for alignment in map(self.aligned, rows):
+            placed, unplaced = placed + alignment.placed, unplaced + len(alignment.unplaced)
             shown += (
-                [max(found.unplaced, key=len)] if found.unplaced and len(shown) < _SHOWN else []
+                [max(alignment.unplaced, key=len)] if alignment.unplaced and len(shown) < _SHOWN else []
             )
-            yield from found.examples
+            yield from alignment.examples
         if role:
             message = "%s: %.0f%% of the summaries' %d sentences have a passage that supports them"
             message += ". The others are not taught, such as:" * bool(shown)
@@ -98,26 +98,26 @@ class Aligner:
         scorer = tf.constant(style.reading.scorer or (0.0,) * SCORER_SIZE, tf.float32)
         sizes = map(tf.constant, (style.reading.passage_bytes, style.reading.most_passages))
         cut = passages.cutter()(tf.constant(named.article), scorer, *sizes)
-        texts, sources = ([each.decode() for each in part.numpy()] for part in cut[:2])
+        texts, sources = ([raw_text.decode() for raw_text in part.numpy()] for part in cut[:2])
         reference = self._without_unsaid_surnames(named)
         sentences = reference_form.sentences_of(reference, self._headings)
         prompt = named.prompt or ""
         places = self._places(
             [s.text for s in sentences], [f"{prompt}\n{t}" for t in texts], sources
         )
-        own = [
+        sentences_by_passage = [
             [s for s, at in zip(sentences, places, strict=True) if n in at]
             for n in range(len(texts))
         ]
-        silent = [n for n, each in enumerate(own) if not each and texts[n]]
-        most = max(round(_MOST_SILENT / (1 - _MOST_SILENT) * sum(map(bool, own))), 1)
+        silent = [n for n, passage_sentences in enumerate(sentences_by_passage) if not passage_sentences and texts[n]]
+        most = max(round(_MOST_SILENT / (1 - _MOST_SILENT) * sum(map(bool, sentences_by_passage))), 1)
         taught = random.Random(article_hash(named.article)).sample(silent, min(most, len(silent)))
         pairs = [
-            (text, reference_form.as_target(each, named.summary))
-            for n, (text, each) in enumerate(zip(texts, own, strict=True))
-            if each or n in taught
+            (text, reference_form.as_target(passage_sentences, named.summary))
+            for n, (text, passage_sentences) in enumerate(zip(texts, sentences_by_passage, strict=True))
+            if passage_sentences or n in taught
         ]
-        unplaced = [each.text for each, at in zip(sentences, places, strict=True) if not at]
+        unplaced = [sentence.text for sentence, at in zip(sentences, places, strict=True) if not at]
         flat = [*itertools.chain(*pairs), *unplaced]
         if named is not row and flat:
             flat = [t.decode() for t in named_rows.labelled(tf.constant([flat]), [row]).numpy()[0]]
@@ -143,7 +143,7 @@ class Aligner:
         """The passages that teach each sentence. A text has the lead, which its source lacks."""
         in_text, in_source = list(map(_stems, texts)), list(map(_stems, sources))
         counts = collections.Counter(itertools.chain(*in_source))
-        found = []
+        chosen_indices = []
         for sentence in sentences:
             # A word counts for more, the fewer passages have it.
             weights = {
@@ -154,7 +154,7 @@ class Aligner:
             total = sum(weights.values()) + _DOUBT
             with_lead, alone = (
                 np.array(
-                    [sum(w for stem, w in weights.items() if stem in own) / total for own in every]
+                    [sum(w for stem, w in weights.items() if stem in passage_words) / total for passage_words in every]
                 )
                 for every in (in_text, in_source)
             )
@@ -167,8 +167,8 @@ class Aligner:
             fit = (
                 n for n in best_first if names <= in_text[n] and _has_amounts(sentence, texts[n])
             )
-            found.append(list(itertools.islice(fit, 2)))
-        return found
+            chosen_indices.append(list(itertools.islice(fit, 2)))
+        return chosen_indices
 
 
 def _in_at_least(least: float, sets: Iterable[set[str]]) -> set[str]:
@@ -183,5 +183,5 @@ def _has_amounts(sentence: str, text: str) -> bool:
 
 def _stems(text: str) -> set[str]:
     """Amounts are compared by their value, and not here."""
-    words = (each for each in metrics.stems(text) if not each.isdigit())
-    return {each[:_STEM] for each in words if len(each.encode()) >= _SHORTEST_WORD}
+    words = (stem for stem in metrics.stems(text) if not stem.isdigit())
+    return {word_set[:_STEM] for word_set in words if len(word_set.encode()) >= _SHORTEST_WORD}

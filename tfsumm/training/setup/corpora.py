@@ -38,7 +38,7 @@ def open_corpus(config: TrainConfig, role: str, model: TrainedModel | None = Non
 
 def input_files(config: TrainConfig) -> dict[str, list[Path]]:
     """For each of `CORPUS_FLAGS` whose corpora are files, and are still there: those files."""
-    found = {}
+    files_by_role = {}
     for flag in CORPUS_FLAGS:
         has_pairs, value = flag in ("source", "target"), getattr(config.run, flag)
         named = [value] if has_pairs else value
@@ -50,8 +50,8 @@ def input_files(config: TrainConfig) -> dict[str, list[Path]]:
                     if has_pairs
                     else _unlabelled(specs, config.read_options())
                 )
-                found[flag] = [path for corpus in opened for path in corpus.paths()]
-    return found
+                files_by_role[flag] = [path for corpus in opened for path in corpus.paths()]
+    return files_by_role
 
 
 def file_digests(config: TrainConfig) -> dict[str, str]:
@@ -101,7 +101,7 @@ class RunCorpora:
             corpus.rejected = self._rejected
         self.splits = {role: self._hashed(corpus) for role, corpus in self.corpora.items()}
         # `seen` adds the rows that this run keeps for validation and for testing.
-        by_flag = {f"--{role}={getattr(run, role)}": own for role, own in self.splits.items()}
+        by_flag = {f"--{role}={getattr(run, role)}": role_splits for role, role_splits in self.splits.items()}
         holds_test = run.report_split == "test"
         assigned, self.seen = splits.assign(known or Seen(), by_flag, holds_test=holds_test)
         self.assigned = dict(zip(self.corpora, assigned.values(), strict=True))
@@ -120,7 +120,7 @@ class RunCorpora:
     def add_summarized(self, role: str, teacher: Teacher, folder: Path, allowed: int) -> None:
         """Has `teacher` summarize each of the role's articles that is not one of the target's."""
         flag = "teacher_input" if role == "taught" else role
-        own = set(hashes_of(self.training_rows("target")).tolist())
+        target_hashes = set(hashes_of(self.training_rows("target")).tolist())
         needs = PAIRS if isinstance(teacher, GivenTeacher) else ("article",)
 
         def articles() -> Iterator[Row]:
@@ -128,7 +128,7 @@ class RunCorpora:
             for row in self._articles(
                 getattr(self._config.run, flag), self.prompts["target"], needs
             ):
-                is_new = article_hash(row.article) not in own and example_hash(row) not in met
+                is_new = article_hash(row.article) not in target_hashes and example_hash(row) not in met
                 if row.article.strip() and is_new and (row.references or needs != PAIRS):
                     met.add(example_hash(row))
                     yield row
@@ -167,16 +167,16 @@ class RunCorpora:
     def report(self) -> None:
         """Counts the rows that are not used as their own splits have them."""
         for role, corpus in self.corpora.items():
-            own, (train, validation, is_drawn) = self.splits[role], self.assigned[role]
-            if own.validation is not None and (
-                count := len(own.validation) - len(validation) * (not is_drawn)
+            role_splits, (train, validation, is_drawn) = self.splits[role], self.assigned[role]
+            if role_splits.validation is not None and (
+                count := len(role_splits.validation) - len(validation) * (not is_drawn)
             ):
                 message = "%s: left out %d of %d validation rows, which are training or test rows"
-                log.info(message, corpus.name, count, len(own.validation))
+                log.info(message, corpus.name, count, len(role_splits.validation))
             if is_drawn:
                 message = "%s has no validation split to use: holding out %d articles by hash"
                 log.info(message, corpus.name, len(validation))
-            if count := len(own.train) - len(train) - len(validation) * is_drawn:
+            if count := len(role_splits.train) - len(train) - len(validation) * is_drawn:
                 message = "%s: left out %d training rows, which are kept for validation or testing"
                 log.info(message, corpus.name, count)
 
@@ -219,10 +219,10 @@ class RunCorpora:
             yield from (row for row in rows if self.seen.allows("train", row))
 
     def _extracts(self, rows: Iterable[Row]) -> Iterator[Row]:
-        count, found = self._config.run.extract_sentences, False
+        count, has_extracts = self._config.run.extract_sentences, False
         for row in rows:
             if lead := split_sentences(row.article, count):
-                found = True
+                has_extracts = True
                 yield Row(row.id, row.article, ("\n".join(lead),))
-        if not found:
+        if not has_extracts:
             raise UserError("--extracts holds no article that may be trained on")

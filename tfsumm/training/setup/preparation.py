@@ -190,16 +190,16 @@ def _teachers(
 
 
 def _all_seen(corpora: RunCorpora, validation: dict[str, list[Row]], folder: RunFolder) -> Seen:
-    found = corpora.seen
+    seen = corpora.seen
     for role, rows in validation.items():
-        found = found.marking(hashes_of(rows), Use.VALIDATED)
-        found = found.marking(PreparedExamples(folder.prepared / role).hashes(), Use.TRAINED)
+        seen = seen.marking(hashes_of(rows), Use.VALIDATED)
+        seen = seen.marking(PreparedExamples(folder.prepared / role).hashes(), Use.TRAINED)
     for role, (_, _, test) in corpora.splits.items():
-        if test is not None and (count := len(found.having(test, Use.TRAINED, Use.VALIDATED))):
+        if test is not None and (count := len(seen.having(test, Use.TRAINED, Use.VALIDATED))):
             message = "%d of %d test articles of %s are also in the training data; %s"
             name = corpora.corpora[role].name
             log.info(message, count, len(test), name, "no score will include them")
-    return found
+    return seen
 
 
 def _starting_model(

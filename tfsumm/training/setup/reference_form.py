@@ -38,7 +38,7 @@ def by_passages(style: Style, rows: Sequence[Row], window: int) -> Style:
     """`style`, to be written passage by passage in the form of the references of `rows`."""
     references = [unwrapped(row.summary) for row in rows]
     headings = _headings(references)
-    sentences = [sentences_of(each, headings) for each in references]
+    sentences = [sentences_of(reference, headings) for reference in references]
     most = _PASSAGES_A_SENTENCE * int(np.percentile(list(map(len, sentences)), 90))
     return style.with_headings(headings, _run_in_headings(rows, sentences)).replace(
         strategy="passages",
@@ -56,7 +56,7 @@ def headings_of(style: Style, rows: Sequence[Row]) -> list[str]:
 
 
 def sentences_of(reference: str, headings: Sequence[str]) -> list[ReferenceSentence]:
-    found, heading, lead_in = [], "", ""
+    result, heading, lead_in = [], "", ""
     for number, (line, heads) in enumerate(_lines(unwrapped(reference))):
         mark = match[0] if (match := re.match(LIST_MARK, line)) else ""
         is_label = len(line.split()) <= _LONGEST_LABEL and not re.search(r"\d", line)
@@ -65,26 +65,26 @@ def sentences_of(reference: str, headings: Sequence[str]) -> list[ReferenceSente
         texts = [] if heads else split_sentences(line.removeprefix(mark))
         if mark or ends_sentence(line) or not is_label:
             # An item is never taught without its lead-in, which may turn its meaning round.
-            own = texts[: len(texts) - is_lead_in]
-            found += [
-                ReferenceSentence(t, heading, number, mark, lead_in * bool(mark)) for t in own
+            line_sentences = texts[: len(texts) - is_lead_in]
+            result += [
+                ReferenceSentence(t, heading, number, mark, lead_in * bool(mark)) for t in line_sentences
             ]
         lead_in = (texts or [line])[-1] if is_lead_in else lead_in * bool(mark)
-    return found
+    return result
 
 
 def as_target(sentences: Sequence[ReferenceSentence], reference: str) -> str:
     """What the network learns to write of one passage, in the casing of its whole `reference`."""
     lines = []
-    for heading, under in itertools.groupby(sentences, lambda each: each.heading):
+    for heading, under in itertools.groupby(sentences, lambda sentence: sentence.heading):
         words = heading.strip("#*: ")
         # Capitals would take several times as many tokens. The heading's form puts them back.
         words = words if "sentence" in heading_form(heading) else words.capitalize()
         lines += [f"{words}:"] * bool(heading)
-        for lead_in, led in itertools.groupby(under, lambda each: each.lead_in):
+        for lead_in, led in itertools.groupby(under, lambda sentence: sentence.lead_in):
             lines += [lead_in] * bool(lead_in)
-            for (_, mark), own in itertools.groupby(led, lambda each: (each.line, each.mark)):
-                lines.append(mark + " ".join(each.text for each in own))
+            for (_, mark), line_sentences in itertools.groupby(led, lambda sentence: (sentence.line, sentence.mark)):
+                lines.append(mark + " ".join(sentence.text for sentence in line_sentences))
     text = "\n".join(lines) or passages.NOTHING
     return text.upper() if reference.isupper() else text.lower() if reference.islower() else text
 
@@ -105,11 +105,11 @@ def _headings(references: Sequence[str]) -> tuple[str, ...]:
     """The usual ones, in their usual order. Of two names for one section, the commoner stays."""
     places: dict[str, dict[int, float]] = collections.defaultdict(dict)
     for number, reference in enumerate(references):
-        own = [line for line, heads in _lines(reference) if heads]
-        for place, line in enumerate(own):
-            places[line].setdefault(number, (place + 0.5) / len(own))
+        heading_lines = [line for line, heads in _lines(reference) if heads]
+        for place, line in enumerate(heading_lines):
+            places[line].setdefault(number, (place + 0.5) / len(heading_lines))
     kept: list[str] = []
-    for line in sorted(places, key=lambda each: -len(places[each])):
+    for line in sorted(places, key=lambda heading: -len(places[heading])):
         apart = [other for other in kept if not places[other].keys() & places[line].keys()]
         if len(places[line]) >= _FEWEST_USES and not _known_as(line, apart):
             kept.append(line)
@@ -121,9 +121,9 @@ def _run_in_headings(
 ) -> tuple[str, ...]:
     """The usual ones that documents do not say. Any other, as "Pulse: ", is part of a fact."""
     counts: collections.Counter[str] = collections.Counter()
-    for row, own in zip(rows, sentences, strict=True):
-        used = {match[0] for each in own if (match := re.match(RUN_IN, each.text))}
-        counts.update(each for each in sorted(used) if each[:-2].lower() not in row.article.lower())
+    for row, row_sentences in zip(rows, sentences, strict=True):
+        used = {match[0] for sentence in row_sentences if (match := re.match(RUN_IN, sentence.text))}
+        counts.update(heading for heading in sorted(used) if heading[:-2].lower() not in row.article.lower())
     least = max(_RUN_IN_SHARE * len(rows), _FEWEST_USES)
     return tuple(text for text, count in counts.most_common(MOST_HEADINGS) if count >= least)
 
@@ -134,12 +134,12 @@ def _known_as(line: str, headings: Sequence[str]) -> str:
     def words(text: str) -> set[str]:
         return {word[:4] for word in re.findall(r"\w+", text.lower())}
 
-    own = words(line)
-    alike = [each for each in headings if own <= words(each) or words(each) <= own]
+    line_words = words(line)
+    alike = [heading for heading in headings if line_words <= words(heading) or words(heading) <= line_words]
     alike += [
-        each for each in headings if own == {"".join(re.findall(r"\b(\w)\w\w", each.lower()))}
+        heading for heading in headings if line_words == {"".join(re.findall(r"\b(\w)\w\w", heading.lower()))}
     ]
-    return min(alike, key=lambda each: (each != line, len(own ^ words(each))), default="")
+    return min(alike, key=lambda sentence: (sentence != line, len(line_words ^ words(sentence))), default="")
 
 
 def _gaps(references: Sequence[str], sentences: list[list[ReferenceSentence]]) -> tuple[str, ...]:
@@ -149,9 +149,9 @@ def _gaps(references: Sequence[str], sentences: list[list[ReferenceSentence]]) -
         for line in (re.escape(line) for line, heads in _lines(reference) if heads):
             before += re.findall(rf"(\n?\n)[ \t]*{line}[ \t]*\n", reference)
             after += re.findall(rf"(?m)^[ \t]*{line}[ \t]*(\n\n?)", reference)
-    pairs = (pair for own in sentences for pair in itertools.pairwise(own))
+    pairs = (pair for row_sentences in sentences for pair in itertools.pairwise(row_sentences))
     prose = [(a, b) for a, b in pairs if a.heading == b.heading and not (a.mark or b.mark)]
     between = [" " if a.line == b.line else "\n" for a, b in prose]
     return tuple(
-        max(sorted(set(each)), key=each.count, default="\n") for each in (before, after, between)
+        max(sorted(set(part)), key=part.count, default="\n") for part in (before, after, between)
     )

@@ -37,10 +37,10 @@ def fit(rows: Iterable[Row]) -> tuple[float, ...]:
     size = SCORER_SIZE
     squares, products = np.zeros((size, size)), np.zeros(size)
     for row in rows:
-        found = _sentences()(tf.constant(row.article))
-        text, traits, cues, owners, shares = (part.numpy() for part in found)
+        document_sentences = _sentences()(tf.constant(row.article))
+        text, traits, cues, owners, shares = (part.numpy() for part in document_sentences)
         stride = -(-len(text) // _MOST_SENTENCES)
-        labels = np.array([_overlap(each.decode(), row.summary) for each in text[::stride]])
+        labels = np.array([_overlap(sentence_text.decode(), row.summary) for sentence_text in text[::stride]])
         if labels.min() < labels.max():
             features = np.pad(traits[::stride], [(0, 0), (0, excerpts.CUES)])
             drawn = owners % stride == 0
@@ -85,8 +85,8 @@ def as_read(rows: Iterable[Row], blueprint: Blueprint, style: Style) -> Iterator
         texts = chosen = _chosen(read, blueprint, style).text
         if style.reading.reads_stand_ins:
             texts = named_rows.labelled(chosen[:, None], chunk)[:, 0]
-        for row, own, text, shown in zip(chunk, read, chosen.numpy(), texts.numpy(), strict=True):
-            is_whole = text.decode() == own.article
+        for row, read_row, text, shown in zip(chunk, read, chosen.numpy(), texts.numpy(), strict=True):
+            is_whole = text.decode() == read_row.article
             yield dataclasses.replace(row, excerpt=row.article if is_whole else shown.decode())
 
 
@@ -94,12 +94,12 @@ def way_to_train(rows: Sequence[Row], blueprint: Blueprint, style: Style) -> str
     """The cheapest way to read in which no other finds clearly more of the references."""
     scorer = style.reading.scorer or (0.0,) * SCORER_SIZE
     style = style.replace(scorer=scorer, strategy="select")
-    chosen, found = _chosen(rows, blueprint, style), np.zeros(3)
+    chosen, totals = _chosen(rows, blueprint, style), np.zeros(3)
     for row, text, room in zip(rows, chosen.text.numpy(), chosen.room.numpy(), strict=True):
         wanted, whole = _grams(row.summary), row.article.encode()
         parts = (whole[: room or None], text[: room or None], whole[:_MOST_BYTES])
         read = (_grams(part.decode(errors="ignore")) for part in parts)
-        found += [len(wanted & grams) / max(len(wanted), 1) / len(rows) for grams in read]
+        totals += [len(wanted & grams) / max(len(wanted), 1) / len(rows) for grams in read]
     ways = ("truncate", "select", "windows")[: 2 + family_of(blueprint).reads_windows]
-    least = found[: len(ways)].max() - _LEAST_GAIN
-    return next(way for way, own in zip(ways, found, strict=False) if own > least)
+    least = totals[: len(ways)].max() - _LEAST_GAIN
+    return next(way for way, total in zip(ways, totals, strict=False) if total > least)

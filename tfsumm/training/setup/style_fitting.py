@@ -52,9 +52,9 @@ class StyleFitter:
             style = tune_lengths(trials, untuned, trusts_start)
             log.info("%s style: length penalty %.1f", name, style.generation.length_penalty)
         result = trials(style)
-        texts = [each.text for each in result.summaries]
+        texts = [summary.text for summary in result.summaries]
         rouge = metrics.rouge_by_row(rows, texts, ["rougeL"])["rougeL"]
-        signs = [each.signs for each in result.summaries]
+        signs = [summary.signs for summary in result.summaries]
         style = style.replace(risk=calibration.fit(signs, rouge))
         self._fitted.append(_Fitted(model.weights, style, dict(zip(rows, texts, strict=True))))
         return dataclasses.replace(model, styles=model.styles | {name: style}), result.measures
@@ -64,7 +64,7 @@ class StyleFitter:
         for weights, style, texts in self._fitted:
             if weights is model.weights and style is model.styles[name] and set(rows) <= set(texts):
                 return [texts[row] for row in rows]
-        return [each.text for each in scoring.model_outputs(self.pool.get(model), rows, name)]
+        return [output.text for output in scoring.model_outputs(self.pool.get(model), rows, name)]
 
 
 def tune_lengths(

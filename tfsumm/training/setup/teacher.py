@@ -75,9 +75,9 @@ class ModelTeacher:
             cls.trained, opening.from_anywhere(name), style, checker, filters
         )
         model = opening.load_model(name)
-        own = style_of(model, style)
-        writer = Summarizer.of_style(model, own, checker=open_checker(checker, model))
-        return cls(writer, own, f"{model.fingerprint()[:16]}-{own}{_tag(checker)}", opener, filters)
+        style_settings = style_of(model, style)
+        writer = Summarizer.of_style(model, style_settings, checker=open_checker(checker, model))
+        return cls(writer, style_settings, f"{model.fingerprint()[:16]}-{style_settings}{_tag(checker)}", opener, filters)
 
     @classmethod
     def chat(cls, name: str, pairs: Iterable[Row], max_chars: int, checker: str) -> "ModelTeacher":
@@ -91,10 +91,10 @@ class ModelTeacher:
         if self._writer.prompt_of(self._style):
             rows = [dataclasses.replace(row, prompt=None) for row in rows]
         return [
-            _taught(each.text, [*each.unsupported, *_doubted(each.checked)], each.cut)
+            _taught(summary.text, [*summary.unsupported, *_doubted(summary.checked)], summary.cut)
             if self._filters
-            else (each.text, True)
-            for each in self._writer.summarize(rows, self._style)
+            else (summary.text, True)
+            for summary in self._writer.summarize(rows, self._style)
         ]
 
     def identity(self) -> dict[str, Any]:
@@ -126,16 +126,16 @@ class GivenTeacher:
 
     def work(self, rows: list[Row]) -> list[tuple[str, bool]]:
         sources, texts = list(map(with_prompt, rows)), [row.summary for row in rows]
-        found = list(map(_taught, texts, unsupported_in(sources, texts)))
+        labelled = list(map(_taught, texts, unsupported_in(sources, texts)))
         if not self._checker:
-            return found
+            return labelled
         # What is ruled out already need not be checked.
         verdicts = self._checker.check(
-            zip(sources, (text * fits for text, fits in found), strict=True)
+            zip(sources, (text * fits for text, fits in labelled), strict=True)
         )
         return [
-            _taught(text, _doubted(each), not fits)
-            for (text, fits), each in zip(found, verdicts, strict=True)
+            _taught(text, _doubted(verdict), not fits)
+            for (text, fits), verdict in zip(labelled, verdicts, strict=True)
         ]
 
     def identity(self) -> dict[str, Any]:
@@ -163,7 +163,7 @@ def _taught(text: str, faults: list[str], is_spoiled: bool = False) -> tuple[str
         return text, bool(text.strip()) and not is_spoiled
     patterns = [rf"(?<!\w){re.escape(fault)}(?!\w)" for fault in faults]
     sentences = split_sentences(text)
-    faulty = [each for each in sentences if any(re.search(fault, each) for fault in patterns)]
+    faulty = [sentence for sentence in sentences if any(re.search(fault, sentence) for fault in patterns)]
     if not faulty or len(sentences) < min(_LONG_SUMMARY, 2 * len(faulty) + 1):
         return text, False
     for sentence in faulty:
@@ -239,9 +239,9 @@ class TaughtRows:
             progress(None, "teacher", total=total, initial=done) as bar,
         ):
             faults, address = 0, {"address": traffic.addresses(teacher.recipients)}
-            for rows, found in workers.results(teacher, batches, self._ray_address):
+            for rows, results in workers.results(teacher, batches, self._ray_address):
                 before, faults = faults, traffic.fault_count(teacher.recipients)
-                for key, (text, is_fit) in zip(map(teacher.key, rows), found, strict=True):
+                for key, (text, is_fit) in zip(map(teacher.key, rows), results, strict=True):
                     self._summaries[key] = text if is_fit else ""
                     if is_fit or faults == before:  # a failed request is made again another time
                         entry = {"article_hash": key, "summary": text, "taught": is_fit}
