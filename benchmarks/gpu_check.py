@@ -32,7 +32,7 @@ def probe(scratch: Path, flags: list[str]) -> dict[str, Any]:
 
     cluster = Cluster()
     config, prepared = untrained(scratch, flagfiles.parse(flags, TRAIN_GROUPS))
-    phase = plan(config, prepared.examples, prepared.start.blueprint)[0]
+    phase = plan(config, prepared.examples, prepared.start.model_config)[0]
     step = PhaseTrainer(prepared.start, phase, cluster.strategy).take_step
     first = step(0)
     role, rows = list(prepared.validation.items())[-1]

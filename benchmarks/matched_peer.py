@@ -59,13 +59,13 @@ def summarized(flags: list[str], scored: Path, folder: Path) -> Path:
 
 def _spelled(config: TrainConfig, rows: list[Row], casing: int) -> list[str]:
     """The references with the corpus's casing undone."""
-    codec = networks.codec_for(load_model(config.run.init_from).blueprint)
+    tokenizer = networks.tokenizer_for(load_model(config.run.init_from).model_config)
     read = (
-        *codec.articles(tf.constant([row.article for row in rows])),
+        *tokenizer.articles(tf.constant([row.article for row in rows])),
         tf.fill([len(rows)], casing),
     )
-    ids, _, lengths = codec.summaries(tf.constant([row.summary for row in rows]), *read)
-    written = codec.write(ids[:, None], lengths[:, None] - 1, ids[:, None], *read)
+    ids, _, lengths = tokenizer.summaries(tf.constant([row.summary for row in rows]), *read)
+    written = tokenizer.write(ids[:, None], lengths[:, None] - 1, ids[:, None], *read)
     return [text.decode() for text in written.spelled.numpy()[:, 0]]
 
 
@@ -73,7 +73,7 @@ def _settings(config: TrainConfig, train: list[Row]) -> dict[str, object]:
     longest = max(len(row.summary.split()) for row in train)
     model = load_model(config.run.init_from)
     return {
-        "frozen_layers": model.family.layers_to_freeze(model.blueprint),
+        "frozen_layers": model.family.layers_to_freeze(model.model_config),
         "checkpoint": config.run.init_from.removeprefix("hf:"),
         "seed": config.run.seed,
         "rates": [config.optimizer.transfer_lr],

@@ -53,7 +53,7 @@ def train(scratch: Path, flags: list[str]) -> dict[str, float]:
     """A step of the coverage phase: cross-entropy with --transfer_steps=0, and else TransferRL."""
     config, prepared = paper_sized(scratch, flags)
     phase, strategy = (
-        plan(config, prepared.examples, prepared.start.blueprint)[-1],
+        plan(config, prepared.examples, prepared.start.model_config)[-1],
         Cluster().strategy,
     )
     trainer, steps = PhaseTrainer(prepared.start, phase, strategy), itertools.count()
@@ -80,7 +80,7 @@ def decode(scratch: Path, flags: list[str]) -> dict[str, float]:
 
 def limits(scratch: Path, flags: list[str]) -> dict[str, float]:
     """The machine's limits, and the time of a step's parts when each runs alone."""
-    from tfsumm.model.arithmetic import Arithmetic
+    from tfsumm.model.compute import ComputeOptions
     from tfsumm.model.pointer_generator.encoder import Encoder
 
     def timed(function: Callable, *shapes: list[int]) -> float:
@@ -96,7 +96,7 @@ def limits(scratch: Path, flags: list[str]) -> dict[str, float]:
 
         return function
 
-    compute, tokens, positions = Arithmetic(jit=True), BATCH * SUMMARY, workload.ARTICLE
+    compute, tokens, positions = ComputeOptions(jit=True), BATCH * SUMMARY, workload.ARTICLE
     options = TrainConfig.from_options(
         flagfiles.parse(["--flagfile=paper_transferrl.cfg"], TRAIN_GROUPS)
     ).model

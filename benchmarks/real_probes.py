@@ -26,7 +26,7 @@ import tensorflow as tf  # noqa: E402
 from tfsumm.data.corpus import Corpus, draw  # noqa: E402
 from tfsumm.decoding.summarizer import Summarizer  # noqa: E402
 from tfsumm.model.frozen_outputs import FrozenOutputs  # noqa: E402
-from tfsumm.model.roles import with_offsets  # noqa: E402
+from tfsumm.model.roles import with_deltas  # noqa: E402
 from tfsumm.serving import checkpoint_exporter, fast_settings, validation_rows  # noqa: E402
 from tfsumm.serving.exporter import export  # noqa: E402
 from tfsumm.storage import opening  # noqa: E402
@@ -76,7 +76,7 @@ def _t5(scratch: Path, flagfile: str = "t5_small.cfg") -> tuple[TrainConfig, pre
     files.write_text(pairs / "validation.jsonl", (scratch / "real/validation.jsonl").read_text())
     given = flagfiles.parse([f"--flagfile={flagfile}", f"--target={pairs}"], TRAIN_GROUPS)
     config, prepared = untrained(scratch, given)
-    start = dataclasses.replace(prepared.start, weights=with_offsets(prepared.start.weights))
+    start = dataclasses.replace(prepared.start, weights=with_deltas(prepared.start.weights))
     return config, dataclasses.replace(prepared, start=start)
 
 
@@ -135,7 +135,7 @@ def t5_train(scratch: Path, flagfile: str) -> dict[str, float]:
     files.write_json(
         scratch / "network.json", network | {"frozen_layers": config.model.frozen_layers}
     )
-    (phase,) = plan(config, prepared.examples, prepared.start.blueprint)
+    (phase,) = plan(config, prepared.examples, prepared.start.model_config)
     step = PhaseTrainer(prepared.start, phase, Cluster().strategy, TrainStepCache(store)).take_step
     step(0)  # it traces, and the store is not yet open
     count = phase.steps * workload.REAL_PAIRS // 200
@@ -169,7 +169,7 @@ def _long(scratch: Path, way: str, words: str) -> tuple[TrainConfig, preparation
 def long_train(scratch: Path, way: str, words: str) -> dict[str, float]:
     """Seconds for a pass over two documents."""
     config, prepared = _long(scratch, way, words)
-    (phase,) = plan(config, prepared.examples, prepared.start.blueprint)
+    (phase,) = plan(config, prepared.examples, prepared.start.model_config)
     step = PhaseTrainer(prepared.start, phase, Cluster().strategy).take_step
     one_pass = range(phase.tasks[0].order.steps_per_epoch)
     return {"seconds": workload.seconds(lambda: list(map(step, one_pass)), 1)}

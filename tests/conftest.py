@@ -62,7 +62,7 @@ def may_stutter(monkeypatch):
     """For tests of search itself. Random weights say word after word twice, which is then cut."""
     shortcuts.forget_traces()
     name = "tfsumm.decoding.search.whole_sentences._before_any_stutter"
-    monkeypatch.setattr(name, lambda codec, found, articles: found)
+    monkeypatch.setattr(name, lambda tokenizer, found, articles: found)
     yield
     shortcuts.forget_traces()
 
@@ -111,7 +111,7 @@ def setup(corpora, tmp_path_factory):
     def make(**options):
         config = TrainConfig.from_options(base | options)
         return prepared, {
-            p.name: p for p in plan(config, prepared.examples, prepared.start.blueprint)
+            p.name: p for p in plan(config, prepared.examples, prepared.start.model_config)
         }
 
     return make

@@ -35,7 +35,7 @@ def take():
         if for_a_pool:
             return trace(trained, *for_a_pool)
         key = (
-            trained.blueprint,
+            trained.model_config,
             trained.decode,
             *(w.tobytes() for _, w in sorted(trained.weights.items())),
         )

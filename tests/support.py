@@ -205,7 +205,7 @@ def prepare(given):
     preparation.prepare(config, folder, parent)
     folder.record(config.as_dict())
     prepared = preparation.load(folder)
-    return prepared, plan(config, prepared.examples, prepared.start.blueprint)
+    return prepared, plan(config, prepared.examples, prepared.start.model_config)
 
 
 def flagfile(name):
@@ -225,10 +225,10 @@ def json_lines(text):
     return [json.loads(line) for line in text.splitlines()]
 
 
-def random_model(words, seed=0, scale=0.4, decode=None, offsets=False, **sizes):
+def random_model(words, seed=0, scale=0.4, decode=None, deltas=False, **sizes):
     """A model whose every weight, the coverage and style ones too, is random."""
     from tfsumm.model.pointer_generator.starting_weights import random_weights
-    from tfsumm.model.roles import with_offsets
+    from tfsumm.model.roles import with_deltas
     from tfsumm.options.model import DecodeOptions, ModelOptions
     from tfsumm.storage.trained import TrainedModel
     from tfsumm.text.vocabulary import Vocabulary
@@ -240,7 +240,7 @@ def random_model(words, seed=0, scale=0.4, decode=None, offsets=False, **sizes):
     weights = random_weights(options, "glorot", seed)
     weights = {
         name: dice.normal(0, scale, value.shape).astype(np.float32)
-        for name, value in (with_offsets(weights) if offsets else weights).items()
+        for name, value in (with_deltas(weights) if deltas else weights).items()
     }
     styles = dict.fromkeys(("source", "target"), style("plain", 0, options.max_dec_steps, 1.0))
     return TrainedModel(options, decode or DecodeOptions(), styles, vocabulary, weights)
@@ -254,25 +254,27 @@ def random_adapted(checkpoint, **options):
 
     model = load_model(str(checkpoint)).with_overrides({"max_enc_steps": 60, "max_dec_steps": 10})
     model = dataclasses.replace(model, options=dataclasses.replace(model.options, **options))
-    weights = roles.with_offsets(model.family.starting_weights(model.blueprint, RunOptions(), None))
+    weights = roles.with_deltas(
+        model.family.starting_weights(model.model_config, RunOptions(), None)
+    )
     dice = np.random.default_rng(1)
     weights = {name: dice.normal(0, 0.1, w.shape).astype(np.float32) for name, w in weights.items()}
     styles = dict.fromkeys(("source", "target"), model.styles["source"])
     return dataclasses.replace(model, weights=weights, styles=styles)
 
 
-def through(codec, article, summary, casing="sentence"):
+def through(tokenizer, article, summary, casing="sentence"):
     """`summary` as it is written out, once it has been encoded as a reference of a new style."""
     import tensorflow as tf
 
     from tfsumm.text import layout
     from tfsumm.text.casing import CASINGS
 
-    symbols = tf.constant([layout.all_slots(codec.symbols_for([summary], ()))])
-    read = codec.articles(tf.constant([article]))
+    symbols = tf.constant([layout.all_slots(tokenizer.symbols_for([summary], ()))])
+    read = tokenizer.articles(tf.constant([article]))
     form = (tf.constant([CASINGS.index(casing)]), symbols)
-    ids, _, lengths = codec.summaries(tf.constant([summary]), *read, *form)
-    written = codec.write(ids[:, None], lengths[:, None] - 1, ids[:, None], *read, *form)
+    ids, _, lengths = tokenizer.summaries(tf.constant([summary]), *read, *form)
+    written = tokenizer.write(ids[:, None], lengths[:, None] - 1, ids[:, None], *read, *form)
     return written.text.numpy()[0, 0].decode()
 
 

@@ -11,7 +11,7 @@ import sentencepiece
 from safetensors.numpy import save_file
 
 from tests import support
-from tfsumm.text import stand_ins
+from tfsumm.text import speaker_aliases
 
 WIDTH, HEADS, HEAD_WIDTH, WIDE, PIECES = 16, 2, 4, 24, 140
 _FOLDER = tempfile.TemporaryDirectory()
@@ -30,7 +30,7 @@ def checkpoint(knows_names=False, layers=1):
             sentence_iterator=iter([*texts, "summarize: w0 1234 56789, (xqj) BQ"]),
             model_writer=file,
             vocab_size=PIECES,
-            user_defined_symbols=[f"▁{name}" for name in stand_ins.NAMES[: 4 * knows_names]],
+            user_defined_symbols=[f"▁{name}" for name in speaker_aliases.NAMES[: 4 * knows_names]],
             hard_vocab_limit=False,
             character_coverage=1.0,
             **{"pad_id": 0, "eos_id": 1, "unk_id": 2, "bos_id": -1},

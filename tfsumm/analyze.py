@@ -24,8 +24,8 @@ log = logging.getLogger("tfsumm")
 def main(given: dict[str, Any]) -> None:
     command.require(given, "data")
     options, read = AnalyzeOptions.pick(given), ReadOptions.pick(given)
-    specs = [s for s in (*options.data, *options.training_data) if not s.startswith("tfds:")]
-    corpora = [path for spec in specs for path in Corpus(spec, read).paths()]
+    locations = [s for s in (*options.data, *options.training_data) if not s.startswith("tfds:")]
+    corpora = [path for location in locations for path in Corpus(location, read).paths()]
     model = opening.model_files(options.model)
     command.guard("html", options.html, *corpora, options.lexicon, *model)
     summaries = None
@@ -47,7 +47,7 @@ def _training_summaries(options: AnalyzeOptions, read: ReadOptions) -> Iterable[
     from tfsumm.training.setup.preparation import has_its_corpora
 
     if options.training_data:
-        named = (Corpus(spec, read) for spec in options.training_data)
+        named = (Corpus(location, read) for location in options.training_data)
         return (row.summary for corpus in named for row in corpus.pairs("train"))
     folder = RunFolder(options.model)
     if not folder.prepared.is_dir():

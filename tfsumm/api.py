@@ -153,7 +153,7 @@ class Model:
     def as_learner(self) -> Learner:
         """Hands the network to `TransferRL`, which is the only caller."""
         return Learner(
-            self.network.inner, self._summarizer.graph.codec, target_style=self.network.style
+            self.network.inner, self._summarizer.graph.tokenizer, target_style=self.network.style
         )
 
     def log_probs(self, batch: Batch) -> Any:
@@ -302,16 +302,16 @@ def _checked(articles: _Articles, as_given: bool = False) -> Iterator[Row]:
     reading = Reading(ReadOptions(), ("article",), keeps_cells=True, may_be_turns=False)
     for number, article in enumerate(articles):
         record = dict(article) if isinstance(article, Mapping) else {"article": article}
-        place = f"article {number}"
-        names = Fields.find(record, reading, place)
-        text = _required(record[names.article or ""], place)
-        row = replace(names.row(record, place, reading), id=number)
+        location = f"article {number}"
+        names = Fields.find(record, reading, location)
+        text = _required(record[names.article or ""], location)
+        row = replace(names.row(record, location, reading), id=number)
         is_plain = isinstance(text, str) and not row.is_rewritten
         yield replace(row, article=text) if as_given and is_plain else row
 
 
-def _required(article: Any, place: str) -> Any:
+def _required(article: Any, location: str) -> Any:
     """In a file, a missing value is an empty cell. From a program, it is a mistake."""
     if article is None or isinstance(article, float):
-        raise UserError(f"{place}: the article must be text, not {article!r}")
+        raise UserError(f"{location}: the article must be text, not {article!r}")
     return article

@@ -94,8 +94,8 @@ def guard(flag: str, output: str, *reads: str | Path) -> None:
 
 def guard_all(outputs: Mapping[str, str], *reads: str | Path) -> None:
     """`guard` for each flag's output. No two of them may be one file."""
-    places = [Path(output).expanduser().resolve() for output in outputs.values() if output]
-    if len(set(places)) < len(places):
+    destinations = [Path(output).expanduser().resolve() for output in outputs.values() if output]
+    if len(set(destinations)) < len(destinations):
         raise UserError(f"--{' and --'.join(outputs)} name the same file")
     for flag, output in outputs.items():
         guard(flag, output, *reads)

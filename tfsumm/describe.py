@@ -36,7 +36,8 @@ def _lines(description: dict[str, Any], title: str) -> list[str]:
     network = title[0].upper() + title[1:]
     network += f" from {description['checkpoint']}" if description["checkpoint"] else ""
     lines = [
-        f"{network}: {description['parameters']:,} parameters, format {description['format_version']}.",
+        f"{network}: {description['parameters']:,} parameters, "
+        f"format {description['format_version']}.",
         f"It reads {description['max_enc_steps']} tokens of a document.",
     ]
     for name, style in description["styles"].items():

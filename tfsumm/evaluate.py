@@ -32,8 +32,9 @@ def main(given: dict[str, Any]) -> None:
         opening.check(options.model)
     command.guard("report", options.report)
     read = ReadOptions.pick(opening.with_trained_field(given, options.model, *options.style[:1]))
-    for spec in (location for location in options.data if not location.startswith("tfds:")):
-        Corpus(spec, read).refuse_missing_fields(options.split)
+    for location in options.data:
+        if not location.startswith("tfds:"):
+            Corpus(location, read).refuse_missing_fields(options.split)
     runtime.start_tensorflow()
     from tfsumm.evaluation import evaluator, tables
 

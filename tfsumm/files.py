@@ -50,25 +50,32 @@ def refuse_overwriting(flag: str, output: Path, reads: Iterable[str | Path]) -> 
 
     Every command that writes where it is told asks here first.
     """
-    place = output.resolve()  # as `replacing` does, which passes through folders that do not exist
-    if not place.is_file():
+    destination = (
+        output.resolve()
+    )  # as `replacing` does, which passes through folders that do not exist
+    if not destination.is_file():
         return
     for read in (Path(read_path).expanduser() for read_path in reads if read_path):
-        if (read.is_file() and place.samefile(read)) or read.resolve() in place.parents:
+        if (read.is_file() and destination.samefile(read)) or read.resolve() in destination.parents:
             raise UserError(f"--{flag}: writing {output} would overwrite an input, {read}")
 
 
-def permissions_to_quote(quoted: Iterable[Path], place: Path) -> int:
-    """The permissions that a file at `place` may have, if it quotes the `quoted` files.
+def permissions_to_quote(quoted: Iterable[Path], destination: Path) -> int:
+    """The permissions that a file at `destination` may have, if it quotes the `quoted` files.
 
     The group and others get none, unless they can read every one of those files.
     """
-    place, allowed = place.resolve(), EVERYONE
-    home = next(ancestor for ancestor in (place, *place.parents) if ancestor.is_dir()).stat()
+    destination, allowed = destination.resolve(), EVERYONE
+    home = next(
+        ancestor for ancestor in (destination, *destination.parents) if ancestor.is_dir()
+    ).stat()
     group = home.st_gid if home.st_mode & stat.S_ISGID else os.getegid()
     paths = {path.resolve() for path in quoted if path.exists()}
     # A closed folder hides its files too, but one that holds both hides the copy as well.
-    folders = {folder for path in paths for folder in path.parents} - {place, *place.parents}
+    folders = {folder for path in paths for folder in path.parents} - {
+        destination,
+        *destination.parents,
+    }
     for path in paths | folders:
         status, needed = path.stat(), (0o111 if path in folders else 0o444)
         if not status.st_mode & needed & _OTHERS:
@@ -123,13 +130,13 @@ def encoded(text: str) -> bytes:
     return text.encode(errors="backslashreplace")
 
 
-def public_name(spec: str) -> str:
+def public_name(name: str) -> str:
     """A corpus's or a model's name without its folders, for what may be passed on to others."""
-    is_named = spec.startswith(("hf:", "tfds:", "demo:", chat.PREFIX))
+    is_named = name.startswith(("hf:", "tfds:", "demo:", chat.PREFIX))
     name = (
-        chat.without_address(spec)
-        if is_named or not spec
-        else Path(spec).expanduser().resolve().name
+        chat.without_address(name)
+        if is_named or not name
+        else Path(name).expanduser().resolve().name
     )
     return encoded(name).decode()
 

@@ -52,7 +52,7 @@ def main(given: dict[str, Any]) -> None:
             f"{options.vocab_path} gives {len(vocabulary)} words, "
             f"but the checkpoint has {sizes.vocab_size}"
         )
-    from tfsumm.text.tokenizer import TREEBANK_BRACKETS
+    from tfsumm.text.word_splitter import TREEBANK_BRACKETS
 
     brackets = TREEBANK_BRACKETS if options.tokenizer != "whitespace" else {}
     spellings = tuple(brackets.get(word, word) for word in vocabulary.words)

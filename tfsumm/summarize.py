@@ -13,7 +13,7 @@ from tfsumm import command, runtime
 from tfsumm.checking.opening import name_for
 from tfsumm.data import rows as row_rules
 from tfsumm.data.corpus import Corpus
-from tfsumm.data.formats.text_lines import codec_name
+from tfsumm.data.formats.text_lines import encoding_name
 from tfsumm.data.rows import Row
 from tfsumm.errors import UserError
 from tfsumm.jobs.settings import SummarizeOptions
@@ -66,7 +66,7 @@ def main(given: dict[str, Any]) -> None:
 
 def _from_standard_input(encoding: str) -> Row:
     try:
-        stream = io.TextIOWrapper(sys.stdin.buffer, codec_name(encoding))
+        stream = io.TextIOWrapper(sys.stdin.buffer, encoding_name(encoding))
         text = stream.read(row_rules.MAX_DOCUMENT_CHARACTERS + 1)
     except UnicodeError:
         raise UserError(f"Standard input is not {encoding} text; name it with --encoding") from None

@@ -22,8 +22,8 @@ def main(given: dict[str, Any]) -> None:
     folder = RunFolder(RunOptions.pick(given).run_dir)
     config = folder.config_for(given)
     for role in () if folder.has_begun else ("source", "target"):
-        if (spec := getattr(config.run, role)) and not spec.startswith("tfds:"):
-            Corpus(spec, config.read_options(role), role).refuse_missing_fields("train")
+        if (location := getattr(config.run, role)) and not location.startswith("tfds:"):
+            Corpus(location, config.read_options(role), role).refuse_missing_fields("train")
     if config.checking.is_on and config.checking.checker != "default" and "checker" in given:
         opening.check(config.checking.checker)
     runtime.start_tensorflow()

@@ -10,7 +10,7 @@ from tests.chat.stand_in import completion, failure, fenced, usual
 from tfsumm import api
 from tfsumm.chat import replies
 from tfsumm.data.rows import Row
-from tfsumm.training.setup.teacher import ModelTeacher, TaughtRows
+from tfsumm.training.setup.teacher import ModelTeacher, PseudoLabelledRows
 
 DOCUMENT = "Ann said sorry. She cannot help with this, or provide the figures until Friday."
 REFUSALS = {
@@ -160,7 +160,9 @@ def test_a_teacher_is_asked_again_for_what_failed_and_only_at_its_own_address(se
     rows = [Row(n, f"Row {n}. it hid in the wood.", prompt="") for n in range(2)]
 
     def taught(name):
-        return list(TaughtRows(ModelTeacher.chat(name, [], 0, "none"), lambda: rows, tmp_path))
+        return list(
+            PseudoLabelledRows(ModelTeacher.chat(name, [], 0, "none"), lambda: rows, tmp_path)
+        )
 
     server.answer = lambda body: failure(413, "") if "Row 1" in fenced(body) else usual(body)
     assert len(taught(server.name)) == 1

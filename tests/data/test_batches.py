@@ -32,14 +32,14 @@ def test_shards_of_two_merged_corpora_hold_their_rows_padded(setup):
     prepared = setup()[0]
     rows = support.stories(200, "source") + support.stories(40, "target")
     order = BatchOrder([prepared.examples[role] for role in ("source", "target")], 5, (1,), 6)
-    codec, seen = networks.codec_for(prepared.start.blueprint), set()
+    tokenizer, seen = networks.tokenizer_for(prepared.start.model_config), set()
     shards = iter(interleave.shards(order, range(7, 17), [0, 1], 2))
     for numbers in order.examples_in(range(7, 17)):
         for places, weights in (([0, 2, 4], [0.2] * 3), ([1, 3, 0], [0.2, 0.2, 0])):
             batch, wanted = next(shards), [rows[number] for number in numbers[places]]
-            articles, tokens = codec.articles(tf.constant([row["article"] for row in wanted]))
+            articles, tokens = tokenizer.articles(tf.constant([row["article"] for row in wanted]))
             texts = tf.constant([row["summary"] for row in wanted])
-            summaries = codec.summaries(texts, articles, tokens, tf.zeros([3], tf.int32))
+            summaries = tokenizer.summaries(texts, articles, tokens, tf.zeros([3], tf.int32))
             width = articles.ids.shape[1]
             assert batch.articles.ids.shape == (3, -(-width // 6) * 6)
             cut = [part[:, :width] for part in batch.articles[:2]]

@@ -70,7 +70,7 @@ def test_every_format_gives_the_same_rows(seed, tmp_path):
     dice = random.Random(seed)
 
     def text(extra):
-        pieces = [
+        chunks = [
             "word",
             "é",
             "你好",
@@ -85,7 +85,7 @@ def test_every_format_gives_the_same_rows(seed, tmp_path):
             "\u2028",
             *extra,
         ]
-        return dice.choice('"xé') + "".join(dice.choices(pieces, k=dice.randrange(12))) + "z"
+        return dice.choice('"xé') + "".join(dice.choices(chunks, k=dice.randrange(12))) + "z"
 
     rows = [
         (text(["\n", "\n\n"]), "\n".join(text([]) for _ in range(dice.randint(1, 3))))

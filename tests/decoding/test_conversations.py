@@ -19,7 +19,7 @@ from tfsumm.model.pretrained import windows
 from tfsumm.serving.exporter import export
 from tfsumm.serving.versions import Version
 from tfsumm.storage.opening import load_model
-from tfsumm.text.stand_ins import NAMES
+from tfsumm.text.speaker_aliases import NAMES
 
 RUN = support.RELEASED.parent / "format-4" / "run"
 STAND_IN = re.compile("(?i)" + "|".join(NAMES))
@@ -65,7 +65,7 @@ def test_a_stand_in_that_stands_for_nobody_is_never_written(tmp_path):
     save_file(weights, folder / "model.safetensors")
     eager = Summarizer(load_model(str(folder)).with_overrides({"max_dec_steps": 8}))
     untrained = eager.trained.styles["source"]
-    learned = untrained.replace(has_learned_stand_ins=True)
+    learned = untrained.replace(has_learned_aliases=True)
     articles = ["It was cold.", support.talks(1)[0]["article"], "It was Taylor."]
     names = [
         [set(STAND_IN.findall(found.text)) for found in eager.summarize(articles, "source", style)]
@@ -94,10 +94,10 @@ def test_a_new_export_writes_what_python_does(summarizer, tmp_path):
 def test_a_reward_and_a_researchers_batch_get_the_labels(summarizer):
     rows = support.talks(2, SPELLINGS[2])
     own = [Row(None, row["article"], (row["summary"],)) for row in rows]
-    codec, style = summarizer.graph.codec, summarizer.trained.styles["target"]
-    ids = read_rows(codec, own, style)[1].ids
-    assert int(ids[0, 0]) in dict(codec.stand_in_ids)
-    assert as_texts(codec, own, style, ids[:, None]) == [[row["summary"]] for row in rows]
+    tokenizer, style = summarizer.graph.tokenizer, summarizer.trained.styles["target"]
+    ids = read_rows(tokenizer, own, style)[1].ids
+    assert int(ids[0, 0]) in dict(tokenizer.alias_ids)
+    assert as_texts(tokenizer, own, style, ids[:, None]) == [[row["summary"]] for row in rows]
     model = api.Model(summarizer)
     batch = model.sample(next(model.batches(rows)), seed=1)
     texts = b" ".join([*batch["article"].numpy(), *batch["summary"].numpy()]).decode()
@@ -110,11 +110,11 @@ def test_a_released_style_keeps_its_labels_and_a_new_one_beside_it_does_not(tmp_
     for name, expected in (("target", False), ("calls", True)):
         own = given | {"target_style": name, "run_dir": tmp_path / name, "checker": "none"}
         styles = support.prepare(own)[0].start.styles
-        assert [styles["target"].reading.reads_stand_ins, styles[name].reading.reads_stand_ins] == [
+        assert [styles["target"].reading.reads_aliases, styles[name].reading.reads_aliases] == [
             False,
             expected,
         ]
-        assert styles[name].reading.has_learned_stand_ins == expected
+        assert styles[name].reading.has_learned_aliases == expected
 
 
 @pytest.mark.parametrize("casing", [str, str.upper])
@@ -129,7 +129,7 @@ def test_training_reads_the_same_ids_however_the_labels_are_spelled(casing, tmp_
         support.prepare(given | {"run_dir": folder / "run"})
         place = folder / "run" / "prepared" / "target"
         stored.append((place / "tokens").read_bytes())
-        assert PreparedExamples(place).facts["casing"] == (
+        assert PreparedExamples(place).metadata["casing"] == (
             "sentence" if casing is str else "capitals"
         )
     assert stored[0] == stored[1]
@@ -137,11 +137,16 @@ def test_training_reads_the_same_ids_however_the_labels_are_spelled(casing, tmp_
 
 def test_a_window_ends_with_a_turn_where_it_can():
     model = load_model(str(tiny_t5.checkpoint(True))).with_overrides({"max_enc_steps": 60})
-    codec, turn = networks.codec_for(model.blueprint), "Alex: Go left. It was cold. Go left.\n"
-    text, reading = codec.prompted(tf.constant([turn * 12]), tf.constant([""]), tf.constant([True]))
-    articles, _ = codec.articles(text, reading)
+    tokenizer, turn = (
+        networks.tokenizer_for(model.model_config),
+        "Alex: Go left. It was cold. Go left.\n",
+    )
+    text, reading = tokenizer.prompted(
+        tf.constant([turn * 12]), tf.constant([""]), tf.constant([True])
+    )
+    articles, _ = tokenizer.articles(text, reading)
     firsts = articles.ids[articles.kinds == windows.STARTS_WINDOW].numpy().tolist()
-    assert len(firsts) > 2 and set(firsts) == {codec.stand_in_ids[0][0]}
+    assert len(firsts) > 2 and set(firsts) == {tokenizer.alias_ids[0][0]}
 
 
 def test_the_transformers_export_says_that_stand_ins_stay_behind(tmp_path):

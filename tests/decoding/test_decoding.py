@@ -77,12 +77,12 @@ def test_unlikely_endings_do_not_stop_the_search_before_the_likeliest_summary_en
             probs = tf.concat([0.99 - 0.99 * self.stop, self.stop, 0.01 - 0.01 * self.stop], 2)
             return probs, tf.broadcast_to(tf.constant([5, STOP, 6], tf.int64), tf.shape(probs))
 
-    codec, limits = (
+    tokenizer, limits = (
         SimpleNamespace(never_written=[0]),
         Limits(*map(tf.constant, ([0], [20], [1.0]))),
     )
     options = DecodeOptions(beam_size=2, stop_after=2, block_ngram=0)
-    assert beam_search(Teller(), codec, (), limits, options).lengths[0, 0] == 12
+    assert beam_search(Teller(), tokenizer, (), limits, options).lengths[0, 0] == 12
 
 
 @pytest.fixture(scope="module")
@@ -114,17 +114,17 @@ def test_limits_and_bans_hold(summarizer):
 
 
 def encoded_for(summarizer, article, shortlist=0):
-    articles, _ = summarizer.graph.codec.articles(tf.constant([article]))
-    styled = summarizer.graph.network.in_style("source", shortlist)
-    return articles.ids.numpy()[0], styled, styled.encode(articles)
+    articles, _ = summarizer.graph.tokenizer.articles(tf.constant([article]))
+    bound = summarizer.graph.network.bind_style("source", shortlist)
+    return articles.ids.numpy()[0], bound, bound.encode(articles)
 
 
 @pytest.mark.parametrize("shortlist", [0, 250])
 def test_best_words_are_those_of_the_whole_distribution(shortlist):
     for seed, article in enumerate(random_articles(4, 5)):
         summarizer = Summarizer(support.random_model(WORDS, seed, 0.9))
-        ids, styled, encoded = encoded_for(summarizer, article)
-        _, exact = styled.step(encoded, styled.start(encoded, 1), tf.constant([[START]]))
+        ids, bound, encoded = encoded_for(summarizer, article)
+        _, exact = bound.step(encoded, bound.start(encoded, 1), tf.constant([[START]]))
         generated, p_gen = exact.vocabulary.numpy().ravel(), float(exact.p_gen[0, 0])
         if shortlist:
             every = np.arange(len(generated))
@@ -132,8 +132,8 @@ def test_best_words_are_those_of_the_whole_distribution(shortlist):
         whole = p_gen * generated / generated.sum()
         np.add.at(whole, ids, (1 - p_gen) * exact.attention.numpy().ravel())
 
-        _, styled, encoded = encoded_for(summarizer, article, shortlist)
-        _, following = styled.step(encoded, styled.start(encoded, 1), tf.constant([[START]]))
+        _, bound, encoded = encoded_for(summarizer, article, shortlist)
+        _, following = bound.step(encoded, bound.start(encoded, 1), tf.constant([[START]]))
         probs, best = following.best(6)
         assert best.numpy().ravel().tolist() == np.argsort(-whole)[:6].tolist()
         np.testing.assert_allclose(probs.numpy().ravel(), np.sort(whole)[::-1][:6], rtol=1e-4)
@@ -143,27 +143,27 @@ def test_the_greedy_rollout_takes_the_best_word_at_every_step():
     trained = support.random_model(["a", "b", "c"], 2, 0.8)
     trained.weights["output/bias"][STOP] = -20
     summarizer = Summarizer(trained)
-    ids, styled, encoded = encoded_for(summarizer, "a Zork b Zork")
-    found = roll_out(styled, encoded, tf.random.stateless_uniform([1, 2, 6, 3], [1, 2]))
+    ids, bound, encoded = encoded_for(summarizer, "a Zork b Zork")
+    found = roll_out(bound, encoded, tf.random.stateless_uniform([1, 2, 6, 3], [1, 2]))
     greedy = found.ids.numpy()[0, 0].tolist()
     for t, word in enumerate(greedy):
         choices = tf.constant([[[*greedy[:t], last] for last in range(ids.max() + 1)]])
-        log_probs = styled.force(encoded, choices, tf.ones(choices.shape)).log_probs
+        log_probs = bound.score(encoded, choices, tf.ones(choices.shape)).log_probs
         assert np.argmax(log_probs[0, :, t]) == word
     assert len(greedy) == 6 and len({tuple(row) for row in found.ids.numpy()[0]}) == 3
 
 
 def test_scheduled_sampling_draws_from_the_model_given_the_mixed_words_at_its_rate(summarizer):
-    _, styled, encoded = encoded_for(summarizer, "w7 Zork w900 Zork")
+    _, bound, encoded = encoded_for(summarizer, "w7 Zork w900 Zork")
     gold, draws = [20, 21, 22, 23], tf.random.stateless_uniform([1, 4, 3], [3, 4])
     uniform = tf.concat([draws, [[[0.9], [0.1], [0.6], [0.3]]]], axis=2)
     for rate, replaced in ((0.0, []), (0.5, [1, 3]), (1.0, [0, 1, 2, 3])):
-        state, expected = styled.start(encoded, 1), [START]
+        state, expected = bound.start(encoded, 1), [START]
         for t, word in enumerate(gold):
-            state, following = styled.step(encoded, state, tf.constant([expected[-1:]]))
+            state, following = bound.step(encoded, state, tf.constant([expected[-1:]]))
             sample = int(following.sample(draws[:, t : t + 1])[0, 0])
             expected.append(sample if t in replaced else word)
-        mixed = mix_in_samples(styled, encoded, tf.constant([gold]), uniform, rate)
+        mixed = mix_in_samples(bound, encoded, tf.constant([gold]), uniform, rate)
         assert mixed.numpy()[0].tolist() == expected[1:]
 
 

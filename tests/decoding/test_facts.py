@@ -16,7 +16,7 @@ from tfsumm.decoding.search import repeats
 from tfsumm.decoding.search.hypotheses import Hypotheses
 from tfsumm.decoding.search.whole_sentences import only_whole
 from tfsumm.model import networks
-from tfsumm.model.arithmetic import wide
+from tfsumm.model.compute import wide
 from tfsumm.storage.opening import load_model
 from tfsumm.storage.trained import TrainedModel
 from tfsumm.text import layout
@@ -42,11 +42,11 @@ def flan():
 
 
 @pytest.fixture(scope="module")
-def codec(flan):
-    return networks.codec_for(flan.blueprint)
+def tokenizer(flan):
+    return networks.tokenizer_for(flan.model_config)
 
 
-def test_the_checkpoint_writes_the_articles_own_numbers_and_words(flan, codec, tmp_path):
+def test_the_checkpoint_writes_the_articles_own_numbers_and_words(flan, tokenizer, tmp_path):
     names = ("spliced_words", "fractions", "repeated_phrase", "abbreviation_breaks", "short_inputs")
     rows = [row for name in names for row in case(name)]
     rows += [
@@ -59,8 +59,8 @@ def test_the_checkpoint_writes_the_articles_own_numbers_and_words(flan, codec, t
         assert row.get("must_have", "") in found["summary"]
         assert row.get("must_not_have", "\0") not in found["summary"]
         assert len(found["summary"].split()) <= len(row["article"].split()) + 4
-    assert not codec.fits_language([rows[0]["article"]])
-    assert codec.fits_language([row["article"] for row in rows[1:]])
+    assert not tokenizer.fits_language([rows[0]["article"]])
+    assert tokenizer.fits_language([row["article"] for row in rows[1:]])
 
 
 @pytest.mark.parametrize(
@@ -71,9 +71,9 @@ def test_the_checkpoint_writes_the_articles_own_numbers_and_words(flan, codec, t
         ("title_case_acronym", "title"),
     ],
 )
-def test_a_reference_can_be_written_as_it_is(codec, name, casing):
+def test_a_reference_can_be_written_as_it_is(tokenizer, name, casing):
     row = case(name)[0]
-    assert support.through(codec, row["article"], row["summary"], casing) == row["summary"]
+    assert support.through(tokenizer, row["article"], row["summary"], casing) == row["summary"]
 
 
 @pytest.mark.parametrize(
@@ -86,8 +86,10 @@ def test_a_reference_can_be_written_as_it_is(codec, name, casing):
         ("DECISIONS:\n1. THE POOL OPENS. FEES RISE\n2. NO MORE", "capitals"),
     ],
 )
-def test_headings_bullets_and_paragraphs_come_out_as_they_went_in(codec, summary, casing):
-    assert support.through(codec, "Take 1½ tablets. The pool opens.", summary, casing) == summary
+def test_headings_bullets_and_paragraphs_come_out_as_they_went_in(tokenizer, summary, casing):
+    assert (
+        support.through(tokenizer, "Take 1½ tablets. The pool opens.", summary, casing) == summary
+    )
 
 
 def test_a_heading_and_a_lists_number_are_no_claim():
@@ -111,10 +113,10 @@ def test_a_styles_form_is_a_number_that_its_references_give():
     assert layout.banned_repeat([(form, form)]) == 3
 
 
-def ids_of(codec, text, symbols=(), article="x"):
-    read = codec.articles(tf.constant([article]))
+def ids_of(tokenizer, text, symbols=(), article="x"):
+    read = tokenizer.articles(tf.constant([article]))
     form = (tf.constant([CASINGS.index("sentence")]), tf.constant([layout.all_slots(symbols)]))
-    ids, _, lengths = codec.summaries(tf.constant([text]), *read, *form)
+    ids, _, lengths = tokenizer.summaries(tf.constant([text]), *read, *form)
     return ids[:, None, : lengths[0] - 1], read, form
 
 
@@ -130,13 +132,13 @@ def ids_of(codec, text, symbols=(), article="x"):
     ],
 )
 def test_a_last_word_is_a_loop_unless_the_article_or_the_form_has_it(
-    codec, article, summary, banned_repeat, is_loop
+    tokenizer, article, summary, banned_repeat, is_loop
 ):
-    ids = wide(ids_of(codec, summary)[0])
+    ids = wide(ids_of(tokenizer, summary)[0])
     allowed = repeats.AllowedRepeats.of(
-        codec, codec.articles(tf.constant([article]))[0], [banned_repeat]
+        tokenizer, tokenizer.articles(tf.constant([article]))[0], [banned_repeat]
     )
-    assert bool(repeats.loops(codec, ids[..., :-1], ids[..., -1:], 3, allowed)) == is_loop
+    assert bool(repeats.loops(tokenizer, ids[..., :-1], ids[..., -1:], 3, allowed)) == is_loop
 
 
 @pytest.mark.parametrize(
@@ -166,16 +168,16 @@ def test_a_last_word_is_a_loop_unless_the_article_or_the_form_has_it(
     ],
 )
 def test_a_sentence_that_was_cut_forced_or_doubled_is_dropped(
-    codec, summary, cut, forced_at, expected
+    tokenizer, summary, cut, forced_at, expected
 ):
     article = "Turn left. Go on. Turn left. Ann left. Stop."
-    ids, read, form = ids_of(codec, summary, layout.LINE_BREAKS, article)
-    forced = tf.range(ids.shape[2])[None, None] == (forced_at or -1)
+    ids, read, form = ids_of(tokenizer, summary, layout.LINE_BREAKS, article)
+    scores = tf.range(ids.shape[2])[None, None] == (forced_at or -1)
     found = Hypotheses(
-        ids, ids, ids, forced, tf.constant([[ids.shape[2]]]), 0, tf.constant([[cut]])
+        ids, ids, ids, scores, tf.constant([[ids.shape[2]]]), 0, tf.constant([[cut]])
     )
-    found = only_whole(codec, found, read[0])
-    text = codec.write(found.ids, found.lengths, found.ids, *read, *form).text
+    found = only_whole(tokenizer, found, read[0])
+    text = tokenizer.write(found.ids, found.lengths, found.ids, *read, *form).text
     assert text.numpy()[0, 0].decode() == expected
 
 
@@ -198,10 +200,10 @@ def test_a_last_heading_is_dropped_and_a_last_item_is_not(text, ending):
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_released_models_tuned_minimum_no_longer_pads(version):
     model = load_model(str(support.RELEASED.parent / f"format-{version}" / "run"))
-    card = json.loads(json.dumps(model.card())) | {"format_version": version}
+    card = json.loads(json.dumps(model.metadata())) | {"format_version": version}
     card["styles"]["target"]["min_length"] = 9
     card["styles"]["target"]["length_penalty"] = 2.0
-    opened = TrainedModel.from_card(card, model.weights, model.pretrained)
+    opened = TrainedModel.from_metadata(card, model.weights, model.pretrained)
     assert opened.styles["target"].generation.min_length == model.decode.min_dec_steps == 2
     assert opened.styles["target"].generation.length_penalty == (1 if model.pretrained else 2)
 

@@ -221,6 +221,6 @@ def test_any_limit_is_kept_and_leaves_each_item_its_lead_in(seed):
 
 def test_the_usual_length_that_format_4_stored_removes_nothing():
     card = support.RELEASED.parent / "format-4/passages/run/export/1/assets.extra/tfsumm.json"
-    style = Style.from_card(json.loads(card.read_text())["styles"]["target"])
+    style = Style.from_metadata(json.loads(card.read_text())["styles"]["target"])
     facts = [f"Drug number {n} was given at once." for n in range(8)]
     assert summary_of(*facts, style=style, passage_bytes=60).split("\n") == facts

@@ -44,25 +44,25 @@ class Reciter:
 
 @pytest.fixture(scope="module")
 def search():
-    codec = networks.codec_for(support.random_model(WORDS, 0).blueprint)
+    tokenizer = networks.tokenizer_for(support.random_model(WORDS, 0).model_config)
 
     def ids_of(words):
-        return [int(codec.articles(tf.constant([word]))[0].ids[0, 0]) for word in words]
+        return [int(tokenizer.articles(tf.constant([word]))[0].ids[0, 0]) for word in words]
 
     word_of = dict(zip(ids_of(WORDS), WORDS, strict=True))
     id_of = {word: each for each, word in word_of.items()}
 
     def searched(script, beam_size):
-        words, article = script.split(), codec.articles(tf.constant(["well"]))[0]
+        words, article = script.split(), tokenizer.articles(tf.constant(["well"]))[0]
         network = Reciter(
             [id_of[word] for word in words] + [STOP],
             [id_of[RIVALS.get(word, "well")] for word in [*words, "."]],
         )
-        allowed = repeats.AllowedRepeats.of(codec, article, [LONG_REPEAT_WORDS])
+        allowed = repeats.AllowedRepeats.of(tokenizer, article, [LONG_REPEAT_WORDS])
         limits = Limits(*map(tf.constant, ([0], [len(words) + 9], [1.0])), allowed=allowed)
         options = DecodeOptions(beam_size=beam_size, block_ngram=3, stop_after=1)
-        found = tf.function(lambda: beam_search(network, codec, (), limits, options))()
-        found = only_whole(codec, found, article)
+        found = tf.function(lambda: beam_search(network, tokenizer, (), limits, options))()
+        found = only_whole(tokenizer, found, article)
         ids = found.ids[0, 0, : found.lengths[0, 0]].numpy()
         return " ".join(word_of[each] for each in ids), bool(found.cut[0, 0])
 

@@ -105,7 +105,7 @@ def test_a_style_keeps_its_headings_by_hash_and_none_of_their_text():
     style = reference_form.by_passages(STYLE, pairs, 40)
     assert style.format.run_in_hashes == (heading_hash("Cured Today"),)
     assert style.format.heading_forms == ("{title}:", "{capitals}")
-    assert not re.search("(?i)zelda|quint|cured|plan", json.dumps(style.card()))
+    assert not re.search("(?i)zelda|quint|cured|plan", json.dumps(style.metadata()))
     names = ["".join(each) for each in itertools.product(support.SYLLABLES, repeat=5)]
     assert sum(heading_hash(name) == style.format.heading_hashes[0] for name in names) > 10
 

@@ -37,8 +37,8 @@ def test_an_articles_own_bans_join_the_usual_ones():
 
 
 def test_only_the_token_that_completes_a_repeat_is_void():
-    codec = networks.codec_for(support.random_model(["a", "b", "c", "."]).blueprint)
-    rule = processors.NoLoops(codec, 2, ())
+    tokenizer = networks.tokenizer_for(support.random_model(["a", "b", "c", "."]).model_config)
+    rule = processors.NoLoops(tokenizer, 2, ())
     result = rule.process(prefixes(A, B, A), tokens([0.5, 0.25], [B, C]))
     assert result.probs.numpy().tolist() == [[[0, 0.25]]]
 

@@ -86,7 +86,7 @@ def test_a_long_field_leaves_the_article_half_of_the_window(network):
     articles = ["It was cold.", "It was cold. " * 99, "It was cold."]
     prompts = ["Who went? " * 99, "Who went? " * 99, "Who went?"]
     texts = map(tf.constant, (articles, prompts, [False] * 3))
-    found = windows.read(networks.codec_for(model.blueprint), *texts)
+    found = windows.read(networks.tokenizer_for(model.model_config), *texts)
     in_article = np.sum(found.character_offsets()[1].numpy() > 0, axis=1)
     assert found.share.numpy()[[0, 2]].tolist() == [1, 1] and 28 <= in_article[1] <= 30
     assert found.tokens.text[2].numpy() == b"Who went?\nIt was cold."

@@ -18,7 +18,7 @@ from tfsumm.decoding.search.candidates import Candidates
 from tfsumm.decoding.search.hypotheses import Hypotheses
 from tfsumm.decoding.search.repeats import said_again
 from tfsumm.model import networks
-from tfsumm.model.seam.codec import Words
+from tfsumm.model.base.tokenizer import Words
 from tfsumm.options.model import DecodeOptions
 from tfsumm.training.rewards.rouge import common_words, rouge_rewards
 
@@ -134,11 +134,14 @@ def test_padding_with_common_words_raises_rouge_and_lowers_the_reward():
 
 def test_common_words_are_those_in_over_a_share_of_the_references(setup):
     prepared = setup()[0]
-    codec, listed = networks.codec_for(prepared.start.blueprint), prepared.start.vocabulary.words
+    tokenizer, listed = (
+        networks.tokenizer_for(prepared.start.model_config),
+        prepared.start.vocabulary.words,
+    )
 
     def common(share):
         return {
-            listed[k] for k in common_words(prepared.examples["source"], codec, share) if k >= 0
+            listed[k] for k in common_words(prepared.examples["source"], tokenizer, share) if k >= 0
         }
 
     assert common(0.5) == {"visits", "the"} and common(0) == set()

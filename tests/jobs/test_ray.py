@@ -35,7 +35,7 @@ def test_two_nodes_one_of_them_killed_write_what_one_machine_writes(tmp_path):
 
 def on_a_cluster(folder):
     from tfsumm.data.rows import Row
-    from tfsumm.training.setup.teacher import ModelTeacher, TaughtRows
+    from tfsumm.training.setup.teacher import ModelTeacher, PseudoLabelledRows
 
     folder, stories = Path(folder), support.stories(120, seed=5)
     job = {"model": MODEL, "input": support.write_rows(folder / "in.jsonl", stories)}
@@ -61,7 +61,7 @@ def on_a_cluster(folder):
         rows = [Row(n, story["article"]) for n, story in enumerate(stories[:40])]
         teacher = ModelTeacher.trained(MODEL, "target", filters=False)
         local, spread = (
-            list(TaughtRows(teacher, lambda: rows, folder / name, ray_address=address))
+            list(PseudoLabelledRows(teacher, lambda: rows, folder / name, ray_address=address))
             for name, address in (("local", ""), ("spread", cluster.address))
         )
         assert local == spread and len(local) > 30

@@ -85,7 +85,9 @@ def test_other_special_ids_are_taken_from_the_config_and_the_tokenizer(tmp_path)
     ids = {"eos_token_id": 2, "pad_token_id": 3, "decoder_start_token_id": 3}
     model = load_model(str(folder := changed("t5", tmp_path, files, **ids)))
     text = "The owl went to the Ж market."
-    ours = networks.codec_for(model.blueprint).articles(tf.constant([text]))[0].ids.numpy()[0]
+    ours = (
+        networks.tokenizer_for(model.model_config).articles(tf.constant([text]))[0].ids.numpy()[0]
+    )
     table = model.pretrained.weights["embedding/table"]()
     theirs = sentencepiece.SentencePieceProcessor(model_proto=files["spiece.model"]).encode(text)
     rows = [*np.where(ours < len(table), ours, 0), 2, 3]  # and START and STOP
@@ -125,7 +127,7 @@ def test_a_summarizers_own_search_holds_until_the_user_or_the_data_says_otherwis
         2,
         1,
     )
-    assert arrays.load_facts(tmp_path / "run" / "best" / "transfer.npz")["step"] == 20
+    assert arrays.load_metadata(tmp_path / "run" / "best" / "transfer.npz")["step"] == 20
 
     options = {"model": tmp_path / "run", "export_dir": tmp_path / "out", "format": "transformers"}
     support.run_here("export", **options)
@@ -145,15 +147,17 @@ def test_a_merged_checkpoint_has_its_styles_adapters_and_the_originals_layout(na
         k: v.shape for k, v in theirs.items()
     }.items()
     merged = load_model(str(folder))
-    assert merged.pretrained.spec == model.pretrained.spec
+    assert merged.pretrained.architecture == model.pretrained.architecture
 
     def log_probs(model, weights, style):
-        articles, _ = networks.codec_for(model.blueprint).articles(tf.constant(["Ann met on May."]))
-        styled, ids = (
-            networks.network_for(model.blueprint, weights).in_style(style),
+        articles, _ = networks.tokenizer_for(model.model_config).articles(
+            tf.constant(["Ann met on May."])
+        )
+        bound, ids = (
+            networks.network_for(model.model_config, weights).bind_style(style),
             articles.ids[:, None],
         )
-        return styled.force(styled.encode(articles), ids, tf.ones(ids.shape)).log_probs
+        return bound.score(bound.encode(articles), ids, tf.ones(ids.shape)).log_probs
 
     adapters = model.family.without_pointer(model.weights)
     found = log_probs(merged, {}, "source")

@@ -23,7 +23,7 @@ from tfsumm.storage.opening import load_model
 from tfsumm.text.vocabulary import START, STOP
 
 NETWORKS = {
-    "pointer_generator": lambda: support.random_model(support.WORDS, 3, offsets=True),
+    "pointer_generator": lambda: support.random_model(support.WORDS, 3, deltas=True),
     "t5": lambda: support.random_adapted(tiny_t5.checkpoint(), coverage=False),  # as it ships
     "bart": lambda: support.random_adapted(support.CHECKPOINTS / "bart"),
 }
@@ -39,30 +39,30 @@ def summarizer(request):
 @pytest.mark.parametrize("style", ["source", "target"])
 def test_a_beams_score_equals_its_teacher_forced_one(summarizer, style):
     graph = summarizer.graph
-    articles, _ = graph.codec.articles(tf.constant(ARTICLES[-3:]))
-    styled = graph.network.in_style(style)
-    encoded, limits = styled.encode(articles), Limits([2, 0, 10], [4, 6, 12], [1.0] * 3)
+    articles, _ = graph.tokenizer.articles(tf.constant(ARTICLES[-3:]))
+    bound = graph.network.bind_style(style)
+    encoded, limits = bound.encode(articles), Limits([2, 0, 10], [4, 6, 12], [1.0] * 3)
     limits = Limits(*map(tf.constant, limits[:3]))
-    found = beam_search(styled, graph.codec, encoded, limits, summarizer.trained.decode)
+    found = beam_search(bound, graph.tokenizer, encoded, limits, summarizer.trained.decode)
     ids = tf.pad(found.ids, [[0, 0], [0, 0], [0, 1]], constant_values=STOP)
     ids = tf.where(tf.sequence_mask(found.lengths, ids.shape[2]), ids, STOP)
     steps = found.lengths.numpy() + ~found.cut.numpy()
-    forced = styled.force(encoded, ids, tf.sequence_mask(steps, ids.shape[2], tf.float32))
-    np.testing.assert_allclose(found.scores, np.sum(forced.log_probs, axis=2) / steps, atol=1e-4)
-    np.testing.assert_allclose(found.p_gen[:, :, 0], forced.p_gen[:, :, 0], atol=1e-4)
+    scores = bound.score(encoded, ids, tf.sequence_mask(steps, ids.shape[2], tf.float32))
+    np.testing.assert_allclose(found.scores, np.sum(scores.log_probs, axis=2) / steps, atol=1e-4)
+    np.testing.assert_allclose(found.p_gen[:, :, 0], scores.p_gen[:, :, 0], atol=1e-4)
     assert steps.max() > 9
 
 
 def test_samples_follow_the_distribution_whose_best_ids_are_searched(summarizer):
-    articles, _ = summarizer.graph.codec.articles(tf.constant(ARTICLES[-1:]))
-    styled, count = summarizer.graph.network.in_style("target"), 3000
-    encoded = styled.encode(articles)
+    articles, _ = summarizer.graph.tokenizer.articles(tf.constant(ARTICLES[-1:]))
+    bound, count = summarizer.graph.network.bind_style("target"), 3000
+    encoded = bound.encode(articles)
     # A hundred at a time, as a step's memory grows with the square of its hypotheses.
-    _, following = styled.step(encoded, styled.start(encoded, 100), tf.fill([1, 100], START))
+    _, following = bound.step(encoded, bound.start(encoded, 100), tf.fill([1, 100], START))
     uniform = tf.random.stateless_uniform([1, count, 3], [1, 2])
     samples = np.concatenate([following.sample(u) for u in tf.split(uniform, count // 100, 1)], 1)
-    every = tf.range(max(np.max(articles.ids) + 1, summarizer.graph.codec.size))[None, :, None]
-    whole = np.exp(styled.force(encoded, every, tf.ones(every.shape)).log_probs).ravel()
+    every = tf.range(max(np.max(articles.ids) + 1, summarizer.graph.tokenizer.size))[None, :, None]
+    whole = np.exp(bound.score(encoded, every, tf.ones(every.shape)).log_probs).ravel()
     assert whole.sum() == pytest.approx(1, abs=1e-4)
     excess = np.bincount(samples[0], minlength=len(whole)) / count - whole
     # Kolmogorov and Smirnov's test at 1%, along the ids and along their ranks.
@@ -77,13 +77,13 @@ def test_samples_follow_the_distribution_whose_best_ids_are_searched(summarizer)
 def test_on_a_gpu_a_step_would_send_nothing_to_the_host(summarizer, monkeypatch):
     monkeypatch.setattr(stopping, "has_gpu", lambda: True)
     graph, decode = summarizer.graph, summarizer.trained.decode
-    articles, _ = graph.codec.articles(tf.constant(ARTICLES[:2]))
-    styled = graph.network.in_style("target")
+    articles, _ = graph.tokenizer.articles(tf.constant(ARTICLES[:2]))
+    bound = graph.network.bind_style("target")
     encoded, limits = (
-        styled.encode(articles),
+        bound.encode(articles),
         Limits(*map(tf.constant, ([2, 2], [5, 5], [1.0] * 2))),
     )
-    allowed = AllowedRepeats.of(graph.codec, articles, tf.constant([6, 6]))
+    allowed = AllowedRepeats.of(graph.tokenizer, articles, tf.constant([6, 6]))
     limits = limits._replace(allowed=allowed, banned=tf.ones([2, 3], tf.int64))
 
     def copies(decode):
@@ -91,8 +91,8 @@ def test_on_a_gpu_a_step_would_send_nothing_to_the_host(summarizer, monkeypatch)
         return placement.copies_to_host(list(placement.loop_bodies(traced))[-1])
 
     # The one trip that is left is the loop's own question of whether to go on.
-    assert not copies(lambda: beam_search(styled, graph.codec, encoded, limits, decode))
-    assert not copies(lambda: roll_out(styled, encoded, tf.zeros([2, 2, 5, 3])))
+    assert not copies(lambda: beam_search(bound, graph.tokenizer, encoded, limits, decode))
+    assert not copies(lambda: roll_out(bound, encoded, tf.zeros([2, 2, 5, 3])))
 
 
 def test_a_row_does_not_depend_on_its_batch(summarizer):
@@ -115,10 +115,10 @@ def test_each_row_of_a_mixed_batch_runs_on_its_own_styles_weights(summarizer):
         request = request_for(tf.constant(ARTICLES[:8] * 2), rows, tf.range(16))
         return summarizer.graph.summarize(request, 1, [])["score"].numpy().ravel()
 
-    offsets = [name for name in weights if roles.role_of(name) is roles.Role.OFFSET]
+    offsets = [name for name in weights if roles.role_of(name) is roles.Role.DELTA]
     without = weights | {name: 0 * weights[name] for name in offsets}
     shared = map(roles.shared_name, offsets)
-    summed = without | {name: weights[name] + weights[roles.OFFSET + name] for name in shared}
+    summed = without | {name: weights[name] + weights[roles.DELTA + name] for name in shared}
     source, target = summarize(without), summarize(summed)
     assert np.abs(source - target).min() > 1e-3
     expected = np.where(np.array(styles) == "target", target, source)
@@ -129,7 +129,7 @@ def test_a_model_of_one_style_writes_what_the_whole_one_does(summarizer):
     summarizer.graph.assign(summarizer.trained.weights)
     merged = Summarizer.of_style(summarizer.trained, "target")
     assert list(merged.trained.styles) == ["target"]
-    assert merged.graph.network.arithmetic.skips_adapters == bool(merged.trained.pretrained)
+    assert merged.graph.network.compute.skips_adapters == bool(merged.trained.pretrained)
     pairs = zip(summarizer.summarize(ARTICLES, "target"), merged.summarize(ARTICLES), strict=True)
     for whole, alone in pairs:
         assert (alone.text, alone.score) == (whole.text, pytest.approx(whole.score, abs=1e-4))
@@ -209,12 +209,12 @@ def in_windows(summarizer):
 
 
 def test_each_window_is_encoded_alone_after_the_prompt(in_windows):
-    codec, network = in_windows.graph.codec, in_windows.graph.network
+    tokenizer, network = in_windows.graph.tokenizer, in_windows.graph.network
 
     def memory(texts):
         prompts, flags = tf.constant(["Who met Ann?"] * len(texts)), tf.fill([len(texts)], True)
-        read = windows.read(codec, tf.constant(texts), prompts, flags)
-        encoded = network.in_style("target").encode(read.articles)
+        read = windows.read(tokenizer, tf.constant(texts), prompts, flags)
+        encoded = network.bind_style("target").encode(read.articles)
         values, real = encoded.memories[0].values.numpy(), encoded.padding.numpy()[:, 0, 0] == 0
         return read, [own[:, where] for own, where in zip(values, real, strict=True)]
 
@@ -249,6 +249,6 @@ def test_windows_change_no_summary_that_fits_and_a_prompt_does(in_windows):
 
 def test_a_line_break_is_a_token_that_a_style_can_write(in_windows):
     checkpoint = support.CHECKPOINTS / in_windows.trained.family.model_type
-    codec = networks.codec_for(load_model(str(checkpoint)).blueprint)
+    tokenizer = networks.tokenizer_for(load_model(str(checkpoint)).model_config)
     summary = "Bridge work\n\nAnn agreed. Bob agreed\nThe launch"
-    assert support.through(codec, "Ann and Bob.", summary) == summary
+    assert support.through(tokenizer, "Ann and Bob.", summary) == summary

@@ -8,7 +8,7 @@ import tensorflow as tf
 from tests import support
 from tfsumm import api
 from tfsumm.model import cues, networks
-from tfsumm.model.arithmetic import Arithmetic
+from tfsumm.model.compute import ComputeOptions
 from tfsumm.model.pointer_generator.fused import likelihood
 from tfsumm.model.pointer_generator.original import read_checkpoint
 from tfsumm.model.pointer_generator.tensors import Step
@@ -66,28 +66,30 @@ def test_reads_tensorflow_1_0_names(shared, tmp_path):
 
 
 def batch_for(trained):
-    codec = networks.codec_for(trained.blueprint)
-    articles, tokens = codec.articles(tf.constant(ARTICLES))
-    summaries = codec.summaries(tf.constant(SUMMARIES), articles, tokens, tf.zeros([3], tf.int32))
+    tokenizer = networks.tokenizer_for(trained.model_config)
+    articles, tokens = tokenizer.articles(tf.constant(ARTICLES))
+    summaries = tokenizer.summaries(
+        tf.constant(SUMMARIES), articles, tokens, tf.zeros([3], tf.int32)
+    )
     # Two hypotheses an article, with weights of both signs, as self-critic training has.
     ids = tf.stack([summaries.ids, tf.reverse(summaries.ids, [1])], 1)
     real = tf.sequence_mask(summaries.lengths, ids.shape[2], tf.float32)[:, None]
     return articles, ids, real * tf.constant([[1.0, -0.5], [0.3, 1.0], [0.7, -1.0]])[..., None]
 
 
-def product_loss(styled, articles, ids, weights):
-    forced = styled.force(styled.encode(articles), ids, weights)
-    return tf.reduce_sum(weights * forced.coverage_loss()) - forced.likelihood
+def product_loss(bound, articles, ids, weights):
+    scores = bound.score(bound.encode(articles), ids, weights)
+    return tf.reduce_sum(weights * scores.coverage_loss()) - scores.likelihood
 
 
-def plain_loss(styled, articles, ids, weights):
+def plain_loss(bound, articles, ids, weights):
     """A step at a time, through the calls of the public layers and Keras's own LSTM cell."""
-    network, encoded = styled._network, styled.encode(articles)
+    network, encoded = bound._network, bound.encode(articles)
     rows = tf.nest.map_structure(
         lambda x: tf.repeat(x, 2, 0), (encoded.memory, encoded.style, encoded.words.ids)
     )
     (memory, _, mask), style, article_ids = rows
-    cell, hidden, context, coverage, _ = styled.start(encoded, 2)
+    cell, hidden, context, coverage, _ = bound.start(encoded, 2)
     kernel, width = network.decoder.lstm_kernel.value, network.options.emb_dim
     lstm = keras.layers.LSTMCell(network.options.hidden_dim)
     lstm.kernel, lstm.recurrent_kernel = kernel[:width], kernel[width:]
@@ -115,16 +117,16 @@ def plain_loss(styled, articles, ids, weights):
     return loss
 
 
-def loss_and_gradients(loss, trained, arithmetic=None):
-    network = networks.network_for(trained.blueprint, trained.weights, arithmetic)
+def loss_and_gradients(loss, trained, compute=None):
+    network = networks.network_for(trained.model_config, trained.weights, compute)
     batch = batch_for(trained)
 
     def differentiate():
         with tf.GradientTape() as tape:
-            value = loss(network.in_style(tf.constant(["source", "target", "target"])), *batch)
+            value = loss(network.bind_style(tf.constant(["source", "target", "target"])), *batch)
         return {"loss": value} | tape.gradient(value, network.named_variables())
 
-    if arithmetic and arithmetic.jit:  # as in training, compiled kernels run inside a traced step
+    if compute and compute.jit:  # as in training, compiled kernels run inside a traced step
         differentiate = tf.function(differentiate, autograph=False)
     return {name: tf.convert_to_tensor(value).numpy() for name, value in differentiate().items()}
 
@@ -133,30 +135,28 @@ PAPER_LIKE = {"tie_embeddings": False, "copy_cues": False, "word_features": Fals
 
 
 @pytest.mark.parametrize(
-    ("arithmetic", "sizes"),
+    ("compute", "sizes"),
     [
-        (Arithmetic(), {}),
-        (Arithmetic(), {"attention_dim": 128}),
-        (Arithmetic(jit=True), PAPER_LIKE),
-        (Arithmetic(jit=True, gpu=True), {}),
-        (Arithmetic(jit=True), {"coverage": False}),
+        (ComputeOptions(), {}),
+        (ComputeOptions(), {"attention_dim": 128}),
+        (ComputeOptions(jit=True), PAPER_LIKE),
+        (ComputeOptions(jit=True, gpu=True), {}),
+        (ComputeOptions(jit=True), {"coverage": False}),
     ],
 )
-def test_written_gradients_equal_automatic_ones(arithmetic, sizes, monkeypatch):
+def test_written_gradients_equal_automatic_ones(compute, sizes, monkeypatch):
     monkeypatch.setattr(likelihood, "_CHUNK_ELEMENTS", 70)  # several chunks
     trained = support.random_model(WORDS, **sizes)
     # The reference's encoder is Keras's own LSTM.
-    expected = loss_and_gradients(plain_loss, trained, Arithmetic(gpu=True))
-    support.assert_same_arrays(
-        loss_and_gradients(product_loss, trained, arithmetic), expected, 2e-4
-    )
+    expected = loss_and_gradients(plain_loss, trained, ComputeOptions(gpu=True))
+    support.assert_same_arrays(loss_and_gradients(product_loss, trained, compute), expected, 2e-4)
     assert all(np.abs(gradient).max() > 0 for gradient in expected.values())
 
 
 def test_bfloat16_is_close_to_float32():
     trained = support.random_model(WORDS)
     exact = loss_and_gradients(product_loss, trained)
-    rough = loss_and_gradients(product_loss, trained, Arithmetic(bfloat16=True))
+    rough = loss_and_gradients(product_loss, trained, ComputeOptions(bfloat16=True))
     assert rough["loss"] != exact["loss"]
     for name, value in exact.items():
         assert np.linalg.norm(rough[name] - value) <= 0.05 * np.linalg.norm(value) + 0.01, name
@@ -176,10 +176,10 @@ def test_attention_sums_to_one_over_real_tokens_whatever_the_padding_scores():
     trained = support.random_model(WORDS)
     trained.weights["attention/v"] *= 300
     articles, ids, weights = batch_for(trained)
-    styled = networks.network_for(trained.blueprint, trained.weights).in_style("source")
-    encoded = styled.encode(articles)
+    bound = networks.network_for(trained.model_config, trained.weights).bind_style("source")
+    encoded = bound.encode(articles)
     real, loudest = encoded.memory.real[:, 0], 1e4 * np.sign(trained.weights["attention/v"])
     loud = tf.where(real[..., None], encoded.memory.features, loudest)
     encoded = encoded._replace(memory=encoded.memory._replace(features=loud))
-    attention = styled.force(encoded, ids, weights).attention.numpy()
+    attention = bound.score(encoded, ids, weights).attention.numpy()
     np.testing.assert_allclose((attention * real.numpy()[:, None, None]).sum(axis=3), 1, atol=1e-5)

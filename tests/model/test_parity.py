@@ -58,26 +58,28 @@ def opened(name):
 
 def pieces_of(model, texts):
     """In the checkpoint's own ids."""
-    codec, spec = networks.codec_for(model.blueprint), model.pretrained.spec
-    articles, _ = codec.articles(tf.constant(texts))
-    theirs = np.array(spec.checkpoint_ids())[np.where(articles.ids < codec.size, articles.ids, 0)]
+    tokenizer, spec = networks.tokenizer_for(model.model_config), model.pretrained.architecture
+    articles, _ = tokenizer.articles(tf.constant(texts))
+    theirs = np.array(spec.checkpoint_ids())[
+        np.where(articles.ids < tokenizer.size, articles.ids, 0)
+    ]
     return [row[:length].tolist() for row, length in zip(theirs, articles.lengths, strict=True)]
 
 
 @with_a_record_of("log_probs")
 def test_log_probabilities_equal_those_of_transformers(checkpoint):
     model, recorded = checkpoint
-    codec, (texts, summaries) = (
-        networks.codec_for(model.blueprint),
+    tokenizer, (texts, summaries) = (
+        networks.tokenizer_for(model.model_config),
         zip(*TEXTS["pairs"], strict=True),
     )
-    articles, tokens = codec.articles(tf.constant(texts))
+    articles, tokens = tokenizer.articles(tf.constant(texts))
     as_written = tf.fill([len(texts)], CASINGS.index("sentence"))
-    ids, _, lengths = codec.summaries(tf.constant(summaries), articles, tokens, as_written)
-    styled = networks.network_for(model.blueprint, {}).in_style("source")
-    forced = styled.force(styled.encode(articles), ids[:, None], tf.ones(ids.shape)[:, None])
+    ids, _, lengths = tokenizer.summaries(tf.constant(summaries), articles, tokens, as_written)
+    bound = networks.network_for(model.model_config, {}).bind_style("source")
+    scores = bound.score(bound.encode(articles), ids[:, None], tf.ones(ids.shape)[:, None])
     for row, expected in enumerate(recorded["log_probs"]):
-        np.testing.assert_allclose(forced.log_probs[row, 0, : lengths[row]], expected, atol=1e-3)
+        np.testing.assert_allclose(scores.log_probs[row, 0, : lengths[row]], expected, atol=1e-3)
 
 
 @with_a_record_of("scripts")
@@ -94,7 +96,9 @@ def test_pieces_of_real_articles_equal_those_of_its_tokenizer(checkpoint, shared
     for text, own in zip(texts, pieces, strict=True):
         if "scripts" not in recorded and "⁄" in text:  # it has no piece, so ours is a plain slash
             slash = pieces_of(model, ["a/b"])[0][-2]
-            own[:] = [model.pretrained.spec.unknown_id if each == slash else each for each in own]
+            own[:] = [
+                model.pretrained.architecture.unknown_id if each == slash else each for each in own
+            ]
         if "scripts" not in recorded and re.search(r"([A-Z])\1\1", text):
             own.sort()  # an exact tie, as the recorder explains
     assert hashlib.sha256(json.dumps(pieces).encode()).hexdigest() == recorded["pieces_sha256"]

@@ -18,8 +18,8 @@ from tfsumm.experiments.analysis_options import AnalyzeOptions
 from tfsumm.experiments.comparison import Comparison
 from tfsumm.experiments.comparison_report import write_reports
 from tfsumm.model import networks, roles
-from tfsumm.model.arithmetic import top_k
-from tfsumm.model.noise import Noise
+from tfsumm.model.compute import top_k
+from tfsumm.model.random_streams import RandomStreams
 from tfsumm.options.reading import ReadOptions
 from tfsumm.options.train_config import TrainConfig
 from tfsumm.storage import arrays
@@ -40,17 +40,17 @@ def bare():
 
 
 @pytest.fixture(scope="module")
-def codec(bare):
-    return networks.codec_for(bare.blueprint)
+def tokenizer(bare):
+    return networks.tokenizer_for(bare.model_config)
 
 
-def encode(codec, article, summary, casing="sentence"):
-    articles, tokens = codec.articles(tf.constant([article]))
+def encode(tokenizer, article, summary, casing="sentence"):
+    articles, tokens = tokenizer.articles(tf.constant([article]))
     casing = tf.constant([CASINGS.index(casing)])
     return (
         articles,
         tokens,
-        codec.summaries(tf.constant([summary]), articles, tokens, casing),
+        tokenizer.summaries(tf.constant([summary]), articles, tokens, casing),
         casing,
     )
 
@@ -65,41 +65,45 @@ def encode(codec, article, summary, casing="sentence"):
     ],
 )
 def test_a_summary_is_learned_as_its_article_spells_it_and_written_in_its_casing(
-    codec, summary, casing, spelled
+    tokenizer, summary, casing, spelled
 ):
     article = "The owl called Ørsted went to the {x} on Monday. Жук 😀"
-    articles, tokens, (ids, _, lengths), casing = encode(codec, article, summary, casing)
+    articles, tokens, (ids, _, lengths), casing = encode(tokenizer, article, summary, casing)
     ids, lengths = ids[:, None], lengths[:, None] - 1
-    written = codec.write(ids, lengths, ids, articles, tokens, casing)
+    written = tokenizer.write(ids, lengths, ids, articles, tokens, casing)
     assert written.spelled.numpy()[0, 0].decode() == spelled
     assert written.text.numpy()[0, 0].decode() == summary
 
 
 @pytest.mark.parametrize("word", ["Ørsted", "{x}", "ЖoЖa", "Zoë"])
-def test_a_word_that_the_pieces_cannot_spell_is_copied_whole_once_begun(bare, codec, word):
-    articles, _, (ids, *_), _ = encode(codec, f"The owl {word} went.", word)
+def test_a_word_that_the_pieces_cannot_spell_is_copied_whole_once_begun(bare, tokenizer, word):
+    articles, _, (ids, *_), _ = encode(tokenizer, f"The owl {word} went.", word)
     ids = ids.numpy()[0, :-1].tolist()
-    begun = min(place for place, piece in enumerate(ids) if piece >= codec.size) + (word != "Zoë")
-    styled = networks.network_for(bare.blueprint, {}).in_style("source")
+    begun = min(place for place, piece in enumerate(ids) if piece >= tokenizer.size) + (
+        word != "Zoë"
+    )
+    bound = networks.network_for(bare.model_config, {}).bind_style("source")
     whole = tf.constant([[ids]])
-    log_probs = styled.force(styled.encode(articles), whole, tf.ones(whole.shape)).log_probs
+    log_probs = bound.score(bound.encode(articles), whole, tf.ones(whole.shape)).log_probs
     assert ids[begun:] and np.all(log_probs[0, 0, begun:] > -1e-3) and log_probs[0, 0, 0] < -1
 
 
-def test_the_encoder_is_told_of_line_breaks(codec):
-    articles, tokens, *_ = encode(codec, "the owl went\nthe fox went\n\ncalled on", "")
+def test_the_encoder_is_told_of_line_breaks(tokenizer):
+    articles, tokens, *_ = encode(tokenizer, "the owl went\nthe fox went\n\ncalled on", "")
     opening = np.flatnonzero(articles.opens[0])
     assert tokens.start.values.numpy()[opening].tolist() == [13, 27]
 
 
-def test_the_reward_sees_words_in_any_case_and_no_marks(codec):
-    articles, _, first, _ = encode(codec, "x", "Kalomi went, (Zuren) KALOMI.")
-    keys, is_word = (part.numpy()[0, 0].tolist() for part in codec.reference_words(first, articles))
+def test_the_reward_sees_words_in_any_case_and_no_marks(tokenizer):
+    articles, _, first, _ = encode(tokenizer, "x", "Kalomi went, (Zuren) KALOMI.")
+    keys, is_word = (
+        part.numpy()[0, 0].tolist() for part in tokenizer.reference_words(first, articles)
+    )
     assert is_word == [True] * 4 and keys[0] == keys[3] and len(set(keys)) == 3
 
 
 class Reciter:
-    """A `Styled` that would like to write `ids`, and else anything."""
+    """A `BoundNetwork` that would like to write `ids`, and else anything."""
 
     def __init__(self, ids):
         self.ids = tf.constant(ids)
@@ -128,11 +132,13 @@ class Reciter:
         ("on the Kalomi went on the Kalomi", "on the Kalomi went on the"),
     ],
 )
-def test_repeats_are_blocked_by_the_word_and_not_the_piece(bare, codec, summary, kept):
-    ids, wanted = (encode(codec, "x", text)[2].ids.numpy()[0].tolist() for text in (summary, kept))
+def test_repeats_are_blocked_by_the_word_and_not_the_piece(bare, tokenizer, summary, kept):
+    ids, wanted = (
+        encode(tokenizer, "x", text)[2].ids.numpy()[0].tolist() for text in (summary, kept)
+    )
     limits = Limits(*map(tf.constant, ([0], [len(ids)], [1.0])))
     decode = type(bare.decode)(beam_size=1)
-    found = beam_search(Reciter(ids), codec, (), limits, decode).ids.numpy()[0, 0].tolist()
+    found = beam_search(Reciter(ids), tokenizer, (), limits, decode).ids.numpy()[0, 0].tolist()
     same = next(
         (n for n, pair in enumerate(zip(ids, found, strict=False)) if pair[0] != pair[1]),
         len(found),
@@ -142,15 +148,20 @@ def test_repeats_are_blocked_by_the_word_and_not_the_piece(bare, codec, summary,
 
 def test_a_shortlist_renormalizes_over_the_styles_pieces_the_first_ones_and_the_articles_own():
     model = tiny_t5.random_model()
-    network = networks.network_for(model.blueprint, model.weights)
-    articles, *_ = encode(networks.codec_for(model.blueprint), "The owl went to the market.", "")
+    network = networks.network_for(model.model_config, model.weights)
+    articles, *_ = encode(
+        networks.tokenizer_for(model.model_config), "The owl went to the market.", ""
+    )
     own = tuple(range(120, 160))
     network.usual_ids = {"source": tuple(range(100, 120)), "target": own}
-    styled = network.in_style(tf.constant("target"), 100)
-    encoded, every = styled.encode(articles), np.arange(model.pretrained.spec.rows, dtype="int32")
-    forced = styled.force(encoded, every[None, :, None], tf.ones([1, len(every), 1]))
-    kept = np.exp(forced.log_probs).ravel() * np.isin(every, [*range(60), *own, *articles.ids[0]])
-    _, following = styled.step(encoded, styled.start(encoded, 1), tf.constant([[START]]))
+    bound = network.bind_style(tf.constant("target"), 100)
+    encoded, every = (
+        bound.encode(articles),
+        np.arange(model.pretrained.architecture.rows, dtype="int32"),
+    )
+    scores = bound.score(encoded, every[None, :, None], tf.ones([1, len(every), 1]))
+    kept = np.exp(scores.log_probs).ravel() * np.isin(every, [*range(60), *own, *articles.ids[0]])
+    _, following = bound.step(encoded, bound.start(encoded, 1), tf.constant([[START]]))
     probs, ids = (part.numpy().ravel() for part in following.best(20))
     assert kept.sum() < 0.99 and ids.tolist() == np.argsort(-kept)[:20].tolist()
     np.testing.assert_allclose(probs, kept[ids] / kept.sum(), rtol=1e-3)
@@ -163,19 +174,19 @@ def test_a_shortlist_renormalizes_over_the_styles_pieces_the_first_ones_and_the_
 
 @pytest.mark.parametrize("stack", ["encoder/", "decoder/"])
 def test_dropout_reaches_inside_the_layers_and_follows_the_row_not_the_shard(stack):
-    class InsideOnly(Noise):
+    class InsideOnly(RandomStreams):
         def drop(self, purpose, values):
             return super().drop(purpose, values) if purpose.startswith(stack) else values
 
     model = support.random_adapted(tiny_t5.checkpoint(), pointer_dropout=0.0)
-    styled = networks.network_for(model.blueprint, model.weights).in_style("target")
-    codec = networks.codec_for(model.blueprint)
+    bound = networks.network_for(model.model_config, model.weights).bind_style("target")
+    tokenizer = networks.tokenizer_for(model.model_config)
 
     def log_probs(rows, rate):
-        noise = InsideOnly(tf.constant([1, 2], tf.int64), tf.constant(rows), 2, 60, rate)
-        articles, _ = codec.articles(tf.constant(["The owl went to the market."] * len(rows)))
-        ids, encoded = articles.ids[:, None], styled.encode(articles, noise)
-        return styled.force(encoded, ids, tf.ones(ids.shape), noise=noise).log_probs.numpy()
+        streams = InsideOnly(tf.constant([1, 2], tf.int64), tf.constant(rows), 2, 60, rate)
+        articles, _ = tokenizer.articles(tf.constant(["The owl went to the market."] * len(rows)))
+        ids, encoded = articles.ids[:, None], bound.encode(articles, streams)
+        return bound.score(encoded, ids, tf.ones(ids.shape), streams=streams).log_probs.numpy()
 
     first, second = log_probs([0, 1], 0.3)
     assert np.abs(first - second).max() > 0.01
@@ -186,18 +197,20 @@ def test_dropout_reaches_inside_the_layers_and_follows_the_row_not_the_shard(sta
 def test_some_training_rows_do_without_the_pointer_as_a_transformers_export_must():
     model = tiny_t5.random_model()
     texts = tf.constant(["The owl went to the market."] * 12)
-    articles, _ = networks.codec_for(model.blueprint).articles(texts)
+    articles, _ = networks.tokenizer_for(model.model_config).articles(texts)
 
-    def totals(weights, noise=None):
-        styled, ids = (
-            networks.network_for(model.blueprint, weights).in_style("target"),
+    def totals(weights, streams=None):
+        bound, ids = (
+            networks.network_for(model.model_config, weights).bind_style("target"),
             articles.ids[:, None],
         )
-        forced = styled.force(styled.encode(articles), ids, tf.ones(ids.shape), noise=noise)
-        return forced.log_probs.numpy().sum(axis=(1, 2))
+        scores = bound.score(bound.encode(articles), ids, tf.ones(ids.shape), streams=streams)
+        return scores.log_probs.numpy().sum(axis=(1, 2))
 
     plain = {n: 0 * w if re.search("query|cues", n) else w for n, w in model.weights.items()}
-    trained = totals(model.weights, Noise(tf.constant([1, 2], tf.int64), tf.range(12), 12, 60))
+    trained = totals(
+        model.weights, RandomStreams(tf.constant([1, 2], tf.int64), tf.range(12), 12, 60)
+    )
     with_it, without = (
         np.isclose(trained, totals(each), atol=1e-3) for each in (model.weights, plain)
     )
@@ -206,16 +219,16 @@ def test_some_training_rows_do_without_the_pointer_as_a_transformers_export_must
 
 def test_written_gradients_equal_finite_differences():
     model = tiny_t5.random_model()
-    network = networks.network_for(model.blueprint, model.weights)
+    network = networks.network_for(model.model_config, model.weights)
     article = "The owl called Ørsted\nwent to the market."
     articles, _, (ids, *_), _ = encode(
-        networks.codec_for(model.blueprint), article, "Ørsted on owl"
+        networks.tokenizer_for(model.model_config), article, "Ørsted on owl"
     )
 
     def loss():
-        styled = network.in_style("source")
-        forced = styled.force(styled.encode(articles), ids[:, None], tf.ones(ids.shape)[:, None])
-        return tf.reduce_sum(forced.coverage_loss()) - forced.likelihood
+        bound = network.bind_style("source")
+        scores = bound.score(bound.encode(articles), ids[:, None], tf.ones(ids.shape)[:, None])
+        return tf.reduce_sum(scores.coverage_loss()) - scores.likelihood
 
     variables = network.named_variables()
     with tf.GradientTape() as tape:
@@ -271,7 +284,7 @@ def test_it_learns_from_a_target_alone_and_stores_the_checkpoint_once(adapted, b
         model.styles["source"].format.casing == "sentence" and model.pretrained == bare.pretrained
     )
     moved = {name for name, w in model.weights.items() if name.endswith("/up") and w.any()}
-    assert moved and all(roles.role_of(name) is roles.Role.OFFSET for name in moved)
+    assert moved and all(roles.role_of(name) is roles.Role.DELTA for name in moved)
     holders = [p.name for p in adapted.rglob("*.npz") if any("table" in n for n in np.load(p))]
     assert holders == ["pretrained.npz"]
 
@@ -320,7 +333,7 @@ def test_it_takes_a_second_style_from_a_teacher_with_no_flagfile(adapted, corpor
     assert list(after.styles) == ["source", "target", "second"]
     assert arrays.load(tmp_path / "best" / "distill.npz")[1]["step"] == 30
     for name, values in before.weights.items():
-        is_own = roles.role_of(name) is roles.Role.OFFSET
+        is_own = roles.role_of(name) is roles.Role.DELTA
         assert np.array_equal(after.weights["earlier/target/" * is_own + name], values)
 
 

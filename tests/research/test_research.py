@@ -17,7 +17,7 @@ from tfsumm import api
 from tfsumm.decoding.summarizer import Summarizer
 from tfsumm.evaluation import paired
 from tfsumm.experiments import comparison, own_systems, paper_tables
-from tfsumm.model.arithmetic import Arithmetic
+from tfsumm.model.compute import ComputeOptions
 from tfsumm.model.pointer_generator import attention
 from tfsumm.storage.opening import load_model
 
@@ -159,7 +159,7 @@ def test_the_layers_work_in_another_model_and_compute_what_the_network_does(tmp_
         attention.Memory(*map(tf.constant, memory)),
     )
     expected = layer.step(
-        *arguments, given["query"], tf.constant(given["coverage"]), 0.0, Arithmetic()
+        *arguments, given["query"], tf.constant(given["coverage"]), 0.0, ComputeOptions()
     )[1]
     np.testing.assert_allclose(weights, expected, atol=1e-5)
     np.testing.assert_allclose(overlap, np.minimum(weights, given["coverage"]).sum(1), atol=1e-6)

@@ -23,7 +23,9 @@ ARTICLES = [row["article"] for row in support.stories(5, seed=9)] + ["", "Où es
 def test_a_model_and_its_checker_each_keep_their_own_pieces(tmp_path):
     folders = (tiny_t5.checkpoint(), support.RELEASED.parent / "format-4" / "run")
     module, text = tf.train.Checkpoint(), tf.constant(["Ann called the owl. " + ARTICLES[0]])
-    module.codecs = [networks.codec_for(opening.load_model(str(f)).blueprint) for f in folders]
+    module.codecs = [
+        networks.tokenizer_for(opening.load_model(str(f)).model_config) for f in folders
+    ]
     module.split = tf.function(lambda: [c.tokenize(text)[0].values for c in module.codecs], [])
     tf.saved_model.save(module, tmp_path)
     ours, loaded = (

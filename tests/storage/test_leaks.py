@@ -16,7 +16,7 @@ def test_words_of_one_or_two_documents_stay_out_of_the_vocabulary(tmp_path):
     folder = support.write_corpus(tmp_path / "corpus", "source")
     support.write_rows(folder / "train.jsonl", rows)
     given = support.TINY | {"source": folder, "vocab_size": 5000, "run_dir": tmp_path / "run"}
-    card = str(support.prepare(given)[0].start.card())
+    card = str(support.prepare(given)[0].start.metadata())
     assert "heron" in card and "MaRkEt" not in card
     assert not any(secret.lower() in card.lower() for secret in SECRETS)
 

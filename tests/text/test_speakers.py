@@ -6,8 +6,8 @@ import re
 import pytest
 import tensorflow as tf
 
-from tfsumm.text import speakers, stand_ins
-from tfsumm.text.stand_ins import NAMES
+from tfsumm.text import speaker_aliases, speakers
+from tfsumm.text.speaker_aliases import NAMES
 
 SPELLINGS = ("#Person{}#", "SPEAKER_{:02}", "Speaker {}", "spk_{}", "Participant #{}")
 OPENINGS = ("{}: ", "**{}:** ", "[{}] ", "[00:01:02] {}: ", "{} (1:05): ", "{}  0:03\n")
@@ -90,9 +90,9 @@ def test_stand_ins_go_there_and_back(seed):
         [written(talk[part], spell) for talk, spell in zip(talks, spellings, strict=True)]
         for part in (0, 1)
     )
-    labels = stand_ins.labels_of(tf.constant(documents), tf.constant(prompts))
-    read, shifts = stand_ins.named(tf.constant(documents), labels)
-    learned = stand_ins.named(tf.constant(summaries), labels)[0]
+    labels = speaker_aliases.labels_of(tf.constant(documents), tf.constant(prompts))
+    read, shifts = speaker_aliases.named(tf.constant(documents), labels)
+    learned = speaker_aliases.named(tf.constant(summaries), labels)[0]
 
     for row, (parts, _, numbers) in enumerate(talks):
         taken = documents[row] + " " + prompts[row]
@@ -104,9 +104,9 @@ def test_stand_ins_go_there_and_back(seed):
             [found.end() for found in re.finditer("x\n", each)]
             for each in (expected, documents[row])
         ]
-        own = stand_ins.Shifts(*(part[row : row + 1] for part in shifts))
+        own = speaker_aliases.Shifts(*(part[row : row + 1] for part in shifts))
         assert own.in_original(tf.constant(ends[:1])).numpy().tolist() == ends[1:]
-    assert texts(stand_ins.labelled(read, labels)) == documents
+    assert texts(speaker_aliases.labelled(read, labels)) == documents
 
     # A summary's own use of a name is one that its document has, or it would be a stand-in.
     is_fair = [
@@ -114,7 +114,9 @@ def test_stand_ins_go_there_and_back(seed):
         for d, s in zip(documents, summaries, strict=True)
     ]
     for casing in (str, str.upper, str.lower):
-        back = texts(stand_ins.labelled(tf.constant(list(map(casing, texts(learned)))), labels))
+        back = texts(
+            speaker_aliases.labelled(tf.constant(list(map(casing, texts(learned)))), labels)
+        )
         pairs = [
             (b, casing(s)) for b, s, fair in zip(back, summaries, is_fair, strict=True) if fair
         ]
@@ -132,15 +134,18 @@ def test_stand_ins_go_there_and_back(seed):
 )
 def test_a_document_with_no_anonymous_turn_is_untouched(document):
     documents = tf.constant([document, b"Speaker 1: Hi"])
-    labels = stand_ins.labels_of(documents, tf.constant(["", ""]))
-    assert stand_ins.named(documents, labels)[0].numpy().tolist() == [document, b"Alex: Hi"]
-    assert texts(stand_ins.labelled(tf.constant(["Alex"] * 2), labels)) == ["Alex", "Speaker 1"]
+    labels = speaker_aliases.labels_of(documents, tf.constant(["", ""]))
+    assert speaker_aliases.named(documents, labels)[0].numpy().tolist() == [document, b"Alex: Hi"]
+    assert texts(speaker_aliases.labelled(tf.constant(["Alex"] * 2), labels)) == [
+        "Alex",
+        "Speaker 1",
+    ]
 
 
 def test_a_label_is_known_in_other_spellings_and_not_in_prose():
-    labels = stand_ins.labels_of(tf.constant(["Speaker A: Hi.\nGrad B: Yes."] * 2), [""] * 2)
+    labels = speaker_aliases.labels_of(tf.constant(["Speaker A: Hi.\nGrad B: Yes."] * 2), [""] * 2)
     summaries = ["GRAD_B asks the speaker a question.", "speaker a agrees"]
-    found = stand_ins.named(tf.constant(summaries), labels)[0]
+    found = speaker_aliases.named(tf.constant(summaries), labels)[0]
     assert texts(found) == ["Jamie asks the speaker a question.", "Alex agrees"]
 
 
@@ -156,6 +161,6 @@ def test_a_label_is_known_in_other_spellings_and_not_in_prose():
 )
 def test_a_path_or_a_login_is_no_speaker(text):
     talk = tf.constant([f"User 1: See {text} now.\nUser 2: Thanks, User1."])
-    labels = stand_ins.labels_of(talk, tf.constant([""]))
-    named = stand_ins.named(talk, labels)[0]
+    labels = speaker_aliases.labels_of(talk, tf.constant([""]))
+    named = speaker_aliases.named(talk, labels)[0]
     assert named[0].numpy().decode() == f"Alex: See {text} now.\nJamie: Thanks, Alex."

@@ -7,18 +7,19 @@ import pytest
 import tensorflow as tf
 
 from tests import support
-from tfsumm.model.pointer_generator.codec import WordCodec
+from tfsumm.model.pointer_generator.tokenizer import WordTokenizer
 from tfsumm.options.model import ModelOptions
 from tfsumm.text.casing import CASINGS, usual_casing
 from tfsumm.text.rendering import render
 from tfsumm.text.sentence_splitter import split_sentences
-from tfsumm.text.tokenizer import Tokenizer
 from tfsumm.text.vocabulary import STOP, UNK, Vocabulary, read_vocab_file
+from tfsumm.text.word_splitter import WordSplitter
 
 
 def tokens_of(text, mode="words"):
     return [
-        word.decode() for word in Tokenizer(mode).split(tf.constant([text]), 100).words.to_list()[0]
+        word.decode()
+        for word in WordSplitter(mode).split(tf.constant([text]), 100).words.to_list()[0]
     ]
 
 
@@ -41,14 +42,14 @@ def test_tokens_cover_any_text_in_order_and_alike_in_any_batch(mode):
     dice = random.Random(1)
     pieces = [*"aZ9.,'’-\"é\u0301жİß你あ😀_ \n\t", "Mr.", "U.S.", "  ", "n't", "..."]
     texts = ["".join(dice.choices(pieces, k=dice.randrange(40))) for _ in range(300)]
-    tokens = Tokenizer(mode).split(tf.constant(texts), 200)
+    tokens = WordSplitter(mode).split(tf.constant(texts), 200)
     rows = zip(
         texts, *(part.to_list() for part in (tokens.surface, tokens.start, tokens.end)), strict=True
     )
     for text, surface, starts, ends in rows:
         assert b"".join(surface).decode() == "".join(text.split())
         assert [text.encode()[a:b] for a, b in zip(starts, ends, strict=True)] == surface
-    limited = Tokenizer(mode).split(tf.constant(texts[::-1]), 5).words.to_list()[::-1]
+    limited = WordSplitter(mode).split(tf.constant(texts[::-1]), 5).words.to_list()[::-1]
     assert limited == [words[:5] for words in tokens.words.to_list()]
 
 
@@ -58,7 +59,7 @@ def test_canonically_equal_text_gives_the_same_words():
 
 
 def encode(articles, summaries, words=("a", "b", "."), **options):
-    encoder = WordCodec(Vocabulary.of(words), ModelOptions(**options))
+    encoder = WordTokenizer(Vocabulary.of(words), ModelOptions(**options))
     encoded, tokens = encoder.articles(tf.constant(articles))
     return encoded, tokens, encoder.summaries(tf.constant(summaries), encoded, tokens, None)
 
@@ -133,11 +134,11 @@ def test_summaries_are_written_as_a_person_would(article, summary, casing, expec
 
 def copied(texts, vocabulary=()):
     """Each text, written out by a model that copies it token by token."""
-    codec = WordCodec(Vocabulary.of(vocabulary), ModelOptions())
-    articles, tokens = codec.articles(tf.constant(texts))
+    tokenizer = WordTokenizer(Vocabulary.of(vocabulary), ModelOptions())
+    articles, tokens = tokenizer.articles(tf.constant(texts))
     ids, sentence = articles.ids[:, None], tf.fill([len(texts)], CASINGS.index("sentence"))
     peaks = tf.broadcast_to(tf.range(ids.shape[2]), ids.shape)
-    written = codec.write(ids, articles.lengths[:, None], peaks, articles, tokens, sentence)
+    written = tokenizer.write(ids, articles.lengths[:, None], peaks, articles, tokens, sentence)
     return [text.decode() for text in written.text.numpy()[:, 0]]
 
 

@@ -10,8 +10,8 @@ from rouge_score import rouge_scorer
 from tests import support
 from tfsumm.data.pipeline.interleave import shards
 from tfsumm.model import networks
-from tfsumm.model.roles import with_offsets
-from tfsumm.model.seam.codec import Words
+from tfsumm.model.base.tokenizer import Words
+from tfsumm.model.roles import with_deltas
 from tfsumm.options.training import OptimizerOptions
 from tfsumm.training import losses
 from tfsumm.training.cluster import Cluster
@@ -46,10 +46,10 @@ def test_reward_equals_rouge_score(kind):
 def one_update(setup, devices=1, parts=1):
     # Five rows do not divide evenly, the norm is clipped, and every kind of noise is on.
     update = {"transfer_batch_size": 5, "max_grad_norm": 0.01, "optimizer": "adagrad"}
-    noise = {"dropout": 0.3, "word_dropout": 0.2, "scheduled_sampling": True}
+    streams = {"dropout": 0.3, "word_dropout": 0.2, "scheduled_sampling": True}
     critic = {"rl_samples": 2, "rl_baseline": "leave_one_out"}
-    prepared, phases = setup(**update, **noise, **critic, transfer_lr=10, accumulate=parts)
-    start = dataclasses.replace(prepared.start, weights=with_offsets(prepared.start.weights))
+    prepared, phases = setup(**update, **streams, **critic, transfer_lr=10, accumulate=parts)
+    start = dataclasses.replace(prepared.start, weights=with_deltas(prepared.start.weights))
     trainer = PhaseTrainer(start, phases["transfer"], support.cluster(devices).strategy)
     measures = trainer.take_step(3) | {"waited": 0}
     for variable in trainer._variables().values():  # each device updates its own copy
@@ -93,8 +93,8 @@ def test_a_shared_trace_takes_each_runs_seed_rate_and_weights_and_a_new_optimize
 def critic(setup, monkeypatch):
     """Takes a batch's self-critic loss, and tells what was rolled out."""
     prepared = setup()[0]
-    network = networks.network_for(prepared.start.blueprint, prepared.start.weights)
-    codec = networks.codec_for(prepared.start.blueprint)
+    network = networks.network_for(prepared.start.model_config, prepared.start.weights)
+    tokenizer = networks.tokenizer_for(prepared.start.model_config)
     rollouts, roll_out = [], losses.roll_out
     monkeypatch.setattr(
         losses, "roll_out", lambda *a: rollouts.append(roll_out(*a)) or rollouts[-1]
@@ -104,7 +104,7 @@ def critic(setup, monkeypatch):
         task = setup(transfer_batch_size=rows, **options)[1]["transfer"].tasks[0]
         (batch,) = map(change, shards(task.order, range(seed, seed + 1), [0], 1))
         alone = dataclasses.replace(task.objective, cross_entropy=False)
-        model = TransferRL(Learner(network, codec, StepConfig((alone,), (), rows)))
+        model = TransferRL(Learner(network, tokenizer, StepConfig((alone,), (), rows)))
         weights, stats = LossWeights(0.0, 1.0, 0.0, 0.0), CorpusStats(6, None, 0.0)
         controls = Controls(tf.constant([[seed, 0]], tf.int64), (weights,), (stats,))
         with tf.GradientTape() as tape:
@@ -116,8 +116,8 @@ def critic(setup, monkeypatch):
 
 
 def log_probability(network, articles, ids):
-    styled, ids = network.in_style("source"), tf.constant(ids)[None, None]
-    return float(styled.force(styled.encode(articles), ids, tf.ones(ids.shape)).likelihood)
+    bound, ids = network.bind_style("source"), tf.constant(ids)[None, None]
+    return float(bound.score(bound.encode(articles), ids, tf.ones(ids.shape)).likelihood)
 
 
 @pytest.mark.parametrize("sign", [1, -1])

@@ -35,13 +35,15 @@ def test_the_pass_resumes_is_not_repeated_and_teaches_only_sound_summaries(tmp_p
     monkeypatch.setattr(teacher.Summarizer, "of_style", lambda *_, **__: fake)
     model = str(support.RELEASED / "run")
     with pytest.raises(KeyboardInterrupt):
-        teacher.TaughtRows(teacher.ModelTeacher.trained(model, "target"), lambda: ROWS, tmp_path)
+        teacher.PseudoLabelledRows(
+            teacher.ModelTeacher.trained(model, "target"), lambda: ROWS, tmp_path
+        )
     (kept,) = tmp_path.iterdir()
     kept.write_bytes(kept.read_bytes()[:-9])  # the kill came within a line
     asked[:], killed_at[:] = [], []
     for _ in range(2):
         rows = list(
-            teacher.TaughtRows(
+            teacher.PseudoLabelledRows(
                 teacher.ModelTeacher.trained(model, "target"), lambda: ROWS, tmp_path
             )
         )
@@ -50,7 +52,9 @@ def test_the_pass_resumes_is_not_repeated_and_teaches_only_sound_summaries(tmp_p
             (n, f"s{n}") for n in range(300) if n not in (7, 9, 11)
         ]
     other = str(support.RELEASED.parent / "format-2" / "run")
-    teacher.TaughtRows(teacher.ModelTeacher.trained(other, "target"), lambda: ROWS, tmp_path)
+    teacher.PseudoLabelledRows(
+        teacher.ModelTeacher.trained(other, "target"), lambda: ROWS, tmp_path
+    )
     assert len(asked) == 109 + 300
 
 

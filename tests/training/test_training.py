@@ -38,7 +38,7 @@ def train(tmp_path, corpora):
 
 
 def best_step(folder, phase):
-    return arrays.load_facts(RunFolder(folder).best(phase))["step"]
+    return arrays.load_metadata(RunFolder(folder).best(phase))["step"]
 
 
 @pytest.mark.release
@@ -86,7 +86,7 @@ def test_the_papers_model_has_its_size_and_takes_a_step_of_each_phase(corpora, t
     preparation.prepare(config, RunFolder(tmp_path), None)
     prepared, strategy = preparation.load(RunFolder(tmp_path)), Cluster().strategy
     assert sum(weight.size for weight in prepared.start.weights.values()) == 21_501_265
-    phases = plan(config, prepared.examples, prepared.start.blueprint)
+    phases = plan(config, prepared.examples, prepared.start.model_config)
     assert [(p.name, p.steps) for p in phases] == [
         ("pretrain", 1500),
         ("transfer", 1000),

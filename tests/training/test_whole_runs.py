@@ -19,7 +19,7 @@ from tfsumm.options.train_config import TrainConfig
 from tfsumm.serving import exporter
 from tfsumm.storage.opening import load_model
 from tfsumm.storage.run_folder import Checkpoint, RunFolder
-from tfsumm.text.tokenizer import Tokenizer
+from tfsumm.text.word_splitter import WordSplitter
 from tfsumm.training.setup import inheritance
 from tfsumm.training.trainer import PhaseTrainer
 
@@ -188,7 +188,7 @@ def test_a_start_above_its_cap_and_a_minimum_above_its_maximum_are_refused(tmp_p
     ],
 )
 def test_an_imported_model_reads_raw_text_as_its_training_data_was(text):
-    words = Tokenizer("treebank").split(np.array([text]), 99).words.values.numpy()
+    words = WordSplitter("treebank").split(np.array([text]), 99).words.values.numpy()
     expected = b"mr. lee ( 24-year-old ) did n't pay $ 1,000.50 , the u.s. said ."
     assert b" ".join(words) == expected
 
@@ -219,7 +219,7 @@ def test_threads_share_one_trace_which_goes_with_its_model(released, monkeypatch
 
     trained = load_model(str(released)).with_overrides({"max_dec_steps": 5})
     summarizer = Summarizer(trained, graph=graph.SummaryGraph(trained))
-    graph._reader(summarizer.graph.codec)  # that trace is the codec's, which models share
+    graph._reader(summarizer.graph.tokenizer)  # that trace is the codec's, which models share
     monkeypatch.setattr(graph, "traced", counted)
     with concurrent.futures.ThreadPoolExecutor(4) as threads:
         found = list(threads.map(list, map(summarizer.summarize, [ARTICLES] * 4)))

@@ -25,7 +25,8 @@ class Examples:
         counts = collections.Counter(word for row_words in self._words for word in row_words)
         self._rarity = {word: math.log(1 + len(self.rows) / n) ** 2 for word, n in counts.items()}
         self._norms = [
-            math.sqrt(sum(map(self._rarity.__getitem__, row_words))) or 1 for row_words in self._words
+            math.sqrt(sum(map(self._rarity.__getitem__, row_words))) or 1
+            for row_words in self._words
         ]
 
     def like(self, row: Row, room: int) -> list[Row]:

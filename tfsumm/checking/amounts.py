@@ -9,7 +9,7 @@ from tfsumm.text import amounts
 from tfsumm.text.amounts import Amounts
 from tfsumm.text.encoding import previous
 from tfsumm.text.stems import stems_of
-from tfsumm.text.tokenizer import split_by
+from tfsumm.text.word_splitter import split_by
 
 _CLAUSE_END = r"[,;.!?]\s+|\n|\s(?i:and|but|while|whereas|against|versus|compared)\s"
 _CELL_END = r" *[|\t] *"
@@ -58,7 +58,9 @@ def _all_of(equal: tf.Tensor, holds: tf.Tensor) -> tf.Tensor:
 
 def _label(parsed_amounts: Amounts) -> tf.Tensor:
     """The word that names each as one of a series, as in "Room 12", or ""."""
-    return tf.strings.regex_replace(parsed_amounts.before, r"^(?:\C*\b(\p{Lu}\p{Ll}{2,}) ?$|\C*)", r"\1")
+    return tf.strings.regex_replace(
+        parsed_amounts.before, r"^(?:\C*\b(\p{Lu}\p{Ll}{2,}) ?$|\C*)", r"\1"
+    )
 
 
 def _clauses(text: tf.Tensor) -> tf.Tensor:

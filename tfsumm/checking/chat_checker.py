@@ -45,7 +45,10 @@ class ChatChecker(Checker):
         said: dict[tuple[bytes, bytes], bool] = {}
         for (document, group), answer in zip(groups, answers, strict=True):
             group_verdicts = prompts.verdicts("" if answer.fault else answer.text, len(group))
-            said |= {(document, claim): yes for (claim, _), yes in zip(group, group_verdicts, strict=True)}
+            said |= {
+                (document, claim): yes
+                for (claim, _), yes in zip(group, group_verdicts, strict=True)
+            }
         supports = tf.constant([float(said.get(key, 0)) for key in keys], tf.float32)
         return as_verdicts(documents, cases, supports)
 

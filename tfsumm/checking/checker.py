@@ -52,7 +52,11 @@ class Checked:
     @property
     def evidence(self) -> list[str]:
         """That of each doubtful sentence."""
-        return [sentence_verdict.evidence for sentence_verdict in self.sentences if sentence_verdict.is_doubtful]
+        return [
+            sentence_verdict.evidence
+            for sentence_verdict in self.sentences
+            if sentence_verdict.is_doubtful
+        ]
 
     @property
     def is_supported(self) -> bool:

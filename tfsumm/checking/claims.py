@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from tfsumm.text import outline, spelling
 from tfsumm.text.casing import CASINGS
-from tfsumm.text.tokenizer import valid_start
+from tfsumm.text.word_splitter import valid_start
 
 MOST_CHARACTERS = 500  # a longer sentence is checked in parts
 _MOST_SUMMARY_BYTES = 1_000_000

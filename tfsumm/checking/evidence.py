@@ -8,15 +8,15 @@ import tensorflow as tf
 
 from tfsumm.checking import amounts as amount_rules
 from tfsumm.checking import claims as claim_rules
-from tfsumm.model.arithmetic import wide
+from tfsumm.model.compute import wide
 from tfsumm.text import amounts, excerpts, speakers, spelling
 from tfsumm.text.casing import CASINGS
 from tfsumm.text.encoding import following, previous
 from tfsumm.text.number_words import with_digits
 from tfsumm.text.sentence_splitter import in_parts, split
 from tfsumm.text.stems import stems_of
-from tfsumm.text.tokenizer import valid_start
 from tfsumm.text.tracing import traced
+from tfsumm.text.word_splitter import valid_start
 
 EVIDENCE_BYTES = 1000  # about 170 words
 _LONGEST_SENTENCE, _MOST_SENTENCES = 300, 100
@@ -34,7 +34,7 @@ class Cases(NamedTuple):
     sentences: tf.Tensor
     evidence: tf.Tensor
     questions: tf.Tensor  # what the checker's network reads
-    twin_questions: tf.Tensor  # the same, with the speakers exchanged where a claim names any
+    swapped_questions: tf.Tensor  # the same, with the speakers exchanged where a claim names any
     # [claims, 2]: the share of its pairs of words that the document has, and whether it has a name
     # or a number that the document lacks.
     overlap: tf.Tensor
@@ -65,7 +65,9 @@ def _cases(documents: tf.Tensor, summaries: tf.Tensor) -> Cases:
         claims = claim_rules.of(summaries[row])
         document = valid_start(documents[row], excerpts.MOST_BYTES)
         row_cases = _with_evidence(tf.strings.regex_replace(document, "\r\n", "\n"), claims, row)
-        return row + 1, Cases(*(tf.concat(pair, 0) for pair in zip(cases_so_far, row_cases, strict=True)))
+        return row + 1, Cases(
+            *(tf.concat(pair, 0) for pair in zip(cases_so_far, row_cases, strict=True))
+        )
 
     texts = tf.zeros([0], tf.string)
     none = Cases(
@@ -89,7 +91,10 @@ def _with_evidence(document: tf.Tensor, claims: claim_rules.Claims, row: tf.Tens
     unnumbered = tf.strings.regex_replace(lead_in, r"(\pL) #?\d\d?:", r"\1:") + sentence
     # A network cannot convert units, and would doubt "$1.2 billion" for "$1,200 million".
     is_wrong, converted = tf.map_fn(
-        lambda row_part: (amount_rules.are_wrong(row_part[0], row_part[2]), amounts.in_units_of(*row_part[1:])),
+        lambda row_part: (
+            amount_rules.are_wrong(row_part[0], row_part[2]),
+            amounts.in_units_of(*row_part[1:]),
+        ),
         (unnumbered, lead_in + sentence, evidence),
         fn_output_signature=(tf.bool, tf.string),
     )
@@ -100,8 +105,8 @@ def _with_evidence(document: tf.Tensor, claims: claim_rules.Claims, row: tf.Tens
     # A network hardly tells "fifty seven" from 51, and it does tell 57.
     has_digit = tf.strings.regex_full_match(whole, r".*\d.*")
     read = tf.where(has_digit, with_digits(evidence), evidence)
-    twins = speakers.exchanged(converted, speakers.in_order(document))
-    questions = question(read, converted), question(read, twins)
+    swapped = speakers.exchanged(converted, speakers.in_order(document))
+    questions = question(read, converted), question(read, swapped)
     return Cases(tf.fill([tf.size(whole)], row), *claims, evidence, *questions, overlap, is_wrong)
 
 

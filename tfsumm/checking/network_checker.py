@@ -10,9 +10,9 @@ from tfsumm.checking.checker import Checker, Verdicts, as_verdicts
 from tfsumm.data.rows import warn_once
 from tfsumm.errors import UserError
 from tfsumm.model import families, networks
-from tfsumm.model.arithmetic import GPU_SCALE, Arithmetic, has_gpu, wide
+from tfsumm.model.compute import GPU_SCALE, ComputeOptions, has_gpu, wide
 from tfsumm.storage.trained import TrainedModel
-from tfsumm.text import stand_ins
+from tfsumm.text import speaker_aliases
 from tfsumm.text.casing import CASINGS
 from tfsumm.text.encoding import Reading
 from tfsumm.text.tracing import traced
@@ -25,7 +25,7 @@ _NETWORK_WEIGHT, _OVERLAP_WEIGHTS, _BIAS = 0.59, (0.51, -1.15), -0.39
 # A claim that names a speaker must beat its exchanged twin by this much in the network's log-odds.
 # The network says Yes to both when it cannot tell who did what, and such claims are mostly false.
 _LEAST_LEAD, _LEAD_WEIGHT = 0.25, 3.0
-_MOST_PIECES = 4000  # more than any question has, so its end is never cut off
+_MOST_TOKENS = 4000  # more than any question has, so its end is never cut off
 # Questions that are read at once. Those that share their evidence need hardly any padding.
 _QUESTIONS_TOGETHER, _MOST_WITH_ONE_EVIDENCE = 2, 8
 _PROBE = evidence.question("The bridge opened on Monday.", "The bridge opened.")
@@ -43,19 +43,21 @@ class NetworkChecker(Checker):
         if not trained.family.reads_prompts:
             raise UserError(f"--checker={name}: {trained.family.title} cannot check summaries")
         self.name, self.trained, self._has_seen_language = name, trained, False
-        self._reads_stand_ins = trained.styles[trained.style_named(None)].reading.reads_stand_ins
-        most = min(_MOST_PIECES, trained.family.most_tokens(trained.blueprint))
+        self._reads_aliases = trained.styles[trained.style_named(None)].reading.reads_aliases
+        most = min(_MOST_TOKENS, trained.family.most_tokens(trained.model_config))
         options = dataclasses.replace(trained.options, max_enc_steps=most)
-        blueprint = dataclasses.replace(trained.blueprint, options=options)
+        model_config = dataclasses.replace(trained.model_config, options=options)
         self.checkpoint = trained.pretrained
-        self.codec = networks.codec_for(blueprint)
-        arithmetic = Arithmetic(forward_only=True, skips_adapters=not trained.weights)
-        self.network = networks.network_for(blueprint, trained.weights, arithmetic)
+        self.tokenizer = networks.tokenizer_for(model_config)
+        compute = ComputeOptions(forward_only=True, skips_adapters=not trained.weights)
+        self.network = networks.network_for(model_config, trained.weights, compute)
         answers, casing = tf.constant([YES, NO]), tf.fill([2], CASINGS.index("sentence"))
-        ids, _, lengths = self.codec.summaries(answers, *self.codec.articles(answers), casing)
+        ids, _, lengths = self.tokenizer.summaries(
+            answers, *self.tokenizer.articles(answers), casing
+        )
         # Each answer's ids without STOP, and which of them are real: [2, steps].
-        real = tf.sequence_mask(lengths - 1, dtype=tf.float32)
-        self._answers = ids[:, :-1].numpy(), real.numpy()
+        mask = tf.sequence_mask(lengths - 1, dtype=tf.float32)
+        self._answers = ids[:, :-1].numpy(), mask.numpy()
         texts = tf.TensorSpec([None], tf.string)
         self._ask, self._find = traced(self._log_probs, texts), evidence.finder()
         self._traced_verdicts = traced(self._verdicts, texts, texts)
@@ -75,31 +77,33 @@ class NetworkChecker(Checker):
         return self._traced_verdicts(documents, summaries)
 
     def warn_of_language(self, documents: list[str]) -> None:
-        if not self._has_seen_language and not self.codec.fits_language(documents):
+        if not self._has_seen_language and not self.tokenizer.fits_language(documents):
             warn_once(f"{self.name} was not made for this language; do not rely on its verdicts")
         self._has_seen_language = True
 
     def _verdicts(self, documents: tf.Tensor, summaries: tf.Tensor) -> Verdicts:
-        if self._reads_stand_ins:
-            labels = stand_ins.labels_of(documents, summaries)
-            as_written = stand_ins.as_spelled_in(summaries, labels)
-            documents, summaries = (stand_ins.named(x, labels)[0] for x in (documents, summaries))
+        if self._reads_aliases:
+            labels = speaker_aliases.labels_of(documents, summaries)
+            as_written = speaker_aliases.as_spelled_in(summaries, labels)
+            documents, summaries = (
+                speaker_aliases.named(x, labels)[0] for x in (documents, summaries)
+            )
         cases = self._find(documents, summaries)
         # No question is asked twice. The empty one stands for those that the amount rule settled.
-        both = tf.where(cases.has_wrong_amount, "", [cases.questions, cases.twin_questions])
+        both = tf.where(cases.has_wrong_amount, "", [cases.questions, cases.swapped_questions])
         questions, indices = tf.unique(tf.concat([[""], tf.reshape(both, [-1])], 0))
         answers = tf.concat([[0.0], self.log_odds(questions[1:])], 0)
-        odds, twin_odds = tf.split(tf.gather(answers, indices[1:]), 2)
+        odds, swapped_odds = tf.split(tf.gather(answers, indices[1:]), 2)
         supports = support_of(odds, cases)
-        over_twin = tf.sigmoid(_LEAD_WEIGHT * (odds - twin_odds - _LEAST_LEAD))
-        has_twin = cases.twin_questions != cases.questions
-        supports = tf.where(has_twin, tf.minimum(supports, over_twin), supports)
-        if self._reads_stand_ins:
+        over_swapped = tf.sigmoid(_LEAD_WEIGHT * (odds - swapped_odds - _LEAST_LEAD))
+        has_swap = cases.swapped_questions != cases.questions
+        supports = tf.where(has_swap, tf.minimum(supports, over_swapped), supports)
+        if self._reads_aliases:
             ours, theirs = (tf.gather(variant, cases.owners) for variant in (as_written, labels))
             cases = cases._replace(
-                lead_ins=stand_ins.labelled(cases.lead_ins, ours),
-                sentences=stand_ins.labelled(cases.sentences, ours),
-                evidence=stand_ins.labelled(cases.evidence, theirs),
+                lead_ins=speaker_aliases.labelled(cases.lead_ins, ours),
+                sentences=speaker_aliases.labelled(cases.sentences, ours),
+                evidence=speaker_aliases.labelled(cases.evidence, theirs),
             )
         return as_verdicts(documents, cases, supports)
 
@@ -130,7 +134,7 @@ class NetworkChecker(Checker):
         """[questions, 2]: those of an answer that starts with Yes, and with No."""
         count = tf.size(questions)
         reading = Reading(tf.fill([count], len(PROMPT) + 1), tf.fill([count], False))
-        articles, _ = self.codec.articles(f"{PROMPT}\n" + questions, reading)
+        articles, _ = self.tokenizer.articles(f"{PROMPT}\n" + questions, reading)
         ids, weights = (tf.repeat(part[None], count, 0) for part in self._answers)
-        styled = self.network.in_style(self.trained.known_as(self.trained.style_named(None)))
-        return tf.reduce_sum(styled.force(styled.encode(articles), ids, weights).log_probs, axis=2)
+        bound = self.network.bind_style(self.trained.network_name(self.trained.style_named(None)))
+        return tf.reduce_sum(bound.score(bound.encode(articles), ids, weights).log_probs, axis=2)

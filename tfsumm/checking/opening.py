@@ -17,7 +17,7 @@ from tfsumm.storage.trained import TrainedModel
 if TYPE_CHECKING:
     from tfsumm.checking.checker import Checker
 
-_ANY_STYLE = Style().replace(casing="sentence", reads_stand_ins=True)
+_ANY_STYLE = Style().replace(casing="sentence", reads_aliases=True)
 # The checker that was opened last. A run may use it in several places, and a trace is never freed.
 _opened: dict[tuple[str, str], "Checker"] = {}
 
@@ -45,8 +45,8 @@ def checker_for(
             raise UserError("--support_threshold needs a --checker")
         return None
     if "support_threshold" not in given and Path(checker.name).match(exports.CHECKER):
-        card = exports.read_card(Path(checker.name).parent.parent)
-        threshold = card.get("support_threshold", USUAL_THRESHOLD)
+        metadata = exports.read_metadata(Path(checker.name).parent.parent)
+        threshold = metadata.get("support_threshold", USUAL_THRESHOLD)
     checker = copy.copy(checker)  # other users share the opened one, and its traces
     checker.threshold = threshold
     return checker

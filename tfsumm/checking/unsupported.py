@@ -20,7 +20,9 @@ def unsupported_in(articles: Sequence[str], texts: Sequence[str]) -> list[list[s
     texts = [text.lower() if habit == "capitals" or text.isupper() else text for text in texts]
     unsupported_words = []
     for start in range(0, len(texts), _BATCH):
-        ours, theirs = (tf.constant(strings[start : start + _BATCH]) for strings in (texts, articles))
+        ours, theirs = (
+            tf.constant(strings[start : start + _BATCH]) for strings in (texts, articles)
+        )
         casing = tf.fill(tf.shape(ours), CASINGS.index("sentence"))
         unsupported_words += unsupported(ours[:, None], theirs, casing).numpy()[:, 0].tolist()
     return [words.decode().split() for words in unsupported_words]

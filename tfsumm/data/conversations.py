@@ -34,15 +34,15 @@ _CLOCK = re.compile(rf"(\s*)\[?(?:(?:Today|Yesterday) at )?\d\d?:\d\d({_HALF_OF_
 _NAME = re.compile(r"[^\W\d_][\w'’.-]{0,24}(?:,? [\w'’.()-]{1,25}){0,3}(?<![.])")
 
 
-def from_turns(turns: list[Mapping[str, Any]], place: str) -> str:
-    """Joins objects such as {"speaker": "Ann", "text": "Hi"}. `place` is for an error."""
+def from_turns(turns: list[Mapping[str, Any]], location: str) -> str:
+    """Joins objects such as {"speaker": "Ann", "text": "Hi"}. `location` is for an error."""
     spoken = []
     for turn in turns:
         values = {str(key).lower(): value for key, value in turn.items()}
         if not (text_keys := [key for key in _TEXT_KEYS if key in values]):
             raise UserError(
-                f"{place}: the article is a list of objects, and one has no `text` among its keys "
-                f"({', '.join(values)[:200]}); name the text with --article_field=FIELD.KEY"
+                f"{location}: the article is a list of objects, and one has no `text` among its "
+                f"keys ({', '.join(values)[:200]}); name the text with --article_field=FIELD.KEY"
             )
         if values.get("role", values.get("from")) not in ("system", "developer"):
             names = (values[key] for key in _SPEAKER_KEYS if values.get(key) not in (None, ""))
@@ -74,10 +74,10 @@ def _said(value: Any) -> str:
     return "" if value is None else str(value)
 
 
-def from_text(text: str, place: str) -> str:
+def from_text(text: str, location: str) -> str:
     """Rewrites a printed list of turns, or a chat that was pasted. Other text stays as it is."""
     if _PRINTED_LIST.match(text) and _PRINTED_TEXT_KEY.search(text, 0, 2000):
-        return from_turns(_parsed(text, place), place)
+        return from_turns(_parsed(text, location), location)
     first = text[:200].lstrip("\ufeff\n").partition("\n")[0]
     if _DATED.match(first):
         return _without_dates(text)
@@ -86,7 +86,7 @@ def from_text(text: str, place: str) -> str:
     return text
 
 
-def _parsed(text: str, place: str) -> list[Mapping[str, Any]]:
+def _parsed(text: str, location: str) -> list[Mapping[str, Any]]:
     """Reads a list of objects as JSON, Python or NumPy prints it. NumPy leaves out the commas."""
     for parse in (json.loads, lambda t: ast.literal_eval(re.sub(r"\}\r?\n \{", "}, {", t.strip()))):
         try:
@@ -96,7 +96,9 @@ def _parsed(text: str, place: str) -> list[Mapping[str, Any]]:
             continue
         if isinstance(turns, list) and all(isinstance(turn, dict) for turn in turns):
             return turns
-    raise UserError(f"{place}: the article starts as a list of turns, but is cut short or damaged")
+    raise UserError(
+        f"{location}: the article starts as a list of turns, but is cut short or damaged"
+    )
 
 
 def _without_dates(text: str) -> str:

@@ -43,7 +43,7 @@ class Corpus:
 
     def __init__(
         self,
-        spec: str,
+        location: str,
         options: ReadOptions,
         role: str = "",
         as_documents: bool = False,
@@ -54,25 +54,25 @@ class Corpus:
         `as_documents` is for a folder whose every document is wanted, unless it plainly has splits.
         Each row fills the `prompt` from its own fields.
         """
-        self.spec, self.options, self._role = spec, options, role
+        self.location, self.options, self._role = location, options, role
         self.prompt, self._has_one_summary = prompt, False
         self.files: dict[str, list[Path]] = {}
         self._has_rewritten_rows = False
         self.has_ids = False  # whether any row read so far came with one
-        kind, _, name = spec.partition(":")
+        kind, _, name = location.partition(":")
         if kind == "tfds":
             self._builder = tfds_corpus.open_builder(name, options.data_dir)
             self._splits = list(self._builder.info.splits)
         else:
-            place = str(demo.demo_folder(name)) if kind == "demo" else spec
+            path = str(demo.demo_folder(name)) if kind == "demo" else location
             if kind in ("nyt-news", "nyt-opinion"):
-                place, domain = name, kind.removeprefix("nyt-")
+                path, domain = name, kind.removeprefix("nyt-")
                 self.options = dataclasses.replace(options, nyt_domain=domain)
             with self._naming_own_flags():
                 reading = Reading(options, ("article",) if as_documents else PAIRS)
-                self.files = file_corpus.find_files(place, reading, as_documents)
+                self.files = file_corpus.find_files(path, reading, as_documents)
             self._splits = list(self.files)
-        self.name = spec if kind in ("tfds", "demo") else Path(spec).name or spec
+        self.name = location if kind in ("tfds", "demo") else Path(location).name or location
         self.name = kind if self.options.nyt_domain else self.name
 
     def paths(self) -> list[Path]:
@@ -117,7 +117,7 @@ class Corpus:
     ) -> Iterator[Row]:
         """A split's rows. A corpus that names no splits is read whole."""
         if not self.has(split) and not self.is_whole:
-            raise UserError(f"{self.spec} has no {split} split, only {', '.join(self._splits)}")
+            raise UserError(f"{self.location} has no {split} split, only {', '.join(self._splits)}")
         return self._read(WHOLE if self.is_whole else split, needs, cells)
 
     def refuse_missing_fields(self, split: str, needs: tuple[str, ...] = PAIRS) -> None:
@@ -148,7 +148,7 @@ class Corpus:
                 given_away += bool(references) and row.article.rstrip().endswith(references[0])
                 prompt = "" if self.prompt else None
                 if self.prompt and row.article.strip():
-                    prompt = filled_prompt(self.prompt, row.cells, f"{self.spec}, row {count}")
+                    prompt = filled_prompt(self.prompt, row.cells, f"{self.location}, row {count}")
                 article, kept = without_tags(row.article), row.cells if cells else ()
                 verdict: dict[str, Any] = {"supported": row.supported, "supersedes": row.supersedes}
                 row = Row(row_id, article, references, None, prompt, **verdict, cells=kept)

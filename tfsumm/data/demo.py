@@ -76,8 +76,12 @@ def _pairs(name: str) -> dict[str, str]:
 
 
 def _source_files(name: str) -> Iterator[Path]:
-    specs = [importlib.util.find_spec(package) for package in _PACKAGES[name]]
-    roots = [Path(spec.origin).parent for spec in specs if spec and spec.origin]
+    module_specs = [importlib.util.find_spec(package) for package in _PACKAGES[name]]
+    roots = [
+        Path(module_spec.origin).parent
+        for module_spec in module_specs
+        if module_spec and module_spec.origin
+    ]
     for root in roots or [Path(sysconfig.get_paths()["stdlib"])]:
         for folder, subfolders, files in os.walk(root):
             subfolders[:] = sorted(set(subfolders) - _SKIPPED_FOLDERS)

@@ -50,11 +50,13 @@ class Fields:
 
     @classmethod
     def find(
-        cls, names: Iterable[str], reading: Reading, place: str, may_lack: bool = False
+        cls, names: Iterable[str], reading: Reading, location: str, may_lack: bool = False
     ) -> "Fields":
         names = list(names)
-        article, summary = (_choose(names, part, reading, place) for part in ("article", "summary"))
-        _refuse_turns(names, article, reading, place)
+        article, summary = (
+            _choose(names, part, reading, location) for part in ("article", "summary")
+        )
+        _refuse_turns(names, article, reading, location)
         references = matching(names, USUAL_NAMES["references"])
         stems = [summary] if summary else wanted_names("summary", reading)
         references += _numbered(names, [*stems, "reference", "ref"])
@@ -73,11 +75,15 @@ class Fields:
         fields = cls(article, summary, others, row_id, verdict, *review)
         lacking = [part for part in reading.parts() if part not in fields.parts()]
         if lacking and not may_lack:
-            raise no_such_field(lacking[0], names, place)
+            raise no_such_field(lacking[0], names, location)
         return fields
 
     def parts(self) -> set[str]:
-        columns = {"article": self.article, "summary": self.summary or self.references, "id": self.id}
+        columns = {
+            "article": self.article,
+            "summary": self.summary or self.references,
+            "id": self.id,
+        }
         return {part for part, name in columns.items() if name}
 
     def names(self) -> list[str]:
@@ -94,23 +100,23 @@ class Fields:
         return list(filter(None, names))
 
     def row(
-        self, record: Mapping[Any, Any], place: str, reading: Reading, cells: Cells = ()
+        self, record: Mapping[Any, Any], location: str, reading: Reading, cells: Cells = ()
     ) -> Row:
         """`cells` are the record's columns as the file has them, where names may repeat."""
         summaries = []
         if self.summary:
             value = record[self.summary]
             several = isinstance(value, list) and _are_alternatives(
-                value, self.summary, reading, place
+                value, self.summary, reading, location
             )
             summaries = list(value) if several else [value]
         for name in self.references:
             is_list = isinstance(record[name], list) and not name.strip()[-1].isdigit()
             summaries += record[name] if is_list else [record[name]]
         row_id = record[self.id] if self.id else None
-        row = make_row(place, row_id, record[self.article] if self.article else "", summaries)
+        row = make_row(location, row_id, record[self.article] if self.article else "", summaries)
         if self.supported:
-            row = replace(row, supported=_verdict(record[self.supported], place, reading))
+            row = replace(row, supported=_verdict(record[self.supported], location, reading))
         if self.review_key:
             key, revision, supersedes = (
                 str(record[name] or "").strip() if name else ""
@@ -121,7 +127,7 @@ class Fields:
         return replace(row, cells=cells or tuple(record.items())) if reading.keeps_cells else row
 
 
-def _refuse_turns(names: list[str], article: str | None, reading: Reading, place: str) -> None:
+def _refuse_turns(names: list[str], article: str | None, reading: Reading, location: str) -> None:
     options, speakers = reading.options, matching(names, _SPEAKER_NAMES)
     is_told = options.article_field or options.speaker_field or "article" not in reading.needs
     if (
@@ -131,18 +137,18 @@ def _refuse_turns(names: list[str], article: str | None, reading: Reading, place
         and not is_told
     ):
         raise UserError(
-            f"{place}: each row may be one turn of a conversation, or a whole document. For turns, "
-            f"give --speaker_field={speakers[0]}; for documents, --article_field={article}"
+            f"{location}: each row may be one turn of a conversation, or a whole document. For "
+            f"turns, give --speaker_field={speakers[0]}; for documents, --article_field={article}"
         )
 
 
-def _verdict(value: Any, place: str, reading: Reading) -> bool | None:
+def _verdict(value: Any, location: str, reading: Reading) -> bool | None:
     """A value that is not understood is refused, as it may be a rejection."""
     text = "" if value is None or value != value else folded(str(value))  # NaN is an empty cell
     if text and text not in _VERDICTS and "summary" in reading.needs:
         raise UserError(
-            f"{place}: supported is {str(value)[:40]!r}; write true or false, or leave it empty. "
-            "If the column is no verdict on the summary, rename it"
+            f"{location}: supported is {str(value)[:40]!r}; write true or false, or leave it "
+            "empty. If the column is no verdict on the summary, rename it"
         )
     return _VERDICTS.get(text)
 
@@ -153,32 +159,32 @@ def field_text(value: Any) -> str:
     return "\n".join(map(str, items))
 
 
-def filled_prompt(template: str, cells: Cells, place: str) -> str:
+def filled_prompt(template: str, cells: Cells, location: str) -> str:
     """The text of a field is put in as it is, and never read as a template itself."""
     values, texts = {folded(name): value for name, value in reversed(cells)}, []
     for text, name in prompts.parts(template):
         value = field_text(values.get(folded(name))) if name else ""
         if name and not value.strip():
             raise UserError(
-                f"{place}: the prompt needs the field {name!r}, which is missing or empty"
+                f"{location}: the prompt needs the field {name!r}, which is missing or empty"
             )
         texts += [text, value]
-    return make_row(place, None, "".join(texts)).article
+    return make_row(location, None, "".join(texts)).article
 
 
 def with_own_prompt(row: Row, template: str) -> Row:
     """`row`, with `template` filled from its cells. An empty article needs no fields."""
-    place = "the article" if row.id is None else f"article {row.id}"
-    prompt = filled_prompt(template, row.cells, place) if row.article.strip() else ""
+    location = "the article" if row.id is None else f"article {row.id}"
+    prompt = filled_prompt(template, row.cells, location) if row.article.strip() else ""
     return replace(row, prompt=prompt)
 
 
-def no_such_field(part: str, names: list[str], place: str) -> UserError:
+def no_such_field(part: str, names: list[str], location: str) -> UserError:
     advice = f"name it with --{part}_field"
-    return MissingField(f"{place}: no {part} among the fields {_listed(names)}; {advice}")
+    return MissingField(f"{location}: no {part} among the fields {_listed(names)}; {advice}")
 
 
-def _are_alternatives(items: list[Any], name: str, reading: Reading, place: str) -> bool:
+def _are_alternatives(items: list[Any], name: str, reading: Reading, location: str) -> bool:
     """Whether a list in the summary's field holds whole summaries, and not one's sentences."""
     if reading.options.summary_list != "auto" or len(items) < 2 or "summary" not in reading.needs:
         return reading.options.summary_list == "alternatives"
@@ -186,7 +192,7 @@ def _are_alternatives(items: list[Any], name: str, reading: Reading, place: str)
     if tagged or folded(name) in _LISTS_OF_SENTENCES:
         return False
     raise UserError(
-        f"{place}: {name!r} is a list; say how to read it with "
+        f"{location}: {name!r} is a list; say how to read it with "
         "--summary_list=sentences or --summary_list=alternatives"
     )
 
@@ -241,12 +247,12 @@ def _is_instruction_data(names: list[str]) -> bool:
     return "input" in plain and bool(plain & {"output", "instruction"}) and not plain & usual
 
 
-def _choose(names: list[str], part: str, reading: Reading, place: str) -> str | None:
+def _choose(names: list[str], part: str, reading: Reading, location: str) -> str | None:
     matching_names = candidates(names, part, reading)
     if len(matching_names) > 1 and part in reading.needs:
         raise UserError(
-            f"{place}: the {part} could be any of {_listed(matching_names)} (all fields: {_listed(names)}); "
-            f"choose with --{part}_field"
+            f"{location}: the {part} could be any of {_listed(matching_names)} "
+            f"(all fields: {_listed(names)}); choose with --{part}_field"
         )
     return matching_names[0] if len(matching_names) == 1 else None
 

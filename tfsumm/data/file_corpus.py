@@ -76,7 +76,7 @@ def _format_of(path: Path, reading: Reading) -> str:
         return "conversation"
     if named != "txt":
         return named
-    start = "".join(itertools.islice(text_lines.pieces(path, reading.options.encoding), 3))
+    start = "".join(itertools.islice(text_lines.chunks(path, reading.options.encoding), 3))
     if re.match(r'\s*\[?\s*\{\s*"', start):
         return "json"
     return "tsv" if table_format.is_table(path, reading) else "txt"
@@ -106,12 +106,14 @@ def read_files(paths: list[Path], reading: Reading) -> Iterator[Row]:
             yield row
 
 
-def find_files(spec: str, reading: Reading, as_documents: bool = False) -> dict[str, list[Path]]:
+def find_files(
+    location: str, reading: Reading, as_documents: bool = False
+) -> dict[str, list[Path]]:
     """The files of each split of a file, a glob or a folder.
 
     With `as_documents`, names give splits only where they can mean nothing else.
     """
-    path = Path(spec).expanduser()
+    path = Path(location).expanduser()
     if path.suffix == ".target" or (not path.exists() and Path(f"{path}.source").is_file()):
         path = Path(f"{str(path).removesuffix('.target')}.source")
     if path.is_dir():
@@ -125,12 +127,12 @@ def find_files(spec: str, reading: Reading, as_documents: bool = False) -> dict[
     matches = glob.iglob(str(path.relative_to(base)), root_dir=base, recursive=True)  # noqa: PTH207
     matched_files = [base / match for match in matches if (base / match).is_file()]
     root = Path(os.path.commonpath(p.parent for p in matched_files)) if matched_files else path
-    if not (files := _readable(matched_files, root, spec)):
-        raise UserError(f"No corpus file or folder matches {spec!r}")
+    if not (files := _readable(matched_files, root, location)):
+        raise UserError(f"No corpus file or folder matches {location!r}")
     if as_documents and not _are_splits(files, root):
         return {WHOLE: files}
     splits = _by_name([file for file in files if _format_of(file, reading) not in _PLAIN], root)
-    return _noting_others(splits, files, spec) if len(splits) > 1 else {WHOLE: files}
+    return _noting_others(splits, files, location) if len(splits) > 1 else {WHOLE: files}
 
 
 def _in_folder(folder: Path, reading: Reading, as_documents: bool) -> dict[str, list[Path]]:
@@ -178,7 +180,9 @@ def _documents(files: list[Path], root: Path) -> dict[str, list[Path]]:
     """Those that are not the others' summaries. Folders may name their splits, and files never."""
     paired = {text_formats.summary_folder(file) for file in files}
     summaries = [file for file in files if file.absolute().parent in paired]
-    used = {summary_files for file in files for summary_files in text_formats.paired_summaries(file)}
+    used = {
+        summary_files for file in files for summary_files in text_formats.paired_summaries(file)
+    }
     if summaries and not used:
         folder = summaries[0].parent
         warn_once(f"{folder} has no file's summary, so its files are taken as documents")
@@ -187,7 +191,10 @@ def _documents(files: list[Path], root: Path) -> dict[str, list[Path]]:
     _pass_over(unused, str(root), "they lie among the summaries, and no document has their name")
     files = [file for file in files if file.absolute().parent not in paired]
     folders = _by_name(sorted({file.parent for file in files}), root)
-    splits = {name: [f for f in files if f.parent in split_folders] for name, split_folders in folders.items()}
+    splits = {
+        name: [f for f in files if f.parent in split_folders]
+        for name, split_folders in folders.items()
+    }
     is_divided = len(splits) > 1 and sum(map(len, splits.values())) == len(files)
     return splits if is_divided and any(paired) else {WHOLE: files}
 
@@ -199,7 +206,7 @@ def _is_data(file: Path, reading: Reading) -> bool:
         return False
 
 
-def _readable(paths: Iterable[Path], root: Path, spec: str) -> list[Path]:
+def _readable(paths: Iterable[Path], root: Path, location: str) -> list[Path]:
     """Leaves out hidden files and folders, and what editors and archivers leave behind."""
     visible = sorted(
         path
@@ -209,21 +216,21 @@ def _readable(paths: Iterable[Path], root: Path, spec: str) -> list[Path]:
         )
     )
     kinds = {p: _named_format(p) for p in visible if not conversation_files.is_slack_list(p)}
-    _pass_over([path for path, kind in kinds.items() if not kind], spec, _KNOWN)
+    _pass_over([path for path, kind in kinds.items() if not kind], location, _KNOWN)
     return [path for path, kind in kinds.items() if kind]
 
 
-def _pass_over(files: list[Path], spec: str, reason: str) -> None:
+def _pass_over(files: list[Path], location: str, reason: str) -> None:
     if files := [file for file in files if not _EXPECTED.fullmatch(file.name)]:
         shown = ", ".join(file.name for file in files[:3]) + ", ..." * (len(files) > 3)
-        warn_once(f"{spec}: passed over {len(files)} file(s) ({shown}): {reason}")
+        warn_once(f"{location}: passed over {len(files)} file(s) ({shown}): {reason}")
 
 
 def _noting_others(
-    splits: dict[str, list[Path]], files: list[Path], spec: str
+    splits: dict[str, list[Path]], files: list[Path], location: str
 ) -> dict[str, list[Path]]:
     others = sorted(set(files).difference(*splits.values()))
-    _pass_over(others, spec, f"their names give no split, and others' do ({', '.join(splits)})")
+    _pass_over(others, location, f"their names give no split, and others' do ({', '.join(splits)})")
     return splits
 
 
@@ -253,7 +260,9 @@ def _by_name(files: list[Path], root: Path) -> dict[str, list[Path]]:
     splits: dict[str, list[Path]] = {split: [] for split in _SPLIT_WORDS}
     for file in files:
         named = (_split_of(_words(part)) for part in file.relative_to(root).parts)
-        if unique := next((matching_files for matching_files in named if len(matching_files) == 1), None):
+        if unique := next(
+            (matching_files for matching_files in named if len(matching_files) == 1), None
+        ):
             splits[unique[0]].append(file)
     return {split: split_files for split, split_files in splits.items() if split_files}
 

@@ -7,24 +7,24 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import tensorflow as tf
 
 from tfsumm.data.rows import Row, chunks
-from tfsumm.text import stand_ins
+from tfsumm.text import speaker_aliases
 from tfsumm.text.tracing import traced
 
 _CHUNK = 64
 _TEXTS = tf.TensorSpec([None], tf.string)
-_LABELS = tf.TensorSpec([None, len(stand_ins.NAMES)], tf.string)
+_LABELS = tf.TensorSpec([None, len(speaker_aliases.NAMES)], tf.string)
 
 
 @functools.cache
-def _traced(function: Callable, *specs: tf.TensorSpec) -> Callable:
-    return traced(function, *specs)
+def _traced(function: Callable, *tensor_specs: tf.TensorSpec) -> Callable:
+    return traced(function, *tensor_specs)
 
 
 def labels_of(rows: Sequence[Row]) -> tf.Tensor:
-    """[rows, names], as `stand_ins.labels_of` gives them."""
+    """[rows, names], as `speaker_aliases.labels_of` gives them."""
     articles = tf.constant([row.article for row in rows])
     prompts = tf.constant([row.prompt or "" for row in rows])
-    return _traced(stand_ins.labels_of, _TEXTS, _TEXTS)(articles, prompts)
+    return _traced(speaker_aliases.labels_of, _TEXTS, _TEXTS)(articles, prompts)
 
 
 def named(rows: Iterable[Row]) -> Iterator[Row]:
@@ -36,7 +36,9 @@ def named(rows: Iterable[Row]) -> Iterator[Row]:
                 continue
             texts = [row.article, row.excerpt or "", row.prompt or "", *row.references]
             label_tensor = tf.constant([labels] * len(texts), tf.string)
-            renamed, _ = _traced(stand_ins.named, _TEXTS, _LABELS)(tf.constant(texts), label_tensor)
+            renamed, _ = _traced(speaker_aliases.named, _TEXTS, _LABELS)(
+                tf.constant(texts), label_tensor
+            )
             article, excerpt, prompt, *references = (text.decode() for text in renamed.numpy())
             read = {"article": article, "excerpt": row.excerpt and excerpt}
             yield dataclasses.replace(
@@ -46,5 +48,5 @@ def named(rows: Iterable[Row]) -> Iterator[Row]:
 
 def labelled(texts: tf.Tensor, rows: Sequence[Row]) -> tf.Tensor:
     """`texts` [rows, n], which were written for the `named` rows, with the labels of `rows`."""
-    spec = tf.TensorSpec([None, None], tf.string)
-    return _traced(stand_ins.labelled, spec, _LABELS)(texts, labels_of(rows))
+    tensor_spec = tf.TensorSpec([None, None], tf.string)
+    return _traced(speaker_aliases.labelled, tensor_spec, _LABELS)(texts, labels_of(rows))

@@ -68,7 +68,11 @@ def without_rejected(row: Row, rejected: set[int]) -> Row:
     """`row` without the summaries that it rejects, or whose `pair_hash` any other row rejects."""
     if not row.references or not (rejected or row.supported is False):
         return row
-    kept = tuple(reference for reference in row.references if pair_hash(row.article, reference) not in rejected)
+    kept = tuple(
+        reference
+        for reference in row.references
+        if pair_hash(row.article, reference) not in rejected
+    )
     if kept and row.supported is not False:
         return dataclasses.replace(row, references=kept)
     return dataclasses.replace(row, references=(), supported=False, rejected=row.summary)

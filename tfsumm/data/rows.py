@@ -98,9 +98,9 @@ class Reading:
         return (*self.needs, "id") if self.options.id_field else self.needs
 
 
-def too_long(place: str) -> UserError:
+def too_long(location: str) -> UserError:
     limit = f"{MAX_DOCUMENT_CHARACTERS:,} characters a document"
-    return UserError(f"{place}: over the limit of {limit}")
+    return UserError(f"{location}: over the limit of {limit}")
 
 
 @functools.cache
@@ -109,36 +109,38 @@ def warn_once(message: str) -> None:
     log.warning("warning: %s", message)
 
 
-def make_row(place: str, row_id: Any, article: Any, summaries: Iterable[Any] = ()) -> Row:
-    """Checks raw values. `place` names the file and line in any error."""
-    references = (_text(summary, "summary", place).strip() for summary in summaries)
+def make_row(location: str, row_id: Any, article: Any, summaries: Iterable[Any] = ()) -> Row:
+    """Checks raw values. `location` names the file and line in any error."""
+    references = (_text(summary, "summary", location).strip() for summary in summaries)
     if isinstance(row_id, bytes):
-        row_id = _text(row_id, "id", place)
+        row_id = _text(row_id, "id", location)
     if row_id is not None and not isinstance(row_id, str | int):
         row_id = str(row_id)
     distinct = tuple(dict.fromkeys(filter(None, references)))
     if isinstance(article, list) and article and all(isinstance(t, Mapping) for t in article):
-        stored, text = "", _text(conversations.from_turns(article, place), "article", place)
+        stored, text = "", _text(conversations.from_turns(article, location), "article", location)
     else:
-        text = conversations.from_text(stored := _text(article, "article", place), place)
+        text = conversations.from_text(stored := _text(article, "article", location), location)
     return Row(None if row_id == "" else row_id, text, distinct, is_rewritten=text != stored)
 
 
-def _text(value: Any, part: str, place: str, levels: int = 3) -> str:
+def _text(value: Any, part: str, location: str, levels: int = 3) -> str:
     """`levels` of lists may hold it: sections, paragraphs and sentences."""
     if isinstance(value, list):
         if not levels:
-            raise UserError(f"{place}: the {part} is nested too deeply; the limit is 3 lists")
-        return _text("\n".join(_text(item, part, place, levels - 1) for item in value), part, place)
+            raise UserError(f"{location}: the {part} is nested too deeply; the limit is 3 lists")
+        return _text(
+            "\n".join(_text(item, part, location, levels - 1) for item in value), part, location
+        )
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     if not isinstance(value, str | bytes):
-        raise UserError(f"{place}: the {part} must be text, not {type(value).__name__}")
+        raise UserError(f"{location}: the {part} must be text, not {type(value).__name__}")
     try:
         text = value.decode() if isinstance(value, bytes) else value
         text.encode()  # JSON can spell half a surrogate pair
     except UnicodeError:
-        raise UserError(f"{place}: the {part} is not valid Unicode") from None
+        raise UserError(f"{location}: the {part} is not valid Unicode") from None
     if len(text) > MAX_DOCUMENT_CHARACTERS:
-        raise too_long(place)
+        raise too_long(location)
     return "" if text in _SHEET_ERRORS else text.replace("\r\n", "\n")

@@ -54,8 +54,8 @@ class Seen:
     def uses_of(self, hashes: np.ndarray) -> np.ndarray:
         if not self.hashes.size:
             return np.zeros(len(hashes), np.uint8)
-        places = np.minimum(np.searchsorted(self.hashes, hashes), self.hashes.size - 1)
-        return np.where(self.hashes[places] == hashes, self.uses[places], Use.NEW)
+        indices = np.minimum(np.searchsorted(self.hashes, hashes), self.hashes.size - 1)
+        return np.where(self.hashes[indices] == hashes, self.uses[indices], Use.NEW)
 
     def having(self, hashes: np.ndarray, *uses: Use) -> np.ndarray:
         """Those of `hashes` that have one of the `uses`."""
@@ -68,9 +68,11 @@ class Seen:
         return self.merged(Seen(hashes.astype(np.uint64), np.full(len(hashes), use, np.uint8)))
 
     def merged(self, other: "Seen") -> "Seen":
-        hashes, places = np.unique(np.concatenate([self.hashes, other.hashes]), return_inverse=True)
+        hashes, indices = np.unique(
+            np.concatenate([self.hashes, other.hashes]), return_inverse=True
+        )
         uses = np.zeros(len(hashes), np.uint8)
-        np.maximum.at(uses, places, np.concatenate([self.uses, other.uses]))
+        np.maximum.at(uses, indices, np.concatenate([self.uses, other.uses]))
         complete = self.complete and other.complete
         return Seen(hashes, uses, complete, min(self.reader_version, other.reader_version))
 
@@ -120,9 +122,18 @@ def assign(
     validations = {}
     for name, splits in corpora.items():
         given_validation = splits.train[:0] if splits.validation is None else splits.validation
-        given_validation = seen.having(np.setdiff1d(given_validation, offered), *ALLOWED["validation"])
-        chosen = given_validation if given_validation.size else _drawn_validation(name, seen, splits.train, draws[name])
-        validations[name], seen = (chosen, not given_validation.size), seen.marking(chosen, Use.SET_ASIDE)
+        given_validation = seen.having(
+            np.setdiff1d(given_validation, offered), *ALLOWED["validation"]
+        )
+        chosen = (
+            given_validation
+            if given_validation.size
+            else _drawn_validation(name, seen, splits.train, draws[name])
+        )
+        validations[name], seen = (
+            (chosen, not given_validation.size),
+            seen.marking(chosen, Use.SET_ASIDE),
+        )
 
     assignments = {}
     for name, splits in corpora.items():

@@ -76,7 +76,9 @@ def read_split(builder: Any, split: str, reading: Reading) -> Iterator[Row]:
         reading = dataclasses.replace(reading, options=options)
     fields = Fields.find(builder.info.features.keys(), reading, name)
 
-    texts = [key for key, feature in builder.info.features.items() if type(feature).__name__ == "Text"]
+    texts = [
+        key for key, feature in builder.info.features.items() if type(feature).__name__ == "Text"
+    ]
     kept = list(dict.fromkeys(fields.names() + texts * reading.keeps_cells))
 
     def decoded(value: Any) -> Any:
@@ -87,11 +89,12 @@ def read_split(builder: Any, split: str, reading: Reading) -> Iterator[Row]:
 
     records = without_autotuning(builder.as_dataset(split=split)).as_numpy_iterator()
     for number, record in enumerate(records, 1):
-        place = f"{name}, {split} row {number}"
+        location = f"{name}, {split} row {number}"
         try:
             plain = {key: decoded(record[key]) for key in kept}
         except UnicodeError:
             raise UserError(
-                f"{place}: not {reading.options.encoding} text; name its encoding with --encoding"
+                f"{location}: not {reading.options.encoding} text; name its encoding with "
+                "--encoding"
             ) from None
-        yield fields.row(plain, place, reading)
+        yield fields.row(plain, location, reading)

@@ -129,7 +129,9 @@ def _work(recipe: bytes, identity: dict[str, Any], cores: int, item: dict[str, A
     """Runs on a node. A user's mistake comes back as a value, as Ray would bury it in traces."""
     try:
         worker, worker_identity = _opened(recipe, cores)
-        if differing := [name for name, value in identity.items() if worker_identity.get(name) != value]:
+        if differing := [
+            name for name, value in identity.items() if worker_identity.get(name) != value
+        ]:
             raise UserError(f"{differing[0]} is not the same as on this machine")
         result: Any = worker.work(pickle.loads(item["pickled"]))
     except UserError as error:

@@ -9,19 +9,19 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tfsumm.decoding import outputs
-from tfsumm.decoding.merging import Found
+from tfsumm.decoding.merging import Results
 from tfsumm.decoding.ranking import gathering, risk
 from tfsumm.decoding.reading import passages
 from tfsumm.decoding.reading.passages import Passages
 from tfsumm.decoding.request import Format, Request
-from tfsumm.text import spelling, stand_ins
+from tfsumm.text import speaker_aliases, spelling
 from tfsumm.text.encoding import padded
 from tfsumm.text.outline import letters
 
 MOST_BEAM = 2  # a passage is short, and a wider beam only costs time
 _PASSAGES_TOGETHER = 16
 
-Search = Callable[[Request], Found]
+Search = Callable[[Request], Results]
 
 
 class _Drafts(NamedTuple):
@@ -40,7 +40,7 @@ def trace() -> None:
     passages.cutter(), gathering.splitter()
 
 
-def summarize(request: Request, search: Search) -> Found:
+def summarize(request: Request, search: Search) -> Results:
     """One summary of each row, whose texts have their stand-ins.
 
     A token's span is the source of its sentence.
@@ -52,10 +52,14 @@ def summarize(request: Request, search: Search) -> Found:
         request.reading.passage_bytes,
         request.reading.most_passages,
     )
-    cut, owners = _for_each(rows, lambda n: passages.cutter()(*(style_settings[n] for style_settings in settings)))
+    cut, owners = _for_each(
+        rows, lambda n: passages.cutter()(*(style_settings[n] for style_settings in settings))
+    )
     # The stand-ins stay until the end, so that nothing depends on how the labels are spelled.
     passage_request = request.rows(owners)
-    passage_request = passage_request._replace(article=cut.text, document=cut.text, labels=tf.zeros_like(passage_request.labels))
+    passage_request = passage_request._replace(
+        article=cut.text, document=cut.text, labels=tf.zeros_like(passage_request.labels)
+    )
     passage_request = passage_request.generating(max_chars=0 * passage_request.generation.max_chars)
     drafts = _written(passage_request, search)
 
@@ -126,16 +130,22 @@ def _gathered(row: Request, cut: Passages, drafts: _Drafts) -> dict[str, tf.Tens
     holds &= tokens != ""
     counts = tf.reduce_sum(tf.cast(holds, tf.int32), axis=1)
 
-    labelled = stand_ins.labelled(gathered_sentences.outline.text[None], row.labels)[0]
+    labelled = speaker_aliases.labelled(gathered_sentences.outline.text[None], row.labels)[0]
     # The limit in characters is on the text as the user gets it.
-    extra = tf.reduce_sum(tf.maximum(letters(labelled) - letters(gathered_sentences.outline.text), 0))
+    extra = tf.reduce_sum(
+        tf.maximum(letters(labelled) - letters(gathered_sentences.outline.text), 0)
+    )
     most = tf.where(
         row.generation.max_chars[0] > 0, tf.maximum(row.generation.max_chars[0] - extra, 1), 0
     )
-    order, is_over = gathering.gather(gathered_sentences, counts, most, row.generation.most_gathered[0])
-    gathered_sentences = tf.nest.map_structure(lambda part: tf.gather(part, order), gathered_sentences)
+    order, is_over = gathering.gather(
+        gathered_sentences, counts, most, row.generation.most_gathered[0]
+    )
+    gathered_sentences = tf.nest.map_structure(
+        lambda part: tf.gather(part, order), gathered_sentences
+    )
 
-    passage, places = gathered_sentences.passage, tf.where(tf.gather(holds, order))
+    passage, indices = gathered_sentences.passage, tf.where(tf.gather(holds, order))
     starts, ends = tf.gather(cut.start, passage), tf.gather(cut.end, passage)
     is_cut = is_over | (tf.reduce_mean(tf.cast(drafts.cut, tf.float32)) > 0.5)
     return {
@@ -149,14 +159,14 @@ def _gathered(row: Request, cut: Passages, drafts: _Drafts) -> dict[str, tf.Tens
         "sentences": tf.gather(labelled, order),
         "starts": starts,
         "ends": ends,
-        "tokens": tf.gather_nd(tf.gather(tokens, order), places),
-        "p_gen": tf.gather_nd(tf.gather(drafts.p_gen, passage), places),
-        "span_start": tf.gather(starts, places[:, 0]),
-        "span_end": tf.gather(ends, places[:, 0]),
+        "tokens": tf.gather_nd(tf.gather(tokens, order), indices),
+        "p_gen": tf.gather_nd(tf.gather(drafts.p_gen, passage), indices),
+        "span_start": tf.gather(starts, indices[:, 0]),
+        "span_end": tf.gather(ends, indices[:, 0]),
     }
 
 
-def _as_outputs(request: Request, flat: Found, owners: Found) -> Found:
+def _as_outputs(request: Request, flat: Results, owners: Results) -> Results:
     batch, labels = tf.size(request.article), request.labels
 
     def by_row(key: str, filler: Any) -> tf.Tensor:
@@ -165,19 +175,23 @@ def _as_outputs(request: Request, flat: Found, owners: Found) -> Found:
 
     fillers = outputs.NO_SOURCES | {"tokens": "", "p_gen": 0.0, "span_start": 0, "span_end": 0}
     gathered_outputs = {key: by_row(key, filler)[:, None] for key, filler in fillers.items()}
-    gathered_outputs |= {key: flat[key][:, None] for key in ("spelled", "score", "cut", "signs", "read_share")}
+    gathered_outputs |= {
+        key: flat[key][:, None] for key in ("spelled", "score", "cut", "signs", "read_share")
+    }
     lacking = tf.strings.strip(
         spelling.unsupported(flat["claims"][:, None], request.sources, request.format.casing)
     )
     is_empty = gathered_outputs["spelled"] == ""
     gathered_outputs |= {
-        "summary": stand_ins.labelled(gathered_outputs["spelled"], labels),
-        "tokens": stand_ins.labelled(gathered_outputs["tokens"], labels),
+        "summary": speaker_aliases.labelled(gathered_outputs["spelled"], labels),
+        "tokens": speaker_aliases.labelled(gathered_outputs["tokens"], labels),
         "length": tf.reduce_sum(tf.cast(gathered_outputs["tokens"] != "", tf.int32), axis=2),
         "unsupported": lacking,
         "read_share": tf.where(
             tf.strings.strip(request.document)[:, None] == "", 1.0, gathered_outputs["read_share"]
         ),
     }
-    risks = risk.risk(gathered_outputs["signs"], gathered_outputs["cut"] | (lacking != ""), request.risk_weights)
+    risks = risk.risk(
+        gathered_outputs["signs"], gathered_outputs["cut"] | (lacking != ""), request.risk_weights
+    )
     return gathered_outputs | {"risk": tf.where(is_empty, 1.0, risks)}

@@ -36,7 +36,9 @@ class ChatSummarizer:
         self._most_tokens = given.get("max_dec_steps") or _SPARE_TOKENS + longest // 2
         self._is_limited = bool(given.get("max_dec_steps"))
         self._most_read = CHARACTERS_A_TOKEN * given.get("max_enc_steps", 0)
-        recipient = Recipient(self._endpoint, len(prompts.SUMMARIZING) + examples.usual_characters())
+        recipient = Recipient(
+            self._endpoint, len(prompts.SUMMARIZING) + examples.usual_characters()
+        )
         self.recipients = (recipient, *(checker.recipients if checker else ()))
 
     def style_named(self, name: str | None) -> str:
@@ -72,7 +74,10 @@ class ChatSummarizer:
     def _of_batch(self, rows: list[Row]) -> Iterator[Decoded]:
         asked = iter(self._endpoint.answers([self._question(r) for r in rows if r.article.strip()]))
         answers = [next(asked) if row.article.strip() else Answer("") for row in rows]
-        texts, sources = [self._fitted(answer.text) for answer in answers], list(map(with_prompt, rows))
+        texts, sources = (
+            [self._fitted(answer.text) for answer in answers],
+            list(map(with_prompt, rows)),
+        )
         verdicts = self.checker.check(zip(sources, texts, strict=True)) if self.checker else None
         lacking = unsupported_in(sources, texts)
         for row, answer, text, words in zip(rows, answers, texts, lacking, strict=True):

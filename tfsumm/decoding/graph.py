@@ -23,10 +23,10 @@ from tfsumm.decoding.request import Request, request_signature
 from tfsumm.decoding.search import candidates
 from tfsumm.decoding.search.max_chars import again_where_over
 from tfsumm.model import networks
-from tfsumm.model.arithmetic import Arithmetic
+from tfsumm.model.base.tokenizer import Tokenizer
+from tfsumm.model.compute import ComputeOptions
 from tfsumm.model.frozen_outputs import FrozenOutputs
-from tfsumm.model.roles import Weights, with_offsets
-from tfsumm.model.seam.codec import Codec
+from tfsumm.model.roles import Weights, with_deltas
 from tfsumm.options.model import DecodeOptions
 from tfsumm.storage.style import Style
 from tfsumm.storage.trained import TrainedModel
@@ -39,20 +39,20 @@ _TRACING = threading.RLock()  # threads that make their first call together wait
 def usual_ids(trained: TrainedModel) -> tuple[tuple[str, tuple[int, ...]], ...]:
     """Those of each style, by its name in the network, if a shortlist needs them."""
     styles = trained.styles.items() if trained.decode.shortlist else ()
-    return tuple((trained.known_as(name), style.generation.usual_ids) for name, style in styles)
+    return tuple((trained.network_name(name), style.generation.usual_ids) for name, style in styles)
 
 
 @functools.lru_cache(maxsize=4)
-def _reader(codec: Codec) -> Callable[..., windows.Windows]:
+def _reader(tokenizer: Tokenizer) -> Callable[..., windows.Windows]:
     """Every graph of a codec shares this trace, which is a fifth of each."""
     texts, flags = (tf.TensorSpec([None], kind) for kind in (tf.string, tf.bool))
-    return traced(functools.partial(windows.read, codec), texts, texts, flags)
+    return traced(functools.partial(windows.read, tokenizer), texts, texts, flags)
 
 
 def _by_strategy(
     request: Request,
     styles: list[Style],
-    at_once: Callable[[Request], Outputs],
+    single_pass: Callable[[Request], Outputs],
     by_passages: Callable[[Request], Outputs],
 ) -> Outputs:
     """A batch may have rows of both kinds. A row of the other kind is searched as an empty one."""
@@ -61,13 +61,15 @@ def _by_strategy(
         request.reading.by_passages,
     )
     if len(kinds) < 2:
-        return by_passages(request) if True in kinds else at_once(request)
+        return by_passages(request) if True in kinds else single_pass(request)
     text, rows = tf.where(is_gathered, "", request.article), tf.where(is_gathered)
-    single_pass_outputs = at_once(request._replace(article=text, document=text))
+    single_pass_outputs = single_pass(request._replace(article=text, document=text))
 
     def with_gathered() -> Outputs:
         gathered = by_passages(request.rows(rows[:, 0]))
-        return with_rows(single_pass_outputs, rows, gathered, tf.zeros_like(gathered["cut"]), outputs.NO_SOURCES)
+        return with_rows(
+            single_pass_outputs, rows, gathered, tf.zeros_like(gathered["cut"]), outputs.NO_SOURCES
+        )
 
     return tf.cond(tf.size(rows) > 0, with_gathered, lambda: single_pass_outputs)
 
@@ -89,23 +91,27 @@ class SummaryGraph:
         frozen_outputs: FrozenOutputs | None = None,
     ) -> None:
         """If it `is_merged`, as by `TrainedModel.only`, its weights must never be changed."""
-        self._decode, self._blueprint, family = trained.decode, trained.blueprint, trained.family
+        self._decode, self._model_config, family = (
+            trained.decode,
+            trained.model_config,
+            trained.family,
+        )
         self._traced: dict[tuple[bool, DecodeOptions], Callable[..., Outputs]] = {}
         # The original program's search blocks no repeat, and leaves a cut summary as it is.
         self._trims = bool(trained.decode.block_ngram) or not family.has_original_search
         self._writes_labels = family.knows_first_names
         self._counts_repeats = trained.decode.prefer_supported and family.repeats_in_other_words
-        self.codec = networks.codec_for(trained.blueprint)
-        arithmetic = Arithmetic(
+        self.tokenizer = networks.tokenizer_for(trained.model_config)
+        compute = ComputeOptions(
             forward_only=True, skips_adapters=is_merged, frozen_outputs=frozen_outputs
         )
-        blueprint, weights = trained.blueprint, trained.weights
-        self.network = networks.network_for(blueprint, weights, arithmetic, with_coverage)
+        model_config, weights = trained.model_config, trained.weights
+        self.network = networks.network_for(model_config, weights, compute, with_coverage)
         self.network.usual_ids = MappingProxyType(dict(usual_ids(trained)))
 
     def assign(self, weights: Weights) -> None:
         """Offsets that `weights` lack are zero, which changes no summary."""
-        self.network.assign_weights(with_offsets(weights) if self.network.offsets else weights)
+        self.network.assign_weights(with_deltas(weights) if self.network.deltas else weights)
 
     def summarize(self, request: Request, n_best: int, styles: Iterable[Style]) -> Outputs:
         """The `n_best` summaries of each row. One that is written by passages has only one.
@@ -122,23 +128,21 @@ class SummaryGraph:
         summaries = _by_strategy(
             request,
             styles,
-            lambda rows: self._at_once(rows, n_best, styles),
+            lambda rows: self._single_pass(rows, n_best, styles),
             lambda rows: outputs.as_first_of(by_passages(rows), n_best),
         )
         return outputs.shifted(summaries, shifts)
 
-    def _at_once(self, request: Request, n_best: int, styles: list[Style]) -> Outputs:
+    def _single_pass(self, request: Request, n_best: int, styles: list[Style]) -> Outputs:
         limited = any(
             style.generation.max_chars and not style.reading.by_passages for style in styles
         )
         run = self._search(limited, self._decode, n_best)
         with _TRACING:
             choose = any(style.reading.selects for style in styles) and selection.chooser(
-                self._blueprint
+                self._model_config
             )
-            named = any(style.reading.reads_stand_ins for style in styles) and speakers.read(
-                request
-            )
+            named = any(style.reading.reads_aliases for style in styles) and speakers.read(request)
         search_all = functools.partial(again_where_over, run) if limited else run
         request = named.asked_for(request) if named else request
         if choose:
@@ -146,7 +150,9 @@ class SummaryGraph:
             summaries = chosen.located(search_all(request._replace(article=chosen.text)))
         else:
             summaries = search_all(request)
-        return outputs.without_sources(outputs.shifted(summaries, named.shifts) if named else summaries)
+        return outputs.without_sources(
+            outputs.shifted(summaries, named.shifts) if named else summaries
+        )
 
     @functools.cached_property
     def _traced_by_passages(self) -> Callable[[Request], Outputs]:
@@ -179,12 +185,16 @@ class SummaryGraph:
         # Unless a scorer can change their order, the other hypotheses need not be written out.
         count = options.beam_size if limited or options.prefer_supported else n_best
         steps = candidates.Steps(limited, self._trims, self._writes_labels)
-        searched = candidates.find(self.network, self.codec, options, request, read, count, steps)
+        searched = candidates.find(
+            self.network, self.tokenizer, options, request, read, count, steps
+        )
         scores = scorers.score(searched, read, request, self._counts_repeats)
-        return outputs.named(*scorers.best(searched, scores, n_best, options.prefer_supported), read)
+        return outputs.named(
+            *scorers.best(searched, scores, n_best, options.prefer_supported), read
+        )
 
     def _read(self, request: Request) -> windows.Windows:
-        return _reader(self.codec)(request.article, request.prompt, request.reading.in_windows)
+        return _reader(self.tokenizer)(request.article, request.prompt, request.reading.in_windows)
 
     @functools.cached_property
     def score(self) -> Callable[..., dict[str, tf.Tensor]]:
@@ -194,16 +204,16 @@ class SummaryGraph:
         """Teacher-forces each `summary`, all in one style. Every value starts [batch, ...]."""
         articles, tokens, *_ = read = self._read(request)
         form = (request.format.casing, request.format.symbols)
-        ids, _, lengths = self.codec.summaries(summary, articles, tokens, *form)
-        real = tf.sequence_mask(lengths, tf.shape(ids)[1], tf.float32)
-        styled = self.network.in_style(request.style[0])
-        forced = styled.force(styled.encode(articles), ids[:, None], real[:, None])
-        no_positions = forced.log_probs[..., None][..., :0]  # where a network has no pointer
-        attention = no_positions if forced.attention is None else forced.attention
-        forced = forced._replace(attention=attention)
-        overlap = tf.reduce_sum(real * forced.coverage_loss()[:, 0], axis=1)
+        ids, _, lengths = self.tokenizer.summaries(summary, articles, tokens, *form)
+        mask = tf.sequence_mask(lengths, tf.shape(ids)[1], tf.float32)
+        bound = self.network.bind_style(request.style[0])
+        scores = bound.score(bound.encode(articles), ids[:, None], mask[:, None])
+        no_positions = scores.log_probs[..., None][..., :0]  # where a network has no pointer
+        attention = no_positions if scores.attention is None else scores.attention
+        scores = scores._replace(attention=attention)
+        overlap = tf.reduce_sum(mask * scores.coverage_loss()[:, 0], axis=1)
         return {
-            "log_probs": forced.log_probs[:, 0],
+            "log_probs": scores.log_probs[:, 0],
             "coverage_loss": overlap / tf.cast(lengths, tf.float32),
             "length": lengths,
             "attention": attention[:, 0],

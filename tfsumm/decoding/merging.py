@@ -5,16 +5,16 @@ from typing import Any
 
 import tensorflow as tf
 
-Found = dict[str, tf.Tensor]  # each [batch, n] or [batch, n, steps]
+Results = dict[str, tf.Tensor]  # each [batch, n] or [batch, n, steps]
 
 
 def with_rows(
-    results: Found,
+    results: Results,
     rows: tf.Tensor,
-    again: Found,
+    again: Results,
     stays: tf.Tensor,
     fillers: Mapping[str, Any] | None = None,
-) -> Found:
+) -> Results:
     """`found`, with its `rows` [rows, 1] taken from `again`, except where `stays` [rows, n].
 
     Steps are padded with their key's `fillers`, or else with zeros.

@@ -7,7 +7,7 @@ import tensorflow as tf
 from tfsumm.decoding.ranking.scorers import Scores
 from tfsumm.decoding.reading.windows import Windows
 from tfsumm.decoding.search.candidates import Candidates
-from tfsumm.text.stand_ins import Shifts
+from tfsumm.text.speaker_aliases import Shifts
 
 Outputs = dict[str, tf.Tensor]  # each [batch, n_best] or [batch, n_best, steps]
 # Each sentence of a summary that was written by passages, and its source's characters, padded so.
@@ -16,9 +16,12 @@ NO_SOURCES: dict[str, Any] = {"sentences": "", "starts": -1, "ends": -1}
 
 def named(chosen: Candidates, scores: Scores, windows: Windows) -> Outputs:
     hypotheses, written = chosen
-    real = tf.sequence_mask(hypotheses.lengths, tf.shape(hypotheses.ids)[2])
-    offsets = (tf.gather(offset_tensor, hypotheses.peaks, batch_dims=1) for offset_tensor in windows.character_offsets())
-    start, end = (tf.where(real, offset_tensor, 0) for offset_tensor in offsets)
+    mask = tf.sequence_mask(hypotheses.lengths, tf.shape(hypotheses.ids)[2])
+    offsets = (
+        tf.gather(offset_tensor, hypotheses.peaks, batch_dims=1)
+        for offset_tensor in windows.character_offsets()
+    )
+    start, end = (tf.where(mask, offset_tensor, 0) for offset_tensor in offsets)
     # JSON has no infinity, so a missing hypothesis gets the lowest finite score.
     score = tf.where(windows.is_empty[:, None], 0.0, tf.maximum(hypotheses.scores, tf.float32.min))
     return {
@@ -32,7 +35,7 @@ def named(chosen: Candidates, scores: Scores, windows: Windows) -> Outputs:
         "risk": scores.risk,
         "length": hypotheses.lengths,
         "tokens": written.tokens,
-        "p_gen": tf.where(real, hypotheses.p_gen, 0.0),
+        "p_gen": tf.where(mask, hypotheses.p_gen, 0.0),
         "span_start": start,
         "span_end": end,
     }

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from tfsumm.decoding.calibration import usual_weights
 from tfsumm.storage.style import Style
-from tfsumm.text import excerpts, layout, stand_ins
+from tfsumm.text import excerpts, layout, speaker_aliases
 from tfsumm.text.casing import CASINGS
 from tfsumm.text.headings import MOST_HEADINGS
 
@@ -36,8 +36,8 @@ class Reading(NamedTuple):
     scorer: tf.Tensor  # zeros, to truncate
     passage_bytes: tf.Tensor
     most_passages: tf.Tensor
-    reads_stand_ins: tf.Tensor
-    has_learned_stand_ins: tf.Tensor
+    reads_aliases: tf.Tensor
+    has_learned_aliases: tf.Tensor
 
 
 class Format(NamedTuple):
@@ -98,7 +98,7 @@ def request_for(
         article=article,
         document=article,
         prompt=tf.zeros_like(article) if prompt is None else prompt,
-        labels=tf.fill([tf.size(article), len(stand_ins.NAMES)], ""),
+        labels=tf.fill([tf.size(article), len(speaker_aliases.NAMES)], ""),
         style=column([name for name, _ in styles]),
         generation=group(Generation, [style.generation for _, style in styles]),
         reading=group(Reading, [style.reading for _, style in styles]),

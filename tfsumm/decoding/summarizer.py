@@ -19,12 +19,12 @@ from tfsumm.decoding.outputs import NO_SOURCES
 from tfsumm.decoding.reading import passages, selection, speakers
 from tfsumm.decoding.request import Request, request_for
 from tfsumm.decoding.sources import Source, as_sources
-from tfsumm.model.arithmetic import GPU_SCALE, has_gpu
+from tfsumm.model.compute import GPU_SCALE, has_gpu
 from tfsumm.model.frozen_outputs import FrozenOutputs
-from tfsumm.model.roles import earlier_styles, has_coverage, has_offsets
+from tfsumm.model.roles import earlier_styles, has_coverage, has_deltas
 from tfsumm.storage.style import Style
 from tfsumm.storage.trained import TrainedModel
-from tfsumm.text import stand_ins
+from tfsumm.text import speaker_aliases
 from tfsumm.text.layout import as_learned
 
 T = TypeVar("T")
@@ -127,7 +127,7 @@ class Summarizer:
         """
         name = style if settings and style else self.trained.style_named(style)
         settings = settings or self.trained.styles[name]
-        row = (self.trained.known_as(name), settings)
+        row = (self.trained.network_name(name), settings)
         # As in the export, so that the two share a trace.
         others = (s for n, s in self.trained.styles.items() if n != name and s.generation.max_chars)
         others = (s for s in others if not (s.reading.by_passages or settings.reading.by_passages))
@@ -136,7 +136,7 @@ class Summarizer:
         def run(batch: list[Row]) -> Iterator[Decoded]:
             request, verdicts = _request(batch, row), None
             texts = (request.article, request.prompt, request.reading.in_windows)
-            if tf.reduce_any(self.graph.codec.fitted_prompts(*texts) != request.prompt):
+            if tf.reduce_any(self.graph.tokenizer.fitted_prompts(*texts) != request.prompt):
                 warn_once("a prompt would leave its article no room, so its end is not read")
             outputs = self.graph.summarize(request, 1, styles)
             if self.checker:
@@ -166,12 +166,14 @@ class Summarizer:
                     verdicts[i] if verdicts else empty_verdict(batch[i].article, text),
                 )
 
-        return self._in_batches((_as_row(document, settings) for document in articles), settings, run)
+        return self._in_batches(
+            (_as_row(document, settings) for document in articles), settings, run
+        )
 
     def score(self, pairs: Iterable[tuple[str | Row, str]], style: str) -> Iterator[Scored]:
         """Teacher-forces the summary of each (article, summary)."""
         settings = self.trained.styles[style]
-        style_key = (self.trained.known_as(style), settings)
+        style_key = (self.trained.network_name(style), settings)
         rows = (dataclasses.replace(_as_row(a, settings), references=(s,)) for a, s in pairs)
 
         def run(batch: list[Row]) -> Iterator[Scored]:
@@ -179,11 +181,11 @@ class Summarizer:
             summaries = tf.constant(
                 [as_learned(row.summary, settings.format.symbols) for row in batch]
             )
-            if named := settings.reading.reads_stand_ins and speakers.read(request):
+            if named := settings.reading.reads_aliases and speakers.read(request):
                 request = named.asked_for(request)
-                summaries = stand_ins.named(summaries, named.labels)[0]
+                summaries = speaker_aliases.named(summaries, named.labels)[0]
             if settings.reading.selects:
-                choose = selection.chooser(self.trained.blueprint)
+                choose = selection.chooser(self.trained.model_config)
                 chosen = choose(request.article, request.reading.scorer, request.reading.in_windows)
                 scored = self.graph.score(request._replace(article=chosen.text), summaries)
                 spans = chosen.in_document(scored["spans"], scored["spans"][..., :1])
@@ -224,7 +226,7 @@ class Summarizer:
             ends = cut.end.numpy().tolist()
             spans = list(zip(np.maximum(cut.start, [0, *ends[:-1]]).tolist(), ends, strict=True))
         elif settings.reading.selects:
-            choose = selection.chooser(self.trained.blueprint)
+            choose = selection.chooser(self.trained.model_config)
             chosen = choose(named.document, request.reading.scorer, request.reading.in_windows)
             text, _, _, starts, skipped = (part.numpy()[0] for part in chosen)
             ends = np.minimum([*starts[1:], len(text)], len(text[:size].decode(errors="ignore")))
@@ -270,11 +272,11 @@ class SummarizerPool:
         keeps = trained.options.frozen_layers and not (for_export or has_gpu())
         store = self._frozen_outputs if keeps else None
         covers = with_coverage or has_coverage(trained.weights)
-        offsets = has_offsets(trained.weights)
+        deltas = has_deltas(trained.weights)
         styles = (usual_ids(trained), earlier_styles(trained.weights))
-        kind = (trained.blueprint, trained.decode, bool(trained.weights), styles, store)
-        wanted = (*kind, covers, offsets)
-        larger = [(*kind, True, offsets), (*kind, covers, True), (*kind, True, True)]
+        kind = (trained.model_config, trained.decode, bool(trained.weights), styles, store)
+        wanted = (*kind, covers, deltas)
+        larger = [(*kind, True, deltas), (*kind, covers, True), (*kind, True, True)]
         for key in [wanted] if for_export else [wanted, *larger]:
             if key in self._traced:
                 self._traced[key].assign(trained.weights)

@@ -84,10 +84,10 @@ def _chat_summarizer(
     name: str, given: Mapping[str, Any], checker: Checker | None, never_shown: Iterable[Row]
 ) -> ChatSummarizer:
     examples = Examples()
-    if spec := given.get("examples"):
-        corpus = Corpus(str(spec), ReadOptions.pick(given), prompt=given.get("prompt") or "")
+    if location := given.get("examples"):
+        corpus = Corpus(str(location), ReadOptions.pick(given), prompt=given.get("prompt") or "")
         if not (examples := Examples(corpus.pairs("train"), never_shown)).rows:
-            raise UserError(f"--examples={spec} has no pair but those that are being scored")
+            raise UserError(f"--examples={location} has no pair but those that are being scored")
     return ChatSummarizer(name, examples, dict(given), checker)
 
 
@@ -119,12 +119,12 @@ class WithFallback:
         template = self._second.prompt_of(theirs) or self.prompt_of(style)
         for rows in chunks(articles, self.batch_size):
             summaries = list(self.first.summarize(rows, style, on_batch=on_batch))
-            places = [
+            indices = [
                 n for n, row in enumerate(rows) if row.article.strip() and _is_faulty(summaries[n])
             ]
             # A fallback with no prompt of its own takes the first model's as an instruction.
-            handed = [with_own_prompt(rows[n], template) for n in places]
-            again = dict(zip(places, self._second.summarize(handed, theirs), strict=True))
+            handed = [with_own_prompt(rows[n], template) for n in indices]
+            again = dict(zip(indices, self._second.summarize(handed, theirs), strict=True))
             for n, summary in enumerate(summaries):
                 is_better = n in again and _merit(again[n]) > _merit(summary)
                 kept, author = (again[n], "fallback") if is_better else (summary, "model")

@@ -120,5 +120,5 @@ def _unread(article: str, read: list[tuple[int, int]] | None) -> list[tuple[int,
 
 def _span(text: str, start: int, end: int) -> dict[str, int]:
     """As a script counts, to which an emoji is two characters."""
-    first, last = (len(text[:place].encode("utf-16-le")) // 2 for place in (start, end))
+    first, last = (len(text[:position].encode("utf-16-le")) // 2 for position in (start, end))
     return {"start": first, "end": last}

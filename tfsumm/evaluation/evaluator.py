@@ -65,7 +65,10 @@ class _System:
         if self._options.predictions:
             by_row = dict(zip(map(id, every), self._predicted[number], strict=True))
             row_predictions = (by_row[id(row)] for row in rows)
-            row_outputs = [Output(prediction.summary, supported=prediction.supported) for prediction in row_predictions]
+            row_outputs = [
+                Output(prediction.summary, supported=prediction.supported)
+                for prediction in row_predictions
+            ]
         else:
             row_outputs = scoring.baseline_outputs(self._options.baseline, rows)
         if not self._checker:
@@ -102,7 +105,10 @@ def evaluate(given: Mapping[str, Any]) -> dict[str, Any]:
     options = EvaluateOptions.pick(given)
     given = opening.with_trained_field(given, options.model, *options.style[:1])
     read = ReadOptions.pick(given)
-    corpora, page = [Corpus(spec, read) for spec in options.data], Path(options.report).expanduser()
+    corpora, page = (
+        [Corpus(location, read) for location in options.data],
+        Path(options.report).expanduser(),
+    )
     sides = [options, _other(options)] if options.against else [options]
     quoted = [path for corpus in corpora for path in corpus.paths()]
     if options.report:
@@ -112,7 +118,9 @@ def evaluate(given: Mapping[str, Any]) -> dict[str, Any]:
         quoted += _files_of(options) if options.predictions else []
     # Each model fills its own prompt from a row's cells.
     has_cells = any(side.model for side in sides) or bool(options.report)
-    rows_by_corpus = [scoring.scorable_rows(corpus_rows, options.split, has_cells) for corpus_rows in corpora]
+    rows_by_corpus = [
+        scoring.scorable_rows(corpus_rows, options.split, has_cells) for corpus_rows in corpora
+    ]
     # --style is ours, and a checkpoint that we are set against has only its own.
     chat.refuse_unused(given, *(side.model for side in sides))
     scored = list(itertools.chain(*rows_by_corpus))
@@ -140,7 +148,10 @@ def evaluate(given: Mapping[str, Any]) -> dict[str, Any]:
             result["overlap_ruled_out"] = ours.rules_out_overlap[number]
         for other in others:
             both = (outputs, other.outputs(number, every, rows))
-            by_row = (metrics.rouge_by_row(rows, [system_output.text for system_output in system_scores]) for system_scores in both)
+            by_row = (
+                metrics.rouge_by_row(rows, [system_output.text for system_output in system_scores])
+                for system_scores in both
+            )
             result["difference"] = paired.differences(*by_row)
             result["against"] = {"name": other.name, "style": other.styles[number]}
         results.append(result)

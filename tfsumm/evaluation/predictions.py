@@ -44,7 +44,9 @@ def joined(
                 "give one for each row, in order, or give both files an `id`"
             )
         owners = rows if len(predictions) == len(rows) else scorable
-        corpus_predictions = [p for row, p in zip(owners, predictions, strict=True) if is_wanted(row)]
+        corpus_predictions = [
+            p for row, p in zip(owners, predictions, strict=True) if is_wanted(row)
+        ]
     else:
         counts = collections.Counter(str(row.id) for row in scorable)
         if shared := [key for key, count in counts.items() if count > 1]:
@@ -91,11 +93,15 @@ def to_judge(corpus: Corpus, split: str, needs: tuple[str, ...], flag: str) -> C
         return list(dict.fromkeys(name for row in top for name, _ in row.cells))
 
     try:
-        summary_columns = [n for n in names_beside(_OURS) if re.fullmatch(rf"(?i)\s*{_OURS}(_\d+)?\s*", n)]
+        summary_columns = [
+            n for n in names_beside(_OURS) if re.fullmatch(rf"(?i)\s*{_OURS}(_\d+)?\s*", n)
+        ]
     except fields.MissingField:
         summary_columns = fields.candidates(names_beside(""), "summary", Reading(corpus.options))
     if len(set(map(fields.folded, summary_columns))) > 1:
-        raise UserError(f"{corpus.spec} has the columns {', '.join(summary_columns)}; choose with --{flag}")
+        raise UserError(
+            f"{corpus.location} has the columns {', '.join(summary_columns)}; choose with --{flag}"
+        )
     return corpus.with_summaries_in(summary_columns[0] if summary_columns else "")
 
 
@@ -105,13 +111,19 @@ def _read(options: EvaluateOptions, read: ReadOptions) -> tuple[Corpus, list[Row
     names = [name for row in rows[:1] for name, _ in row.cells]
     if read.id_field and (id_columns := fields.matching(names, [read.id_field])):
         source.has_ids = True
-        rows = [dataclasses.replace(row, id=str(dict(row.cells).get(id_columns[0]))) for row in rows]
+        rows = [
+            dataclasses.replace(row, id=str(dict(row.cells).get(id_columns[0]))) for row in rows
+        ]
     return source, rows
 
 
-def _refuse_the_references(options: EvaluateOptions, predictions: list[Row], rows: list[Row]) -> None:
+def _refuse_the_references(
+    options: EvaluateOptions, predictions: list[Row], rows: list[Row]
+) -> None:
     """Refuses a perfect score from a copy of the data that has its predictions in another field."""
-    if options.predictions_field or [p.summary for p in predictions] != [row.summary for row in rows]:
+    if options.predictions_field or [p.summary for p in predictions] != [
+        row.summary for row in rows
+    ]:
         return
     usual = set(itertools.chain(*fields.USUAL_NAMES.values(), [_OURS, "supersedes"]))
     cells = dict(predictions[0].cells)

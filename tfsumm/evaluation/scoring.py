@@ -32,7 +32,7 @@ def scorable_rows(corpus: Corpus, split: str, cells: bool = False) -> list[Row]:
     everything = list(corpus.rows(split, cells=cells))
     rows = [row for row in everything if row.references]
     if not rows:
-        raise UserError(f"{corpus.spec} has no rows with a summary to score against")
+        raise UserError(f"{corpus.location} has no rows with a summary to score against")
     if rejected := sum(row.supported is False for row in everything):
         log.info("%s: skipped %d rows that an editor rejected", corpus.name, rejected)
     if skipped := len(everything) - len(rows) - rejected:
@@ -145,7 +145,7 @@ class RecentValidations:
     """A run's last few validations. It ends by validating its best step again, and need not."""
 
     def __init__(self) -> None:
-        self._found: dict[tuple[Any, ...], Validation] = {}
+        self._cache: dict[tuple[Any, ...], Validation] = {}
 
     def of(
         self,
@@ -160,10 +160,10 @@ class RecentValidations:
         for name in sorted(weights):
             digest.update(weights[name].tobytes())
         key = (summarizer.graph, digest.digest(), tuple(rows), style, settings)
-        if key not in self._found:
-            self._found = dict(list(self._found.items())[-_RECENT:])
-            self._found[key] = validate(summarizer, rows, style, settings)
-        return self._found[key]
+        if key not in self._cache:
+            self._cache = dict(list(self._cache.items())[-_RECENT:])
+            self._cache[key] = validate(summarizer, rows, style, settings)
+        return self._cache[key]
 
 
 def selection_score(measures: dict[str, float], select_by: str = "rouge") -> float:

@@ -36,19 +36,21 @@ def analyze(
         from tfsumm.decoding.summarizer import SummarizerPool
 
         summarizer = (pool or SummarizerPool()).get(load_model(options.model))
-        known = summarizer.graph.codec.listed if training_summaries is None else training_summaries
+        known = (
+            summarizer.graph.tokenizer.listed if training_summaries is None else training_summaries
+        )
         seen = {word for summary in known for word in words(summary)}
 
     results, common = [], []
-    for index, spec in enumerate(options.data):
-        corpus = Corpus(spec, read)
+    for index, location in enumerate(options.data):
+        corpus = Corpus(location, read)
         if options.model:
             named = options.style[index % len(options.style)] if options.style else ""
             style = summarizer.trained.style_named(named)
             corpus.prompt = summarizer.trained.styles[style].reading.prompt
         rows = draw(corpus.pairs(options.split), options.max_rows, 0)
         if not rows:
-            raise UserError(f"{spec} has no rows with both an article and a summary")
+            raise UserError(f"{location} has no rows with both an article and a summary")
         references = list(tagger.tag(row.summary[:_TAGGED_CHARACTERS] for row in rows))
         result = {"name": corpus.name, **describe_corpus(rows, references)}
         texts = (f"{row.article} {row.summary}" for row in rows)
@@ -102,8 +104,8 @@ def split_reference_words(
     rows: Sequence[Row], summaries: Sequence[str], seen: set[str]
 ) -> dict[str, float]:
     """The paper's Table 2: where a reference word could come from, and if it was written."""
-    places = ("seen, in input", "seen, not in input", "unseen")
-    kinds = [f"{place}, {fate}" for place in places for fate in ("generated", "missed")]
+    positions = ("seen, in input", "seen, not in input", "unseen")
+    kinds = [f"{position}, {fate}" for position in positions for fate in ("generated", "missed")]
     counts = dict.fromkeys(kinds, 0)
     for row, summary in zip(rows, summaries, strict=True):
         article, written = set(words(row.article)), set(words(summary))
@@ -146,30 +148,30 @@ def _samples(
 ) -> list[dict[str, Any]]:
     """Each article as pieces with the attention that they got, and its summary as marked tokens."""
     pairs = [(row, out.spelled) for row, out in zip(rows, outputs, strict=False)]
-    vocabulary = set(summarizer.graph.codec.listed)
+    vocabulary = set(summarizer.graph.tokenizer.listed)
     samples = []
     for row, output, scored in zip(rows, outputs, summarizer.score(pairs, style), strict=False):
         received = np.minimum(scored.attention[: len(output.tokens)].sum(axis=0), 1)
-        pieces, place = [], 0
+        segments, position = [], 0
         for (start, end), amount in zip(scored.spans, received.tolist(), strict=True):
-            start = max(start, place)
-            before, text = row.article[place:start], row.article[start:end]
-            pieces.append({"before": before, "text": text, "attention": amount})
-            place = end
-        tokens, place_in_summary = [], 0
+            start = max(start, position)
+            before, text = row.article[position:start], row.article[start:end]
+            segments.append({"before": before, "text": text, "attention": amount})
+            position = end
+        tokens, summary_position = [], 0
         for token, p_gen, (start, end) in zip(
             output.tokens, output.p_gen, output.spans, strict=True
         ):
             pointed_at = row.article[start:end].lower() == token.lower()
             copied = token.lower() not in vocabulary or (pointed_at and p_gen < 0.5)
             # A piece is as the network wrote it, and the text may be in another case.
-            match = re.compile(re.escape(token), re.I).search(output.text, place_in_summary)
+            match = re.compile(re.escape(token), re.I).search(output.text, summary_position)
             if not match:
                 continue
-            before = output.text[place_in_summary : match.start()]
+            before = output.text[summary_position : match.start()]
             tokens.append({"before": before, "text": match[0], "p_gen": p_gen, "copied": copied})
-            place_in_summary = match.end()
-        unread = bool(row.article[place:].strip())
-        shown = {"article": pieces, "goes_on": unread, "summary": tokens}
+            summary_position = match.end()
+        unread = bool(row.article[position:].strip())
+        shown = {"article": segments, "goes_on": unread, "summary": tokens}
         samples.append({"id": row.id, **shown, "reference": row.summary})
     return samples

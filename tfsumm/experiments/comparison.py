@@ -52,10 +52,16 @@ class Comparison:
         base = train_options.get("init_from") and str(train_options["init_from"])
         parent = opening.load_model(base) if base else None
         train_options = inheritance.with_recipe(train_options, parent) if parent else train_options
-        if train_options.get("select_by") == "auto":  # every system must choose its step in the same way
+        if (
+            train_options.get("select_by") == "auto"
+        ):  # every system must choose its step in the same way
             train_options["select_by"] = "rouge"
         # Every run holds out the same test rows from a corpus that has none.
-        plain = {"run_dir": "runs/compare", **hooks.taken_from(train_options)[0], "report_split": "test"}
+        plain = {
+            "run_dir": "runs/compare",
+            **hooks.taken_from(train_options)[0],
+            "report_split": "test",
+        }
         self._config = config = TrainConfig.from_options(plain)
         if not config.run.target:
             raise UserError("compare needs --target")
@@ -77,17 +83,23 @@ class Comparison:
         for assignment in corpora_read.assigned.values():
             met = met.marking(assignment.train, Use.TRAINED)
         self._opened = list(corpora_read.corpora.items())
-        unseen = (Corpus(spec, config.read_options()) for spec in self._options.unseen)
+        unseen = (Corpus(location, config.read_options()) for location in self._options.unseen)
         self._opened += [("unseen", corpus) for corpus in unseen]
         self._rows = [self._scored_rows(role, corpus, met) for role, corpus in self._opened]
-        self._code = {name: hooks.digest(system_flags) for name, system_flags in self._own_systems.items()}
+        self._code = {
+            name: hooks.digest(system_flags) for name, system_flags in self._own_systems.items()
+        }
         self._read = [path for _, corpus in self._opened for path in corpus.paths()]
         for name in REPORTS:
             files.refuse_overwriting("run_dir", self.folder / name, self._read)
         self._weights = [len(assignment.train) for assignment in corpora_read.assigned.values()]
         target_rows = self._weights[self._roles.index("target")]
         every = systems(config, self._options, self._own_systems, target_rows)
-        self._systems = [system_run for system_run in every if system_run.recipe != "in_domain" or self._from_scratch]
+        self._systems = [
+            system_run
+            for system_run in every
+            if system_run.recipe != "in_domain" or self._from_scratch
+        ]
         self._refuse_unclear_names()
 
     def _refuse_unclear_names(self) -> None:
@@ -138,7 +150,7 @@ class Comparison:
     def _scored_rows(self, role: str, corpus: Corpus, met: Seen) -> list[Row]:
         split = self._options.split
         if split != "test" and not corpus.has(split):
-            raise UserError(f"--split={split}: {corpus.spec} has no such split")
+            raise UserError(f"--split={split}: {corpus.location} has no such split")
         met.rules_out_overlap(corpus)
         # Each system fills its own prompt from a row's cells.
         if role == "unseen" or corpus.has(split):
@@ -192,7 +204,7 @@ class Comparison:
         usual = self._config.optimizer.transfer_lr
         rates = (float(multiple) * usual for multiple in self._options.finetune_lrs)
         tried = [self._run("finetune", changed | {"transfer_lr": rate}) for rate in rates]
-        return max(tried, key=lambda path: arrays.load_facts(opening.locate(str(path)))["score"])
+        return max(tried, key=lambda path: arrays.load_metadata(opening.locate(str(path)))["score"])
 
     def _base(self, given: dict[str, Any]) -> str:
         """The model that is adapted: the one given, or else one that is pre-trained once."""
@@ -314,7 +326,7 @@ def _fingerprint(model: str) -> str:
 def _kept_steps(folder: RunFolder) -> dict[str, int]:
     """For each of the run's phases, the step that validation chose."""
     paths = {phase: folder.best(phase) for phase in PHASES}
-    return {phase: arrays.load_facts(p)["step"] for phase, p in paths.items() if p.is_file()}
+    return {phase: arrays.load_metadata(p)["step"] for phase, p in paths.items() if p.is_file()}
 
 
 def _write_rows(path: Path, rows: Iterable[Row], allowed: int) -> None:

@@ -63,18 +63,20 @@ def _triple(scores: list[dict[str, Any]]) -> str:
 
 
 def _interval(runs: Runs, corpus: int) -> np.ndarray:
-    return np.mean([seed_intervals["rouge1"] for seed_intervals in _values(runs, corpus, "intervals")], axis=0)
+    return np.mean(
+        [seed_intervals["rouge1"] for seed_intervals in _values(runs, corpus, "intervals")], axis=0
+    )
 
 
 def _sections(results: dict[str, Any]) -> Iterator[Section]:
     names = [f"{corpus['name']} ({corpus['role']})" for corpus in results["corpora"]]
-    places, target = range(len(names)), [c["role"] for c in results["corpora"]].index("target")
+    indices, target = range(len(names)), [c["role"] for c in results["corpora"]].index("target")
     split = results["split"]
     for experiment, title in _TITLES.items():
         if groups := _grouped(results, experiment):
             rows = [
                 [name]
-                + [_triple([run["corpora"][i] for run in runs]) for i in places]
+                + [_triple([run["corpora"][i] for run in runs]) for i in indices]
                 + [_triple([run[key] for run in runs]) for key in ("average", "weighted_average")]
                 for name, runs in groups.items()
             ]
@@ -91,7 +93,7 @@ def _sections(results: dict[str, Any]) -> Iterator[Section]:
     yield Section("Paired tests", note, header, rows)
 
     groups = _grouped(results, "transfer", "own", "scratch", "zeta", "coverage")
-    rows = [[name, *(_spread(runs, i) for i in places)] for name, runs in groups.items()]
+    rows = [[name, *(_spread(runs, i) for i in indices)] for name, runs in groups.items()]
     note = f"The 95% bootstrap interval of ROUGE-1 over {split} rows, then each seed's figure."
     yield Section("Intervals and seeds", note, ["", *names], rows)
 

@@ -29,7 +29,9 @@ def taken_from(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, dict
     rest = dict(given)
     named = dict(rest.pop("system")) if isinstance(rest.get("system"), Mapping) else {}
     options = CompareOptions.pick(rest)
-    system_flags = (dict(x) if isinstance(x, Mapping) else _from_flagfile(x) for x in named.values())
+    system_flags = (
+        dict(x) if isinstance(x, Mapping) else _from_flagfile(x) for x in named.values()
+    )
     custom_systems = list(zip(named, system_flags, strict=True))
     for text in options.system:
         name, _, path = text.partition(":")
@@ -41,7 +43,9 @@ def taken_from(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, dict
         if not (flag and values):
             raise UserError(f"--sweep={text}: give FLAG=A,B,C")
         for value in values.split(","):
-            custom_systems.append((f"{flag}={value}", flagfiles.parse([f"--{flag}={value}"], TRAIN_GROUPS)))
+            custom_systems.append(
+                (f"{flag}={value}", flagfiles.parse([f"--{flag}={value}"], TRAIN_GROUPS))
+            )
     if len(dict(custom_systems)) < len(custom_systems):
         raise UserError("Two of --system and --sweep have the same name")
     for name, changes in custom_systems:

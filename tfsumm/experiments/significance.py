@@ -58,20 +58,25 @@ def over_seeds(
         if run["experiment"] != "curve":
             by_system.setdefault((run["experiment"], run["name"]), []).append(number)
     lines = []
-    for place, own_rows in enumerate(rows):
+    for index, own_rows in enumerate(rows):
         scores = {
-            system: [metrics.rouge_by_row(own_rows, texts[n][place], REPORTED) for n in numbers]
+            system: [metrics.rouge_by_row(own_rows, texts[n][index], REPORTED) for n in numbers]
             for system, numbers in by_system.items()
         }
         baseline = next(seed_scores for (_, name), seed_scores in scores.items() if name == against)
-        corpus = runs[0]["corpora"][place]
+        corpus = runs[0]["corpora"][index]
         for (experiment, name), seed_scores in scores.items():
             line = {"experiment": experiment, "system": name, "corpus": corpus["name"]}
             line |= {"role": corpus["role"], "rows": len(own_rows), "seeds": len(seed_scores)}
             for kind in REPORTED:
-                ours, theirs = (np.array([seed[kind] for seed in compared]) for compared in (seed_scores, baseline))
+                ours, theirs = (
+                    np.array([seed[kind] for seed in compared])
+                    for compared in (seed_scores, baseline)
+                )
                 line[kind] = float(ours.mean())
-                line[f"{kind}_sd"] = float(ours.mean(axis=1).std(ddof=1)) if len(seed_scores) > 1 else None
+                line[f"{kind}_sd"] = (
+                    float(ours.mean(axis=1).std(ddof=1)) if len(seed_scores) > 1 else None
+                )
                 test = paired.difference(ours.mean(axis=0), theirs.mean(axis=0))
                 statistics = (test["mean"], *test["interval"], test["p_value"])
                 for key, value in zip(("difference", "low", "high", "p"), statistics, strict=True):

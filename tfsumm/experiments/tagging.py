@@ -58,13 +58,13 @@ def read_lexicon(path: Path, encoding: str) -> dict[str, str]:
     """Word -> label. Of MPQA's entries (Wilson et al. 2005), the label is strength and polarity."""
     lexicon = {}
     for line in lines(path, encoding):
-        pieces = line.replace(",", " ").lower().split()
-        entry = dict(piece.split("=", 1) for piece in pieces if "=" in piece)
+        segments = line.replace(",", " ").lower().split()
+        entry = dict(segment.split("=", 1) for segment in segments if "=" in segment)
         if "word1" in entry:
             strength = entry.get("type", "").removesuffix("subj")
             lexicon[entry["word1"]] = f"{strength} {entry.get('priorpolarity', '')}".strip()
-        elif pieces and not pieces[0].startswith(("#", ";")):
-            lexicon[pieces[0]] = " ".join(pieces[1:]) or "subjective"
+        elif segments and not segments[0].startswith(("#", ";")):
+            lexicon[segments[0]] = " ".join(segments[1:]) or "subjective"
     if not lexicon:
         raise UserError(f"{path} holds no words")
     return lexicon

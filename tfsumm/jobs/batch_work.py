@@ -84,7 +84,10 @@ class Summarizing:
         writer, summarizer, results = self.writer, self.summarizer, []
         batch: Any
         for batch in (writer or self._connection).summarize(rows, self.style):
-            result = {"summary": batch.text, "score": None if math.isnan(batch.score) else batch.score}
+            result = {
+                "summary": batch.text,
+                "score": None if math.isnan(batch.score) else batch.score,
+            }
             result |= {key: getattr(batch, key) for key in [*self.columns, "sources"][2:]}
             if batch.doubtful:  # with no checker too, if the summary is empty
                 result |= {"support": batch.support, "doubtful": batch.doubtful}
@@ -100,7 +103,9 @@ class Summarizing:
         if summarizer and self._options.score_references:
             scores = summarizer.score(((row, row.summary) for row in rows), self.style)
             for result, row_scores in zip(results, scores, strict=True):
-                result |= zip(REFERENCE_COLUMNS, (row_scores.log_probs, row_scores.coverage_loss), strict=True)
+                result |= zip(
+                    REFERENCE_COLUMNS, (row_scores.log_probs, row_scores.coverage_loss), strict=True
+                )
         return results
 
     def would_give(self, rows: list[Row], results: list[dict[str, Any]]) -> bool:

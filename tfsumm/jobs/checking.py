@@ -88,7 +88,9 @@ class CheckJob:
     @functools.cached_property
     def _predictions(self) -> list[Row]:
         assert self._predicted
-        (predicted_rows,) = predictions.joined(self._predicted, [self._corpus], self._read, ("article",))
+        (predicted_rows,) = predictions.joined(
+            self._predicted, [self._corpus], self._read, ("article",)
+        )
         return list(predicted_rows)
 
     def _rows(self) -> Iterator[Row]:
@@ -98,7 +100,9 @@ class CheckJob:
             for row, prediction in zip(
                 self._corpus.rows(split, ("article",), True), self._predictions, strict=True
             ):
-                yield dataclasses.replace(row, references=prediction.references, supported=prediction.supported)
+                yield dataclasses.replace(
+                    row, references=prediction.references, supported=prediction.supported
+                )
             return
         corpus = predictions.to_judge(self._corpus, split, PAIRS, "summary_field")
         yield from corpus.rows(split, PAIRS, True)

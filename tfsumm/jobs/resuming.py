@@ -44,9 +44,9 @@ def journal_beside(path: Path | None, inputs: list[Path]) -> Iterator[Journal | 
     if not path:
         yield None
         return
-    place = path.with_name(f".{path.name}.journal")
+    destination = path.with_name(f".{path.name}.journal")
     allowed = files.permissions_to_quote(inputs, path)
-    with Journal(place, allowed, f"Another job is writing {path}") as journal:
+    with Journal(destination, allowed, f"Another job is writing {path}") as journal:
         try:
             yield journal
         except BaseException:

@@ -80,8 +80,10 @@ class SummarizeJob:
 
     def _warn_of_language(self, rows: list[Row]) -> None:
         summarizer, articles = self._summarizer, [row.article for row in rows]
-        if summarizer and not summarizer.graph.codec.fits_language(articles):
-            log.warning("warning: %s", poor_language_fit(summarizer.trained.blueprint, "the input"))
+        if summarizer and not summarizer.graph.tokenizer.fits_language(articles):
+            log.warning(
+                "warning: %s", poor_language_fit(summarizer.trained.model_config, "the input")
+            )
 
     def _noted(self, results: Iterable[Result]) -> Iterator[Result]:
         """`results`, which the page is shown too. What there is to say of them all comes last."""

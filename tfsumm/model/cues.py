@@ -10,7 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfsumm.model.arithmetic import wide
+from tfsumm.model.compute import wide
 from tfsumm.model.loops import scan
 
 RUNS = 4  # run lengths 0 to 3
@@ -39,5 +39,5 @@ def advance_all(cues: tf.Tensor, written: tf.Tensor, article_ids: tf.Tensor) -> 
 def biases_of(cues: tf.Tensor, by_kind: tf.Tensor) -> tf.Tensor:
     """Each of `cues` [..., positions] looked up in `by_kind` [..., KINDS]."""
     first = tf.range(0, tf.size(by_kind), KINDS)
-    places = wide(tf.reshape(first, tf.shape(cues[..., :1]))) + wide(cues)
-    return tf.gather(tf.reshape(by_kind, [-1]), places)
+    indices = wide(tf.reshape(first, tf.shape(cues[..., :1]))) + wide(cues)
+    return tf.gather(tf.reshape(by_kind, [-1]), indices)

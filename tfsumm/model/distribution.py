@@ -8,8 +8,8 @@ from typing import NamedTuple, Self
 
 import tensorflow as tf
 
-from tfsumm.model.arithmetic import top_k, wide
-from tfsumm.model.seam.styled import Pointing
+from tfsumm.model.base.bound_network import Pointing
+from tfsumm.model.compute import top_k, wide
 from tfsumm.text.encoding import Articles, word_groups
 
 IMPOSSIBLE = -1e4  # a log-probability whose exponential is 0, and which stays finite
@@ -40,7 +40,7 @@ class Shortlist(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Mixture:
-    """A `seam.Next`: p_gen of the vocabulary's distribution, and the rest of attention's."""
+    """A `base.Next`: p_gen of the vocabulary's distribution, and the rest of attention's."""
 
     p_gen: tf.Tensor  # [batch, hypotheses]
     vocabulary: tf.Tensor  # [batch, hypotheses, `searched` up to a whole number of blocks]
@@ -85,28 +85,32 @@ class Mixture:
         vocabulary = self.vocabulary
         if banned is not None:
             copyable_probs = tf.where(
-                tf.reduce_any(words.ids[..., None] == banned[:, None], 2)[:, None], 0.0, copyable_probs
+                tf.reduce_any(words.ids[..., None] == banned[:, None], 2)[:, None],
+                0.0,
+                copyable_probs,
             )
             # Each of these is [batch, hypotheses, bans].
             columns = self._columns(banned)[:, None] + tf.zeros([shape[1], 1], tf.int64)
             ceilings = tf.cast(columns >= self.searched, tf.float32)  # 1 changes nothing
             article = wide(tf.range(shape[0]))[:, None, None] + 0 * columns
             hypothesis = wide(tf.range(shape[1]))[:, None] + 0 * columns
-            places = tf.stack([article, hypothesis, tf.minimum(columns, width - 1)], axis=3)
-            with tf.control_dependencies([copyable_probs]):  # once it has been read, it can change in place
-                vocabulary = tf.tensor_scatter_nd_min(vocabulary, places, ceilings)
+            indices = tf.stack([article, hypothesis, tf.minimum(columns, width - 1)], axis=3)
+            with tf.control_dependencies(
+                [copyable_probs]
+            ):  # once it has been read, it can change in place
+                vocabulary = tf.tensor_scatter_nd_min(vocabulary, indices, ceilings)
 
         # An article's word stands among `own` with at least its vocabulary share, so dropping it
         # from the vocabulary's best loses nothing.
         count = min(count, width)
         others, columns = _top(vocabulary, count, width)
         ids = self._ids(columns)
-        real_ids = tf.where(words.leads, words.ids, -1)
-        in_article = tf.reduce_any(ids[..., None] == real_ids[:, None, None, :], axis=-1)
+        unmasked_ids = tf.where(words.leads, words.ids, -1)
+        in_article = tf.reduce_any(ids[..., None] == unmasked_ids[:, None, None, :], axis=-1)
         others = tf.where(in_article, 0.0, p_gen * others)
-        probs, places = top_k(tf.concat([others, copyable_probs], axis=2), count)
+        probs, indices = top_k(tf.concat([others, copyable_probs], axis=2), count)
         ids = tf.concat([ids, tf.broadcast_to(words.ids[:, None], shape)], axis=2)
-        return probs, tf.gather(ids, places, batch_dims=2)
+        return probs, tf.gather(ids, indices, batch_dims=2)
 
     def probability(self, listed: int) -> tf.Tensor:
         held = tf.where((self.words.ids == listed)[:, None], self.attention, 0.0)
@@ -137,8 +141,8 @@ def _top(probs: tf.Tensor, count: int, width: int) -> tuple[tf.Tensor, tf.Tensor
     _, best = top_k(tf.reduce_max(blocks, axis=3), count)
     within = tf.gather(blocks, best, batch_dims=2)
     within = tf.reshape(within, [tf.shape(probs)[0], -1, count * BLOCK])
-    values, places = top_k(within, count)
-    return values, tf.gather(best, places // BLOCK, batch_dims=2) * BLOCK + places % BLOCK
+    values, indices = top_k(within, count)
+    return values, tf.gather(best, indices // BLOCK, batch_dims=2) * BLOCK + indices % BLOCK
 
 
 def _draw(masses: tf.Tensor, uniform: tf.Tensor) -> tf.Tensor:

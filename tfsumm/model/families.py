@@ -3,8 +3,8 @@
 import json
 
 from tfsumm.errors import UserError
-from tfsumm.model.blueprint import Blueprint
 from tfsumm.model.family import Family
+from tfsumm.model.model_config import ModelConfig
 from tfsumm.model.pointer_generator.family import PointerGeneratorFamily
 from tfsumm.model.pretrained.checkpoint import CONFIG_FILE, CheckpointFiles
 from tfsumm.model.transformer.bart import BartFamily
@@ -18,14 +18,14 @@ EXAMPLE, MULTILINGUAL = "hf:google/flan-t5-base", "hf:bigscience/mt0-base"
 BEST_CHECKER = "hf:google/flan-t5-large"
 
 
-def family_of(blueprint: Blueprint) -> Family:
-    checkpoint = blueprint.pretrained
-    return PRETRAINED[checkpoint.spec.model_type] if checkpoint else FROM_NOTHING
+def family_of(model_config: ModelConfig) -> Family:
+    checkpoint = model_config.pretrained
+    return PRETRAINED[checkpoint.architecture.model_type] if checkpoint else FROM_NOTHING
 
 
-def poor_language_fit(blueprint: Blueprint, text: str) -> str:
+def poor_language_fit(model_config: ModelConfig, text: str) -> str:
     """What to say of `text`, which is in a language that the checkpoint's pieces fit badly."""
-    name = blueprint.pretrained.name if blueprint.pretrained else "this model"
+    name = model_config.pretrained.name if model_config.pretrained else "this model"
     return (
         f"{text} is in a language that {name} was not made for, so its words may come out wrong; "
         f"a better start is a checkpoint for that language, or train from {MULTILINGUAL}"

@@ -5,16 +5,16 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from tfsumm.errors import UserError
-from tfsumm.model.blueprint import Blueprint
+from tfsumm.model.model_config import ModelConfig
 from tfsumm.model.roles import Weights
 from tfsumm.options.declaration import show
 from tfsumm.options.model import LengthOptions
 from tfsumm.options.training import OptimizerOptions, RunOptions
 
 if TYPE_CHECKING:
-    from tfsumm.model.arithmetic import Arithmetic
-    from tfsumm.model.seam.codec import Codec
-    from tfsumm.model.seam.network import Network
+    from tfsumm.model.base.network import Network
+    from tfsumm.model.base.tokenizer import Tokenizer
+    from tfsumm.model.compute import ComputeOptions
 
 
 class Family(abc.ABC):
@@ -33,57 +33,59 @@ class Family(abc.ABC):
     layers: tuple[str, ...]  # the names that --freeze takes
     search_batch: int  # articles that are searched together, unless a flag says otherwise
 
-    def refuse_flags(self, given: Mapping[str, Any], blueprint: Blueprint | None = None) -> None:
+    def refuse_flags(
+        self, given: Mapping[str, Any], model_config: ModelConfig | None = None
+    ) -> None:
         """Refuses a flag that the network would ignore."""
         for name, value in given.items():
             if value and name in self.refused_flags:
                 reason = self.refused_flags[name]
                 raise UserError(f"{show(name, value)} cannot apply to {self.title}: {reason}")
         for name, value in LengthOptions.only(given).items():
-            if blueprint and value > (most := self.most_tokens(blueprint)):
+            if model_config and value > (most := self.most_tokens(model_config)):
                 raise UserError(f"{show(name, value)}: this checkpoint has positions for {most}")
-        if (way := given.get("long_documents")) in (
+        if (strategy := given.get("long_documents")) in (
             "windows",
             "passages",
         ) and not self.reads_windows:
-            raise UserError(f"--long_documents={way} cannot apply to {self.title}; use select")
+            raise UserError(f"--long_documents={strategy} cannot apply to {self.title}; use select")
         if unknown := set(OptimizerOptions.pick(given).freeze) - set(self.layers):
             raise UserError(
                 f"--freeze={min(unknown)}: {self.title}'s layers are {', '.join(self.layers)}"
             )
 
-    def most_tokens(self, blueprint: Blueprint) -> int:
+    def most_tokens(self, model_config: ModelConfig) -> int:
         """The most that the network can read at once, or write."""
         return 2**31 - 1
 
-    def layers_to_freeze(self, blueprint: Blueprint) -> int:
+    def layers_to_freeze(self, model_config: ModelConfig) -> int:
         """The `frozen_layers` of a checkpoint that is adapted for the first time."""
         return 0
 
     @abc.abstractmethod
-    def recipe(self, blueprint: Blueprint) -> str:
+    def recipe(self, model_config: ModelConfig) -> str:
         """The shipped flagfile that adapts this network to a target."""
 
     @abc.abstractmethod
-    def width_step(self, blueprint: Blueprint) -> int:
+    def width_step(self, model_config: ModelConfig) -> int:
         """A training batch's articles are padded to a multiple of this."""
 
     @abc.abstractmethod
-    def codec(self, blueprint: Blueprint) -> "Codec": ...
+    def tokenizer(self, model_config: ModelConfig) -> "Tokenizer": ...
 
     @abc.abstractmethod
     def network(
         self,
-        blueprint: Blueprint,
-        codec: "Codec",
-        arithmetic: "Arithmetic | None",
-        offsets: bool,
+        model_config: ModelConfig,
+        tokenizer: "Tokenizer",
+        compute: "ComputeOptions | None",
+        deltas: bool,
         earlier: tuple[str, ...],
     ) -> "Network":
-        """A new network. `offsets` and `earlier` are as `Network.build_layers` takes them."""
+        """A new network. `deltas` and `earlier` are as `Network.build_layers` takes them."""
 
     @abc.abstractmethod
     def starting_weights(
-        self, blueprint: Blueprint, run: RunOptions, parent: Weights | None
+        self, model_config: ModelConfig, run: RunOptions, parent: Weights | None
     ) -> Weights:
         """The weights that a run starts from: new ones, or the `parent`'s with room for more."""

@@ -27,7 +27,7 @@ class FrozenOutputs:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._file: IO[bytes] | None = None
-        self._places: dict[bytes, tuple[int, int]] = {}  # each output's offset and size
+        self._locations: dict[bytes, tuple[int, int]] = {}  # each output's offset and size
         self._used = self._room = 0
 
     @contextlib.contextmanager
@@ -39,18 +39,18 @@ class FrozenOutputs:
                 yield
             finally:
                 with self._lock:
-                    self._file, self._places, self._used = None, {}, 0
+                    self._file, self._locations, self._used = None, {}, 0
 
     def make_room(self) -> None:
         """For a new phase, whose rows would otherwise find it full of an earlier phase's."""
         with self._lock:
             if self._used > self._room // 2:
-                self._places, self._used = {}, 0
+                self._locations, self._used = {}, 0
 
     def get(self, layers: str, ids: np.ndarray) -> np.ndarray:
         """Flat, and empty if it was not kept. `layers` names all else that it depends on."""
         with self._lock:
-            offset, size = self._places.get(_key(layers, ids), (0, 0))
+            offset, size = self._locations.get(_key(layers, ids), (0, 0))
             kept = os.pread(self._file.fileno(), size, offset) if self._file else b""
         return np.frombuffer(kept, np.float32).copy()
 
@@ -61,7 +61,7 @@ class FrozenOutputs:
             has_room = offset + size <= self._room
             contents = output.tobytes()
             if self._file and has_room and os.pwrite(self._file.fileno(), contents, offset) == size:
-                self._places[_key(layers, ids)] = offset, size
+                self._locations[_key(layers, ids)] = offset, size
                 self._used += size
         return output
 

@@ -8,7 +8,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tfsumm.model.arithmetic import Arithmetic
+from tfsumm.model.compute import ComputeOptions
 from tfsumm.options.model import ModelOptions
 
 
@@ -16,10 +16,10 @@ class NamedLayer(keras.layers.Layer):
     """A layer whose sizes all follow from `ModelOptions`, and whose weights have stable names."""
 
     def __init__(
-        self, options: ModelOptions, arithmetic: Arithmetic | None = None, **kwargs: Any
+        self, options: ModelOptions, compute: ComputeOptions | None = None, **kwargs: Any
     ) -> None:
         super().__init__(autocast=False, **kwargs)
-        self.options, self.arithmetic = options, arithmetic or Arithmetic()
+        self.options, self.compute = options, compute or ComputeOptions()
 
     def weight(self, name: str, *shape: int, initializer: Any = None) -> keras.Variable:
         """Makes the weight that checkpoints call `name`. Vectors start at zero by default."""

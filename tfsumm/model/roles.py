@@ -15,13 +15,13 @@ import numpy as np
 
 Weights = dict[str, np.ndarray]
 
-OFFSET = "offset/"
+DELTA = "offset/"
 COVERAGE = "attention/coverage"
 
 
 class Role(enum.Enum):
     FROZEN = "pretrained/"
-    OFFSET = OFFSET  # the target style's own
+    DELTA = DELTA  # the target style's own
     STYLE_VECTOR = "style/"  # the target style's own too
     EARLIER = "earlier/"  # then a style's name, and one of the two above
     SHARED = ""
@@ -33,17 +33,17 @@ def role_of(name: str) -> Role:
 
 def shared_name(name: str) -> str:
     """The weight that `name` is an offset of, or else `name`."""
-    return name.removeprefix(OFFSET)
+    return name.removeprefix(DELTA)
 
 
-def has_offsets(weights: Mapping[str, np.ndarray]) -> bool:
-    return any(role_of(name) is Role.OFFSET for name in weights)
+def has_deltas(weights: Mapping[str, np.ndarray]) -> bool:
+    return any(role_of(name) is Role.DELTA for name in weights)
 
 
-def with_offsets(weights: Mapping[str, np.ndarray]) -> Weights:
+def with_deltas(weights: Mapping[str, np.ndarray]) -> Weights:
     """`weights` with offsets of zero, if it has none."""
     shared = [name for name in weights if role_of(name) is Role.SHARED]
-    return {OFFSET + name: np.zeros_like(weights[name]) for name in shared} | dict(weights)
+    return {DELTA + name: np.zeros_like(weights[name]) for name in shared} | dict(weights)
 
 
 def has_coverage(weights: Mapping[str, np.ndarray]) -> bool:
@@ -63,8 +63,8 @@ def earlier_styles(names: Iterable[str]) -> tuple[str, ...]:
 
 def exchanged(weights: Weights, leaving: str | None, coming: str) -> Weights:
     """`weights`, with the style `coming` in the target's place. A new one starts as the source."""
-    result = with_offsets(weights)
-    for name in [n for n in result if role_of(n) in (Role.OFFSET, Role.STYLE_VECTOR)]:
+    result = with_deltas(weights)
+    for name in [n for n in result if role_of(n) in (Role.DELTA, Role.STYLE_VECTOR)]:
         if leaving:
             result[earlier(leaving) + name] = result[name]
         result[name] = result.pop(earlier(coming) + name, np.zeros_like(result[name]))
@@ -74,14 +74,16 @@ def exchanged(weights: Weights, leaving: str | None, coming: str) -> Weights:
 def keeping(weights: Weights, before: Weights, prefixes: Iterable[str]) -> Weights:
     """`weights`, with offsets under `prefixes` that undo how the shared weights have moved."""
     shared = [name for name in weights if role_of(name) is Role.SHARED]
-    offsets = [(prefix + OFFSET + name, name) for prefix in prefixes for name in shared]
-    return weights | {style_name: before[style_name] + (before[n] - weights[n]) for style_name, n in offsets}
+    deltas = [(prefix + DELTA + name, name) for prefix in prefixes for name in shared]
+    return weights | {
+        style_name: before[style_name] + (before[n] - weights[n]) for style_name, n in deltas
+    }
 
 
-def of_style(weights: Weights, known_as: str) -> Weights:
+def of_style(weights: Weights, network_name: str) -> Weights:
     """The shared weights as one style has them, with its offsets added."""
-    prefix = {"source": None, "target": ""}.get(known_as, known_as)
+    prefix = {"source": None, "target": ""}.get(network_name, network_name)
     shared = {name: values for name, values in weights.items() if role_of(name) is Role.SHARED}
     if prefix is None:
         return shared
-    return {n: values + weights.get(prefix + OFFSET + n, 0) for n, values in shared.items()}
+    return {n: values + weights.get(prefix + DELTA + n, 0) for n, values in shared.items()}

@@ -75,11 +75,11 @@ def _expand(arguments: Sequence[str], parents: tuple[Path, ...]) -> Iterator[str
 def _find(name: str, parents: tuple[Path, ...]) -> Path:
     """Looks beside the including file, in the working folder, then among the shipped files."""
     path = Path(name).expanduser()
-    places = [parent.parent / path for parent in parents[-1:]]
-    places += [path, SHIPPED / name.removeprefix("configs/")]
-    for place in places:
-        if place.is_file():
-            return place.resolve()
+    candidates = [parent.parent / path for parent in parents[-1:]]
+    candidates += [path, SHIPPED / name.removeprefix("configs/")]
+    for candidate in candidates:
+        if candidate.is_file():
+            return candidate.resolve()
     shipped = ", ".join(sorted(file.name for file in SHIPPED.glob("*.cfg")))
     raise UserError(f"No flagfile {name!r}. These come with tfsumm: {shipped}")
 

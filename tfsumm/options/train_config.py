@@ -136,7 +136,9 @@ class TrainConfig:
     def as_dict(self) -> dict[str, Any]:
         """The value of every flag, as it may be stored."""
         groups = (getattr(self, field.name) for field in dataclasses.fields(self))
-        values = {f.name: getattr(group, f.name) for group in groups for f in flag_fields(type(group))}
+        values = {
+            f.name: getattr(group, f.name) for group in groups for f in flag_fields(type(group))
+        }
         return values | {name: chat.without_address(values[name]) for name in CHAT_FLAGS}
 
     def read_options(self, role: str = "") -> ReadOptions:

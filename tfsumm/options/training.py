@@ -137,7 +137,11 @@ class ScheduleOptions(Options):
         "Steps between validations that select by loss, and so need no search; 0 as usual.",
         low=0,
     )
-    patience: int = option(0, "Stop after this many validations with no gain; 0 never.", low=0)
+    patience: int = option(
+        0,
+        "Stop after this many validations with no gain; 0 never. A loss must fall by 0.01.",
+        low=0,
+    )
     source_tolerance: float = option(
         0.5, "Most source score that transfer_rl may give up; 100 is any.", low=0
     )

@@ -26,7 +26,7 @@ def training_dataset(
     if batch_size < 1:
         raise UserError(f"batch_size={batch_size}: must be at least 1")
     default, orders = model.styles[model.style_named(None)], []
-    width_step = model.family.width_step(model.blueprint)
+    width_step = model.family.width_step(model.model_config)
     with tempfile.TemporaryDirectory() as folder:
         for index, (role, location) in enumerate(corpora.items()):
             style = model.styles.get("source", default) if role == "source" else default
@@ -36,7 +36,7 @@ def training_dataset(
             if not next(pairs(), None):
                 raise UserError(f"{location} has no train row with both an article and a summary")
             examples = prepare_examples(
-                pairs, model.blueprint, style, Path(folder, role), adds_symbols=False
+                pairs, model.model_config, style, Path(folder, role), adds_symbols=False
             )
             seeds = (seed, TRANSFER_SEED, index)
             orders.append(BatchOrder([examples], batch_size, seeds, width_step))

@@ -91,7 +91,10 @@ class _Lane:
         self, version: Version, signature: str, inputs: Columns, timeout: float | None
     ) -> Columns:
         count, loop, scheduler = len(inputs["article"]), asyncio.get_running_loop(), self.scheduler
-        now, costs = loop.time(), [units(article, version.bytes_read) for article in inputs["article"]]
+        now, costs = (
+            loop.time(),
+            [units(article, version.bytes_read) for article in inputs["article"]],
+        )
         deadline = math.inf if timeout is None else now + timeout
         waiting = Waiting((version.serial, signature), costs, deadline)
         is_stale = not self.requests and now > self._free_at + _STALE_SECONDS
@@ -121,7 +124,7 @@ class _Lane:
             batch = scheduler.next_batch(began)
             timing, size = scheduler.timings[batch[0][0].kind], sum(w.costs[n] for w, n in batch)
             self._free_at = began + timing.seconds(size)
-            if await _decode([(self.requests[waiting], place) for waiting, place in batch]):
+            if await _decode([(self.requests[waiting], index) for waiting, index in batch]):
                 timing.note(size, loop.time() - began)
             self._free_at = loop.time()
 
@@ -145,7 +148,7 @@ async def _decode(batch: list[tuple[_Request, int]]) -> bool:
     """Each row is a request and a place in it. Returns whether the model ran."""
     first = batch[0][0]
     inputs = {
-        name: np.array([request.inputs[name][place] for request, place in batch], values.dtype)
+        name: np.array([request.inputs[name][index] for request, index in batch], values.dtype)
         for name, values in first.inputs.items()
     }
     try:
@@ -154,10 +157,10 @@ async def _decode(batch: list[tuple[_Request, int]]) -> bool:
         cause = ServerError("INTERNAL", str(error).splitlines()[0])
         _fail((request for request, _ in batch), cause)
         return False
-    for index, (request, place) in enumerate(batch):
+    for index, (request, index) in enumerate(batch):
         row_outputs = {name: values[index : index + 1] for name, values in outputs.items()}
-        request.outputs[place] = row_outputs
-        if place + 1 == len(request.outputs) and not request.result.done():
+        request.outputs[index] = row_outputs
+        if index + 1 == len(request.outputs) and not request.result.done():
             request.result.set_result(request.outputs)
     return True
 

@@ -18,7 +18,7 @@ from tfsumm.model import families, networks, roles
 from tfsumm.serving import validation_rows
 from tfsumm.storage import exports, hub, opening
 from tfsumm.storage.trained import TrainedModel
-from tfsumm.text import stand_ins
+from tfsumm.text import speaker_aliases
 
 log = logging.getLogger(__name__)
 
@@ -36,12 +36,12 @@ def export(model: TrainedModel, style: str, origin: str, folder: Path) -> Path:
         folder.is_dir() and all(map(exports.is_leftover, folder.iterdir()))
     ):
         raise UserError(f"--export_dir={folder} is not empty; a checkpoint needs a new folder")
-    family = families.PRETRAINED[pretrained.spec.model_type]
+    family = families.PRETRAINED[pretrained.architecture.model_type]
     rows = validation_rows.of_run(origin, style)
     cost = _cost(model, family.without_pointer(model.weights), style, rows) if rows else None
-    learned = roles.of_style(model.weights, model.known_as(style))
+    learned = roles.of_style(model.weights, model.network_name(style))
     config, tensors = family.as_checkpoint(pretrained, learned)
-    generation = _generation_config(model, style, config, pretrained.spec.bos_id)
+    generation = _generation_config(model, style, config, pretrained.architecture.bos_id)
     # The folder itself stays, with its permissions and any link to it.
     with exports.staging(folder.resolve()) as staged:
         try:
@@ -53,9 +53,9 @@ def export(model: TrainedModel, style: str, origin: str, folder: Path) -> Path:
         files.write_json(staged / "generation_config.json", generation)
         tokenizer_config = {"tokenizer_class": family.tokenizer_class}
         files.write_json(staged / "tokenizer_config.json", tokenizer_config)
-        for name, contents in pretrained.tokenizer.items():
+        for name, contents in pretrained.tokenizer_files.items():
             (staged / name).write_bytes(contents)
-        files.write_text(staged / "README.md", _card(model, style, origin, len(rows), cost))
+        files.write_text(staged / "README.md", _model_card(model, style, origin, len(rows), cost))
         # Without its config, a folder that was left half filled is no checkpoint.
         for path in sorted(staged.iterdir(), key=lambda row_score: row_score.name == "config.json"):
             path.rename(folder / path.name)
@@ -68,17 +68,21 @@ def export(model: TrainedModel, style: str, origin: str, folder: Path) -> Path:
 
 
 def _generation_config(
-    model: TrainedModel, style: str, config: dict[str, Any], forced_id: int | None
+    model: TrainedModel, style: str, config: dict[str, Any], bos_id: int | None
 ) -> dict[str, Any]:
-    settings, forces = model.styles[style], forced_id is not None
+    settings, forces = model.styles[style], bos_id is not None
     ids = {name: value for name, value in config.items() if name.endswith("_token_id")}
     return ids | {
-        **({"forced_bos_token_id": forced_id} if forces else {}),
+        **({"forced_bos_token_id": bos_id} if forces else {}),
         "num_beams": model.decode.beam_size,
         "min_new_tokens": settings.generation.min_length + forces,
         "max_new_tokens": settings.generation.max_length + forces,
         **({"no_repeat_ngram_size": size} if (size := _banned_ngram(model, style)) else {}),
-        **({"length_penalty": settings.generation.length_penalty} if model.decode.beam_size > 1 else {}),
+        **(
+            {"length_penalty": settings.generation.length_penalty}
+            if model.decode.beam_size > 1
+            else {}
+        ),
         "early_stopping": bool(model.decode.stop_after) and model.decode.beam_size > 1,
     }
 
@@ -99,7 +103,9 @@ def _cost(model: TrainedModel, plain: roles.Weights, style: str, rows: list[Row]
     for variant in (model, bare):
         texts = [output.text for output in scoring.model_outputs(pool.get(variant), rows, style)]
         by_row = metrics.rouge_by_row(rows, texts)
-        triples.append(tables.rouge_triple({kind: row_scores.mean() for kind, row_scores in by_row.items()}))
+        triples.append(
+            tables.rouge_triple({kind: row_scores.mean() for kind, row_scores in by_row.items()})
+        )
     return triples
 
 
@@ -109,11 +115,13 @@ def _folder_of(origin: str) -> str:
     return run.run_options().init_from if run.has_begun else origin
 
 
-def _card(model: TrainedModel, style: str, origin: str, count: int, cost: list[str] | None) -> str:
+def _model_card(
+    model: TrainedModel, style: str, origin: str, count: int, cost: list[str] | None
+) -> str:
     assert model.pretrained
     name = model.pretrained.name.removesuffix(", adapted")
-    theirs = model.pretrained.spec.checkpoint_ids()
-    spare = (theirs[ours] for ours in networks.codec_for(model.blueprint).spare_ids)
+    theirs = model.pretrained.architecture.checkpoint_ids()
+    spare = (theirs[ours] for ours in networks.tokenizer_for(model.model_config).spare_ids)
     loader = jinja2.PackageLoader("tfsumm.serving")
     environment = jinja2.Environment(
         loader=loader,
@@ -125,13 +133,13 @@ def _card(model: TrainedModel, style: str, origin: str, count: int, cost: list[s
         checkpoint=name.removeprefix(hub.PREFIX),
         base_model=name.removeprefix(hub.PREFIX).partition("@")[0],
         licence=hub.licence_of(name if name.startswith(hub.PREFIX) else _folder_of(origin)),
-        prefix=model.pretrained.spec.prefix,
+        prefix=model.pretrained.architecture.prefix,
         name=style,
         symbols=dict(zip(spare, model.styles[style].format.symbols, strict=False)),
         style=model.styles[style],
         most_read=model.options.max_enc_steps,
         runs=[entry for entry in model.history if entry["style"] == style],
-        stand_ins=stand_ins.NAMES,
+        speaker_aliases=speaker_aliases.NAMES,
         count=count,
         cost=cost,
     )

@@ -68,8 +68,8 @@ class Connection:
                 }
             else:
                 inputs |= {"min_length": defaults, "max_length": defaults}
-            spec = {"name": self._model_name, "signature_name": self._signature}
-            request = predict_pb2.PredictRequest(model_spec=spec)
+            model_spec = {"name": self._model_name, "signature_name": self._signature}
+            request = predict_pb2.PredictRequest(model_spec=model_spec)
             for name, values in inputs.items():
                 request.inputs[name].CopyFrom(tf.make_tensor_proto(values))
             outputs = self._call(self._stub.Predict, request)[0].outputs
@@ -101,7 +101,9 @@ class Connection:
                 lines = lines and list(filter(None, lines))
                 if empty := empty_verdict(row.article, text.decode()):
                     support, lines = empty.support, empty.doubtful
-                yield Served(text.decode(), score, words, cut, share, risk, support, lines, row_outputs)
+                yield Served(
+                    text.decode(), score, words, cut, share, risk, support, lines, row_outputs
+                )
 
     @property
     def checks(self) -> bool:

@@ -18,7 +18,7 @@ from tfsumm.decoding.outputs import NO_SOURCES
 from tfsumm.decoding.reading import fields
 from tfsumm.decoding.request import Request, request_for
 from tfsumm.decoding.summarizer import Summarizer
-from tfsumm.model.seam.network import Network
+from tfsumm.model.base.network import Network
 from tfsumm.options.chat import is_chat
 from tfsumm.options.checking import NO_CHAT_CHECKER
 from tfsumm.serving.shared_weights import link_to_run
@@ -47,20 +47,20 @@ def export(summarizer: Summarizer, export_dir: Path) -> Path:
 
 
 def checker_to_export(
-    given: Mapping[str, Any], model: TrainedModel, place: str = ""
+    given: Mapping[str, Any], model: TrainedModel, model_path: str = ""
 ) -> Checker | None:
-    """Opens the `given` checker, or that of the model in `place`, unless it is a chat model."""
-    if is_chat(name_for(given, place)):
+    """Opens the `given` checker, or else the model's own, unless it is a chat model."""
+    if is_chat(name_for(given, model_path)):
         log.warning("warning: the export will give no verdicts. %s", NO_CHAT_CHECKER)
         return None
-    return checker_for(given, place, model)
+    return checker_for(given, destination, model)
 
 
 def holding(model: TrainedModel, checker: Checker | None, export_dir: Path) -> Path | None:
     """The newest version in `export_dir`, if it is whole and is an export of those two."""
     newest = next(reversed(exports.versions(export_dir).values()), None)
     try:
-        is_same = newest and exports.read_card(newest)["fingerprint"] == _fingerprint(
+        is_same = newest and exports.read_metadata(newest)["fingerprint"] == _fingerprint(
             model, checker
         )
     except files.DamagedFile:
@@ -75,7 +75,7 @@ def _fingerprint(model: TrainedModel, checker: Checker | None) -> str:
 def _write(summarizer: Summarizer, folder: Path) -> None:
     trained, graph = summarizer.trained, summarizer.graph
     names, styles = list(trained.styles), trained.styles.values()
-    settings = [(trained.known_as(n), style) for n, style in trained.styles.items()]
+    settings = [(trained.network_name(n), style) for n, style in trained.styles.items()]
     templates = [style.reading.prompt for style in styles]
     default = names.index(trained.style_named(None))
     longest = max(MOST_REQUESTED_LENGTH, trained.options.max_dec_steps)
@@ -141,8 +141,12 @@ def _write(summarizer: Summarizer, folder: Path) -> None:
             outputs = {name: outputs[name][:, 0] for name in wanted} | verdict
         else:
             outputs = graph.summarize(request, n_best, styles)
-            outputs = {k: v for k, v in outputs.items() if k not in ("spelled", "signs", *NO_SOURCES)}
-            outputs = {k: tf.ensure_shape(v, [None, n_best, *v.shape[2:]]) for k, v in outputs.items()}
+            outputs = {
+                k: v for k, v in outputs.items() if k not in ("spelled", "signs", *NO_SOURCES)
+            }
+            outputs = {
+                k: tf.ensure_shape(v, [None, n_best, *v.shape[2:]]) for k, v in outputs.items()
+            }
         every = tf.fill(tf.shape(article), ", ".join(names))
         used = tf.where(is_unknown, "", tf.gather(names, chosen))
         return {**outputs, "style": used, "styles": every, "missing_field": missing}
@@ -161,24 +165,24 @@ def _write(summarizer: Summarizer, folder: Path) -> None:
             inputs = dict(zip(field_inputs, values, strict=True))
             return in_detail(article, style, usual, usual, inputs, checker, with_sources)
 
-        specs = list(map(strings, ["article", "style", *field_inputs]))
-        return tf.function(run, input_signature=specs, autograph=False)
+        tensor_specs = list(map(strings, ["article", "style", *field_inputs]))
+        return tf.function(run, input_signature=tensor_specs, autograph=False)
 
     module = tf.train.Checkpoint()
     module.weights = _variables(graph.network)
-    module.text = graph.codec
+    module.text = graph.tokenizer
     signatures = {"serving_default": serving_default, "detailed": detailed}
     signatures |= {"fields": with_fields(None)} if field_inputs else {}
-    checker, card = summarizer.checker, trained.card()
+    checker, metadata = summarizer.checker, trained.metadata()
     tokenizers = {exports.EXTRAS: trained.pretrained}
     if checker:
         assert isinstance(checker, NetworkChecker)
-        signatures["checked"], module.checker_text = with_fields(checker), checker.codec
+        signatures["checked"], module.checker_text = with_fields(checker), checker.tokenizer
         shared = set(map(id, module.weights.values()))
         module.checker = {
             n: v for n, v in _variables(checker.network).items() if id(v) not in shared
         }
-        card |= {"checker": checker.trained.card(), "support_threshold": checker.threshold}
+        metadata |= {"checker": checker.trained.metadata(), "support_threshold": checker.threshold}
         tokenizers[exports.CHECKER] = checker.checkpoint
     if any(style.reading.passage_bytes for style in styles):
         signatures["sources"] = with_fields(checker, with_sources=True)
@@ -186,12 +190,12 @@ def _write(summarizer: Summarizer, folder: Path) -> None:
     tf.saved_model.save(module, str(folder), signatures, save_options)
     if trained.pretrained and trained.pretrained.file:
         link_to_run(folder, trained.pretrained.file, dict(module.weights))
-    facts = {"fingerprint": _fingerprint(trained, checker), "files": exports.file_sizes(folder)}
-    files.write_json(folder / exports.CARD, facts | card)
-    for place, pretrained in tokenizers.items():
-        (folder / place).mkdir(exist_ok=True)
-        for name, contents in pretrained.tokenizer.items() if pretrained else ():
-            (folder / place / name).write_bytes(contents)
+    identity = {"fingerprint": _fingerprint(trained, checker), "files": exports.file_sizes(folder)}
+    files.write_json(folder / exports.METADATA, identity | metadata)
+    for destination, pretrained in tokenizers.items():
+        (folder / destination).mkdir(exist_ok=True)
+        for name, contents in pretrained.tokenizer_files.items() if pretrained else ():
+            (folder / destination / name).write_bytes(contents)
     _write_warmup(folder / WARMUP_FILE, list(signatures), field_inputs)
 
 

@@ -52,9 +52,9 @@ class Servicer(
             outputs = await self._service.predict(version, signature, inputs, timeout)
 
             response = predict_pb2.PredictResponse()
-            spec = response.model_spec
-            spec.name, spec.signature_name = request.model_spec.name, signature
-            spec.version.value = version.number
+            model_spec = response.model_spec
+            model_spec.name, model_spec.signature_name = request.model_spec.name, signature
+            model_spec.version.value = version.number
             for name in request.output_filter or known:
                 _fill(response.outputs[name], outputs[name], known[name].dtype)
             return response

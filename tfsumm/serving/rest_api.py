@@ -80,17 +80,20 @@ def application(
             drain.handlers.add(task)
             task.add_done_callback(drain.handlers.discard)
         body = _parsed(await drain.read(request), service.batcher.capacity)
-        return web.json_response(await _predict(service, _spec(request), body, timeout))
+        return web.json_response(await _predict(service, _model_spec(request), body, timeout))
 
     async def status(request: web.Request) -> web.Response:
-        return web.json_response(_as_json(service.status(_spec(request))))
+        return web.json_response(_as_json(service.status(_model_spec(request))))
 
     async def metadata(request: web.Request) -> web.Response:
-        response = service.metadata(_spec(request))
+        response = service.metadata(_model_spec(request))
         signatures = get_model_metadata_pb2.SignatureDefMap()
         response.metadata["signature_def"].Unpack(signatures)
-        spec, signature_defs = _as_json(response.model_spec), {"signature_def": _as_json(signatures)}
-        return web.json_response({"model_spec": spec, "metadata": signature_defs})
+        model_spec, signature_defs = (
+            _as_json(response.model_spec),
+            {"signature_def": _as_json(signatures)},
+        )
+        return web.json_response({"model_spec": model_spec, "metadata": signature_defs})
 
     app = web.Application(client_max_size=max_request_bytes, middlewares=[_errors_as_json])
     if metrics_path:
@@ -134,12 +137,12 @@ def _invalid(message: str) -> ServerError:
     return ServerError("INVALID_ARGUMENT", message)
 
 
-def _spec(request: web.Request) -> model_pb2.ModelSpec:
+def _model_spec(request: web.Request) -> model_pb2.ModelSpec:
     path = request.match_info
-    spec = model_pb2.ModelSpec(name=path["name"], version_label=path.get("label"))
+    model_spec = model_pb2.ModelSpec(name=path["name"], version_label=path.get("label"))
     if "version" in path:
-        spec.version.value = int(path["version"])
-    return spec
+        model_spec.version.value = int(path["version"])
+    return model_spec
 
 
 def _as_json(message: Any) -> Any:
@@ -149,9 +152,9 @@ def _as_json(message: Any) -> Any:
 
 
 async def _predict(
-    service: Service, spec: model_pb2.ModelSpec, body: Any, timeout: float | None
+    service: Service, model_spec: model_pb2.ModelSpec, body: Any, timeout: float | None
 ) -> dict[str, Any]:
-    version = service.find(spec)
+    version = service.find(model_spec)
     if not isinstance(body, dict) or ("instances" in body) == ("inputs" in body):
         raise _invalid('The body must be an object with either "instances" or "inputs"')
     signature = str(body.get("signature_name") or DEFAULT_SIGNATURE)

@@ -21,17 +21,20 @@ class Service:
         self._name, self._versions, self.batcher = name, versions, batcher
         self.metrics = Metrics(name)
 
-    def find(self, spec: model_pb2.ModelSpec) -> Version:
-        if not spec.name:
+    def find(self, model_spec: model_pb2.ModelSpec) -> Version:
+        if not model_spec.name:
             raise ServerError("INVALID_ARGUMENT", "Missing ModelSpec")
-        if spec.version_label:
-            raise ServerError("INVALID_ARGUMENT", f"Unknown version label {spec.version_label!r}")
-        version = self._versions.current
-        if spec.name != self._name or version is None:
-            raise ServerError("NOT_FOUND", f"No model named {spec.name!r}")
-        if spec.HasField("version") and spec.version.value != version.number:
+        if model_spec.version_label:
             raise ServerError(
-                "NOT_FOUND", f"Version {spec.version.value} of {spec.name} is not loaded"
+                "INVALID_ARGUMENT", f"Unknown version label {model_spec.version_label!r}"
+            )
+        version = self._versions.current
+        if model_spec.name != self._name or version is None:
+            raise ServerError("NOT_FOUND", f"No model named {model_spec.name!r}")
+        if model_spec.HasField("version") and model_spec.version.value != version.number:
+            raise ServerError(
+                "NOT_FOUND",
+                f"Version {model_spec.version.value} of {model_spec.name} is not loaded",
             )
         return version
 
@@ -55,25 +58,26 @@ class Service:
             timeout = timeout and timeout - (time.monotonic() - began)
         return await self.batcher.submit(version, signature, inputs, timeout)
 
-    def metadata(self, spec: model_pb2.ModelSpec) -> Any:
-        version = self.find(spec)
+    def metadata(self, model_spec: model_pb2.ModelSpec) -> Any:
+        version = self.find(model_spec)
         response = get_model_metadata_pb2.GetModelMetadataResponse()
         response.model_spec.name, response.model_spec.version.value = self._name, version.number
         signatures = get_model_metadata_pb2.SignatureDefMap(signature_def=version.signatures)
         response.metadata["signature_def"].Pack(signatures)
         return response
 
-    def status(self, spec: model_pb2.ModelSpec) -> Any:
-        current = self.find(model_pb2.ModelSpec(name=spec.name))
+    def status(self, model_spec: model_pb2.ModelSpec) -> Any:
+        current = self.find(model_pb2.ModelSpec(name=model_spec.name))
         states = [_STATE(version=current.number, state=_STATE.AVAILABLE, status={})]
         for number, cause in self._versions.failures.items():
             status = {"error_code": "UNKNOWN", "error_message": cause}
             states.append(_STATE(version=number, state=_STATE.END, status=status))
-        if spec.HasField("version"):
-            states = [state for state in states if state.version == spec.version.value]
+        if model_spec.HasField("version"):
+            states = [state for state in states if state.version == model_spec.version.value]
         if not states:
             raise ServerError(
-                "NOT_FOUND", f"Version {spec.version.value} of {spec.name} is not loaded"
+                "NOT_FOUND",
+                f"Version {model_spec.version.value} of {model_spec.name} is not loaded",
             )
         return get_model_status_pb2.GetModelStatusResponse(model_version_status=states)
 

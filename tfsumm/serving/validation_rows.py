@@ -14,7 +14,9 @@ def of_run(model: str, style: str) -> list[Row]:
     if not (folder.has_begun and path.is_file()):
         return []
     run, stored = folder.run_options(), files.read_json(path)
-    role_rows = (stored.get(role, []) for role in ("source", "target") if run.style_name(role) == style)
+    role_rows = (
+        stored.get(role, []) for role in ("source", "target") if run.style_name(role) == style
+    )
     return list(map(stored_row, next(role_rows, [])))
 
 

@@ -27,10 +27,10 @@ class Version:
     """A loaded export."""
 
     def __init__(self, folder: Path) -> None:
-        card = exports.read_card(folder)
-        self.fingerprint: str = card["fingerprint"]
-        in_windows = any(style.get("windows") for style in card["styles"].values())
-        tokens = _TOKENS_IN_WINDOWS if in_windows else card["model"]["max_enc_steps"]
+        metadata = exports.read_metadata(folder)
+        self.fingerprint: str = metadata["fingerprint"]
+        in_windows = any(style.get("windows") for style in metadata["styles"].values())
+        tokens = _TOKENS_IN_WINDOWS if in_windows else metadata["model"]["max_enc_steps"]
         self.bytes_read = _BYTES_A_TOKEN * tokens  # about the most of an article that is read
         self.number, self.serial = int(folder.name), next(_SERIALS)
         # A session runs the graph as TF-Serving does. `tf.saved_model.load` would first rebuild

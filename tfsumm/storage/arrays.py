@@ -17,7 +17,7 @@ import numpy as np
 from tfsumm import files
 from tfsumm.files import DamagedFile
 
-_FACTS = "__facts__"
+_METADATA = "__facts__"
 _DAMAGE: tuple = (
     zipfile.BadZipFile,
     zlib.error,
@@ -30,11 +30,14 @@ _DAMAGE += (struct.error,)
 
 
 def save(
-    path: Path, arrays: Mapping[str, Any], facts: Mapping[str, Any], allowed: int = files.EVERYONE
+    path: Path,
+    arrays: Mapping[str, Any],
+    metadata: Mapping[str, Any],
+    allowed: int = files.EVERYONE,
 ) -> None:
-    """Writes an `.npz`, whose members each carry a checksum, with `facts` as JSON inside."""
-    as_bytes = np.frombuffer(json.dumps(facts).encode(), np.uint8)
-    contents: dict[str, Any] = {**arrays, _FACTS: as_bytes}
+    """Writes an `.npz`, whose members each carry a checksum, with `metadata` as JSON inside."""
+    as_bytes = np.frombuffer(json.dumps(metadata).encode(), np.uint8)
+    contents: dict[str, Any] = {**arrays, _METADATA: as_bytes}
     with files.replacing(path, allowed) as file:
         np.savez(file, **contents)
 
@@ -42,12 +45,12 @@ def save(
 def load(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     with opened(path) as archive:
         arrays = dict(archive)
-        return arrays, json.loads(arrays.pop(_FACTS).tobytes())
+        return arrays, json.loads(arrays.pop(_METADATA).tobytes())
 
 
-def load_facts(path: Path) -> dict[str, Any]:
+def load_metadata(path: Path) -> dict[str, Any]:
     with opened(path) as archive:
-        return json.loads(archive[_FACTS].tobytes())
+        return json.loads(archive[_METADATA].tobytes())
 
 
 @contextlib.contextmanager

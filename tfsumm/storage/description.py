@@ -27,7 +27,7 @@ def describe(model: TrainedModel) -> dict[str, Any]:
     return {
         "network": model.family.model_type,
         "checkpoint": frozen.name if frozen else None,
-        "decoder_layers": frozen.spec.decoder_layers if frozen else 1,
+        "decoder_layers": frozen.architecture.decoder_layers if frozen else 1,
         "parameters": model.parameter_count(),
         "max_enc_steps": model.options.max_enc_steps,
         "default_style": model.style_named(None),

@@ -11,7 +11,7 @@ from tfsumm import files, runtime
 from tfsumm.files import DamagedFile
 from tfsumm.storage.formats import read_versioned
 
-CARD = "assets.extra/tfsumm.json"
+METADATA = "assets.extra/tfsumm.json"
 EXTRAS = "assets.extra"
 CHECKER = "assets.extra/checker"  # it holds the tokenizer of the export's checker, and names it
 _PARTIAL = ".partial-"
@@ -36,14 +36,14 @@ def variable_key(weight: str) -> str:
     return f"weights/{weight.replace('/', '.S')}/.ATTRIBUTES/VARIABLE_VALUE"
 
 
-def read_card(export: Path) -> dict[str, Any]:
+def read_metadata(export: Path) -> dict[str, Any]:
     """The card of an export that is whole."""
-    card = read_versioned(export / CARD)
-    for name in card.get("files", _NEEDED):
+    metadata = read_versioned(export / METADATA)
+    for name in metadata.get("files", _NEEDED):
         size = (export / name).stat().st_size if (export / name).is_file() else 0
-        if not size or size != card.get("files", {}).get(name, size):
+        if not size or size != metadata.get("files", {}).get(name, size):
             raise DamagedFile(f"{export} is damaged: {name} is missing or cut short")
-    return card
+    return metadata
 
 
 def is_leftover(path: Path) -> bool:

@@ -27,12 +27,12 @@ def save(run_dir: Path, pretrained: Pretrained) -> None:
     if pretrained.file:
         with contextlib.suppress(OSError):  # another file system, or one with no links
             return os.link(pretrained.file, path)
-    tokenizer: dict[str, Any] = {
+    tokenizer_files: dict[str, Any] = {
         name: functools.partial(np.frombuffer, contents, np.uint8)
-        for name, contents in pretrained.tokenizer.items()
+        for name, contents in pretrained.tokenizer_files.items()
     }
     with files.replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-        for name, load in {**tokenizer, **pretrained.weights}.items():
+        for name, load in {**tokenizer_files, **pretrained.weights}.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, np.ascontiguousarray(load()))
     return None
@@ -67,7 +67,7 @@ def members(path: Path) -> dict[str, Member]:
     return listed
 
 
-def load(run_dir: Path, card: dict[str, Any]) -> Pretrained:
+def load(run_dir: Path, metadata: dict[str, Any]) -> Pretrained:
     path = (run_dir / _FILE).absolute()
 
     def read(member: Member) -> np.ndarray:
@@ -77,7 +77,7 @@ def load(run_dir: Path, card: dict[str, Any]) -> Pretrained:
         return values.reshape(member.shape)
 
     weights = {name: functools.partial(read, member) for name, member in members(path).items()}
-    tokenizer = {
+    tokenizer_files = {
         name: weights.pop(name)().tobytes() for name in [*weights] if name in TOKENIZER_FILES
     }
-    return Pretrained.from_card(card, tokenizer, weights, path)
+    return Pretrained.from_metadata(metadata, tokenizer_files, weights, path)

@@ -26,7 +26,7 @@ def is_checkpoint(model: str) -> bool:
     folder = Path(model).expanduser()
     if model.startswith(PREFIX):
         return True
-    is_ours = (folder / "run.json").is_file() or (folder / exports.CARD).is_file()
+    is_ours = (folder / "run.json").is_file() or (folder / exports.METADATA).is_file()
     return (folder / CONFIG_FILE).is_file() and not is_ours and not exports.versions(folder)
 
 
@@ -36,9 +36,11 @@ def open_checkpoint(model: str) -> TrainedModel:
     lengths = (checkpoint.min_length, checkpoint.max_length, checkpoint.length_penalty)
     banned_repeat = 0 if checkpoint.blocks_repeats else LONG_REPEAT_WORDS
     generation = GenerationConfig(*lengths, _MIN_SHARE, banned_repeat=banned_repeat)
-    styles = {"source": Style(generation).replace(casing="sentence", reads_stand_ins=True)}
+    styles = {"source": Style(generation).replace(casing="sentence", reads_aliases=True)}
     no_words = Vocabulary.of(())
-    return TrainedModel(checkpoint.options, checkpoint.decode, styles, no_words, {}, 0, checkpoint.pretrained)
+    return TrainedModel(
+        checkpoint.options, checkpoint.decode, styles, no_words, {}, 0, checkpoint.pretrained
+    )
 
 
 def licence_of(checkpoint: str) -> str:

@@ -45,13 +45,13 @@ def locate(model: str) -> Path:
         folder = versions[max(versions)]
     if folder.match(exports.CHECKER):
         return folder
-    if not (folder / exports.CARD).is_file():
+    if not (folder / exports.METADATA).is_file():
         kinds = "a run folder, an export or a checkpoint"
         problem = f"is not {kinds}" if folder.exists() else "does not exist"
         is_like_a_name = not folder.exists() and len(folder.parts) == 2
         hint = "; for a model on the hub, write hf:NAME" * is_like_a_name
         raise UserError(f"{folder} {problem}{hint}")
-    exports.read_card(folder)
+    exports.read_metadata(folder)
     return folder
 
 
@@ -68,8 +68,12 @@ def with_trained_field(given: Mapping[str, Any], model: str, style: str = "") ->
     if not model or chat.is_chat(model) or hub.is_checkpoint(model):
         return dict(given)
     path = locate(model)
-    card = arrays.load_facts(path).get("card", {}) if path.is_file() else exports.read_card(path)
-    runs = [run for run in card.get("history", ()) if style in ("", run["style"])]
+    metadata = (
+        arrays.load_metadata(path).get("card", {})
+        if path.is_file()
+        else exports.read_metadata(path)
+    )
+    runs = [run for run in metadata.get("history", ()) if style in ("", run["style"])]
     named = [run["article_field"] for run in runs if "article_field" in run]
     return {**given, "trained_article_field": named[-1] if named else ""}
 
@@ -104,8 +108,8 @@ def load_model(model: str) -> TrainedModel:
 
 def _load_checkpoint(path: Path) -> TrainedModel:
     """The weights that validation saw at that step, with the settings of its phase's best file."""
-    state, facts = arrays.load(path)
-    best = load_best(run_of(path).best(facts["phase"]))
+    state, metadata = arrays.load(path)
+    best = load_best(run_of(path).best(metadata["phase"]))
     weights = {name: state.get(f"average:{name}", state[name]) for name in best.weights}
     weights = keeping(weights, best.weights, earlier_styles(weights))
     return dataclasses.replace(best, weights=weights)
@@ -141,15 +145,15 @@ def _load_export(path: Path) -> TrainedModel:
     """Opens an export's model or, if `path` is its checker's folder, that checker."""
     is_checker = path.match(exports.CHECKER)
     export, extras = (path.parent.parent, path) if is_checker else (path, path / exports.EXTRAS)
-    card, variables = exports.read_card(export), _Variables(export)
+    metadata, variables = exports.read_metadata(export), _Variables(export)
     stored = [(*key.split("/")[:2], key) for key in variables.keys if "/" in key]
     keys = {name.replace(".S", "/"): key for owner, name, key in stored if owner == "weights"}
     if is_checker:
         # A checker with its model's checkpoint has no frozen weights of its own.
-        shares = card["checker"]["pretrained"] == card["pretrained"]
+        shares = metadata["checker"]["pretrained"] == metadata["pretrained"]
         keys = {n: key for n, key in keys.items() if shares and role_of(n) is Role.FROZEN}
         keys |= {name.replace(".S", "/"): key for owner, name, key in stored if owner == "checker"}
-        card = card["checker"]
+        metadata = metadata["checker"]
     weights, lazy = {}, {}
     for name, key in keys.items():
         if role_of(name) is Role.FROZEN:
@@ -159,7 +163,11 @@ def _load_export(path: Path) -> TrainedModel:
     pretrained = None
     if lazy:
         paths = [extras / name for name in TOKENIZER_FILES]
-        if not (tokenizer := {member.name: member.read_bytes() for member in paths if member.is_file()}):
+        if not (
+            tokenizer_files := {
+                member.name: member.read_bytes() for member in paths if member.is_file()
+            }
+        ):
             raise files.DamagedFile(f"{export} is damaged: its tokenizer is missing")
-        pretrained = Pretrained.from_card(card["pretrained"], tokenizer, lazy)
-    return TrainedModel.from_card(card, weights, pretrained)
+        pretrained = Pretrained.from_metadata(metadata["pretrained"], tokenizer_files, lazy)
+    return TrainedModel.from_metadata(metadata, weights, pretrained)

@@ -127,7 +127,7 @@ class RunFolder:
         phases = [phase for phase in PHASES if self.best(phase).is_file()]
         was_exported = (self.path / "export").is_dir()
         is_over = position.phase_is_over if position else was_exported
-        if phases and not is_over and not arrays.load_facts(self.best(phases[-1]))["step"]:
+        if phases and not is_over and not arrays.load_metadata(self.best(phases[-1]))["step"]:
             phases.pop()  # it holds the weights that the phase started from
         if phases:
             if not is_over or (position and phases[-1] != list(position.lengths)[-1]):
@@ -157,13 +157,13 @@ class RunFolder:
         """The newest checkpoint that can be read, without its arrays."""
         for path in reversed(self._checkpoints()):
             with contextlib.suppress(files.DamagedFile):
-                return Checkpoint(**arrays.load_facts(path), arrays={})
+                return Checkpoint(**arrays.load_metadata(path), arrays={})
         return None
 
     def save_checkpoint(self, checkpoint: Checkpoint, keep: int) -> None:
-        facts = {name: value for name, value in vars(checkpoint).items() if name != "arrays"}
+        metadata = {name: value for name, value in vars(checkpoint).items() if name != "arrays"}
         path = self.path / "checkpoints" / f"{checkpoint.phase}-{checkpoint.step}.npz"
-        arrays.save(path, checkpoint.arrays, facts)
+        arrays.save(path, checkpoint.arrays, metadata)
         known = self._checkpoints()
         for old in known[: known.index(path) + 1][:-keep]:
             old.unlink()
@@ -172,8 +172,8 @@ class RunFolder:
         paths = self._checkpoints()
         for path in reversed(paths):
             try:
-                state, facts = arrays.load(path)
-                return Checkpoint(**facts, arrays=state)
+                state, metadata = arrays.load(path)
+                return Checkpoint(**metadata, arrays=state)
             except files.DamagedFile as error:
                 log.warning("warning: %s; trying the checkpoint before it", error)
         if paths:

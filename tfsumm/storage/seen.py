@@ -19,8 +19,8 @@ _FILE = "seen.npz"
 
 def write(folder: RunFolder, seen: Seen, allowed: int = files.EVERYONE) -> None:
     contents = {"hashes": seen.hashes, "uses": seen.uses}
-    facts = {"complete": seen.complete, "reader_version": seen.reader_version}
-    arrays.save(folder.path / _FILE, contents, facts, allowed)
+    metadata = {"complete": seen.complete, "reader_version": seen.reader_version}
+    arrays.save(folder.path / _FILE, contents, metadata, allowed)
 
 
 def read(model: str | Path) -> Seen:
@@ -38,15 +38,19 @@ def _of_run(folder: RunFolder) -> Seen:
         return Seen()
     if record["format_version"] < 3 and not (folder.path / _FILE).is_file():
         return _of_earlier_run(folder, record["options"]["report_split"] == "test")
-    contents, facts = arrays.load(folder.path / _FILE)
-    reader_version = facts.get("reader_version", 4 * facts.get("knows_documents", False))
-    return Seen(contents["hashes"], contents["uses"], facts["complete"], reader_version)
+    contents, metadata = arrays.load(folder.path / _FILE)
+    reader_version = metadata.get("reader_version", 4 * metadata.get("knows_documents", False))
+    return Seen(contents["hashes"], contents["uses"], metadata["complete"], reader_version)
 
 
 def _of_earlier_run(folder: RunFolder, holds_test: bool) -> Seen:
     """Formats 1 and 2 kept the hashes among the prepared examples."""
     validation = files.read_json(folder.prepared / "validation.json")
-    rows = (stored_row(values) for validation_hashes in validation.values() for values in validation_hashes)
+    rows = (
+        stored_row(values)
+        for validation_hashes in validation.values()
+        for values in validation_hashes
+    )
     seen = Seen(reader_version=4).marking(hashes_of(rows), Use.VALIDATED)
     # They did not record which of the rows that they held out had validated an earlier run.
     held_use = Use.RESERVED if holds_test else Use.VALIDATED
@@ -71,8 +75,8 @@ def _of_export(export: Path) -> Seen:
     folder = RunFolder(export.resolve().parent.parent)
     if not (folder.has_begun and folder.has_learned()):
         return export_seen
-    theirs = arrays.load_facts(folder.model_file())["card"].get("history", [])
-    ours = exports.read_card(export).get("history", [])
+    theirs = arrays.load_metadata(folder.model_file())["card"].get("history", [])
+    ours = exports.read_metadata(export).get("history", [])
     if theirs == ours:
         return _of_run(folder)
     return dataclasses.replace(export_seen.merged(_of_run(folder)), complete=export_seen.complete)

@@ -36,8 +36,8 @@ class ReadingConfig:
     scorer: tuple[float, ...] = ()  # the weights that rank its sentences; see text/excerpts.py
     passage_bytes: int = 0
     most_passages: int = 0  # that are read of one document
-    reads_stand_ins: bool = False  # for anonymous speakers; see text/stand_ins.py
-    has_learned_stand_ins: bool = False  # so it might write one in any document's summary
+    reads_aliases: bool = False  # for anonymous speakers; see text/speaker_aliases.py
+    has_learned_aliases: bool = False  # so it might write one in any document's summary
 
     @property
     def by_passages(self) -> bool:
@@ -69,8 +69,8 @@ class FormatConfig:
 
 _STORED_NAMES = {
     "banned_repeat": "form_words",
-    "reads_stand_ins": "reads_stand_ins",
-    "has_learned_stand_ins": "has_learned_stand_ins",
+    "reads_aliases": "reads_stand_ins",
+    "has_learned_aliases": "has_learned_stand_ins",
 }
 
 
@@ -114,7 +114,7 @@ class Style:
             return style
         return style.with_strategy(options.long_documents)
 
-    def card(self) -> dict[str, Any]:
+    def metadata(self) -> dict[str, Any]:
         """Returns the one flat object that runs and exports store."""
         reading = self.reading
         values = vars(self.generation) | vars(reading) | vars(self.format) | {"risk": self.risk}
@@ -124,10 +124,10 @@ class Style:
         return {_STORED_NAMES.get(name, name): value for name, value in values.items()}
 
     @classmethod
-    def from_card(cls, card: dict[str, Any]) -> "Style":
+    def from_metadata(cls, metadata: dict[str, Any]) -> "Style":
         field_of = {stored: name for name, stored in _STORED_NAMES.items()}
         values = {
-            field_of.get(k, k): tuple(v) if isinstance(v, list) else v for k, v in card.items()
+            field_of.get(k, k): tuple(v) if isinstance(v, list) else v for k, v in metadata.items()
         }
         is_on = {"passages": values.get("passage_bytes"), "windows": values.pop("windows", False)}
         is_on |= {"select": values.pop("selects", False), "truncate": True}

@@ -13,9 +13,9 @@ import numpy as np
 
 from tfsumm.errors import UserError
 from tfsumm.model import roles
-from tfsumm.model.blueprint import Blueprint
 from tfsumm.model.families import PRETRAINED, family_of
 from tfsumm.model.family import Family
+from tfsumm.model.model_config import ModelConfig
 from tfsumm.model.pretrained.checkpoint import Pretrained
 from tfsumm.model.roles import Role
 from tfsumm.options.declaration import show
@@ -48,49 +48,55 @@ class TrainedModel:
     format_version: int = FORMAT_VERSION  # that of the file which it was read from
 
     @property
-    def blueprint(self) -> Blueprint:
-        return Blueprint(self.options, self.vocabulary, self.pretrained)
+    def model_config(self) -> ModelConfig:
+        return ModelConfig(self.options, self.vocabulary, self.pretrained)
 
     @property
     def family(self) -> Family:
-        return family_of(self.blueprint)
+        return family_of(self.model_config)
 
-    def card(self) -> dict[str, Any]:
+    def metadata(self) -> dict[str, Any]:
         """Everything but the weights, as JSON."""
         return {
             "format_version": FORMAT_VERSION,
             "model": self.options.as_dict(),
             "decode": self.decode.as_dict(),
-            "styles": {name: style.card() for name, style in self.styles.items()},
+            "styles": {name: style.metadata() for name, style in self.styles.items()},
             "vocab_limit": self.vocab_limit,
             "vocabulary": self.vocabulary.to_json(),
             "added_words": self.vocabulary.added,
-            "pretrained": self.pretrained.card() if self.pretrained else None,
+            "pretrained": self.pretrained.metadata() if self.pretrained else None,
             "latest": self.latest,
             "history": self.history,
         }
 
     @classmethod
-    def from_card(
-        cls, card: dict[str, Any], weights: dict[str, np.ndarray], pretrained: Pretrained | None
+    def from_metadata(
+        cls, metadata: dict[str, Any], weights: dict[str, np.ndarray], pretrained: Pretrained | None
     ) -> "TrainedModel":
-        styles = {name: Style.from_card(style) for name, style in card["styles"].items()}
-        options = ModelOptions.pick(with_added_options(card["model"]))
-        decode = DecodeOptions.pick(with_added_options(card["decode"]))
-        if card["format_version"] < 3:
-            styles = {n: _with_mended_search(n, s, card, decode) for n, s in styles.items()}
-        vocabulary = Vocabulary.from_json(card["vocabulary"], card.get("added_words", 0))
-        past = card.get("latest", "target"), tuple(card.get("history", ())), card["format_version"]
-        limit = card["vocab_limit"]
+        styles = {name: Style.from_metadata(style) for name, style in metadata["styles"].items()}
+        options = ModelOptions.pick(with_added_options(metadata["model"]))
+        decode = DecodeOptions.pick(with_added_options(metadata["decode"]))
+        if metadata["format_version"] < 3:
+            styles = {n: _with_mended_search(n, s, metadata, decode) for n, s in styles.items()}
+        vocabulary = Vocabulary.from_json(metadata["vocabulary"], metadata.get("added_words", 0))
+        past = (
+            metadata.get("latest", "target"),
+            tuple(metadata.get("history", ())),
+            metadata["format_version"],
+        )
+        limit = metadata["vocab_limit"]
         return cls(options, decode, styles, vocabulary, weights, limit, pretrained, *past)
 
     def style_named(self, name: str | None) -> str:
         """Checks a style's name. The default is the first that the model was adapted to."""
         if name and name not in self.styles:
             raise UserError(f"--style={name}: this model's styles are {', '.join(self.styles)}")
-        return name or next((style_name for style_name in self.styles if style_name != "source"), "source")
+        return name or next(
+            (style_name for style_name in self.styles if style_name != "source"), "source"
+        )
 
-    def known_as(self, style: str) -> str:
+    def network_name(self, style: str) -> str:
         """The name that the network has for a style."""
         if style == self.latest:
             return "target"
@@ -110,8 +116,10 @@ class TrainedModel:
         weights = {n: w for n, w in model.weights.items() if roles.role_of(n) is not Role.EARLIER}
         pretrained = self.pretrained
         if pretrained and weights and merges:
-            style_weights = roles.of_style(weights, model.known_as(style))
-            pretrained, weights = PRETRAINED[pretrained.spec.model_type].merged(pretrained, style_weights)
+            style_weights = roles.of_style(weights, model.network_name(style))
+            pretrained, weights = PRETRAINED[pretrained.architecture.model_type].merged(
+                pretrained, style_weights
+            )
         styles = {style: self.styles[style]}
         return dataclasses.replace(model, styles=styles, weights=weights, pretrained=pretrained)
 
@@ -132,7 +140,7 @@ class TrainedModel:
         # A flag holds for every article, and in every style.
         lengths |= {"min_share": 0.0} if "min_dec_steps" in given else {}
         lengths |= {"banned_repeat": 0} if "block_ngram" in given else {}
-        self._check_way(given.get("long_documents", "auto"))
+        self._check_strategy(given.get("long_documents", "auto"))
         limited = {name: style.limited(given) for name, style in self.styles.items()}
         styles = {name: _with_lengths(style, lengths) for name, style in limited.items()}
         for name, style in styles.items():
@@ -150,16 +158,16 @@ class TrainedModel:
         search = dataclasses.replace(self.decode, **decode)
         return dataclasses.replace(self, options=options, decode=search, styles=styles)
 
-    def _check_way(self, way: str) -> None:
+    def _check_strategy(self, strategy: str) -> None:
         by_passages = [name for name, style in self.styles.items() if style.reading.by_passages]
-        if way == "passages" and not by_passages:
+        if strategy == "passages" and not by_passages:
             raise UserError(
                 "--long_documents=passages: this model has not learned to write by passages; "
                 "train with that flag"
             )
-        if way not in ("auto", "passages") and by_passages:
+        if strategy not in ("auto", "passages") and by_passages:
             log.warning("warning: style %s can only write by passages", by_passages[0])
-        if way != "select":
+        if strategy != "select":
             return
         lacking = [name for name, style in self.styles.items() if not style.reading.scorer]
         if len(lacking) == len(self.styles):
@@ -171,7 +179,7 @@ class TrainedModel:
             log.warning("warning: style %s has not learned to select, and truncates", lacking[0])
 
     def refuse_contradictions(self, given: Mapping[str, Any], free: tuple[str, ...]) -> None:
-        self.family.refuse_flags(given, self.blueprint)
+        self.family.refuse_flags(given, self.model_config)
         for name, value in ModelOptions.only(given).items():
             actual = getattr(self.options, name)
             agrees = value == actual or (name, value) == ("vocab_size", self.vocab_limit)
@@ -181,7 +189,7 @@ class TrainedModel:
                 )
 
     def fingerprint(self) -> str:
-        digest = hashlib.sha256(json.dumps(self.card(), sort_keys=True).encode())
+        digest = hashlib.sha256(json.dumps(self.metadata(), sort_keys=True).encode())
         for name in sorted(self.weights):
             digest.update(self.weights[name].tobytes())
         return digest.hexdigest()
@@ -197,26 +205,26 @@ def _with_lengths(style: Style, lengths: dict[str, Any]) -> Style:
 
 
 def _with_mended_search(
-    name: str, style: Style, card: dict[str, Any], decode: DecodeOptions
+    name: str, style: Style, metadata: dict[str, Any], decode: DecodeOptions
 ) -> Style:
     """Formats 1 and 2 tuned a minimum length and a length penalty, and both could pad."""
-    if card.get("pretrained"):
+    if metadata.get("pretrained"):
         return style.replace(
             min_length=decode.min_dec_steps,
             banned_repeat=LONG_REPEAT_WORDS,
             length_penalty=min(style.generation.length_penalty, decode.length_penalty),
         )
-    is_imported = name == "source" and not card["model"]["word_features"] and decode.block_ngram
+    is_imported = name == "source" and not metadata["model"]["word_features"] and decode.block_ngram
     return style if is_imported else style.replace(min_length=decode.min_dec_steps)
 
 
-def save_best(path: Path, model: TrainedModel, **facts: Any) -> None:
-    arrays.save(path, model.weights, {**facts, "card": model.card()})
+def save_best(path: Path, model: TrainedModel, **saved: Any) -> None:
+    arrays.save(path, model.weights, {**saved, "card": model.metadata()})
 
 
 def load_best(path: Path) -> TrainedModel:
     """`path` lies in a folder of a run folder."""
-    weights, facts = arrays.load(path)
-    card = facts["card"].get("pretrained")
-    pretrained = frozen.load(path.parent.parent, card) if card else None
-    return TrainedModel.from_card(facts["card"], weights, pretrained)
+    weights, saved = arrays.load(path)
+    checkpoint = saved["card"].get("pretrained")
+    pretrained = frozen.load(path.parent.parent, checkpoint) if checkpoint else None
+    return TrainedModel.from_metadata(saved["card"], weights, pretrained)

@@ -12,8 +12,8 @@ import tensorflow as tf
 from tfsumm.text import dates, speakers
 from tfsumm.text.encoding import following, previous
 from tfsumm.text.number_words import SPELLED, as_digits
-from tfsumm.text.tokenizer import split_by, valid_start
 from tfsumm.text.tracing import traced
+from tfsumm.text.word_splitter import split_by, valid_start
 
 _SCALE_NAMES = {
     **{"k|thousand": 1e3, "lakh": 1e5, "m|mn|mln|million": 1e6, "crore": 1e7},
@@ -209,9 +209,14 @@ def are_equal(ours: Amounts, theirs: Amounts) -> tf.Tensor:
     """[ours, theirs]: whether a summary may write theirs as ours, to the digits that it gives."""
     expanded_ours = tf.nest.map_structure(lambda part: part[:, None], ours)
     slack = tf.minimum(expanded_ours.steps / 2, _ROUNDED_BY * expanded_ours.figures)
-    slack = tf.maximum(slack, _HEDGED_BY * expanded_ours.figures * tf.cast(expanded_ours.is_hedged, tf.float64))
+    slack = tf.maximum(
+        slack, _HEDGED_BY * expanded_ours.figures * tf.cast(expanded_ours.is_hedged, tf.float64)
+    )
     above = tf.maximum(
-        slack, (_MOST_OVER_FLOOR - 1) * expanded_ours.figures * tf.cast(expanded_ours.is_floor, tf.float64)
+        slack,
+        (_MOST_OVER_FLOOR - 1)
+        * expanded_ours.figures
+        * tf.cast(expanded_ours.is_floor, tf.float64),
     )
     lacks_unit = (expanded_ours.kinds == 0) | (theirs.kinds == 0)
     converted = theirs.figures * tf.where(
@@ -220,11 +225,14 @@ def are_equal(ours: Amounts, theirs: Amounts) -> tf.Tensor:
     # [ours, theirs, our readings, their readings]
     values = converted[..., None, None] * theirs.scales[:, None] / expanded_ours.scales[..., None]
     low, high = (
-        x[..., None, None] for x in (expanded_ours.figures - 1.001 * slack, expanded_ours.figures + 1.001 * above)
+        x[..., None, None]
+        for x in (expanded_ours.figures - 1.001 * slack, expanded_ours.figures + 1.001 * above)
     )
     is_near = tf.reduce_any((low <= values) & (values <= high), axis=[2, 3])
     is_near |= (expanded_ours.figures == converted) & (expanded_ours.is_bare | theirs.lacks_scale)
-    is_near &= (lacks_unit | (expanded_ours.kinds == theirs.kinds)) & (expanded_ours.signs * theirs.signs >= 0)
+    is_near &= (lacks_unit | (expanded_ours.kinds == theirs.kinds)) & (
+        expanded_ours.signs * theirs.signs >= 0
+    )
     is_near &= (expanded_ours.kinds >= 0) & (theirs.kinds >= 0)
     # The year alone is too little to stand for a claim's day.
     has_day = expanded_ours.moments.readings[..., 0, 2] > 0
@@ -273,5 +281,5 @@ def _traced_presence() -> Callable[[tf.Tensor], tf.Tensor]:
 
 
 def _looked_up(names: tf.Tensor, table: dict[str, Any], default: float) -> tf.Tensor:
-    place = tf.argmax(tf.pad(tf.cast(names[:, None] == list(table), tf.int32), [[0, 0], [1, 0]]), 1)
-    return tf.gather(tf.constant([default, *table.values()], tf.float64), place)
+    index = tf.argmax(tf.pad(tf.cast(names[:, None] == list(table), tf.int32), [[0, 0], [1, 0]]), 1)
+    return tf.gather(tf.constant([default, *table.values()], tf.float64), index)

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfsumm.text import tokenizer
-from tfsumm.text.tokenizer import Tokens
+from tfsumm.text import word_splitter
 from tfsumm.text.vocabulary import PAD, STOP, UNK
+from tfsumm.text.word_splitter import Tokens
 
 # A token's shape is the index of the first pattern that it matches, or the count if none.
 _SHAPES = (r"[^\p{L}\p{N}]*", r".*\p{N}.*", r"\P{Lu}*", r"\p{Lu}\P{Lu}*", r"\P{Ll}*")
@@ -93,7 +93,7 @@ def ended(ids: tf.Tensor, words: tf.RaggedTensor, limit: int) -> Summaries:
     count = words.row_lengths()
     ids = tf.pad(ids, [[0, 0], [0, 1]], constant_values=PAD)
     ids = tf.where(tf.range(tf.shape(ids)[1]) == count[:, None], STOP, ids)
-    is_word = tf.pad(padded(words, tokenizer.is_word(words.values), False), [[0, 0], [0, 1]])
+    is_word = tf.pad(padded(words, word_splitter.is_word(words.values), False), [[0, 0], [0, 1]])
     return Summaries(ids[:, :limit], is_word[:, :limit], tf.minimum(count + 1, limit))
 
 
@@ -103,7 +103,7 @@ def word_tags(tokens: Tokens) -> tf.Tensor:
     shape = tf.fill(tf.shape(distinct), len(_SHAPES))
     for value, pattern in reversed(list(enumerate(_SHAPES))):
         shape = tf.where(tf.strings.regex_full_match(distinct, pattern), value, shape)
-    opens = tokenizer.opens_sentence(tokens.words)
+    opens = word_splitter.opens_sentence(tokens.words)
     return padded(tokens.words, tags_of(tf.gather(shape, index), opens), 0)
 
 

@@ -11,7 +11,7 @@ import tensorflow as tf
 from tfsumm.text.encoding import characters
 from tfsumm.text.sentence_splitter import split
 from tfsumm.text.stems import words_of
-from tfsumm.text.tokenizer import valid_start
+from tfsumm.text.word_splitter import valid_start
 
 TRAITS = 16
 CUES = 1024  # words are hashed, so that a scorer holds no text
@@ -54,12 +54,12 @@ def sentences(document: tf.Tensor) -> Sentences:
     introduces = tf.cast(tf.gather(first_use, index) == owners, tf.float32)
     introduced = introduces * tf.gather(frequency, index)
     opens_line = tf.concat([[True], tf.strings.regex_full_match(text, r"(?s).*\n\s*")], 0)[:-1]
-    line, place = tf.cumsum(tf.cast(opens_line, tf.int32)) - 1, tf.range(count)
-    in_line = place - tf.gather(tf.math.unsorted_segment_min(place, line, count), line)
-    along = tf.cast(place / tf.maximum(count - 1, 1), tf.float32)
+    line, position = tf.cumsum(tf.cast(opens_line, tf.int32)) - 1, tf.range(count)
+    in_line = position - tf.gather(tf.math.unsorted_segment_min(position, line, count), line)
+    along = tf.cast(position / tf.maximum(count - 1, 1), tf.float32)
     traits = [
-        *(1 / (1 + n) for n in (place, in_line, line)),
-        place < _OPENING_SENTENCES,
+        *(1 / (1 + n) for n in (position, in_line, line)),
+        position < _OPENING_SENTENCES,
         along,
         tf.square(along),
         line == tf.reduce_max(line),

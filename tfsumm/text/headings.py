@@ -5,7 +5,7 @@ import tensorflow as tf
 from tfsumm.text.casing import MINOR_WORDS
 from tfsumm.text.encoding import has_lower_case
 from tfsumm.text.layout import HASH_VALUES, HASH_WEIGHTS, HEADING_MARKS
-from tfsumm.text.tokenizer import split_by
+from tfsumm.text.word_splitter import split_by
 
 MOST_HEADINGS = 32  # that a style keeps
 # A line of a few words and no number, after a #, before a colon, or in capitals.
@@ -57,8 +57,8 @@ def without_last_headings(text: tf.Tensor) -> tf.Tensor:
     return _without(text, r"(?:\n+(?:{}))+$", "")
 
 
-def _without(text: tf.Tensor, place: str, rewrite: str) -> tf.Tensor:
-    every = tf.strings.regex_replace(text, place.format(f"{_MARKED}|{_IN_CAPITALS}"), rewrite)
-    marked = tf.strings.regex_replace(text, place.format(_MARKED), rewrite)
+def _without(text: tf.Tensor, pattern: str, rewrite: str) -> tf.Tensor:
+    every = tf.strings.regex_replace(text, pattern.format(f"{_MARKED}|{_IN_CAPITALS}"), rewrite)
+    marked = tf.strings.regex_replace(text, pattern.format(_MARKED), rewrite)
     # Where all is in capitals, as headlines are, capitals mark no heading.
     return tf.where(has_lower_case(every), every, marked)

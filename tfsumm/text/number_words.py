@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from tfsumm.text.tokenizer import split_by
+from tfsumm.text.word_splitter import split_by
 
 SPELLED = "\ue001"  # a private character, which no text has
 _CARDINALS = """zero one two three four five six seven eight nine ten eleven twelve thirteen
@@ -48,8 +48,8 @@ def as_digits(texts: tf.Tensor) -> tf.Tensor:
 
 def _rewritten(texts: tf.Tensor, form: Callable[[tf.Tensor, tf.Tensor], tf.Tensor]) -> tf.Tensor:
     segments = split_by(texts, _PHRASE, keep=_PHRASE)[0]
-    places = tf.where(tf.strings.regex_full_match(segments.values, _PHRASE))  # [phrases, 1]
-    phrases = tf.gather(segments.values, places[:, 0])
+    indices = tf.where(tf.strings.regex_full_match(segments.values, _PHRASE))  # [phrases, 1]
+    phrases = tf.gather(segments.values, indices[:, 0])
     words = split_by(tf.strings.lower(phrases), "[ -]")[0]
     is_named = words.values[:, None] == list(_DIGITS)  # [words, names]
     digits = tf.gather(list(_DIGITS.values()), tf.argmax(is_named, axis=1))
@@ -57,5 +57,5 @@ def _rewritten(texts: tf.Tensor, form: Callable[[tf.Tensor, tf.Tensor], tf.Tenso
     numbers = tf.strings.unsorted_segment_join(parts, words.value_rowids(), tf.size(phrases), " ")
     for pattern, rewrite in _JOINS:
         numbers = tf.strings.regex_replace(numbers, pattern, rewrite)
-    marked = tf.tensor_scatter_nd_update(segments.values, places, form(phrases, numbers))
+    marked = tf.tensor_scatter_nd_update(segments.values, indices, form(phrases, numbers))
     return tf.strings.unsorted_segment_join(marked, segments.value_rowids(), tf.size(texts))

@@ -10,7 +10,7 @@ import tensorflow as tf
 from tfsumm.text.casing import CASINGS, MINOR_WORDS
 from tfsumm.text.encoding import CAPITALIZED, Articles, characters, following, padded
 from tfsumm.text.sentences import AFTER_AN_ORDINAL, BEFORE_A_NUMBER, NEVER_LAST, OTHER_STOPS
-from tfsumm.text.tokenizer import UNSPACED, UNSPACED_SINCE_2, Tokenizer, Tokens
+from tfsumm.text.word_splitter import UNSPACED, UNSPACED_SINCE_2, Tokens, WordSplitter
 
 _WIDE = rf"[{UNSPACED}{UNSPACED_SINCE_2}\x{{3000}}-\x{{303F}}\x{{FF00}}-\x{{FF65}}ー]\p{{M}}*"
 _CLOSING = r"[.,;:!?%)\]}”’]|\.\.+|(?i:n?['’]t|['’](?:s|re|ve|ll|d|m))"
@@ -54,22 +54,22 @@ def render(
     Returns:
       What `_write_out` returns.
     """
-    real = tf.sequence_mask(lengths, tf.shape(ids)[2])
+    mask = tf.sequence_mask(lengths, tf.shape(ids)[2])
     # [batch, hypotheses, steps, positions]
     matches = ids[..., None] == articles.ids[:, None, None, :]
     words = _spell(ids, matches, peaks, articles, tokens, spellings, first_added)
-    glued = goes_on = tf.zeros_like(real)
+    glued = goes_on = tf.zeros_like(mask)
     if mode != "whitespace":
         words = tf.where(_is(words, "``|''"), '"', words)
         # A mark that has no partner in the article either, as in 27" or 1), is as it should be.
         surface = padded(tokens.surface, tokens.surface.values, "")[:, None]
         alone_there = _unpaired(tf.where(_is(surface, "``|''"), '"', surface), surface != "")
-        dropped = _unpaired(words, real) & ~tf.reduce_any(matches & alone_there[:, None], axis=-1)
+        dropped = _unpaired(words, mask) & ~tf.reduce_any(matches & alone_there[:, None], axis=-1)
         glued, goes_on = _spacing(words, matches, peaks, tokens, surface[:, 0])
-        real &= ~dropped
+        mask &= ~dropped
         # The space before a dropped mark passes to the word after it.
         glued &= ~_previous(dropped & ~glued, False) | _is(words, _CLOSING)
-    return _write_out(words, real, glued, goes_on, casing)
+    return _write_out(words, mask, glued, goes_on, casing)
 
 
 def restyle(text: tf.Tensor, casing: tf.Tensor, has_layout: tf.Tensor) -> list[tf.Tensor]:
@@ -78,7 +78,7 @@ def restyle(text: tf.Tensor, casing: tf.Tensor, has_layout: tf.Tensor) -> list[t
     A row keeps its line breaks if it `has_layout` [batch], and else gets one sentence a line.
     """
     text = tf.strings.strip(tf.strings.regex_replace(text, " *\n *", "\n"))
-    tokens = Tokenizer().split(tf.reshape(text, [-1]), _MOST_WORDS)
+    tokens = WordSplitter().split(tf.reshape(text, [-1]), _MOST_WORDS)
     shape = tf.concat([tf.shape(text), [-1]], 0)
     words, start, end = (
         tf.ensure_shape(tf.reshape(padded(part, part.values, filler), shape), [None] * 3)
@@ -107,13 +107,13 @@ def widths(tokens: tf.Tensor, mode: str) -> tf.Tensor:
 
 def _write_out(
     words: tf.Tensor,
-    real: tf.Tensor,
+    mask: tf.Tensor,
     glued: tf.Tensor,
     goes_on: tf.Tensor,
     casing: tf.Tensor,
     layout_gaps: _OwnGaps | None = None,
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """Joins the `real` `words`, with no space before the `glued` ones, one sentence a line.
+    """Joins the `mask` `words`, with no space before the `glued` ones, one sentence a line.
 
     No sentence starts at a word that `goes_on`.
 
@@ -133,7 +133,7 @@ def _write_out(
     closers = _is(words, rf"""{_ANY_END}|[)\]"'”’」]""") & glued
     ends |= _previous(ends, False) & closers
     new_line = _previous(ends, False) & ~closers & ~_is(words, _CLOSING) & ~goes_on
-    opens = _previous(tf.zeros_like(real), True) | new_line
+    opens = _previous(tf.zeros_like(mask), True) | new_line
     gaps = tf.where(new_line, "\n", tf.where(glued, "", " "))
     if layout_gaps:
         gaps = tf.where(layout_gaps.apply, layout_gaps.gaps, gaps)
@@ -141,10 +141,10 @@ def _write_out(
     opens |= _previous(opens & _is(words, rf"""{_OPENING}|["']"""), False)
 
     def joined(words: tf.Tensor) -> tf.Tensor:
-        return tf.strings.strip(tf.strings.reduce_join(tf.where(real, gaps + words, ""), axis=-1))
+        return tf.strings.strip(tf.strings.reduce_join(tf.where(mask, gaps + words, ""), axis=-1))
 
     cased = _apply_casing(words, opens, glued, casing)
-    return joined(cased), tf.where(real, cased, ""), joined(words)
+    return joined(cased), tf.where(mask, cased, ""), joined(words)
 
 
 def _is(words: tf.Tensor, pattern: str) -> tf.Tensor:
@@ -194,11 +194,11 @@ def _count(marks: tf.Tensor, reverse: bool = False) -> tf.Tensor:
     return tf.cumsum(tf.cast(marks, tf.int32), axis=2, reverse=reverse)
 
 
-def _unpaired(words: tf.Tensor, real: tf.Tensor) -> tf.Tensor:
+def _unpaired(words: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
     """Quote marks and brackets whose partner the summary left behind in the article."""
-    quote = _is(words, '["“”„]') & real
+    quote = _is(words, '["“”„]') & mask
     odd_one = quote & (_count(quote) % 2 == 1) & (_count(quote, reverse=True) == 1)
-    opening, closing = (words == "(") & real, (words == ")") & real
+    opening, closing = (words == "(") & mask, (words == ")") & mask
     never_opened = closing & (_count(opening) == 0)
     never_closed = opening & (_count(closing, reverse=True) == 0)
     return odd_one | never_opened | never_closed

@@ -7,8 +7,8 @@ import tensorflow as tf
 
 from tfsumm.text import sentences as rules
 from tfsumm.text.encoding import characters, previous
-from tfsumm.text.tokenizer import split_by
 from tfsumm.text.tracing import traced
+from tfsumm.text.word_splitter import split_by
 
 _SPACE = r"[\s\v\x{1C}-\x{1F}\x{85}\p{Z}]"
 _END = (
@@ -28,7 +28,10 @@ _WRAPPED_LINE = 50  # characters from which a line may have been broken only to 
 
 def split_sentences(text: str, limit: int | None = None) -> list[str]:
     """The first `limit` sentences, each on one line."""
-    sentences = (" ".join(sentence.decode().split()) for sentence in _traced_split()(tf.constant(text)).numpy())
+    sentences = (
+        " ".join(sentence.decode().split())
+        for sentence in _traced_split()(tf.constant(text)).numpy()
+    )
     return list(filter(None, sentences))[:limit]
 
 
@@ -42,8 +45,8 @@ def split(text: tf.Tensor) -> tf.Tensor:
     parts, starts, ends = (part.values for part in split_by(text[None], _END, keep=_END))
     size = tf.strings.length(text)
     starts, ends = tf.cast(starts, tf.int32), tf.cast(ends, tf.int32)
-    places = tf.where(tf.strings.regex_full_match(parts, _END) & (ends < size))[:, 0]
-    starts, ends = tf.gather(starts, places), tf.gather(ends, places)
+    indices = tf.where(tf.strings.regex_full_match(parts, _END) & (ends < size))[:, 0]
+    starts, ends = tf.gather(starts, indices), tf.gather(ends, indices)
     inner = tf.gather(ends, tf.where(~_goes_on(text, starts, ends))[:, 0])
     return _between(text, tf.concat([[0], inner], 0), tf.concat([inner, [size]], 0))
 

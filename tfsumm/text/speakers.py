@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tfsumm.text.encoding import previous
 from tfsumm.text.sentences import TITLES
-from tfsumm.text.tokenizer import split_by
+from tfsumm.text.word_splitter import split_by
 
 _TIME = r"[\[(]?\d{1,2}:\d\d(?::\d\d)?(?:[.,]\d+)?(?: ?[AaPp][Mm])?[\])]?"
 _NAME = rf"(?:(?:{TITLES})\. )?" + r"(?:[^\s:.*\[\]]{1,20} ){0,2}?[^\s:*\[\]]{1,20}"
@@ -55,16 +55,16 @@ def exchanged(sentences: tf.Tensor, speakers: tf.Tensor) -> tf.Tensor:
     either = tf.strings.reduce_join(tf.concat([escaped, [r"\x00"]], 0), separator="|")
     one = r"\b(?i:" + either + r")\b"
     pattern = one + r"(?:(?:,| and| &) (?:the )?" + one + ")*"
-    pieces = split_by(sentences, pattern, keep=r"\C+")[0]
-    rows, keys = pieces.value_rowids(), tf.strings.lower(pieces.values, "utf-8")
+    segments = split_by(sentences, pattern, keep=r"\C+")[0]
+    rows, keys = segments.value_rowids(), tf.strings.lower(segments.values, "utf-8")
     matches = keys[:, None] == tf.concat([[""], tf.strings.lower(speakers, "utf-8")], 0)
     who = tf.argmax(tf.cast(matches, tf.int32), axis=1, output_type=tf.int32)  # 0 is nobody
 
     def first_of(named: tf.Tensor) -> tf.Tensor:
         """[pieces]: the first of those `named` in each one's sentence, or 0."""
         count = tf.size(named)
-        places = tf.where(named > 0, tf.range(count), count)
-        first = tf.math.unsorted_segment_min(places, rows, tf.size(sentences))
+        indices = tf.where(named > 0, tf.range(count), count)
+        first = tf.math.unsorted_segment_min(indices, rows, tf.size(sentences))
         return tf.gather(tf.concat([named, [0]], 0), tf.gather(first, rows))
 
     one_speaker = first_of(who)
@@ -74,9 +74,9 @@ def exchanged(sentences: tf.Tensor, speakers: tf.Tensor) -> tf.Tensor:
     instead = tf.where(who > 0, instead, 0)
     names = tf.gather(tf.concat([[""], speakers, [""]], 0), instead)
     # "The doctor" becomes "the patient", and "Doctor" becomes "Patient".
-    is_lower = pieces.values == keys
+    is_lower = segments.values == keys
     names = tf.where(is_lower, tf.strings.lower(names, "utf-8"), names)
-    changed = tf.where(instead > 0, names, pieces.values)
+    changed = tf.where(instead > 0, names, segments.values)
     return tf.strings.unsorted_segment_join(changed, rows, tf.size(sentences))
 
 

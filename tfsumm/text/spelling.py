@@ -8,7 +8,7 @@ from tfsumm.text.casing import CASINGS
 from tfsumm.text.headings import without_headings
 from tfsumm.text.number_words import with_digits
 from tfsumm.text.sentences import TITLES
-from tfsumm.text.tokenizer import SENTENCE_END, split_by
+from tfsumm.text.word_splitter import SENTENCE_END, split_by
 
 _INITIALS = r"(?:\p{L}\.){2,}"
 _WORD = _INITIALS + r"|['’][sS]\b|\p{N}+(?:[.,]\p{N}+)*|[\p{L}\p{M}]+"
@@ -60,13 +60,13 @@ def respell(
     # A capital that opens a sentence says nothing about the word, so other places come first.
     merit = tf.where(opens, count, 2 * count) - 1 - tf.range(count)
     best = _best_match(lower, rows, theirs.with_values(_lower(theirs.values)), merit)
-    place = tf.where(best < 0, count, count - 1 - best % tf.maximum(count, 1))
+    match_index = tf.where(best < 0, count, count - 1 - best % tf.maximum(count, 1))
     casing = tf.gather(casing, rows)
     own_form = tf.strings.regex_full_match(ours.values, r".+\p{Lu}.*")  # BERT, iPhone
     own_form &= casing != CASINGS.index("capitals")
     own_form |= tf.strings.regex_full_match(ours.values, _INITIALS)
     unseen = tf.where(own_form, ours.values, usual(lower))
-    words = tf.where(best < 0, unseen, tf.gather(tf.concat([theirs.values, [""]], 0), place))
+    words = tf.where(best < 0, unseen, tf.gather(tf.concat([theirs.values, [""]], 0), match_index))
     # Title Case cannot put back the capitals of US, so it is not spelled as the article's "us".
     words = tf.where(own_form & (casing == CASINGS.index("title")), ours.values, words)
     words = tf.where(casing == CASINGS.index("sentence"), ours.values, words)
@@ -97,7 +97,9 @@ def unsupported(summaries: tf.Tensor, articles: tf.Tensor, casing: tf.Tensor) ->
     theirs = theirs.with_values(tf.gather(key(distinct), index))
     lacking = checked & (_best_match(key(ours.values), rows, theirs, tf.zeros_like(index)) < 0)
     lacking_words = tf.where(lacking, ours.values + " ", "")
-    joined = tf.strings.unsorted_segment_join(lacking_words, ours.value_rowids(), tf.size(summaries))
+    joined = tf.strings.unsorted_segment_join(
+        lacking_words, ours.value_rowids(), tf.size(summaries)
+    )
     return tf.reshape(joined, tf.shape(summaries))
 
 
@@ -118,9 +120,9 @@ def as_in_article(
     # A word that the article has just as the summary spells it is left alone.
     merit = tf.where(spelled == theirs.values, count, tf.range(count))
     rows = ours.value_rowids() // tf.shape(summaries)[1]
-    place = _best_match(ours.values, rows, theirs.with_values(spelled), merit)
-    is_changed = (place >= 0) & (place < count)
-    raw = tf.gather(tf.concat([theirs.values, [""]], 0), tf.where(is_changed, place, count))
+    match_index = _best_match(ours.values, rows, theirs.with_values(spelled), merit)
+    is_changed = (match_index >= 0) & (match_index < count)
+    raw = tf.gather(tf.concat([theirs.values, [""]], 0), tf.where(is_changed, match_index, count))
     words = tf.where(is_changed, raw, ours.values)
     joined = tf.strings.unsorted_segment_join(words, ours.value_rowids(), tf.size(summaries))
     return tf.reshape(joined, tf.shape(summaries))

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from tfsumm.text.tokenizer import UNSPACED, split_by
+from tfsumm.text.word_splitter import UNSPACED, split_by
 
 NOT_A_WORD = r"[^\p{L}\p{M}\p{N}]+"
 _STEM_CHARACTERS = 5

@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 
-def traced(function: Callable, *specs: Any) -> Callable:
+def traced(function: Callable, *tensor_specs: Any) -> Callable:
     """Concrete, as a `tf.function` would be traced again for the export."""
     with tf.init_scope():
-        return tf.function(function, autograph=False).get_concrete_function(*specs)
+        return tf.function(function, autograph=False).get_concrete_function(*tensor_specs)

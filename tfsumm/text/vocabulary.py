@@ -42,7 +42,7 @@ class Vocabulary:
 
     @classmethod
     def from_json(cls, entries: list[list[str]], added: int) -> "Vocabulary":
-        words, spellings = (tuple(entry[place] for entry in entries) for place in (0, -1))
+        words, spellings = (tuple(entry[index] for entry in entries) for index in (0, -1))
         return cls(words, spellings, added)
 
     def digest(self) -> str:
@@ -57,12 +57,12 @@ def read_vocab_file(path: str, size: int) -> Vocabulary:
         for number, line in enumerate(file, 1):
             if len(words) + len(SPECIAL_WORDS) == size:
                 break
-            pieces = line.split()
-            if len(pieces) != 2:  # the published file has such lines, and they take no id
-                skipped += bool(pieces)
+            segments = line.split()
+            if len(segments) != 2:  # the published file has such lines, and they take no id
+                skipped += bool(segments)
                 continue
             try:
-                word = pieces[0].decode("utf-8-sig")
+                word = segments[0].decode("utf-8-sig")
             except UnicodeError:
                 raise UserError(f"{path}:{number}: not UTF-8 text") from None
             if word in words or word in SPECIAL_WORDS:

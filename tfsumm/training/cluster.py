@@ -49,7 +49,9 @@ class Cluster:
         self._sum = tf.function(self._sum_over_replicas, autograph=False)
 
     def devices(self) -> str:
-        local_devices = ", ".join(d.partition("device:")[2] for d in self.strategy.extended.worker_devices)
+        local_devices = ", ".join(
+            d.partition("device:")[2] for d in self.strategy.extended.worker_devices
+        )
         others = f" and the devices of {self.workers - 1} more worker(s)"
         return local_devices if self.workers == 1 else local_devices + others
 
@@ -65,7 +67,9 @@ def has_bfloat16() -> bool:
     """Whether the devices that train have it. Emulated, it is many times slower than float32."""
     if gpus := tf.config.list_physical_devices("GPU"):
         details = map(tf.config.experimental.get_device_details, gpus)
-        return all(device_details.get("compute_capability", (0, 0)) >= (8, 0) for device_details in details)
+        return all(
+            device_details.get("compute_capability", (0, 0)) >= (8, 0) for device_details in details
+        )
     uses_onednn = os.environ.get("TF_ENABLE_ONEDNN_OPTS") == "1"
     return uses_onednn and _PROCESSORS.is_file() and "avx512_bf16" in _PROCESSORS.read_text()
 

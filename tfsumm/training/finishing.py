@@ -30,11 +30,11 @@ class Finisher:
             return trained.load_best(self.folder.best(FINAL))
         run, prepared = self.fitter.config.run, self.fitter.prepared
         model = prepared.start
-        facts: dict[str, Any] = {"step": 0}
+        metadata: dict[str, Any] = {"step": 0}
         if phases:
             path = self.folder.best(phases[-1])
-            model, facts = trained.load_best(path), arrays.load_facts(path)
-        rouge = dict(facts.get("rouge", {}))
+            model, metadata = trained.load_best(path), arrays.load_metadata(path)
+        rouge = dict(metadata.get("rouge", {}))
         for role in self.adapted_roles(model):
             model, measures = self.fitter.fit(model, role, run.style_name(role))
             if role == "target" and (before := self._better_before(measures)):
@@ -45,7 +45,7 @@ class Finisher:
                     entry["article_field"] = field
                 model = dataclasses.replace(model, history=(*model.history, entry))
             rouge[role] = selection_score(measures)
-        trained.save_best(self.folder.best(FINAL), model, **facts | {"rouge": rouge})
+        trained.save_best(self.folder.best(FINAL), model, **metadata | {"rouge": rouge})
         return model
 
     def adapted_roles(self, model: TrainedModel) -> list[str]:
@@ -104,8 +104,8 @@ def _history_entry(
         "validation": {kind: round(measures[kind], 2) for kind in REPORTED},
     }
     if role == "target" and "distill" in phases:
-        taught = row_count(prepared, "taught", run)
-        entry |= {"teacher": files.public_name(run.teacher), "taught_rows": taught}
+        pseudo_labelled = row_count(prepared, "taught", run)
+        entry |= {"teacher": files.public_name(run.teacher), "taught_rows": pseudo_labelled}
     return entry
 
 

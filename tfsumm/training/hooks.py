@@ -102,7 +102,11 @@ def _contents(value: Any, met: set[int]) -> Any:
         met.add(id(value))
         named = [value.__globals__.get(name) for name in _names_in(value.__code__)]
         home = inspect.getmodule(value)
-        plain_values = [named_value for named_value in named if not callable(named_value) or inspect.getmodule(named_value) is home]
+        plain_values = [
+            named_value
+            for named_value in named
+            if not callable(named_value) or inspect.getmodule(named_value) is home
+        ]
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
         parts = [value.__code__, value.__defaults__, value.__kwdefaults__, plain_values, cells]
     elif isinstance(value, functools.partial):

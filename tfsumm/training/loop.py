@@ -78,8 +78,8 @@ class PhaseLoop:
                 self._save(0, stopped_early=False)
             step, told_to_stop = self._train(resumed.step if resumed else 0, signals)
             if self.cluster.any(told_to_stop or bool(signals)):
-                place = f"{self.phase.name} step {step}"
-                message = f"Stopped at {place} and saved; the same command resumes."
+                position = f"{self.phase.name} step {step}"
+                message = f"Stopped at {position} and saved; the same command resumes."
                 raise Interrupted(message, signals[0] if signals else signal.SIGTERM)
 
     def _train(self, step: int, signals: list[int]) -> tuple[int, bool]:
@@ -171,6 +171,6 @@ class PhaseLoop:
         if self.cluster.is_chief:
             arrays = self.trainer.state()
             refuse_non_finite(arrays)
-            place = (self.phase.name, step, stopped_early, self.lengths)
-            checkpoint = Checkpoint(*place, arrays, self.phase.raised)
+            position = (self.phase.name, step, stopped_early, self.lengths)
+            checkpoint = Checkpoint(*position, arrays, self.phase.raised)
             self.folder.save_checkpoint(checkpoint, self.phase.config.operation.keep_checkpoints)

@@ -9,9 +9,9 @@ import tensorflow as tf
 
 from tfsumm.data.pipeline.interleave import Batch
 from tfsumm.decoding.search.rollouts import Rollouts, mix_in_samples, roll_out
-from tfsumm.model.noise import Noise
-from tfsumm.model.seam.codec import Codec
-from tfsumm.model.seam.styled import Encoded, Styled
+from tfsumm.model.base.bound_network import BoundNetwork, Encoded
+from tfsumm.model.base.tokenizer import Tokenizer
+from tfsumm.model.random_streams import RandomStreams
 from tfsumm.training.objective import CorpusStats, RewardedRollouts, SelfCritic
 from tfsumm.training.rewards.rouge import rouge_rewards
 
@@ -27,11 +27,11 @@ def token_weights(batch: Batch, stats: CorpusStats) -> tf.Tensor:
 
 
 def cross_entropy(
-    network: Styled,
+    network: BoundNetwork,
     encoded: Encoded,
     batch: Batch,
     stats: CorpusStats,
-    noise: Noise,
+    streams: RandomStreams,
     inputs: tf.Tensor | None = None,
     with_coverage: bool = False,
 ) -> Logs:
@@ -45,7 +45,7 @@ def cross_entropy(
     ids, _, lengths = batch.summaries
     mask = tf.sequence_mask(lengths, tf.shape(ids)[1], tf.float32)
     weights = (token_weights(batch, stats) * mask)[:, None]
-    scores = network.force(encoded, ids[:, None], weights, inputs, noise)
+    scores = network.score(encoded, ids[:, None], weights, inputs, streams)
     logs = {"cross_entropy": -scores.likelihood}
     if scores.p_gen is not None:
         logs["p_gen"] = tf.reduce_sum(weights * scores.p_gen)
@@ -55,18 +55,22 @@ def cross_entropy(
 
 
 def scheduled_inputs(
-    network: Styled, encoded: Encoded, batch: Batch, rate: tf.Tensor, noise: Noise
+    network: BoundNetwork, encoded: Encoded, batch: Batch, rate: tf.Tensor, streams: RandomStreams
 ) -> tf.Tensor:
     """Returns the references [batch, 1, steps], with that `rate` of the model's own words."""
-    uniform = noise.uniform("scheduled sampling", noise.longest, 4)
+    uniform = streams.uniform("scheduled sampling", streams.longest, 4)
     return mix_in_samples(network, encoded, batch.summaries.ids, uniform, rate)[:, None]
 
 
 def sample(
-    network: Styled, encoded: Encoded, critic: SelfCritic, stats: CorpusStats, noise: Noise
+    network: BoundNetwork,
+    encoded: Encoded,
+    critic: SelfCritic,
+    stats: CorpusStats,
+    streams: RandomStreams,
 ) -> Rollouts:
     """Decodes each article's greedy summary and its samples, without the reference."""
-    uniform = noise.uniform("samples", critic.samples, stats.rollout_steps, 3)
+    uniform = streams.uniform("samples", critic.samples, stats.rollout_steps, 3)
     return roll_out(network, encoded, uniform)
 
 
@@ -77,13 +81,13 @@ def given_rollouts(batch: Batch, rewarded: RewardedRollouts) -> tuple[Rollouts, 
 
 
 def rouge_reward(
-    codec: Codec, batch: Batch, rollouts: Rollouts, critic: SelfCritic, stats: CorpusStats
+    tokenizer: Tokenizer, batch: Batch, rollouts: Rollouts, critic: SelfCritic, stats: CorpusStats
 ) -> tuple[tf.Tensor, Logs]:
     """Returns the rollouts' weighted ROUGE [batch, 1 + samples], and each kind's mean."""
     total, logs = tf.zeros_like(rollouts.lengths, tf.float32), {}
     if critic.rouges:
-        words = codec.words(rollouts.ids, batch.articles)
-        reference = codec.reference_words(batch.summaries, batch.articles)
+        words = tokenizer.words(rollouts.ids, batch.articles)
+        reference = tokenizer.reference_words(batch.summaries, batch.articles)
         kinds = [kind for kind, _ in critic.rouges]
         scores = rouge_rewards(words, reference, kinds, stats.common_words)
         for (kind, share), score in zip(critic.rouges, scores, strict=True):
@@ -93,7 +97,7 @@ def rouge_reward(
 
 
 def self_critic(
-    network: Styled,
+    network: BoundNetwork,
     encoded: Encoded,
     batch: Batch,
     stats: CorpusStats,
@@ -121,7 +125,7 @@ def self_critic(
     is_watched = (batch.row % _ENTROPY_EVERY == 0) & (batch.weight > 0)
     watched = tf.cast(is_watched, tf.float32)[:, None] * tf.one_hot(0, samples)  # [batch, samples]
     weights = tf.where(weights == 0, 1e-20 * watched, weights)
-    scores = network.force(encoded, ids, weights[..., None] * mask)
+    scores = network.score(encoded, ids, weights[..., None] * mask)
     mean_log_prob = tf.reduce_sum(scores.log_probs, axis=2) / tf.cast(lengths, tf.float32)
     watched_rows = math.ceil(global_batch / _ENTROPY_EVERY)
     return {

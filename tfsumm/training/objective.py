@@ -80,7 +80,9 @@ class CorpusStats(NamedTuple):
     def of(cls, order: BatchOrder, model: TrainedModel, filler_share: float) -> "CorpusStats":
         # A rollout that is far longer than the references only costs time.
         longest = int(1.25 * np.percentile(order.summary_lengths, 95)) + 2
-        common = common_words(order.corpora[0], networks.codec_for(model.blueprint), filler_share)
+        common = common_words(
+            order.corpora[0], networks.tokenizer_for(model.model_config), filler_share
+        )
         weighs_tokens = model.family.knows_when_to_end and model.options.weighs_tokens
         usual = np.float32(np.mean(order.summary_lengths) if weighs_tokens else 0)
         return cls(np.int32(min(longest, model.options.max_dec_steps)), common, usual)

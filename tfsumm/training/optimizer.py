@@ -32,7 +32,7 @@ class Rates(NamedTuple):
     """A step's learning rates."""
 
     usual: tf.Tensor
-    under_offset: tf.Tensor  # of a shared weight whose offset learns too
+    under_delta: tf.Tensor  # of a shared weight whose offset learns too
     style_vector: tf.Tensor
 
 
@@ -95,7 +95,7 @@ class Optimizer:
         averaging = 1 - tf.minimum(self._rule.average_decay, count / (count + 9))
         schedule = (_BETA1**count, _BETA2**count, averaging)
         for name, variable in self._variables.items():
-            rate = rates.under_offset if roles.OFFSET + name in self._variables else rates.usual
+            rate = rates.under_delta if roles.DELTA + name in self._variables else rates.usual
             if roles.role_of(name) is roles.Role.STYLE_VECTOR:
                 rate = rates.style_vector
             self._update(variable, self._slots[name], gradients[name] * shrink, rate, *schedule)

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from tfsumm.data.pipeline.order import BatchOrder
 from tfsumm.data.pipeline.prepared import PreparedExamples
 from tfsumm.model import roles
-from tfsumm.model.blueprint import Blueprint
 from tfsumm.model.families import family_of
+from tfsumm.model.model_config import ModelConfig
 from tfsumm.options.train_config import TrainConfig
 from tfsumm.options.training import DEFAULT_STEPS, PHASES
 from tfsumm.storage.run_folder import Checkpoint
@@ -66,10 +66,10 @@ class Phase:
         return len(self.tasks) == 2 and not self.config.run.unlabelled
 
     @property
-    def learns_offsets(self) -> bool:
+    def learns_deltas(self) -> bool:
         transfers = self.config.run.method == "transfer_rl" and "target" in self.judged_on
-        has_offsets = self.config.optimizer.style_offsets
-        return transfers and has_offsets and not self.config.run.starts_afresh
+        has_deltas = self.config.optimizer.style_offsets
+        return transfers and has_deltas and not self.config.run.starts_afresh
 
     def resuming(self, checkpoint: Checkpoint) -> "Phase":
         """The phase as it goes on from `checkpoint`, which may have planned fewer steps."""
@@ -82,11 +82,11 @@ class Phase:
         if roles.role_of(weight) is roles.Role.EARLIER:
             return False
         layer = roles.shared_name(weight).split("/")[0]
-        is_offset = roles.role_of(weight) is roles.Role.OFFSET
-        if roles.role_of(weight) is roles.Role.SHARED and self.learns_offsets:
+        is_delta = roles.role_of(weight) is roles.Role.DELTA
+        if roles.role_of(weight) is roles.Role.SHARED and self.learns_deltas:
             # With no source to train and validate on, its style is kept by holding these still.
             return layer not in self.frozen and self.interleaves
-        return layer not in self.frozen and (self.learns_offsets or not is_offset)
+        return layer not in self.frozen and (self.learns_deltas or not is_delta)
 
     @property
     def select_by(self) -> str:
@@ -96,7 +96,7 @@ class Phase:
         # A reward or a source to keep is judged by what is written, and so are passages.
         objectives = [task.objective for task in self.tasks]
         is_plain = objectives in ([Objective(("target",))], [Objective(("taught",))])
-        by_passages = self.tasks[0].order.corpora[0].facts.get("by_passages")
+        by_passages = self.tasks[0].order.corpora[0].metadata.get("by_passages")
         return "loss" if is_plain and not by_passages else "rouge"
 
     @property
@@ -115,17 +115,17 @@ class Phase:
         A phase that is made longer spreads what is left of its schedules over the steps that are
         left, so that none of them goes back.
         """
-        place, length = float(step), self.steps
+        position, length = float(step), self.steps
         for taken, shorter in reversed(self.raised):
-            if place >= taken:
-                place = taken - 1 + (place - taken + 1) * (shorter - taken) / (length - taken)
+            if position >= taken:
+                position = taken - 1 + (position - taken + 1) * (shorter - taken) / (length - taken)
             length = shorter
-        return place, length
+        return position, length
 
     def _progress(self, step: int) -> float:
         """0 to 1 over the phase. The coverage phase goes on from where the one before ended."""
-        place, length = self._in_first_plan(step)
-        return 1.0 if self.name == "coverage" else place / max(length - 1, 1)
+        position, length = self._in_first_plan(step)
+        return 1.0 if self.name == "coverage" else position / max(length - 1, 1)
 
     def eta(self, step: int) -> float:
         if not self.tasks[-1].objective.self_critic:
@@ -161,9 +161,9 @@ class Phase:
         if options.lr_schedule == "inverse_epoch":
             return rate / (1 + step // self.tasks[0].order.steps_per_epoch)
         if options.lr_schedule == "linear":
-            place, length = self._in_first_plan(step)
+            position, length = self._in_first_plan(step)
             warmup = min(_MOST_WARMUP_STEPS, math.ceil(length / 20))
-            return rate * min((place + 1) / warmup, 1 - place / length)
+            return rate * min((position + 1) / warmup, 1 - position / length)
         return rate
 
 
@@ -173,11 +173,11 @@ class _Recipe(NamedTuple):
 
 
 def plan(
-    config: TrainConfig, examples: Mapping[str, PreparedExamples], blueprint: Blueprint
+    config: TrainConfig, examples: Mapping[str, PreparedExamples], model_config: ModelConfig
 ) -> list[Phase]:
     """The phases that have any steps, in order."""
-    run, model, family = config.run, blueprint.options, family_of(blueprint)
-    width_step = family.width_step(blueprint)
+    run, model, family = config.run, model_config.options, family_of(model_config)
+    width_step = family.width_step(model_config)
     corpora = tuple(role for role in ("source", "target") if role in examples)
 
     def phase(name: str, recipe: _Recipe) -> Phase:
@@ -195,7 +195,7 @@ def plan(
         epoch = math.ceil(len(examples[corpora[0]]) / size)
         if joint or name == "distill":
             epoch = tasks[0].order.steps_per_epoch
-        by_passages = examples[corpora[-1]].facts.get("by_passages")
+        by_passages = examples[corpora[-1]].metadata.get("by_passages")
         is_in_steps = name == "transfer" and config.schedule.transfer_epochs is None
         scale = PASSAGE_STEPS if by_passages and is_in_steps else 1
         steps = scale * _steps(config, name, epoch, is_pretraining)

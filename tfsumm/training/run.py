@@ -18,7 +18,7 @@ from tfsumm.decoding.summarizer import Summarizer, SummarizerPool
 from tfsumm.errors import TrainingError, UserError
 from tfsumm.evaluation.scoring import RecentValidations
 from tfsumm.model.frozen_outputs import FrozenOutputs
-from tfsumm.model.roles import with_offsets
+from tfsumm.model.roles import with_deltas
 from tfsumm.options.training import PHASES, RunOptions
 from tfsumm.serving import exporter
 from tfsumm.storage import arrays, seen
@@ -144,8 +144,10 @@ class _Training:
         folder, cluster = self.folder, self.cluster
         config, prepared = folder.config_for(given), preparation.load(folder)
         self.hooks.refuse_missing(config, folder)
-        phases = plan(config, prepared.examples, prepared.start.blueprint)
-        phases = [dataclasses.replace(planned, schedules=self.hooks.schedules) for planned in phases]
+        phases = plan(config, prepared.examples, prepared.start.model_config)
+        phases = [
+            dataclasses.replace(planned, schedules=self.hooks.schedules) for planned in phases
+        ]
         if not phases and not (config.run.init_from and config.run.target):
             hint = "; --init_from skips pre-training, so give --target or --self_critic_steps"
             raise UserError(
@@ -168,7 +170,10 @@ class _Training:
         log.info("Training in %s on %s", folder.path, cluster.devices())
         with contextlib.closing(Board(folder.path / "tensorboard", allowed)) as board:
             board.options(config.as_dict())
-            rates = {r: preparation.unknown_rate(role_examples) for r, role_examples in prepared.examples.items()}
+            rates = {
+                r: preparation.unknown_rate(role_examples)
+                for r, role_examples in prepared.examples.items()
+            }
             board.scalars(0, {f"unknown_rate/{role}": rate for role, rate in rates.items()})
             self._run_phases(phases, checkpoint, prepared, board)
         fitter = StyleFitter(config, prepared, self.traces.summarizers, self.validations)
@@ -183,8 +188,10 @@ class _Training:
     ) -> None:
         folder, pool = self.folder, self.traces.summarizers
         lengths, forecast = {p.name: p.steps for p in phases}, Forecast(phases) if board else None
-        if board and any(planned.learns_offsets for planned in phases):  # one trace then serves them all
-            last = dataclasses.replace(prepared.start, weights=with_offsets(prepared.start.weights))
+        if board and any(
+            planned.learns_deltas for planned in phases
+        ):  # one trace then serves them all
+            last = dataclasses.replace(prepared.start, weights=with_deltas(prepared.start.weights))
             pool.get(last, with_coverage="coverage" in lengths)
         for previous, phase in zip([None, *phases], phases, strict=False):
             resumed = checkpoint if checkpoint and checkpoint.phase == phase.name else None
@@ -198,7 +205,9 @@ class _Training:
             if board:
                 folder.best(FINAL).unlink(missing_ok=True)  # the run has been made longer
                 folder.record(config.as_dict())
-                board.first_step = sum(planned.steps for planned in phases if planned.number < phase.number)
+                board.first_step = sum(
+                    planned.steps for planned in phases if planned.number < phase.number
+                )
                 summarizer = pool.get(start, with_coverage=phase.name == "coverage")
                 rows = {role: prepared.validation[role] for role in phase.watched}
                 is_rewarded = phase.tasks[-1].objective.self_critic
@@ -227,8 +236,8 @@ class _Training:
             weights, before = arrays.load(self.folder.best(previous.name))
             start = dataclasses.replace(start, weights=weights)
         is_kept = start.latest in start.styles and "target" not in prepared.examples
-        if phase.learns_offsets or is_kept:
-            start = dataclasses.replace(start, weights=with_offsets(start.weights))
+        if phase.learns_deltas or is_kept:
+            start = dataclasses.replace(start, weights=with_deltas(start.weights))
         if "target" in prepared.examples and "target" not in phase.judged_on:
             # A run's model has no target style until a phase has learned one.
             styles = {name: style for name, style in start.styles.items() if name != start.latest}
@@ -243,15 +252,15 @@ def _finish(
     final, exported = finisher.final(names), None
     folder.record(config.as_dict())
     if export:
-        pool, place = finisher.fitter.pool, folder.path / "export"
+        pool, destination = finisher.fitter.pool, folder.path / "export"
         try:
             checker = exporter.checker_to_export(config.checking.as_dict(), final)
         except UserError as error:  # the model is trained, and must not be lost to this
             log.warning("warning: the export will give no verdicts. %s", error)
             checker = None
-        if not (exported := exporter.holding(final, checker, place)):
+        if not (exported := exporter.holding(final, checker, destination)):
             graph = pool.get(final, for_export=True).graph
-            exported = exporter.export(Summarizer(final, graph=graph, checker=checker), place)
+            exported = exporter.export(Summarizer(final, graph=graph, checker=checker), destination)
         log.info("Exported %s", exported)
     warn_of_poor_results(finisher, phases)
     parts = [what_was_kept(finisher, phases)] if report else []

@@ -13,11 +13,11 @@ import tensorflow as tf
 from tfsumm.data.pipeline.interleave import STRETCH_ROWS, distribute
 from tfsumm.decoding.search.rollouts import as_texts
 from tfsumm.model import networks, roles
-from tfsumm.model.arithmetic import Arithmetic
-from tfsumm.model.blueprint import Blueprint
+from tfsumm.model.base.network import Network
+from tfsumm.model.compute import ComputeOptions
 from tfsumm.model.frozen_outputs import FrozenOutputs
+from tfsumm.model.model_config import ModelConfig
 from tfsumm.model.roles import Weights
-from tfsumm.model.seam.network import Network
 from tfsumm.storage.trained import TrainedModel
 from tfsumm.text.vocabulary import PAD
 from tfsumm.training.cluster import has_bfloat16
@@ -34,8 +34,8 @@ _PART_TOKENS = 4096  # of articles in windows, which take a GB or more for each 
 class _TraceKey:
     """All that a traced step depends on. Runs with equal keys can share the trace."""
 
-    blueprint: Blueprint
-    arithmetic: Arithmetic
+    model_config: ModelConfig
+    compute: ComputeOptions
     weights: tuple[str, ...]  # their names
     use_coverage: bool
     step: StepConfig
@@ -50,11 +50,13 @@ class _Replicated:
     def __init__(self, key: _TraceKey, weights: Weights) -> None:
         self._strategy = key.strategy
         network = networks.network_for(
-            key.blueprint, weights, key.arithmetic, key.use_coverage, key.strategy
+            key.model_config, weights, key.compute, key.use_coverage, key.strategy
         )
         variables = network.named_variables()
         with key.strategy.scope():
-            self.model = TransferRL(Learner(network, networks.codec_for(key.blueprint), key.step))
+            self.model = TransferRL(
+                Learner(network, networks.tokenizer_for(key.model_config), key.step)
+            )
             self.model.optimizer = Optimizer({n: variables[n] for n in key.step.learned}, key.rule)
         self._traces: dict[str, Callable] = {}
 
@@ -122,10 +124,10 @@ class PhaseTrainer:
         bfloat16 = config.optimizer.mixed_precision and has_bfloat16()
         # A GPU computes the frozen layers again sooner than it would be sent their output.
         store = None if on_gpu else cache.frozen_outputs
-        arithmetic = Arithmetic(
+        compute = ComputeOptions(
             config.operation.jit_compile, on_gpu, bfloat16, frozen_outputs=store
         )
-        key = _trace_key(start, phase, self.parts, arithmetic, strategy)
+        key = _trace_key(start, phase, self.parts, compute, strategy)
         self._step = cache.get(key, start.weights)
         filler_share = config.objective.filler_share
         self._corpus_stats = tuple(
@@ -186,13 +188,15 @@ class PhaseTrainer:
         shape = (order.batch_size, 1 + config.objective.rl_samples)
         ids = np.full((*shape, self._start.options.max_dec_steps), PAD, np.int32)
         lengths, total = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
-        for places, rollouts in shards:
-            ids[places, :, : rollouts.ids.shape[2]], lengths[places] = rollouts
+        for indices, rollouts in shards:
+            ids[indices, :, : rollouts.ids.shape[2]], lengths[indices] = rollouts
         local_rows = np.flatnonzero(lengths[:, 0])  # other workers judge the other rows
         rows = list(order.corpora[0].rows(order.examples_in(range(step, step + 1))[0, local_rows]))
         style = self._start.styles[config.run.style_name(role)]
-        codec = networks.codec_for(self._start.blueprint)
-        texts = as_texts(codec, rows, style, tf.constant(ids[local_rows, :, : lengths.max()]), often=True)
+        tokenizer = networks.tokenizer_for(self._start.model_config)
+        texts = as_texts(
+            tokenizer, rows, style, tf.constant(ids[local_rows, :, : lengths.max()]), often=True
+        )
         each_row = [row for row in rows for _ in range(shape[1])]
         means = {}
         for name, values in self._rewards(
@@ -229,7 +233,7 @@ def _parts(start: TrainedModel, phase: Phase, devices: int) -> int:
 
 
 def _trace_key(
-    start: TrainedModel, phase: Phase, parts: int, arithmetic: Arithmetic, strategy: Any
+    start: TrainedModel, phase: Phase, parts: int, compute: ComputeOptions, strategy: Any
 ) -> _TraceKey:
     options, names = phase.config.objective, tuple(sorted(start.weights))
     use_coverage = phase.name == "coverage" or roles.has_coverage(start.weights)
@@ -241,4 +245,4 @@ def _trace_key(
     objectives = tuple(task.objective for task in phase.tasks)
     step = StepConfig(objectives, learned, phase.batch_size, options.dropout, options.word_dropout)
     rule = UpdateRule.of(phase.config.optimizer)
-    return _TraceKey(start.blueprint, arithmetic, names, use_coverage, step, rule, parts, strategy)
+    return _TraceKey(start.model_config, compute, names, use_coverage, step, rule, parts, strategy)

@@ -17,10 +17,10 @@ from tfsumm.data.pipeline.interleave import Batch
 from tfsumm.decoding.search.rollouts import Rollouts
 from tfsumm.errors import UserError
 from tfsumm.model import roles
-from tfsumm.model.noise import Noise
-from tfsumm.model.seam.codec import Codec
-from tfsumm.model.seam.network import Network
-from tfsumm.model.seam.styled import Styled
+from tfsumm.model.base.bound_network import BoundNetwork
+from tfsumm.model.base.network import Network
+from tfsumm.model.base.tokenizer import Tokenizer
+from tfsumm.model.random_streams import RandomStreams
 from tfsumm.options.training import TARGET_ROLES, ObjectiveOptions
 from tfsumm.training import losses
 from tfsumm.training.losses import Logs
@@ -50,7 +50,7 @@ class Learner:
     """A network that is to be trained. Under `fit`, the data decides its `config`."""
 
     network: Network
-    codec: Codec
+    tokenizer: Tokenizer
     config: StepConfig = StepConfig()
     target_style: str = "target"  # as the network names it
 
@@ -135,24 +135,24 @@ class TransferRL(keras.Model):
         `corpus` counts from 0, and the target's is the last. Sampling is hidden from the `tape`.
         """
         objective, stats = self.learner.config.objectives[corpus], controls.stats[corpus]
-        network, noise = self._bound(corpus, batch, controls)
-        encoded, terms = network.encode(batch.articles, noise), Logs()
+        network, streams = self._bound(corpus, batch, controls)
+        encoded, terms = network.encode(batch.articles, streams), Logs()
         if objective.cross_entropy:
             inputs, rate = None, controls.loss_weights[corpus].sampling
             if objective.scheduled_sampling:
                 with tape.stop_recording():
-                    inputs = losses.scheduled_inputs(network, encoded, batch, rate, noise)
+                    inputs = losses.scheduled_inputs(network, encoded, batch, rate, streams)
             terms |= losses.cross_entropy(
-                network, encoded, batch, stats, noise, inputs, objective.coverage
+                network, encoded, batch, stats, streams, inputs, objective.coverage
             )
         if critic := objective.self_critic:
             with tape.stop_recording():
                 if critic.reads_texts:
                     rollouts, rewards = losses.given_rollouts(batch, controls.rewarded[corpus])
                 else:
-                    rollouts, rewards = losses.sample(network, encoded, critic, stats, noise), 0.0
+                    rollouts, rewards = losses.sample(network, encoded, critic, stats, streams), 0.0
                 rouge, logs = losses.rouge_reward(
-                    self.learner.codec, batch, rollouts, critic, stats
+                    self.learner.tokenizer, batch, rollouts, critic, stats
                 )
             terms |= logs | losses.self_critic(
                 network,
@@ -162,16 +162,18 @@ class TransferRL(keras.Model):
                 rollouts,
                 rewards + rouge,
                 critic,
-                noise.global_batch,
+                streams.global_batch,
             )
         return terms
 
     def sample(self, corpus: int, batch: Batch, controls: Controls) -> Rollouts:
         """Draws the rollouts that `corpus_terms` would, for a reward that Python computes."""
-        network, noise = self._bound(corpus, batch, controls)
+        network, streams = self._bound(corpus, batch, controls)
         critic, stats = self.learner.config.objectives[corpus].self_critic, controls.stats[corpus]
         assert critic
-        return losses.sample(network, network.encode(batch.articles, noise), critic, stats, noise)
+        return losses.sample(
+            network, network.encode(batch.articles, streams), critic, stats, streams
+        )
 
     def compile(self, optimizer: Any = "adam", **options: Any) -> None:
         """Takes the arguments of `keras.Model.compile`. XLA cannot compile the whole step."""
@@ -185,14 +187,16 @@ class TransferRL(keras.Model):
     def fit(self, *arguments: Any, **options: Any) -> keras.callbacks.History:
         """Runs `keras.Model.fit`. Any other adapted style of the model writes as it did before."""
         before = self.network.read_weights()
-        others = {"", *roles.earlier_styles(before)} if roles.has_offsets(before) else set()
+        others = {"", *roles.earlier_styles(before)} if roles.has_deltas(before) else set()
         others -= {"" if self.learner.target_style == "target" else self.learner.target_style}
         try:
             return super().fit(*arguments, **{"shuffle": False} | options)
         finally:
             self.network.assign_weights(roles.keeping(self.network.read_weights(), before, others))
 
-    def _bound(self, corpus: int, batch: Batch, controls: Controls) -> tuple[Styled, Noise]:
+    def _bound(
+        self, corpus: int, batch: Batch, controls: Controls
+    ) -> tuple[BoundNetwork, RandomStreams]:
         """Returns the network in the style of the batch's rows, and their random streams."""
         config, options = self.learner.config, self.network.options
         styles = [
@@ -202,8 +206,10 @@ class TransferRL(keras.Model):
         style = tf.gather(styles, batch.corpus) if styles[1:] else styles[0]
         longest = max(options.max_enc_steps, options.max_dec_steps)
         rates = (config.dropout, config.word_dropout)
-        noise = Noise(controls.seeds[corpus], batch.row, config.batch_size, longest, *rates)
-        return self.network.in_style(style), noise
+        streams = RandomStreams(
+            controls.seeds[corpus], batch.row, config.batch_size, longest, *rates
+        )
+        return self.network.bind_style(style), streams
 
     def _controls(self, data: Mapping[str, Any]) -> Controls:
         """Works out for `fit` what the `train` command takes from its flags."""

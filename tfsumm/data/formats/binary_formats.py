@@ -57,13 +57,13 @@ def _arrow_records(batches: Iterable[Any], path: Path) -> Iterator[tuple[str, di
             yield f"{path}, row {number}", dict(zip(columns, values, strict=True))
 
 
-def _values(column: Any, place: str) -> list[Any]:
+def _values(column: Any, location: str) -> list[Any]:
     # Python's times end at microseconds, so finer ones are kept as text.
     is_too_fine = getattr(column.type, "unit", "") == "ns"
     try:
         return (column.cast("string") if is_too_fine else column).to_pylist()
     except (ValueError, OverflowError) as error:
-        raise UserError(f"{place}: cannot be read ({error}); save it as text") from None
+        raise UserError(f"{location}: cannot be read ({error}); save it as text") from None
 
 
 def _refuse_huge_cells(metadata: Any, names: list[str], path: Path) -> None:
@@ -99,10 +99,10 @@ def read_tfrecord(path: Path, reading: Reading) -> Iterator[Row]:
 def _length_prefixed(path: Path) -> Iterator[bytes]:
     with path.open("rb") as file:
         while prefix := file.read(8):
-            place = f"{path}, byte {file.tell() - len(prefix)}"
+            location = f"{path}, byte {file.tell() - len(prefix)}"
             length = struct.unpack("<q", prefix)[0] if len(prefix) == 8 else -1
             if not 0 <= length <= _MAX_RECORD_BYTES or len(record := file.read(length)) < length:
-                raise UserError(f"{place}: cut short, or not a length followed by a tf.Example")
+                raise UserError(f"{location}: cut short, or not a length followed by a tf.Example")
             yield record
 
 
@@ -111,23 +111,23 @@ def _examples(examples: Iterable[bytes], path: Path, reading: Reading) -> Iterat
     from tensorflow.core.example import example_pb2
 
     for number, serialized in enumerate(examples, 1):
-        place = f"{path}, record {number}"
+        location = f"{path}, record {number}"
         try:
             features = example_pb2.Example.FromString(serialized).features.feature
         except DecodeError:
-            raise UserError(f"{place}: not a tf.Example") from None
+            raise UserError(f"{location}: not a tf.Example") from None
         record: dict[str, Any] = {
             name: list(feature.bytes_list.value or feature.int64_list.value)
             for name, feature in sorted(features.items())
         }
-        fields = Fields.find(record, reading, place)
+        fields = Fields.find(record, reading, location)
         if fields.id:
             record[fields.id] = next(iter(record[fields.id]), None)
         if fields.summary:
             parts = [part for part in record[fields.summary] if isinstance(part, bytes)]
             if tagged := _TAGGED_SENTENCE.findall(b" ".join(parts)):
                 record[fields.summary] = b"\n".join(tagged)
-        yield fields.row(record, place, reading, _as_cells(record))
+        yield fields.row(record, location, reading, _as_cells(record))
 
 
 def _as_cells(record: dict[str, Any]) -> rows.Cells:

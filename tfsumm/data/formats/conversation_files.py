@@ -23,7 +23,7 @@ def is_conversation(path: Path, encoding: str) -> bool:
     if path.suffix.lower() != ".json":
         return False
     with path.open("rb") as file:
-        start = file.read(1 << 16).decode(text_lines.codec_name(encoding), errors="replace")
+        start = file.read(1 << 16).decode(text_lines.encoding_name(encoding), errors="replace")
     is_slack = start.lstrip()[:1] == "[" and all(re.search(mark, start) for mark in _SLACK_MARKS)
     is_nested = re.search(r'"(messages|conversations?|dialogue|turns)"\s*:\s*\[', start)
     return bool((is_slack and not is_nested) or re.match(r'\s*\{\s*"segments"\s*:\s*\[', start))

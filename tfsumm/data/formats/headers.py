@@ -51,7 +51,7 @@ def _is_data(top: Sequence[list[str]], index: int) -> bool:
 
 
 def _width(row: list[str]) -> int:
-    return max((place for place, cell in enumerate(row, 1) if cell.strip()), default=0)
+    return max((location for location, cell in enumerate(row, 1) if cell.strip()), default=0)
 
 
 def _is_prose(cell: str) -> bool:

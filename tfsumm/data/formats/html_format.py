@@ -35,8 +35,8 @@ def read(path: Path, encoding: str) -> list[str]:
         article = trafilatura.extract(spare, favor_recall=True, include_comments=False)
     # It drops short lines inside an article too, so it only tells where that starts and ends.
     lines, kept = _lines(page), {"".join(line.split()) for line in (article or "").split("\n")}
-    places = [n for n, line in enumerate(lines) if "".join(line.split()) in kept]
-    return lines[places[0] : places[-1] + 1] if places else lines
+    indices = [n for n, line in enumerate(lines) if "".join(line.split()) in kept]
+    return lines[indices[0] : indices[-1] + 1] if indices else lines
 
 
 def all_lines(markup: str) -> list[str]:

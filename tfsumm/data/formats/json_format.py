@@ -39,19 +39,21 @@ _DECODER = json.JSONDecoder(parse_float=_number)
 
 def _records(path: Path, reading: Reading) -> Records:
     encoding = reading.options.encoding
-    start = next((p.strip()[0] for p in text_lines.pieces(path, encoding) if p.strip()), "")
+    start = next((p.strip()[0] for p in text_lines.chunks(path, encoding) if p.strip()), "")
     if start == "[":
         return _in_array(path, encoding)
     top = list(itertools.islice(_filled_lines(path, encoding), 2))
     if len(top) == 1:
-        place, line = top[0]
-        return _in_object(_parsed(line, place), place, reading, _is_line_format(path))
+        location, line = top[0]
+        return _in_object(_parsed(line, location), location, reading, _is_line_format(path))
     if (
         not top
         or _is_whole_value(top[0][1])
         or (_is_line_format(path) and top[0][1].strip() != "{")
     ):
-        return ((place, _parsed(line, place)) for place, line in _filled_lines(path, encoding))
+        return (
+            (location, _parsed(line, location)) for location, line in _filled_lines(path, encoding)
+        )
     if (text := text_lines.whole(path, encoding, MAX_LINE)) is None:
         raise UserError(
             f"{path}: one JSON object may have {MAX_LINE:,} characters; save it as JSON Lines"
@@ -76,31 +78,33 @@ def _is_whole_value(line: str) -> bool:
     return True
 
 
-def _parsed(text: str, place: str, whole_file: bool = False) -> Any:
+def _parsed(text: str, location: str, whole_file: bool = False) -> Any:
     try:
         return _DECODER.decode(text)
     except RecursionError:
-        raise _too_deep(place) from None
+        raise _too_deep(location) from None
     except ValueError as error:
         cause = getattr(error, "msg", error)
         if whole_file:
-            place = f"{place}:{getattr(error, 'lineno', 1)}"
+            location = f"{location}:{getattr(error, 'lineno', 1)}"
         kind = "JSON, nor one JSON object a line" if whole_file else "one JSON object a line"
-        raise UserError(f"{place}: not {kind} ({cause})") from None
+        raise UserError(f"{location}: not {kind} ({cause})") from None
 
 
-def _too_deep(place: str) -> UserError:
-    return UserError(f"{place}: nested too deeply; the limit is {MAX_DEPTH} levels")
+def _too_deep(location: str) -> UserError:
+    return UserError(f"{location}: nested too deeply; the limit is {MAX_DEPTH} levels")
 
 
-def _in_object(value: Any, place: str, reading: Reading, is_line: bool) -> Records:
+def _in_object(value: Any, location: str, reading: Reading, is_line: bool) -> Records:
     """The records of a file that is one value: columns, records by id, a wrapped list, or one."""
     records: list[Any] = [value]
     if isinstance(value, dict) and value and not is_nested_record(value, reading):
-        fields = Fields.find(value, reading, place, may_lack=True)
+        fields = Fields.find(value, reading, location, may_lack=True)
         field_values = [value[name] for name in (fields.article, fields.summary) if name]
         lists = [v for v in value.values() if isinstance(v, list) and v and isinstance(v[0], dict)]
-        if field_values and all(isinstance(column, dict) for column in field_values):  # as pandas writes them
+        if field_values and all(
+            isinstance(column, dict) for column in field_values
+        ):  # as pandas writes them
             columns = {name: c for name, c in value.items() if isinstance(c, dict)}
             records = [{name: c.get(key) for name, c in columns.items()} for key in field_values[0]]
         elif (
@@ -115,14 +119,16 @@ def _in_object(value: Any, place: str, reading: Reading, is_line: bool) -> Recor
         elif not field_values and len(lists) == 1:
             records = lists[0]
         elif not field_values and lists:
-            raise UserError(f"{place}: holds {len(lists)} lists of rows; save each in its own file")
+            raise UserError(
+                f"{location}: holds {len(lists)} lists of rows; save each in its own file"
+            )
         elif not field_values and all(isinstance(record, dict) for record in value.values()):
             ids = field_rules.wanted_names("id", reading)
             keyed = value.items()
             records = [r if field_rules.matching(r, ids) else {**r, "id": k} for k, r in keyed]
     if len(records) == 1:
-        return iter([(place, records[0])])
-    return ((f"{place}, record {number}", record) for number, record in enumerate(records, 1))
+        return iter([(location, records[0])])
+    return ((f"{location}, record {number}", record) for number, record in enumerate(records, 1))
 
 
 def _are_columns(values: list[Any]) -> bool:
@@ -135,9 +141,9 @@ def _in_array(path: Path, encoding: str) -> Records:
     parser = ijson.basic_parse_coro(events)
     line, pending, depth = 1, 0, 0
     try:
-        for piece in text_lines.pieces(path, encoding):
-            parser.send(piece.encode())
-            pending += len(piece)
+        for chunk in text_lines.chunks(path, encoding):
+            parser.send(chunk.encode())
+            pending += len(chunk)
             for event, value in events:
                 depth -= event.startswith("end_")
                 if depth:
@@ -153,7 +159,7 @@ def _in_array(path: Path, encoding: str) -> Records:
             if pending > MAX_LINE:
                 raise rows.too_long(f"{path}:{line}")
             events.clear()
-            line += piece.endswith("\n")
+            line += chunk.endswith("\n")
         parser.close()
     except (ijson.JSONError, UnicodeError) as error:
         cause = str(error).splitlines()[0]

@@ -30,14 +30,14 @@ def read_mailbox(path: Path, reading: Reading) -> Iterator[Row]:
             raise UserError(f"{path}: not a mailbox, which starts with `From `; unpack any .gz")
     with contextlib.closing(mailbox.mbox(path, create=False)) as box:
         for number, key in enumerate(box.iterkeys(), 1):
-            place = f"{path}, message {number}"
+            location = f"{path}, message {number}"
             # A mailbox puts a > before a line that would start a new message.
             raw = re.sub(rb"(?m)^>(>*From )", rb"\1", box.get_bytes(key))
             try:
                 headers, body = _message(raw, reading.options.encoding, path)
             except (LookupError, ValueError) as error:
-                raise UserError(f"{place} cannot be read ({error})") from None
-            yield make_row(place, f"{path.name}#{number}", [*headers, *body])
+                raise UserError(f"{location} cannot be read ({error})") from None
+            yield make_row(location, f"{path.name}#{number}", [*headers, *body])
 
 
 def _message(raw: bytes, encoding: str, path: Path) -> tuple[list[str], list[str]]:

@@ -28,8 +28,8 @@ def shown(value: Any, number_format: str) -> str:
     before, whole, fixed, after = parts.groups("")
     exact = decimal.Decimal(str(value)) * (100 if "%" in pattern else 1)
     # A table is data, so a format may add zeros and never rounds.
-    places = max(len(fixed), -int(exact.normalize().as_tuple().exponent))
-    digits = f"{abs(exact):{',' * (',' in whole)}.{places}f}"
+    decimals = max(len(fixed), -int(exact.normalize().as_tuple().exponent))
+    digits = f"{abs(exact):{',' * (',' in whole)}.{decimals}f}"
     return f"{'-' * (exact < 0)}{before}{digits}{after}"
 
 

@@ -45,7 +45,12 @@ def read(path: Path, encoding: str) -> list[str]:
 def _refuse_huge_streams(data: bytes, path: Path) -> None:
     """PDFium would unpack a page's instructions whole. It never unpacks a picture for its text."""
     for stream_start in re.finditer(rb"(?<!end)stream\r?\n", data):
-        if b"/Image" not in data[max(stream_start.start() - 500, 0) : stream_start.start()].rpartition(b"obj")[2]:
+        if (
+            b"/Image"
+            not in data[max(stream_start.start() - 500, 0) : stream_start.start()].rpartition(
+                b"obj"
+            )[2]
+        ):
             with contextlib.suppress(zlib.error):
                 packed = data[stream_start.end() : data.find(b"endstream", stream_start.end())]
                 size = len(zlib.decompressobj().decompress(packed, MAX_MARKUP_BYTES + 1))
@@ -56,8 +61,8 @@ def _with_powers(page: Any) -> str:
     """A page's text, with ^ before a number that is raised above the digit before it."""
 
     def marked(match: re.Match[str]) -> str:
-        places = (match.start() - 1, match.start(2))
-        base, raised = (pypdfium2.raw.FPDFText_GetCharIndexFromTextIndex(page, n) for n in places)
+        indices = (match.start() - 1, match.start(2))
+        base, raised = (pypdfium2.raw.FPDFText_GetCharIndexFromTextIndex(page, n) for n in indices)
         (_, bottom, right, top), (left, low, _, _) = map(page.get_charbox, (base, raised))
         is_beside = -1 < left - right < 1.5 * (top - bottom)
         if not (is_beside and bottom + 0.3 * (top - bottom) < low < top):
@@ -80,7 +85,9 @@ def _without_running_lines(pages: list[list[str]]) -> list[str]:
         {n: forms(line, page) for n, line in enumerate(lines) if _is_at_edge(n, len(lines))}
         for page, lines in enumerate(pages)
     ]
-    counts = collections.Counter(form for page_edges in edges for form in set().union(*page_edges.values()))
+    counts = collections.Counter(
+        form for page_edges in edges for form in set().union(*page_edges.values())
+    )
     least = max(len(pages) / 3, 3 if len(pages) > 2 else 2)
     running = {form for form, count in counts.items() if count >= least}
     # A header says what the document is, so the very first line stays.

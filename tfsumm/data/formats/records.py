@@ -22,19 +22,19 @@ def rows_of(records: Iterable[tuple[str, Any]], reading: Reading) -> Iterator[Ro
     """
     known: dict[tuple[str, ...], Fields] = {}
     unseen, first, renamings = set(reading.parts()), None, _Renamings(reading)
-    for count, (place, record) in enumerate(records, 1):
+    for count, (location, record) in enumerate(records, 1):
         if not isinstance(record, dict):
-            raise UserError(f"{place}: expected a JSON object, found {type(record).__name__}")
-        flat = _chat(record, reading, place) | _named_paths(record, reading) | record
+            raise UserError(f"{location}: expected a JSON object, found {type(record).__name__}")
+        flat = _chat(record, reading, location) | _named_paths(record, reading) | record
         names = tuple(flat)
         if names not in known:
-            known = {names: Fields.find(names, reading, place, may_lack=True)}
+            known = {names: Fields.find(names, reading, location, may_lack=True)}
             unseen -= known[names].parts()
-        renamings.check(flat, known[names], place)
-        first = first or (record, place)
+        renamings.check(flat, known[names], location)
+        first = first or (record, location)
         if unseen and count == _MOST_WITHOUT:
             break
-        yield known[names].row(flat, place, reading, tuple(record.items()))
+        yield known[names].row(flat, location, reading, tuple(record.items()))
     if unseen and first:
         raise field_rules.no_such_field(min(unseen), list(_paths(first[0])), first[1])
 
@@ -47,14 +47,14 @@ class _Renamings:
         self._beside: dict[str, set[str]] = collections.defaultdict(set)  # by part, where it is
         self._instead: dict[tuple[str, str], str] = {}  # (part, name) -> the first such place
 
-    def check(self, record: dict[str, Any], fields: Fields, place: str) -> None:
+    def check(self, record: dict[str, Any], fields: Fields, location: str) -> None:
         for part in self._needs:
             if part in fields.parts():
                 self._beside[part].update(record)
                 continue
             for name, value in record.items():
                 if isinstance(value, str | list) and value and name not in fields.names():
-                    self._instead.setdefault((part, name), place)
+                    self._instead.setdefault((part, name), location)
         for (part, name), where in self._instead.items():
             if self._beside[part] and name not in self._beside[part]:
                 raise UserError(
@@ -68,24 +68,24 @@ def is_nested_record(value: dict[str, Any], reading: Reading) -> bool:
     return bool(_named_paths(value, reading) or _chat(value, reading, "the only record"))
 
 
-def needed_columns(names: list[str], reading: Reading, place: str) -> list[str]:
+def needed_columns(names: list[str], reading: Reading, location: str) -> list[str]:
     """Those of a file's columns that `rows_of` looks at, or all if it lacks one that it needs."""
     options = reading.options
     paths = (options.article_field, options.summary_field, options.id_field)
     nested = {*field_rules.CHAT_NAMES, "instruction", *(path.partition(".")[0] for path in paths)}
-    fields = Fields.find(names, reading, place, may_lack=True)
+    fields = Fields.find(names, reading, location, may_lack=True)
     if reading.keeps_cells or not fields.parts() >= set(reading.parts()):
         return names
     return [name for name in names if name in fields.names() or name in nested]
 
 
-def _chat(record: dict[str, Any], reading: Reading, place: str) -> dict[str, Any]:
+def _chat(record: dict[str, Any], reading: Reading, location: str) -> dict[str, Any]:
     """Reads `messages` that have no summary beside them as a pair: a request and its answer."""
     key = next((name for name in field_rules.CHAT_NAMES if name in record), "")
     messages, names, options = record.get(key), list(record), reading.options
     if not isinstance(messages, list) or field_rules.candidates(names, "article", reading):
         return {}
-    fields = Fields.find(names, reading, place, may_lack=True)
+    fields = Fields.find(names, reading, location, may_lack=True)
     if fields.references:
         return {"article": messages}
     pair: dict[str, Any] = {}
@@ -94,7 +94,7 @@ def _chat(record: dict[str, Any], reading: Reading, place: str) -> dict[str, Any
         if part and not options.article_field:
             if part in pair:
                 raise UserError(
-                    f"{place}: the chat has several turns, so its {part} is unclear; give "
+                    f"{location}: the chat has several turns, so its {part} is unclear; give "
                     f"--article_field={key} for them all, or a path such as {key}.1.content"
                 )
             content = message.get("content", message.get("value"))

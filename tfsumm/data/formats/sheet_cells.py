@@ -21,7 +21,7 @@ from openpyxl.xml.functions import iterparse
 from tfsumm.data.formats import number_formats
 from tfsumm.data.rows import ShownCell
 
-_Place = tuple[int, int]  # a row and a column, each from 1
+_Location = tuple[int, int]  # a row and a column, each from 1
 _TAG = f"{{{SHEET_MAIN_NS}}}"
 
 
@@ -48,9 +48,11 @@ def open_workbook(path: Path) -> Any:
 
 @dataclass
 class _Extras:
-    merged_down_to: dict[_Place, int] = field(default_factory=dict)  # by each merger's first cell
-    links: dict[_Place, str] = field(default_factory=dict)
-    uncalculated: dict[_Place, str] = field(default_factory=dict)
+    merged_down_to: dict[_Location, int] = field(
+        default_factory=dict
+    )  # by each merger's first cell
+    links: dict[_Location, str] = field(default_factory=dict)
+    uncalculated: dict[_Location, str] = field(default_factory=dict)
 
 
 def filled_rows(sheet: Any) -> Iterator[tuple[int, list[Any]]]:
@@ -71,12 +73,12 @@ def filled_rows(sheet: Any) -> Iterator[tuple[int, list[Any]]]:
         yield number, [values.get(column) for column in range(1, max(values) + 1)]
 
 
-def _value(cell: Any, place: _Place, extras: _Extras) -> Any:
-    if place in extras.uncalculated:
-        return Uncalculated(extras.uncalculated[place])
+def _value(cell: Any, location: _Location, extras: _Extras) -> Any:
+    if location in extras.uncalculated:
+        return Uncalculated(extras.uncalculated[location])
     if cell.value is None:
         return None
-    link = extras.links.get(place, "")
+    link = extras.links.get(location, "")
     if isinstance(cell.value, str):
         text = unescape(cell.value)
         return ShownCell(text, text, link=link) if link else text
@@ -115,6 +117,6 @@ def _is_uncalculated(cell: Any) -> bool:
     return not value or (value == "0" and ("&" in formula or "CONCAT" in formula.upper()))
 
 
-def _corners(reference: str) -> tuple[_Place, _Place]:
+def _corners(reference: str) -> tuple[_Location, _Location]:
     left, top, right, bottom = range_boundaries(reference)
     return (top, left), (bottom, right)

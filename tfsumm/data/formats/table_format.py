@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from tfsumm.data import fields as field_rules
 from tfsumm.data.fields import Fields
 from tfsumm.data.formats import headers
-from tfsumm.data.formats.text_lines import MAX_LINE, lines, pieces
+from tfsumm.data.formats.text_lines import MAX_LINE, chunks, lines
 from tfsumm.data.rows import Reading, Row
 from tfsumm.errors import UserError
 
@@ -33,17 +33,17 @@ def read_table(path: Path, reading: Reading) -> Iterator[Row]:
     header = _find_header(path, reading)
     fields = Fields.find(header.names, reading, f"{path}:{header.first_line}")
     quoted = _is_quoted(path, reading, header)
-    for place, cells in _cells(path, reading, header, quoted):
+    for location, cells in _cells(path, reading, header, quoted):
         texts = (_TEXT_MARK.sub("", cell) for cell in cells)
         named = tuple(zip(header.names, texts, strict=False))
         record = dict(named)
         record |= {name: headers.cell_value(record[name]) for name in fields.names()}
-        yield fields.row(record, place, reading, named)
+        yield fields.row(record, location, reading, named)
 
 
 def is_table(path: Path, reading: Reading) -> bool:
     """Whether the first line of a file whose name gives no format names the article's field."""
-    line = next(filter(str.strip, pieces(path, reading.options.encoding)), "")
+    line = next(filter(str.strip, chunks(path, reading.options.encoding)), "")
     splits = (next(csv.reader([line], delimiter=candidate)) for candidate in _DELIMITERS)
     plausible = (names for names in splits if all(len(name.split()) <= 3 for name in names))
     return any(field_rules.candidates(names, reading.needs[0], reading) for names in plausible)
@@ -62,20 +62,20 @@ def _cells(
     reader, names = csv.reader(_body(path, reading, header), strict=True, **dialect), header.names
     width = max(index for index, name in enumerate(names) if name.strip()) + 1
     while True:
-        place = f"{path}:{header.last_line + 1 + reader.line_num}"
+        location = f"{path}:{header.last_line + 1 + reader.line_num}"
         try:
             cells = next(reader, None)
         except csv.Error as error:
             raise UserError(
-                f"{place}: broken quoting ({error}); if quote marks are text, pass --quotes=text"
+                f"{location}: broken quoting ({error}); if quote marks are text, pass --quotes=text"
             ) from None
         if cells is None:
             return
         if not "".join(cells).strip() or _repeats_header(cells, names):
             continue
         if len(cells) < width or "".join(cells[len(names) :]).strip():
-            raise UserError(f"{place}: {len(cells)} fields, but the header has {len(names)}")
-        yield place, cells
+            raise UserError(f"{location}: {len(cells)} fields, but the header has {len(names)}")
+        yield location, cells
 
 
 def _repeats_header(cells: list[str], names: list[str]) -> bool:
@@ -125,7 +125,9 @@ def _find_header(path: Path, reading: Reading) -> _Header:
                 records.append(_Header(first_line, reader.line_num, delimiter, cells))
             first_line = reader.line_num + 1
         if records:
-            first_records.append(records[headers.header_index([candidate.names for candidate in records], reading)])
+            first_records.append(
+                records[headers.header_index([candidate.names for candidate in records], reading)]
+            )
     if not first_records:
         raise UserError(f"{path}: no header row")
 

@@ -121,7 +121,9 @@ def _keyed(row: Row) -> dict[_Key, tuple[str, Any]]:
     keyed_cells = [("id", row.id), ("article", row.article)]
     keyed_cells += [("summary", row.summary)] if row.summary else []
     counts: dict[str, Iterator[int]] = collections.defaultdict(itertools.count)
-    return {(folded(cell[0]), next(counts[folded(cell[0])])): cell for cell in row.cells or keyed_cells}
+    return {
+        (folded(cell[0]), next(counts[folded(cell[0])])): cell for cell in row.cells or keyed_cells
+    }
 
 
 def _unformatted(value: Any) -> Any:
@@ -208,7 +210,7 @@ def _write_workbook(
         workbook.close()
 
 
-def _write_cell(sheet: Any, place: tuple[int, int], cell: Any, formats: Callable) -> None:
+def _write_cell(sheet: Any, location: tuple[int, int], cell: Any, formats: Callable) -> None:
     if not isinstance(cell, ShownCell):
         is_day = type(cell) is datetime.date
         cell = ShownCell(cell, _as_text(cell), "yyyy-mm-dd" if is_day else "")
@@ -216,16 +218,16 @@ def _write_cell(sheet: Any, place: tuple[int, int], cell: Any, formats: Callable
     if _is_exact_in_a_sheet(value, has_format=bool(cell.number_format)):
         style = formats(cell.number_format) if cell.number_format else None
         if type(value) in (float, decimal.Decimal):
-            sheet.write_number(*place, _ExactFloat(value), style)
+            sheet.write_number(*location, _ExactFloat(value), style)
         else:
-            sheet.write(*place, value, style)
+            sheet.write(*location, value, style)
     elif text.startswith("<r>") and text.endswith("</r>"):  # XlsxWriter would take it for its XML
-        sheet.write_rich_string(*place, text[0], text[1], text[2:])
+        sheet.write_rich_string(*location, text[0], text[1], text[2:])
     elif text:
         if _WEB_LINK.fullmatch(cell.link) and sheet.hlink_count < _MOST_LINKS:
-            sheet.write_url(*place, cell.link, string=text)
+            sheet.write_url(*location, cell.link, string=text)
         else:
-            sheet.write_string(*place, text)
+            sheet.write_string(*location, text)
 
 
 def _is_exact_in_a_sheet(value: Any, has_format: bool) -> bool:

@@ -66,7 +66,10 @@ def is_summary_folder(folder: Path) -> bool:
 def summary_folder(document: Path) -> Path | None:
     """The folder that has the summaries of the documents in `document`'s own."""
     document_folder = document.absolute().parent
-    for folder in (document_folder, document_folder.parent):  # the documents may be divided by split or by topic
+    for folder in (
+        document_folder,
+        document_folder.parent,
+    ):  # the documents may be divided by split or by topic
         for name in itertools.chain(_SUMMARY_FOLDERS, map(str.title, _SUMMARY_FOLDERS)):
             if (beside := folder.parent / name).is_dir() and not is_summary_folder(folder):
                 return beside / document_folder.relative_to(folder)
@@ -78,7 +81,9 @@ def paired_summaries(document: Path) -> list[Path]:
     stems = [document.stem]
     if document_formats.kind_of(document) in document_formats.CAPTIONS:  # as in talk.en-GB.vtt
         stems.append(re.sub(r"\.[a-z]{2,3}(-\w+)*$", "", document.stem))
-    candidate_paths = ([folder / f"{stem}.{kind}" for kind in kinds] for stem in stems) if folder else ()
+    candidate_paths = (
+        ([folder / f"{stem}.{kind}" for kind in kinds] for stem in stems) if folder else ()
+    )
     return next(filter(None, (list(filter(Path.is_file, paths)) for paths in candidate_paths)), [])
 
 
@@ -93,7 +98,7 @@ def summary_files(path: Path) -> list[Path]:
 
 def _parallel_lines(path: Path, encoding: str) -> Iterator[str]:
     """A lone carriage return ends a line only in a file that has no other line ends."""
-    has_feeds = any(piece.endswith("\n") for piece in text_lines.pieces(path, encoding, "\n"))
+    has_feeds = any(chunk.endswith("\n") for chunk in text_lines.chunks(path, encoding, "\n"))
     every = text_lines.lines(path, encoding, "\n" if has_feeds else "\r")
     return (line.replace("\r", " ") for line in every)
 

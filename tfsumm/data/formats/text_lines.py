@@ -23,7 +23,7 @@ def lines(
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     number = 1
     try:
-        with opener(path, "rt", encoding=codec_name(encoding), newline=newline) as file:
+        with opener(path, "rt", encoding=encoding_name(encoding), newline=newline) as file:
             while line := file.readline(longest):
                 if len(line) == MAX_LINE:
                     raise rows.too_long(f"{path}:{number}")
@@ -45,7 +45,7 @@ def lines(
         raise UserError(f"{path}:{number}: the file is cut short or damaged ({error})") from None
 
 
-def codec_name(encoding: str) -> str:
+def encoding_name(encoding: str) -> str:
     """The codec that reads `encoding`. For UTF-8 it is the one that drops a byte-order mark."""
     return "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
 
@@ -56,7 +56,7 @@ def declared_encoding(label: str) -> str:
     return listed.codec_info.name if listed else label
 
 
-def pieces(path: Path, encoding: str, newline: str | None = None) -> Iterator[str]:
+def chunks(path: Path, encoding: str, newline: str | None = None) -> Iterator[str]:
     """A file in short pieces, as a line may be of any length."""
     return lines(path, encoding, newline, longest=1 << 16)
 
@@ -64,9 +64,9 @@ def pieces(path: Path, encoding: str, newline: str | None = None) -> Iterator[st
 def whole(path: Path, encoding: str, limit: int = rows.MAX_DOCUMENT_CHARACTERS) -> str | None:
     """The file's text, or None if it has more than `limit` characters."""
     parts, size = [], 0
-    for piece in pieces(path, encoding):
-        parts.append(piece)
-        size += len(piece)
+    for chunk in chunks(path, encoding):
+        parts.append(chunk)
+        size += len(chunk)
         if size > limit:
             return None
     return "".join(parts)

@@ -118,8 +118,8 @@ def _find(element: Any, path: str, **values: str) -> list[Any]:
 def _write_numbers(part: Any, numbering: Any) -> None:
     """Puts each automatic number into its paragraph. mammoth would count from 1 after any gap."""
     counts: dict[str, list[int]] = {}  # by list: the items so far on each level
-    for place in _find(part, "//w:p[.//w:t]/w:pPr/w:numPr[w:numId]"):
-        (name,), depth = _find(place, "w:numId/@w:val"), int(_value(place, "ilvl", "0"))
+    for location in _find(part, "//w:p[.//w:t]/w:pPr/w:numPr[w:numId]"):
+        (name,), depth = _find(location, "w:numId/@w:val"), int(_value(location, "ilvl", "0"))
         kind = "w:abstractNum[@w:abstractNumId=../w:num[@w:numId=$name]/w:abstractNumId/@w:val]"
         levels = _find(numbering, f"{kind}/w:lvl", name=name)[: depth + 1]
         if len(levels) <= depth or _value(levels[depth], "numFmt") in ("bullet", "none"):
@@ -133,8 +133,8 @@ def _write_numbers(part: Any, numbering: Any) -> None:
             label = label.replace(f"%{number}", mark)
         run = etree.Element(f"{{{_W}}}r")
         etree.SubElement(run, f"{{{_W}}}t").text = f"{label} "
-        place.getparent().addnext(run)
-        place.getparent().clear()
+        location.getparent().addnext(run)
+        location.getparent().clear()
 
 
 def _value(element: Any, name: str, usual: str = "") -> str:

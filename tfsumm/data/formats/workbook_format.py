@@ -24,7 +24,7 @@ _Line = tuple[int, list[Any]]  # a row's number and its values
 
 class _Sheet(NamedTuple):
     title: str
-    place: str
+    location: str
     names: list[str]
     fields: Fields
     lines: Iterator[_Line]  # those below the header
@@ -38,27 +38,29 @@ def read_workbook(path: Path, reading: Reading) -> Iterator[Row]:
             origin = ((_SHEET_COLUMN, sheet.title),) if len(sheets) > 1 else ()
             for number, values in sheet.lines:
                 cells = tuple((n or "", v) for n, v in itertools.zip_longest(sheet.names, values))
-                place = f"{sheet.place}, row {number}"
-                record = _record(dict(cells), sheet.fields, reading, place)
-                yield sheet.fields.row(record, place, reading, cells + origin)
+                location = f"{sheet.location}, row {number}"
+                record = _record(dict(cells), sheet.fields, reading, location)
+                yield sheet.fields.row(record, location, reading, cells + origin)
 
 
 def _wanted_sheets(workbook: Any, path: Path, reading: Reading) -> list[_Sheet]:
     wanted, refusals = [], []
-    for sheet in (worksheet for worksheet in workbook.worksheets if worksheet.sheet_state == "visible"):
-        place, lines = f"{path}, sheet {sheet.title!r}", _lines(sheet, path)
+    for sheet in (
+        worksheet for worksheet in workbook.worksheets if worksheet.sheet_state == "visible"
+    ):
+        location, lines = f"{path}, sheet {sheet.title!r}", _lines(sheet, path)
         top = list(itertools.islice(lines, 2 * headers.SEARCHED_ROWS))
         if not top:
             continue
         texts = [["" if value is None else str(value) for value in values] for _, values in top]
         header = headers.header_index(texts, reading)
         try:
-            fields = Fields.find(texts[header], reading, place)
+            fields = Fields.find(texts[header], reading, location)
         except MissingField as error:
             refusals.append(error)
         else:
             below = itertools.chain(top[header + 1 :], lines)
-            wanted.append(_Sheet(sheet.title, place, texts[header], fields, below))
+            wanted.append(_Sheet(sheet.title, location, texts[header], fields, below))
     if refusals and not wanted:
         raise refusals[0]
     for refusal in refusals:
@@ -66,7 +68,9 @@ def _wanted_sheets(workbook: Any, path: Path, reading: Reading) -> list[_Sheet]:
     return wanted
 
 
-def _record(cells: dict[str, Any], fields: Fields, reading: Reading, place: str) -> dict[str, Any]:
+def _record(
+    cells: dict[str, Any], fields: Fields, reading: Reading, location: str
+) -> dict[str, Any]:
     from tfsumm.data.formats.sheet_cells import Uncalculated
 
     record = {}
@@ -75,7 +79,7 @@ def _record(cells: dict[str, Any], fields: Fields, reading: Reading, place: str)
         is_needed = ("article" if name == fields.article else "summary") in reading.needs
         if isinstance(value, Uncalculated) and is_needed and name != fields.id:
             raise UserError(
-                f"{place}: {name!r} is a formula with no stored value; "
+                f"{location}: {name!r} is a formula with no stored value; "
                 "open the workbook in Excel or LibreOffice, and save it"
             )
         is_plain = value is None or (name == fields.id and not isinstance(value, ShownCell))

@@ -34,22 +34,25 @@ def shards(order: BatchOrder, steps: range, indices: Sequence[int], count: int) 
     weights = np.where(rows < order.batch_size, 1 / order.batch_size, 0).astype(np.float32)
     rows %= order.batch_size
     corpus, numbers = order.locate(order.examples_in(steps)[:, rows].ravel())
-    pipelines = [corpus_order.read(numbers[corpus == index]) for index, corpus_order in enumerate(order.corpora)]
+    pipelines = [
+        corpus_order.read(numbers[corpus == index])
+        for index, corpus_order in enumerate(order.corpora)
+    ]
     choices = tf.data.Dataset.from_tensor_slices(corpus)
     examples = pipelines[0]
     if len(pipelines) > 1:
         examples = tf.data.Dataset.choose_from_datasets(pipelines, choices, False)
-    places = tf.data.Dataset.from_tensor_slices((weights, rows)).repeat()
+    slots = tf.data.Dataset.from_tensor_slices((weights, rows)).repeat()
     padding = ((Articles(PAD, 0, 0), Summaries(PAD, False, 0)), np.int64(0), (0.0, 0))
 
-    def as_batch(example: Any, corpus: tf.Tensor, place: Any) -> Batch:
+    def as_batch(example: Any, corpus: tf.Tensor, slot: Any) -> Batch:
         (ids, tags, lengths), summaries = example
         widen = [[0, 0], [0, -tf.shape(ids)[1] % order.width_step]]
         articles = Articles(tf.pad(ids, widen, constant_values=PAD), tf.pad(tags, widen), lengths)
-        return Batch(articles, summaries, corpus, *place)
+        return Batch(articles, summaries, corpus, *slot)
 
     return (
-        tf.data.Dataset.zip(examples, choices, places)
+        tf.data.Dataset.zip(examples, choices, slots)
         .padded_batch(size, padding_values=padding, drop_remainder=True)
         .map(as_written(as_batch))
     )

@@ -22,7 +22,7 @@ from tfsumm.data import named_rows
 from tfsumm.data.pipeline.settings import as_written
 from tfsumm.data.rows import Row, article_hash, chunks
 from tfsumm.options.model import ModelOptions
-from tfsumm.text import layout, tokenizer
+from tfsumm.text import layout, word_splitter
 from tfsumm.text.casing import CASINGS, usual_casing
 from tfsumm.text.encoding import Articles, Summaries
 from tfsumm.text.tracing import traced
@@ -60,14 +60,14 @@ def _mapped(rows: Iterable[Row], function: Callable, *more: tf.Tensor) -> Iterat
 
 @functools.lru_cache(maxsize=2)
 def _counter(options: ModelOptions) -> Callable:
-    splitter = tokenizer.Tokenizer(options.tokenizer, options.tokenizer_version)
+    splitter = word_splitter.WordSplitter(options.tokenizer, options.tokenizer_version)
 
     def count(articles: tf.Tensor, summaries: tf.Tensor, _: tf.Tensor) -> tuple[tf.Tensor, ...]:
         read = splitter.split(articles, options.max_enc_steps)
         written = splitter.split(splitter.end_lines(summaries), options.max_dec_steps)
         both = tf.concat([read.words.values, written.words.values], 0)
         rows = tf.concat([read.words.value_rowids(), written.words.value_rowids()], 0)
-        inner = ~tokenizer.opens_sentence(read.words)
+        inner = ~word_splitter.opens_sentence(read.words)
         parts = (read.surface.values, read.words.value_rowids())
         spelled, _, spelled_documents = _tally(*(tf.boolean_mask(x, inner) for x in parts))
         return *_tally(both, rows), splitter.normalize(spelled), spelled, spelled_documents
@@ -107,15 +107,15 @@ def count_words(rows: Iterable[Row], options: ModelOptions) -> WordCounts:
 
 
 @functools.lru_cache(maxsize=4)
-def _encoder(codec: Any) -> Callable:
+def _encoder(tokenizer: Any) -> Callable:
     def encode(
         article: tf.Tensor, summary: tf.Tensor, prompt: tf.Tensor, *style: tf.Tensor
     ) -> tuple[Any, ...]:
         casing, in_windows, symbols = (tf.repeat(part[None], tf.size(article), 0) for part in style)
-        text, reading = codec.prompted(article, prompt, in_windows)
-        articles, tokens = codec.articles(text, reading)
-        is_long = tokenizer.bytes_read(text, tokens)[1]
-        return articles, codec.summaries(summary, articles, tokens, casing, symbols), is_long
+        text, reading = tokenizer.prompted(article, prompt, in_windows)
+        articles, tokens = tokenizer.articles(text, reading)
+        is_long = word_splitter.bytes_read(text, tokens)[1]
+        return articles, tokenizer.summaries(summary, articles, tokens, casing, symbols), is_long
 
     numbers = (tf.TensorSpec([], kind) for kind in (tf.int32, tf.bool))
     return _traced(encode, *numbers, tf.TensorSpec([layout.MOST_SYMBOLS], tf.string))
@@ -123,21 +123,21 @@ def _encoder(codec: Any) -> Callable:
 
 def prepare(
     rows: Iterable[Row],
-    codec: Any,
+    tokenizer: Any,
     folder: Path,
     in_windows: bool = False,
-    reads_stand_ins: bool = False,
+    reads_aliases: bool = False,
     known_symbols: tuple[str, ...] = (),
     keeps_texts: bool = False,
     by_passages: bool = False,
     adds_symbols: bool = True,
 ) -> None:
-    """Encodes `rows` with a `Codec` into `folder`, which appears only when whole.
+    """Encodes `rows` with a `Tokenizer` into `folder`, which appears only when whole.
 
     The `known_symbols` of their style keep their ids. With `keeps_texts`, rows can be read back.
     """
     given, read = itertools.tee(rows)
-    pairs = zip(given, named_rows.named(read) if reads_stand_ins else read, strict=True)
+    pairs = zip(given, named_rows.named(read) if reads_aliases else read, strict=True)
     sample = list(itertools.islice(pairs, _SAMPLE))
     first = [row for _, row in sample]
     # A label hides a sentence's first capital, and a stand-in that all is in one case.
@@ -146,7 +146,7 @@ def prepare(
         casing = usual_casing(row.summary for row in first)
     symbols = known_symbols
     if adds_symbols:
-        symbols = codec.symbols_for([row.summary for row in first], known_symbols)
+        symbols = tokenizer.symbols_for([row.summary for row in first], known_symbols)
     style = map(tf.constant, (CASINGS.index(casing), in_windows, layout.all_slots(symbols)))
     hashes = array.array("Q")
     selected = array.array("b")
@@ -171,7 +171,7 @@ def prepare(
         index = stack.enter_context(files.replacing(partial / "index"))
         if keeps_texts:
             texts = stack.enter_context(files.replacing(partial / "texts"))
-        for articles, summaries, is_long in _mapped(hashing(), _encoder(codec), *style):
+        for articles, summaries, is_long in _mapped(hashing(), _encoder(tokenizer), *style):
             ids = np.concatenate([articles.ids, summaries.ids], axis=1)
             tags = np.concatenate([articles.tags, summaries.is_word], axis=1)
             in_article = np.arange(articles.ids.shape[1]) < articles.lengths[:, None]
@@ -192,17 +192,17 @@ def prepare(
                 rows=len(ids),
                 too_long=int((is_long | np.array(selected[done : done + len(ids)], bool)).sum()),
                 article_tokens=int(in_article.sum()),
-                article_unknown=int((articles.ids >= codec.size).sum()),
+                article_unknown=int((articles.ids >= tokenizer.size).sum()),
                 summary_tokens=int(in_summary.sum()),
                 summary_unknown=int((summaries.ids == UNK).sum()),
                 truncated=int((summaries.ids != STOP).all(axis=1).sum()),
             )
     with files.replacing(partial / "hashes") as file:
         file.write(np.asarray(hashes, "<u8").tobytes())
-    facts = {"casing": casing, "symbols": symbols, "by_passages": by_passages, **totals}
-    facts["banned_repeat"] = layout.banned_repeat((row.article, row.summary) for row in first)
-    facts["usual_ids"] = [token_id for token_id, _ in uncopied.most_common(_MOST_USUAL_IDS)]
-    files.write_json(partial / "facts.json", facts)
+    metadata = {"casing": casing, "symbols": symbols, "by_passages": by_passages, **totals}
+    metadata["banned_repeat"] = layout.banned_repeat((row.article, row.summary) for row in first)
+    metadata["usual_ids"] = [token_id for token_id, _ in uncopied.most_common(_MOST_USUAL_IDS)]
+    files.write_json(partial / "facts.json", metadata)
     shutil.rmtree(folder, ignore_errors=True)
     partial.rename(folder)
 
@@ -211,10 +211,10 @@ class PreparedExamples:
     """A prepared folder. Only its index, 16 bytes an example, is held in memory."""
 
     def __init__(self, folder: Path) -> None:
-        self.facts: dict[str, Any] = files.read_json(folder / "facts.json")
+        self.metadata: dict[str, Any] = files.read_json(folder / "facts.json")
         self._tokens, self._hashes = folder / "tokens", folder / "hashes"
         self._texts = folder / "texts"
-        count = self.facts["article_tokens"] + self.facts["summary_tokens"]
+        count = self.metadata["article_tokens"] + self.metadata["summary_tokens"]
         try:
             self.index = np.frombuffer((folder / "index").read_bytes(), _INDEX)
             indexed = sum(int(self.index[part].sum()) for part in ("article", "summary"))
@@ -253,7 +253,7 @@ class PreparedExamples:
         They are held in memory: tf.data's readers cannot seek, and TensorFlow copies a mapped
         file whole when it folds constants.
         """
-        distinct, places = np.unique(numbers, return_inverse=True)
+        distinct, indices = np.unique(numbers, return_inverse=True)
         index = self.index[distinct]
         sizes = index["article"].astype(np.int64) + index["summary"]
         starts, held = np.cumsum(sizes) - sizes, np.empty(sizes.sum(), "<i4")
@@ -269,7 +269,7 @@ class PreparedExamples:
             read = Articles(ids[:article], tags[:article], article)
             return read, Summaries(ids[article:], tags[article:] > 0, summary)
 
-        entries = (starts[places], index["article"][places], index["summary"][places])
+        entries = (starts[indices], index["article"][indices], index["summary"][indices])
         # As an element and not a capture, which would live as long as the process.
         always = tf.data.Dataset.from_tensors(held).repeat()
         paired = tf.data.Dataset.zip(always, tf.data.Dataset.from_tensor_slices(entries))

@@ -44,7 +44,10 @@ def _sentences(summaries: tf.Tensor, sources: tf.Tensor, form: Format) -> Senten
     # A last sentence closes each passage's lists, so that no lead-in reaches into the next one.
     summaries = tf.where(headings.key(summaries) == NOTHING[:-1].lower(), "", summaries)
     summaries = tf.strings.regex_replace(summaries + f"\n{NOTHING}\n", r"\s*\n\s*", "\n\n")
-    structure, ends = outline.parse(tf.strings.reduce_join(summaries)), tf.cumsum(letters(summaries))
+    structure, ends = (
+        outline.parse(tf.strings.reduce_join(summaries)),
+        tf.cumsum(letters(summaries)),
+    )
     passage = tf.searchsorted(ends, structure.last_letter)
     is_last = structure.last_letter == tf.gather(ends, passage)
     start = tf.gather(previous(ends), passage)
@@ -132,7 +135,9 @@ def gather(
 
     is_kept = (rank < count) & fits(sizes, most_characters) & fits(tokens, most_tokens)
     kept = tf.cast(tf.where(is_kept)[:, 0], tf.int32)
-    order = tf.gather(kept, tf.math.top_k(-tf.gather(sentences.section, kept), tf.size(kept)).indices)
+    order = tf.gather(
+        kept, tf.math.top_k(-tf.gather(sentences.section, kept), tf.size(kept)).indices
+    )
     # Two passages' lists under the same lead-in become one.
     lead_in, section = tf.gather(sentences.lead_in, order), tf.gather(sentences.section, order)
     is_item, is_label = (

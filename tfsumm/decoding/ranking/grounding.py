@@ -9,7 +9,7 @@ import tensorflow as tf
 from tfsumm.decoding.reading.passages import PASSAGE_START
 from tfsumm.text import speakers
 from tfsumm.text.stems import NOT_A_WORD, stems_of
-from tfsumm.text.tokenizer import split_by
+from tfsumm.text.word_splitter import split_by
 
 LEAST_SHARED = 0.5
 _NOT_COMPARED = (

@@ -6,22 +6,24 @@ from tfsumm.decoding.calibration import SIGNS
 from tfsumm.decoding.search.hypotheses import Hypotheses
 from tfsumm.text.encoding import Articles
 
-_ABSENT_PLACE = 100.0
+_ABSENT_POSITION = 100.0
 _FLAW = 1.0  # what an unsupported name or a cut adds to the log-odds; ROUGE hardly sees either
 
 
 def signs(hypotheses: Hypotheses, articles: Articles) -> tf.Tensor:
     """[batch, beam, signs], in the order of `SIGNS`."""
-    real = tf.sequence_mask(hypotheses.lengths, tf.shape(hypotheses.ids)[2], tf.float32)
-    length = tf.maximum(tf.reduce_sum(real, axis=2), 1)
+    mask = tf.sequence_mask(hypotheses.lengths, tf.shape(hypotheses.ids)[2], tf.float32)
+    length = tf.maximum(tf.reduce_sum(mask, axis=2), 1)
 
     def mean(by_step: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_sum(real * tf.cast(by_step, tf.float32), axis=2) / length
+        return tf.reduce_sum(mask * tf.cast(by_step, tf.float32), axis=2) / length
 
-    holds = hypotheses.ids[..., None] == articles.ids[:, None, None]  # [batch, beam, steps, positions]
-    holds = tf.cast(holds, tf.float32) * real[..., None]
+    holds = (
+        hypotheses.ids[..., None] == articles.ids[:, None, None]
+    )  # [batch, beam, steps, positions]
+    holds = tf.cast(holds, tf.float32) * mask[..., None]
     counts, read = tf.reduce_sum(holds, axis=3), tf.cast(articles.lengths, tf.float32)[:, None]
-    first = tf.where(counts > 0, tf.cast(tf.argmax(holds, axis=3), tf.float32), _ABSENT_PLACE)
+    first = tf.where(counts > 0, tf.cast(tf.argmax(holds, axis=3), tf.float32), _ABSENT_POSITION)
     score = tf.maximum(hypotheses.scores, -20.0)
     by_name = {
         "score": score,

@@ -12,7 +12,7 @@ from tfsumm.decoding.search.hypotheses import Hypotheses
 from tfsumm.decoding.search.repeats import said_again
 from tfsumm.text.excerpts import MOST_BYTES
 from tfsumm.text.spelling import unsupported
-from tfsumm.text.tokenizer import valid_start
+from tfsumm.text.word_splitter import valid_start
 
 _MOST_REPEATS = 1000
 

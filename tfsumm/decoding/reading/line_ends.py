@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from tfsumm.decoding.request import Request
 from tfsumm.text.encoding import characters, padded
-from tfsumm.text.stand_ins import Shifts
+from tfsumm.text.speaker_aliases import Shifts
 
 
 def read(request: Request) -> tuple[Request, Shifts]:

@@ -10,8 +10,8 @@ from tfsumm.text import excerpts, speakers
 from tfsumm.text.encoding import characters
 from tfsumm.text.excerpts import SCORER_SIZE
 from tfsumm.text.sentence_splitter import in_parts
-from tfsumm.text.tokenizer import split_by, valid_start
 from tfsumm.text.tracing import traced
+from tfsumm.text.word_splitter import split_by, valid_start
 
 # About 60 words. A small network writes a sentence or two of a passage, however long that is.
 USUAL_BYTES = 300
@@ -25,7 +25,7 @@ _LEAD_ENDS = [f"\n... {part} ...\n" for part in ("start", "early", "midway", "la
 _LEAD, _OPENING, _BEFORE, _TO_A_TURN = 0.4, 3.3, 0.25, 0.3
 _NEARLY_BEST = 0.7  # of the best score, which any other sentence of the lead must have
 _MANY_WORDS = r"(?:\S+\s+){50}"  # a transcript may have no full stops
-_LONGEST_PIECE = 500  # characters
+_LONGEST_SEGMENT = 500  # characters
 
 
 class Passages(NamedTuple):
@@ -48,13 +48,13 @@ def cutter() -> Callable[..., Passages]:
 def _cut(document: tf.Tensor, scorer: tf.Tensor, size: tf.Tensor, most: tf.Tensor) -> Passages:
     document = tf.strings.regex_replace(valid_start(document, excerpts.MOST_BYTES), r"\x00", " ")
     sentences, scores = excerpts.scored(document, scorer)
-    pieces = in_parts(split_by(sentences, _MANY_WORDS, keep=r"\C+")[0].values, _LONGEST_PIECE)
-    pieces = tf.concat([pieces, [""]], 0)[: tf.maximum(tf.size(pieces), 1)]
-    size, sizes = tf.cast(size, tf.float64), tf.cast(tf.strings.length(pieces), tf.float64)
+    segments = in_parts(split_by(sentences, _MANY_WORDS, keep=r"\C+")[0].values, _LONGEST_SEGMENT)
+    segments = tf.concat([segments, [""]], 0)[: tf.maximum(tf.size(segments), 1)]
+    size, sizes = tf.cast(size, tf.float64), tf.cast(tf.strings.length(segments), tf.float64)
     offsets, total = tf.cumsum(sizes, exclusive=True), tf.maximum(tf.reduce_sum(sizes), 1)
     sentence_starts = tf.cast(tf.cumsum(tf.strings.length(sentences), exclusive=True), tf.float64)
     scores = tf.gather(scores, tf.searchsorted(sentence_starts, offsets, side="right") - 1)
-    opens_turn, speaker = speakers.of_sentences(pieces)
+    opens_turn, speaker = speakers.of_sentences(segments)
 
     # The cuts would be evenly spaced, and each moves to the nearest start of a turn or a piece.
     step = total / tf.maximum(tf.round(total / size), 1)
@@ -66,7 +66,7 @@ def _cut(document: tf.Tensor, scorer: tf.Tensor, size: tf.Tensor, most: tf.Tenso
     is_first = (cost == tf.gather(least, nearest)) & (nearest > 0) | (offsets == 0)
     passage = tf.cumsum(tf.cast(is_first, tf.int32)) - 1
     first = tf.cast(tf.where(is_first)[:, 0], tf.int32)
-    last = tf.concat([first[1:], [tf.size(pieces)]], 0)
+    last = tf.concat([first[1:], [tf.size(segments)]], 0)
 
     # Of a very long document, only the passages that have the best sentences are read.
     merits = tf.math.unsorted_segment_max(scores, passage, tf.size(first))
@@ -77,25 +77,27 @@ def _cut(document: tf.Tensor, scorer: tf.Tensor, size: tf.Tensor, most: tf.Tenso
     earliest = tf.maximum(tf.minimum(reach, first - 1), 0)
 
     def joined(starts: tf.Tensor, ends: tf.Tensor) -> tf.Tensor:
-        places = tf.ragged.range(starts, ends)
-        passage_parts = tf.gather(pieces, places.values)
-        text = tf.strings.unsorted_segment_join(passage_parts, places.value_rowids(), tf.size(starts))
+        indices = tf.ragged.range(starts, ends)
+        passage_parts = tf.gather(segments, indices.values)
+        text = tf.strings.unsorted_segment_join(
+            passage_parts, indices.value_rowids(), tf.size(starts)
+        )
         return tf.strings.strip(tf.gather(speaker, starts) + text)
 
     source = joined(earliest, first) + PASSAGE_START + joined(first, last)
-    lead = _lead(speaker + pieces, scores, sizes, offsets < _OPENING * size, _LEAD * size)
+    lead = _lead(speaker + segments, scores, sizes, offsets < _OPENING * size, _LEAD * size)
     part = tf.cast(tf.gather(offsets, first) / (total + 1) * len(_LEAD_ENDS), tf.int32)
     text = tf.where(first > 0, lead + tf.gather(_LEAD_ENDS, part), "") + source
     is_blank = tf.strings.regex_full_match(joined(first, last), r"[\s\p{Z}]*")
-    places = tf.concat([[0], tf.cumsum(characters(pieces))], 0)
+    indices = tf.concat([[0], tf.cumsum(characters(segments))], 0)
     ends = tf.concat([offsets, [total]], 0)
     share = tf.cast((tf.gather(ends, last) - tf.gather(ends, first)) / total, tf.float32)
-    span = (tf.gather(places, earliest), tf.gather(places, last))
+    span = (tf.gather(indices, earliest), tf.gather(indices, last))
     return Passages(tf.where(is_blank, "", text), source, *span, share)
 
 
 def _lead(
-    pieces: tf.Tensor, scores: tf.Tensor, sizes: tf.Tensor, is_early: tf.Tensor, room: tf.Tensor
+    segments: tf.Tensor, scores: tf.Tensor, sizes: tf.Tensor, is_early: tf.Tensor, room: tf.Tensor
 ) -> tf.Tensor:
     """The opening's best sentences. A later passage seldom says who or what it is about."""
     count = tf.reduce_sum(tf.cast(is_early, tf.int32))
@@ -105,5 +107,5 @@ def _lead(
     fits = (tf.cumsum(best_sizes) - best_sizes / 2 <= room) & (merits >= _NEARLY_BEST * merits[0])
     fits |= tf.range(count) == 0
     is_chosen = tf.gather(fits, tf.math.invert_permutation(best))
-    lines = tf.where(is_chosen, tf.strings.strip(pieces[:count]) + "\n", "")
+    lines = tf.where(is_chosen, tf.strings.strip(segments[:count]) + "\n", "")
     return tf.strings.strip(tf.strings.reduce_join(lines))

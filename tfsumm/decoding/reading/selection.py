@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tfsumm.model import networks
-from tfsumm.model.blueprint import Blueprint
+from tfsumm.model.model_config import ModelConfig
 from tfsumm.text import excerpts
 from tfsumm.text.encoding import Reading
 from tfsumm.text.excerpts import SCORER_SIZE
-from tfsumm.text.tokenizer import bytes_read
 from tfsumm.text.tracing import traced
+from tfsumm.text.word_splitter import bytes_read
 
 
 class Chosen(NamedTuple):
@@ -32,20 +32,20 @@ class Chosen(NamedTuple):
 
     def located(self, outputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         """The outputs of summarizing `text`, with their spans and share those of the document."""
-        starts, real = outputs["span_start"], outputs["span_end"] > 0
+        starts, mask = outputs["span_start"], outputs["span_end"] > 0
         keys = ("span_start", "span_end")
-        spans = {key: tf.where(real, self.in_document(outputs[key], starts), 0) for key in keys}
+        spans = {key: tf.where(mask, self.in_document(outputs[key], starts), 0) for key in keys}
         return outputs | spans | {"read_share": outputs["read_share"] * self.share[:, None]}
 
 
 @functools.lru_cache(maxsize=4)
-def chooser(blueprint: Blueprint) -> Callable[[tf.Tensor, tf.Tensor, tf.Tensor], Chosen]:
+def chooser(model_config: ModelConfig) -> Callable[[tf.Tensor, tf.Tensor, tf.Tensor], Chosen]:
     """From documents [batch], scorers [batch, SCORER_SIZE] and whether each is read in windows.
 
     A scorer of zeros truncates.
     """
-    codec = networks.codec_for(blueprint)
-    most = max(blueprint.options.max_enc_steps, codec.most_tokens // 4)  # sentences
+    tokenizer = networks.tokenizer_for(model_config)
+    most = max(model_config.options.max_enc_steps, tokenizer.most_tokens // 4)  # sentences
 
     def filled(values: Any, filler: int) -> tf.Tensor:
         return tf.pad(values, [[0, most - tf.size(values)]], constant_values=filler)
@@ -61,7 +61,7 @@ def chooser(blueprint: Blueprint) -> Callable[[tf.Tensor, tf.Tensor, tf.Tensor],
 
     def choose(documents: tf.Tensor, scorers: tf.Tensor, in_windows: tf.Tensor) -> Chosen:
         reading = Reading(tf.zeros_like(in_windows, tf.int32), in_windows)
-        ends, is_long = bytes_read(documents, codec.articles(documents, reading)[1])
+        ends, is_long = bytes_read(documents, tokenizer.articles(documents, reading)[1])
         room, numbers = tf.where(is_long, ends, 0), tf.TensorSpec([most], tf.int32)
         text, starts, skipped = tf.map_fn(
             one,

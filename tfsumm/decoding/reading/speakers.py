@@ -7,8 +7,8 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tfsumm.decoding.request import Request
-from tfsumm.text import stand_ins
-from tfsumm.text.stand_ins import Shifts
+from tfsumm.text import speaker_aliases
+from tfsumm.text.speaker_aliases import Shifts
 from tfsumm.text.tracing import traced
 
 
@@ -26,15 +26,15 @@ class Named(NamedTuple):
 
 
 def read(request: Request) -> Named:
-    return _reader()(request.document, request.prompt, request.reading.reads_stand_ins)
+    return _reader()(request.document, request.prompt, request.reading.reads_aliases)
 
 
 @functools.cache
 def _reader() -> Callable[..., Named]:
-    def with_stand_ins(document: tf.Tensor, prompt: tf.Tensor, is_wanted: tf.Tensor) -> Named:
-        labels = stand_ins.labels_of(tf.where(is_wanted, document, ""), prompt)
-        document, shifts = stand_ins.named(document, labels)
-        return Named(document, stand_ins.named(prompt, labels)[0], labels, shifts)
+    def with_aliases(document: tf.Tensor, prompt: tf.Tensor, is_wanted: tf.Tensor) -> Named:
+        labels = speaker_aliases.labels_of(tf.where(is_wanted, document, ""), prompt)
+        document, shifts = speaker_aliases.named(document, labels)
+        return Named(document, speaker_aliases.named(prompt, labels)[0], labels, shifts)
 
     texts = tf.TensorSpec([None], tf.string)
-    return traced(with_stand_ins, texts, texts, tf.TensorSpec([None], tf.bool))
+    return traced(with_aliases, texts, texts, tf.TensorSpec([None], tf.bool))

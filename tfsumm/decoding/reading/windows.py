@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfsumm.model.seam.codec import Codec
+from tfsumm.model.base.tokenizer import Tokenizer
 from tfsumm.text.encoding import Articles, characters, padded
-from tfsumm.text.tokenizer import Tokens, bytes_read
+from tfsumm.text.word_splitter import Tokens, bytes_read
 
 
 class Windows(NamedTuple):
@@ -28,13 +28,17 @@ class Windows(NamedTuple):
         before = tf.concat([[0], tf.cumsum(begins)], 0)
         origins = tf.cumsum(tf.strings.length(tokens.text), exclusive=True)[:, None]
         first = tf.gather(before, origins) + self.prompt_characters[:, None]
-        places = (origins + padded(part, part.values, 0) for part in (tokens.start, tokens.end))
-        return [tf.maximum(tf.gather(before, position_tensor) - first, 0) for position_tensor in places]
+        indices = (origins + padded(part, part.values, 0) for part in (tokens.start, tokens.end))
+        return [
+            tf.maximum(tf.gather(before, position_tensor) - first, 0) for position_tensor in indices
+        ]
 
 
-def read(codec: Codec, article: tf.Tensor, prompt: tf.Tensor, in_windows: tf.Tensor) -> Windows:
-    text, reading = codec.prompted(article, prompt, in_windows)
-    articles, tokens = codec.articles(text, reading)
+def read(
+    tokenizer: Tokenizer, article: tf.Tensor, prompt: tf.Tensor, in_windows: tf.Tensor
+) -> Windows:
+    text, reading = tokenizer.prompted(article, prompt, in_windows)
+    articles, tokens = tokenizer.articles(text, reading)
     size, is_long = bytes_read(text, tokens)
     size, whole = tf.maximum(size - reading.prompt_bytes, 0), tf.strings.length(article)
     share = tf.where(is_long, tf.cast(size / tf.maximum(whole, 1), tf.float32), 1.0)

@@ -6,8 +6,8 @@ import tensorflow as tf
 
 from tfsumm.decoding.search.beam import beam_search
 from tfsumm.decoding.search.hypotheses import Hypotheses, Limits
-from tfsumm.model.seam.codec import Codec
-from tfsumm.model.seam.network import Network
+from tfsumm.model.base.network import Network
+from tfsumm.model.base.tokenizer import Tokenizer
 from tfsumm.options.model import DecodeOptions
 from tfsumm.text.encoding import Articles
 
@@ -16,7 +16,7 @@ _HALVED_FROM = 16  # articles; each half reads every weight, which fewer do not 
 
 def search(
     network: Network,
-    codec: Codec,
+    tokenizer: Tokenizer,
     articles: Articles,
     style: tf.Tensor,
     limits: Limits,
@@ -25,23 +25,29 @@ def search(
     """With offsets the styles differ in every weight, so the rows of each are searched apart."""
 
     def search_in(style: tf.Tensor, articles: Articles, limits: Limits) -> Hypotheses:
-        styled = network.in_style(style, options.shortlist)
-        return beam_search(styled, codec, styled.encode(articles), limits, options)
+        bound = network.bind_style(style, options.shortlist)
+        return beam_search(bound, tokenizer, bound.encode(articles), limits, options)
 
-    if network.offsets is None and not network.searches_halves:
+    if network.deltas is None and not network.searches_halves:
         return search_in(style, articles, limits)
     most, beams = tf.reduce_max(limits.max_length), [tf.size(style), options.beam_size]
 
-    def search_next_style(waiting: tf.Tensor, hypotheses_so_far: Hypotheses) -> tuple[tf.Tensor, Hypotheses]:
+    def search_next_style(
+        waiting: tf.Tensor, hypotheses_so_far: Hypotheses
+    ) -> tuple[tf.Tensor, Hypotheses]:
         name = style[tf.argmax(waiting)]
         chosen = waiting & (style == name)
         rows = tf.where(chosen)  # [rows, 1]
         ids, tags, lengths = (tf.gather(part, rows[:, 0]) for part in articles)
         own_limits = tf.nest.map_structure(lambda part: tf.gather(part, rows[:, 0]), limits)
         longest = tf.reduce_max(lengths)
-        style_hypotheses = search_in(name, Articles(ids[:, :longest], tags[:, :longest], lengths), own_limits)
+        style_hypotheses = search_in(
+            name, Articles(ids[:, :longest], tags[:, :longest], lengths), own_limits
+        )
         padding = [[0, 0], [0, 0], [0, most - tf.shape(style_hypotheses.ids)[2]]]
-        parts = [tf.pad(part, padding) if part.shape.rank == 3 else part for part in style_hypotheses]
+        parts = [
+            tf.pad(part, padding) if part.shape.rank == 3 else part for part in style_hypotheses
+        ]
         placed = map(tf.tensor_scatter_nd_update, hypotheses_so_far, [rows] * len(parts), parts)
         return waiting & ~chosen, Hypotheses(*placed)
 
@@ -64,7 +70,9 @@ def search(
     else:
         hypotheses = search_rows(tf.fill(tf.shape(style), True))
     steps = tf.maximum(tf.reduce_max(hypotheses.lengths), 1)
-    return Hypotheses(*(part[:, :, :steps] if part.shape.rank == 3 else part for part in hypotheses))
+    return Hypotheses(
+        *(part[:, :, :steps] if part.shape.rank == 3 else part for part in hypotheses)
+    )
 
 
 def _side_by_side(search_rows: Callable[[tf.Tensor], Hypotheses], lengths: tf.Tensor) -> Hypotheses:

@@ -20,9 +20,9 @@ from tfsumm.decoding.search.hypotheses import (
 )
 from tfsumm.decoding.search.processors import NextTokens, Prefixes
 from tfsumm.decoding.search.stopping import Endings, RepeatedBans, cannot_improve
-from tfsumm.model.arithmetic import top_k, wide
-from tfsumm.model.seam.codec import Codec
-from tfsumm.model.seam.styled import Encoded, Next, State, Styled
+from tfsumm.model.base.bound_network import BoundNetwork, Encoded, Next, State
+from tfsumm.model.base.tokenizer import Tokenizer
+from tfsumm.model.compute import top_k, wide
 from tfsumm.options.model import DecodeOptions
 from tfsumm.text.vocabulary import PAD, START, STOP
 
@@ -60,7 +60,11 @@ class _Expansions(NamedTuple):
 
 
 def beam_search(
-    network: Styled, codec: Codec, encoded: Encoded, limits: Limits, options: DecodeOptions
+    network: BoundNetwork,
+    tokenizer: Tokenizer,
+    encoded: Encoded,
+    limits: Limits,
+    options: DecodeOptions,
 ) -> Hypotheses:
     """Returns each article's `options.beam_size` best summaries."""
     size, batch = options.beam_size, tf.size(limits.max_length)
@@ -75,7 +79,7 @@ def beam_search(
         RepeatedBans.none(history),
         tf.fill([batch], False),
     )
-    step = functools.partial(_step, network, codec, options)
+    step = functools.partial(_step, network, tokenizer, options)
 
     def until_one_is_done(t: Any, articles: _Articles, beams: _Beams, results: Finished) -> Any:
         """An article that is done leaves the batch, so that it costs nothing more."""
@@ -104,8 +108,8 @@ def beam_search(
 
 
 def _step(
-    network: Styled,
-    codec: Codec,
+    network: BoundNetwork,
+    tokenizer: Tokenizer,
     options: DecodeOptions,
     t: tf.Tensor,
     articles: _Articles,
@@ -115,13 +119,13 @@ def _step(
     written = wide(beams.history[:, :, :t, 0])  # [batch, beam, t]
     previous = tf.where(t > 0, wide(beams.history[:, :, tf.maximum(t - 1, 0), 0]), START)
     state, distribution = network.step(articles.encoded, beams.state, previous)
-    rules = processors.for_step(codec, limits, options.block_ngram, written)
+    rules = processors.for_step(tokenizer, limits, options.block_ngram, written)
     prefixes = Prefixes(written, beams.log_probs, distribution)
     tokens, best_probs = processors.next_tokens(rules, prefixes, size + 1)
     if tokens.diverted is not None:
         # Once the likeliest hypothesis has ended, the loops of the others do not matter.
         bans = tokens.diverted & (beams.endings.eos_first == 0)[:, None]
-        loop_bans = loop_bans.noted(codec, t, beams.history, beams.log_probs, best_probs, bans)
+        loop_bans = loop_bans.noted(tokenizer, t, beams.history, beams.log_probs, best_probs, bans)
 
     # Twice the beam, so that a whole beam goes on even if every hypothesis may also stop.
     expansions = _expand(t, beams, tokens, distribution, 2 * size)

@@ -12,11 +12,11 @@ from tfsumm.decoding.search.hypotheses import Hypotheses, Limits
 from tfsumm.decoding.search.max_chars import cut_to
 from tfsumm.decoding.search.repeats import AllowedRepeats
 from tfsumm.decoding.search.whole_sentences import only_whole
-from tfsumm.model.arithmetic import wide
-from tfsumm.model.seam.codec import Codec, Written
-from tfsumm.model.seam.network import Network
+from tfsumm.model.base.network import Network
+from tfsumm.model.base.tokenizer import Tokenizer, Written
+from tfsumm.model.compute import wide
 from tfsumm.options.model import DecodeOptions
-from tfsumm.text import stand_ins
+from tfsumm.text import speaker_aliases
 from tfsumm.text.encoding import Articles, characters
 from tfsumm.text.headings import without_last_headings
 from tfsumm.text.vocabulary import PAD
@@ -39,7 +39,7 @@ class Steps(NamedTuple):
 
 def find(
     network: Network,
-    codec: Codec,
+    tokenizer: Tokenizer,
     options: DecodeOptions,
     request: Request,
     windows: Windows,
@@ -60,22 +60,22 @@ def find(
     limits = Limits(min_length, max_length, request.generation.length_penalty)
     if options.block_ngram:
         limits = limits._replace(
-            allowed=AllowedRepeats.of(codec, articles, request.generation.banned_repeat)
+            allowed=AllowedRepeats.of(tokenizer, articles, request.generation.banned_repeat)
         )
     if limits_characters:
-        widths = wide(codec.widths(articles, tokens))
+        widths = wide(tokenizer.widths(articles, tokens))
         limits = limits._replace(max_chars=request.generation.max_chars, widths=widths)
-    if codec.stand_in_ids:
-        limits = _for_stand_ins(limits, codec, request, articles)
-    hypotheses = search(network, codec, articles, request.style, limits, options)
+    if tokenizer.alias_ids:
+        limits = _for_aliases(limits, tokenizer, request, articles)
+    hypotheses = search(network, tokenizer, articles, request.style, limits, options)
     hypotheses = tf.nest.map_structure(lambda part: part[:, :count], hypotheses)
     if keeps_whole_sentences:
-        hypotheses = only_whole(codec, hypotheses, articles)
+        hypotheses = only_whole(tokenizer, hypotheses, articles)
     lengths = tf.where(is_empty[:, None], 0, hypotheses.lengths)
     form = (request.format.casing, request.format.symbols)
-    written = codec.write(hypotheses.ids, lengths, hypotheses.peaks, articles, tokens, *form)
+    written = tokenizer.write(hypotheses.ids, lengths, hypotheses.peaks, articles, tokens, *form)
     if writes_labels:  # `spelled` keeps the stand-ins, as the scorers compare it with what was read
-        text, shown = (stand_ins.labelled(tensor, request.labels) for tensor in written[:2])
+        text, shown = (speaker_aliases.labelled(tensor, request.labels) for tensor in written[:2])
         written = written._replace(text=text, tokens=shown)
     cut = hypotheses.cut & ~is_empty[:, None]
     if limits_characters:
@@ -89,18 +89,20 @@ def find(
     return Candidates(hypotheses._replace(lengths=lengths, cut=cut), written)
 
 
-def _for_stand_ins(limits: Limits, codec: Codec, request: Request, articles: Articles) -> Limits:
+def _for_aliases(
+    limits: Limits, tokenizer: Tokenizer, request: Request, articles: Articles
+) -> Limits:
     """A stand-in that stands for nobody is banned, and any other is as wide as its label."""
-    ids, places = map(list, zip(*codec.stand_in_ids, strict=True))
-    labels = tf.gather(request.labels, places, axis=1)  # [batch, ids]
+    ids, indices = map(list, zip(*tokenizer.alias_ids, strict=True))
+    labels = tf.gather(request.labels, indices, axis=1)  # [batch, ids]
     is_read = tf.reduce_any(articles.ids[..., None] == ids, axis=1)
-    is_read = tf.reduce_any(is_read[:, None] & (np.c_[places] == places), axis=2)  # by any id
-    might_stray = request.reading.has_learned_stand_ins | tf.reduce_any(labels != "", axis=1)
+    is_read = tf.reduce_any(is_read[:, None] & (np.c_[indices] == indices), axis=2)  # by any id
+    might_stray = request.reading.has_learned_aliases | tf.reduce_any(labels != "", axis=1)
     is_stray = might_stray[:, None] & ~is_read & (labels == "")
     limits = limits._replace(banned=tf.where(is_stray, wide(ids), PAD))
     if not tf.is_tensor(limits.widths):
         return limits
-    longer_by = characters(labels) - [len(stand_ins.NAMES[place]) for place in places]
+    longer_by = characters(labels) - [len(speaker_aliases.NAMES[index]) for index in indices]
     longer_by = wide(tf.where(labels == "", 0, longer_by))
     widths = tf.tensor_scatter_nd_add(
         tf.transpose(limits.widths), np.c_[ids], tf.transpose(longer_by)

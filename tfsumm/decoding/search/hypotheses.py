@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tfsumm.model.arithmetic import top_k
+from tfsumm.model.compute import top_k
 from tfsumm.text.vocabulary import PAD, STOP
 
 VOID = float("-inf")  # the log-probability of a hypothesis that does not exist
@@ -19,7 +19,7 @@ class Limits(NamedTuple):
     length_penalty: tf.Tensor
     # Both are empty tuples where no row has a limit in characters.
     max_chars: Any = ()
-    widths: Any = ()  # [batch, ids], as `Codec.widths` gives them
+    widths: Any = ()  # [batch, ids], as `Tokenizer.widths` gives them
     allowed: Any = ()  # a `repeats.AllowedRepeats`; with none, nothing may be repeated
     banned: Any = ()  # [batch, n]; ids that the article's summary may not have, or PAD
 

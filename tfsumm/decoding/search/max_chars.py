@@ -5,11 +5,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfsumm.decoding.merging import Found, with_rows
+from tfsumm.decoding.merging import Results, with_rows
 from tfsumm.text.encoding import characters
 
 
-def again_where_over(run: Callable[[Any], Found], request: Any) -> Found:
+def again_where_over(run: Callable[[Any], Results], request: Any) -> Results:
     """Searches freely, and again within the limit for the rows that passed it.
 
     So a limit changes no summary that fits. `request` is a `Request`.
@@ -19,7 +19,7 @@ def again_where_over(run: Callable[[Any], Found], request: Any) -> Found:
     over = (most > 0) & (characters(free["summary"]) > most)  # [batch, n_best]
     rows = tf.where(tf.reduce_any(over, axis=1))
 
-    def merged() -> Found:
+    def merged() -> Results:
         again = run(request.rows(rows[:, 0]))
         # A best summary that fits stays so, whatever the number of others that were asked for.
         stays = ~tf.gather(over, rows[:, 0]) & (tf.range(tf.shape(over)[1]) == 0)

@@ -10,9 +10,9 @@ import tensorflow as tf
 
 from tfsumm.decoding.search import repeats
 from tfsumm.decoding.search.hypotheses import Limits
-from tfsumm.model.arithmetic import wide
-from tfsumm.model.seam.codec import Codec
-from tfsumm.model.seam.styled import Next
+from tfsumm.model.base.bound_network import Next
+from tfsumm.model.base.tokenizer import Tokenizer
+from tfsumm.model.compute import wide
 from tfsumm.text.layout import LONG_REPEAT_WORDS
 from tfsumm.text.vocabulary import PAD, STOP, UNK
 
@@ -78,11 +78,11 @@ class NoLoops(Processor):
 
     spare_candidates = 2
 
-    def __init__(self, codec: Codec, size: int, allowed: Any) -> None:
-        self._codec, self._size, self._allowed = codec, size, allowed
+    def __init__(self, tokenizer: Tokenizer, size: int, allowed: Any) -> None:
+        self._tokenizer, self._size, self._allowed = tokenizer, size, allowed
 
     def process(self, prefixes: Prefixes, tokens: NextTokens) -> NextTokens:
-        loops = repeats.loops(self._codec, prefixes.ids, tokens.ids, self._size, self._allowed)
+        loops = repeats.loops(self._tokenizer, prefixes.ids, tokens.ids, self._size, self._allowed)
         if self._allowed:  # after only a few words, the next likeliest is no worse a guess
             bans_only_long = self._allowed.banned_repeat >= LONG_REPEAT_WORDS
             tokens = tokens._replace(diverted=loops[..., 0] & bans_only_long[:, None])
@@ -142,14 +142,16 @@ class CharacterBudget(Processor):
         return wide(ids > STOP) * tf.gather(self._widths, ids, batch_dims=1)
 
 
-def for_step(codec: Codec, limits: Limits, block_ngram: int, ids: tf.Tensor) -> list[Processor]:
+def for_step(
+    tokenizer: Tokenizer, limits: Limits, block_ngram: int, ids: tf.Tensor
+) -> list[Processor]:
     """Returns the processors, in order, for the step after `ids` [batch, beam, steps so far]."""
-    processors: list[Processor] = [BannedIds(codec.never_written, limits.banned)]
+    processors: list[Processor] = [BannedIds(tokenizer.never_written, limits.banned)]
     if block_ngram:
-        processors.append(NoLoops(codec, block_ngram, limits.allowed))
+        processors.append(NoLoops(tokenizer, block_ngram, limits.allowed))
     too_short = tf.shape(ids)[2] < limits.min_length
     if tf.is_tensor(limits.max_chars):
-        processors.append(budget := CharacterBudget(limits, ids, codec.full_stop, too_short))
+        processors.append(budget := CharacterBudget(limits, ids, tokenizer.full_stop, too_short))
         too_short = budget.too_short
     return [*processors, MinimumLength(too_short)]
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tfsumm.model.arithmetic import top_k, wide
-from tfsumm.model.seam.codec import Codec
+from tfsumm.model.base.tokenizer import Tokenizer
+from tfsumm.model.compute import top_k, wide
 from tfsumm.text.encoding import Articles, characters
 from tfsumm.text.layout import MOST_REPEAT_WORDS
 from tfsumm.text.stems import stems_of
@@ -22,20 +22,24 @@ class AllowedRepeats(NamedTuple):
     """What each article's summaries may repeat."""
 
     banned_repeat: tf.Tensor  # [batch]; see `Style`
-    words: tf.Tensor  # [batch, 1, positions]; the article's, as `Codec.word_history` gives them
+    words: tf.Tensor  # [batch, 1, positions]; the article's, as `Tokenizer.word_history` gives them
     starts: tf.Tensor
 
     @classmethod
-    def of(cls, codec: Codec, articles: Articles, banned_repeat: tf.Tensor) -> "AllowedRepeats":
-        return cls(wide(banned_repeat), *codec.word_history(wide(articles.ids)[:, None]))
+    def of(
+        cls, tokenizer: Tokenizer, articles: Articles, banned_repeat: tf.Tensor
+    ) -> "AllowedRepeats":
+        return cls(wide(banned_repeat), *tokenizer.word_history(wide(articles.ids)[:, None]))
 
 
-def loops(codec: Codec, history: tf.Tensor, ids: tf.Tensor, size: int, allowed: Any) -> tf.Tensor:
+def loops(
+    tokenizer: Tokenizer, history: tf.Tensor, ids: tf.Tensor, size: int, allowed: Any
+) -> tf.Tensor:
     """Which of `ids` [batch, beam, count] would start the last of `size` or more repeated words.
 
     `history` is [batch, beam, steps so far]. `allowed` is a `AllowedRepeats`, or empty.
     """
-    words, starts = codec.word_history(history)
+    words, starts = tokenizer.word_history(history)
     steps, most = tf.shape(history)[2], max(size, MOST_REPEAT_WORDS if allowed else 0)
     padded = _after_nothing(words, most - 1)
     # [batch, beam, steps, most - 1]: the words before each earlier one, the nearest first.
@@ -89,9 +93,11 @@ def _in_article(allowed: AllowedRepeats, latest: tf.Tensor, ids: tf.Tensor, size
     for back in range(size - 1):
         first = size - 2 - back
         follows &= padded[:, :, first : first + count] == latest[:, :, back, None]
-    top_follows, places = top_k(tf.cast(follows, tf.float32), tf.minimum(_MOST_COUNTED, count))
-    nexts = tf.gather(allowed.starts[:, 0], places, batch_dims=1)
-    return tf.reduce_sum(wide((nexts[:, :, None] == ids[..., None]) & (top_follows > 0)[:, :, None]), 3)
+    top_follows, indices = top_k(tf.cast(follows, tf.float32), tf.minimum(_MOST_COUNTED, count))
+    nexts = tf.gather(allowed.starts[:, 0], indices, batch_dims=1)
+    return tf.reduce_sum(
+        wide((nexts[:, :, None] == ids[..., None]) & (top_follows > 0)[:, :, None]), 3
+    )
 
 
 def _after_nothing(words: tf.Tensor, count: int) -> tf.Tensor:

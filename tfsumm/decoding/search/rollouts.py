@@ -8,10 +8,10 @@ import tensorflow as tf
 
 from tfsumm.data import named_rows
 from tfsumm.data.rows import Row
-from tfsumm.model.arithmetic import wide
+from tfsumm.model.base.bound_network import BoundNetwork, Encoded, Next
+from tfsumm.model.base.tokenizer import Tokenizer
+from tfsumm.model.compute import wide
 from tfsumm.model.loops import loosen
-from tfsumm.model.seam.codec import Codec
-from tfsumm.model.seam.styled import Encoded, Next, Styled
 from tfsumm.storage.style import Style
 from tfsumm.text.casing import CASINGS
 from tfsumm.text.layout import all_slots, as_learned
@@ -24,7 +24,7 @@ class Rollouts(NamedTuple):
     lengths: tf.Tensor  # [batch, hypotheses]; STOP counts
 
 
-def roll_out(styled: Styled, encoded: Encoded, uniform: tf.Tensor) -> Rollouts:
+def roll_out(bound: BoundNetwork, encoded: Encoded, uniform: tf.Tensor) -> Rollouts:
     """Decodes the greedy summary, as hypothesis 0, and the samples, in one batch.
 
     `uniform` [batch, samples, most steps, 3] decides the samples.
@@ -36,31 +36,31 @@ def roll_out(styled: Styled, encoded: Encoded, uniform: tf.Tensor) -> Rollouts:
         return tf.concat([greedy[:, :, 0], samples[:, 1:]], axis=1)
 
     shape = [tf.shape(uniform)[0], uniform.shape[1] + 1]
-    return _run(styled, encoded, choose, shape, tf.shape(uniform)[2], ends_at_stop=True)
+    return _run(bound, encoded, choose, shape, tf.shape(uniform)[2], ends_at_stop=True)
 
 
 def as_texts(
-    codec: Codec, rows: Sequence[Row], style: Style, ids: tf.Tensor, often: bool = False
+    tokenizer: Tokenizer, rows: Sequence[Row], style: Style, ids: tf.Tensor, often: bool = False
 ) -> list[list[str]]:
     """The summaries that `ids` [batch, hypotheses, steps] spell. If asked `often`, it is traced."""
-    write = _traced_writer(codec) if often else functools.partial(_write, codec)
+    write = _traced_writer(tokenizer) if often else functools.partial(_write, tokenizer)
     texts = write(ids, *_tensors(as_named(rows, style), style))
-    texts = named_rows.labelled(texts, rows) if style.reading.reads_stand_ins else texts
+    texts = named_rows.labelled(texts, rows) if style.reading.reads_aliases else texts
     return [[text.decode() for text in row_texts] for row_texts in texts.numpy()]
 
 
-def read_rows(codec: Codec, rows: Sequence[Row], style: Style) -> tuple[Any, ...]:
+def read_rows(tokenizer: Tokenizer, rows: Sequence[Row], style: Style) -> tuple[Any, ...]:
     """The `Articles` and the `Summaries`, as training has them."""
     rows = list(as_named(rows, style))
     *texts, casing, symbols = _tensors(rows, style)
-    articles, tokens = codec.articles(*codec.prompted(*texts))
+    articles, tokens = tokenizer.articles(*tokenizer.prompted(*texts))
     summaries = [as_learned(row.summary, style.format.symbols) for row in rows]
-    return articles, codec.summaries(tf.constant(summaries), articles, tokens, casing, symbols)
+    return articles, tokenizer.summaries(tf.constant(summaries), articles, tokens, casing, symbols)
 
 
 def as_named(rows: Iterable[Row], style: Style) -> Iterable[Row]:
     """With stand-ins, if the style reads those."""
-    return named_rows.named(rows) if style.reading.reads_stand_ins else rows
+    return named_rows.named(rows) if style.reading.reads_aliases else rows
 
 
 def _tensors(rows: Iterable[Row], style: Style) -> list[tf.Tensor]:
@@ -74,24 +74,26 @@ def _tensors(rows: Iterable[Row], style: Style) -> list[tf.Tensor]:
     return list(map(tf.constant, zip(*every, strict=True)))
 
 
-def _write(codec: Codec, ids: tf.Tensor, *row_parts: tf.Tensor) -> tf.Tensor:
+def _write(tokenizer: Tokenizer, ids: tf.Tensor, *row_parts: tf.Tensor) -> tf.Tensor:
     *texts, casing, symbols = row_parts
-    articles, tokens = codec.articles(*codec.prompted(*texts))
+    articles, tokens = tokenizer.articles(*tokenizer.prompted(*texts))
     lengths = tf.reduce_sum(tf.math.cumprod(tf.cast(ids != STOP, tf.int32), axis=2), axis=2)
     ids = tf.where(tf.sequence_mask(lengths, tf.shape(ids)[2]), ids, PAD)
     peaks = tf.argmax(tf.cast(ids[..., None] == articles.ids[:, None, None], tf.int32), 3, tf.int32)
-    return codec.write(ids, lengths, peaks, articles, tokens, casing, symbols).text
+    return tokenizer.write(ids, lengths, peaks, articles, tokens, casing, symbols).text
 
 
 @functools.lru_cache(maxsize=2)
-def _traced_writer(codec: Codec) -> Callable:
+def _traced_writer(tokenizer: Tokenizer) -> Callable:
     one = _tensors([Row(None, "")], Style())
-    specs = (tf.TensorSpec([None, *part.shape[1:]], part.dtype) for part in one)
-    return traced(functools.partial(_write, codec), tf.TensorSpec([None] * 3, tf.int32), *specs)
+    tensor_specs = (tf.TensorSpec([None, *part.shape[1:]], part.dtype) for part in one)
+    return traced(
+        functools.partial(_write, tokenizer), tf.TensorSpec([None] * 3, tf.int32), *tensor_specs
+    )
 
 
 def mix_in_samples(
-    styled: Styled, encoded: Encoded, ids: tf.Tensor, uniform: tf.Tensor, rate: tf.Tensor
+    bound: BoundNetwork, encoded: Encoded, ids: tf.Tensor, uniform: tf.Tensor, rate: tf.Tensor
 ) -> tf.Tensor:
     """Scheduled sampling (Bengio et al. 2015): the inputs for a cross-entropy pass.
 
@@ -104,11 +106,11 @@ def mix_in_samples(
         return tf.where(uniform[:, t, 3:] < rate, sample, given[:, t, None])
 
     given, (batch, steps) = wide(ids), tf.unstack(tf.shape(ids))
-    return _run(styled, encoded, choose, [batch, 1], steps, ends_at_stop=False).ids[:, 0]
+    return _run(bound, encoded, choose, [batch, 1], steps, ends_at_stop=False).ids[:, 0]
 
 
 def _run(
-    styled: Styled,
+    bound: BoundNetwork,
     encoded: Encoded,
     choose: Callable[[tf.Tensor, Next], tf.Tensor],
     shape: list[Any],
@@ -118,14 +120,14 @@ def _run(
     """`shape` is [batch, hypotheses]."""
 
     def step(t: Any, state: Any, history: Any, alive: Any, lengths: Any) -> Any:
-        state, following = styled.step(encoded, state, history[:, :, -1])
+        state, following = bound.step(encoded, state, history[:, :, -1])
         ids = tf.where(alive, choose(t, following), PAD)
         lengths += wide(alive)
         if ends_at_stop:
             alive &= ids != STOP
         return t + 1, state, tf.concat([history, ids[..., None]], axis=2), alive, lengths
 
-    state = styled.start(encoded, shape[1])
+    state = bound.start(encoded, shape[1])
     scalar, matrix, growing = (tf.TensorShape([None] * rank) for rank in (0, 2, 3))
     *_, history, _, lengths = tf.while_loop(
         lambda t, _, __, alive, ___: (t < limit) & tf.reduce_any(alive),

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tfsumm.decoding.search.hypotheses import CUT_PENALTY, Finished, void_unless
-from tfsumm.model.arithmetic import has_gpu, wide
-from tfsumm.model.seam.codec import Codec
+from tfsumm.model.base.tokenizer import Tokenizer
+from tfsumm.model.compute import has_gpu, wide
 from tfsumm.text.vocabulary import STOP
 
 _MOST_BANS = 3
@@ -25,13 +25,13 @@ class RepeatedBans(NamedTuple):
     count: tf.Tensor
     latest: tf.Tensor  # the step of the last ban
     first: tf.Tensor  # that of the first
-    trail: tf.Tensor  # [batch, most steps, 4]; the likeliest hypothesis at that step
+    history: tf.Tensor  # [batch, most steps, 4]; the likeliest hypothesis at that step
     log_prob: tf.Tensor  # that hypothesis's
 
     @classmethod
-    def none(cls, trails: tf.Tensor) -> "RepeatedBans":
-        zeros = tf.zeros(tf.shape(trails)[:1], tf.int64)
-        return cls(zeros, zeros, zeros, trails[:, 0], tf.cast(zeros, tf.float32))
+    def none(cls, histories: tf.Tensor) -> "RepeatedBans":
+        zeros = tf.zeros(tf.shape(histories)[:1], tf.int64)
+        return cls(zeros, zeros, zeros, histories[:, 0], tf.cast(zeros, tf.float32))
 
     @property
     def are_too_many(self) -> tf.Tensor:
@@ -44,18 +44,18 @@ class RepeatedBans(NamedTuple):
         ranks = void_unless(~gave_up | (lengths <= self.first[:, None]), finished.ranks)
         score = self.log_prob / tf.cast(self.first, tf.float32) ** length_penalty
         rank = void_unless(gave_up, tf.cast(score, tf.float64)[:, None] - CUT_PENALTY)
-        return Finished(ranks, finished.history).joined(Finished(rank, self.trail[:, None]))
+        return Finished(ranks, finished.history).joined(Finished(rank, self.history[:, None]))
 
     def noted(
         self,
-        codec: Codec,
+        tokenizer: Tokenizer,
         t: tf.Tensor,
-        trails: tf.Tensor,
+        histories: tf.Tensor,
         log_probs: tf.Tensor,
         best_probs: tf.Tensor,
         banned: tf.Tensor,
     ) -> "RepeatedBans":
-        """After step `t`. `trails` [batch, beam, most steps, 4] are the hypotheses before it.
+        """After step `t`. `histories` [batch, beam, most steps, 4] are the hypotheses before it.
 
         The others are [batch, beam]: their log-probabilities, the probability of each one's
         likeliest next id, and whether that id is banned.
@@ -63,10 +63,12 @@ class RepeatedBans(NamedTuple):
 
         def with_bans() -> RepeatedBans:
             leader = tf.argmax(log_probs + tf.math.log(best_probs), axis=1)
-            by_hypothesis = (trails, log_probs, banned)
-            trail, log_prob, is_banned = (tf.gather(x, leader, batch_dims=1) for x in by_hypothesis)
+            by_hypothesis = (histories, log_probs, banned)
+            history, log_prob, is_banned = (
+                tf.gather(x, leader, batch_dims=1) for x in by_hypothesis
+            )
             # With no whole sentence yet there is nothing to keep, so the ban is all that helps.
-            ends, breaks = codec.sentence_ends(wide(trail[:, None, :t, 0]))
+            ends, breaks = tokenizer.sentence_ends(wide(history[:, None, :t, 0]))
             is_banned &= tf.reduce_any(ends | breaks, axis=[1, 2])
             now = wide(t)
             gap = tf.where(self.count > 0, now - self.latest, tf.int64.max)
@@ -76,7 +78,7 @@ class RepeatedBans(NamedTuple):
                 tf.where(begins, wide(1), self.count + wide(is_banned)),
                 tf.where(is_banned, now, self.latest),
                 tf.where(begins, now, self.first),
-                tf.where(begins[:, None, None], trail, self.trail),
+                tf.where(begins[:, None, None], history, self.history),
                 tf.where(begins, log_prob, self.log_prob),
             )
 

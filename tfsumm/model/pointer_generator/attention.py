@@ -6,7 +6,7 @@ import keras
 import tensorflow as tf
 from keras import ops
 
-from tfsumm.model.arithmetic import Arithmetic
+from tfsumm.model.compute import ComputeOptions
 from tfsumm.model.layer import read
 from tfsumm.model.pointer_generator.fused import energies
 from tfsumm.model.pointer_generator.tensors import AttentionWeights, Memory, by_article
@@ -70,11 +70,11 @@ class CoverageAttention(keras.layers.Layer):
         return context, attention, coverage + attention, coverage_loss
 
     def project_memory(
-        self, memory: tf.Tensor, lengths: tf.Tensor, arithmetic: Arithmetic
+        self, memory: tf.Tensor, lengths: tf.Tensor, compute: ComputeOptions
     ) -> Memory:
         """Applies W_h to `memory` [batch, positions, 2H], whose articles have `lengths` [batch]."""
         mask = tf.sequence_mask(lengths, tf.shape(memory)[1])[:, None, :]
-        return Memory(memory, arithmetic.dense(memory, read(self.memory_kernel)), mask)
+        return Memory(memory, compute.dense(memory, read(self.memory_kernel)), mask)
 
     def step_weights(self, with_coverage: bool) -> AttentionWeights:
         """Reads the weights of `step` once, outside the decoder's loop."""
@@ -89,7 +89,7 @@ class CoverageAttention(keras.layers.Layer):
         state: tf.Tensor,
         coverage: tf.Tensor,
         bias: tf.Tensor,
-        arithmetic: Arithmetic,
+        compute: ComputeOptions,
     ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         """Attends from the decoder's `state` [rows, 2H], with `coverage` [rows, positions].
 
@@ -100,8 +100,8 @@ class CoverageAttention(keras.layers.Layer):
         """
         query = tf.nn.bias_add(tf.matmul(state, weights.query_kernel), weights.query_bias)
         vectors = (weights.v, weights.coverage)
-        energy = energies.forward(memory.features, query, coverage, *vectors, arithmetic)
-        logits = tf.where(memory.real, by_article(energy + bias, memory), float("-inf"))
+        energy = energies.forward(memory.features, query, coverage, *vectors, compute)
+        logits = tf.where(memory.mask, by_article(energy + bias, memory), float("-inf"))
         attention = tf.nn.softmax(logits)
         context = tf.reshape(tf.matmul(attention, memory.values), [-1, memory.values.shape[-1]])
         return query, tf.reshape(attention, tf.shape(coverage)), context

@@ -6,7 +6,7 @@ import keras
 import tensorflow as tf
 from keras import ops
 
-from tfsumm.model.arithmetic import Arithmetic, wide
+from tfsumm.model.compute import ComputeOptions, wide
 from tfsumm.model.distribution import IMPOSSIBLE, ArticleWords, Mixture
 from tfsumm.model.pointer_generator.fused.likelihood import weighted_likelihood
 from tfsumm.model.pointer_generator.vocabulary_softmax import Unlisted, VocabularySoftmax
@@ -73,7 +73,7 @@ class CopyMixture(keras.layers.Layer):
         article_ids: tf.Tensor,
         ids: tf.Tensor,
         weights: tf.Tensor,
-        arithmetic: Arithmetic,
+        compute: ComputeOptions,
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Returns sum(weights * log p(ids)), and those log-probabilities. All are [rows, steps].
 
@@ -94,7 +94,7 @@ class CopyMixture(keras.layers.Layer):
             tf.where(in_vocabulary, tf.math.log_sigmoid(gate), IMPOSSIBLE),
             tf.where(tf.reduce_any(holds, axis=1), log_copied, IMPOSSIBLE),
             tf.gather_nd(weights, tokens),
-            arithmetic,
+            compute,
         )
         return total, tf.scatter_nd(tokens, log_probs, tf.shape(ids))
 

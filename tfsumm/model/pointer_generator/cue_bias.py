@@ -24,7 +24,7 @@ class CueBias(NamedLayer):
 
     def call(self, cues: tf.Tensor, embedded: tf.Tensor, style: tf.Tensor) -> tf.Tensor:
         """`cues` [..., rows, positions] and previous words [..., rows, E] -> each cue's bias."""
-        biases = self.arithmetic.dense(embedded, read(self.kernel), read(self.bias))
+        biases = self.compute.dense(embedded, read(self.kernel), read(self.bias))
         if self.options.style_vector:
             biases += style * read(self.style)
         return biases_of(cues, _SCALE * biases)

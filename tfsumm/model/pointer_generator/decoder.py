@@ -6,7 +6,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfsumm.model.arithmetic import Arithmetic
+from tfsumm.model.compute import ComputeOptions
 from tfsumm.model.layer import NamedLayer, read
 from tfsumm.model.pointer_generator.attention import CoverageAttention
 from tfsumm.model.pointer_generator.fused import lstm
@@ -35,7 +35,7 @@ class Decoder(NamedLayer):
 
     def call(self, embedded: tf.Tensor, style: tf.Tensor) -> tf.Tensor:
         """Previous words [..., rows, E] and `style` [rows, 1] -> their share of x."""
-        word_input = self.arithmetic.dense(embedded, read(self.word_kernel), read(self.input_bias))
+        word_input = self.compute.dense(embedded, read(self.word_kernel), read(self.input_bias))
         return word_input + style * read(self.style) if self.options.style_vector else word_input
 
     def step_weights(self, attention: AttentionWeights) -> StepWeights:
@@ -50,7 +50,7 @@ def decoder_step(
     state: State,
     word_input: tf.Tensor,
     bias: tf.Tensor,
-    arithmetic: Arithmetic,
+    compute: ComputeOptions,
 ) -> tuple[State, Step, tuple[tf.Tensor, tf.Tensor]]:
     """Takes a step. Also returns the LSTM's gates and the query, for the backward pass."""
     x = word_input + tf.matmul(state.context, weights.context_kernel)
@@ -58,7 +58,7 @@ def decoder_step(
     gates = tf.nn.bias_add(gates, weights.lstm_bias)
     cell, hidden = lstm.cell(gates, state.cell)
     query, attention, context = CoverageAttention.step(
-        weights.attention, memory, tf.concat([cell, hidden], 1), state.coverage, bias, arithmetic
+        weights.attention, memory, tf.concat([cell, hidden], 1), state.coverage, bias, compute
     )
     following = State(cell, hidden, context, state.coverage + attention, state.cues)
     return following, Step(x, cell, hidden, context, attention), (gates, query)

@@ -9,7 +9,7 @@ from tfsumm.model.layer import NamedLayer, read
 from tfsumm.text.encoding import SHAPE_COUNT, Articles, word_groups
 from tfsumm.text.vocabulary import UNK
 
-_PLACES, _COUNTS = 24, 6
+_POSITION_BUCKETS, _COUNTS = 24, 6
 
 
 class Embedding(NamedLayer):
@@ -22,7 +22,7 @@ class Embedding(NamedLayer):
         self.table = self.weight("embedding/words", words, width, initializer=start)
         if self.options.word_features:
             # Zero, so that a feature which training never saw changes nothing.
-            rows = 2 * SHAPE_COUNT + _PLACES + 2 * _COUNTS
+            rows = 2 * SHAPE_COUNT + _POSITION_BUCKETS + 2 * _COUNTS
             self.feature_table = self.weight("embedding/features", rows, width, initializer="zeros")
         if self.options.style_vector:
             self.style = self.weight("style/article", width)
@@ -38,9 +38,11 @@ class Embedding(NamedLayer):
         """
         positions = tf.range(tf.shape(articles.ids)[1])
         first, count = word_groups(articles.ids)
-        place = tf.cast(5 * tf.math.log1p(tf.cast(positions, tf.float32) / 4), tf.int32)
+        bucket = tf.cast(5 * tf.math.log1p(tf.cast(positions, tf.float32) / 4), tf.int32)
         repeats = 2 * (tf.minimum(count, _COUNTS) - 1) + tf.cast(first == positions, tf.int32)
         table = read(self.feature_table)
-        shapes, places, counts = tf.split(table, [2 * SHAPE_COUNT, _PLACES, 2 * _COUNTS])
-        by_place = tf.gather(places, tf.minimum(place, _PLACES - 1))
-        return tf.gather(shapes, articles.tags) + tf.gather(counts, repeats) + by_place
+        shapes, position_rows, counts = tf.split(
+            table, [2 * SHAPE_COUNT, _POSITION_BUCKETS, 2 * _COUNTS]
+        )
+        by_position = tf.gather(position_rows, tf.minimum(bucket, _POSITION_BUCKETS - 1))
+        return tf.gather(shapes, articles.tags) + tf.gather(counts, repeats) + by_position

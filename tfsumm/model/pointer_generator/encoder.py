@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tfsumm.model.arithmetic import Arithmetic, flatten
+from tfsumm.model.compute import ComputeOptions, flatten
 from tfsumm.model.layer import NamedLayer, read
 from tfsumm.model.pointer_generator.fused import lstm
 
@@ -43,8 +43,8 @@ class Encoder(NamedLayer):
           hidden state, each [batch, H].
         """
         # Padding trails in both directions, so neither needs a mask.
-        run = self._run_keras if self.arithmetic.gpu else self._run_loop
-        reverse = functools.partial(_reversed, lengths=lengths, arithmetic=self.arithmetic)
+        run = self._run_keras if self.compute.gpu else self._run_loop
+        reverse = functools.partial(_reversed, lengths=lengths, compute=self.compute)
         onward = run(self.forward, embedded, lengths)
         back = run(self.backward, reverse(embedded), lengths)
         outputs = tf.concat([onward[0], reverse(back[0])], axis=-1)
@@ -59,20 +59,20 @@ class Encoder(NamedLayer):
 
     def _run_loop(self, layer: keras.layers.LSTM, inputs: tf.Tensor, lengths: tf.Tensor) -> Any:
         weights = lstm.Weights(*map(read, layer.weights))
-        cells, hiddens = lstm.run(tf.transpose(inputs, [1, 0, 2]), weights, self.arithmetic)
+        cells, hiddens = lstm.run(tf.transpose(inputs, [1, 0, 2]), weights, self.compute)
         last = tf.stack([lengths - 1, tf.range(tf.size(lengths))], axis=1)
         by_article = tf.transpose(hiddens, [1, 0, 2])
         return by_article, tf.gather_nd(hiddens, last), tf.gather_nd(cells, last)
 
 
-def _reversed(values: tf.Tensor, lengths: tf.Tensor, arithmetic: Arithmetic) -> tf.Tensor:
+def _reversed(values: tf.Tensor, lengths: tf.Tensor, compute: ComputeOptions) -> tf.Tensor:
     """As `tf.reverse_sequence` on [batch, positions, width], but it moves whole vectors."""
     batch, count = tf.shape(values)[0], tf.shape(values)[1]
-    places, ends = tf.range(count), lengths[:, None]
-    order = tf.where(places < ends, ends - 1 - places, places) + count * tf.range(batch)[:, None]
+    indices, ends = tf.range(count), lengths[:, None]
+    order = tf.where(indices < ends, ends - 1 - indices, indices) + count * tf.range(batch)[:, None]
 
     def reorder(values: tf.Tensor) -> tf.Tensor:
         return tf.ensure_shape(tf.gather(flatten(values), order), values.shape)
 
     # A reversal undoes itself, so it is its own gradient.
-    return arithmetic.custom_gradient(lambda values: (reorder(values), reorder))(values)
+    return compute.custom_gradient(lambda values: (reorder(values), reorder))(values)

@@ -3,8 +3,8 @@
 from types import MappingProxyType
 from typing import Any
 
-from tfsumm.model.blueprint import Blueprint
 from tfsumm.model.family import Family
+from tfsumm.model.model_config import ModelConfig
 from tfsumm.model.roles import Weights
 from tfsumm.options.training import LAYERS, RunOptions
 
@@ -21,27 +21,27 @@ class PointerGeneratorFamily(Family):
     )
     layers, search_batch = LAYERS, 32
 
-    def recipe(self, blueprint: Blueprint) -> str:
+    def recipe(self, model_config: ModelConfig) -> str:
         return "few_shot.cfg"
 
-    def width_step(self, blueprint: Blueprint) -> int:
-        return -(-blueprint.options.max_enc_steps // _WIDTHS)
+    def width_step(self, model_config: ModelConfig) -> int:
+        return -(-model_config.options.max_enc_steps // _WIDTHS)
 
-    def codec(self, blueprint: Blueprint) -> Any:
-        from tfsumm.model.pointer_generator.codec import WordCodec
+    def tokenizer(self, model_config: ModelConfig) -> Any:
+        from tfsumm.model.pointer_generator.tokenizer import WordTokenizer
 
-        return WordCodec(blueprint.vocabulary, blueprint.options)
+        return WordTokenizer(model_config.vocabulary, model_config.options)
 
     def network(
-        self, blueprint: Blueprint, codec: Any, arithmetic: Any, offsets: bool, earlier: tuple
+        self, model_config: ModelConfig, tokenizer: Any, compute: Any, deltas: bool, earlier: tuple
     ) -> Any:
         from tfsumm.model.pointer_generator.network import PointerGenerator
 
-        return PointerGenerator(blueprint.options, arithmetic, offsets, earlier)
+        return PointerGenerator(model_config.options, compute, deltas, earlier)
 
     def starting_weights(
-        self, blueprint: Blueprint, run: RunOptions, parent: Weights | None
+        self, model_config: ModelConfig, run: RunOptions, parent: Weights | None
     ) -> Weights:
         from tfsumm.model.pointer_generator.starting_weights import for_run
 
-        return for_run(blueprint, run, parent)
+        return for_run(model_config, run, parent)

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tfsumm.model import cues
-from tfsumm.model.arithmetic import Arithmetic
+from tfsumm.model.base.bound_network import Next, TokenScores
+from tfsumm.model.base.network import Network
+from tfsumm.model.compute import ComputeOptions
 from tfsumm.model.distribution import ArticleWords
 from tfsumm.model.layer import read
-from tfsumm.model.noise import Noise
 from tfsumm.model.pointer_generator.attention import CoverageAttention
 from tfsumm.model.pointer_generator.copy_mixture import CopyMixture, Prediction
 from tfsumm.model.pointer_generator.cue_bias import CueBias
@@ -19,8 +20,7 @@ from tfsumm.model.pointer_generator.fused.unroll import unroll
 from tfsumm.model.pointer_generator.output import Output
 from tfsumm.model.pointer_generator.tensors import Memory, State
 from tfsumm.model.pointer_generator.vocabulary_softmax import Unlisted, VocabularySoftmax
-from tfsumm.model.seam.network import Network
-from tfsumm.model.seam.styled import Forced, Next
+from tfsumm.model.random_streams import RandomStreams
 from tfsumm.options.model import ModelOptions
 from tfsumm.text.encoding import Articles
 from tfsumm.text.vocabulary import START, UNK
@@ -46,43 +46,43 @@ class PointerGenerator(Network):
     def __init__(
         self,
         options: ModelOptions,
-        arithmetic: Arithmetic | None = None,
-        offsets: bool = False,
+        compute: ComputeOptions | None = None,
+        deltas: bool = False,
         earlier: tuple[str, ...] = (),
     ) -> None:
-        super().__init__(options, arithmetic, name="pointer_generator")
-        self.embedding = Embedding(options, arithmetic, name="embedding")
-        self.encoder = Encoder(options, arithmetic, name="encoder")
+        super().__init__(options, compute, name="pointer_generator")
+        self.embedding = Embedding(options, compute, name="embedding")
+        self.encoder = Encoder(options, compute, name="encoder")
         width = 2 * options.hidden_dim
         self.attention = CoverageAttention(options.attention_dim or width, options.coverage)
         self.attention.build((None, width), (None, None, width))
-        self.decoder = Decoder(options, arithmetic, name="decoder")
-        self.head = Output(options, arithmetic, name="output")
+        self.decoder = Decoder(options, compute, name="decoder")
+        self.head = Output(options, compute, name="output")
         self.copy_mixture = CopyMixture(extra_ids=options.max_enc_steps, unknown_id=UNK)
         if options.copy_cues:
-            self.cue_bias = CueBias(options, arithmetic, name="cue_bias")
-        self.build_layers(offsets, earlier)
+            self.cue_bias = CueBias(options, compute, name="cue_bias")
+        self.build_layers(deltas, earlier)
 
-    def in_style(self, style: str | tf.Tensor, shortlist: int = 0) -> "StyledPointerGenerator":
-        return StyledPointerGenerator(self, style, shortlist)
+    def bind_style(self, style: str | tf.Tensor, shortlist: int = 0) -> "BoundPointerGenerator":
+        return BoundPointerGenerator(self, style, shortlist)
 
     def call(
-        self, articles: Articles, style: tf.Tensor, noise: Noise | None = None
+        self, articles: Articles, style: tf.Tensor, streams: RandomStreams | None = None
     ) -> tuple[Memory, tf.Tensor, tf.Tensor]:
         """The memory, and the decoder's first cell and hidden state. `style` is [batch, 1]."""
-        ids = noise.drop_words("article words", articles.ids) if noise else articles.ids
+        ids = streams.drop_words("article words", articles.ids) if streams else articles.ids
         embedded = self.embedding(ids)
         if self.options.word_features:
             embedded += self.embedding.features(articles)
         if self.options.style_vector:
             embedded += (style * read(self.embedding.style))[:, None]
-        if noise:
-            embedded = noise.drop("article", embedded)
+        if streams:
+            embedded = streams.drop("article", embedded)
         outputs, cell, hidden = self.encoder(embedded, articles.lengths)
-        if noise:
-            outputs = noise.drop("memory", outputs)
+        if streams:
+            outputs = streams.drop("memory", outputs)
         return (
-            self.attention.project_memory(outputs, articles.lengths, self.arithmetic),
+            self.attention.project_memory(outputs, articles.lengths, self.compute),
             cell,
             hidden,
         )
@@ -94,8 +94,8 @@ class PointerGenerator(Network):
         return kernel, read(self.head.bias)
 
 
-class StyledPointerGenerator:
-    """A `seam.Styled`."""
+class BoundPointerGenerator:
+    """A `base.BoundNetwork`."""
 
     def __init__(self, network: PointerGenerator, style: str | tf.Tensor, shortlist: int) -> None:
         self._network, self._scope = network, network.style_scope(style)
@@ -104,13 +104,13 @@ class StyledPointerGenerator:
             attention = network.attention.step_weights(network.use_coverage)
             self._weights = network.decoder.step_weights(attention)
             self._softmax = VocabularySoftmax(
-                *network.vocabulary_layer(), shortlist, network.arithmetic
+                *network.vocabulary_layer(), shortlist, network.compute
             )
 
-    def encode(self, articles: Articles, noise: Noise | None = None) -> Encoded:
+    def encode(self, articles: Articles, streams: RandomStreams | None = None) -> Encoded:
         style = (self._is_adapted + tf.zeros_like(articles.lengths, tf.float32))[:, None]
         with self._scope:
-            memory, cell, hidden = self._network(articles, style, noise=noise)
+            memory, cell, hidden = self._network(articles, style, streams=streams)
         words = ArticleWords.of(articles)
         return Encoded(memory, cell, hidden, style, words, self._softmax.unlisted(words))
 
@@ -134,7 +134,7 @@ class StyledPointerGenerator:
                 bias = network.cue_bias(state.cues, embedded, style)
             word_input = network.decoder(embedded, style)
             state, step, _ = decoder_step(
-                self._weights, encoded.memory, state, word_input, bias, network.arithmetic
+                self._weights, encoded.memory, state, word_input, bias, network.compute
             )
             readout, gate = network.head(step, style)
         prediction = Prediction(readout, gate, step.attention)
@@ -142,37 +142,37 @@ class StyledPointerGenerator:
             prediction, self._softmax, encoded.words, encoded.unlisted
         )
 
-    def force(
+    def score(
         self,
         encoded: Encoded,
         ids: tf.Tensor,
         weights: tf.Tensor,
         fed: tf.Tensor | None = None,
-        noise: Noise | None = None,
-    ) -> Forced:
+        streams: RandomStreams | None = None,
+    ) -> TokenScores:
         shape = tf.shape(ids)
         fed = ids if fed is None else fed
         fed_rows, rows, weights = (tf.reshape(x, [-1, shape[2]]) for x in (fed, ids, weights))
         with self._scope:
-            forced = self._unroll(encoded, fed_rows, ids.shape[1] or shape[1], noise)
+            unrolled = self._unroll(encoded, fed_rows, ids.shape[1] or shape[1], streams)
         total, log_probs = self._network.copy_mixture.likelihood(
-            forced, self._softmax, encoded.words.ids, rows, weights, self._network.arithmetic
+            unrolled, self._softmax, encoded.words.ids, rows, weights, self._network.compute
         )
-        attention = tf.transpose(forced.attention, [1, 0, 2])
-        p_gen = tf.reshape(tf.transpose(tf.sigmoid(forced.gate)), shape)
+        attention = tf.transpose(unrolled.attention, [1, 0, 2])
+        p_gen = tf.reshape(tf.transpose(tf.sigmoid(unrolled.gate)), shape)
         attention = tf.reshape(attention, tf.concat([shape, [-1]], 0))
-        return Forced(total, tf.reshape(log_probs, shape), p_gen, attention)
+        return TokenScores(total, tf.reshape(log_probs, shape), p_gen, attention)
 
     def _unroll(
-        self, encoded: Encoded, ids: tf.Tensor, hypotheses: Any, noise: Noise | None
+        self, encoded: Encoded, ids: tf.Tensor, hypotheses: Any, streams: RandomStreams | None
     ) -> Prediction:
         """Predicts each of `ids` [rows, steps] from those before it. Results are steps first."""
         network = self._network
         previous = tf.pad(ids[:, :-1], [[0, 0], [1, 0]], constant_values=START)
-        seen = noise.drop_words("summary words", previous) if noise else previous
+        seen = streams.drop_words("summary words", previous) if streams else previous
         embedded = network.embedding(tf.transpose(seen))
-        if noise:
-            embedded = noise.drop("summary", embedded, batch_axis=1)
+        if streams:
+            embedded = streams.drop("summary", embedded, batch_axis=1)
         style = _repeat(encoded.style, hypotheses)
         start, word_inputs = self.start(encoded, hypotheses), network.decoder(embedded, style)
         biases = tf.zeros(tf.concat([tf.shape(ids)[1:], tf.shape(start.cues)], 0))
@@ -186,9 +186,9 @@ class StyledPointerGenerator:
             start,
             word_inputs,
             biases,
-            network.arithmetic,
+            network.compute,
         )
         readout, gate = network.head(steps, style)
-        if noise:
-            readout = noise.drop("readout", readout, batch_axis=1)
+        if streams:
+            readout = streams.drop("readout", readout, batch_axis=1)
         return Prediction(readout, gate, steps.attention)

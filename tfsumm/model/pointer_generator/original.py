@@ -92,8 +92,10 @@ def _lstm(tensors: Weights, scope: str) -> tuple[np.ndarray, np.ndarray]:
     """TensorFlow 1 puts the candidate before the forget gate, and adds 1 to that gate."""
 
     def reorder(values: np.ndarray, forget_bias: float) -> np.ndarray:
-        keep_new, candidate, keep_old, show = np.split(values, 4, axis=-1)
-        return np.concatenate([keep_new, keep_old + forget_bias, candidate, show], axis=-1)
+        input_gate, candidate, forget_gate, output_gate = np.split(values, 4, axis=-1)
+        return np.concatenate(
+            [input_gate, forget_gate + forget_bias, candidate, output_gate], axis=-1
+        )
 
     kernel, bias = tensors[scope + "lstm_cell/kernel"], tensors[scope + "lstm_cell/bias"]
     return reorder(kernel, 0), reorder(bias, 1)

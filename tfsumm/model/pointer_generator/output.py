@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfsumm.model.arithmetic import Arithmetic
+from tfsumm.model.compute import ComputeOptions
 from tfsumm.model.distribution import IMPOSSIBLE
 from tfsumm.model.layer import NamedLayer, read
 from tfsumm.model.pointer_generator.tensors import Step
@@ -30,11 +30,11 @@ class Output(NamedLayer):
 
     def call(self, step: Step, style: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         inputs = tf.concat([step.hidden, step.context], axis=-1)
-        readout = self.arithmetic.dense(inputs, read(self.readout_kernel), read(self.readout_bias))
+        readout = self.compute.dense(inputs, read(self.readout_kernel), read(self.readout_bias))
         if self.options.style_vector:
             readout += style * read(self.style)
         if not self.options.pointer_gen:
             return readout, tf.fill(tf.shape(readout)[:-1], -IMPOSSIBLE)
         inputs = tf.concat([step.context, step.cell, step.hidden, step.x], axis=-1)
-        gate = Arithmetic().dense(inputs, read(self.gate_kernel), read(self.gate_bias))
+        gate = ComputeOptions().dense(inputs, read(self.gate_kernel), read(self.gate_bias))
         return readout, gate[..., 0]

@@ -9,8 +9,8 @@ import numpy as np
 from tfsumm.data.formats.text_lines import lines
 from tfsumm.errors import UserError
 from tfsumm.model import roles
-from tfsumm.model.blueprint import Blueprint
 from tfsumm.model.layer import own_randomness
+from tfsumm.model.model_config import ModelConfig
 from tfsumm.model.pointer_generator.network import PointerGenerator
 from tfsumm.model.roles import Weights
 from tfsumm.options.model import ModelOptions
@@ -24,15 +24,15 @@ log = logging.getLogger(__name__)
 _TO_LEARN, _SHUT_OUT = 5.0, 40.0
 
 
-def for_run(blueprint: Blueprint, run: RunOptions, parent: Weights | None) -> Weights:
+def for_run(model_config: ModelConfig, run: RunOptions, parent: Weights | None) -> Weights:
     if parent:
-        weights = grown_weights(parent, blueprint.options)
-        if run.target and blueprint.vocabulary.added:
-            weights = _open_to_target(weights, blueprint.vocabulary.added)
+        weights = grown_weights(parent, model_config.options)
+        if run.target and model_config.vocabulary.added:
+            weights = _open_to_target(weights, model_config.vocabulary.added)
     else:
-        weights = random_weights(blueprint.options, run.initializer, run.seed)
+        weights = random_weights(model_config.options, run.initializer, run.seed)
     if run.embeddings_path:
-        vectors = read_vectors(run.embeddings_path, blueprint.vocabulary)
+        vectors = read_vectors(run.embeddings_path, model_config.vocabulary)
         weights = with_vectors(weights, vectors, len(parent["output/bias"]) if parent else 0)
     return weights
 
@@ -54,14 +54,18 @@ def grown_weights(old: Weights, options: ModelOptions) -> Weights:
     """`old`, with room for more words, a style vector or coverage. It summarizes as before."""
     zeros = {name: np.zeros_like(v) for name, v in random_weights(options, "glorot", 0).items()}
     weights, earlier = zeros | old, roles.earlier_styles(old)
-    if roles.has_offsets(old):  # each style needs its own of every part that is new
-        weights = roles.with_offsets(weights)
-        style_weights = [n for n in weights if n.startswith((roles.OFFSET, roles.Role.STYLE_VECTOR.value))]
-        weights = {p + n: np.zeros_like(weights[n]) for p in earlier for n in style_weights} | weights
+    if roles.has_deltas(old):  # each style needs its own of every part that is new
+        weights = roles.with_deltas(weights)
+        style_weights = [
+            n for n in weights if n.startswith((roles.DELTA, roles.Role.STYLE_VECTOR.value))
+        ]
+        weights = {
+            p + n: np.zeros_like(weights[n]) for p in earlier for n in style_weights
+        } | weights
     added = options.vocab_size - len(old["output/bias"])
     # A new word is read as UNK was, and can only be copied.
     for name, axis in (("embedding/words", 0), ("output/kernel", 1), ("output/bias", 0)):
-        for grown in {name, *(p + roles.OFFSET + name for p in ("", *earlier))} & set(old):
+        for grown in {name, *(p + roles.DELTA + name for p in ("", *earlier))} & set(old):
             rows = np.take(old[grown], [UNK] * added, axis=axis)
             rows -= _SHUT_OUT * (grown == "output/bias")
             weights[grown] = np.concatenate([old[grown], rows], axis=axis)
@@ -70,7 +74,7 @@ def grown_weights(old: Weights, options: ModelOptions) -> Weights:
 
 def _open_to_target(weights: Weights, added: int) -> Weights:
     """Lets the style that is about to learn, and no other, generate the last `added` words."""
-    weights, name = roles.with_offsets(weights), roles.OFFSET + "output/bias"
+    weights, name = roles.with_deltas(weights), roles.DELTA + "output/bias"
     bias = weights["output/bias"] + weights[name]
     is_shut = (bias < bias[UNK] - _SHUT_OUT / 2) & (np.arange(len(bias)) >= len(bias) - added)
     return weights | {name: weights[name] + np.float32(_SHUT_OUT - _TO_LEARN) * is_shut}
@@ -88,15 +92,17 @@ def read_vectors(path: str, vocabulary: Vocabulary) -> WordVectors:
     vectors_by_id: dict[int, np.ndarray] = {}
     width = 0
     for number, line in enumerate(lines(Path(path).expanduser(), "utf-8"), 1):
-        pieces = line.rstrip().split(" ")
-        if len(pieces) < 2 or (number == 1 and len(pieces) == 2 and pieces[0].isdigit()):
+        segments = line.rstrip().split(" ")
+        if len(segments) < 2 or (number == 1 and len(segments) == 2 and segments[0].isdigit()):
             continue  # blank, or word2vec's header
-        width = width or len(pieces) - 1
-        index = ids.get(pieces[0].lower())
-        if index is None or index in vectors_by_id or len(pieces) > width + 1:  # some words hold spaces
+        width = width or len(segments) - 1
+        index = ids.get(segments[0].lower())
+        if (
+            index is None or index in vectors_by_id or len(segments) > width + 1
+        ):  # some words hold spaces
             continue
         try:
-            vectors_by_id[index] = np.array(pieces[1:], np.float32).reshape(width)
+            vectors_by_id[index] = np.array(segments[1:], np.float32).reshape(width)
         except ValueError:
             raise UserError(f"{path}:{number}: expected a word and {width} numbers") from None
     if not vectors_by_id:

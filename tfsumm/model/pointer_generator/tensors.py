@@ -14,7 +14,7 @@ class Memory(NamedTuple):
 
     values: tf.Tensor  # [batch, positions, 2H]
     features: tf.Tensor  # [batch, positions, A]
-    real: tf.Tensor  # [batch, 1, positions]; false at padding
+    mask: tf.Tensor  # [batch, 1, positions]; false at padding
 
 
 class AttentionWeights(NamedTuple):
@@ -51,4 +51,4 @@ class StepWeights(NamedTuple):
 
 def by_article(rows: tf.Tensor, memory: Memory) -> tf.Tensor:
     """[rows, width] -> [batch, hypotheses, width]."""
-    return tf.reshape(rows, [tf.shape(memory.real)[0], -1, tf.shape(rows)[1]])
+    return tf.reshape(rows, [tf.shape(memory.mask)[0], -1, tf.shape(rows)[1]])

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfsumm.model.arithmetic import Arithmetic
+from tfsumm.model.compute import ComputeOptions
 from tfsumm.model.distribution import BLOCK, IMPOSSIBLE, ArticleWords
 
 
@@ -19,9 +19,9 @@ class VocabularySoftmax:
     """Applies the output layer's `kernel` [D, vocabulary] and `bias`, and then a softmax."""
 
     def __init__(
-        self, kernel: tf.Tensor, bias: tf.Tensor, shortlist: int, arithmetic: Arithmetic
+        self, kernel: tf.Tensor, bias: tf.Tensor, shortlist: int, compute: ComputeOptions
     ) -> None:
-        self.layer, self._size, self._arithmetic = (kernel, bias), bias.shape[0], arithmetic
+        self.layer, self._size, self._compute = (kernel, bias), bias.shape[0], compute
         self.searched = min(shortlist or self._size, self._size)
         self._shortened = self.searched < self._size
         if self._shortened:
@@ -49,7 +49,7 @@ class VocabularySoftmax:
         With a shortlist, it also returns those of the `unlisted` words at each article position.
         """
         batch = tf.shape(unlisted.bias)[0]
-        logits = self._arithmetic.dense(readout, self._kernel, self._bias)
+        logits = self._compute.dense(readout, self._kernel, self._bias)
         if not self._shortened:
             return tf.reshape(tf.nn.softmax(logits), [batch, -1, self._width]), None
         readout = tf.reshape(readout, [batch, -1, readout.shape[-1]])

@@ -7,8 +7,8 @@ import struct
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from tfsumm.model.pretrained import piece_models
-from tfsumm.model.pretrained.piece_models import Model, Piece
+from tfsumm.model.pretrained import sentencepiece_models
+from tfsumm.model.pretrained.sentencepiece_models import Model, SentencePiece
 
 
 class BytePairs(NamedTuple):
@@ -25,10 +25,10 @@ def byte_characters() -> list[int]:
 
 
 def read(name: str, files: Mapping[str, bytes]) -> BytePairs:
-    with piece_models.naming_damage(name):
+    with sentencepiece_models.naming_damage(name):
         if "tokenizer.json" in files:
             description = json.loads(files["tokenizer.json"])
-            piece_models.special_ids(name, description)
+            sentencepiece_models.special_ids(name, description)
             _refuse_unusual(name, description)
             ids, merges = description["model"]["vocab"], description["model"]["merges"]
         else:
@@ -44,14 +44,14 @@ def read(name: str, files: Mapping[str, bytes]) -> BytePairs:
 
 
 def _refuse_unusual(name: str, description: dict[str, Any]) -> None:
-    steps = piece_models.steps(description.get("pre_tokenizer"))
+    steps = sentencepiece_models.steps(description.get("pre_tokenizer"))
     if [step["type"] for step in steps] != ["ByteLevel"] or description.get("normalizer"):
-        raise piece_models.unlike(name, "a normalizer, or no byte-level pre-tokenizer")
+        raise sentencepiece_models.unlike(name, "a normalizer, or no byte-level pre-tokenizer")
     if steps[0].get("add_prefix_space") or not steps[0].get("use_regex", True):
-        raise piece_models.unlike(name, "add_prefix_space on, or use_regex off")
+        raise sentencepiece_models.unlike(name, "add_prefix_space on, or use_regex off")
 
 
-def piece_model(pairs: BytePairs, unknown_id: int) -> Any:
+def sentencepiece_proto(pairs: BytePairs, unknown_id: int) -> Any:
     """SentencePiece joins any two pieces that spell a third, where BPE joins only a listed pair.
 
     The two agree if every piece is one that BPE makes of that piece's own characters, so any other
@@ -66,8 +66,8 @@ def piece_model(pairs: BytePairs, unknown_id: int) -> Any:
     spaces.precompiled_charsmap = struct.pack("<I", 1024) + bytes(1025)
     for number, token in enumerate(pairs.tokens):
         rank = _last_merge(token, ranks)
-        kind = Piece.CONTROL if rank is None else Piece.NORMAL
-        kind = Piece.UNKNOWN if number == unknown_id else kind
+        kind = SentencePiece.CONTROL if rank is None else SentencePiece.NORMAL
+        kind = SentencePiece.UNKNOWN if number == unknown_id else kind
         model.pieces.add(piece=token, score=-(rank or 0), type=kind)
     return model
 
@@ -76,18 +76,22 @@ def _last_merge(token: str, ranks: Mapping[tuple[str, ...], int]) -> int | None:
     """The rank of the merge that completes `token`, or None if BPE leaves it in parts."""
     parts, rank = list(token), 0
     while len(parts) > 1:
-        ranked_pairs = [(ranks[p], n) for n, p in enumerate(itertools.pairwise(parts)) if p in ranks]
+        ranked_pairs = [
+            (ranks[p], n) for n, p in enumerate(itertools.pairwise(parts)) if p in ranks
+        ]
         if not ranked_pairs:
             return None
-        rank, place = min(ranked_pairs)
-        parts[place : place + 2] = ["".join(parts[place : place + 2])]
+        rank, index = min(ranked_pairs)
+        parts[index : index + 2] = ["".join(parts[index : index + 2])]
     return rank
 
 
-def piece_texts(model: Any) -> list[bytes]:
+def subword_texts(model: Any) -> list[bytes]:
     """What each piece writes. It may be part of a character."""
     as_bytes = {character: byte for byte, character in enumerate(byte_characters())}
     return [
-        piece.piece.translate(as_bytes).encode("latin-1") if piece.type == Piece.NORMAL else b""
-        for piece in model.pieces
+        subword.piece.translate(as_bytes).encode("latin-1")
+        if subword.type == SentencePiece.NORMAL
+        else b""
+        for subword in model.pieces
     ]

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tfsumm.errors import UserError
-from tfsumm.model.pretrained.spec import Spec
+from tfsumm.model.pretrained.architecture import ArchitectureConfig
 
 CONFIG_FILE, GENERATION_FILE = "config.json", "generation_config.json"
 TOKENIZER_FILES = ("tokenizer.json", "spiece.model", "vocab.json", "merges.txt")
@@ -24,19 +24,23 @@ class Pretrained:
 
     digest: str
     name: str = field(compare=False)
-    spec: Spec = field(compare=False)
-    tokenizer: Mapping[str, bytes] = field(compare=False, repr=False)  # its `TOKENIZER_FILES`
+    architecture: ArchitectureConfig = field(compare=False)
+    tokenizer_files: Mapping[str, bytes] = field(compare=False, repr=False)  # its `TOKENIZER_FILES`
     weights: Mapping[str, Callable[[], np.ndarray]] = field(compare=False, repr=False)
     file: Path | None = field(default=None, compare=False)  # if they lie in a run folder
 
-    def card(self) -> dict[str, Any]:
-        return {"digest": self.digest, "name": self.name, "spec": self.spec.card()}
+    def metadata(self) -> dict[str, Any]:
+        return {"digest": self.digest, "name": self.name, "spec": self.architecture.metadata()}
 
     @classmethod
-    def from_card(cls, card: dict[str, Any], *contents: Any) -> "Pretrained":
+    def from_metadata(cls, metadata: dict[str, Any], *contents: Any) -> "Pretrained":
         """`contents` are the fields that a card lacks."""
-        spec = Spec.from_card(card["spec"]) if "spec" in card else Spec.of_format_2(card["sizes"])
-        return cls(card["digest"], card["name"], spec, *contents)
+        architecture = (
+            ArchitectureConfig.from_metadata(metadata["spec"])
+            if "spec" in metadata
+            else ArchitectureConfig.of_format_2(metadata["sizes"])
+        )
+        return cls(metadata["digest"], metadata["name"], architecture, *contents)
 
 
 class CheckpointFiles(abc.ABC):

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tfsumm.errors import UserError
+from tfsumm.model.pretrained.architecture import ArchitectureConfig
 from tfsumm.model.pretrained.checkpoint import CheckpointFiles
-from tfsumm.model.pretrained.spec import Spec
 
 WEIGHTS_FILE = "model.safetensors"
 TABLE, OUTPUT, OUTPUT_BIAS = "embedding/table", "output/kernel", "output/bias"
@@ -33,7 +33,7 @@ class Tensors:
         import safetensors
 
         self._checkpoint, self._paths = files.name, _shards(files)
-        self._places: dict[str, tuple[Path, str]] = {}
+        self._locations: dict[str, tuple[Path, str]] = {}
         self.shapes: dict[str, tuple[int, ...]] = {}
         for path in self._paths:
             try:
@@ -45,13 +45,16 @@ class Tensors:
                 if tensor_slice.get_dtype() not in _FLOATS:
                     raise quantized(files.name, f"{key} is {tensor_slice.get_dtype()}")
                 name = key.removeprefix("model.")  # a model with a head keeps the rest under this
-                self._places[name], self.shapes[name] = (path, key), tuple(tensor_slice.get_shape())
+                self._locations[name], self.shapes[name] = (
+                    (path, key),
+                    tuple(tensor_slice.get_shape()),
+                )
 
     def read(self, name: str) -> np.ndarray:
         import ml_dtypes  # noqa: F401 - teaches NumPy bfloat16
         import safetensors
 
-        path, key = self._places[name]
+        path, key = self._locations[name]
         with safetensors.safe_open(path, "np") as file:
             return file.get_tensor(key).astype(np.float32, copy=False)
 
@@ -79,13 +82,17 @@ class Tensors:
             if self.shapes[name] != shape:
                 raise UserError(f"{disagrees}: {name} is {self.shapes[name]}, and not {shape}")
 
-    def weights(self, origins: Mapping[str, Origin], spec: Spec) -> dict[str, Callable]:
+    def weights(
+        self, origins: Mapping[str, Origin], architecture: ArchitectureConfig
+    ) -> dict[str, Callable]:
         def weight(ours: str) -> np.ndarray:
             parts = list(map(self.read, origins[ours].names))
             values = np.concatenate(parts) if len(parts) > 1 else parts[0]
             if ours in (TABLE, OUTPUT, OUTPUT_BIAS):
-                values = (values[0] if ours == OUTPUT_BIAS else values)[spec.checkpoint_ids()]
-                padding = [(0, spec.rows - len(values))] + [(0, 0)] * (values.ndim - 1)
+                values = (values[0] if ours == OUTPUT_BIAS else values)[
+                    architecture.checkpoint_ids()
+                ]
+                padding = [(0, architecture.rows - len(values))] + [(0, 0)] * (values.ndim - 1)
                 values = np.pad(values, padding)
             return _transposed(values) if ours.endswith("/kernel") else values
 
@@ -100,11 +107,13 @@ def _transposed(matrix: np.ndarray) -> np.ndarray:
     return result
 
 
-def as_tensors(ours: str, values: np.ndarray, origin: Origin, spec: Spec) -> dict[str, np.ndarray]:
+def as_tensors(
+    ours: str, values: np.ndarray, origin: Origin, architecture: ArchitectureConfig
+) -> dict[str, np.ndarray]:
     """One of our weights, as the checkpoint's tensors."""
     values = values.T if ours.endswith("/kernel") else values
     if ours in (TABLE, OUTPUT, OUTPUT_BIAS):
-        values = values[spec.our_ids()].reshape(origin.shape)
+        values = values[architecture.our_ids()].reshape(origin.shape)
     parts = map(np.ascontiguousarray, np.split(values, len(origin.names)))
     return dict(zip(origin.names, parts, strict=True))
 

@@ -23,14 +23,14 @@ def starts(
     Each has at most `size` tokens, the prompt's among them, and ends in its second half, before the
     last of the tokens that have the highest of `merits` [batch, positions].
     """
-    places, room = tf.range(tf.shape(merits)[1]), size - prompt_lengths
-    ranks = merits * tf.size(places) + places
+    indices, room = tf.range(tf.shape(merits)[1]), size - prompt_lengths
+    ranks = merits * tf.size(indices) + indices
 
     def add_window(start: tf.Tensor, marks: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         low, high = (start + room // 2)[:, None], (start + room)[:, None]
-        end = tf.argmax(tf.where((places > low) & (places <= high), ranks, -1), 1, tf.int32)
+        end = tf.argmax(tf.where((indices > low) & (indices <= high), ranks, -1), 1, tf.int32)
         goes_on = start + room < lengths
-        marks |= goes_on[:, None] & (places == end[:, None])
+        marks |= goes_on[:, None] & (indices == end[:, None])
         return tf.where(goes_on, end, start), marks
 
     return tf.while_loop(
@@ -46,24 +46,26 @@ class Layout(NamedTuple):
 
     owners: tf.Tensor  # [windows]; each one's article
     sources: tf.Tensor  # [windows, length]; each token's place in what `framed` is given
-    real: tf.Tensor  # [windows, length]
+    mask: tf.Tensor  # [windows, length]
     memory: tf.Tensor  # [batch, most tokens]; the numbers of the tokens of each article's windows
-    remembered: tf.Tensor  # [batch, most tokens]; which of those are real
+    memory_mask: tf.Tensor  # [batch, most tokens]; which of those are real
     positions: tf.Tensor  # [batch, positions]; the number of each of the articles' own tokens
 
     def framed(self, before: tf.Tensor, window_ids: tf.Tensor, after: object = STOP) -> tf.Tensor:
         """[windows, length], from the prefix's values [1, prefix] and the articles' `own`."""
         batch = tf.shape(window_ids)[0]
-        table = tf.concat([tf.tile(before, [batch, 1]), window_ids, tf.fill([batch, 1], after)], axis=1)
+        table = tf.concat(
+            [tf.tile(before, [batch, 1]), window_ids, tf.fill([batch, 1], after)], axis=1
+        )
         return tf.gather(tf.gather(table, self.owners), self.sources, batch_dims=1)
 
 
 def layout(articles: Articles, opening: int, prefix: int) -> Layout:
     """The checkpoint's `prefix` has that many ids, of which a prompt keeps the first `opening`."""
     (batch, width), lengths = tf.unstack(tf.shape(articles.ids)), articles.lengths
-    places = tf.range(width)
+    indices = tf.range(width)
     prompts = tf.reduce_sum(tf.cast(articles.kinds == IN_PROMPT, tf.int32), 1)
-    is_start = (articles.kinds == STARTS_WINDOW) | (places == prompts[:, None])
+    is_start = (articles.kinds == STARTS_WINDOW) | (indices == prompts[:, None])
     owners, first = tf.unstack(tf.cast(tf.where(is_start), tf.int32), 2, axis=1)
     has_next = tf.concat([owners[1:] == owners[:-1], [False]], 0)
     end = tf.where(has_next, tf.concat([first[1:], [0]], 0), tf.gather(lengths, owners))
@@ -75,17 +77,17 @@ def layout(articles: Articles, opening: int, prefix: int) -> Layout:
     is_prompt = (tf.gather(prompts, owners) > 0)[:, None] & (steps >= opening)
     sources = tf.where(is_prompt, prefix + steps - opening, steps)
     sources = tf.where(steps < head, sources, prefix + first[:, None] + steps - head)
-    sources, real = tf.where(steps < sizes - 1, sources, prefix + width), steps < sizes
+    sources, mask = tf.where(steps < sizes - 1, sources, prefix + width), steps < sizes
 
-    numbers = tf.cast(tf.where(tf.reshape(real, [-1]))[:, 0], tf.int32)
+    numbers = tf.cast(tf.where(tf.reshape(mask, [-1]))[:, 0], tf.int32)
     totals = tf.math.unsorted_segment_sum(sizes[:, 0], owners, batch)
-    remembered = tf.sequence_mask(totals)
-    in_order = tf.cumsum(totals, exclusive=True)[:, None] + tf.range(tf.shape(remembered)[1])
-    memory = tf.gather(numbers, tf.where(remembered, in_order, 0))
+    memory_mask = tf.sequence_mask(totals)
+    in_order = tf.cumsum(totals, exclusive=True)[:, None] + tf.range(tf.shape(memory_mask)[1])
+    memory = tf.gather(numbers, tf.where(memory_mask, in_order, 0))
 
     counts = tf.cumsum(tf.cast(is_start, tf.int32), axis=1)
     window = tf.cumsum(counts[:, -1], exclusive=True)[:, None] + tf.maximum(counts - 1, 0)
-    after_head = heads[:, None] + places - tf.gather(first, window)
-    within = tf.where(counts > 0, after_head, opening + places)
+    after_head = heads[:, None] + indices - tf.gather(first, window)
+    within = tf.where(counts > 0, after_head, opening + indices)
     positions = window * tf.size(steps) + tf.minimum(within, tf.size(steps) - 1)
-    return Layout(owners, sources, real, memory, remembered, positions)
+    return Layout(owners, sources, mask, memory, memory_mask, positions)

@@ -6,35 +6,35 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tfsumm.model.arithmetic import Arithmetic
+from tfsumm.model.compute import ComputeOptions
 from tfsumm.model.layer import NamedLayer
-from tfsumm.model.pretrained.spec import Spec
+from tfsumm.model.pretrained.architecture import ArchitectureConfig
 from tfsumm.options.model import ModelOptions
 
 
 @dataclass(frozen=True, eq=False)
 class LayerConfig:
     options: ModelOptions
-    arithmetic: Arithmetic
-    spec: Spec
+    compute: ComputeOptions
+    architecture: ArchitectureConfig
     frozen: dict[str, keras.Variable]
     has_adapters: bool = True
 
     def for_products(self, name: str) -> keras.Variable:
-        """A frozen matrix in the precision of `arithmetic`, so that no step has to cast it."""
+        """A frozen matrix in the precision of `compute`, so that no step has to cast it."""
         weight = self.frozen[name]
-        if not self.arithmetic.bfloat16:
+        if not self.compute.bfloat16:
             return weight
         values = weight.numpy().astype(tf.bfloat16.as_numpy_dtype)
         return keras.Variable(values, dtype="bfloat16", trainable=False, name=f"{weight.name}16")
 
 
 class TransformerLayer(NamedLayer):
-    """Its weights are made by its constructor, and their names start with `place`."""
+    """Its weights are made by its constructor, and their names start with `prefix`."""
 
-    def __init__(self, config: LayerConfig, place: str) -> None:
-        super().__init__(config.options, config.arithmetic, name=place.split("/")[-1])
-        self.spec, self.place, self.built = config.spec, place, True
+    def __init__(self, config: LayerConfig, prefix: str) -> None:
+        super().__init__(config.options, config.compute, name=prefix.split("/")[-1])
+        self.architecture, self.prefix, self.built = config.architecture, prefix, True
 
     def build(self, _: Any = None) -> None:
         pass

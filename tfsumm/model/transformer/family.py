@@ -11,16 +11,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfsumm.errors import UserError
-from tfsumm.model.blueprint import Blueprint
 from tfsumm.model.family import Family
+from tfsumm.model.model_config import ModelConfig
 from tfsumm.model.pretrained import tensors
+from tfsumm.model.pretrained.architecture import ArchitectureConfig
 from tfsumm.model.pretrained.checkpoint import (
     CONFIG_FILE,
     GENERATION_FILE,
     CheckpointFiles,
     Pretrained,
 )
-from tfsumm.model.pretrained.spec import Spec
 from tfsumm.model.pretrained.tensors import OUTPUT, TABLE, Origin, Tensors
 from tfsumm.model.roles import Weights
 from tfsumm.options.model import DecodeOptions, ModelOptions
@@ -80,22 +80,26 @@ class TransformerFamily(Family):
     layers = ("embedding", "encoder", "decoder", "attention")
     search_batch = 16  # it sets the peak memory of a whole run
     tokenizer_class: str  # as transformers names it
-    tokenizer_files: tuple[tuple[str, ...], ...]  # the sets of files of which one is needed
+    tokenizer_file_names: tuple[tuple[str, ...], ...]  # the sets of files of which one is needed
 
     @abc.abstractmethod
-    def read_spec(self, config: dict[str, Any], unknown_id: int) -> Spec:
+    def read_architecture(self, config: dict[str, Any], unknown_id: int) -> ArchitectureConfig:
         """`config` holds the checkpoint's generation settings too."""
 
     @abc.abstractmethod
-    def write_config(self, spec: Spec, feed_widths: list[int], is_tied: bool) -> dict[str, Any]:
-        """The config that `read_spec` makes `spec` of, but for the special ids and the prefix."""
+    def write_config(
+        self, architecture: ArchitectureConfig, feed_widths: list[int], is_tied: bool
+    ) -> dict[str, Any]:
+        """Inverts `read_architecture`, except for the special ids and the prefix."""
 
     @abc.abstractmethod
-    def layer_origins(self, spec: Spec, config: dict[str, Any]) -> dict[str, Origin]:
+    def layer_origins(
+        self, architecture: ArchitectureConfig, config: dict[str, Any]
+    ) -> dict[str, Origin]:
         """Those of every weight but the embedding and the output's."""
 
     @abc.abstractmethod
-    def read_vocabulary(self, name: str, tokenizer: Mapping[str, bytes]) -> Vocabulary:
+    def read_vocabulary(self, name: str, tokenizer_files: Mapping[str, bytes]) -> Vocabulary:
         """Refuses a tokenizer that the codec would not equal."""
 
     def saved_name(self, name: str) -> str:
@@ -105,15 +109,20 @@ class TransformerFamily(Family):
     def open(self, files: CheckpointFiles, config: dict[str, Any]) -> Opened:
         if "quantization_config" in config:
             raise tensors.quantized(files.name, "it has a quantization_config")
-        tokenizer = self._tokenizer(files)  # every small file comes before the large download
-        vocabulary = self.read_vocabulary(files.name, tokenizer)
+        tokenizer_files = self._tokenizer_files(
+            files
+        )  # every small file comes before the large download
+        vocabulary = self.read_vocabulary(files.name, tokenizer_files)
         try:
             generation = files.find(GENERATION_FILE)
             stated = json.loads(generation.read_bytes()) if generation else {}
             config = {k: v for k, v in (*config.items(), *stated.items()) if v is not None}
-            spec = self.read_spec(config, vocabulary.unknown_id)
-            _refuse_other_tokenizer(files.name, spec, vocabulary)
-            origins, settings = self.layer_origins(spec, config), self._settings(spec, config)
+            architecture = self.read_architecture(config, vocabulary.unknown_id)
+            _refuse_other_tokenizer(files.name, architecture, vocabulary)
+            origins, settings = (
+                self.layer_origins(architecture, config),
+                self._settings(architecture, config),
+            )
         except UserError:
             raise
         except (KeyError, TypeError, ValueError, AttributeError, ZeroDivisionError) as error:
@@ -124,29 +133,39 @@ class TransformerFamily(Family):
         table = stored.embedding()
         # The tensors say whether the output is tied, unless the config says that it is not.
         has_head = HEAD in stored.shapes or config.get("tie_word_embeddings") is False
-        origins |= _vocabulary_origins(spec, table, HEAD if has_head else table, stored.shapes)
+        origins |= _vocabulary_origins(
+            architecture, table, HEAD if has_head else table, stored.shapes
+        )
         stored.refuse_disagreement(origins, self.is_layer_tensor)
-        contents = [stored.digest(), *tokenizer.values(), spec.digest_text().encode()]
+        contents = [stored.digest(), *tokenizer_files.values(), architecture.digest_text().encode()]
         digest = hashlib.sha256(b"".join(contents))
-        weights = stored.weights(origins, spec)
-        checkpoint = Pretrained(digest.hexdigest(), files.name, spec, tokenizer, weights)
+        weights = stored.weights(origins, architecture)
+        checkpoint = Pretrained(
+            digest.hexdigest(), files.name, architecture, tokenizer_files, weights
+        )
         return Opened(checkpoint, *settings)
 
     @abc.abstractmethod
     def is_layer_tensor(self, name: str) -> bool: ...
 
-    def _tokenizer(self, files: CheckpointFiles) -> dict[str, bytes]:
-        paths = {name: files.find(name) for names in self.tokenizer_files for name in names}
-        if not any(all(map(paths.get, names)) for names in self.tokenizer_files):
-            raise files.lacks(", nor ".join(" and ".join(names) for names in self.tokenizer_files))
+    def _tokenizer_files(self, files: CheckpointFiles) -> dict[str, bytes]:
+        paths = {name: files.find(name) for names in self.tokenizer_file_names for name in names}
+        if not any(all(map(paths.get, names)) for names in self.tokenizer_file_names):
+            raise files.lacks(
+                ", nor ".join(" and ".join(names) for names in self.tokenizer_file_names)
+            )
         return {name: path.read_bytes() for name, path in paths.items() if path}
 
-    def _settings(self, spec: Spec, config: dict[str, Any]) -> tuple[Any, ...]:
+    def _settings(
+        self, architecture: ArchitectureConfig, config: dict[str, Any]
+    ) -> tuple[Any, ...]:
         """A checkpoint that summarizes already has the search that `generate` would use for it."""
-        lead = 1 + (spec.bos_id is not None)  # transformers counts the decoder's first inputs
+        lead = 1 + (
+            architecture.bos_id is not None
+        )  # transformers counts the decoder's first inputs
         most = config.get("max_new_tokens", config.get("max_length", _USUAL_SUMMARY + lead) - lead)
         least = config.get("min_new_tokens", config.get("min_length", 0) - lead)
-        most = min(most, spec.positions - lead) if spec.positions else most
+        most = min(most, architecture.positions - lead) if architecture.positions else most
         usual = DecodeOptions(prefer_supported=True, stop_after=_ENDINGS)
         beam = config.get("num_beams", usual.beam_size)
         decode = DecodeOptions(
@@ -156,7 +175,7 @@ class TransformerFamily(Family):
             prefer_supported=True,
         )
         options = ModelOptions(
-            max_enc_steps=spec.positions - 2 if spec.positions else _USUAL_ARTICLE,
+            max_enc_steps=architecture.positions - 2 if architecture.positions else _USUAL_ARTICLE,
             max_dec_steps=most,
             copy_cues=False,
             coverage="coverage" not in self.refused_flags,
@@ -165,68 +184,70 @@ class TransformerFamily(Family):
         penalty, blocks = float(config.get("length_penalty", 1)), "no_repeat_ngram_size" in config
         return options, decode, least, most, penalty, blocks
 
-    def most_tokens(self, blueprint: Blueprint) -> int:
-        positions = blueprint.pretrained.spec.positions if blueprint.pretrained else 0
-        return positions - 2 if positions else super().most_tokens(blueprint)
+    def most_tokens(self, model_config: ModelConfig) -> int:
+        positions = model_config.pretrained.architecture.positions if model_config.pretrained else 0
+        return positions - 2 if positions else super().most_tokens(model_config)
 
-    def width_step(self, blueprint: Blueprint) -> int:
+    def width_step(self, model_config: ModelConfig) -> int:
         return 4  # nothing is compiled, so it only lets summaries' lengths break ties
 
     def network(
-        self, blueprint: Blueprint, codec: Any, arithmetic: Any, offsets: bool, earlier: tuple
+        self, model_config: ModelConfig, tokenizer: Any, compute: Any, deltas: bool, earlier: tuple
     ) -> Any:
         from tfsumm.model.transformer.network import PointerTransformer
 
-        return PointerTransformer(blueprint, codec, arithmetic, offsets, earlier)
+        return PointerTransformer(model_config, tokenizer, compute, deltas, earlier)
 
     def starting_weights(
-        self, blueprint: Blueprint, run: RunOptions, parent: Weights | None
+        self, model_config: ModelConfig, run: RunOptions, parent: Weights | None
     ) -> Weights:
         from tfsumm.model.layer import own_randomness
 
         with own_randomness(run.seed):
-            network = self.network(blueprint, self.codec(blueprint), None, False, ())
+            network = self.network(model_config, self.tokenizer(model_config), None, False, ())
         return network.read_weights() | (parent or {})
 
     def merged(self, pretrained: Pretrained, learned: Weights) -> tuple[Pretrained, Weights]:
         """The frozen weights with the adapters added, and `learned` with adapters that add 0."""
 
         def load(name: str) -> np.ndarray:
-            values, place = pretrained.weights[name](), name.removesuffix("kernel")
-            if f"{place}down" not in learned:
+            values, prefix = pretrained.weights[name](), name.removesuffix("kernel")
+            if f"{prefix}down" not in learned:
                 return values
-            return values + _adapter_product(learned[f"{place}down"], learned[f"{place}up"])
+            return values + _adapter_product(learned[f"{prefix}down"], learned[f"{prefix}up"])
 
         parts = [pretrained.digest.encode(), *(learned[n].tobytes() for n in sorted(learned))]
         weights = {name: functools.partial(load, name) for name in pretrained.weights}
         digest, name = hashlib.sha256(b"".join(parts)).hexdigest(), f"{pretrained.name}, adapted"
         rest = {n: np.zeros_like(w) if n.endswith("/up") else w for n, w in learned.items()}
-        return Pretrained(digest, name, pretrained.spec, pretrained.tokenizer, weights), rest
+        return Pretrained(
+            digest, name, pretrained.architecture, pretrained.tokenizer_files, weights
+        ), rest
 
     def as_checkpoint(
         self, pretrained: Pretrained, learned: Weights
     ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """The config and the tensors of the checkpoint, with one style's adapters merged in."""
-        spec, load = pretrained.spec, self.merged(pretrained, learned)[0].weights
+        architecture, load = pretrained.architecture, self.merged(pretrained, learned)[0].weights
         both = ("encoder", "decoder")
         feed_widths = [len(load[f"{stack}/0/feed/out/kernel"]()) for stack in both]
         is_tied = np.array_equal(load[TABLE](), load[OUTPUT]().T)
-        config = self.write_config(spec, feed_widths, is_tied) | {
+        config = self.write_config(architecture, feed_widths, is_tied) | {
             "model_type": self.model_type,
             "is_encoder_decoder": True,
-            "pad_token_id": spec.pad_id,
-            "eos_token_id": spec.end_id,
-            "decoder_start_token_id": spec.start_id,
-            "task_specific_params": {"summarization": {"prefix": spec.prefix}},
+            "pad_token_id": architecture.pad_id,
+            "eos_token_id": architecture.end_id,
+            "decoder_start_token_id": architecture.start_id,
+            "task_specific_params": {"summarization": {"prefix": architecture.prefix}},
         }
         present = {_OUTPUT_BIAS} if tensors.OUTPUT_BIAS in load else set()
-        origins = self.layer_origins(spec, config)
-        origins |= _vocabulary_origins(spec, "shared.weight", HEAD, present)
+        origins = self.layer_origins(architecture, config)
+        origins |= _vocabulary_origins(architecture, "shared.weight", HEAD, present)
         if is_tied and config["tie_word_embeddings"]:
             del origins[OUTPUT]
         merged: dict[str, np.ndarray] = {}
         for name, origin in origins.items():
-            merged |= tensors.as_tensors(name, load[name](), origin, spec)
+            merged |= tensors.as_tensors(name, load[name](), origin, architecture)
         return config, {self.saved_name(name): values for name, values in merged.items()}
 
     def without_pointer(self, weights: Weights) -> Weights:
@@ -241,32 +262,38 @@ def only_id(ids: int | list[int]) -> int:
     return only
 
 
-def _vocabulary_origins(spec: Spec, table: str, head: str, present: Any) -> dict[str, Origin]:
+def _vocabulary_origins(
+    architecture: ArchitectureConfig, table: str, head: str, present: Any
+) -> dict[str, Origin]:
     # Tied weights are held twice: a product with the table as it lies takes twice as long.
-    shape = (spec.vocab_size, spec.width)
+    shape = (architecture.vocab_size, architecture.width)
     origins = {TABLE: Origin([table], shape), OUTPUT: Origin([head], shape)}
     if _OUTPUT_BIAS in present:
-        origins[tensors.OUTPUT_BIAS] = Origin([_OUTPUT_BIAS], (1, spec.vocab_size))
+        origins[tensors.OUTPUT_BIAS] = Origin([_OUTPUT_BIAS], (1, architecture.vocab_size))
     return origins
 
 
-def _adapter_product(down: np.ndarray, up: np.ndarray) -> np.ndarray:
-    """What `layers.AdaptedDense` adds to its kernel."""
-    count = down.shape[1] // len(up)
-    pairs = zip(np.split(down, count, axis=1), np.split(up, count, axis=1), strict=True)
-    return np.concatenate([own_down @ own_up for own_down, own_up in pairs], axis=1)
+def _adapter_product(lora_a: np.ndarray, lora_b: np.ndarray) -> np.ndarray:
+    """What `layers.LoRADense` adds to its kernel."""
+    count = lora_a.shape[1] // len(lora_b)
+    pairs = zip(np.split(lora_a, count, axis=1), np.split(lora_b, count, axis=1), strict=True)
+    return np.concatenate([one_a @ one_b for one_a, one_b in pairs], axis=1)
 
 
-def _refuse_other_tokenizer(name: str, spec: Spec, vocabulary: Vocabulary) -> None:
+def _refuse_other_tokenizer(
+    name: str, architecture: ArchitectureConfig, vocabulary: Vocabulary
+) -> None:
     other = f"{name}: the tokenizer is not this model's"
-    if not 0 <= spec.vocab_size - vocabulary.size <= _MOST_SPARE_ROWS:
+    if not 0 <= architecture.vocab_size - vocabulary.size <= _MOST_SPARE_ROWS:
         raise UserError(
-            f"{other}: it has {vocabulary.size} pieces, and the model {spec.vocab_size}"
+            f"{other}: it has {vocabulary.size} pieces, and the model {architecture.vocab_size}"
         )
-    if vocabulary.end_id not in (None, spec.end_id):
-        raise UserError(f"{other}: it ends a text with {vocabulary.end_id}, and not {spec.end_id}")
-    special = (spec.unknown_id, spec.pad_id, spec.end_id)
+    if vocabulary.end_id not in (None, architecture.end_id):
+        raise UserError(
+            f"{other}: it ends a text with {vocabulary.end_id}, and not {architecture.end_id}"
+        )
+    special = (architecture.unknown_id, architecture.pad_id, architecture.end_id)
     if len(set(special)) < 3 or not all(
-        0 <= n < spec.vocab_size for n in (*special, spec.start_id)
+        0 <= n < architecture.vocab_size for n in (*special, architecture.start_id)
     ):
         raise UserError(f"{name}: its unknown, padding and end ids are {special}, and must differ")

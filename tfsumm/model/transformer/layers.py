@@ -6,9 +6,9 @@ import numpy as np
 import tensorflow as tf
 
 from tfsumm.model.layer import read
-from tfsumm.model.noise import Noise
+from tfsumm.model.random_streams import RandomStreams
 from tfsumm.model.transformer.base import LayerConfig, TransformerLayer
-from tfsumm.model.transformer.lora import AdaptedDense
+from tfsumm.model.transformer.lora import LoRADense
 
 MASKED = -1e9
 
@@ -24,67 +24,72 @@ class CacheSlots(NamedTuple):
     """Where a step's keys and values go in each layer's cache."""
 
     growth: tf.Tensor  # [4, 2]; the padding that makes room for them, which is mostly none
-    places: tf.Tensor  # [batch, heads, hypotheses, 3]
+    indices: tf.Tensor  # [batch, heads, hypotheses, 3]
 
     def written(self, cache: tf.Tensor, new: tf.Tensor) -> tf.Tensor:
         """Nothing else holds `cache`, so TensorFlow writes in place."""
-        return tf.tensor_scatter_nd_update(tf.pad(cache, self.growth), self.places, new)
+        return tf.tensor_scatter_nd_update(tf.pad(cache, self.growth), self.indices, new)
 
 
 class NormalizingLayer(TransformerLayer):
-    def __init__(self, config: LayerConfig, place: str) -> None:
-        super().__init__(config, place)
-        self.scale, self.shift = config.frozen[f"{place}/norm"], config.frozen.get(f"{place}/shift")
+    def __init__(self, config: LayerConfig, prefix: str) -> None:
+        super().__init__(config, prefix)
+        self.scale, self.shift = (
+            config.frozen[f"{prefix}/norm"],
+            config.frozen.get(f"{prefix}/shift"),
+        )
 
     def normalized(self, x: tf.Tensor) -> tf.Tensor:
         """LayerNorm if the checkpoint has a shift, and else RMSNorm."""
         if self.shift is None:
-            return rms_normalized(x, self.spec.epsilon) * read(self.scale)
+            return rms_normalized(x, self.architecture.epsilon) * read(self.scale)
         centred = x - tf.reduce_mean(x, axis=-1, keepdims=True)
-        return rms_normalized(centred, self.spec.epsilon) * read(self.scale) + read(self.shift)
+        return rms_normalized(centred, self.architecture.epsilon) * read(self.scale) + read(
+            self.shift
+        )
 
 
 def rms_normalized(x: tf.Tensor, epsilon: float) -> tf.Tensor:
     return x * tf.math.rsqrt(tf.reduce_mean(tf.square(x), axis=-1, keepdims=True) + epsilon)
 
 
-def dropped(x: tf.Tensor, noise: Noise | None, purpose: str) -> tf.Tensor:
-    """`Noise.drop` for flat `x` [tokens, width]."""
-    if not (noise and noise.dropout):
+def dropped(x: tf.Tensor, streams: RandomStreams | None, purpose: str) -> tf.Tensor:
+    """`RandomStreams.drop` for flat `x` [tokens, width]."""
+    if not (streams and streams.dropout):
         return x
-    by_row = tf.reshape(x, [tf.size(noise.rows), -1, x.shape[1]])
-    return tf.reshape(noise.drop(purpose, by_row), [-1, x.shape[1]])
+    by_row = tf.reshape(x, [tf.size(streams.rows), -1, x.shape[1]])
+    return tf.reshape(streams.drop(purpose, by_row), [-1, x.shape[1]])
 
 
 class Sublayer(NormalizingLayer):
     """Projects in, does its own work, projects out and adds its input, with one normalization."""
 
-    def __init__(self, config: LayerConfig, place: str, projections: int) -> None:
-        super().__init__(config, place)
-        self.inward = AdaptedDense(config, f"{place}/in", projections)
-        self.outward = AdaptedDense(config, f"{place}/out")
+    def __init__(self, config: LayerConfig, prefix: str, projections: int) -> None:
+        super().__init__(config, prefix)
+        self.input_projection = LoRADense(config, f"{prefix}/in", projections)
+        self.output_projection = LoRADense(config, f"{prefix}/out")
 
     def projected(self, x: tf.Tensor) -> tf.Tensor:
-        return self.inward(x if self.spec.post_norm else self.normalized(x))
+        return self.input_projection(x if self.architecture.post_norm else self.normalized(x))
 
-    def added(self, x: tf.Tensor, inner: tf.Tensor, noise: Noise | None) -> tf.Tensor:
+    def added(self, x: tf.Tensor, inner: tf.Tensor, streams: RandomStreams | None) -> tf.Tensor:
         """`x` plus the sublayer's own work, `inner`, projected out."""
-        inner = dropped(inner, noise, f"{self.place}/inner")
-        x += dropped(self.outward(inner), noise, self.place)
-        return self.normalized(x) if self.spec.post_norm else x
+        inner = dropped(inner, streams, f"{self.prefix}/inner")
+        x += dropped(self.output_projection(inner), streams, self.prefix)
+        return self.normalized(x) if self.architecture.post_norm else x
 
 
 class Attention(Sublayer):
     """Self-attention, with or without a cache, or attention to the article."""
 
-    def __init__(self, config: LayerConfig, place: str) -> None:
-        crosses = f"{place}/memory/kernel" in config.frozen
-        super().__init__(config, place, 1 if crosses else 3)
+    def __init__(self, config: LayerConfig, prefix: str) -> None:
+        crosses = f"{prefix}/memory/kernel" in config.frozen
+        super().__init__(config, prefix, 1 if crosses else 3)
         self.crosses = crosses
         if crosses:
-            self.memory = AdaptedDense(config, f"{place}/memory", 2)
+            self.memory = LoRADense(config, f"{prefix}/memory", 2)
 
-    def remember(self, encoded: tf.Tensor, batch: tf.Tensor) -> KeyValues:
+    def cross_key_values(self, encoded: tf.Tensor, batch: tf.Tensor) -> KeyValues:
         """The article's keys and values, which all its hypotheses share.
 
         The keys are transposed here, once: [batch, heads, head width, length].
@@ -98,20 +103,20 @@ class Attention(Sublayer):
         bias: tf.Tensor,
         sequences: tf.Tensor,
         memory: KeyValues | None = None,
-        noise: Noise | None = None,
+        streams: RandomStreams | None = None,
     ) -> tf.Tensor:
         """Attends from `x` [tokens, width] to `memory`, or else to `x` itself.
 
         `bias` broadcasts to [sequences, heads, queries, keys]. The result is [tokens, width].
         """
         queries, *key_values = self.project(x, sequences)
-        return self.attend(x, queries, memory or KeyValues(*key_values), bias, noise)
+        return self.attend(x, queries, memory or KeyValues(*key_values), bias, streams)
 
     def project(self, x: tf.Tensor, sequences: tf.Tensor) -> list[tf.Tensor]:
         """Returns the queries and, for self-attention, the keys and values of `x`."""
         queries, *others = self._heads(self.projected(x), sequences, 1 if self.crosses else 3)
-        if self.spec.scales_attention:
-            queries *= self.spec.head_width**-0.5
+        if self.architecture.scales_attention:
+            queries *= self.architecture.head_width**-0.5
         return [queries, *others]
 
     def attend(
@@ -120,28 +125,32 @@ class Attention(Sublayer):
         queries: tf.Tensor,
         key_values: KeyValues,
         bias: tf.Tensor,
-        noise: Noise | None = None,
+        streams: RandomStreams | None = None,
     ) -> tf.Tensor:
         """Finishes `call`. A step of search writes to its cache between `project` and this."""
         keys, values = key_values
         weights = tf.nn.softmax(tf.matmul(queries, keys, transpose_b=not self.crosses) + bias)
         mixed = tf.transpose(tf.matmul(weights, values), [0, 2, 1, 3])
-        return self.added(x, tf.reshape(mixed, [-1, self.outward.kernel.shape[0]]), noise)
+        return self.added(
+            x, tf.reshape(mixed, [-1, self.output_projection.kernel.shape[0]]), streams
+        )
 
     def _heads(self, x: tf.Tensor, sequences: tf.Tensor, count: int) -> list[tf.Tensor]:
         """[tokens, count * heads * head width] -> `count` of [sequences, heads, length, width]."""
-        x = tf.reshape(x, [sequences, -1, count, self.spec.heads, self.spec.head_width])
+        x = tf.reshape(
+            x, [sequences, -1, count, self.architecture.heads, self.architecture.head_width]
+        )
         return tf.unstack(tf.transpose(x, [2, 0, 3, 1, 4]), count)
 
 
 class FeedForward(Sublayer):
-    def __init__(self, config: LayerConfig, place: str) -> None:
-        super().__init__(config, place, 2 if config.spec.activation == "gated-gelu" else 1)
+    def __init__(self, config: LayerConfig, prefix: str) -> None:
+        super().__init__(config, prefix, 2 if config.architecture.activation == "gated-gelu" else 1)
 
-    def call(self, x: tf.Tensor, noise: Noise | None = None) -> tf.Tensor:
+    def call(self, x: tf.Tensor, streams: RandomStreams | None = None) -> tf.Tensor:
         activations = {"relu": tf.nn.relu, "gelu": _gelu}
-        activations["gated-gelu"] = self.arithmetic.custom_gradient(_gated_gelu)
-        return self.added(x, activations[self.spec.activation](self.projected(x)), noise)
+        activations["gated-gelu"] = self.compute.custom_gradient(_gated_gelu)
+        return self.added(x, activations[self.architecture.activation](self.projected(x)), streams)
 
 
 def _gelu(x: tf.Tensor) -> tf.Tensor:

@@ -9,17 +9,17 @@ import keras
 import tensorflow as tf
 
 from tfsumm.model import cues
-from tfsumm.model.arithmetic import Arithmetic
-from tfsumm.model.blueprint import Blueprint
+from tfsumm.model.base.bound_network import Next, TokenScores
+from tfsumm.model.base.network import Network
+from tfsumm.model.compute import ComputeOptions
 from tfsumm.model.frozen_outputs import FrozenOutputs
 from tfsumm.model.loops import scan
-from tfsumm.model.noise import Noise
+from tfsumm.model.model_config import ModelConfig
 from tfsumm.model.pretrained import windows
 from tfsumm.model.pretrained.checkpoint import Pretrained
-from tfsumm.model.pretrained.codec import PieceCodec
+from tfsumm.model.pretrained.tokenizer import SubwordTokenizer
+from tfsumm.model.random_streams import RandomStreams
 from tfsumm.model.roles import Role
-from tfsumm.model.seam.network import Network
-from tfsumm.model.seam.styled import Forced, Next
 from tfsumm.model.transformer.base import LayerConfig
 from tfsumm.model.transformer.layers import MASKED, KeyValues
 from tfsumm.model.transformer.pointer import Pointer, Targets
@@ -61,35 +61,37 @@ class PointerTransformer(Network):
 
     def __init__(
         self,
-        blueprint: Blueprint,
-        codec: PieceCodec,
-        arithmetic: Arithmetic | None,
-        offsets: bool,
+        model_config: ModelConfig,
+        tokenizer: SubwordTokenizer,
+        compute: ComputeOptions | None,
+        deltas: bool,
         earlier: tuple[str, ...],
     ) -> None:
-        super().__init__(blueprint.options, arithmetic, name="pointer_transformer")
-        assert blueprint.pretrained
+        super().__init__(model_config.options, compute, name="pointer_transformer")
+        assert model_config.pretrained
         is_mirrored = tf.distribute.get_strategy().num_replicas_in_sync > 1
-        frozen = (_frozen_weights if is_mirrored else _shared_frozen_weights)(blueprint.pretrained)
-        self.spec, self.forced = blueprint.pretrained.spec, codec.forced
-        self.prefix = tf.constant([codec.prefix], tf.int32)  # the ids before every article
-        config = LayerConfig(self.options, self.arithmetic, self.spec, frozen)
+        frozen = (_frozen_weights if is_mirrored else _shared_frozen_weights)(
+            model_config.pretrained
+        )
+        self.architecture, self.bos_id = model_config.pretrained.architecture, tokenizer.bos_id
+        self.prefix = tf.constant([tokenizer.prefix], tf.int32)  # the ids before every article
+        config = LayerConfig(self.options, self.compute, self.architecture, frozen)
         # A learned mark below the frozen layers would change their output at every step.
-        marks_lines = not (codec.keeps_line_breaks or self.options.frozen_layers)
+        marks_lines = not (tokenizer.keeps_line_breaks or self.options.frozen_layers)
         self.embedding = Embedding(config, marks_lines)
-        precision = self.arithmetic.bfloat16
+        precision = self.compute.bfloat16
         self._frozen_name = (
-            f"{blueprint.pretrained.digest}/{self.options.frozen_layers}/{precision}"
+            f"{model_config.pretrained.digest}/{self.options.frozen_layers}/{precision}"
         )
         self.encoder = Encoder(config)
         # It takes few tokens at a time, so casting its weights would cost more than it saves.
-        plain = dataclasses.replace(self.arithmetic, bfloat16=False)
-        self.decoder = Decoder(dataclasses.replace(config, arithmetic=plain))
+        plain = dataclasses.replace(self.compute, bfloat16=False)
+        self.decoder = Decoder(dataclasses.replace(config, compute=plain))
         self.pointer = Pointer(config)
-        self.build_layers(offsets, earlier)
+        self.build_layers(deltas, earlier)
 
-    def in_style(self, style: str | tf.Tensor, shortlist: int = 0) -> "StyledTransformer":
-        return StyledTransformer(self, style, shortlist)
+    def bind_style(self, style: str | tf.Tensor, shortlist: int = 0) -> "BoundTransformer":
+        return BoundTransformer(self, style, shortlist)
 
     def usual_ids_of(self, style: str | tf.Tensor) -> tf.Tensor:
         selected_ids = tf.zeros([0], tf.int64)
@@ -98,36 +100,38 @@ class PointerTransformer(Network):
             selected_ids = tf.concat([selected_ids, style_ids], 0)
         return selected_ids
 
-    def call(self, articles: Articles, noise: Noise | None = None) -> Encoded:
-        opening = int(self.spec.opening_id is not None)
+    def call(self, articles: Articles, streams: RandomStreams | None = None) -> Encoded:
+        opening = int(self.architecture.opening_id is not None)
         layout = windows.layout(articles, opening, self.prefix.shape[1])
-        ids = noise.drop_words("article words", articles.ids) if noise else articles.ids
-        framed, padding = layout.framed(self.prefix, ids), _hiding(layout.real)
-        if noise:
-            noise = dataclasses.replace(noise, rows=tf.gather(noise.rows, layout.owners))
+        ids = streams.drop_words("article words", articles.ids) if streams else articles.ids
+        framed, padding = layout.framed(self.prefix, ids), _hiding(layout.mask)
+        if streams:
+            streams = dataclasses.replace(streams, rows=tf.gather(streams.rows, layout.owners))
         if not self.options.frozen_layers:
             opens = tf.cast(articles.opens, tf.float32)
             inputs = self.embedding(framed, layout.framed(tf.zeros(self.prefix.shape), opens, 0.0))
-            inputs = noise.drop("article", inputs) if noise else inputs
-        elif self.arithmetic.frozen_outputs and not (noise and noise.word_dropout):
-            inputs = self._kept_outputs(self.arithmetic.frozen_outputs, framed, layout.real)
+            inputs = streams.drop("article", inputs) if streams else inputs
+        elif self.compute.frozen_outputs and not (streams and streams.word_dropout):
+            inputs = self._kept_outputs(self.compute.frozen_outputs, framed, layout.mask)
         else:
             inputs = self.encoder.frozen_part(self.embedding(framed), padding)
-        encoded = self.encoder(inputs, padding, noise=noise)
+        encoded = self.encoder(inputs, padding, streams=streams)
         # The decoder attends to all of an article's windows at once.
         memory, batch = tf.gather(encoded, tf.reshape(layout.memory, [-1])), tf.shape(ids)[0]
         memories = self.decoder.cross_key_values(memory, batch)
         targets = self.pointer.targets(articles, tf.gather(encoded, layout.positions))
-        return Encoded(memories, _hiding(layout.remembered), targets)
+        return Encoded(memories, _hiding(layout.memory_mask), targets)
 
-    def _kept_outputs(self, store: FrozenOutputs, ids: tf.Tensor, real: tf.Tensor) -> tf.Tensor:
+    def _kept_outputs(self, store: FrozenOutputs, ids: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
         """The frozen part's output for windows of `ids` [windows, length], computed only once.
 
         A window is computed alone, since rounding depends on a batch's padding. So a resumed run,
         which has kept nothing, gets the very numbers that an unbroken one had kept.
         """
-        get, put = (functools.partial(accessor, self._frozen_name) for accessor in (store.get, store.put))
-        width, length = self.spec.width, tf.shape(ids)[1]
+        get, put = (
+            functools.partial(accessor, self._frozen_name) for accessor in (store.get, store.put)
+        )
+        width, length = self.architecture.width, tf.shape(ids)[1]
 
         def of_window(window: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
             window_ids = window[0][: window[1]]
@@ -141,20 +145,20 @@ class PointerTransformer(Network):
             output = tf.reshape(tf.cond(tf.size(kept) > 0, lambda: kept, computed), [-1, width])
             return tf.pad(output, [[0, length - tf.size(window_ids)], [0, 0]])
 
-        sizes = tf.reduce_sum(tf.cast(real, tf.int32), axis=1)
+        sizes = tf.reduce_sum(tf.cast(mask, tf.int32), axis=1)
         signature = tf.TensorSpec([None, width])
         return tf.stop_gradient(
             tf.map_fn(of_window, (ids, sizes), parallel_iterations=1, fn_output_signature=signature)
         )
 
 
-def _hiding(real: tf.Tensor) -> tf.Tensor:
+def _hiding(mask: tf.Tensor) -> tf.Tensor:
     """[sequences, length] -> a bias [sequences, 1, 1, length] that hides padding from attention."""
-    return tf.where(real, 0.0, MASKED)[:, None, None]
+    return tf.where(mask, 0.0, MASKED)[:, None, None]
 
 
-class StyledTransformer:
-    """A `seam.Styled`."""
+class BoundTransformer:
+    """A `base.BoundNetwork`."""
 
     def __init__(self, network: PointerTransformer, style: str | tf.Tensor, shortlist: int) -> None:
         self._network, self._scope = network, network.style_scope(style)
@@ -163,14 +167,14 @@ class StyledTransformer:
         with self._scope:
             self._coverage = network.pointer.coverage_weight() if network.use_coverage else None
 
-    def encode(self, articles: Articles, noise: Noise | None = None) -> Encoded:
+    def encode(self, articles: Articles, streams: RandomStreams | None = None) -> Encoded:
         with self._scope:
-            return self._network(articles, noise=noise)
+            return self._network(articles, streams=streams)
 
     def start(self, encoded: Encoded, hypotheses: int) -> State:
         network, nothing = self._network, _nothing(encoded, hypotheses)
         cache = network.decoder.empty_cache(tf.shape(encoded.padding)[0], hypotheses)
-        if network.forced is not None:
+        if network.bos_id is not None:
             with self._scope:  # START is read here, and the forced id takes its place in step one
                 embedded = network.embedding(tf.fill([tf.shape(nothing)[0], 1], START))
                 _, cache = network.decoder.step(embedded, encoded.memories, encoded.padding, cache)
@@ -184,10 +188,10 @@ class StyledTransformer:
         return State(kept, *(tf.gather(part, rows) for part in others))
 
     def _inputs(self, previous: tf.Tensor) -> tf.Tensor:
-        forced = self._network.forced
-        if forced is None:
+        bos_id = self._network.scores
+        if bos_id is None:
             return previous
-        return tf.where(previous == START, tf.cast(forced, previous.dtype), previous)
+        return tf.where(previous == START, tf.cast(bos_id, previous.dtype), previous)
 
     def step(self, encoded: Encoded, state: State, previous: tf.Tensor) -> tuple[State, Next]:
         network, targets = self._network, encoded.targets
@@ -204,14 +208,14 @@ class StyledTransformer:
         coverage = state.coverage + tf.reshape(mixture.attention, tf.shape(state.coverage))
         return State(cache, coverage, own_cues), mixture
 
-    def force(
+    def score(
         self,
         encoded: Encoded,
         ids: tf.Tensor,
         weights: tf.Tensor,
         fed: tf.Tensor | None = None,
-        noise: Noise | None = None,
-    ) -> Forced:
+        streams: RandomStreams | None = None,
+    ) -> TokenScores:
         network, targets, shape = self._network, encoded.targets, tf.shape(ids)
         previous = tf.reshape(ids if fed is None else fed, [-1, shape[2]])
         previous = tf.pad(previous[:, :-1], [[0, 0], [1, 0]], constant_values=START)
@@ -220,17 +224,17 @@ class StyledTransformer:
         by_article = [shape[0], -1, tf.shape(start)[1]]
         all_cues = tf.reshape(tf.transpose(all_cues, [1, 0, 2]), by_article)
         with self._scope:
-            seen = noise.drop_words("summary words", previous) if noise else previous
-            if network.forced is not None:
+            seen = streams.drop_words("summary words", previous) if streams else previous
+            if network.bos_id is not None:
                 seen = tf.pad(self._inputs(seen), [[0, 0], [1, 0]], constant_values=START)
             embedded = network.embedding(seen)
-            if noise:
-                embedded = noise.drop("summary", embedded)
-            states = network.decoder(embedded, encoded.memories, encoded.padding, noise=noise)
-            if network.forced is not None:  # the state that would predict the forced id is not used
-                states = tf.reshape(states, [-1, shape[2] + 1, network.spec.width])[:, 1:]
-                states = tf.reshape(states, [shape[0], -1, network.spec.width])
-            energies = network.pointer(states, all_cues, targets, noise=noise)
+            if streams:
+                embedded = streams.drop("summary", embedded)
+            states = network.decoder(embedded, encoded.memories, encoded.padding, streams=streams)
+            if network.bos_id is not None:  # the state that would predict the forced id is not used
+                states = tf.reshape(states, [-1, shape[2] + 1, network.architecture.width])[:, 1:]
+                states = tf.reshape(states, [shape[0], -1, network.architecture.width])
+            energies = network.pointer(states, all_cues, targets, streams=streams)
         if self._coverage is not None:
             by_row = tf.reshape(energies, [-1, shape[2], by_article[2]])
             energies = tf.reshape(self._with_coverage(by_row), by_article)
@@ -239,7 +243,7 @@ class StyledTransformer:
         log_probs = tf.where(weights != 0, tf.reshape(log_probs, shape), 0.0)
         attention = tf.reshape(tf.nn.softmax(energies), tf.concat([shape, [-1]], 0))
         total = tf.reduce_sum(weights * log_probs)
-        return Forced(total, log_probs, tf.reshape(p_gen, shape), attention)
+        return TokenScores(total, log_probs, tf.reshape(p_gen, shape), attention)
 
     def _with_coverage(self, energies: tf.Tensor) -> tf.Tensor:
         """[rows, steps, positions]. A step's coverage needs the attention of those before it."""

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tfsumm.model import cues, roles
-from tfsumm.model.arithmetic import flatten, wide
+from tfsumm.model.compute import flatten, wide
 from tfsumm.model.distribution import BLOCK, IMPOSSIBLE, ArticleWords, Mixture, Shortlist
 from tfsumm.model.layer import read
-from tfsumm.model.noise import Noise
+from tfsumm.model.random_streams import RandomStreams
 from tfsumm.model.transformer.base import LayerConfig, TransformerLayer
 from tfsumm.model.transformer.layers import MASKED, rms_normalized
 from tfsumm.text.encoding import Articles, word_groups
@@ -32,7 +32,7 @@ class Targets(NamedTuple):
     columns: tf.Tensor  # [batch, width, positions]; the output weights of each position's piece
     keys: tf.Tensor  # [batch, positions, _WIDTH]
     shares: tf.Tensor  # [batch, 1, positions]; the log of its share of that piece's probability
-    unspelled_runs: tf.Tensor  # [batch, 1, positions]; see `codec._unspelled_runs`
+    unspelled_runs: tf.Tensor  # [batch, 1, positions]; see `tokenizer._unspelled_runs`
     others: tf.Tensor  # [batch, 1, vocabulary]; a bias that leaves only the generated pieces
 
 
@@ -46,7 +46,7 @@ class Searched(NamedTuple):
 class Pointer(TransformerLayer):
     def __init__(self, config: LayerConfig) -> None:
         super().__init__(config, "pointer")
-        width = self.spec.width
+        width = self.architecture.width
         self.kernel, self.bias = config.frozen["output/kernel"], config.frozen.get("output/bias")
         self.training_kernel = config.for_products("output/kernel")
         if self.options.pointer_gen:
@@ -61,29 +61,33 @@ class Pointer(TransformerLayer):
 
     def targets(self, articles: Articles, encoded: tf.Tensor) -> Targets:
         """`encoded` is the encoder's output at the article's positions."""
-        size, (batch, positions) = self.spec.rows, tf.unstack(tf.shape(articles.ids))
-        real = tf.sequence_mask(articles.lengths, positions)
-        pieces = tf.where(articles.ids < size, articles.ids, UNK)
+        size, (batch, positions) = self.architecture.rows, tf.unstack(tf.shape(articles.ids))
+        mask = tf.sequence_mask(articles.lengths, positions)
+        subwords = tf.where(articles.ids < size, articles.ids, UNK)
         # UNK's probability is shared by the article's own ids and by UNK itself.
-        counts = word_groups(tf.where(real, pieces, -1))[1] + tf.cast(pieces == UNK, tf.int32)
-        shares = tf.where(real, -tf.math.log(tf.cast(counts, tf.float32)), MASKED)
-        left = tf.where(real, tf.where(pieces == UNK, shares, IMPOSSIBLE), 0.0)
-        slots = pieces + size * tf.range(batch)[:, None]
+        counts = word_groups(tf.where(mask, subwords, -1))[1] + tf.cast(subwords == UNK, tf.int32)
+        shares = tf.where(mask, -tf.math.log(tf.cast(counts, tf.float32)), MASKED)
+        left = tf.where(mask, tf.where(subwords == UNK, shares, IMPOSSIBLE), 0.0)
+        slots = subwords + size * tf.range(batch)[:, None]
         others = tf.minimum(tf.math.unsorted_segment_min(left, slots, batch * size), 0.0)
         every = tf.range(size)
-        unused = (every == START) | (every > self.spec.vocab_size)
+        unused = (every == START) | (every > self.architecture.vocab_size)
         others = tf.where(unused, IMPOSSIBLE, tf.reshape(others, [batch, 1, size]))
         if self.bias is not None:
-            shares, others = shares + tf.gather(read(self.bias), pieces), others + read(self.bias)
+            shares, others = shares + tf.gather(read(self.bias), subwords), others + read(self.bias)
         keys = tf.zeros([batch, 0, 0])
         if self.options.pointer_gen:
-            keys = self.arithmetic.dense(self._unit(encoded), read(self.key))
+            keys = self.compute.dense(self._unit(encoded), read(self.key))
         runs = tf.cast(tf.where(articles.kinds < cues.RUNS, articles.kinds, 0), tf.float32)[:, None]
-        columns = self._columns(pieces)
+        columns = self._columns(subwords)
         return Targets(ArticleWords.of(articles), columns, keys, shares[:, None], runs, others)
 
     def call(
-        self, states: tf.Tensor, all_cues: tf.Tensor, targets: Targets, noise: Noise | None = None
+        self,
+        states: tf.Tensor,
+        all_cues: tf.Tensor,
+        targets: Targets,
+        streams: RandomStreams | None = None,
     ) -> tf.Tensor:
         """`states` [batch, n, width] and their cues -> energies [batch, n, positions].
 
@@ -92,16 +96,16 @@ class Pointer(TransformerLayer):
         energies = tf.matmul(self._readout(states), targets.columns) + targets.shares
         bound = (targets.unspelled_runs > 0) & (all_cues % cues.RUNS >= targets.unspelled_runs)
         energies += tf.where(bound, _UNSPELLED_BONUS, 0.0)
-        unit, learned = self._unit(states) * self.spec.width**-0.5, 0.0
+        unit, learned = self._unit(states) * self.architecture.width**-0.5, 0.0
         if self.options.pointer_gen:
-            queries = self.arithmetic.dense(unit, read(self.query))
+            queries = self.compute.dense(unit, read(self.query))
             learned += tf.matmul(queries, targets.keys, transpose_b=True)
         if self.options.copy_cues:
-            by_kind = self.arithmetic.dense(unit, read(self.cue_kernel), read(self.cue_bias))
+            by_kind = self.compute.dense(unit, read(self.cue_kernel), read(self.cue_bias))
             learned += cues.biases_of(all_cues, _BIAS_SCALE * by_kind)
-        if noise and self.options.pointer_dropout:
+        if streams and self.options.pointer_dropout:
             # A transformers export has no pointer, so the adapters learn to do without it too.
-            is_kept = noise.uniform("pointer", 1, 1) >= self.options.pointer_dropout
+            is_kept = streams.uniform("pointer", 1, 1) >= self.options.pointer_dropout
             learned *= tf.cast(is_kept, tf.float32)
         return energies + learned
 
@@ -110,7 +114,7 @@ class Pointer(TransformerLayer):
 
     def searched(self, shortlist: int, usual: tf.Tensor | None) -> Searched:
         """A `shortlist` has the special ids, the `usual` ones, and then the most frequent."""
-        count, size = -(-shortlist // BLOCK) * BLOCK, self.spec.rows
+        count, size = -(-shortlist // BLOCK) * BLOCK, self.architecture.rows
         if not 0 < count < size:
             return Searched(read(self.kernel), None)
         first = tf.range(count, dtype=tf.int64)
@@ -136,35 +140,35 @@ class Pointer(TransformerLayer):
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """The log-probabilities of `ids` [batch, n], and p_gen."""
 
-        @self.arithmetic.custom_gradient
+        @self.compute.custom_gradient
         def log_total_of(readout: tf.Tensor) -> tuple[tf.Tensor, Any]:
             # Its gradient is the expected output row, so no [tokens, vocabulary] tensor is kept.
-            logits = self.arithmetic.matmul(flatten(readout), kernel)
+            logits = self.compute.matmul(flatten(readout), kernel)
             probs, log_total = _softmax_of_others(logits, targets.others)
-            expected = self.arithmetic.matmul(flatten(probs), kernel, transpose_b=True)
+            expected = self.compute.matmul(flatten(probs), kernel, transpose_b=True)
             expected = tf.reshape(expected, tf.shape(readout))
             return log_total, lambda upstream: upstream[..., None] * expected
 
         readout, kernel = self._readout(states), read(self.training_kernel)
         log_generated, log_copied = log_total_of(readout), tf.reduce_logsumexp(energies, axis=2)
-        pieces = tf.where(ids < self.spec.rows, ids, START)
-        logit = tf.reduce_sum(readout * tf.transpose(self._columns(pieces), [0, 2, 1]), axis=2)
-        logit += tf.gather(targets.others[:, 0], pieces, batch_dims=1)
+        subwords = tf.where(ids < self.architecture.rows, ids, START)
+        logit = tf.reduce_sum(readout * tf.transpose(self._columns(subwords), [0, 2, 1]), axis=2)
+        logit += tf.gather(targets.others[:, 0], subwords, batch_dims=1)
         holding = tf.where(wide(ids)[..., None] == targets.words.ids[:, None], energies, MASKED)
         chosen = tf.reduce_logsumexp(tf.concat([logit[..., None], holding], 2), axis=2)
         gate = log_generated - log_copied
         return chosen - log_copied - tf.nn.softplus(gate), tf.sigmoid(gate)
 
-    def _columns(self, pieces: tf.Tensor) -> tf.Tensor:
-        """The output weights of `pieces` [batch, n]: [batch, width, n]."""
-        return tf.transpose(tf.gather(read(self.kernel), pieces, axis=1), [1, 0, 2])
+    def _columns(self, subwords: tf.Tensor) -> tf.Tensor:
+        """The output weights of `subwords` [batch, n]: [batch, width, n]."""
+        return tf.transpose(tf.gather(read(self.kernel), subwords, axis=1), [1, 0, 2])
 
     def _readout(self, states: tf.Tensor) -> tf.Tensor:
-        return states * self.spec.width**-0.5 if self.spec.scales_output else states
+        return states * self.architecture.width**-0.5 if self.architecture.scales_output else states
 
     def _unit(self, values: tf.Tensor) -> tf.Tensor:
         """Checkpoints differ in scale by ten times, and the pointer's rate should not."""
-        return rms_normalized(values, self.spec.epsilon)
+        return rms_normalized(values, self.architecture.epsilon)
 
 
 def _softmax_of_others(logits: tf.Tensor, others: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

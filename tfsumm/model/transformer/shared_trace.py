@@ -22,11 +22,11 @@ class SharedTraces:
 
     def run(self, function: Callable, block: Sequence[TransformerLayer], *inputs: Any) -> Any:
         """Returns `function(block, *inputs)`, where `inputs` are nests of tensors."""
-        arithmetic = block[0].arithmetic
-        if not (arithmetic.forward_only and tf.inside_function()):
+        compute = block[0].compute
+        if not (compute.forward_only and tf.inside_function()):
             return function(block, *inputs)
         weights = [weight for layer in block for weight in layer.weights]
-        if arithmetic.skips_adapters:
+        if compute.skips_adapters:
             weights = [w for w in weights if w.name.startswith(Role.FROZEN.value[:-1])]
 
         # The weights are arguments, or Grappler would make a copy of the function for each call.

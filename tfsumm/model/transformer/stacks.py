@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfsumm.model.arithmetic import flatten
+from tfsumm.model.compute import flatten
 from tfsumm.model.layer import read
-from tfsumm.model.noise import Noise
-from tfsumm.model.pretrained.spec import SKIPPED_POSITIONS
+from tfsumm.model.pretrained.architecture import SKIPPED_POSITIONS
+from tfsumm.model.random_streams import RandomStreams
 from tfsumm.model.transformer.base import LayerConfig, TransformerLayer
 from tfsumm.model.transformer.layers import (
     MASKED,
@@ -46,61 +46,68 @@ class Embedding(TransformerLayer):
         super().__init__(config, "embedding")
         self.table = config.frozen["embedding/table"]
         # SentencePiece drops line breaks, which tell paragraphs and speakers apart.
-        width = self.spec.width
+        width = self.architecture.width
         self.line_start = self.weight("embedding/line_start", width) if marks_lines else None
 
     def call(self, ids: tf.Tensor, opens_line: tf.Tensor | None = None) -> tf.Tensor:
-        embedded = tf.gather(read(self.table), tf.where(ids < self.spec.rows, ids, UNK))
-        if self.spec.scales_embedding:
-            embedded *= self.spec.width**0.5
+        embedded = tf.gather(read(self.table), tf.where(ids < self.architecture.rows, ids, UNK))
+        if self.architecture.scales_embedding:
+            embedded *= self.architecture.width**0.5
         if opens_line is None or self.line_start is None:
             return embedded
         return embedded + opens_line[..., None] * (_LINE_SCALE * read(self.line_start))
 
 
 class _Stack(NormalizingLayer):
-    def __init__(self, config: LayerConfig, place: str, count: int, frozen: int = 0) -> None:
+    def __init__(self, config: LayerConfig, prefix: str, count: int, frozen: int = 0) -> None:
         """The lowest `frozen` of its `count` layers have no adapters."""
-        super().__init__(config, place)
-        self.positions = config.frozen[f"{place}/positions"]
-        block_configs = [dataclasses.replace(config, has_adapters=n >= frozen) for n in range(count)]
-        self.attentions = [Attention(block_configs[n], f"{place}/{n}/self") for n in range(count)]
-        self.feeds = [FeedForward(block_configs[n], f"{place}/{n}/feed") for n in range(count)]
+        super().__init__(config, prefix)
+        self.positions = config.frozen[f"{prefix}/positions"]
+        block_configs = [
+            dataclasses.replace(config, has_adapters=n >= frozen) for n in range(count)
+        ]
+        self.attentions = [Attention(block_configs[n], f"{prefix}/{n}/self") for n in range(count)]
+        self.feeds = [FeedForward(block_configs[n], f"{prefix}/{n}/feed") for n in range(count)]
         self._traces = SharedTraces()
 
-    def run_block(self, function: Callable, block: Block, *inputs: Any, noise: Any = None) -> Any:
+    def run_block(self, function: Callable, block: Block, *inputs: Any, streams: Any = None) -> Any:
         """Dropout draws by each layer's name, so layers that have it cannot share a trace."""
-        if noise and noise.dropout:
-            return function(block, *inputs, noise=noise)
+        if streams and streams.dropout:
+            return function(block, *inputs, streams=streams)
         return self._traces.run(function, block, *inputs)
 
-    def position_bias(self, queries: tf.Tensor, keys: tf.Tensor, both_ways: bool) -> tf.Tensor:
+    def position_bias(self, queries: tf.Tensor, keys: tf.Tensor, bidirectional: bool) -> tf.Tensor:
         """[1, heads, queries, keys], where the queries are the last of the keys."""
         apart = tf.range(keys) - tf.range(keys - queries, keys)[:, None]
-        if self.spec.positions:  # they are in the embedding, and only the future is hidden
-            return 0.0 if both_ways else tf.where(apart > 0, MASKED, 0.0)
-        reach, buckets = self.spec.max_distance, self.spec.buckets // (1 + both_ways)
+        if self.architecture.positions:  # they are in the embedding, and only the future is hidden
+            return 0.0 if bidirectional else tf.where(apart > 0, MASKED, 0.0)
+        reach, buckets = (
+            self.architecture.max_distance,
+            self.architecture.buckets // (1 + bidirectional),
+        )
         offsets, exact = np.arange(-reach, reach + 1), buckets // 2
         # Near places have a bucket each, and far ones share buckets on a log scale.
         ratio = np.maximum(abs(offsets), exact).astype(np.float32) / exact
         far = exact + (np.log(ratio) / np.float32(np.log(reach / exact)) * (buckets - exact))
         bucket = np.where(abs(offsets) < exact, abs(offsets), np.minimum(far, buckets - 1))
-        bucket = (bucket + buckets * (both_ways & (offsets > 0))).astype(np.int32)
+        bucket = (bucket + buckets * (bidirectional & (offsets > 0))).astype(np.int32)
         by_offset = tf.transpose(tf.gather(read(self.positions), bucket))  # [heads, offsets]
-        if not both_ways:
+        if not bidirectional:
             by_offset = tf.where(offsets > 0, MASKED, by_offset)
         return tf.gather(by_offset, tf.clip_by_value(apart, -reach, reach) + reach, axis=1)[None]
 
     def entering(self, embedded: tf.Tensor, first: Any = 0) -> tf.Tensor:
         """[sequences, length, width] -> [tokens, width]. `first` is the first one's position."""
-        if self.spec.positions:
-            places = tf.minimum(first + tf.range(tf.shape(embedded)[1]), self.spec.positions - 1)
-            embedded += tf.gather(read(self.positions), places + SKIPPED_POSITIONS)
-        x = tf.reshape(embedded, [-1, self.spec.width])
-        return self.normalized(x) if self.spec.post_norm else x
+        if self.architecture.positions:
+            indices = tf.minimum(
+                first + tf.range(tf.shape(embedded)[1]), self.architecture.positions - 1
+            )
+            embedded += tf.gather(read(self.positions), indices + SKIPPED_POSITIONS)
+        x = tf.reshape(embedded, [-1, self.architecture.width])
+        return self.normalized(x) if self.architecture.post_norm else x
 
     def leaving(self, x: tf.Tensor) -> tf.Tensor:
-        return x if self.spec.post_norm else self.normalized(x)
+        return x if self.architecture.post_norm else self.normalized(x)
 
 
 class Encoder(_Stack):
@@ -108,34 +115,36 @@ class Encoder(_Stack):
 
     def __init__(self, config: LayerConfig) -> None:
         frozen = config.options.frozen_layers
-        super().__init__(config, "encoder", config.spec.encoder_layers, frozen)
+        super().__init__(config, "encoder", config.architecture.encoder_layers, frozen)
 
     def frozen_part(self, embedded: tf.Tensor, padding: tf.Tensor) -> tf.Tensor:
         """The output of the layers that have no adapters: [batch, length, width]."""
         layers = range(self.options.frozen_layers)
         x = self._through(layers, self.entering(embedded), padding, None)
-        return tf.reshape(x, [tf.shape(embedded)[0], -1, self.spec.width])
+        return tf.reshape(x, [tf.shape(embedded)[0], -1, self.architecture.width])
 
-    def call(self, inputs: tf.Tensor, padding: tf.Tensor, noise: Noise | None = None) -> tf.Tensor:
+    def call(
+        self, inputs: tf.Tensor, padding: tf.Tensor, streams: RandomStreams | None = None
+    ) -> tf.Tensor:
         """From the frozen part's output, or the embedding if there is none, to [tokens, width]."""
         first = self.options.frozen_layers
         x = flatten(inputs) if first else self.entering(inputs)
-        return self.leaving(self._through(range(first, len(self.feeds)), x, padding, noise))
+        return self.leaving(self._through(range(first, len(self.feeds)), x, padding, streams))
 
     def _through(
-        self, layers: range, x: tf.Tensor, padding: tf.Tensor, noise: Noise | None
+        self, layers: range, x: tf.Tensor, padding: tf.Tensor, streams: RandomStreams | None
     ) -> tf.Tensor:
         batch, _, _, length = tf.unstack(tf.shape(padding))
-        bias = self.position_bias(length, length, both_ways=True) + padding
+        bias = self.position_bias(length, length, bidirectional=True) + padding
         for n in layers:
             block = (self.attentions[n], self.feeds[n])
-            x = self.run_block(_encoder_block, block, x, bias, batch, noise=noise)
+            x = self.run_block(_encoder_block, block, x, bias, batch, streams=streams)
         return x
 
 
 class Decoder(_Stack):
     def __init__(self, config: LayerConfig) -> None:
-        count = config.spec.decoder_layers
+        count = config.architecture.decoder_layers
         super().__init__(config, "decoder", count)
         self.crosses = [Attention(config, f"decoder/{n}/cross") for n in range(count)]
 
@@ -144,14 +153,16 @@ class Decoder(_Stack):
         embedded: tf.Tensor,
         memories: tuple[KeyValues, ...],
         padding: tf.Tensor,
-        noise: Noise | None = None,
+        streams: RandomStreams | None = None,
     ) -> tf.Tensor:
         """`embedded` [rows, steps, width] -> the states [batch, hypotheses * steps, width]."""
         (rows, steps, _), batch = tf.unstack(tf.shape(embedded)), tf.shape(padding)[0]
-        bias, x = self.position_bias(steps, steps, both_ways=False), self.entering(embedded)
+        bias, x = self.position_bias(steps, steps, bidirectional=False), self.entering(embedded)
         for block, memory in zip(self._blocks(), memories, strict=True):
-            x = self.run_block(_decoder_block, block, x, bias, rows, memory, padding, noise=noise)
-        return tf.reshape(self.leaving(x), [batch, -1, self.spec.width])
+            x = self.run_block(
+                _decoder_block, block, x, bias, rows, memory, padding, streams=streams
+            )
+        return tf.reshape(self.leaving(x), [batch, -1, self.architecture.width])
 
     def _blocks(self) -> Iterator[Block]:
         return zip(self.attentions, self.crosses, self.feeds, strict=True)
@@ -161,7 +172,7 @@ class Decoder(_Stack):
         return tuple(self.run_block(_memory, [cross], encoded, batch) for cross in self.crosses)
 
     def empty_cache(self, batch: tf.Tensor, hypotheses: int) -> Cache:
-        empty = tf.zeros([batch, self.spec.heads, 0, self.spec.head_width])
+        empty = tf.zeros([batch, self.architecture.heads, 0, self.architecture.head_width])
         layers = (KeyValues(empty, empty),) * len(self.crosses)
         return Cache(layers, tf.zeros([batch * hypotheses, 0, hypotheses]))
 
@@ -174,17 +185,17 @@ class Decoder(_Stack):
         beam_mask = MASKED * (1 - np.eye(size, dtype=np.float32)[:, None])
         ancestry_bias = tf.concat([cache.ancestry_bias, tf.tile(beam_mask, [batch, 1, 1])], axis=1)
         bias = tf.reshape(ancestry_bias, [batch, 1, size, t + 1, size])
-        bias += self.position_bias(1, t + 1, both_ways=False)[..., None]
+        bias += self.position_bias(1, t + 1, bidirectional=False)[..., None]
         spare = -(t + 1) % _CACHE_BLOCK
         unused = tf.fill([batch, tf.shape(bias)[1], size, spare, size], MASKED)
         bias = tf.concat([bias, unused], axis=3)
         bias = tf.reshape(bias, [batch, -1, size, (t + 1 + spare) * size])
         growth = tf.shape(bias)[3] - tf.shape(cache.layers[0].keys)[2]
-        heads = self.spec.heads
+        heads = self.architecture.heads
         within = np.stack(np.broadcast_arrays(0, np.arange(heads)[:, None], np.arange(size)), 2)
-        places = tf.range(batch)[:, None, None, None] * [1, 0, 0] + within
-        places += tf.stack([0, 0, t * size])
-        slots = CacheSlots(tf.stack([[0, 0], [0, 0], [0, growth], [0, 0]]), places)
+        indices = tf.range(batch)[:, None, None, None] * [1, 0, 0] + within
+        indices += tf.stack([0, 0, t * size])
+        slots = CacheSlots(tf.stack([[0, 0], [0, 0], [0, growth], [0, 0]]), indices)
 
         x, layers = self.entering(embedded, t), []
         for block, memory, cached in zip(self._blocks(), memories, cache.layers, strict=True):
@@ -192,25 +203,25 @@ class Decoder(_Stack):
             queries, *new = self.run_block(_projections, block[:1], x, batch)
             layers.append(KeyValues(*map(slots.written, cached, new)))
             x = self.run_block(_rest_of_step, block, x, queries, layers[-1], bias, memory, padding)
-        states = tf.reshape(self.leaving(x), [batch, -1, self.spec.width])
+        states = tf.reshape(self.leaving(x), [batch, -1, self.architecture.width])
         return states, Cache(tuple(layers), ancestry_bias)
 
 
-def _encoder_block(block: Block, x: Any, bias: Any, batch: Any, noise: Any = None) -> tf.Tensor:
+def _encoder_block(block: Block, x: Any, bias: Any, batch: Any, streams: Any = None) -> tf.Tensor:
     attention, feed = block
-    return feed(attention(x, bias, batch, noise=noise), noise=noise)
+    return feed(attention(x, bias, batch, streams=streams), streams=streams)
 
 
 def _decoder_block(
-    block: Block, x: Any, bias: Any, rows: Any, memory: KeyValues, padding: Any, noise: Any = None
+    block: Block, x: Any, bias: Any, rows: Any, memory: KeyValues, padding: Any, streams: Any = None
 ) -> tf.Tensor:
     attention, cross, feed = block
-    x = attention(x, bias, rows, noise=noise)
-    return feed(cross(x, padding, tf.shape(padding)[0], memory, noise=noise), noise=noise)
+    x = attention(x, bias, rows, streams=streams)
+    return feed(cross(x, padding, tf.shape(padding)[0], memory, streams=streams), streams=streams)
 
 
 def _memory(block: Block, encoded: tf.Tensor, batch: tf.Tensor) -> KeyValues:
-    return block[0].remember(encoded, batch)
+    return block[0].cross_key_values(encoded, batch)
 
 
 def _projections(block: Block, x: tf.Tensor, batch: tf.Tensor) -> list[tf.Tensor]:

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
 
-from tfsumm.model.blueprint import Blueprint
-from tfsumm.model.pretrained.spec import Spec
+from tfsumm.model.model_config import ModelConfig
+from tfsumm.model.pretrained.architecture import ArchitectureConfig
 from tfsumm.model.pretrained.tensors import Origin
 from tfsumm.model.transformer.family import NOT_FOR_ANY, TransformerFamily, Vocabulary, only_id
 
@@ -16,18 +16,18 @@ _RECIPES = {512: "t5_small.cfg", 768: "t5_base.cfg"}  # by the greatest width th
 
 class T5Family(TransformerFamily):
     model_type, title, tokenizer_class = "t5", "a T5", "T5Tokenizer"
-    tokenizer_files = (("tokenizer.json",), ("spiece.model",))
+    tokenizer_file_names = (("tokenizer.json",), ("spiece.model",))
     # Copy cues and coverage are off, and stay for the stored models that have their weights.
     refused_flags: Mapping[str, str] = MappingProxyType(NOT_FOR_ANY)
     _architecture = "T5ForConditionalGeneration"
     _usual_activation, _usual_prefix = "relu", "summarize: "
 
-    def read_spec(self, config: dict[str, Any], unknown_id: int) -> Spec:
+    def read_architecture(self, config: dict[str, Any], unknown_id: int) -> ArchitectureConfig:
         activation = config.get("feed_forward_proj", self._usual_activation)
         if activation not in ("relu", "gated-gelu"):
             raise ValueError(f"feed_forward_proj is {activation}")
         task = config.get("task_specific_params", {}).get("summarization", {})
-        return Spec(
+        return ArchitectureConfig(
             self.model_type,
             config["vocab_size"],
             config["d_model"],
@@ -51,27 +51,35 @@ class T5Family(TransformerFamily):
         """Before transformers 5, tying and rescaling were one setting."""
         return config.get("scale_decoder_outputs", config.get("tie_word_embeddings", True))
 
-    def write_config(self, spec: Spec, feed_widths: list[int], is_tied: bool) -> dict[str, Any]:
+    def write_config(
+        self, architecture: ArchitectureConfig, feed_widths: list[int], is_tied: bool
+    ) -> dict[str, Any]:
         return {
             "architectures": [self._architecture],
-            "vocab_size": spec.vocab_size,
-            "d_model": spec.width,
-            "d_kv": spec.head_width,
+            "vocab_size": architecture.vocab_size,
+            "d_model": architecture.width,
+            "d_kv": architecture.head_width,
             "d_ff": feed_widths[0],
-            "num_heads": spec.heads,
-            "num_layers": spec.encoder_layers,
-            "num_decoder_layers": spec.decoder_layers,
-            "feed_forward_proj": spec.activation,
-            "layer_norm_epsilon": spec.epsilon,
-            "relative_attention_num_buckets": spec.buckets,
-            "relative_attention_max_distance": spec.max_distance,
-            "tie_word_embeddings": spec.scales_output,
-            "scale_decoder_outputs": spec.scales_output,
+            "num_heads": architecture.heads,
+            "num_layers": architecture.encoder_layers,
+            "num_decoder_layers": architecture.decoder_layers,
+            "feed_forward_proj": architecture.activation,
+            "layer_norm_epsilon": architecture.epsilon,
+            "relative_attention_num_buckets": architecture.buckets,
+            "relative_attention_max_distance": architecture.max_distance,
+            "tie_word_embeddings": architecture.scales_output,
+            "scale_decoder_outputs": architecture.scales_output,
         }
 
-    def layer_origins(self, spec: Spec, config: dict[str, Any]) -> dict[str, Origin]:
-        width, inner, feed = spec.width, spec.heads * spec.head_width, config.get("d_ff", 2048)
-        widening = ["wi_0", "wi_1"] if spec.activation == "gated-gelu" else ["wi"]
+    def layer_origins(
+        self, architecture: ArchitectureConfig, config: dict[str, Any]
+    ) -> dict[str, Origin]:
+        width, inner, feed = (
+            architecture.width,
+            architecture.heads * architecture.head_width,
+            config.get("d_ff", 2048),
+        )
+        widening = ["wi_0", "wi_1"] if architecture.activation == "gated-gelu" else ["wi"]
         into, out_of = (inner, width), (["o"], (width, inner))
         sublayers = {
             "self": ("SelfAttention", {"in": (["q", "k", "v"], into), "out": out_of}),
@@ -85,9 +93,14 @@ class T5Family(TransformerFamily):
             ),
         }
         origins = {}
-        for stack, count in (("encoder", spec.encoder_layers), ("decoder", spec.decoder_layers)):
+        for stack, count in (
+            ("encoder", architecture.encoder_layers),
+            ("decoder", architecture.decoder_layers),
+        ):
             bias = f"{stack}.block.0.layer.0.SelfAttention.relative_attention_bias.weight"
-            origins[f"{stack}/positions"] = Origin([bias], (spec.buckets, spec.heads))
+            origins[f"{stack}/positions"] = Origin(
+                [bias], (architecture.buckets, architecture.heads)
+            )
             origins[f"{stack}/norm"] = Origin([f"{stack}.final_layer_norm.weight"], (width,))
             kinds = ("self", "feed") if stack == "encoder" else ("self", "cross", "feed")
             for block, (index, kind) in itertools.product(range(count), enumerate(kinds)):
@@ -103,27 +116,27 @@ class T5Family(TransformerFamily):
         # The first checkpoints have a bias for attention to the article, which nothing reads.
         return ".block." in name and "EncDecAttention.relative_attention_bias" not in name
 
-    def read_vocabulary(self, name: str, tokenizer: Mapping[str, bytes]) -> Vocabulary:
-        from tfsumm.model.pretrained.unigram import piece_model
+    def read_vocabulary(self, name: str, tokenizer_files: Mapping[str, bytes]) -> Vocabulary:
+        from tfsumm.model.pretrained.unigram import sentencepiece_proto
 
-        model = piece_model(name, tokenizer)
-        ids = {piece.piece: number for number, piece in enumerate(model.pieces)}
+        model = sentencepiece_proto(name, tokenizer_files)
+        ids = {subword.piece: number for number, subword in enumerate(model.pieces)}
         return Vocabulary(len(ids), model.trainer_spec.unk_id, ids.get("</s>"))
 
-    def recipe(self, blueprint: Blueprint) -> str:
-        width = blueprint.pretrained.spec.width if blueprint.pretrained else 0
+    def recipe(self, model_config: ModelConfig) -> str:
+        width = model_config.pretrained.architecture.width if model_config.pretrained else 0
         return next((name for most, name in _RECIPES.items() if width <= most), "t5_large.cfg")
 
-    def layers_to_freeze(self, blueprint: Blueprint) -> int:
-        assert blueprint.pretrained
-        count = blueprint.pretrained.spec.encoder_layers
+    def layers_to_freeze(self, model_config: ModelConfig) -> int:
+        assert model_config.pretrained
+        count = model_config.pretrained.architecture.encoder_layers
         return count - min(_ADAPTED_LAYERS, -(-count // 2))
 
-    def codec(self, blueprint: Blueprint) -> Any:
-        from tfsumm.model.pretrained.unigram_codec import UnigramCodec
+    def tokenizer(self, model_config: ModelConfig) -> Any:
+        from tfsumm.model.pretrained.unigram_tokenizer import UnigramTokenizer
 
-        assert blueprint.pretrained
-        return UnigramCodec(blueprint.pretrained, blueprint.options)
+        assert model_config.pretrained
+        return UnigramTokenizer(model_config.pretrained, model_config.options)
 
 
 class MT5Family(T5Family):
@@ -136,5 +149,5 @@ class MT5Family(T5Family):
     def _scales_output(self, config: dict[str, Any]) -> bool:
         return False
 
-    def layers_to_freeze(self, blueprint: Blueprint) -> int:
+    def layers_to_freeze(self, model_config: ModelConfig) -> int:
         return 0  # it may have learned no task, and what freezing would cost was not measured

@@ -32,7 +32,11 @@ class Callbacks:
         self._all.on_train_batch_end(step, dict(measures))
 
     def after_validation(self, step: int, measures: Mapping[str, Mapping[str, float]]) -> None:
-        logs = {f"val_{k}/{role}": v for role, role_measures in measures.items() for k, v in role_measures.items()}
+        logs = {
+            f"val_{k}/{role}": v
+            for role, role_measures in measures.items()
+            for k, v in role_measures.items()
+        }
         self._all.on_test_begin()
         self._all.on_test_end(logs | {"step": step})
         self._all.on_epoch_begin(self._validations)

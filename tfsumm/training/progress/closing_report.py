@@ -32,14 +32,14 @@ _WARM_UP_ROWS = 2
 def warn_of_poor_results(finisher: Finisher, phases: list[Phase]) -> None:
     """Says if the target was not learned, or if the model loses to the lead baseline."""
     best = finisher.folder.best
-    kept = [arrays.load_facts(best(p.name))["step"] for p in phases if "target" in p.judged_on]
+    kept = [arrays.load_metadata(best(p.name))["step"] for p in phases if "target" in p.judged_on]
     if kept and not any(kept):
         log.warning(
             "warning: the target style is the starting model, unchanged: no later checkpoint "
             "validated better%s. Try more --transfer_steps or another --transfer_lr",
             " and kept the source within --source_tolerance" * phases[-1].interleaves,
         )
-    for role, ours in arrays.load_facts(best(FINAL)).get("rouge", {}).items():
+    for role, ours in arrays.load_metadata(best(FINAL)).get("rouge", {}).items():
         lead = scoring.lead_scores(finisher.fitter.prepared.validation[role])
         theirs = selection_score(lead)
         shown = f"on the {role}'s validation rows, mean ROUGE is {ours:.1f}"
@@ -54,7 +54,7 @@ def what_was_kept(finisher: Finisher, phases: list[Phase]) -> str:
     """Names the step that each phase kept, and counts the pairs that trained and validated."""
     prepared, run, lines = finisher.fitter.prepared, finisher.fitter.config.run, []
     for phase in phases:
-        step = arrays.load_facts(finisher.folder.best(phase.name))["step"]
+        step = arrays.load_metadata(finisher.folder.best(phase.name))["step"]
         lines.append(f"The {phase.name} phase kept step {step} of {phase.steps}.")
     for role in (role for role in ("source", "target") if role in prepared.examples):
         trained_on, validated = row_count(prepared, role, run), len(prepared.validation[role])
@@ -142,7 +142,15 @@ def _beside_teacher(finisher: Finisher, student: TrainedModel) -> str:
         outputs[name] = system_outputs = scoring.model_outputs(summarizer, rows, style)
         speed = len(rows) / (time.perf_counter() - began)
         size = 4e-6 * summarizer.trained.parameter_count()
-        table.append([name, _rouge(rows, system_outputs), unsupported_share(rows, system_outputs), speed, size])
+        table.append(
+            [
+                name,
+                _rouge(rows, system_outputs),
+                unsupported_share(rows, system_outputs),
+                speed,
+                size,
+            ]
+        )
     header = [f"{len(rows)} {run.report_split} rows", "ROUGE-1 / 2 / Lsum", "unsupported_share"]
     header += ["documents a second", "MB"]
     return "\n".join([*_samples(Path(run.target).name, rows, outputs), tables.table(header, table)])
@@ -157,6 +165,10 @@ def _samples(name: str, rows: list[Row], outputs: dict[str, list[metrics.Output]
     lines = []
     for index in range(0, len(rows), -(-len(rows) // _SAMPLES)):
         texts = {"article": rows[index].article, "reference": rows[index].summary}
-        texts |= {name: system_outputs[index].text for name, system_outputs in outputs.items() if name != "lead"}
+        texts |= {
+            name: system_outputs[index].text
+            for name, system_outputs in outputs.items()
+            if name != "lead"
+        }
         lines += [example(f"{name}, id {rows[index].id}", texts), ""]
     return lines

@@ -22,6 +22,9 @@ log = logging.getLogger(__name__)
 # What a checker's support, from 0 to 1, counts for beside each kind of score.
 _SUPPORT_WORTH = {"rouge": 10.0, "loss": 1.0, "last": 0.0}
 _LOSS_WORTH = 10.0  # in points of ROUGE
+# The loss goes on falling slowly long after the summaries have stopped getting better. A fall of
+# less than this, which is 1% of the perplexity, does not renew the patience.
+_MIN_LOSS_GAIN = 0.01
 
 # From weights and a step to the measures of each validation set that the phase watches.
 Validate = Callable[[Weights, int], dict[str, dict[str, float]]]
@@ -47,7 +50,7 @@ class Selector:
         """`before` holds the facts of the best file that this phase starts from."""
         self._phase, self._start, self._path, self._validate = phase, start, path, validate
         self._starts_at_random = not before and not phase.config.run.init_from
-        self._best = arrays.load_facts(path) if path.is_file() else {}
+        self._best = arrays.load_metadata(path) if path.is_file() else {}
         self._source_at_start = (self._best or before).get("source_at_start")
         if shares := self._best.pop("right_speaker", None):
             # Format 4 added this share to a stopped run's score, which no new step could then beat.
@@ -59,6 +62,10 @@ class Selector:
     def kept(self) -> dict[str, float]:
         """The step that is the best so far, and its ROUGE on each validation set."""
         return {"step": self._best["step"], **self._best.get("kept", {})}
+
+    def _last_gain(self) -> list[Any]:
+        """Returns the step and the score from which the patience is counted."""
+        return self._best.get("last_gain") or [self._best["step"], self._best["score"]]
 
     def consider(self, weights: Weights, step: int) -> bool:
         """Keeps `weights` if they are the best so far. Returns whether patience has run out."""
@@ -85,7 +92,11 @@ class Selector:
         is_better = has_model and keeps_source and score > self._best["score"]
         is_best = not has_model or phase.select_by == "last" or is_better
         if is_best:
+            last_gain = self._last_gain() if has_model else None
+            if not last_gain or phase.select_by != "loss" or score > last_gain[1] + _MIN_LOSS_GAIN:
+                last_gain = [step, score]
             self._best = {"score": score, "step": step, "source_at_start": self._source_at_start}
+            self._best["last_gain"] = last_gain
             self._best["kept"] = {
                 f"{kind}/{role}": values[kind]
                 for role, values in measures.items()
@@ -103,7 +114,7 @@ class Selector:
         remark = " (best)" if is_best else "" if keeps_source else " (forgets the source)"
         shown = "; ".join(f"{role} {_shown(values)}" for role, values in measures.items())
         log.info("%s %d/%d: %s%s", phase.name, step, phase.steps, shown, remark)
-        waited = step - max(self._best["step"], phase.patience_starts())
+        waited = step - max(self._last_gain()[0], phase.patience_starts())
         return bool(schedule.patience) and waited >= schedule.patience * phase.eval_every
 
 

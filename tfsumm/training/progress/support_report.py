@@ -44,7 +44,9 @@ def support_report(fitter: StyleFitter, model: TrainedModel, seconds_so_far: flo
     role = "target" if run.target and run.target_style in model.styles else "source"
     verdicts: list[_Verdict] = []
     every = fitter.prepared.validation[role]
-    with traffic.sending([recipient._replace(gets_all=False) for recipient in checker.recipients], every):
+    with traffic.sending(
+        [recipient._replace(gets_all=False) for recipient in checker.recipients], every
+    ):
         for rows in chunks(every, _ROWS_TOGETHER):
             began, sources = time.perf_counter(), list(map(with_prompt, rows))
             texts = fitter.texts(model, run.style_name(role), rows)

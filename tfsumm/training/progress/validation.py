@@ -52,7 +52,9 @@ class Validator:
             style = self.summarizer.trained.styles[self.run.style_name(role)]
             if style.reading.by_passages:
                 passages = draw(Aligner(style, rows).examples(rows), _MOST_PASSAGES, 0)
-                rows_by_role[role] = [replace(row, article=row.excerpt or "") for row in passages] or rows
+                rows_by_role[role] = [
+                    replace(row, article=row.excerpt or "") for row in passages
+                ] or rows
         return rows_by_role
 
     def __call__(self, weights: Weights, step: int) -> dict[str, dict[str, float]]:

@@ -24,17 +24,19 @@ class RewardedSamples:
         self, summarizer: Summarizer, row: Row, style: str
     ) -> list[tuple[str, dict[str, float]]]:
         """The greedy summary and then the samples, each with its rewards by name."""
-        trained, codec = summarizer.trained, summarizer.graph.codec
+        trained, tokenizer = summarizer.trained, summarizer.graph.tokenizer
         settings = trained.styles[style]
-        articles, reference = read_rows(codec, [row], settings)
-        styled = summarizer.graph.network.in_style(trained.known_as(style))
+        articles, reference = read_rows(tokenizer, [row], settings)
+        bound = summarizer.graph.network.bind_style(trained.network_name(style))
         steps = min(2 * int(reference.lengths[0]), settings.generation.max_length, _MOST_STEPS)
         uniform = tf.random.stateless_uniform([1, _SAMPLES, steps, 3], [0, 0])
-        ids = roll_out(styled, styled.encode(articles), uniform).ids
-        (texts,) = as_texts(codec, [row], settings, ids)
+        ids = roll_out(bound, bound.encode(articles), uniform).ids
+        (texts,) = as_texts(tokenizer, [row], settings, ids)
         kinds = [name for name in self.options.reward if name in ROUGE_REWARDS]
-        words = (codec.words(ids, articles), codec.reference_words(reference, articles))
-        rewards = dict(zip(kinds, (reward[0] for reward in rouge_rewards(*words, kinds)), strict=True))
+        words = (tokenizer.words(ids, articles), tokenizer.reference_words(reference, articles))
+        rewards = dict(
+            zip(kinds, (reward[0] for reward in rouge_rewards(*words, kinds)), strict=True)
+        )
         rewards |= self.text_rewards([row] * len(texts), texts, labelled=True)
         by_text = ({k: float(v[n]) for k, v in rewards.items()} for n in range(len(texts)))
         return list(zip(texts, by_text, strict=True))

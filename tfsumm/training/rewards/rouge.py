@@ -8,22 +8,24 @@ import tensorflow as tf
 
 from tfsumm.data.pipeline.prepared import PreparedExamples
 from tfsumm.data.pipeline.settings import without_autotuning
-from tfsumm.model.seam.codec import Codec, Words
+from tfsumm.model.base.tokenizer import Tokenizer, Words
 from tfsumm.text.vocabulary import UNK
 
 _MOST_COMMON, _SAMPLED_ROWS, _FEWEST_ROWS = 256, 2000, 5
 _NO_WORD = -4
 
 
-def common_words(examples: PreparedExamples, codec: Codec, share: float) -> np.ndarray:
+def common_words(examples: PreparedExamples, tokenizer: Tokenizer, share: float) -> np.ndarray:
     """The keys of the words that over `share` of the references hold, padded to a fixed size."""
     counts: collections.Counter[int] = collections.Counter()
     numbers = np.arange(0, len(examples), -(-len(examples) // _SAMPLED_ROWS))
     if share:
         batch = examples.read(numbers).padded_batch(len(numbers))
         articles, summaries = next(iter(without_autotuning(batch)))
-        keys, is_word = (part.numpy()[:, 0] for part in codec.reference_words(summaries, articles))
-        for row, listed in zip(keys, is_word & (keys < codec.size), strict=True):
+        keys, is_word = (
+            part.numpy()[:, 0] for part in tokenizer.reference_words(summaries, articles)
+        )
+        for row, listed in zip(keys, is_word & (keys < tokenizer.size), strict=True):
             counts.update(set(row[listed].tolist()))
     least = max(share * len(numbers), _FEWEST_ROWS)
     common = [key for key, count in counts.most_common(_MOST_COMMON) if count > least]
@@ -67,8 +69,8 @@ def _compact(ids: tf.Tensor, is_word: tf.Tensor, padding: int) -> Words:
     """The words first, then `padding`."""
     steps = tf.shape(ids)[2]
     order = tf.argsort(tf.range(steps) + tf.where(is_word, 0, steps), axis=2)
-    real = tf.gather(is_word, order, batch_dims=2)
-    return Words(tf.where(real, tf.gather(ids, order, batch_dims=2), padding), real)
+    mask = tf.gather(is_word, order, batch_dims=2)
+    return Words(tf.where(mask, tf.gather(ids, order, batch_dims=2), padding), mask)
 
 
 def _pairs(equal: tf.Tensor) -> tf.Tensor:
@@ -78,17 +80,17 @@ def _pairs(equal: tf.Tensor) -> tf.Tensor:
 
 def _clipped_hits(across: tf.Tensor, within: tf.Tensor) -> tf.Tensor:
     """The k-th use of an n-gram is a hit if the reference has at least k."""
-    places = tf.range(tf.shape(within)[-1])
+    indices = tf.range(tf.shape(within)[-1])
     available = tf.reduce_sum(tf.cast(across, tf.float32), axis=-1)
-    earlier = within & (places[:, None] > places) & (available[..., None, :] > 0)
+    earlier = within & (indices[:, None] > indices) & (available[..., None, :] > 0)
     used = tf.reduce_sum(tf.cast(earlier, tf.float32), axis=-1)
     return tf.reduce_sum(tf.cast(used < available, tf.float32), axis=-1)
 
 
 def _longest_common_subsequence(equal: tf.Tensor) -> tf.Tensor:
     matches = tf.cast(tf.ensure_shape(equal, [None] * 4), tf.float32)
-    places = tf.range(tf.shape(equal)[-1])
-    up_to = tf.cast(places[:, None] >= places, tf.float32)
+    indices = tf.range(tf.shape(equal)[-1])
+    up_to = tf.cast(indices[:, None] >= indices, tf.float32)
 
     def add_word(i: tf.Tensor, row: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         diagonal = tf.pad(row[..., :-1], [[0, 0], [0, 0], [1, 0]]) + matches[:, :, i]

@@ -58,15 +58,21 @@ class Aligner:
         self._headings = reference_form.headings_of(style, sample)
         least = max(_HABIT_SHARE * len(sample), _FEWEST_HABIT_ROWS)
         said = [_stems(row.article) for row in sample]
-        unsaid = (_stems(row.summary) - row_sentences for row, row_sentences in zip(sample, said, strict=True))
+        unsaid = (
+            _stems(row.summary) - row_sentences
+            for row, row_sentences in zip(sample, said, strict=True)
+        )
         common = _in_at_least(max(_COMMON_SHARE * len(sample), _FEWEST_HABIT_ROWS), said)
         self._habits = _in_at_least(least, unsaid) | common
         names = (set(_NAME.findall(row.summary)) for row in sample)
         self._usual_capitals = _in_at_least(least, names)
 
-    def places_most(self) -> bool:
+    def aligns_most(self) -> bool:
         alignments = list(map(self.aligned, self._sample))
-        placed, unplaced = sum(a.placed for a in alignments), sum(len(a.unplaced) for a in alignments)
+        placed, unplaced = (
+            sum(a.placed for a in alignments),
+            sum(len(a.unplaced) for a in alignments),
+        )
         return placed >= _LEAST_PLACED * (placed + unplaced)
 
     def examples(self, rows: Iterable[Row], role: str = "") -> Iterator[Row]:
@@ -76,7 +82,9 @@ class Aligner:
         for alignment in map(self.aligned, rows):
             placed, unplaced = placed + alignment.placed, unplaced + len(alignment.unplaced)
             shown += (
-                [max(alignment.unplaced, key=len)] if alignment.unplaced and len(shown) < _SHOWN else []
+                [max(alignment.unplaced, key=len)]
+                if alignment.unplaced and len(shown) < _SHOWN
+                else []
             )
             yield from alignment.examples
         if role:
@@ -102,22 +110,34 @@ class Aligner:
         reference = self._without_unsaid_surnames(named)
         sentences = reference_form.sentences_of(reference, self._headings)
         prompt = named.prompt or ""
-        places = self._places(
+        indices = self._passage_indices(
             [s.text for s in sentences], [f"{prompt}\n{t}" for t in texts], sources
         )
         sentences_by_passage = [
-            [s for s, at in zip(sentences, places, strict=True) if n in at]
+            [s for s, at in zip(sentences, indices, strict=True) if n in at]
             for n in range(len(texts))
         ]
-        silent = [n for n, passage_sentences in enumerate(sentences_by_passage) if not passage_sentences and texts[n]]
-        most = max(round(_MOST_SILENT / (1 - _MOST_SILENT) * sum(map(bool, sentences_by_passage))), 1)
-        taught = random.Random(article_hash(named.article)).sample(silent, min(most, len(silent)))
+        silent = [
+            n
+            for n, passage_sentences in enumerate(sentences_by_passage)
+            if not passage_sentences and texts[n]
+        ]
+        most = max(
+            round(_MOST_SILENT / (1 - _MOST_SILENT) * sum(map(bool, sentences_by_passage))), 1
+        )
+        pseudo_labelled = random.Random(article_hash(named.article)).sample(
+            silent, min(most, len(silent))
+        )
         pairs = [
             (text, reference_form.as_target(passage_sentences, named.summary))
-            for n, (text, passage_sentences) in enumerate(zip(texts, sentences_by_passage, strict=True))
-            if passage_sentences or n in taught
+            for n, (text, passage_sentences) in enumerate(
+                zip(texts, sentences_by_passage, strict=True)
+            )
+            if passage_sentences or n in pseudo_labelled
         ]
-        unplaced = [sentence.text for sentence, at in zip(sentences, places, strict=True) if not at]
+        unplaced = [
+            sentence.text for sentence, at in zip(sentences, indices, strict=True) if not at
+        ]
         flat = [*itertools.chain(*pairs), *unplaced]
         if named is not row and flat:
             flat = [t.decode() for t in named_rows.labelled(tf.constant([flat]), [row]).numpy()[0]]
@@ -137,7 +157,7 @@ class Aligner:
 
         return re.sub(r"\b([A-Z][a-z]+) ([A-Z][a-z]{2,})\b(?= is | was )", as_said, row.summary)
 
-    def _places(
+    def _passage_indices(
         self, sentences: list[str], texts: list[str], sources: list[str]
     ) -> list[list[int]]:
         """The passages that teach each sentence. A text has the lead, which its source lacks."""
@@ -154,7 +174,10 @@ class Aligner:
             total = sum(weights.values()) + _DOUBT
             with_lead, alone = (
                 np.array(
-                    [sum(w for stem, w in weights.items() if stem in passage_words) / total for passage_words in every]
+                    [
+                        sum(w for stem, w in weights.items() if stem in passage_words) / total
+                        for passage_words in every
+                    ]
                 )
                 for every in (in_text, in_source)
             )

@@ -20,7 +20,7 @@ from tfsumm.options.train_config import TrainConfig
 from tfsumm.progress import progress
 from tfsumm.storage.trained import TrainedModel
 from tfsumm.text.sentence_splitter import split_sentences
-from tfsumm.training.setup.teacher import GivenTeacher, TaughtRows, Teacher
+from tfsumm.training.setup.teacher import GivenTeacher, PseudoLabelledRows, Teacher
 
 log = logging.getLogger(__name__)
 
@@ -42,13 +42,13 @@ def input_files(config: TrainConfig) -> dict[str, list[Path]]:
     for flag in CORPUS_FLAGS:
         has_pairs, value = flag in ("source", "target"), getattr(config.run, flag)
         named = [value] if has_pairs else value
-        specs = [spec for spec in named if not spec.startswith(("tfds:", "demo:"))]
-        if any(specs):
+        locations = [location for location in named if not location.startswith(("tfds:", "demo:"))]
+        if any(locations):
             with contextlib.suppress(UserError):
                 opened = (
                     [open_corpus(config, flag)]
                     if has_pairs
-                    else _unlabelled(specs, config.read_options())
+                    else _unlabelled(locations, config.read_options())
                 )
                 files_by_role[flag] = [path for corpus in opened for path in corpus.paths()]
     return files_by_role
@@ -66,8 +66,8 @@ def file_digests(config: TrainConfig) -> dict[str, str]:
     return digests
 
 
-def _unlabelled(specs: Iterable[str], read: ReadOptions) -> list[Corpus]:
-    return [Corpus(spec, read, as_documents=True) for spec in specs]
+def _unlabelled(locations: Iterable[str], read: ReadOptions) -> list[Corpus]:
+    return [Corpus(location, read, as_documents=True) for location in locations]
 
 
 def rows_to_test(corpus: Corpus, seen: Seen) -> list[Row]:
@@ -81,7 +81,7 @@ def rows_to_test(corpus: Corpus, seen: Seen) -> list[Row]:
 
 
 class RunCorpora:
-    """A role is `source`, `target`, `extract`, `taught` or `unlabelled`.
+    """A role is `source`, `target`, `extract`, `pseudo_labelled` or `unlabelled`.
 
     The last three are articles paired with their lead sentences, with a teacher's summaries, and
     with the starting model's. Those are not learned: a reward holds samples to their length.
@@ -101,7 +101,10 @@ class RunCorpora:
             corpus.rejected = self._rejected
         self.splits = {role: self._hashed(corpus) for role, corpus in self.corpora.items()}
         # `seen` adds the rows that this run keeps for validation and for testing.
-        by_flag = {f"--{role}={getattr(run, role)}": role_splits for role, role_splits in self.splits.items()}
+        by_flag = {
+            f"--{role}={getattr(run, role)}": role_splits
+            for role, role_splits in self.splits.items()
+        }
         holds_test = run.report_split == "test"
         assigned, self.seen = splits.assign(known or Seen(), by_flag, holds_test=holds_test)
         self.assigned = dict(zip(self.corpora, assigned.values(), strict=True))
@@ -128,7 +131,9 @@ class RunCorpora:
             for row in self._articles(
                 getattr(self._config.run, flag), self.prompts["target"], needs
             ):
-                is_new = article_hash(row.article) not in target_hashes and example_hash(row) not in met
+                is_new = (
+                    article_hash(row.article) not in target_hashes and example_hash(row) not in met
+                )
                 if row.article.strip() and is_new and (row.references or needs != PAIRS):
                     met.add(example_hash(row))
                     yield row
@@ -136,7 +141,7 @@ class RunCorpora:
         if not next(articles(), None):
             raise UserError(f"--{flag} holds no article but the target's own, and held-out ones")
         address = self._config.operation.ray_address
-        self._summarized[role] = TaughtRows(teacher, articles, folder, allowed, address)
+        self._summarized[role] = PseudoLabelledRows(teacher, articles, folder, allowed, address)
         self.roles.append(role)
 
     def training_rows(self, role: str) -> Iterable[Row]:
@@ -160,8 +165,8 @@ class RunCorpora:
         return draw(rows, most, 0)
 
     def extract_articles(self) -> Iterator[Row]:
-        if specs := self._config.run.extracts:
-            return self._articles(specs)
+        if locations := self._config.run.extracts:
+            return self._articles(locations)
         return itertools.chain.from_iterable(map(self.training_rows, self.corpora))
 
     def report(self) -> None:
@@ -198,7 +203,9 @@ class RunCorpora:
             return np.unique(every[every != 0])
 
         if not (train := hashed("train")).size:
-            raise UserError(f"{corpus.spec} has no train row with both an article and a summary")
+            raise UserError(
+                f"{corpus.location} has no train row with both an article and a summary"
+            )
         others = (hashed(split) if corpus.has(split) else None for split in ("validation", "test"))
         return splits.Splits(train, *others)
 
@@ -211,9 +218,9 @@ class RunCorpora:
                 yield row
 
     def _articles(
-        self, specs: Iterable[str], prompt: str = "", needs: tuple[str, ...] = ("article",)
+        self, locations: Iterable[str], prompt: str = "", needs: tuple[str, ...] = ("article",)
     ) -> Iterator[Row]:
-        for corpus in _unlabelled(specs, self._config.read_options()):
+        for corpus in _unlabelled(locations, self._config.read_options()):
             corpus.prompt = prompt
             rows = corpus.rows("train", needs, cells=True)  # a teacher has its own prompt
             yield from (row for row in rows if self.seen.allows("train", row))

@@ -8,7 +8,7 @@ from tfsumm.data.pipeline import prepared
 from tfsumm.data.pipeline.prepared import PreparedExamples
 from tfsumm.data.rows import Row
 from tfsumm.model import networks
-from tfsumm.model.blueprint import Blueprint
+from tfsumm.model.model_config import ModelConfig
 from tfsumm.storage.style import Style
 from tfsumm.training.setup import alignment, sentence_scorer
 
@@ -20,17 +20,19 @@ def sample_of(rows: Iterable[Row]) -> list[Row]:
 
 def prepare_examples(
     pairs: Callable[[], Iterable[Row]],
-    blueprint: Blueprint,
+    model_config: ModelConfig,
     style: Style,
     folder: Path,
     keeps_texts: bool = False,
     adds_symbols: bool = True,
 ) -> PreparedExamples:
     """Encodes `pairs()` as `style` reads them, into a `folder` that is named for their role."""
-    rows = sentence_scorer.as_read(pairs(), blueprint, style) if style.reading.selects else pairs()
+    rows = (
+        sentence_scorer.as_read(pairs(), model_config, style) if style.reading.selects else pairs()
+    )
     if style.reading.by_passages:
         rows = alignment.Aligner(style, sample_of(pairs())).examples(rows, folder.name)
-    reading = (style.reading.in_windows, style.reading.reads_stand_ins, style.format.symbols)
-    codec, by_passages = networks.codec_for(blueprint), style.reading.by_passages
-    prepared.prepare(rows, codec, folder, *reading, keeps_texts, by_passages, adds_symbols)
+    reading = (style.reading.in_windows, style.reading.reads_aliases, style.format.symbols)
+    tokenizer, by_passages = networks.tokenizer_for(model_config), style.reading.by_passages
+    prepared.prepare(rows, tokenizer, folder, *reading, keeps_texts, by_passages, adds_symbols)
     return PreparedExamples(folder)

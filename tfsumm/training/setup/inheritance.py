@@ -35,14 +35,14 @@ def with_recipe(given: Mapping[str, Any], parent: TrainedModel) -> dict[str, Any
     """Adapting a model needs no flagfile: the one for its network lies under `given`."""
     if parent.family.trains_from_nothing and not given.get("target"):
         return dict(given)
-    path = flagfiles.SHIPPED / parent.family.recipe(parent.blueprint)
+    path = flagfiles.SHIPPED / parent.family.recipe(parent.model_config)
     merged = flagfiles.parse([f"--flagfile={path}"], TRAIN_GROUPS)
     if parent.family.is_multilingual:
         del merged["checker"]
     if parent.weights:  # a trained model has settled these
         merged = {k: v for k, v in merged.items() if k not in ModelOptions.names()}
     for name in LengthOptions.only(merged):  # a small checkpoint may take less than the usual ones
-        merged[name] = min(merged[name], parent.family.most_tokens(parent.blueprint))
+        merged[name] = min(merged[name], parent.family.most_tokens(parent.model_config))
     for option, value in given.items():
         flagfiles.give(merged, option, value)
     return merged
@@ -58,7 +58,7 @@ def inherit(config: TrainConfig, given: Mapping[str, Any], parent: TrainedModel)
     parent.refuse_contradictions(given, free)
     changes = {name: given[name] for name in free if name in given}
     if not parent.weights:
-        changes["frozen_layers"] = parent.family.layers_to_freeze(parent.blueprint)
+        changes["frozen_layers"] = parent.family.layers_to_freeze(parent.model_config)
     if parent.family.has_vocabulary_to_extend:
         has_vector = parent.options.style_vector or config.model.style_vector
         changes.setdefault("style_vector", has_vector)

@@ -18,8 +18,8 @@ from tfsumm.data.splits import Seen, Use, hashes_of
 from tfsumm.decoding.search.rollouts import as_named
 from tfsumm.errors import UserError
 from tfsumm.model import networks
-from tfsumm.model.blueprint import Blueprint
 from tfsumm.model.families import family_of, poor_language_fit
+from tfsumm.model.model_config import ModelConfig
 from tfsumm.options.chat import is_chat
 from tfsumm.options.declaration import show
 from tfsumm.options.model import DecodeOptions
@@ -74,8 +74,12 @@ def has_its_corpora(config: TrainConfig, folder: RunFolder) -> bool:
     """Whether the source and the target are still where the run read them, and as they were."""
     path, now = folder.prepared / _DIGESTS, file_digests(config)
     before = files.read_json(path) if path.is_file() else now
-    specs = {role: getattr(config.run, role) for role in ("source", "target")}
-    in_files = [r for r, spec in specs.items() if spec and not spec.startswith(("tfds:", "demo:"))]
+    locations = {role: getattr(config.run, role) for role in ("source", "target")}
+    in_files = [
+        r
+        for r, location in locations.items()
+        if location and not location.startswith(("tfds:", "demo:"))
+    ]
     return all(role in now and now[role] == before.get(role) for role in in_files)
 
 
@@ -131,12 +135,12 @@ def prepare(config: TrainConfig, folder: RunFolder, parent: TrainedModel | None)
                 validation[role] = _few_long_rows(rows, styles[name], config.schedule.eval_size)
         else:
             style = styles[name] if role in TARGET_ROLES else _UNFITTED
-            examples = _prepare_examples(config, corpora, role, start.blueprint, style, folder)
+            examples = _prepare_examples(config, corpora, role, start.model_config, style, folder)
             if role == "taught":  # the teacher may write symbols that the target's own pairs lack
-                facts = examples.facts
-                learns = style.reading.has_learned_stand_ins or facts["with_stand_ins"] > 0
-                symbols = tuple(facts["symbols"])
-                styles[name] = style.replace(symbols=symbols, has_learned_stand_ins=learns)
+                metadata = examples.metadata
+                learns = style.reading.has_learned_aliases or metadata["with_stand_ins"] > 0
+                symbols = tuple(metadata["symbols"])
+                styles[name] = style.replace(symbols=symbols, has_learned_aliases=learns)
 
     if changed := [flag for flag, now in file_digests(config).items() if now != digests.get(flag)]:
         raise UserError(f"--{changed[0]} changed while it was being read; train again")
@@ -214,9 +218,9 @@ def _starting_model(
         if run.target_style in parent.styles:
             log.info("Continuing the style %s; another --target_style adds one", run.target_style)
         parent = parent.ready_to_learn(run.target_style)
-    blueprint = Blueprint(options, vocabulary, pretrained)
+    model_config = ModelConfig(options, vocabulary, pretrained)
     inherited = parent.weights if parent else None
-    weights = family_of(blueprint).starting_weights(blueprint, run, inherited)
+    weights = family_of(model_config).starting_weights(model_config, run, inherited)
     styles = dict(parent.styles) if parent else {}
     if run.starts_afresh:
         styles.pop("source", None)
@@ -237,17 +241,19 @@ def _prepare_style(
     folder: RunFolder,
 ) -> Style:
     """Prepares the source's or the target's examples, and returns their style, not yet tuned."""
-    limits, decode, blueprint = config.limits, config.decode, start.blueprint
+    limits, decode, model_config = config.limits, config.decode, start.model_config
     is_adapted = role == "target" or not config.run.target  # else the source is only to be kept
-    reads_stand_ins = start.family.knows_first_names
-    style = before or _UNFITTED.replace(reads_stand_ins=reads_stand_ins)
+    reads_aliases = start.family.knows_first_names
+    style = before or _UNFITTED.replace(reads_aliases=reads_aliases)
     if is_adapted or not before:
-        style = _with_reading(config, corpora, role, validation, blueprint, style)
+        style = _with_reading(config, corpora, role, validation, model_config, style)
         if style.reading.by_passages:
             log.info("%s: its summaries will be written passage by passage", role)
-        if not networks.codec_for(blueprint).fits_language([row.article for row in validation]):
-            log.warning("warning: %s", poor_language_fit(blueprint, f"the {role}"))
-    examples = _prepare_examples(config, corpora, role, blueprint, style, folder)
+        if not networks.tokenizer_for(model_config).fits_language(
+            [row.article for row in validation]
+        ):
+            log.warning("warning: %s", poor_language_fit(model_config, f"the {role}"))
+    examples = _prepare_examples(config, corpora, role, model_config, style, folder)
     if not (before and role == "source" and _is_parents_source(config, examples)):
         style = _with_form(style, examples, start, decode)
     if is_adapted and limits.max_chars is not None:
@@ -260,45 +266,47 @@ def _with_reading(
     corpora: RunCorpora,
     role: str,
     validation: list[Row],
-    blueprint: Blueprint,
+    model_config: ModelConfig,
     style: Style,
 ) -> Style:
-    way, is_new = config.limits.long_documents, not style.generation.max_length
-    if way == "truncate":
-        return style.replace(scorer=()).with_strategy(way)
+    strategy, is_new = config.limits.long_documents, not style.generation.max_length
+    if strategy == "truncate":
+        return style.replace(scorer=()).with_strategy(strategy)
     rows = sample_of(corpora.training_rows(role))
     style = style.replace(scorer=sentence_scorer.fit(as_named(rows, style)))
-    if way == "auto" and style.reading.by_passages:
-        way = "passages"
-    may_suit = way == "auto" and is_new and family_of(blueprint).reads_windows
-    if way == "passages" or (may_suit and alignment.are_long(rows)):
-        by_passages = reference_form.by_passages(style, rows, blueprint.options.max_enc_steps)
-        if way == "passages" or alignment.Aligner(by_passages, rows).places_most():
+    if strategy == "auto" and style.reading.by_passages:
+        strategy = "passages"
+    may_suit = strategy == "auto" and is_new and family_of(model_config).reads_windows
+    if strategy == "passages" or (may_suit and alignment.are_long(rows)):
+        by_passages = reference_form.by_passages(style, rows, model_config.options.max_enc_steps)
+        if strategy == "passages" or alignment.Aligner(by_passages, rows).aligns_most():
             return by_passages
-    if way == "auto":
-        way = sentence_scorer.way_to_train(list(as_named(validation, style)), blueprint, style)
-    return style.with_strategy(way)
+    if strategy == "auto":
+        strategy = sentence_scorer.strategy_to_train(
+            list(as_named(validation, style)), model_config, style
+        )
+    return style.with_strategy(strategy)
 
 
 def _with_form(
     style: Style, examples: PreparedExamples, start: TrainedModel, decode: DecodeOptions
 ) -> Style:
     """`style` as its examples have it, with the flags' search."""
-    most, facts = start.options.max_dec_steps, examples.facts
-    family, usual_ids = start.family, tuple(facts["usual_ids"])
+    most, metadata = start.options.max_dec_steps, examples.metadata
+    family, usual_ids = start.family, tuple(metadata["usual_ids"])
     if family.knows_when_to_end:
         most = min(max(_longest(examples), 2 * decode.min_dec_steps), most)
     return style.replace(
-        casing=facts["casing"],
-        symbols=tuple(facts["symbols"]),
-        banned_repeat=max(facts["banned_repeat"], family.shortest_banned_repeat),
+        casing=metadata["casing"],
+        symbols=tuple(metadata["symbols"]),
+        banned_repeat=max(metadata["banned_repeat"], family.shortest_banned_repeat),
         usual_ids=() if family.has_vocabulary_to_extend else usual_ids,
         min_length=decode.min_dec_steps,
         min_share=0.0,
         max_length=most,
         length_penalty=decode.length_penalty,
         risk=(),
-        has_learned_stand_ins=style.reading.has_learned_stand_ins or facts["with_stand_ins"] > 0,
+        has_learned_aliases=style.reading.has_learned_aliases or metadata["with_stand_ins"] > 0,
     )
 
 
@@ -306,15 +314,15 @@ def _prepare_examples(
     config: TrainConfig,
     corpora: RunCorpora,
     role: str,
-    blueprint: Blueprint,
+    model_config: ModelConfig,
     style: Style,
     folder: RunFolder,
 ) -> PreparedExamples:
-    options, keeps_texts = blueprint.options, bool(config.objective.text_rewards)
+    options, keeps_texts = model_config.options, bool(config.objective.text_rewards)
     pairs = functools.partial(corpora.training_rows, role)
-    examples = prepare_examples(pairs, blueprint, style, folder.prepared / role, keeps_texts)
+    examples = prepare_examples(pairs, model_config, style, folder.prepared / role, keeps_texts)
     _describe(role, examples)
-    if (count := examples.facts.get("too_long")) and not style.reading.by_passages:
+    if (count := examples.metadata.get("too_long")) and not style.reading.by_passages:
         log.info(
             "%s: %d of %d documents do not fit in %s; their %s read",
             *(role, count, len(examples)),
@@ -370,20 +378,20 @@ def _is_parents_source(config: TrainConfig, examples: PreparedExamples) -> bool:
 
 
 def unknown_rate(examples: PreparedExamples) -> float:
-    return examples.facts["article_unknown"] / examples.facts["article_tokens"]
+    return examples.metadata["article_unknown"] / examples.metadata["article_tokens"]
 
 
 def _describe(role: str, examples: PreparedExamples) -> None:
-    facts, rate = examples.facts, unknown_rate(examples)
+    metadata, rate = examples.metadata, unknown_rate(examples)
     log.info(
         "%s: %d examples, %s casing; %.1f%% of article tokens are unknown, %.1f%% of summary "
         "tokens can be neither written nor copied, %.1f%% of summaries are truncated",
         role,
         len(examples),
-        facts["casing"],
+        metadata["casing"],
         100 * rate,
-        100 * facts["summary_unknown"] / facts["summary_tokens"],
-        100 * facts["truncated"] / len(examples),
+        100 * metadata["summary_unknown"] / metadata["summary_tokens"],
+        100 * metadata["truncated"] / len(examples),
     )
     if rate > _HIGH_UNKNOWN_RATE:
         log.warning(

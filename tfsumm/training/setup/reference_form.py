@@ -60,14 +60,15 @@ def sentences_of(reference: str, headings: Sequence[str]) -> list[ReferenceSente
     for number, (line, heads) in enumerate(_lines(unwrapped(reference))):
         mark = match[0] if (match := re.match(LIST_MARK, line)) else ""
         is_label = len(line.split()) <= _LONGEST_LABEL and not re.search(r"\d", line)
-        known = _known_as(line, headings) if heads else ""
+        known = _matching_heading(line, headings) if heads else ""
         heading, is_lead_in = known or heading, line.endswith(":") and not known
         texts = [] if heads else split_sentences(line.removeprefix(mark))
         if mark or ends_sentence(line) or not is_label:
             # An item is never taught without its lead-in, which may turn its meaning round.
             line_sentences = texts[: len(texts) - is_lead_in]
             result += [
-                ReferenceSentence(t, heading, number, mark, lead_in * bool(mark)) for t in line_sentences
+                ReferenceSentence(t, heading, number, mark, lead_in * bool(mark))
+                for t in line_sentences
             ]
         lead_in = (texts or [line])[-1] if is_lead_in else lead_in * bool(mark)
     return result
@@ -83,7 +84,9 @@ def as_target(sentences: Sequence[ReferenceSentence], reference: str) -> str:
         lines += [f"{words}:"] * bool(heading)
         for lead_in, led in itertools.groupby(under, lambda sentence: sentence.lead_in):
             lines += [lead_in] * bool(lead_in)
-            for (_, mark), line_sentences in itertools.groupby(led, lambda sentence: (sentence.line, sentence.mark)):
+            for (_, mark), line_sentences in itertools.groupby(
+                led, lambda sentence: (sentence.line, sentence.mark)
+            ):
                 lines.append(mark + " ".join(sentence.text for sentence in line_sentences))
     text = "\n".join(lines) or passages.NOTHING
     return text.upper() if reference.isupper() else text.lower() if reference.islower() else text
@@ -103,17 +106,17 @@ def _lines(reference: str) -> list[tuple[str, bool]]:
 
 def _headings(references: Sequence[str]) -> tuple[str, ...]:
     """The usual ones, in their usual order. Of two names for one section, the commoner stays."""
-    places: dict[str, dict[int, float]] = collections.defaultdict(dict)
+    positions: dict[str, dict[int, float]] = collections.defaultdict(dict)
     for number, reference in enumerate(references):
         heading_lines = [line for line, heads in _lines(reference) if heads]
-        for place, line in enumerate(heading_lines):
-            places[line].setdefault(number, (place + 0.5) / len(heading_lines))
+        for position, line in enumerate(heading_lines):
+            positions[line].setdefault(number, (position + 0.5) / len(heading_lines))
     kept: list[str] = []
-    for line in sorted(places, key=lambda heading: -len(places[heading])):
-        apart = [other for other in kept if not places[other].keys() & places[line].keys()]
-        if len(places[line]) >= _FEWEST_USES and not _known_as(line, apart):
+    for line in sorted(positions, key=lambda heading: -len(positions[heading])):
+        apart = [other for other in kept if not positions[other].keys() & positions[line].keys()]
+        if len(positions[line]) >= _FEWEST_USES and not _matching_heading(line, apart):
             kept.append(line)
-    return tuple(sorted(kept[:MOST_HEADINGS], key=lambda h: np.mean(list(places[h].values()))))
+    return tuple(sorted(kept[:MOST_HEADINGS], key=lambda h: np.mean(list(positions[h].values()))))
 
 
 def _run_in_headings(
@@ -122,24 +125,38 @@ def _run_in_headings(
     """The usual ones that documents do not say. Any other, as "Pulse: ", is part of a fact."""
     counts: collections.Counter[str] = collections.Counter()
     for row, row_sentences in zip(rows, sentences, strict=True):
-        used = {match[0] for sentence in row_sentences if (match := re.match(RUN_IN, sentence.text))}
-        counts.update(heading for heading in sorted(used) if heading[:-2].lower() not in row.article.lower())
+        used = {
+            match[0] for sentence in row_sentences if (match := re.match(RUN_IN, sentence.text))
+        }
+        counts.update(
+            heading for heading in sorted(used) if heading[:-2].lower() not in row.article.lower()
+        )
     least = max(_RUN_IN_SHARE * len(rows), _FEWEST_USES)
     return tuple(text for text, count in counts.most_common(MOST_HEADINGS) if count >= least)
 
 
-def _known_as(line: str, headings: Sequence[str]) -> str:
+def _matching_heading(line: str, headings: Sequence[str]) -> str:
     """The heading that has the words of `line`, more or fewer, or its initials; or else ""."""
 
     def words(text: str) -> set[str]:
         return {word[:4] for word in re.findall(r"\w+", text.lower())}
 
     line_words = words(line)
-    alike = [heading for heading in headings if line_words <= words(heading) or words(heading) <= line_words]
-    alike += [
-        heading for heading in headings if line_words == {"".join(re.findall(r"\b(\w)\w\w", heading.lower()))}
+    alike = [
+        heading
+        for heading in headings
+        if line_words <= words(heading) or words(heading) <= line_words
     ]
-    return min(alike, key=lambda sentence: (sentence != line, len(line_words ^ words(sentence))), default="")
+    alike += [
+        heading
+        for heading in headings
+        if line_words == {"".join(re.findall(r"\b(\w)\w\w", heading.lower()))}
+    ]
+    return min(
+        alike,
+        key=lambda sentence: (sentence != line, len(line_words ^ words(sentence))),
+        default="",
+    )
 
 
 def _gaps(references: Sequence[str], sentences: list[list[ReferenceSentence]]) -> tuple[str, ...]:

@@ -13,8 +13,8 @@ from tfsumm.data.rows import Row, chunks
 from tfsumm.decoding.reading import selection
 from tfsumm.decoding.search.rollouts import as_named
 from tfsumm.evaluation import metrics
-from tfsumm.model.blueprint import Blueprint
 from tfsumm.model.families import family_of
+from tfsumm.model.model_config import ModelConfig
 from tfsumm.storage.style import Style
 from tfsumm.text import excerpts
 from tfsumm.text.excerpts import SCORER_SIZE
@@ -40,12 +40,14 @@ def fit(rows: Iterable[Row]) -> tuple[float, ...]:
         document_sentences = _sentences()(tf.constant(row.article))
         text, traits, cues, owners, shares = (part.numpy() for part in document_sentences)
         stride = -(-len(text) // _MOST_SENTENCES)
-        labels = np.array([_overlap(sentence_text.decode(), row.summary) for sentence_text in text[::stride]])
+        labels = np.array(
+            [_overlap(sentence_text.decode(), row.summary) for sentence_text in text[::stride]]
+        )
         if labels.min() < labels.max():
             features = np.pad(traits[::stride], [(0, 0), (0, excerpts.CUES)])
             drawn = owners % stride == 0
-            places = (owners[drawn] // stride, excerpts.TRAITS + cues[drawn])
-            np.add.at(features, places, shares[drawn])
+            indices = (owners[drawn] // stride, excerpts.TRAITS + cues[drawn])
+            np.add.at(features, indices, shares[drawn])
             features -= features.mean(axis=0)
             squares += features.T @ features / len(labels)
             products += features.T @ (labels - labels.mean()) / len(labels)
@@ -71,35 +73,39 @@ def _overlap(sentence: str, reference: str) -> float:
     return len(ours & theirs) ** 2 / max(len(ours) * len(theirs), 1)
 
 
-def _chosen(rows: Sequence[Row], blueprint: Blueprint, style: Style) -> selection.Chosen:
+def _chosen(rows: Sequence[Row], model_config: ModelConfig, style: Style) -> selection.Chosen:
     scorers = np.tile(np.array(style.reading.scorer, np.float32), (len(rows), 1))
     texts = tf.constant([row.article for row in rows])
     in_windows = tf.fill([len(rows)], style.reading.in_windows)
-    return selection.chooser(blueprint)(texts, tf.constant(scorers), in_windows)
+    return selection.chooser(model_config)(texts, tf.constant(scorers), in_windows)
 
 
-def as_read(rows: Iterable[Row], blueprint: Blueprint, style: Style) -> Iterator[Row]:
+def as_read(rows: Iterable[Row], model_config: ModelConfig, style: Style) -> Iterator[Row]:
     """Each row with its excerpt filled in."""
     for chunk in chunks(rows, 64):
         read = list(as_named(chunk, style))
-        texts = chosen = _chosen(read, blueprint, style).text
-        if style.reading.reads_stand_ins:
+        texts = chosen = _chosen(read, model_config, style).text
+        if style.reading.reads_aliases:
             texts = named_rows.labelled(chosen[:, None], chunk)[:, 0]
-        for row, read_row, text, shown in zip(chunk, read, chosen.numpy(), texts.numpy(), strict=True):
+        for row, read_row, text, shown in zip(
+            chunk, read, chosen.numpy(), texts.numpy(), strict=True
+        ):
             is_whole = text.decode() == read_row.article
             yield dataclasses.replace(row, excerpt=row.article if is_whole else shown.decode())
 
 
-def way_to_train(rows: Sequence[Row], blueprint: Blueprint, style: Style) -> str:
+def strategy_to_train(rows: Sequence[Row], model_config: ModelConfig, style: Style) -> str:
     """The cheapest way to read in which no other finds clearly more of the references."""
     scorer = style.reading.scorer or (0.0,) * SCORER_SIZE
     style = style.replace(scorer=scorer, strategy="select")
-    chosen, totals = _chosen(rows, blueprint, style), np.zeros(3)
+    chosen, totals = _chosen(rows, model_config, style), np.zeros(3)
     for row, text, room in zip(rows, chosen.text.numpy(), chosen.room.numpy(), strict=True):
         wanted, whole = _grams(row.summary), row.article.encode()
         parts = (whole[: room or None], text[: room or None], whole[:_MOST_BYTES])
         read = (_grams(part.decode(errors="ignore")) for part in parts)
         totals += [len(wanted & grams) / max(len(wanted), 1) / len(rows) for grams in read]
-    ways = ("truncate", "select", "windows")[: 2 + family_of(blueprint).reads_windows]
-    least = totals[: len(ways)].max() - _LEAST_GAIN
-    return next(way for way, total in zip(ways, totals, strict=False) if total > least)
+    strategies = ("truncate", "select", "windows")[: 2 + family_of(model_config).reads_windows]
+    least = totals[: len(strategies)].max() - _LEAST_GAIN
+    return next(
+        strategy for strategy, total in zip(strategies, totals, strict=False) if total > least
+    )

@@ -77,7 +77,13 @@ class ModelTeacher:
         model = opening.load_model(name)
         style_settings = style_of(model, style)
         writer = Summarizer.of_style(model, style_settings, checker=open_checker(checker, model))
-        return cls(writer, style_settings, f"{model.fingerprint()[:16]}-{style_settings}{_tag(checker)}", opener, filters)
+        return cls(
+            writer,
+            style_settings,
+            f"{model.fingerprint()[:16]}-{style_settings}{_tag(checker)}",
+            opener,
+            filters,
+        )
 
     @classmethod
     def chat(cls, name: str, pairs: Iterable[Row], max_chars: int, checker: str) -> "ModelTeacher":
@@ -91,7 +97,9 @@ class ModelTeacher:
         if self._writer.prompt_of(self._style):
             rows = [dataclasses.replace(row, prompt=None) for row in rows]
         return [
-            _taught(summary.text, [*summary.unsupported, *_doubted(summary.checked)], summary.cut)
+            _pseudo_label(
+                summary.text, [*summary.unsupported, *_doubted(summary.checked)], summary.cut
+            )
             if self._filters
             else (summary.text, True)
             for summary in self._writer.summarize(rows, self._style)
@@ -126,7 +134,7 @@ class GivenTeacher:
 
     def work(self, rows: list[Row]) -> list[tuple[str, bool]]:
         sources, texts = list(map(with_prompt, rows)), [row.summary for row in rows]
-        labelled = list(map(_taught, texts, unsupported_in(sources, texts)))
+        labelled = list(map(_pseudo_label, texts, unsupported_in(sources, texts)))
         if not self._checker:
             return labelled
         # What is ruled out already need not be checked.
@@ -134,7 +142,7 @@ class GivenTeacher:
             zip(sources, (text * fits for text, fits in labelled), strict=True)
         )
         return [
-            _taught(text, _doubted(verdict), not fits)
+            _pseudo_label(text, _doubted(verdict), not fits)
             for (text, fits), verdict in zip(labelled, verdicts, strict=True)
         ]
 
@@ -153,7 +161,7 @@ def _doubted(checked: Checked | None) -> list[str]:
     return [s.text for s in checked.sentences if s.is_doubtful] if checked else []
 
 
-def _taught(text: str, faults: list[str], is_spoiled: bool = False) -> tuple[str, bool]:
+def _pseudo_label(text: str, faults: list[str], is_spoiled: bool = False) -> tuple[str, bool]:
     """What is learned of a summary that has those faulty words or sentences, and whether any is.
 
     It loses the sentences that have one. A short summary must keep most of its sentences, or it
@@ -163,7 +171,9 @@ def _taught(text: str, faults: list[str], is_spoiled: bool = False) -> tuple[str
         return text, bool(text.strip()) and not is_spoiled
     patterns = [rf"(?<!\w){re.escape(fault)}(?!\w)" for fault in faults]
     sentences = split_sentences(text)
-    faulty = [sentence for sentence in sentences if any(re.search(fault, sentence) for fault in patterns)]
+    faulty = [
+        sentence for sentence in sentences if any(re.search(fault, sentence) for fault in patterns)
+    ]
     if not faulty or len(sentences) < min(_LONG_SUMMARY, 2 * len(faulty) + 1):
         return text, False
     for sentence in faulty:
@@ -176,7 +186,7 @@ def _tag(checker: str) -> str:
     return f"-{hashlib.sha256(files.encoded(without_address(checker))).hexdigest()[:8]}" * is_on
 
 
-class TaughtRows:
+class PseudoLabelledRows:
     """The articles, each with the teacher's summary. The summaries are kept in `folder`."""
 
     def __init__(
@@ -202,13 +212,15 @@ class TaughtRows:
                     f"one to go on, or delete {journal.path} to start again"
                 )
             self._summarize(journal, allowed, done, len(keys))
-        taught = sum(bool(self._summary(key)) for key in keys)
+        pseudo_labelled = sum(bool(self._summary(key)) for key in keys)
         faults = "are cut off, or say something that their article does not support"
-        if not taught:
+        if not pseudo_labelled:
             raise UserError(f"Nothing to teach: all of the teacher's summaries {faults}")
-        if taught < len(keys):
-            left_out = len(keys) - taught
-            log.info("Teaching %d of the teacher's summaries; %d %s", taught, left_out, faults)
+        if pseudo_labelled < len(keys):
+            left_out = len(keys) - pseudo_labelled
+            log.info(
+                "Teaching %d of the teacher's summaries; %d %s", pseudo_labelled, left_out, faults
+            )
 
     def __iter__(self) -> Iterator[Row]:
         for row in self._articles():

@@ -13,7 +13,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfsumm.model.arithmetic import Arithmetic, compiled
+from tfsumm.model.compute import ComputeOptions, compiled
 
 _UNROLL = 4
 _WIDE = 128  # from this width, a whole batch at once would not fit the cache
@@ -83,26 +83,26 @@ def _row_by_row(kernel: Callable, count: int, features: Any, rows: Any, v: Any, 
 _COMPILED_ALL_ROWS, _COMPILED_ROW_BY_ROW = compiled(_all_rows), compiled(_row_by_row)
 
 
-def _runner(arithmetic: Arithmetic, width: int) -> Callable:
-    if not arithmetic.jit:
-        return _all_rows if arithmetic.gpu or width < _WIDE else _article_by_article
-    return _COMPILED_ALL_ROWS if arithmetic.gpu else _COMPILED_ROW_BY_ROW
+def _runner(compute: ComputeOptions, width: int) -> Callable:
+    if not compute.jit:
+        return _all_rows if compute.gpu or width < _WIDE else _article_by_article
+    return _COMPILED_ALL_ROWS if compute.gpu else _COMPILED_ROW_BY_ROW
 
 
 def forward(
-    features: Any, query: Any, coverage: Any, v: Any, w: Any, arithmetic: Arithmetic
+    features: Any, query: Any, coverage: Any, v: Any, w: Any, compute: ComputeOptions
 ) -> tf.Tensor:
     """The energies, [rows, positions]."""
-    return _runner(arithmetic, v.shape[0])(_forward, 1, features, [query, coverage], v, w)[0]
+    return _runner(compute, v.shape[0])(_forward, 1, features, [query, coverage], v, w)[0]
 
 
 def backward(
-    features: Any, query: Any, coverage: Any, d_energy: Any, v: Any, w: Any, arithmetic: Arithmetic
+    features: Any, query: Any, coverage: Any, d_energy: Any, v: Any, w: Any, compute: ComputeOptions
 ) -> list[tf.Tensor]:
     """For each row, the gradients of query and v, and with coverage on, of w and coverage."""
     count = 2 if w is None else 4
     rows = [query, coverage, d_energy]
-    return _runner(arithmetic, v.shape[0])(_backward, count, features, rows, v, w)
+    return _runner(compute, v.shape[0])(_backward, count, features, rows, v, w)
 
 
 def _sum_slopes(features: Any, steps: Any, count: Any, w: Any) -> tf.Tensor:
@@ -137,7 +137,7 @@ def feature_gradient(
     d_energies: Any,
     v: Any,
     w: Any,
-    arithmetic: Arithmetic,
+    compute: ComputeOptions,
 ) -> tf.Tensor:
     """The gradient of `features`, from all steps' values: each [steps, rows, width]."""
     batch = tf.shape(features)[0]
@@ -149,6 +149,6 @@ def feature_gradient(
         return tf.reshape(tf.transpose(values, [0, 2, 1, 3]), [-1, batch, width])
 
     count = tf.shape(queries)[0] * (tf.shape(queries)[1] // batch)
-    compiled = _COMPILED_SUM_SLOPES if arithmetic.gpu else _sum_slopes_by_article
-    add_up = compiled if arithmetic.jit else _sum_slopes
+    compiled = _COMPILED_SUM_SLOPES if compute.gpu else _sum_slopes_by_article
+    add_up = compiled if compute.jit else _sum_slopes
     return add_up(features, [by_article(x) for x in (queries, coverages, d_energies)], count, w) * v

@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfsumm.model.arithmetic import Arithmetic
+from tfsumm.model.compute import ComputeOptions
 
 _CHUNK_ELEMENTS = 2**25  # most logits alive at once
 
@@ -17,7 +17,7 @@ def weighted_likelihood(
     log_generate: tf.Tensor,
     log_copied: tf.Tensor,
     weights: tf.Tensor,
-    arithmetic: Arithmetic,
+    compute: ComputeOptions,
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """sum(weights * log p), where p = exp(log_generate) p_vocab(target) + exp(log_copied).
 
@@ -37,14 +37,14 @@ def weighted_likelihood(
     chunks = tf.maximum(-(-count // max(1, _CHUNK_ELEMENTS // bias.shape[0])), 1)
     size = -(-count // chunks)
 
-    @arithmetic.custom_gradient
+    @compute.custom_gradient
     def differentiable(
         readout: Any, kernel: Any, bias: Any, log_generate: Any, log_copied: Any
     ) -> Any:
         def chunk(index: Any) -> tuple[list[tf.Tensor], tf.Tensor]:
             part = slice(index * size, (index + 1) * size)
             inputs = readout[part]
-            probs = tf.nn.softmax(arithmetic.dense(inputs, kernel, bias))  # [chunk, vocabulary]
+            probs = tf.nn.softmax(compute.dense(inputs, kernel, bias))  # [chunk, vocabulary]
             chosen = tf.stack([tf.range(tf.shape(inputs)[0]), targets[part]], axis=1)
             p_vocab = tf.gather_nd(probs, chosen)
             generated = log_generate[part] + tf.math.log(tf.maximum(p_vocab, 1e-36))
@@ -54,9 +54,9 @@ def weighted_likelihood(
             # narrow side of each product.
             errors = tf.tensor_scatter_nd_update(probs, chosen, p_vocab - 1)
             scale = -d_generate[:, None]
-            d_readout = scale * arithmetic.matmul(errors, kernel, transpose_b=True)
+            d_readout = scale * compute.matmul(errors, kernel, transpose_b=True)
             scaled = tf.concat([scale * inputs, scale], axis=1)  # the last column is the bias's
-            d_kernel = arithmetic.matmul(scaled, errors, transpose_a=True)
+            d_kernel = compute.matmul(scaled, errors, transpose_a=True)
             return [log_probs, d_generate, d_readout], d_kernel
 
         def add_chunk(index: Any, per_token: list[tf.Tensor], d_layer: tf.Tensor) -> Any:
@@ -83,4 +83,4 @@ def weighted_likelihood(
 
     total, log_probs = differentiable(readout, kernel, bias, log_generate, log_copied)
     # With no written gradient, ordinary differentiation reaches each token's log p too.
-    return total, log_probs if arithmetic.forward_only else tf.stop_gradient(log_probs)
+    return total, log_probs if compute.forward_only else tf.stop_gradient(log_probs)

@@ -8,32 +8,32 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tfsumm.model.arithmetic import Arithmetic, compiled, flatten
+from tfsumm.model.compute import ComputeOptions, compiled, flatten
 from tfsumm.model.loops import scan
 
 
 def cell(gates: tf.Tensor, previous: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """Gates [rows, 4H] before activation and the previous cell -> cell and hidden state."""
-    keep_new, keep_old, candidate, show = tf.split(gates, 4, axis=-1)
-    new = tf.sigmoid(keep_old) * previous + tf.sigmoid(keep_new) * tf.tanh(candidate)
-    return new, tf.sigmoid(show) * tf.tanh(new)
+    input_gate, forget_gate, candidate, output_gate = tf.split(gates, 4, axis=-1)
+    new = tf.sigmoid(forget_gate) * previous + tf.sigmoid(input_gate) * tf.tanh(candidate)
+    return new, tf.sigmoid(output_gate) * tf.tanh(new)
 
 
 def cell_backward(
     gates: tf.Tensor, previous: tf.Tensor, new: tf.Tensor, d_new: tf.Tensor, d_hidden: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """The gradients of `cell`'s two arguments, from those of its results."""
-    keep_new, keep_old, candidate, show = tf.split(gates, 4, axis=-1)
-    keep_new, keep_old, show = map(tf.sigmoid, (keep_new, keep_old, show))
-    candidate, shown = tf.tanh(candidate), tf.tanh(new)
-    d_new += tf.raw_ops.TanhGrad(y=shown, dy=d_hidden * show)
+    input_gate, forget_gate, candidate, output_gate = tf.split(gates, 4, axis=-1)
+    input_gate, forget_gate, output_gate = map(tf.sigmoid, (input_gate, forget_gate, output_gate))
+    candidate, activated_cell = tf.tanh(candidate), tf.tanh(new)
+    d_new += tf.raw_ops.TanhGrad(y=activated_cell, dy=d_hidden * output_gate)
     d_gates = [
-        tf.raw_ops.SigmoidGrad(y=keep_new, dy=d_new * candidate),
-        tf.raw_ops.SigmoidGrad(y=keep_old, dy=d_new * previous),
-        tf.raw_ops.TanhGrad(y=candidate, dy=d_new * keep_new),
-        tf.raw_ops.SigmoidGrad(y=show, dy=d_hidden * shown),
+        tf.raw_ops.SigmoidGrad(y=input_gate, dy=d_new * candidate),
+        tf.raw_ops.SigmoidGrad(y=forget_gate, dy=d_new * previous),
+        tf.raw_ops.TanhGrad(y=candidate, dy=d_new * input_gate),
+        tf.raw_ops.SigmoidGrad(y=output_gate, dy=d_hidden * activated_cell),
     ]
-    return tf.concat(d_gates, axis=-1), d_new * keep_old
+    return tf.concat(d_gates, axis=-1), d_new * forget_gate
 
 
 class Weights(NamedTuple):
@@ -79,24 +79,26 @@ def _recur_backward(
 _COMPILED = compiled(_recur), compiled(_recur_backward)
 
 
-def run(inputs: tf.Tensor, weights: Weights, arithmetic: Arithmetic) -> tuple[tf.Tensor, tf.Tensor]:
+def run(
+    inputs: tf.Tensor, weights: Weights, compute: ComputeOptions
+) -> tuple[tf.Tensor, tf.Tensor]:
     """Inputs [steps, batch, width] -> cells and hidden states [steps, batch, H], from zero."""
-    if arithmetic.forward_only and arithmetic.fuses:
+    if compute.forward_only and compute.fuses:
         return _run_fused(inputs, weights)
-    forward, backward = _COMPILED if arithmetic.jit else (_recur, _recur_backward)
+    forward, backward = _COMPILED if compute.jit else (_recur, _recur_backward)
 
-    @arithmetic.custom_gradient
+    @compute.custom_gradient
     def differentiable(projected: tf.Tensor, recurrent: tf.Tensor) -> tuple[Any, Any]:
         gates, cells, hiddens = forward(projected, recurrent)
 
         def gradient(*upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             d_cells, d_hiddens = map(tf.convert_to_tensor, upstream)
             d_gates = backward(gates, cells, d_cells, d_hiddens, tf.transpose(recurrent))
-            return d_gates, kernel_gradient(hiddens[:-1], d_gates[1:], arithmetic)
+            return d_gates, kernel_gradient(hiddens[:-1], d_gates[1:], compute)
 
         return (cells, hiddens), gradient
 
-    projected = arithmetic.dense(inputs, weights.kernel, weights.bias)
+    projected = compute.dense(inputs, weights.kernel, weights.bias)
     return differentiable(projected, weights.recurrent_kernel)
 
 
@@ -123,6 +125,6 @@ def shifted(values: tf.Tensor, first: tf.Tensor) -> tf.Tensor:
     return tf.concat([first[None], values[:-1]], axis=0)
 
 
-def kernel_gradient(inputs: tf.Tensor, d_outputs: tf.Tensor, arithmetic: Arithmetic) -> tf.Tensor:
+def kernel_gradient(inputs: tf.Tensor, d_outputs: tf.Tensor, compute: ComputeOptions) -> tf.Tensor:
     """The gradient of a kernel that was applied at every step."""
-    return arithmetic.matmul(flatten(inputs), flatten(d_outputs), transpose_a=True)
+    return compute.matmul(flatten(inputs), flatten(d_outputs), transpose_a=True)

@@ -9,7 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfsumm.model.arithmetic import Arithmetic
+from tfsumm.model.compute import ComputeOptions
 from tfsumm.model.loops import scan
 from tfsumm.model.pointer_generator.fused import energies, lstm
 from tfsumm.model.pointer_generator.tensors import (
@@ -29,7 +29,7 @@ def unroll(
     start: State,
     word_inputs: tf.Tensor,
     biases: tf.Tensor,
-    arithmetic: Arithmetic,
+    compute: ComputeOptions,
 ) -> Step:
     """Runs `word_inputs` [steps, rows, E] and attention `biases` [steps, rows, positions].
 
@@ -39,18 +39,18 @@ def unroll(
     arguments = (weights, *states, word_inputs, biases)
     flat = tf.nest.flatten(arguments)
 
-    @arithmetic.custom_gradient
+    @compute.custom_gradient
     def differentiable(*tensors: tf.Tensor) -> tuple[Any, Any]:
         supplied = iter(tensors)
         weights, values, features, cell, hidden, word_inputs, biases = tf.nest.pack_sequence_as(
             arguments, [None if leaf is None else next(supplied) for leaf in flat]
         )
-        inner_memory = Memory(values, features, memory.real)
+        inner_memory = Memory(values, features, memory.mask)
         first = start._replace(cell=cell, hidden=hidden)
 
         def step(t: tf.Tensor, state: State) -> Any:
             following, result, internals = decoder_step(
-                weights, inner_memory, state, word_inputs[t], biases[t], arithmetic
+                weights, inner_memory, state, word_inputs[t], biases[t], compute
             )
             return following, [*result, *internals, state.coverage]
 
@@ -63,7 +63,7 @@ def unroll(
         def gradient(*upstream: tf.Tensor) -> list[tf.Tensor]:
             d_steps = Step(*map(tf.convert_to_tensor, upstream))
             gradients = _backward(
-                weights, inner_memory, first, steps, gates, queries, coverages, d_steps, arithmetic
+                weights, inner_memory, first, steps, gates, queries, coverages, d_steps, compute
             )
             return [leaf for leaf in tf.nest.flatten(gradients) if leaf is not None]
 
@@ -81,7 +81,7 @@ def _backward(
     queries: tf.Tensor,
     coverages: tf.Tensor,
     upstream: Step,
-    arithmetic: Arithmetic,
+    compute: ComputeOptions,
 ) -> tuple[Any, ...]:
     """The gradients of `unroll`'s arguments, in their order."""
     v, w = weights.attention.v, weights.attention.coverage
@@ -98,7 +98,7 @@ def _backward(
         d_attention = attention * (d_attention + upstream.attention[t] + carried.coverage)
         d_energy = d_attention - attention * tf.reduce_sum(d_attention, axis=1, keepdims=True)
         d_query, *d_vectors = energies.backward(
-            memory.features, queries[t], coverages[t], d_energy, v, w, arithmetic
+            memory.features, queries[t], coverages[t], d_energy, v, w, compute
         )
         d_coverage = carried.coverage if w is None else carried.coverage + d_vectors.pop()
 
@@ -126,18 +126,16 @@ def _backward(
         return tf.reduce_sum(per_row, axis=[0, 1])
 
     def per_article(values: tf.Tensor) -> tf.Tensor:  # -> [batch, hypotheses * steps, width]
-        shape = [tf.shape(memory.real)[0], -1, tf.shape(values)[2]]
+        shape = [tf.shape(memory.mask)[0], -1, tf.shape(values)[2]]
         return tf.reshape(tf.transpose(values, [1, 0, 2]), shape)
 
     lstm_inputs = tf.concat([steps.x, lstm.shifted(steps.hidden, first.hidden)], axis=2)
     d_weights = StepWeights(
-        lstm.kernel_gradient(lstm.shifted(steps.context, first.context), d_x, arithmetic),
-        lstm.kernel_gradient(lstm_inputs, d_gates, arithmetic),
+        lstm.kernel_gradient(lstm.shifted(steps.context, first.context), d_x, compute),
+        lstm.kernel_gradient(lstm_inputs, d_gates, compute),
         total(d_gates),
         AttentionWeights(
-            lstm.kernel_gradient(
-                tf.concat([steps.cell, steps.hidden], axis=2), d_queries, arithmetic
-            ),
+            lstm.kernel_gradient(tf.concat([steps.cell, steps.hidden], axis=2), d_queries, compute),
             total(d_queries),
             total(d_vectors[0]),
             None if w is None else total(d_vectors[1]),
@@ -145,6 +143,6 @@ def _backward(
     )
     d_values = tf.matmul(per_article(steps.attention), per_article(d_contexts), transpose_a=True)
     d_features = energies.feature_gradient(
-        memory.features, queries, coverages, d_energies, v, w, arithmetic
+        memory.features, queries, coverages, d_energies, v, w, compute
     )
     return d_weights, d_values, d_features, d_first.cell, d_first.hidden, d_x, d_energies

@@ -36,7 +36,7 @@ class Tokens(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Tokenizer:
+class WordSplitter:
     """Version 1 normalizes to NFKC, for which TF-Serving 2.20 lacks the data; later ones to NFC."""
 
     mode: str = "words"
@@ -55,14 +55,14 @@ class Tokenizer:
         # For each token of each text, its place among the tokens of the distinct runs.
         first = tf.gather(surface.row_starts(), index)
         last = tf.gather(surface.row_limits(), index)
-        pieces = tf.ragged.range(first, last, row_splits_dtype=tf.int32)
-        splits = tf.gather(pieces.row_splits, runs.row_splits)
+        token_ranges = tf.ragged.range(first, last, row_splits_dtype=tf.int32)
+        splits = tf.gather(token_ranges.row_splits, runs.row_splits)
         every = tf.RaggedTensor.from_row_splits(tf.range(splits[-1]), splits, validate=False)
         (kept,) = first_of_each(limit, every)
-        places = tf.gather(pieces.values, kept.values)
-        origins = tf.gather(offsets.values, tf.gather(pieces.value_rowids(), kept.values))
+        indices = tf.gather(token_ranges.values, kept.values)
+        origins = tf.gather(offsets.values, tf.gather(token_ranges.value_rowids(), kept.values))
         parts = (surface, words, start, end)
-        surface, words, start, end = (tf.gather(part.values, places) for part in parts)
+        surface, words, start, end = (tf.gather(part.values, indices) for part in parts)
         start, end = (tf.cast(origins + offset, tf.int32) for offset in (start, end))
         return Tokens(text, *map(kept.with_values, (surface, words, start, end)))
 

@@ -9,10 +9,10 @@ import numpy as np
 import tensorflow as tf
 
 from tfsumm.model import roles
-from tfsumm.model.arithmetic import Arithmetic
+from tfsumm.model.base.bound_network import BoundNetwork
+from tfsumm.model.compute import ComputeOptions
 from tfsumm.model.layer import NamedLayer, read
 from tfsumm.model.roles import Role, Weights
-from tfsumm.model.seam.styled import Styled
 from tfsumm.options.model import ModelOptions
 
 
@@ -26,21 +26,21 @@ class StyleWeights(NamedLayer):
 
 
 class Network(keras.Model):
-    """Calling it encodes articles. `in_style` gives all the rest."""
+    """Calling it encodes articles. `bind_style` gives all the rest."""
 
     # Until its phase, the coverage weight is zero and its arithmetic is skipped.
     use_coverage = False
     searches_halves = False  # whether it pays to search a batch as two, side by side
-    offsets: StyleWeights | None = None
+    deltas: StyleWeights | None = None
     usual_ids: Mapping[str, tuple[int, ...]] = MappingProxyType({})  # each style's; see `Style`
 
     def __init__(
-        self, options: ModelOptions, arithmetic: Arithmetic | None = None, **kwargs: Any
+        self, options: ModelOptions, compute: ComputeOptions | None = None, **kwargs: Any
     ) -> None:
         super().__init__(autocast=False, **kwargs)
-        self.options, self.arithmetic = options, arithmetic or Arithmetic()
+        self.options, self.compute = options, compute or ComputeOptions()
 
-    def in_style(self, style: str | tf.Tensor, shortlist: int = 0) -> Styled:
+    def bind_style(self, style: str | tf.Tensor, shortlist: int = 0) -> BoundNetwork:
         """The network for the style of that name. It reads the weights, so call it before a loop.
 
         With no offsets, `style` may hold a name for each article. A `shortlist` limits `step` to
@@ -48,7 +48,7 @@ class Network(keras.Model):
         """
         raise NotImplementedError
 
-    def build_layers(self, offsets: bool, earlier: tuple[str, ...]) -> None:
+    def build_layers(self, deltas: bool, earlier: tuple[str, ...]) -> None:
         """Makes every weight, as a constructor's last act. No size depends on the input.
 
         `earlier` are the earlier styles, as `roles.earlier_styles` gives them.
@@ -57,12 +57,14 @@ class Network(keras.Model):
             if isinstance(layer, NamedLayer):
                 layer.build(None)
         self._earlier = earlier
-        if offsets:
-            delta_shapes = {roles.OFFSET + n: w.shape for n, w in self._in_role(Role.SHARED).items()}
+        if deltas:
+            delta_shapes = {roles.DELTA + n: w.shape for n, w in self._in_role(Role.SHARED).items()}
             vectors = {n: w.shape for n, w in self._in_role(Role.STYLE_VECTOR).items()}
-            others = {p + name: shape for p in earlier for name, shape in (delta_shapes | vectors).items()}
-            self.offsets = StyleWeights(self.options, name="target_offsets")
-            self.offsets.build(delta_shapes | others)
+            others = {
+                p + name: shape for p in earlier for name, shape in (delta_shapes | vectors).items()
+            }
+            self.deltas = StyleWeights(self.options, name="target_offsets")
+            self.deltas.build(delta_shapes | others)
         self.built = True
 
     def style_scope(self, style: str | tf.Tensor) -> keras.StatelessScope:
@@ -78,9 +80,11 @@ class Network(keras.Model):
         def style_value(name: str) -> tf.Tensor:
             return tf.add_n([gain * read(named[prefix + name]) for prefix, gain in gains.items()])
 
-        if self.offsets is not None and gains:
+        if self.deltas is not None and gains:
             shared, vectors = self._in_role(Role.SHARED), self._in_role(Role.STYLE_VECTOR)
-            mapping += [(w, read(w) + style_value(roles.OFFSET + name)) for name, w in shared.items()]
+            mapping += [
+                (w, read(w) + style_value(roles.DELTA + name)) for name, w in shared.items()
+            ]
             mapping += [(w, style_value(name)) for name, w in vectors.items() if self._earlier]
         return keras.StatelessScope(mapping, initialize_variables=False)
 
@@ -90,10 +94,10 @@ class Network(keras.Model):
     def learned_names(self, style: str, with_shared: bool = False) -> tuple[str, ...]:
         """Names the weights that train `style`: its own if it has any, or else the shared ones."""
         prefixes: tuple[str, ...] = (style,)
-        if style == "source" or self.offsets is None:
+        if style == "source" or self.deltas is None:
             prefixes, with_shared = (Role.STYLE_VECTOR.value,) * (style == "target"), True
         elif style == "target":
-            prefixes = (roles.OFFSET, Role.STYLE_VECTOR.value)
+            prefixes = (roles.DELTA, Role.STYLE_VECTOR.value)
         return tuple(
             name
             for name in self.named_variables()

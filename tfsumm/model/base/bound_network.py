@@ -4,11 +4,11 @@ from typing import Any, NamedTuple, Protocol
 
 import tensorflow as tf
 
-from tfsumm.model.noise import Noise
+from tfsumm.model.random_streams import RandomStreams
 from tfsumm.text.encoding import Articles
 
 Encoded = Any  # a nest of tensors, each [batch, ...]; an article's hypotheses share it
-State = Any  # a nest of tensors, which only the network knows; see `Styled.select`
+State = Any  # a nest of tensors, which only the network knows; see `BoundNetwork.select`
 
 
 class Pointing(NamedTuple):
@@ -41,7 +41,7 @@ class Next(Protocol):
         """Draws ids [batch, hypotheses], using `uniform` [batch, hypotheses, 3]."""
 
 
-class Forced(NamedTuple):
+class TokenScores(NamedTuple):
     """Teacher forcing's results. Those with no comment are [batch, hypotheses, steps]."""
 
     likelihood: tf.Tensor  # []; sum(weights * log_probs), which carries their gradient
@@ -55,19 +55,19 @@ class Forced(NamedTuple):
         return tf.reduce_sum(tf.minimum(self.attention, coverage), axis=3)
 
 
-class Styled(Protocol):
-    """A network in one style. `noise` turns dropout on."""
+class BoundNetwork(Protocol):
+    """A network in one style. `streams` turns dropout on."""
 
-    def encode(self, articles: Articles, noise: Noise | None = None) -> Encoded: ...
+    def encode(self, articles: Articles, streams: RandomStreams | None = None) -> Encoded: ...
 
-    def force(
+    def score(
         self,
         encoded: Encoded,
         ids: tf.Tensor,
         weights: tf.Tensor,
         fed: tf.Tensor | None = None,
-        noise: Noise | None = None,
-    ) -> Forced:
+        streams: RandomStreams | None = None,
+    ) -> TokenScores:
         """Predicts each of `ids` from those of `fed` (by default, `ids`) that come before it.
 
         They and `weights` are [batch, hypotheses, steps].

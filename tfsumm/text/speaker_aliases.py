@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from tfsumm.text import speakers
 from tfsumm.text.encoding import characters, following, padded, previous
-from tfsumm.text.tokenizer import split_by
+from tfsumm.text.word_splitter import split_by
 
 # Each suits either sex, starts no ordinary word, and is one piece to the usual tokenizers.
 _NAMES = "Alex Jamie Taylor Robin Morgan Charlie Riley Terry Kelly Cameron Tracy Shannon"
@@ -33,7 +33,7 @@ class Shifts(NamedTuple):
 
 
 class _Mentions(NamedTuple):
-    pieces: tf.RaggedTensor  # [batch, pieces]; they join to the texts
+    segments: tf.RaggedTensor  # [batch, pieces]; they join to the texts
     keys: tf.Tensor  # [all pieces]; the same for all spellings of a label, and "" for other text
 
 
@@ -43,39 +43,46 @@ def labels_of(documents: tf.Tensor, others: tf.Tensor) -> tf.Tensor:
     So what is read does not depend on how the labels are spelled. Speakers for whom no name is left
     keep their labels.
     """
-    pieces, keys = _mentions(documents)
-    rows = pieces.value_rowids()
+    segments, keys = _mentions(documents)
+    rows = segments.value_rowids()
     opens_turn = tf.strings.regex_full_match(
-        following(pieces.values), rf"(?:{speakers.AFTER_LABEL})\C*"
+        following(segments.values), rf"(?:{speakers.AFTER_LABEL})\C*"
     )
     turns = tf.where((keys != "") & opens_turn & (following(rows + 1) == rows + 1))[:, 0]
     distinct, speaker = tf.unique(tf.gather(tf.as_string(rows) + " " + keys, turns))
     first = tf.math.unsorted_segment_min(turns, speaker, tf.size(distinct))
     by_row = tf.RaggedTensor.from_value_rowids(
-        tf.gather(pieces.values, first), tf.gather(rows, first), tf.size(documents), validate=False
+        tf.gather(segments.values, first),
+        tf.gather(rows, first),
+        tf.size(documents),
+        validate=False,
     )
     in_order = tf.pad(padded(by_row, by_row.values, ""), [[0, 0], [0, len(NAMES)]], "CONSTANT", "")
 
     text = tf.where(in_order[:, 0] == "", "", documents + "\n" + others)
     patterns = (rf"\C*\b(?i:{name})\C*" for name in NAMES)  # "Alexander" rules out "Alex" too
-    is_free = ~tf.stack([tf.strings.regex_full_match(text, pattern) for pattern in patterns], axis=1)
-    places = tf.cumsum(tf.cast(is_free, tf.int32), axis=1, exclusive=True)
-    return tf.where(is_free, tf.gather(in_order, places, batch_dims=1), "")
+    is_free = ~tf.stack(
+        [tf.strings.regex_full_match(text, pattern) for pattern in patterns], axis=1
+    )
+    indices = tf.cumsum(tf.cast(is_free, tf.int32), axis=1, exclusive=True)
+    return tf.where(is_free, tf.gather(in_order, indices, batch_dims=1), "")
 
 
 def named(texts: tf.Tensor, labels: tf.Tensor) -> tuple[tf.Tensor, Shifts]:
     """`texts` [batch], with a stand-in for each mention of one of their `labels`."""
-    pieces, slots = _slots(texts, labels)
-    names = tf.where(slots < 0, pieces.values, tf.gather(NAMES, tf.maximum(slots, 0)))
-    rows, batch, sizes = pieces.value_rowids(), tf.size(texts), characters(names)
+    segments, slots = _slots(texts, labels)
+    names = tf.where(slots < 0, segments.values, tf.gather(NAMES, tf.maximum(slots, 0)))
+    rows, batch, sizes = segments.value_rowids(), tf.size(texts), characters(names)
     totals = tf.math.unsorted_segment_sum(sizes, rows, batch)
     ends = tf.cumsum(sizes) - tf.gather(tf.cumsum(totals, exclusive=True), rows)
-    places = tf.where(slots >= 0)[:, 0]
-    row_indices = tf.RaggedTensor.from_value_rowids(places, tf.gather(rows, places), batch, validate=False)
-    longer_by = characters(pieces.values) - sizes
+    indices = tf.where(slots >= 0)[:, 0]
+    row_indices = tf.RaggedTensor.from_value_rowids(
+        indices, tf.gather(rows, indices), batch, validate=False
+    )
+    longer_by = characters(segments.values) - sizes
     shifts = Shifts(
-        padded(row_indices, tf.gather(ends, places), tf.int32.max),
-        padded(row_indices, tf.gather(longer_by, places), 0),
+        padded(row_indices, tf.gather(ends, indices), tf.int32.max),
+        padded(row_indices, tf.gather(longer_by, indices), 0),
     )
     joined = tf.strings.unsorted_segment_join(names, rows, batch)
     return tf.where(_has_any(labels), joined, texts), shifts
@@ -83,10 +90,10 @@ def named(texts: tf.Tensor, labels: tf.Tensor) -> tuple[tf.Tensor, Shifts]:
 
 def as_spelled_in(texts: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
     """`labels`, each as its row of `texts` [batch] spells it, such as `Person1` for `#Person1#`."""
-    pieces, slots = _slots(texts, labels)
-    places = tf.where(slots >= 0)[:, 0]
-    cells = tf.gather(tf.stack([pieces.value_rowids(), slots], axis=1), places)
-    return tf.tensor_scatter_nd_update(labels, cells, tf.gather(pieces.values, places))
+    segments, slots = _slots(texts, labels)
+    indices = tf.where(slots >= 0)[:, 0]
+    cells = tf.gather(tf.stack([segments.value_rowids(), slots], axis=1), indices)
+    return tf.tensor_scatter_nd_update(labels, cells, tf.gather(segments.values, indices))
 
 
 def labelled(texts: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
@@ -94,8 +101,8 @@ def labelled(texts: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
     flat = tf.reshape(texts, [-1])
     owners = tf.range(tf.size(flat)) // tf.reduce_prod(tf.shape(texts)[1:])
     has_any = tf.gather(_has_any(labels), owners)
-    pieces = split_by(_splittable(tf.where(has_any, flat, "")), _ANY_NAME, keep=r"\C+")[0]
-    rows, words = pieces.value_rowids(), pieces.values
+    segments = split_by(_splittable(tf.where(has_any, flat, "")), _ANY_NAME, keep=r"\C+")[0]
+    rows, words = segments.value_rowids(), segments.values
     lower, upper = tf.strings.lower(words), tf.strings.upper(words)
     is_name = lower[:, None] == [name.lower() for name in NAMES]  # [pieces, names]
     row_labels = tf.gather(labels, tf.gather(owners, rows))
@@ -124,32 +131,32 @@ def _key(labels: tf.Tensor) -> tf.Tensor:
 
 def _mentions(texts: tf.Tensor) -> _Mentions:
     texts = _splittable(texts)
-    pieces = split_by(texts, speakers.ANONYMOUS, keep=r"\C+")[0]
-    is_label = tf.strings.regex_full_match(pieces.values, speakers.ANONYMOUS)
+    segments = split_by(texts, speakers.ANONYMOUS, keep=r"\C+")[0]
+    is_label = tf.strings.regex_full_match(segments.values, speakers.ANONYMOUS)
     # "Ask the speaker a question" names nobody, unless the text has no capitals at all.
     has_capitals = tf.strings.regex_full_match(texts, r"\C*\p{Lu}\C*")
-    is_prose = tf.strings.regex_full_match(pieces.values, r".* [a-z]")
-    is_label &= ~(is_prose & tf.gather(has_capitals, pieces.value_rowids()))
+    is_prose = tf.strings.regex_full_match(segments.values, r".* [a-z]")
+    is_label &= ~(is_prose & tf.gather(has_capitals, segments.value_rowids()))
     # In "/home/user1/photos" or "user1@example.com", it is part of a longer name.
-    rows, matches = pieces.value_rowids(), tf.strings.regex_full_match
-    is_inside = matches(previous(pieces.values), r"\C*(?:[/\\@=]|\w[.:-])") & (
+    rows, matches = segments.value_rowids(), tf.strings.regex_full_match
+    is_inside = matches(previous(segments.values), r"\C*(?:[/\\@=]|\w[.:-])") & (
         previous(rows) == rows
     )
-    after = tf.where(following(rows) == rows, following(pieces.values), "")
+    after = tf.where(following(rows) == rows, following(segments.values), "")
     is_inside |= matches(after, r"(?:[/\\@=]|[.-]\w)\C*")
-    is_label &= ~is_inside | matches(pieces.values, ".*[ #].*") | matches(after, r":\s\C*")
-    return _Mentions(pieces, _key(tf.where(is_label, pieces.values, "")))
+    is_label &= ~is_inside | matches(segments.values, ".*[ #].*") | matches(after, r":\s\C*")
+    return _Mentions(segments, _key(tf.where(is_label, segments.values, "")))
 
 
 def _slots(texts: tf.Tensor, labels: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
     """The pieces of `texts`, and for each one the place of its label among `labels`, or -1."""
-    pieces, keys = _mentions(tf.where(_has_any(labels), texts, ""))
-    part_keys = tf.gather(_key(labels), pieces.value_rowids())  # [pieces, names]
+    segments, keys = _mentions(tf.where(_has_any(labels), texts, ""))
+    part_keys = tf.gather(_key(labels), segments.value_rowids())  # [pieces, names]
     matches = (keys[:, None] == part_keys) & (part_keys != "")
     # The login "user1" is not the speaker "User 1", and must not be written back as that.
-    is_login = tf.strings.regex_full_match(pieces.values, r"[a-z]+[_-]?\d+")
+    is_login = tf.strings.regex_full_match(segments.values, r"[a-z]+[_-]?\d+")
     spelled = tf.gather(
-        tf.strings.lower(tf.strings.regex_replace(labels, "#", "")), pieces.value_rowids()
+        tf.strings.lower(tf.strings.regex_replace(labels, "#", "")), segments.value_rowids()
     )
-    matches &= ~is_login[:, None] | (pieces.values[:, None] == spelled)
-    return pieces, tf.reduce_max(tf.where(matches, tf.range(len(NAMES)), -1), axis=1)
+    matches &= ~is_login[:, None] | (segments.values[:, None] == spelled)
+    return segments, tf.reduce_max(tf.where(matches, tf.range(len(NAMES)), -1), axis=1)

@@ -8,7 +8,7 @@ from tfsumm.text.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class ModelConfig:
     """Equal blueprints can share a traced graph."""
 
     options: ModelOptions

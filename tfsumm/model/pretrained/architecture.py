@@ -11,7 +11,7 @@ _ROW_MULTIPLE = 100  # search takes the vocabulary in blocks
 
 
 @dataclass(frozen=True)
-class Spec:
+class ArchitectureConfig:
     """The defaults are T5's."""
 
     model_type: str
@@ -41,12 +41,12 @@ class Spec:
     bos_id: int | None = None  # it stands before every summary, after `start_id`
     scales_attention: bool = False  # by one over the root of a head's width
 
-    def card(self) -> dict[str, Any]:
+    def metadata(self) -> dict[str, Any]:
         """Returns the fields under the names that runs and exports store."""
         return {_STORED_NAMES.get(name, name): value for name, value in vars(self).items()}
 
     @classmethod
-    def from_card(cls, stored: dict[str, Any]) -> "Spec":
+    def from_metadata(cls, stored: dict[str, Any]) -> "ArchitectureConfig":
         field_of = {stored_name: name for name, stored_name in _STORED_NAMES.items()}
         # Until format 5, attention was scaled exactly where normalization came last.
         stored = {"scales_attention": stored.get("post_norm", False)} | stored
@@ -54,15 +54,15 @@ class Spec:
 
     def digest_text(self) -> str:
         """Returns what a checkpoint's digest covers. It must stay as released runs have it."""
-        fields = (f"{k}={v!r}" for k, v in self.card().items() if k != "scales_attention")
+        fields = (f"{k}={v!r}" for k, v in self.metadata().items() if k != "scales_attention")
         return f"Spec({', '.join(fields)})"
 
     @classmethod
-    def of_format_2(cls, sizes: dict[str, Any]) -> "Spec":
+    def of_format_2(cls, sizes: dict[str, Any]) -> "ArchitectureConfig":
         same = {name: value for name, value in sizes.items() if name not in ("gated", "tied")}
         activation = "gated-gelu" if sizes["gated"] else "relu"
         converted = {"model_type": "t5", "activation": activation, "scales_output": sizes["tied"]}
-        return cls.from_card(same | converted)
+        return cls.from_metadata(same | converted)
 
     @property
     def rows(self) -> int:

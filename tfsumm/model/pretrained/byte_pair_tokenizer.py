@@ -4,9 +4,9 @@ import tensorflow as tf
 
 from tfsumm.model.pretrained import byte_pairs
 from tfsumm.model.pretrained.checkpoint import Pretrained
-from tfsumm.model.pretrained.codec import PieceCodec, splitter_for
+from tfsumm.model.pretrained.tokenizer import SubwordTokenizer, splitter_for
 from tfsumm.options.model import ModelOptions
-from tfsumm.text.tokenizer import split_by
+from tfsumm.text.word_splitter import split_by
 
 _SPACE = r"\t-\r\x{85}\p{Z}"  # RE2's own \s is ASCII alone
 # GPT-2's pattern looks ahead, to leave a run's last space to the word after it. RE2 cannot, so the
@@ -16,14 +16,16 @@ _WORD = rf"'(?:s|t|re|ve|m|ll|d)| ?\p{{L}}+| ?\p{{N}}+| ?[^{_SPACE}\p{{L}}\p{{N}
 _ANYTHING = r"(?s).+"
 
 
-class BytePairCodec(PieceCodec):
+class BytePairTokenizer(SubwordTokenizer):
     keeps_line_breaks, normalizes = True, False
 
     def __init__(self, pretrained: Pretrained, options: ModelOptions) -> None:
-        pairs = byte_pairs.read(pretrained.name, pretrained.tokenizer)
-        model = byte_pairs.piece_model(pairs, pretrained.spec.unknown_id)
+        pairs = byte_pairs.read(pretrained.name, pretrained.tokenizer_files)
+        model = byte_pairs.sentencepiece_proto(pairs, pretrained.architecture.unknown_id)
         splitter = splitter_for(model.SerializeToString())
-        super().__init__(pretrained.spec, options, splitter, byte_pairs.piece_texts(model))
+        super().__init__(
+            pretrained.architecture, options, splitter, byte_pairs.subword_texts(model)
+        )
 
     def tokenize(self, text: tf.Tensor) -> list[tf.RaggedTensor]:
         text = tf.where(tf.strings.regex_full_match(text, f"[{_SPACE}]*"), "", text)
@@ -38,11 +40,11 @@ class BytePairCodec(PieceCodec):
         spelled = tf.raw_ops.UnicodeEncode(
             input_values=characters, input_splits=word_splits, output_encoding="UTF-8"
         )
-        pieces = self.splitter.tokenize_with_offsets(spelled)[0]
+        subwords = self.splitter.tokenize_with_offsets(spelled)[0]
 
         first_words = tf.gather(words.row_splits, runs.row_splits)
-        splits = tf.cast(tf.gather(pieces.row_splits, first_words), tf.int32)
-        ids = tf.RaggedTensor.from_row_splits(pieces.values, splits, validate=False)
+        splits = tf.cast(tf.gather(subwords.row_splits, first_words), tf.int32)
+        ids = tf.RaggedTensor.from_row_splits(subwords.values, splits, validate=False)
         sizes = tf.strings.length(self.texts_of(tf.gather(self.our_ids, ids.values)))
         origins = tf.cumsum(tf.strings.length(text), exclusive=True)
         ends = tf.cumsum(sizes) - tf.gather(origins, ids.value_rowids())

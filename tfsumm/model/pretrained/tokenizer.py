@@ -13,24 +13,24 @@ import regex
 import tensorflow as tf
 import tensorflow_text
 
-from tfsumm.model.arithmetic import wide
+from tfsumm.model.base.tokenizer import Tokenizer, Words, Written
+from tfsumm.model.compute import wide
 from tfsumm.model.cues import RUNS
 from tfsumm.model.pretrained import windows
-from tfsumm.model.pretrained.spec import Spec
-from tfsumm.model.seam.codec import Codec, Words, Written
+from tfsumm.model.pretrained.architecture import ArchitectureConfig
 from tfsumm.options.model import ModelOptions
-from tfsumm.text import encoding, rendering, speakers, spelling, stand_ins, tokenizer
+from tfsumm.text import encoding, rendering, speaker_aliases, speakers, spelling, word_splitter
 from tfsumm.text.encoding import Articles, Reading, Summaries, following, padded, previous
 from tfsumm.text.layout import LINE_BREAKS, MOST_SYMBOLS
 from tfsumm.text.sentences import NEVER_LAST
-from tfsumm.text.tokenizer import Tokenizer, Tokens
 from tfsumm.text.vocabulary import PAD, START, STOP, UNK
+from tfsumm.text.word_splitter import Tokens, WordSplitter
 
 _SHORTEST_USUAL = 4  # shorter pieces are mostly parts of words: "Th" says nothing about "4th"
 _NOT_IN_A_WORD = regex.compile(r"[^\p{L}\p{M}\p{N}]")
 _BREAK = "\ue000"  # no piece has it, so it stands for a line break while a summary is split
 _MASKS = 100  # T5's spare ids, of which the last was used most
-_FEWEST_LETTERS_A_PIECE, _MOST_UNKNOWN = 3.0, 0.03  # in English words, a piece has about 5
+_MIN_LETTERS_PER_SUBWORD, _MOST_UNKNOWN = 3.0, 0.03  # in English words, a piece has about 5
 _FEWEST_WORDS = 20  # fewer may be names, and tell no language
 _HASH_PRIME = 2**31 - 1
 
@@ -44,62 +44,72 @@ def splitter_for(model: bytes) -> Any:
     return tensorflow_text.SentencepieceTokenizer(model, name=name)
 
 
-class PieceCodec(Codec):
+class SubwordTokenizer(Tokenizer):
     keeps_line_breaks = False  # whether its pieces can spell one
     normalizes = True  # whether its tokenizer changes some characters before it splits
 
     def __init__(
-        self, spec: Spec, options: ModelOptions, splitter: Any, texts: list[bytes]
+        self,
+        architecture: ArchitectureConfig,
+        options: ModelOptions,
+        splitter: Any,
+        texts: list[bytes],
     ) -> None:
         """`texts` are what the pieces write, by the checkpoint's ids."""
         super().__init__()
-        self.size, self._options, self.splitter = spec.rows, options, splitter
-        our_ids = spec.our_ids()
+        self.size, self._options, self.splitter = architecture.rows, options, splitter
+        our_ids = architecture.our_ids()
         self.our_ids = tf.constant(our_ids)
         # The last entry stands for any of an article's own ids.
         written = [b""] * (self.size + 1)
         for ours, text in zip(our_ids, texts, strict=False):
             written[ours] = text if ours > STOP else b""
         self._texts = tf.constant(written)
-        pieces = [text.decode(errors="replace") for text in written]
-        self.listed = frozenset(piece.strip().lower() for piece in pieces)
-        places = {name: place for place, name in enumerate(stand_ins.NAMES)}
-        bare = enumerate(map(str.strip, pieces))
-        self.stand_in_ids = tuple((n, places[piece]) for n, piece in bare if piece in places)
-        self.full_stop = pieces.index(".") if "." in pieces else UNK
-        self._starts_word = tf.constant([piece[:1].isspace() for piece in pieces])
+        subwords = [text.decode(errors="replace") for text in written]
+        self.listed = frozenset(subword.strip().lower() for subword in subwords)
+        indices = {name: index for index, name in enumerate(speaker_aliases.NAMES)}
+        bare = enumerate(map(str.strip, subwords))
+        self.alias_ids = tuple((n, indices[subword]) for n, subword in bare if subword in indices)
+        self.full_stop = subwords.index(".") if "." in subwords else UNK
+        self._starts_word = tf.constant([subword[:1].isspace() for subword in subwords])
         # The reward knows a word by its letters in any case, and part of a character by its id.
-        letters = (_NOT_IN_A_WORD.sub(" ", piece.lower()) for piece in pieces)
-        plain = [f"u{n}" if "\ufffd" in pieces[n] else letter for n, letter in enumerate(letters)]
+        letters = (_NOT_IN_A_WORD.sub(" ", subword.lower()) for subword in subwords)
+        plain = [f"u{n}" if "\ufffd" in subwords[n] else letter for n, letter in enumerate(letters)]
         self._plain = tf.constant(plain)
         # A word that has a piece with capitals and none without is a name.
-        words = [piece[1:] for piece in pieces if piece[:1] == " " and piece[_SHORTEST_USUAL:]]
+        words = [
+            subword[1:] for subword in subwords if subword[:1] == " " and subword[_SHORTEST_USUAL:]
+        ]
         usual = {word.lower(): word for word in reversed(words)}
         usual = {"": ""} | {lower: usual[lower] for lower in sorted(usual.keys() - set(words))}
         entries = tf.lookup.KeyValueTensorInitializer(list(usual), list(usual.values()))
         self._names = tf.lookup.StaticHashTable(entries, default_value="")
-        self._slash = pieces.index("/") if "/" in pieces else UNK
+        self._slash = subwords.index("/") if "/" in subwords else UNK
         self.spare_ids = (
-            () if self.keeps_line_breaks else _spare_ids(written[: spec.vocab_size + 1])
+            () if self.keeps_line_breaks else _spare_ids(written[: architecture.vocab_size + 1])
         )
         slots = {number: slot for slot, number in enumerate(self.spare_ids)}
-        self._slots = tf.constant([slots.get(number, -1) for number in range(len(pieces))])
+        self._slots = tf.constant([slots.get(number, -1) for number in range(len(subwords))])
         breaks = self.spare_ids[: len(LINE_BREAKS)]
-        self._is_break = tf.constant([n in breaks or "\n" in p for n, p in enumerate(pieces)])
+        self._is_break = tf.constant([n in breaks or "\n" in p for n, p in enumerate(subwords)])
 
         def matching(pattern: str) -> tf.Tensor:
-            return tf.constant(list(map(bool, map(regex.compile(pattern).fullmatch, pieces))))
+            return tf.constant(list(map(bool, map(regex.compile(pattern).fullmatch, subwords))))
 
         self._is_stop = matching(r""".*[.!?。！？]["'”’)\]]*""")
         self._is_closer = matching(r"""["'”’)\]]+""")
         self._is_abbreviation = matching(rf" ?(\p{{Lu}}|{NEVER_LAST})")
         self._is_number = matching(r" ?\d{1,2}\.?")
-        opening = () if spec.opening_id is None else (our_ids[spec.opening_id],)
-        task = self._split(tf.constant([spec.prefix.rstrip()]), 99)[0][0]
-        self.prefix = (*opening, *(int(piece) for piece in task if piece != PAD))
+        opening = () if architecture.opening_id is None else (our_ids[architecture.opening_id],)
+        task = self._split(tf.constant([architecture.prefix.rstrip()]), 99)[0][0]
+        self.prefix = (*opening, *(int(subword) for subword in task if subword != PAD))
         self.never_written = (UNK, PAD, START, *opening)
-        self.forced = None if spec.bos_id is None else our_ids[spec.bos_id]
-        room = spec.positions - len(self.prefix) - 1 if spec.positions else options.max_enc_steps
+        self.bos_id = None if architecture.bos_id is None else our_ids[architecture.bos_id]
+        room = (
+            architecture.positions - len(self.prefix) - 1
+            if architecture.positions
+            else options.max_enc_steps
+        )
         self._window = min(options.max_enc_steps, room)
         self.most_tokens = max(windows.MOST_TOKENS, self._window)
 
@@ -117,14 +127,14 @@ class PieceCodec(Codec):
 
         def cut() -> tf.Tensor:
             count, limits = tf.size(prompt), tf.tile(limit, [2])
-            texts = tokenizer.readable_start(tf.concat([prompt, article], 0), limits)
-            (ends,) = tokenizer.first_of_each(limits, self.tokenize(texts)[2])
+            texts = word_splitter.readable_start(tf.concat([prompt, article], 0), limits)
+            (ends,) = word_splitter.first_of_each(limits, self.tokenize(texts)[2])
             sizes = ends.row_lengths()
             # Two more pieces are left, for the line break and for the cut through a word.
             room = tf.maximum(limit - sizes[count:] - 2, limit // 2)
             ends = tf.cast(padded(ends, ends.values, 0)[:count], tf.int32)  # [batch, pieces]
             kept = tf.reduce_max(tf.where(tf.sequence_mask(room, tf.shape(ends)[1]), ends, 0), 1)
-            shortened = tokenizer.valid_start(texts[:count], kept)
+            shortened = word_splitter.valid_start(texts[:count], kept)
             return tf.where(sizes[:count] > room, shortened, prompt)
 
         return tf.cond(tf.reduce_any(tf.strings.length(prompt) > limit // 2), cut, lambda: prompt)
@@ -159,14 +169,18 @@ class PieceCodec(Codec):
         symbols: tf.Tensor | None = None,
     ) -> Summaries:
         limit, symbols = self._options.max_dec_steps, _or_none(symbols, text)
-        text, has_layout = tokenizer.readable_start(text, limit), symbols[:, 0] != ""
-        text = tf.where(has_layout, text, Tokenizer().end_lines(text, "."))
+        text, has_layout = word_splitter.readable_start(text, limit), symbols[:, 0] != ""
+        text = tf.where(has_layout, text, WordSplitter().end_lines(text, "."))
         text = spelling.respell(text, tokens.text, casing, self._usual)
         if self.spare_ids:
             text = tf.where(has_layout, _with_marked_breaks(text), text)
         ids, summary_words, _ = self._split(text, limit)
         if self.spare_ids:
-            runs = padded(summary_words.words, tf.strings.regex_replace(summary_words.words.values, _BREAK, "\n"), "")
+            runs = padded(
+                summary_words.words,
+                tf.strings.regex_replace(summary_words.words.values, _BREAK, "\n"),
+                "",
+            )
             is_symbol = runs[..., None] == symbols[:, None, : len(self.spare_ids)]
             is_symbol &= (runs != "")[..., None]
             spare = tf.reduce_max(tf.where(is_symbol, self.spare_ids, UNK), 2)
@@ -188,12 +202,12 @@ class PieceCodec(Codec):
     def fits_language(self, texts: list[str]) -> bool:
         words = regex.findall(r"[\p{L}\p{M}]{4,}", " ".join(text[:1000] for text in texts))[:5000]
         ids, tokens, _ = self._split(tf.constant([" ".join(words).lower()]), 10**5)
-        pieces = tokens.words.values
-        unknown = encoding.characters(pieces)[ids[0, : len(pieces)] == UNK]
+        subwords = tokens.words.values
+        unknown = encoding.characters(subwords)[ids[0, : len(subwords)] == UNK]
         letters = sum(map(len, words))
         is_spelled = int(tf.reduce_sum(unknown)) <= _MOST_UNKNOWN * letters
-        has_long_pieces = letters >= _FEWEST_LETTERS_A_PIECE * ids.shape[1]
-        return is_spelled and (len(words) < _FEWEST_WORDS or has_long_pieces)
+        has_long_subwords = letters >= _MIN_LETTERS_PER_SUBWORD * ids.shape[1]
+        return is_spelled and (len(words) < _FEWEST_WORDS or has_long_subwords)
 
     def sentence_ends(self, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         breaks = self._of(self._is_break, ids)
@@ -222,22 +236,24 @@ class PieceCodec(Codec):
         holds = ids[..., None] == articles.ids[:, None, None, :]
         first = tf.argmax(tf.cast(holds, tf.int32), axis=-1, output_type=tf.int32)
         copied = tf.gather(padded(tokens.surface, tokens.surface.values, ""), first, batch_dims=1)
-        pieces = tf.where(ids < self.size, self.texts_of(ids), copied)
-        pieces = tf.where(slots < 0, pieces, tf.gather(symbols, tf.maximum(slots, 0), batch_dims=1))
-        pieces = tf.where(tf.sequence_mask(lengths, tf.shape(ids)[2]), pieces, "")
+        subwords = tf.where(ids < self.size, self.texts_of(ids), copied)
+        subwords = tf.where(
+            slots < 0, subwords, tf.gather(symbols, tf.maximum(slots, 0), batch_dims=1)
+        )
+        subwords = tf.where(tf.sequence_mask(lengths, tf.shape(ids)[2]), subwords, "")
         # A piece can be part of a character, and a summary can end inside one.
-        joined = tf.strings.reduce_join(pieces, 2)
+        joined = tf.strings.reduce_join(subwords, 2)
         joined = tf.strings.unicode_transcode(joined, "UTF-8", "UTF-8", errors="ignore")
-        shown = tf.strings.unicode_transcode(pieces, "UTF-8", "UTF-8", errors="replace")
+        shown = tf.strings.unicode_transcode(subwords, "UTF-8", "UTF-8", errors="replace")
         if self.normalizes:
             joined = spelling.as_in_article(joined, tokens.text, self._normalized)
         text, spelled = rendering.restyle(joined, casing, symbols[:, 0] != "")
         return Written(text, tf.strings.strip(shown), spelled)
 
     def words(self, ids: tf.Tensor, articles: Articles) -> Words:
-        pieces = tf.where(ids < self.size, self._of(self._plain, ids), "u" + tf.as_string(ids))
-        joined = tf.reshape(tf.strings.reduce_join(pieces, axis=2), [-1])
-        words = tokenizer.split_by(joined, " +")[0]
+        subwords = tf.where(ids < self.size, self._of(self._plain, ids), "u" + tf.as_string(ids))
+        joined = tf.reshape(tf.strings.reduce_join(subwords, axis=2), [-1])
+        words = word_splitter.split_by(joined, " +")[0]
         # Below zero, so that no key is taken for an id.
         keys = -10 - tf.cast(tf.strings.to_hash_bucket_fast(words.values, 2**30), tf.int32)
         keys = tf.reshape(padded(words, keys, PAD), tf.concat([tf.shape(ids)[:2], [-1]], 0))
@@ -271,9 +287,9 @@ class PieceCodec(Codec):
 
     def _normalized(self, words: tf.Tensor) -> tf.Tensor:
         """`words` as their pieces spell them."""
-        pieces = self._split(words, 64)[1].words
-        owners = pieces.value_rowids()
-        joined = tf.strings.unsorted_segment_join(pieces.values, owners, tf.size(words))
+        subwords = self._split(words, 64)[1].words
+        owners = subwords.value_rowids()
+        joined = tf.strings.unsorted_segment_join(subwords.values, owners, tf.size(words))
         return tf.strings.strip(joined)
 
     def _usual(self, words: tf.Tensor) -> tf.Tensor:
@@ -282,9 +298,11 @@ class PieceCodec(Codec):
 
     def _split(self, text: tf.Tensor, limit: Any) -> tuple[tf.Tensor, Tokens, tf.Tensor]:
         """The first `limit` pieces' ids [batch, positions], those pieces, and which open a line."""
-        text = tokenizer.readable_start(text, limit)
-        pieces = self.tokenize(text)
-        theirs, start, end = (tf.cast(x, tf.int32) for x in tokenizer.first_of_each(limit, *pieces))
+        text = word_splitter.readable_start(text, limit)
+        subwords = self.tokenize(text)
+        theirs, start, end = (
+            tf.cast(x, tf.int32) for x in word_splitter.first_of_each(limit, *subwords)
+        )
         ids = tf.gather(self.our_ids, theirs.values)
         whole = tf.gather(text, theirs.value_rowids())
         raw = tf.strings.substr(whole, start.values, end.values - start.values)
@@ -341,24 +359,28 @@ def _unspelled_runs(ids: tf.Tensor, tokens: Tokens) -> tf.Tensor:
     follows_word = tf.pad(wordlike[:, :-1], [[0, 0], [1, 0]])
     continues = follows_word & (unknown | matches(r"[\p{L}\p{M}\p{N}]+"))
     flat = tf.reshape(continues, [-1])
-    word, places = tf.cumsum(tf.cast(~flat, tf.int32)) - 1, tf.range(tf.size(flat))
+    word, indices = tf.cumsum(tf.cast(~flat, tf.int32)) - 1, tf.range(tf.size(flat))
 
     def first_in_word(chosen: tf.Tensor) -> tf.Tensor:
-        marked = tf.where(chosen, places, tf.size(flat))
+        marked = tf.where(chosen, indices, tf.size(flat))
         return tf.gather(tf.math.unsorted_segment_min(marked, word, tf.size(flat)), word)
 
     first, first_unknown = first_in_word(~flat), first_in_word(tf.reshape(unknown, [-1]))
     # An unknown piece holds no space, so the piece before it tells whether it starts a word.
-    runs = tf.minimum(places - first + tf.cast(first == first_unknown, tf.int32), RUNS - 1)
-    bound = flat & (places >= first_unknown)
+    runs = tf.minimum(indices - first + tf.cast(first == first_unknown, tf.int32), RUNS - 1)
+    bound = flat & (indices >= first_unknown)
     runs = tf.reshape(tf.where(bound, runs, 0), tf.shape(unknown))
-    is_first_unknown = tf.reshape(places == first_unknown, tf.shape(unknown))
+    is_first_unknown = tf.reshape(indices == first_unknown, tf.shape(unknown))
     return tf.where(is_first_unknown & _has_other_continuation(ids, runs), 0, runs)
 
 
 def _has_other_continuation(ids: tf.Tensor, runs: tf.Tensor) -> tf.Tensor:
     """Whether the `runs` of pieces before each of `ids` also lead to another in its article."""
-    before, context, has_other = wide(ids), tf.zeros_like(ids, tf.int64), tf.zeros_like(ids, tf.bool)
+    before, context, has_other = (
+        wide(ids),
+        tf.zeros_like(ids, tf.int64),
+        tf.zeros_like(ids, tf.bool),
+    )
     for run in range(1, RUNS):
         before = previous(before)
         context = (context * 1_000_003 + before) % _HASH_PRIME

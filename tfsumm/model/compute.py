@@ -12,7 +12,7 @@ GPU_SCALE = 4  # how many times more rows a GPU is given at once than a CPU
 
 
 @dataclass(frozen=True)
-class Arithmetic:
+class ComputeOptions:
     """The defaults use plain float32 ops alone, as an export must."""
 
     jit: bool = False
@@ -70,5 +70,5 @@ def wide(integers: Any) -> tf.Tensor:
 
 def top_k(values: tf.Tensor, count: int) -> tuple[tf.Tensor, tf.Tensor]:
     """The highest values along the last axis, and their `wide` places."""
-    best, places = tf.math.top_k(values, count)
-    return best, wide(places)
+    best, indices = tf.math.top_k(values, count)
+    return best, wide(indices)

@@ -2,25 +2,25 @@
 
 import tensorflow as tf
 
-from tfsumm.model.seam.codec import Codec, Words, Written
+from tfsumm.model.base.tokenizer import Tokenizer, Words, Written
 from tfsumm.options.model import ModelOptions
-from tfsumm.text import encoding, rendering, tokenizer
+from tfsumm.text import encoding, rendering, word_splitter
 from tfsumm.text.encoding import PUNCTUATION, Articles, Reading, Summaries, padded
 from tfsumm.text.sentences import NEVER_LAST
-from tfsumm.text.tokenizer import Tokenizer, Tokens
 from tfsumm.text.vocabulary import PAD, STOP, UNK, Vocabulary
+from tfsumm.text.word_splitter import Tokens, WordSplitter
 
 
-class WordCodec(Codec):
+class WordTokenizer(Tokenizer):
     def __init__(self, vocabulary: Vocabulary, options: ModelOptions) -> None:
         super().__init__()
         self.size, self._options = len(vocabulary), options
-        self._tokenizer = Tokenizer(options.tokenizer, options.tokenizer_version)
+        self._splitter = WordSplitter(options.tokenizer, options.tokenizer_version)
         self.listed, words = frozenset(vocabulary.words), tf.constant(vocabulary.words)
         numbers = tf.range(self.size, dtype=tf.int64)
         ids = {word: number for number, word in enumerate(vocabulary.words)}
         if options.tokenizer == "treebank":
-            brackets = tokenizer.TREEBANK_BRACKETS.items()
+            brackets = word_splitter.TREEBANK_BRACKETS.items()
             ids = {mark: ids[name] for name, mark in brackets if name in ids} | ids
         entries = tf.lookup.KeyValueTensorInitializer(
             list(ids), list(ids.values()), value_dtype=tf.int64
@@ -30,14 +30,14 @@ class WordCodec(Codec):
         self.most_tokens = options.max_enc_steps
         # The last entry stands for any of an article's own ids.
         marks = tf.concat([words, [""]], 0)
-        self._is_stop = tf.strings.regex_full_match(marks, tokenizer.SENTENCE_END)
+        self._is_stop = tf.strings.regex_full_match(marks, word_splitter.SENTENCE_END)
         self._is_abbreviation = tf.strings.regex_full_match(marks, rf"\p{{L}}|{NEVER_LAST}")
         self._first_added = self.size - vocabulary.added
         self._spellings = tf.constant(vocabulary.spellings)
-        self._is_word = tokenizer.is_word(words) & ((numbers == UNK) | (numbers > STOP))
+        self._is_word = word_splitter.is_word(words) & ((numbers == UNK) | (numbers > STOP))
 
     def articles(self, text: tf.Tensor, reading: Reading | None = None) -> tuple[Articles, Tokens]:
-        tokens = self._tokenizer.split(text, self._options.max_enc_steps)
+        tokens = self._splitter.split(text, self._options.max_enc_steps)
         ids = encoding.with_own_ids(self._lookup(tokens.words), tokens.words, self.size)
         lengths = tf.maximum(tokens.words.row_lengths(), 1)
         return Articles(ids, encoding.word_tags(tokens), lengths), tokens
@@ -51,7 +51,7 @@ class WordCodec(Codec):
         symbols: tf.Tensor | None = None,
     ) -> Summaries:
         limit = self._options.max_dec_steps
-        words = self._tokenizer.split(self._tokenizer.end_lines(text), limit).words
+        words = self._splitter.split(self._splitter.end_lines(text), limit).words
         ids = self._lookup(words)
         if self._options.pointer_gen:
             ids = encoding.with_copied_ids(ids, words, articles, tokens.words)

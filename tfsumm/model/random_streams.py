@@ -10,7 +10,7 @@ from tfsumm.text.vocabulary import STOP, UNK
 
 
 @dataclass(frozen=True)
-class Noise:
+class RandomStreams:
     seed: tf.Tensor  # [2]
     rows: tf.Tensor  # [batch]; places in the global batch
     global_batch: int
@@ -36,6 +36,8 @@ class Noise:
         """Turns some of `ids` [batch, steps] into UNK, which teaches copying unseen words."""
         if not self.word_dropout:
             return ids
-        places = tf.range(tf.shape(ids)[1]) % self.longest
-        dropped = tf.gather(self.uniform(purpose, self.longest), places, axis=1) < self.word_dropout
+        indices = tf.range(tf.shape(ids)[1]) % self.longest
+        dropped = (
+            tf.gather(self.uniform(purpose, self.longest), indices, axis=1) < self.word_dropout
+        )
         return tf.where(dropped & (ids > STOP), UNK, ids)

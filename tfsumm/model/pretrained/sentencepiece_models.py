@@ -10,7 +10,7 @@ from sentencepiece import sentencepiece_model_pb2
 from tfsumm.errors import UserError
 
 Model: Any = sentencepiece_model_pb2.ModelProto
-Piece = Model.SentencePiece
+SentencePiece = Model.SentencePiece
 
 
 @contextlib.contextmanager

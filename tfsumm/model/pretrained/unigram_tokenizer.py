@@ -4,15 +4,15 @@ import tensorflow as tf
 
 from tfsumm.model.pretrained import unigram
 from tfsumm.model.pretrained.checkpoint import Pretrained
-from tfsumm.model.pretrained.codec import PieceCodec, splitter_for
+from tfsumm.model.pretrained.tokenizer import SubwordTokenizer, splitter_for
 from tfsumm.options.model import ModelOptions
 
 
-class UnigramCodec(PieceCodec):
+class UnigramTokenizer(SubwordTokenizer):
     def __init__(self, pretrained: Pretrained, options: ModelOptions) -> None:
-        model = unigram.piece_model(pretrained.name, pretrained.tokenizer)
+        model = unigram.sentencepiece_proto(pretrained.name, pretrained.tokenizer_files)
         splitter = splitter_for(model.SerializeToString())
-        super().__init__(pretrained.spec, options, splitter, unigram.piece_texts(model))
+        super().__init__(pretrained.architecture, options, splitter, unigram.subword_texts(model))
 
     def tokenize(self, text: tf.Tensor) -> list[tf.RaggedTensor]:
         # Not every model's normalizer takes these for spaces. No offset moves.

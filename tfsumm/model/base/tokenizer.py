@@ -6,8 +6,8 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tfsumm.text.encoding import Articles, Reading, Summaries
-from tfsumm.text.tokenizer import Tokens
 from tfsumm.text.vocabulary import PAD, START, UNK
+from tfsumm.text.word_splitter import Tokens
 
 
 class Written(NamedTuple):
@@ -23,7 +23,7 @@ class Words(NamedTuple):
     is_word: tf.Tensor  # false for punctuation, STOP and padding
 
 
-class Codec(tf.Module, abc.ABC):
+class Tokenizer(tf.Module, abc.ABC):
     """Text to ids and back, in graph. `casing` is [batch], each an index into CASINGS.
 
     `symbols` [batch, MOST_SYMBOLS] are what each row's style writes with the codec's spare ids.
@@ -34,7 +34,7 @@ class Codec(tf.Module, abc.ABC):
     full_stop: int  # its id, or UNK
     listed: frozenset[str]  # the vocabulary's tokens, in lower case
     spare_ids: tuple[int, ...] = ()  # they stand for a style's symbols, in order
-    stand_in_ids: tuple[tuple[int, int], ...] = ()  # each with its place in `stand_ins.NAMES`
+    alias_ids: tuple[tuple[int, int], ...] = ()  # each with its place in `speaker_aliases.NAMES`
     never_written: tuple[int, ...] = (UNK, PAD, START)  # search bans these ids
 
     def prompted(
