@@ -53,7 +53,7 @@ def checker_to_export(
     if is_chat(name_for(given, model_path)):
         log.warning("warning: the export will give no verdicts. %s", NO_CHAT_CHECKER)
         return None
-    return checker_for(given, destination, model)
+    return checker_for(given, model_path, model)
 
 
 def holding(model: TrainedModel, checker: Checker | None, export_dir: Path) -> Path | None:
