@@ -42,7 +42,7 @@ def main(given: dict[str, Any]) -> None:
 
 
 def _training_summaries(options: AnalyzeOptions, read: ReadOptions) -> Iterable[str] | None:
-    """The summaries that the model learned from, where they are known."""
+    """Returns the summaries that the model learned from, where they are known."""
     from tfsumm.training.setup.corpora import RunCorpora
     from tfsumm.training.setup.preparation import has_its_corpora
 

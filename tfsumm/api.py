@@ -65,20 +65,35 @@ _Articles = Iterable[str | Mapping[str, Any]]
 
 @dataclass(frozen=True)
 class Summary:
+    """One summary, and what is known about it.
+
+    A server whose export is of format 1 gives only `text` and `score`.
+
+    Attributes:
+      text: The summary.
+      score: The length-normalized log-probability that ranked it, or NaN from a chat model.
+      unsupported: Its names and numbers that the article lacks.
+      cut: Whether a length limit or a loop ended it.
+      read_share: The share of the article that was read, from 0 to 1.
+      risk: How likely it is to be poor, from 0 to 1. Review the highest first.
+      support: The checker's score for its weakest sentence, from 0 to 1. It is None with no
+        checker, except that an empty summary of an article that has text scores 0.
+      doubtful: Its sentences that scored under the threshold, or None if `support` is.
+      sources: If it was written by passages, each sentence's `text`, and the `start` and `end`
+        of its passage in the article.
+      written_by: `model` or `fallback`, if the model was loaded with a fallback.
+    """
+
     text: str
-    score: float  # the length-normalized log-probability that ranked it; NaN from a chat model
-    # Each of these may be None from a server whose export is of format 1.
-    # Its names and numbers that the article lacks.
+    score: float
     unsupported: list[str] | None = field(default=None, compare=False)
-    cut: bool | None = field(default=None, compare=False)  # a length limit or a loop ended it
-    read_share: float | None = field(default=None, compare=False)  # of the article, 0 to 1
-    risk: float | None = field(default=None, compare=False)  # 0 to 1; check the highest first
-    # Both are None for a summary that was not checked, unless it is empty and its article is not.
-    support: float | None = field(default=None, compare=False)  # its weakest sentence's, 0 to 1
-    doubtful: list[str] | None = field(default=None, compare=False)  # those under the threshold
-    # If it was written by passages: each sentence's `text`, and its passage's `start` and `end`.
+    cut: bool | None = field(default=None, compare=False)
+    read_share: float | None = field(default=None, compare=False)
+    risk: float | None = field(default=None, compare=False)
+    support: float | None = field(default=None, compare=False)
+    doubtful: list[str] | None = field(default=None, compare=False)
     sources: list[Source] = field(default_factory=list, compare=False)
-    written_by: str | None = field(default=None, compare=False)  # `model` or `fallback`, given one
+    written_by: str | None = field(default=None, compare=False)
 
 
 def _summary(result: Any) -> Summary:
@@ -86,7 +101,7 @@ def _summary(result: Any) -> Summary:
 
 
 class Model:
-    """A trained summarizer. `load` makes one."""
+    """A trained summarizer. Open one with `load`."""
 
     def __init__(self, writer: Any) -> None:
         self._writer = writer
@@ -100,12 +115,18 @@ class Model:
 
     @property
     def styles(self) -> tuple[str, ...]:
+        """Lists the names of the model's styles."""
         return tuple(self._summarizer.trained.styles)
 
     def summarize(self, articles: _Articles, style: str | None = None) -> list[Summary]:
-        """A summary of each article, in order. The default style is the first adapted one.
+        """Summarizes articles.
 
-        For a style whose prompt has fields, an article is a mapping of `article` and those fields.
+        Args:
+          articles: Each is a text, or a mapping of `article` and the fields of the style's prompt.
+          style: One of `styles`. The default is the first that the model was adapted to.
+
+        Returns:
+          A `Summary` of each article, in order.
         """
         runtime.refuse_forked_child()
         rows = list(_checked(articles, as_given=True))
@@ -114,11 +135,23 @@ class Model:
 
     @functools.cached_property
     def network(self) -> SummarizerNetwork:
-        """The default style as a `keras.Model`. What it learns, `summarize` and `export` have."""
+        """Returns the default style as a `keras.Model`, from a batch to its `log_probs`.
+
+        It shares its variables with this model, so training it changes `summarize` and `export`.
+        """
         return SummarizerNetwork(self._summarizer.trained, self._summarizer.graph.network)
 
     def batches(self, rows: _Articles, batch_size: int = 8) -> Iterator[Batch]:
-        """`rows`, which are mappings of an `article` and any `summary`, as dicts of tensors."""
+        """Tokenizes rows for `network`, `log_probs` and `sample`.
+
+        Args:
+          rows: Mappings of an `article` and, optionally, a `summary`.
+          batch_size: The most rows in a batch.
+
+        Yields:
+          Dicts of tensors. `article`, `prompt`, `summary` and `summary_lengths` are [batch], and
+          `summary_ids` is [batch, steps].
+        """
         for chunk in chunks(_checked(rows), batch_size):
             yield batch_rules.encoded(self._summarizer, chunk)
 
@@ -157,19 +190,41 @@ class Model:
         )
 
     def log_probs(self, batch: Batch) -> Any:
-        """[batch, steps]: those of its summaries' tokens, and 0 past each end. Differentiable."""
+        """Scores a batch's summaries by teacher forcing, differentiably.
+
+        Args:
+          batch: A result of `batches` or `sample`.
+
+        Returns:
+          [batch, steps], each token's log-probability, and 0 past the end of a summary.
+        """
         return self.network(batch)
 
     def sample(self, batch: Batch, seed: int | None = None) -> Batch:
-        """`batch`, with summaries drawn from the model. Their text is its `summary`."""
+        """Samples a summary of each article.
+
+        Args:
+          batch: A result of `batches`.
+          seed: The same seed gives the same samples.
+
+        Returns:
+          `batch` with the samples instead of its summaries. `summary` [batch] is their text.
+        """
         return batch_rules.sampled(self._summarizer, batch, seed)
 
     def describe(self) -> dict[str, Any]:
-        """What `describe --json` prints."""
+        """Returns what `describe --json` prints: the network, its styles and their training."""
         return describe(self._summarizer.trained)
 
     def export(self, export_dir: _Path) -> Path:
-        """Writes a SavedModel as the next numbered folder of `export_dir`, and returns it."""
+        """Writes a SavedModel for TF-Serving, with the model's checker unless that is a chat model.
+
+        Args:
+          export_dir: The folder of numbered versions.
+
+        Returns:
+          The new version's folder.
+        """
         from tfsumm.serving.exporter import checker_to_export, export
 
         runtime.refuse_forked_child()
@@ -183,10 +238,15 @@ class Model:
 
 
 def load(model: _Path, **options: Any) -> Model:
-    """Opens a run folder, an export, hf:NAME, a checkpoint's folder or chat:MODEL@URL.
+    """Opens a model.
 
-    `options` override its search, and the `checker` that a run stores. They may name a `fallback`,
-    and a chat model's `examples`.
+    Args:
+      model: A run folder, an export, `hf:NAME`, a checkpoint's folder or `chat:MODEL@URL`.
+      **options: Flags of `summarize`, such as `beam_size`, `checker`, `support_threshold`,
+        `fallback` or a chat model's `examples`. They override what the model stores.
+
+    Returns:
+      A `Model`.
     """
     runtime.refuse_forked_child()
     fallback = os.fspath(options.pop("fallback", None) or "")
@@ -202,7 +262,17 @@ def check(
     checker: _Path = "default",
     support_threshold: float = USUAL_THRESHOLD,
 ) -> list[Summary]:
-    """Each of anyone's `summaries`, with its `support` and `doubtful`. Its `score` is NaN."""
+    """Scores how well each article supports its summary, whoever wrote that.
+
+    Args:
+      articles: The articles' texts.
+      summaries: One summary of each.
+      checker: As for --checker.
+      support_threshold: A sentence that scores less than this is doubtful.
+
+    Returns:
+      Each summary as a `Summary` with its `support` and `doubtful`. Its `score` is NaN.
+    """
     runtime.refuse_forked_child()
     if isinstance(articles, str) or isinstance(summaries, str) or len(articles) != len(summaries):
         raise UserError("check takes a list of articles, and a list with a summary of each")
@@ -217,10 +287,13 @@ def check(
 
 
 def train(flagfile: _Path | Sequence[_Path] = (), **options: Any) -> Path | None:
-    """Runs or resumes training. `options` override the flagfiles.
+    """Runs or resumes training, as the `train` command does.
 
-    `reward` may hold functions, `zeta` and `eta` may be functions of a phase's progress, and
-    `callbacks` takes Keras callbacks: see docs/research.md.
+    Args:
+      flagfile: One flagfile or several.
+      **options: Flags of `train`, which override the flagfiles. `reward` may hold functions,
+        `zeta` and `eta` may be functions of a phase's progress, and `callbacks` takes Keras
+        callbacks: see docs/research.md.
 
     Returns:
       The export's folder, or None on a worker that is not the chief.
@@ -235,9 +308,14 @@ def train(flagfile: _Path | Sequence[_Path] = (), **options: Any) -> Path | None
 
 
 def compare(flagfile: _Path | Sequence[_Path] = (), **options: Any) -> dict[str, Any]:
-    """Does what the command does, and returns its results.json.
+    """Trains and scores several systems, as the `compare` command does.
 
-    `system` may map each name to its own keywords for `train`, functions among them.
+    Args:
+      flagfile: One flagfile or several.
+      **options: Flags of `compare`. `system` may map each name to its own keywords for `train`.
+
+    Returns:
+      The contents of the comparison's results.json.
     """
     runtime.refuse_forked_child()
     from tfsumm.experiments.comparison import Comparison
@@ -257,7 +335,15 @@ def _given(flagfile: Any, options: Mapping[str, Any], groups: Sequence[Any]) -> 
 
 
 def evaluate(data: _Path | Sequence[_Path], **options: Any) -> dict[str, Any]:
-    """Scores a `model`, `predictions` or a `baseline`, as `evaluate --json` does."""
+    """Scores summaries with ROUGE, as the `evaluate` command does.
+
+    Args:
+      data: One corpus or several.
+      **options: Flags of `evaluate`, with one of `model`, `predictions` and `baseline`.
+
+    Returns:
+      What `evaluate --json` prints.
+    """
     runtime.refuse_forked_child()
     refuse_unknown(
         options, EvaluateOptions, VerdictOptions, chat.ChatOptions, ReadOptions, *OVERRIDES
@@ -269,9 +355,12 @@ def evaluate(data: _Path | Sequence[_Path], **options: Any) -> dict[str, Any]:
 
 
 class Client:
-    """Calls `python -m tfsumm.serve` or TF-Serving over gRPC, at `address` (HOST:PORT).
+    """A gRPC client for `python -m tfsumm.serve` or TF-Serving. It is also a context manager.
 
-    `timeout` is the deadline of each request, in seconds.
+    Args:
+      address: HOST:PORT.
+      model_name: The name under which the server has the model.
+      timeout: The deadline of each request, in seconds.
     """
 
     def __init__(self, address: str, model_name: str = "tfsumm", timeout: float = 60.0) -> None:
@@ -280,12 +369,17 @@ class Client:
         self._connection = Connection(address, model_name, timeout)
 
     def summarize(self, articles: _Articles, style: str | None = None) -> list[Summary]:
-        """As `Model.summarize`. Raises `ServerError` if the server fails or is late."""
+        """Summarizes on the server, with the arguments and results of `Model.summarize`.
+
+        Raises:
+          ServerError: The server failed, or missed the deadline.
+        """
         return list(
             map(_summary, self._connection.summarize(_checked(articles, as_given=True), style))
         )
 
     def close(self) -> None:
+        """Closes the connection."""
         self._connection.close()
 
     def __enter__(self) -> Self:
@@ -296,7 +390,10 @@ class Client:
 
 
 def _checked(articles: _Articles, as_given: bool = False) -> Iterator[Row]:
-    """With `as_given`, an article keeps its line ends, so that offsets suit the caller's text."""
+    """Validates the caller's articles, and yields them as rows.
+
+    With `as_given`, an article keeps its line ends, so that offsets refer to the caller's text.
+    """
     if isinstance(articles, str | bytes | Mapping):
         raise UserError("summarize takes a list of articles; put a single one in a list")
     reading = Reading(ReadOptions(), ("article",), keeps_cells=True, may_be_turns=False)
@@ -311,7 +408,10 @@ def _checked(articles: _Articles, as_given: bool = False) -> Iterator[Row]:
 
 
 def _required(article: Any, location: str) -> Any:
-    """In a file, a missing value is an empty cell. From a program, it is a mistake."""
+    """Refuses a missing article.
+
+    In a file that is an empty cell, but from a program it is a mistake.
+    """
     if article is None or isinstance(article, float):
         raise UserError(f"{location}: the article must be text, not {article!r}")
     return article

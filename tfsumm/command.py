@@ -1,4 +1,4 @@
-"""What every entry point shares: help, logging, and one-line errors."""
+"""Provides what every command shares: help, logging and one-line errors."""
 
 import dataclasses
 import gc
@@ -64,7 +64,7 @@ def run(
 
 
 class _Diagnostics:
-    """Standard error. The work goes on when its reader has left, as `head` does."""
+    """Standard error, wrapped so that work goes on after its reader has left, as `head` does."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
@@ -93,7 +93,7 @@ def guard(flag: str, output: str, *reads: str | Path) -> None:
 
 
 def guard_all(outputs: Mapping[str, str], *reads: str | Path) -> None:
-    """`guard` for each flag's output. No two of them may be one file."""
+    """Applies `guard` to each flag's output, and refuses two flags that name one file."""
     destinations = [Path(output).expanduser().resolve() for output in outputs.values() if output]
     if len(set(destinations)) < len(destinations):
         raise UserError(f"--{' and --'.join(outputs)} name the same file")

@@ -1,4 +1,4 @@
-"""The errors that a caller can act on."""
+"""Defines the errors that a caller can act on."""
 
 
 class UserError(ValueError):

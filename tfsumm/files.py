@@ -1,4 +1,4 @@
-"""Writing files so that a crash leaves the old one or the new one, and no reader is added."""
+"""Writes files atomically, and with no wider permissions than the inputs that they quote."""
 
 import contextlib
 import fcntl
@@ -61,7 +61,8 @@ def refuse_overwriting(flag: str, output: Path, reads: Iterable[str | Path]) -> 
 
 
 def permissions_to_quote(quoted: Iterable[Path], destination: Path) -> int:
-    """The permissions that a file at `destination` may have, if it quotes the `quoted` files.
+    """Returns the permissions that a file at `destination` may have, if it quotes the `quoted`
+    files.
 
     The group and others get none, unless they can read every one of those files.
     """
@@ -115,7 +116,10 @@ def replacing(path: Path, allowed: int = EVERYONE) -> Iterator[BinaryIO]:
 
 @contextlib.contextmanager
 def scratch_beside(path: Path) -> Iterator[Path]:
-    """A private folder for making `path`. If a kill leaves it, the next try removes it."""
+    """Makes a private folder in which to build `path`.
+
+    If a kill leaves it behind, the next try removes it.
+    """
     folder = path.with_name(f".{path.name}.scratch")
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(0o700)
@@ -126,12 +130,17 @@ def scratch_beside(path: Path) -> Iterator[Path]:
 
 
 def encoded(text: str) -> bytes:
-    """As UTF-8. A file name's byte that is not UTF-8 becomes an escape, which JSON reads back."""
+    """Encodes text as UTF-8.
+
+    A file name's invalid byte becomes an escape, which JSON reads back.
+    """
     return text.encode(errors="backslashreplace")
 
 
 def public_name(name: str) -> str:
-    """A corpus's or a model's name without its folders, for what may be passed on to others."""
+    """Returns a corpus's or a model's name without its folders, for what may be passed on to
+    others.
+    """
     is_named = name.startswith(("hf:", "tfds:", "demo:", chat.PREFIX))
     name = (
         chat.without_address(name)
@@ -151,7 +160,7 @@ def write_json(path: Path, value: Any, allowed: int = EVERYONE) -> None:
 
 
 def read_json(path: Path) -> Any:
-    """A file that tfsumm wrote."""
+    """Reads a JSON file that tfsumm wrote."""
     try:
         return json.loads(path.read_bytes())
     except FileNotFoundError:
@@ -162,7 +171,10 @@ def read_json(path: Path) -> Any:
 
 @contextlib.contextmanager
 def plain_path(path: Path) -> Iterator[str]:
-    """Another name for `path`. TensorFlow takes `[2026]` for a pattern, and refuses non-UTF-8."""
+    """Yields a safe alias for `path`.
+
+    TensorFlow takes `[2026]` for a pattern, and refuses names that are not UTF-8.
+    """
     with tempfile.TemporaryDirectory() as folder:
         link = Path(folder, "link")
         link.symlink_to(path.absolute())

@@ -1,4 +1,4 @@
-"""What commands show while they work: progress bars and example rows."""
+"""Shows progress bars and example rows while commands work."""
 
 import sys
 from collections.abc import Iterable, Mapping
@@ -8,7 +8,9 @@ from tqdm import tqdm
 
 
 def progress(items: Iterable[Any] | None, label: str, unit: str = "row", **options: Any) -> tqdm:
-    """A bar that shows only for long work, and seldom redraws when it goes to a log file."""
+    """Returns a bar that shows only for long work, and seldom redraws when it goes
+    to a log file.
+    """
     terminal = sys.stderr.isatty()
     pause = 0.5 if terminal else 30.0
     return tqdm(

@@ -1,4 +1,4 @@
-"""Settings of the whole process. Most must be in place before TensorFlow is imported."""
+"""Configures the whole process. Most of it must be done before TensorFlow is imported."""
 
 import contextlib
 import ctypes
@@ -53,7 +53,10 @@ def start_tensorflow() -> None:
 
 
 def refuse_forked_child() -> None:
-    """TensorFlow's threads do not survive a fork, so a child that used it would wait for ever."""
+    """Refuses to work in a forked child.
+
+    TensorFlow's threads do not survive a fork, so it would wait for ever.
+    """
     if _first_user.setdefault("process", os.getpid()) != os.getpid():
         raise UserError(
             "tfsumm was used before this process was forked, and TensorFlow cannot run after a "
@@ -107,7 +110,10 @@ def ending_at_second_signal() -> Iterator[None]:
 
 
 def collect_garbage_seldom() -> None:
-    """Importing TensorFlow and tracing make millions of objects that live on."""
+    """Makes garbage collection rarer.
+
+    Importing TensorFlow and tracing make millions of objects that live on.
+    """
     gc.set_threshold(100_000, 20, 100)
 
 

@@ -1,1 +1,1 @@
-"""A large language model behind an OpenAI-compatible endpoint: its client, and its prompts."""
+"""Talks to a large language model behind an OpenAI-compatible endpoint."""

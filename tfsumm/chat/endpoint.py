@@ -1,4 +1,4 @@
-"""Asking one model at one address, whichever of the servers that speak OpenAI's protocol it is."""
+"""Sends requests to one chat model, on any server that speaks OpenAI's protocol."""
 
 import contextlib
 import hashlib
@@ -79,12 +79,14 @@ class Endpoint:
 
     @property
     def address_digest(self) -> str:
-        """It tells two servers apart, in a file that must hold no address."""
+        """Returns a hash that tells two servers apart, for files that must not hold an address."""
         return hashlib.sha256(self._address.url.rstrip("/").encode()).hexdigest()[:16]
 
     @contextlib.contextmanager
     def keeping(self, journal: Journal, kept: dict[str, Answer]) -> Iterator[None]:
-        """Within it, each whole answer is written down as it comes, and is not asked for again."""
+        """Caches each complete answer in `journal` as it arrives, so that it is never requested
+        again.
+        """
         self._journal, self._kept = journal, kept
         try:
             yield
@@ -92,7 +94,10 @@ class Endpoint:
             self._journal, self._kept = None, {}
 
     def answers(self, questions: Sequence[Question]) -> list[Answer]:
-        """The first goes alone, so that a wrong key or model costs one request."""
+        """Asks all the questions.
+
+        The first is sent alone, so that a wrong key or model costs one request.
+        """
         answers_so_far: list[Answer] = []
         while not self._has_answered and len(answers_so_far) < len(questions):
             answers_so_far.append(self._answer(questions[len(answers_so_far)]))
@@ -135,7 +140,10 @@ class Endpoint:
         return answer
 
     def _reply(self, messages: Messages, budget: int, is_retry: bool = False) -> Reply:
-        """An error that is this document's own marks its row. Any other ends the job."""
+        """Sends one request.
+
+        An error that the document caused marks its row, and any other ends the job.
+        """
         try:
             return self._request(messages, budget)
         except Rejection as error:
@@ -198,7 +206,9 @@ class Endpoint:
         return self._request(messages, budget, retries)
 
     def _sign(self, request: Any) -> None:
-        """The package adds headers from OPENAI_ variables, which are meant for another host."""
+        """Sets the key, and removes the headers that the package takes from OPENAI_ variables,
+        which are meant for another host.
+        """
         usual = ("host", "accept", "accept-encoding", "connection", "user-agent")
         for name in list(request.headers):
             if name.lower() not in usual and not name.lower().startswith("content-"):

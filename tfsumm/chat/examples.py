@@ -1,4 +1,4 @@
-"""Choosing the user's pairs that are most like a document."""
+"""Chooses the user's pairs that are most like a document."""
 
 import collections
 import hashlib
@@ -17,7 +17,7 @@ MOST_CHARACTERS = 8000  # of all that are shown; with a document, that fits Olla
 
 class Examples:
     def __init__(self, pairs: Iterable[Row] = (), never: Iterable[Row] = ()) -> None:
-        """No pair is shown that has the article of one of `never`."""
+        """Indexes `pairs`, leaving out any that has the same article as a row of `never`."""
         unwanted = {_key(row) for row in never}
         self.rows = draw((r for r in pairs if _key(r) not in unwanted), _MOST_KEPT, 0)
         self._hashes = [_key(row) for row in self.rows]
@@ -30,7 +30,10 @@ class Examples:
         ]
 
     def like(self, row: Row, room: int) -> list[Row]:
-        """The likest first, within `room` characters. One with the row's own prompt goes first."""
+        """Returns the most similar pairs that fit in `room` characters.
+
+        One with the row's own prompt goes first.
+        """
         words, row_key = _words(with_prompt(row)), _key(row)
 
         def likeness(n: int) -> tuple[bool, float]:
@@ -58,7 +61,7 @@ class Examples:
 
 
 def _key(row: Row) -> int:
-    """Two copies of an article may differ in their quote marks, dashes and accents."""
+    """Hashes an article so that copies with other quote marks, dashes or accents are equal."""
     return article_hash(re.sub(r"[\W_]", "", unicodedata.normalize("NFKD", row.article)))
 
 

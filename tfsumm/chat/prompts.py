@@ -1,4 +1,4 @@
-"""What a chat model is asked, and reading its verdicts."""
+"""Builds the prompts for a chat model, and parses its verdicts."""
 
 import hashlib
 import re
@@ -25,7 +25,10 @@ _VERDICT = re.compile(r"(?im)^\W*(?:sentence )?(\d+)\W+(yes|no)\W*$")
 
 
 def for_summary(row: Row, examples: Sequence[Row], max_chars: int) -> Messages:
-    """The example that is most like the row comes last, next to it."""
+    """Builds the messages that ask for a summary.
+
+    The most similar example comes last, next to the row.
+    """
     limit = f" Use at most {max_chars} characters." if max_chars else ""
     messages = [{"role": "system", "content": SUMMARIZING + limit}]
     for shown in (*reversed(examples), row):
@@ -47,7 +50,10 @@ def for_verdicts(document: str, sentences: Sequence[str]) -> Messages:
 
 
 def verdicts(answer: str, count: int) -> list[bool]:
-    """A sentence is supported only if the answer says yes to it, and nothing else."""
+    """Parses the answer.
+
+    A sentence is supported only if the answer says yes to it, and nothing else.
+    """
     said = _VERDICT.findall(answer)
     if count == 1 and (alone := re.fullmatch(r"(?i)\W*(yes|no)\W*", answer)):
         said = [("1", alone[1])]
@@ -57,6 +63,6 @@ def verdicts(answer: str, count: int) -> list[bool]:
 
 
 def fenced(name: str, text: str) -> str:
-    """No text can close its own fence, as it would have to hold its own hash."""
+    """Wraps `text` in delimiters that contain its hash, so that no text can close them itself."""
     tag = f"{name}-{hashlib.sha256(text.encode()).hexdigest()[:12]}"
     return f"<{tag}>\n{text}\n</{tag}>"

@@ -1,4 +1,4 @@
-"""Telling a whole answer from a refusal, a failure or half of one, by the protocol's own fields."""
+"""Tells a complete answer from a refusal, a failure or half an answer, by the protocol's fields."""
 
 import json
 import re
@@ -34,7 +34,7 @@ class Answer(NamedTuple):
 
 
 class Reply(NamedTuple):
-    """What one request brought."""
+    """The result of one request."""
 
     answer: Answer
     prompt_tokens: int = 0
@@ -50,7 +50,7 @@ class Rejection(Exception):
 
     @property
     def cause(self) -> str:
-        """One of `_CAUSES`, or "" if the error names none."""
+        """Returns one of `_CAUSES`, or "" if the error names none."""
         if self.status not in (400, 403, 413, 422):
             return ""
         named = (cause for cause, words in _CAUSES.items() if re.search(words, self.text, re.I))
@@ -79,7 +79,8 @@ def read(response: Any) -> Reply:
 
 
 def draws_on(answer: str, sources: str) -> bool:
-    """Whether an answer has enough of its sources' words to be a summary, and not an excuse.
+    """Returns whether an answer has enough of its sources' words to be a summary, and not an
+    excuse.
 
     A label, such as "None.", is too short to tell. A shared number or name is enough, as the
     summary may be in another language.
@@ -96,7 +97,10 @@ def draws_on(answer: str, sources: str) -> bool:
 
 
 def _stems(text: str) -> set[str]:
-    """In a script with no spaces, each pair of characters stands for a word."""
+    """Returns the word stems of `text`.
+
+    In a script with no spaces, each pair of characters counts as a word.
+    """
     text = unicodedata.normalize("NFKC", text).lower()
     pairs = regex.findall(rf"{_UNSPACED}{{2}}", text, overlapped=True)
     words = regex.findall(r"[\p{L}\p{M}]{3,}", regex.sub(_UNSPACED, " ", text))

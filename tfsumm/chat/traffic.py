@@ -1,4 +1,4 @@
-"""Saying what is sent to whom, and keeping each answer until the work that needs it has ended."""
+"""Tells the user what is sent to which model, and caches the answers until the job has ended."""
 
 import collections
 import contextlib

@@ -1,1 +1,1 @@
-"""Whether an article supports each sentence of a summary: the evidence, and the verdict."""
+"""Decides whether an article supports each sentence of a summary."""

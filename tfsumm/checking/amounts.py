@@ -1,4 +1,6 @@
-"""Whether a claim's amounts are those that its evidence gives for the same things. In graph.
+"""Checks that a claim's amounts are those that its evidence gives for the same things.
+
+It runs in graph.
 
 A network often passes a real number that belongs to another measure, period or column.
 """
@@ -18,7 +20,7 @@ _FEWEST_TIES = 2  # the words that a claim must share with another amount's clau
 
 
 def are_wrong(claim: tf.Tensor, evidence: tf.Tensor) -> tf.Tensor:
-    """Whether one claim has an amount that its evidence lacks, or ties to something else.
+    """Returns whether one claim has an amount that its evidence lacks, or ties to something else.
 
     If either has a number in a form that is not understood, the verdict is left to the checker.
     """
@@ -52,12 +54,12 @@ def are_wrong(claim: tf.Tensor, evidence: tf.Tensor) -> tf.Tensor:
 
 
 def _all_of(equal: tf.Tensor, holds: tf.Tensor) -> tf.Tensor:
-    """[ours]: whether each has equals, and `holds` for them all."""
+    """Returns, for each of our amounts, whether it has equals and `holds` is true of them all."""
     return tf.reduce_any(equal, axis=1) & tf.reduce_all(~equal | holds, axis=1)
 
 
 def _label(parsed_amounts: Amounts) -> tf.Tensor:
-    """The word that names each as one of a series, as in "Room 12", or ""."""
+    """Returns the word that makes each number a label, as "Room" does in "Room 12", or ""."""
     return tf.strings.regex_replace(
         parsed_amounts.before, r"^(?:\C*\b(\p{Lu}\p{Ll}{2,}) ?$|\C*)", r"\1"
     )
@@ -69,7 +71,7 @@ def _clauses(text: tf.Tensor) -> tf.Tensor:
 
 
 def _with_tables_spelled_out(text: tf.Tensor) -> tf.Tensor:
-    """Each cell of a table on a line of its own, with its row's name and its column's."""
+    """Puts each cell of a table on a line of its own, with the names of its row and its column."""
     lines = split_by(text[None], r"\n")[0].values
     cells = split_by(lines, _CELL_END)[0]
     is_row = cells.row_lengths() > 1
@@ -94,7 +96,7 @@ def _contexts(
     their_clauses: tf.Tensor,
     equal: tf.Tensor,
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """What stands with each amount, as 0 or 1: [ours, words] and [theirs, words].
+    """Marks the words that stand near each amount with 1: [ours, words] and [theirs, words].
 
     The claim's other amounts count as words, since a year says which period is meant. The third
     result, [theirs], is whether its clause has anything that the claim lacks.

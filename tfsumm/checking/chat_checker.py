@@ -1,4 +1,4 @@
-"""Asking a chat model whether a document supports each sentence."""
+"""Asks a chat model whether a document supports each sentence."""
 
 import collections
 
@@ -17,7 +17,10 @@ _MOST_TOKENS = 1024  # a model may think before it answers
 
 
 class ChatChecker(Checker):
-    """Its support is 1 or 0. It runs in Python alone, so no export can have it."""
+    """A checker that asks a chat model.
+
+    Its support is 1 or 0. It runs in Python, so no export can include it.
+    """
 
     def __init__(self, name: str) -> None:
         self._endpoint = Endpoint(name)
@@ -54,7 +57,7 @@ class ChatChecker(Checker):
 
 
 def _question(document: bytes, cases: list[tuple[bytes, bytes]]) -> Question:
-    """Each of `cases` is a claim and its evidence."""
+    """Builds one question about all of `cases`, each of which is a claim and its evidence."""
     shown = document
     if len(document) > _WHOLE_BYTES:
         shown = b"\n...\n".join(dict.fromkeys(case_claims for _, case_claims in cases))

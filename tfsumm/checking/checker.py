@@ -1,4 +1,4 @@
-"""What any checker does, and its verdicts."""
+"""Defines the interface of a checker, and its verdicts."""
 
 import abc
 from collections.abc import Iterable, Iterator, Sequence
@@ -26,7 +26,9 @@ class Verdicts(NamedTuple):
     lead_ins: tf.Tensor  # the same
 
     def doubtful(self, threshold: float) -> tf.Tensor:
-        """[batch]: each summary's claims that have less support than `threshold`, one a line."""
+        """Returns each summary's claims that have less support than `threshold`, one a line, as
+        [batch].
+        """
         lines = tf.where(self.supports < threshold, self.lead_ins + self.sentences + "\n", "")
         return tf.strings.strip(tf.strings.reduce_join(lines, axis=1))
 
@@ -51,7 +53,7 @@ class Checked:
 
     @property
     def evidence(self) -> list[str]:
-        """That of each doubtful sentence."""
+        """Returns the evidence for each doubtful sentence."""
         return [
             sentence_verdict.evidence
             for sentence_verdict in self.sentences
@@ -64,7 +66,7 @@ class Checked:
 
 
 def empty_verdict(article: str, summary: str) -> Checked | None:
-    """An empty summary of a document that has text is doubtful, even with no checker."""
+    """Returns a doubtful verdict for an empty summary of a document that has text, or else None."""
     is_missing = article.strip() and not summary.strip()
     return Checked(0.0, [Sentence(EMPTY_SUMMARY, 0.0, "", True)]) if is_missing else None
 
@@ -116,10 +118,10 @@ class Checker(abc.ABC):
         return 0
 
     def warn_of_language(self, documents: list[str]) -> None:  # noqa: B027
-        """For a checker that was made for only some."""
+        """Warns if the checker was not made for the documents' language."""
 
     def check(self, pairs: Iterable[tuple[str, str]]) -> Iterator[Checked]:
-        """A verdict on each (document, summary), in order."""
+        """Yields a verdict on each (document, summary), in order."""
         for chunk in chunks(pairs, ROWS_TOGETHER):
             self.warn_of_language([document for document, _ in chunk])
             documents, summaries = map(tf.constant, zip(*chunk, strict=True))

@@ -1,4 +1,7 @@
-"""What a summary claims: each sentence, together with its heading or lead-in. In graph."""
+"""Splits a summary into claims: each sentence, together with its heading or lead-in.
+
+It runs in graph.
+"""
 
 from typing import NamedTuple
 
@@ -13,7 +16,7 @@ _MOST_SUMMARY_BYTES = 1_000_000
 
 
 class Claims(NamedTuple):
-    """Each field is [claims]. The two joined are what a checker is asked about."""
+    """A summary's claims. Each field is [claims], and a checker is asked about the two joined."""
 
     lead_in: tf.Tensor  # such as "Patient denies: ", or ""
     sentence: tf.Tensor
@@ -39,7 +42,7 @@ def with_labels(summary: tf.Tensor) -> tuple[outline.Outline, tf.Tensor, tf.Tens
 
 
 def in_plain_case(texts: tf.Tensor, evidence: tf.Tensor) -> tf.Tensor:
-    """A text in capitals or Title Case is spelled as its evidence is. Both are [claims].
+    """Respells texts that are in capitals or Title Case as their evidence does. Both are [claims].
 
     A pre-trained network has read little text in capitals, and splits it into other tokens.
     """

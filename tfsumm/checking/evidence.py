@@ -1,4 +1,7 @@
-"""Finding each claim's evidence in the whole of its document, by the words they share. In graph."""
+"""Finds each claim's evidence in the whole of its document, by the words they share.
+
+It runs in graph.
+"""
 
 import functools
 from collections.abc import Callable
@@ -27,7 +30,10 @@ _ASKING = '\nBased on the paragraph above can we conclude that "'
 
 
 class Cases(NamedTuple):
-    """The claims of a batch of summaries, in order. Each starts [claims]."""
+    """The claims of a batch of summaries, in order, with their evidence.
+
+    Each field is [claims, ...].
+    """
 
     owners: tf.Tensor  # each one's summary
     lead_ins: tf.Tensor
@@ -47,12 +53,12 @@ class Cases(NamedTuple):
 
 @functools.cache
 def finder() -> Callable[[tf.Tensor, tf.Tensor], Cases]:
-    """From documents [batch] and their summaries [batch]."""
+    """Returns a traced function from documents [batch] and their summaries [batch] to `Cases`."""
     return traced(_cases, *[tf.TensorSpec([None], tf.string)] * 2)
 
 
 def question(evidence: Any, claim: Any) -> Any:
-    """Flan networks were trained on entailment in these words (Chung et al. 2022)."""
+    """Words the question as Flan networks were asked about entailment (Chung et al. 2022)."""
     return evidence + _ASKING + claim + '"?\nOPTIONS:\n- Yes\n- No'
 
 
@@ -111,7 +117,7 @@ def _with_evidence(document: tf.Tensor, claims: claim_rules.Claims, row: tf.Tens
 
 
 def _grams(texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """The stems of `texts` and their pairs, and which text each is in."""
+    """Returns the stems and stem bigrams of `texts`, and the index of the text that each is in."""
     words = stems_of(texts)
     stems, owners = words.values, words.value_rowids()
     firsts = tf.where(owners[:-1] == owners[1:])[:, 0]
@@ -120,7 +126,9 @@ def _grams(texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 
 
 def _retrieved(claims: tf.Tensor, sentences: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """[claims]: each one's evidence, and the share of its pairs of words that `sentences` have.
+    """Returns each claim's evidence, and the share of its bigrams that `sentences` have.
+
+    Both are [claims].
 
     It takes one claim at a time, so that memory does not grow with claims times sentences.
     """
@@ -170,7 +178,7 @@ def _retrieved(claims: tf.Tensor, sentences: tf.Tensor) -> tuple[tf.Tensor, tf.T
 
 
 def _best_sentences(sentences: tf.Tensor, after_gap: tf.Tensor, relevance: tf.Tensor) -> tf.Tensor:
-    """The most relevant `sentences` that fit, in their own order."""
+    """Returns the most relevant `sentences` that fit, in their own order."""
     ranked = tf.math.top_k(relevance, tf.minimum(tf.size(sentences), _MOST_SENTENCES)).indices
     sizes = tf.strings.length(tf.gather(sentences, ranked))
     chosen = tf.gather(ranked, tf.where(tf.cumsum(sizes) - sizes // 2 <= EVIDENCE_BYTES)[:, 0])

@@ -1,4 +1,4 @@
-"""Asking a pre-trained network whether each claim's evidence supports it. In graph."""
+"""Asks a pre-trained network whether each claim's evidence supports it. It runs in graph."""
 
 import dataclasses
 from typing import Any
@@ -22,8 +22,9 @@ YES, NO = "Yes", "No"
 # The log-odds of support, from the network's own and from `Cases.overlap`. benchmarks/support.py
 # fitted these.
 _NETWORK_WEIGHT, _OVERLAP_WEIGHTS, _BIAS = 0.59, (0.51, -1.15), -0.39
-# A claim that names a speaker must beat its exchanged twin by this much in the network's log-odds.
-# The network says Yes to both when it cannot tell who did what, and such claims are mostly false.
+# A claim that names a speaker must beat its speaker-swapped version by this much in the network's
+# log-odds. The network says Yes to both when it cannot tell who did what, and such claims are
+# mostly false.
 _LEAST_LEAD, _LEAD_WEIGHT = 0.25, 3.0
 _MOST_TOKENS = 4000  # more than any question has, so its end is never cut off
 # Questions that are read at once. Those that share their evidence need hardly any padding.
@@ -33,7 +34,10 @@ _LEAST_ANSWERING = 0.2  # the probability of Yes or No, below which a network is
 
 
 def support_of(log_odds: tf.Tensor, cases: evidence.Cases) -> tf.Tensor:
-    """[claims]. Overlap catches other faults than the network does."""
+    """Combines the network's log-odds with word overlap, which catches other faults.
+
+    The result is [claims].
+    """
     from_overlap = tf.reduce_sum(cases.overlap * tf.constant(_OVERLAP_WEIGHTS), axis=1)
     return tf.sigmoid(_NETWORK_WEIGHT * log_odds + from_overlap + _BIAS)
 
@@ -55,7 +59,7 @@ class NetworkChecker(Checker):
         ids, _, lengths = self.tokenizer.summaries(
             answers, *self.tokenizer.articles(answers), casing
         )
-        # Each answer's ids without STOP, and which of them are real: [2, steps].
+        # Each answer's ids without STOP, and which of them are not padding: [2, steps].
         mask = tf.sequence_mask(lengths - 1, dtype=tf.float32)
         self._answers = ids[:, :-1].numpy(), mask.numpy()
         texts = tf.TensorSpec([None], tf.string)
@@ -108,7 +112,10 @@ class NetworkChecker(Checker):
         return as_verdicts(documents, cases, supports)
 
     def log_odds(self, questions: tf.Tensor) -> tf.Tensor:
-        """[questions]: that of Yes against No. A few of like length are read at a time."""
+        """Returns the log-odds of Yes against No, [questions].
+
+        Questions of similar length are batched.
+        """
         count, texts = tf.size(questions), evidence.evidence_in(questions)
         keys = wide(tf.strings.length(texts)) * wide(count) + tf.unique(texts, tf.int64).idx
         keys, order = tf.math.top_k(keys, count)
@@ -131,7 +138,9 @@ class NetworkChecker(Checker):
         return tf.gather(all_odds, tf.math.invert_permutation(order))
 
     def _log_probs(self, questions: tf.Tensor) -> tf.Tensor:
-        """[questions, 2]: those of an answer that starts with Yes, and with No."""
+        """Returns the log-probabilities that the answer starts with Yes and with No, [questions,
+        2].
+        """
         count = tf.size(questions)
         reading = Reading(tf.fill([count], len(PROMPT) + 1), tf.fill([count], False))
         articles, _ = self.tokenizer.articles(f"{PROMPT}\n" + questions, reading)

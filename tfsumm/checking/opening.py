@@ -1,4 +1,4 @@
-"""Which checker a command uses, and opening it."""
+"""Chooses the checker that a command uses, and opens it."""
 
 import copy
 import dataclasses
@@ -23,7 +23,9 @@ _opened: dict[tuple[str, str], "Checker"] = {}
 
 
 def name_for(given: Mapping[str, Any], model: str = "") -> str:
-    """--checker, or else the one that the run or the export in `model` has, or else `none`."""
+    """Returns --checker if it is given, or else the checker of the run or export in `model`, or
+    else `none`.
+    """
     if (name := CheckerOptions.pick(given).checker) or not model:
         return name or "none"
     if is_chat(model) or hub.is_checkpoint(model):
@@ -57,7 +59,10 @@ def checkpoint_name(name: str) -> str:
 
 
 def open_checker(name: str, beside: TrainedModel | None = None) -> "Checker | None":
-    """If it is the checkpoint of the model that it is used `beside`, it needs no download."""
+    """Opens a checker.
+
+    If it is the checkpoint that the model `beside` began as, that model's weights are reused.
+    """
     if name in ("", "none"):
         return None
     if is_chat(name):

@@ -1,4 +1,4 @@
-"""The names and numbers of anyone's summaries that their articles lack."""
+"""Finds the names and numbers in summaries that their articles lack."""
 
 import re
 from collections.abc import Sequence
@@ -9,7 +9,10 @@ _BATCH = 64
 
 
 def unsupported_in(articles: Sequence[str], texts: Sequence[str]) -> list[list[str]]:
-    """For finished summaries. Where their casing gives every word a capital, it finds numbers."""
+    """Lists each summary's unsupported words.
+
+    If a summary's casing capitalizes every word, only numbers are found.
+    """
     import tensorflow as tf
 
     from tfsumm.text.spelling import unsupported

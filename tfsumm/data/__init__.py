@@ -1,1 +1,1 @@
-"""Corpora, their rows, fields and splits, and a job's journal and workers."""
+"""Reads corpora into rows and splits, and runs jobs over them."""

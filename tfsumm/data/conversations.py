@@ -1,4 +1,4 @@
-"""Turning a conversation, however it is stored, into lines of `Name: text`."""
+"""Turns a conversation, however it is stored, into lines of `Name: text`."""
 
 import ast
 import collections
@@ -66,7 +66,9 @@ def _speaker(value: Any) -> str:
 
 
 def _said(value: Any) -> str:
-    """A message's text may be a list of parts, of which some are pictures."""
+    """Returns a message's text, which may be stored as a list of parts of which some
+    are pictures.
+    """
     if isinstance(value, list):
         return " ".join(map(_said, value))
     if isinstance(value, Mapping):
@@ -102,7 +104,10 @@ def _parsed(text: str, location: str) -> list[Mapping[str, Any]]:
 
 
 def _without_dates(text: str) -> str:
-    """A log has dated lines too, and its times are facts, so it stays as it is."""
+    """Removes a chat's timestamps.
+
+    A log has dated lines too, but its times are facts, so it is left alone.
+    """
     messages: list[list[str]] = []
     for line in text.lstrip("\ufeff\n").split("\n"):
         if date := _DATED.match(line):

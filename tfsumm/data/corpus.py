@@ -1,4 +1,4 @@
-"""A CORPUS as the commands take it: a file, a glob, a folder, `tfds:NAME` or `demo:NAME`."""
+"""Opens a corpus as the commands name one: a file, a glob, a folder, `tfds:NAME` or `demo:NAME`."""
 
 import contextlib
 import copy
@@ -24,7 +24,10 @@ PAIRS = ("article", "summary")
 
 
 def draw(rows: Iterable[Row], count: int, seed: int) -> list[Row]:
-    """`count` rows at random. A smaller draw with the same seed lies inside a larger one."""
+    """Draws `count` rows at random.
+
+    With the same seed, a smaller draw is a subset of a larger one.
+    """
     return heapq.nsmallest(count, rows, key=lambda row: article_hash(row.article, seed + 1))
 
 
@@ -49,7 +52,9 @@ class Corpus:
         as_documents: bool = False,
         prompt: str = "",
     ) -> None:
-        """With a `role`, errors name that corpus's own flags, such as --target_encoding.
+        """Opens the corpus.
+
+        With a `role`, errors name that corpus's own flags, such as --target_encoding.
 
         `as_documents` is for a folder whose every document is wanted, unless it plainly has splits.
         Each row fills the `prompt` from its own fields.
@@ -76,26 +81,30 @@ class Corpus:
         self.name = kind if self.options.nyt_domain else self.name
 
     def paths(self) -> list[Path]:
-        """Every file that may be read."""
+        """Returns every file that may be read."""
         data_files = list(itertools.chain(*self.files.values()))
         return [*data_files, *itertools.chain(*map(text_formats.summary_files, data_files))]
 
     @property
     def reader_version(self) -> int:
-        """The first format whose readers gave the text that these rows have, once they are read."""
+        """Returns the oldest format whose readers gave the same text.
+
+        Call it after the rows are read.
+        """
         kinds = set(map(document_formats.kind_of, itertools.chain(*self.files.values())))
         changed = {"md", *document_formats.READERS} - {"pdf"}
         return 5 if self._has_rewritten_rows or kinds & changed else 4 * ("pdf" in kinds)
 
     @functools.cached_property
     def rejected(self) -> set[int]:
-        """The `reviews.pair_hash` of each pair that a row of any split rejects."""
+        """Returns the `reviews.pair_hash` of each pair that a row of any split rejects."""
         paths = list(filter(file_corpus.has_fields, itertools.chain(*self.files.values())))
         with self._naming_own_flags():
             return reviews.rejections(file_corpus.read_files(paths, Reading(self.options)))
 
     def with_summaries_in(self, field: str) -> "Corpus":
-        """The same rows, whose only summary is in `field` or, if that is "", under a usual name.
+        """Returns the same rows, whose only summary is in `field` or, if that is "", under a usual
+        name.
 
         It is there to be judged, so a verdict against it does not remove it.
         """
@@ -109,13 +118,13 @@ class Corpus:
 
     @property
     def is_whole(self) -> bool:
-        """Whether the corpus names no splits."""
+        """Returns whether the corpus names no splits."""
         return self._splits == [WHOLE]
 
     def rows(
         self, split: str, needs: tuple[str, ...] = PAIRS, cells: bool = False
     ) -> Iterator[Row]:
-        """A split's rows. A corpus that names no splits is read whole."""
+        """Yields a split's rows. A corpus that names no splits is read whole."""
         if not self.has(split) and not self.is_whole:
             raise UserError(f"{self.location} has no {split} split, only {', '.join(self._splits)}")
         return self._read(WHOLE if self.is_whole else split, needs, cells)
@@ -128,7 +137,7 @@ class Corpus:
                 next(file_corpus.read_files(paths, Reading(self.options, needs)), None)
 
     def pairs(self, split: str, cells: bool = False) -> Iterator[Row]:
-        """The rows that have both an article and a summary."""
+        """Yields the rows that have both an article and a summary."""
         return filter(is_pair, self.rows(split, cells=cells))
 
     def _read(self, split: str, needs: tuple[str, ...], cells: bool = False) -> Iterator[Row]:

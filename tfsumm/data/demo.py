@@ -1,4 +1,5 @@
-"""The `demo:` corpora: docstrings of installed packages, read as files and never imported.
+"""Builds the `demo:` corpora from the docstrings of installed packages, which are parsed and never
+imported.
 
 The article is a definition's name and its docstring's body; the summary is the first line.
 """
@@ -29,7 +30,7 @@ _MAX_ARTICLE_WORDS = 200
 
 
 def demo_folder(name: str) -> Path:
-    """The folder of the corpus's split files, made at first use."""
+    """Returns the folder of the corpus's split files, made at first use."""
     if name not in _PACKAGES:
         raise UserError(f"No corpus demo:{name}; choose from {', '.join(_PACKAGES)}")
     packages = _PACKAGES[name]
@@ -58,7 +59,7 @@ def demo_folder(name: str) -> Path:
 
 
 def _pairs(name: str) -> dict[str, str]:
-    """Summary -> article."""
+    """Maps each summary to its article."""
     pairs: dict[str, str] = {}
     for path in progress(list(_source_files(name)), f"making demo:{name}", "file"):
         for definition, docstring in _docstrings(path):

@@ -1,4 +1,4 @@
-"""Which of a record's fields hold the article, the summaries and the id."""
+"""Decides which of a record's fields hold the article, the summaries and the id."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -102,7 +102,10 @@ class Fields:
     def row(
         self, record: Mapping[Any, Any], location: str, reading: Reading, cells: Cells = ()
     ) -> Row:
-        """`cells` are the record's columns as the file has them, where names may repeat."""
+        """Builds a row from a record.
+
+        `cells` are its columns as the file has them, where names may repeat.
+        """
         summaries = []
         if self.summary:
             value = record[self.summary]
@@ -143,7 +146,7 @@ def _refuse_turns(names: list[str], article: str | None, reading: Reading, locat
 
 
 def _verdict(value: Any, location: str, reading: Reading) -> bool | None:
-    """A value that is not understood is refused, as it may be a rejection."""
+    """Parses a `supported` value. An unknown one is refused, as it may mean a rejection."""
     text = "" if value is None or value != value else folded(str(value))  # NaN is an empty cell
     if text and text not in _VERDICTS and "summary" in reading.needs:
         raise UserError(
@@ -154,13 +157,13 @@ def _verdict(value: Any, location: str, reading: Reading) -> bool | None:
 
 
 def field_text(value: Any) -> str:
-    """A field as a prompt has it."""
+    """Returns a field's value as text for a prompt."""
     items = value if isinstance(value, list) else [] if value is None else [value]
     return "\n".join(map(str, items))
 
 
 def filled_prompt(template: str, cells: Cells, location: str) -> str:
-    """The text of a field is put in as it is, and never read as a template itself."""
+    """Fills in the template. A field's text is inserted as it is, and never read as a template."""
     values, texts = {folded(name): value for name, value in reversed(cells)}, []
     for text, name in prompts.parts(template):
         value = field_text(values.get(folded(name))) if name else ""
@@ -173,7 +176,7 @@ def filled_prompt(template: str, cells: Cells, location: str) -> str:
 
 
 def with_own_prompt(row: Row, template: str) -> Row:
-    """`row`, with `template` filled from its cells. An empty article needs no fields."""
+    """Returns `row`, with `template` filled from its cells. An empty article needs no fields."""
     location = "the article" if row.id is None else f"article {row.id}"
     prompt = filled_prompt(template, row.cells, location) if row.article.strip() else ""
     return replace(row, prompt=prompt)
@@ -185,7 +188,9 @@ def no_such_field(part: str, names: list[str], location: str) -> UserError:
 
 
 def _are_alternatives(items: list[Any], name: str, reading: Reading, location: str) -> bool:
-    """Whether a list in the summary's field holds whole summaries, and not one's sentences."""
+    """Returns whether a list in the summary's field holds whole summaries, and not
+    one's sentences.
+    """
     if reading.options.summary_list != "auto" or len(items) < 2 or "summary" not in reading.needs:
         return reading.options.summary_list == "alternatives"
     tagged = all(isinstance(item, str) and item.lower().startswith("<s>") for item in items)
@@ -198,12 +203,12 @@ def _are_alternatives(items: list[Any], name: str, reading: Reading, location: s
 
 
 def folded(name: str) -> str:
-    """A field's name, without the differences that people do not see or do not mean."""
+    """Normalizes a field's name, removing the differences that people do not see or do not mean."""
     return " ".join(name.replace("\ufeff", "").split()).casefold()
 
 
 def matching(names: Iterable[str], wanted: Iterable[str]) -> list[str]:
-    """The names that are among `wanted`, whatever their letter case or spacing."""
+    """Returns the names that are among `wanted`, whatever their letter case or spacing."""
     plain = set(map(folded, wanted))
     return [name for name in names if folded(name) in plain]
 
@@ -221,7 +226,7 @@ def wanted_names(part: str, reading: Reading) -> tuple[str, ...]:
 
 
 def candidates(names: list[str], part: str, reading: Reading) -> list[str]:
-    """Those of `names` that could hold the `article` or the `summary`."""
+    """Returns the `names` that could hold the `article` or the `summary`."""
     options = reading.options
     wanted = wanted_names(part, reading)
     if not getattr(options, f"{part}_field"):
@@ -241,7 +246,9 @@ def candidates(names: list[str], part: str, reading: Reading) -> list[str]:
 
 
 def _is_instruction_data(names: list[str]) -> bool:
-    """Alpaca's layout. Its `text` is the prompt and the answer together, and so no article."""
+    """Recognizes Alpaca's layout, whose `text` is the prompt and the answer together, and so no
+    article.
+    """
     plain = set(map(folded, names))
     usual = {*USUAL_NAMES["article"], *USUAL_NAMES["summary"]} - {"text"}
     return "input" in plain and bool(plain & {"output", "instruction"}) and not plain & usual

@@ -1,4 +1,4 @@
-"""Finding a corpus's files, their formats and their splits."""
+"""Finds a corpus's files, their formats and their splits."""
 
 import collections
 import dataclasses
@@ -55,7 +55,7 @@ _DATASETS_OWN = re.compile(r"(state|dataset_info|dataset_dict)\.json|cache-\w+\.
 
 
 def _named_format(path: Path) -> str | None:
-    """The format that a file's name gives, past any `.gz` and shard number."""
+    """Returns the format that a file's name gives, past any `.gz` and shard number."""
     if kind := paper_corpora.format_of(path):
         return kind
     name = re.sub(r"(-\d+-of-\d+)?(\.gz)?$", "", path.name.lower())
@@ -64,13 +64,16 @@ def _named_format(path: Path) -> str | None:
 
 
 def has_fields(path: Path) -> bool:
-    """Whether a file may have named fields. A `.txt` may be JSON or a table."""
+    """Returns whether a file may have named fields. A `.txt` may be JSON or a table."""
     without = ("md", "mbox", "bin", "story", "source", "duc", "duc_summary", "nitf")
     return _named_format(path) not in (*without, *document_formats.READERS)
 
 
 def _format_of(path: Path, reading: Reading) -> str:
-    """A `.txt`, or a file with no extension, is one document unless it is JSON or has a header."""
+    """Returns a file's format.
+
+    A `.txt`, or a file with no extension, is one document unless it is JSON or has a header.
+    """
     named = _named_format(path) or "txt"
     if conversation_files.is_conversation(path, reading.options.encoding):
         return "conversation"
@@ -83,7 +86,7 @@ def _format_of(path: Path, reading: Reading) -> str:
 
 
 def read_files(paths: list[Path], reading: Reading) -> Iterator[Row]:
-    """A file that is one article gives it its name as an id, with its folders if need be."""
+    """Yields the rows of all the files. A file that is one article gives it its name as an id."""
     names = collections.Counter(path.name for path in paths)
     root = os.path.commonpath(paths) if len(names) < len(paths) else ""
     duc_files = {path for path in paths if paper_corpora.is_duc_summary(path)}
@@ -109,7 +112,7 @@ def read_files(paths: list[Path], reading: Reading) -> Iterator[Row]:
 def find_files(
     location: str, reading: Reading, as_documents: bool = False
 ) -> dict[str, list[Path]]:
-    """The files of each split of a file, a glob or a folder.
+    """Returns the files of each split of a file, a glob or a folder.
 
     With `as_documents`, names give splits only where they can mean nothing else.
     """
@@ -177,7 +180,10 @@ def _in_folder(folder: Path, reading: Reading, as_documents: bool) -> dict[str, 
 
 
 def _documents(files: list[Path], root: Path) -> dict[str, list[Path]]:
-    """Those that are not the others' summaries. Folders may name their splits, and files never."""
+    """Returns the files that are not other files' summaries, by split.
+
+    Only folders name splits here.
+    """
     paired = {text_formats.summary_folder(file) for file in files}
     summaries = [file for file in files if file.absolute().parent in paired]
     used = {
@@ -247,7 +253,9 @@ def _split_of(words: list[str]) -> list[str]:
 
 
 def _are_splits(files: list[Path], root: Path) -> bool:
-    """Whether every file names a split, and their names differ in nothing else but numbers."""
+    """Returns whether every file names a split, and their names differ in nothing
+    else but numbers.
+    """
     splits, rests = _by_name(files, root), set()
     for file in files:
         words = _words(file.relative_to(root).parts[0].partition(".")[0])
@@ -256,7 +264,10 @@ def _are_splits(files: list[Path], root: Path) -> bool:
 
 
 def _by_name(files: list[Path], root: Path) -> dict[str, list[Path]]:
-    """The first folder or file name that has a split's name as a whole word decides."""
+    """Assigns files to splits.
+
+    The first folder or file name that has a split's name as a whole word decides.
+    """
     splits: dict[str, list[Path]] = {split: [] for split in _SPLIT_WORDS}
     for file in files:
         named = (_split_of(_words(part)) for part in file.relative_to(root).parts)
@@ -268,7 +279,10 @@ def _by_name(files: list[Path], root: Path) -> dict[str, list[Path]]:
 
 
 def _by_url(stories: list[Path], lists: Path, encoding: str) -> dict[str, list[Path]]:
-    """CNN/DailyMail's official splits: a story's name is the SHA-1 of its address."""
+    """Assigns stories to CNN/DailyMail's official splits.
+
+    A story's name is the SHA-1 of its address.
+    """
     by_hash = {story.stem: story for story in stories}
     splits = {}
     for split, name in (("train", "train"), ("validation", "val"), ("test", "test")):

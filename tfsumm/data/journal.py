@@ -1,4 +1,4 @@
-"""A file of results that only grows, so that work which is killed can go on where it was."""
+"""Keeps results in an append-only file, so that a killed job can resume."""
 
 import contextlib
 import json
@@ -14,7 +14,10 @@ _SYNC_SECONDS = 10  # a killed process loses nothing that was appended, and a po
 
 
 class Journal(contextlib.ExitStack):
-    """One line of JSON for each entry. Read all of `entries` before the first `append`."""
+    """A file with one line of JSON for each entry.
+
+    Read all of `entries` before the first `append`.
+    """
 
     def __init__(self, path: Path, allowed: int = files.EVERYONE, refusal: str = "") -> None:
         """`refusal` is the error's message if another process has it open."""
@@ -26,7 +29,7 @@ class Journal(contextlib.ExitStack):
         files.restrict(path, allowed)
 
     def entries(self) -> Iterator[Any]:
-        """What a kill left half written is dropped."""
+        """Yields the entries, without one that a kill left half written."""
         whole = 0
         self._file.seek(0)
         for line in self._file:

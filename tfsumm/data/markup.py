@@ -1,4 +1,4 @@
-"""The tags in a field: HTML, and the marks of public corpora for sentences and line breaks."""
+"""Handles the tags in a field: HTML, and public corpora's marks for sentences and line breaks."""
 
 import re
 
@@ -14,14 +14,17 @@ _CUT = "\0"
 
 
 def is_html(text: str) -> bool:
-    """Whether a text is HTML. One that only speaks of tags neither starts nor ends with one."""
+    """Returns whether a text is HTML.
+
+    A text that only mentions tags neither starts nor ends with one.
+    """
     bare = text.strip()
     at_an_edge = re.match(rf"(?i)<(?:{_BLOCK}|!doctype)\b", bare) or _BLOCK_END.search(bare[-20:])
     return bool(at_an_edge and re.search(rf"(?i)</(?:{_BLOCK})>", bare))
 
 
 def without_tags(text: str) -> str:
-    """`text` with a line break for each tag."""
+    """Returns `text` with a line break for each tag."""
     if "<" not in text or _CUT in text:
         return text
     if is_html(text):

@@ -1,4 +1,4 @@
-"""Rows with stand-ins for their anonymous speakers, for what reads rows from Python."""
+"""Applies speaker aliases to rows, for Python code that works on rows and not on tensors."""
 
 import dataclasses
 import functools
@@ -21,14 +21,19 @@ def _traced(function: Callable, *tensor_specs: tf.TensorSpec) -> Callable:
 
 
 def labels_of(rows: Sequence[Row]) -> tf.Tensor:
-    """[rows, names], as `speaker_aliases.labels_of` gives them."""
+    """Returns each row's speaker labels, [rows, names], as
+    `speaker_aliases.labels_of` gives them.
+    """
     articles = tf.constant([row.article for row in rows])
     prompts = tf.constant([row.prompt or "" for row in rows])
     return _traced(speaker_aliases.labels_of, _TEXTS, _TEXTS)(articles, prompts)
 
 
 def named(rows: Iterable[Row]) -> Iterator[Row]:
-    """Each row as a network reads it. A row with no anonymous speaker is the very same object."""
+    """Yields each row with its speaker aliases.
+
+    A row with no anonymous speaker is yielded unchanged.
+    """
     for chunk in chunks(rows, _CHUNK):
         for row, labels in zip(chunk, labels_of(chunk).numpy(), strict=True):
             if not any(labels):
@@ -47,6 +52,6 @@ def named(rows: Iterable[Row]) -> Iterator[Row]:
 
 
 def labelled(texts: tf.Tensor, rows: Sequence[Row]) -> tf.Tensor:
-    """`texts` [rows, n], which were written for the `named` rows, with the labels of `rows`."""
+    """Replaces the aliases in `texts` [rows, n] with the speaker labels of `rows`."""
     tensor_spec = tf.TensorSpec([None, None], tf.string)
     return _traced(speaker_aliases.labelled, tensor_spec, _LABELS)(texts, labels_of(rows))

@@ -1,4 +1,4 @@
-"""Editors' verdicts: merging the files from a review page, and keeping rejected summaries out."""
+"""Merges editors' verdicts from a review page's files, and keeps rejected summaries out."""
 
 import collections
 import dataclasses
@@ -27,7 +27,7 @@ def current(rows: Iterable[Row]) -> Iterator[Row]:
 
 
 def merged(rows: Iterable[Row]) -> Iterator[Row]:
-    """A reviewed row counts once, in however many files it stands. Other rows pass as they are.
+    """Yields each reviewed row once, however many files have it. Other rows pass unchanged.
 
     Each reviewed row comes with the revisions that a new verdict on it would supersede.
     """
@@ -56,7 +56,7 @@ def merged(rows: Iterable[Row]) -> Iterator[Row]:
 
 
 def pair_hash(article: str, summary: str) -> int:
-    """It ignores spacing, letter case and sentence tags."""
+    """Hashes a pair, ignoring spacing, letter case and sentence tags."""
     return article_hash("\0".join(without_tags(t.replace("\0", " ")) for t in (article, summary)))
 
 
@@ -65,7 +65,9 @@ def rejections(rows: Iterable[Row]) -> set[int]:
 
 
 def without_rejected(row: Row, rejected: set[int]) -> Row:
-    """`row` without the summaries that it rejects, or whose `pair_hash` any other row rejects."""
+    """Returns `row` without the summaries that it rejects, or whose `pair_hash` any other row
+    rejects.
+    """
     if not row.references or not (rejected or row.supported is False):
         return row
     kept = tuple(

@@ -1,4 +1,4 @@
-"""A corpus row, and the checks that its raw values pass."""
+"""Defines a corpus row, and validates its raw values."""
 
 import functools
 import hashlib
@@ -68,18 +68,21 @@ def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
 
 
 def with_prompt(row: Row) -> str:
-    """All that a summary of `row` may draw on."""
+    """Returns the prompt and the article, which is all that a summary of `row` may draw on."""
     return f"{row.prompt}\n{row.article}" if row.prompt else row.article
 
 
 def article_hash(article: str, salt: int = 0) -> int:
-    """A 64-bit hash that ignores spacing and letter case."""
+    """Returns a 64-bit hash that ignores spacing and letter case."""
     text = "".join(article.lower().split()).encode()
     return int.from_bytes(hashlib.blake2b(text, digest_size=8, salt=b"%d" % salt).digest())
 
 
 def example_hash(row: Row) -> int:
-    """One article with two prompts is two examples, though it stands on one side of any split."""
+    """Hashes the article with its prompt.
+
+    One article with two prompts is two examples, in the same split.
+    """
     return article_hash((row.prompt or "") + row.article)
 
 
@@ -94,7 +97,7 @@ class Reading:
     may_be_turns: bool = True  # whether a record that has a speaker may be part of a conversation
 
     def parts(self) -> tuple[str, ...]:
-        """Those that must be found: an id too, if its field was named."""
+        """Returns the parts that a record must have. The id is one if its field was named."""
         return (*self.needs, "id") if self.options.id_field else self.needs
 
 
@@ -105,7 +108,7 @@ def too_long(location: str) -> UserError:
 
 @functools.cache
 def warn_once(message: str) -> None:
-    """A corpus is read several times over, and each row may have the same thing to say."""
+    """Logs a warning once, although a corpus is read many times and many rows may cause it."""
     log.warning("warning: %s", message)
 
 
@@ -125,7 +128,10 @@ def make_row(location: str, row_id: Any, article: Any, summaries: Iterable[Any] 
 
 
 def _text(value: Any, part: str, location: str, levels: int = 3) -> str:
-    """`levels` of lists may hold it: sections, paragraphs and sentences."""
+    """Returns a value as text.
+
+    It may be nested in `levels` of lists: sections, paragraphs and sentences.
+    """
     if isinstance(value, list):
         if not levels:
             raise UserError(f"{location}: the {part} is nested too deeply; the limit is 3 lists")

@@ -1,4 +1,4 @@
-"""The one rule for which articles a model may be trained on, validated on and tested on.
+"""Decides which articles a model may be trained on, validated on and tested on.
 
 An article is known by its hash. What a model has done with one is passed on to every model that
 starts from it, and to every student that it teaches.
@@ -58,7 +58,7 @@ class Seen:
         return np.where(self.hashes[indices] == hashes, self.uses[indices], Use.NEW)
 
     def having(self, hashes: np.ndarray, *uses: Use) -> np.ndarray:
-        """Those of `hashes` that have one of the `uses`."""
+        """Returns the `hashes` that have one of the `uses`."""
         return hashes[np.isin(self.uses_of(hashes), uses)]
 
     def allows(self, split: str, row: Row) -> bool:
@@ -77,7 +77,9 @@ class Seen:
         return Seen(hashes, uses, complete, min(self.reader_version, other.reader_version))
 
     def rules_out_overlap(self, corpus: Corpus) -> bool:
-        """Whether it can tell which rows of `corpus` were met. If not, it warns."""
+        """Returns whether it can tell which rows of `corpus` the model has seen, and warns if it
+        cannot.
+        """
         causes = [_NO_RECORD] * (not self.complete)
         causes += [_OTHER_READING] * (corpus.reader_version > self.reader_version)
         for cause in causes:
@@ -153,7 +155,9 @@ class _Draws(NamedTuple):
 
 
 def _draws(name: str, splits: Splits, holds_test: bool) -> _Draws:
-    """The lowest hashes are held out, so the choice depends on the articles alone."""
+    """Holds out the articles with the lowest hashes, so that the choice depends on the articles
+    alone.
+    """
     wanted = [splits.validation is None, holds_test and splits.test is None]
     size = len(splits.train)
     if size <= sum(wanted):
@@ -168,7 +172,7 @@ def _draws(name: str, splits: Splits, holds_test: bool) -> _Draws:
 
 
 def _drawn_validation(name: str, seen: Seen, train: np.ndarray, draws: _Draws) -> np.ndarray:
-    """The rows that validated before, and those that the draw adds."""
+    """Returns the rows that validated before, and those that the draw adds."""
     earlier = seen.having(train, Use.SET_ASIDE, Use.VALIDATED)
     chosen = np.union1d(earlier, seen.having(draws.validation, Use.NEW))
     if not chosen.size:

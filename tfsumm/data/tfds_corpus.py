@@ -1,4 +1,4 @@
-"""Corpora from TensorFlow Datasets."""
+"""Reads corpora from TensorFlow Datasets."""
 
 import contextlib
 import dataclasses
@@ -14,7 +14,7 @@ from tfsumm.errors import UserError
 
 
 def open_builder(name: str, data_dir: str) -> Any:
-    """The data set's builder, downloaded and prepared if it was not."""
+    """Returns the data set's builder, downloaded and prepared if it was not."""
     os.environ.setdefault("NO_GCE_CHECK", "true")
     import requests
     import tensorflow_datasets as tfds
@@ -56,7 +56,9 @@ def _first_line(error: BaseException) -> str:
 
 
 def _lacks(name: str, error: BaseException | None) -> UserError | None:
-    """The error for a package that the data set needs, if that is what lies behind `error`."""
+    """Returns the error for a package that the data set needs, if that is what lies
+    behind `error`.
+    """
     while error:
         if isinstance(error, ImportError) and error.name:
             package = error.name.split(".")[0]

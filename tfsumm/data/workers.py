@@ -1,4 +1,4 @@
-"""Running a job's batches: in this process, or on a Ray cluster through Ray Data.
+"""Runs a job's batches: in this process, or on a Ray cluster through Ray Data.
 
 A cluster's workers import this module first, so it must not import TensorFlow.
 """
@@ -33,24 +33,30 @@ Done = tuple[list[Row], list[Any]]
 
 class Worker(Protocol):
     def identity(self) -> dict[str, Any]:
-        """All that a result depends on, each under the name that a message gives it."""
+        """Returns all that a result depends on, each under the name that error messages use."""
 
     def work(self, rows: list[Row]) -> list[Any]:
-        """A result for each row."""
+        """Returns a result for each row."""
 
     def parameter_count(self) -> int: ...
 
     def opener(self) -> Callable[[], "Worker"]:
-        """What makes the same worker in another process. It can be pickled."""
+        """Returns a picklable function that makes the same worker in another process."""
 
 
 def batch_size(usual: int, parameters: int) -> int:
-    """A kill loses a batch, so a large network takes fewer rows than the `usual` number."""
+    """Returns the rows in a batch.
+
+    A kill loses a batch, so a large network takes fewer than the `usual` number.
+    """
     return max(1, min(usual, int(_MOST_WORK / max(parameters, 1))))
 
 
 def results(worker: Worker, batches: Iterable[list[Row]], address: str) -> Iterator[Done]:
-    """Each batch with its results, in order. With no `address`, `worker` itself does the work."""
+    """Yields each batch with its results, in order.
+
+    With no `address`, the work is done in this process.
+    """
     if address:
         return _on_cluster(worker, iter(batches), address)
     return ((rows, worker.work(rows)) for rows in batches)
@@ -103,7 +109,7 @@ def _connected(address: str) -> Any:
 
 
 def _resources(nodes: list[dict[str, Any]], parameters: int) -> tuple[dict[str, int], int]:
-    """What a worker asks Ray for, and how many such the `nodes` can hold.
+    """Returns the resources that a worker asks Ray for, and how many workers the `nodes` can hold.
 
     Each kind of node suggests a size of worker, and the size that puts most to work is taken. It
     has one core, unless memory or GPUs run out first.
@@ -141,7 +147,7 @@ def _work(recipe: bytes, identity: dict[str, Any], cores: int, item: dict[str, A
 
 @functools.lru_cache(maxsize=1)
 def _opened(recipe: bytes, cores: int) -> tuple[Worker, dict[str, Any]]:
-    """Ray keeps a process for task after task, so each one loads the model once."""
+    """Opens the worker once for each process, which Ray reuses for many tasks."""
     for kind in ("INTRA", "INTER"):
         os.environ.setdefault(f"TF_NUM_{kind}OP_THREADS", str(cores))
     runtime.start_tensorflow()

@@ -1,1 +1,1 @@
-"""A summary's way: row -> reading -> search -> ranking -> text."""
+"""Turns a row into a summary, in stages: reading, search, ranking and text."""

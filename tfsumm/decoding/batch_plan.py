@@ -1,4 +1,4 @@
-"""Putting rows of like length into batches, and their results back in order."""
+"""Puts rows of like length into batches, and their results back in order."""
 
 from collections.abc import Iterable, Iterator
 from typing import TypeVar

@@ -1,4 +1,4 @@
-"""Summarizing passage by passage. In graph, as both Python and the export run it.
+"""Summarizes passage by passage. In graph, as both Python and the export run it.
 
 document -> passages -> the usual stages, once for each -> gathering -> a summary and its sources
 """
@@ -25,7 +25,7 @@ Search = Callable[[Request], Results]
 
 
 class _Drafts(NamedTuple):
-    """A summary of each passage. Each starts [passages]."""
+    """The summary of each passage. Each field is [passages, ...]."""
 
     summary: tf.Tensor
     score: tf.Tensor
@@ -36,12 +36,12 @@ class _Drafts(NamedTuple):
 
 
 def trace() -> None:
-    """So that threads which make their first call together need not each do it."""
+    """Traces the shared functions early, so that concurrent threads do not each do it."""
     passages.cutter(), gathering.splitter()
 
 
 def summarize(request: Request, search: Search) -> Results:
-    """One summary of each row, whose texts have their stand-ins.
+    """Summarizes each row passage by passage. The rows' texts already have their speaker aliases.
 
     A token's span is the source of its sentence.
     """
@@ -55,7 +55,7 @@ def summarize(request: Request, search: Search) -> Results:
     cut, owners = _for_each(
         rows, lambda n: passages.cutter()(*(style_settings[n] for style_settings in settings))
     )
-    # The stand-ins stay until the end, so that nothing depends on how the labels are spelled.
+    # The aliases stay until the end, so that nothing depends on how the labels are spelled.
     passage_request = request.rows(owners)
     passage_request = passage_request._replace(
         article=cut.text, document=cut.text, labels=tf.zeros_like(passage_request.labels)
@@ -72,7 +72,9 @@ def summarize(request: Request, search: Search) -> Results:
 
 
 def _for_each(items: tf.Tensor, function: Callable[[tf.Tensor], Any]) -> tuple[Any, Any]:
-    """`function`'s results, joined along their first axis, and the item that gave each entry.
+    """Maps `function` over `items`.
+
+    Returns the concatenated results, and the item that gave each entry.
 
     Where a result is a dictionary, its tensors may differ in length, and each has its own owners.
     """
@@ -103,7 +105,7 @@ def _for_each(items: tf.Tensor, function: Callable[[tf.Tensor], Any]) -> tuple[A
 
 
 def _written(request: Request, search: Search) -> _Drafts:
-    """Each row's summary. A few are searched at a time, so that memory does not grow."""
+    """Summarizes each passage. A few are searched at a time, so that memory does not grow."""
     count, steps = tf.size(request.article), tf.reduce_max(request.generation.max_length)
 
     def some(first: tf.Tensor) -> _Drafts:
@@ -118,7 +120,7 @@ def _written(request: Request, search: Search) -> _Drafts:
 
 
 def _gathered(row: Request, cut: Passages, drafts: _Drafts) -> dict[str, tf.Tensor]:
-    """For one `row`. Each value starts [1], [sentences] or [tokens]."""
+    """Gathers the drafts of one `row`. Each value's first axis is 1, sentences or tokens."""
     form = Format(*(part[0] for part in row.format))
     gathered_sentences = gathering.splitter()(drafts.summary, cut.source, form)
     # [sentences, steps]: the tokens of its passage's summary that each sentence is made of.

@@ -1,4 +1,4 @@
-"""Fitting the weights that turn the signs of ranking/risk.py into a summary's `risk`."""
+"""Fits the weights that turn the signs of ranking/risk.py into a summary's `risk`."""
 
 from collections.abc import Sequence
 
@@ -27,7 +27,7 @@ def usual_weights() -> tuple[float, ...]:
 
 
 def fit(signs: Sequence[Sequence[float]], rouge: np.ndarray) -> tuple[float, ...]:
-    """Ridge regression on each summary's rank, drawn towards the usual weights."""
+    """Fits a ridge regression on each summary's rank, regularized towards the default weights."""
     if len(rouge) < _FEWEST_ROWS or rouge.min() == rouge.max():
         return ()
     values = np.array(signs)

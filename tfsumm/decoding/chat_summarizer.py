@@ -1,4 +1,4 @@
-"""A chat model as a `Writer`."""
+"""Lets a chat model act as a `Writer`."""
 
 import dataclasses
 import hashlib
@@ -29,7 +29,7 @@ class ChatSummarizer:
     def __init__(
         self, name: str, examples: Examples, given: dict[str, Any], checker: Checker | None = None
     ) -> None:
-        """Of the `given` options, it follows the prompt and the limits on length."""
+        """Of the `given` options, only the prompt and the limits on length apply."""
         self._endpoint, self._examples, self.checker = Endpoint(name), examples, checker
         self._prompt, self._max_chars = given.get("prompt") or "", given.get("max_chars") or 0
         longest = max((len(row.summary) for row in examples.rows), default=0)
@@ -95,7 +95,10 @@ class ChatSummarizer:
             )
 
     def _question(self, row: Row) -> Question:
-        """Under --max_enc_steps, the examples give way first, and then the document's end."""
+        """Builds the request.
+
+        To fit --max_enc_steps it drops examples first, and then the document's end.
+        """
         read, room = row, self._examples.room()
         if self._most_read:
             read = dataclasses.replace(row, article=row.article[: self._most_read])
@@ -109,7 +112,10 @@ class ChatSummarizer:
         return Question(messages, self._most_tokens, *sent, sources, self._is_limited)
 
     def _fitted(self, text: str) -> str:
-        """A model cannot count characters. What is over loses whole sentences, or else words."""
+        """Shortens an answer to --max_chars, by whole sentences or else by words.
+
+        A model cannot count characters.
+        """
         if not self._max_chars or len(text) <= self._max_chars:
             return text
         start = text[: self._max_chars + 1]

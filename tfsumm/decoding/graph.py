@@ -1,4 +1,4 @@
-"""Raw strings in, strings out: the stages of a summary, as both Python and the export run them.
+"""Chains the stages from raw strings to a summary. Both Python and the export run this graph.
 
 fields -> speakers -> selection -> windows -> candidates -> scorers -> outputs
 
@@ -37,14 +37,14 @@ _TRACING = threading.RLock()  # threads that make their first call together wait
 
 
 def usual_ids(trained: TrainedModel) -> tuple[tuple[str, tuple[int, ...]], ...]:
-    """Those of each style, by its name in the network, if a shortlist needs them."""
+    """Returns each style's frequent ids, by its name in the network, if a shortlist needs them."""
     styles = trained.styles.items() if trained.decode.shortlist else ()
     return tuple((trained.network_name(name), style.generation.usual_ids) for name, style in styles)
 
 
 @functools.lru_cache(maxsize=4)
 def _reader(tokenizer: Tokenizer) -> Callable[..., windows.Windows]:
-    """Every graph of a codec shares this trace, which is a fifth of each."""
+    """Traces the reading stage once for each tokenizer, as it is a fifth of a graph."""
     texts, flags = (tf.TensorSpec([None], kind) for kind in (tf.string, tf.bool))
     return traced(functools.partial(windows.read, tokenizer), texts, texts, flags)
 
@@ -55,7 +55,10 @@ def _by_strategy(
     single_pass: Callable[[Request], Outputs],
     by_passages: Callable[[Request], Outputs],
 ) -> Outputs:
-    """A batch may have rows of both kinds. A row of the other kind is searched as an empty one."""
+    """Summarizes each row in a single pass or by passages, as its style says.
+
+    Each branch sees the other's rows as empty.
+    """
     kinds, is_gathered = (
         {style.reading.by_passages for style in styles},
         request.reading.by_passages,
@@ -81,7 +84,7 @@ def checked(request: Request, outputs: Outputs, checker: Checker) -> tuple[Outpu
 
 
 class SummaryGraph:
-    """A model's network and codec, and the traced computations over them."""
+    """A model's network and tokenizer, and the traced computations over them."""
 
     def __init__(
         self,
@@ -90,7 +93,9 @@ class SummaryGraph:
         is_merged: bool = False,
         frozen_outputs: FrozenOutputs | None = None,
     ) -> None:
-        """If it `is_merged`, as by `TrainedModel.only`, its weights must never be changed."""
+        """If the model `is_merged`, as `TrainedModel.only` makes it, its weights must never be
+        changed.
+        """
         self._decode, self._model_config, family = (
             trained.decode,
             trained.model_config,
@@ -110,11 +115,13 @@ class SummaryGraph:
         self.network.usual_ids = MappingProxyType(dict(usual_ids(trained)))
 
     def assign(self, weights: Weights) -> None:
-        """Offsets that `weights` lack are zero, which changes no summary."""
+        """Deltas that `weights` lack are zero, which changes no summary."""
         self.network.assign_weights(with_deltas(weights) if self.network.deltas else weights)
 
     def summarize(self, request: Request, n_best: int, styles: Iterable[Style]) -> Outputs:
-        """The `n_best` summaries of each row. One that is written by passages has only one.
+        """Returns the `n_best` summaries of each row.
+
+        A row that is written by passages has only one.
 
         `styles` are all that the rows may have. What none of them needs is never traced.
         """
@@ -156,7 +163,7 @@ class SummaryGraph:
 
     @functools.cached_property
     def _traced_by_passages(self) -> Callable[[Request], Outputs]:
-        """The signatures of an export share this trace."""
+        """Traces `_by_passages` once, for all the signatures of an export to share."""
         return traced(self._by_passages, request_signature())
 
     def _by_passages(self, request: Request) -> Outputs:

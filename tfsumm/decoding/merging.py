@@ -1,4 +1,4 @@
-"""Putting the results of a second search in the place of some rows' first ones."""
+"""Merges the results of a second search of some rows into the first results."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,7 +15,8 @@ def with_rows(
     stays: tf.Tensor,
     fillers: Mapping[str, Any] | None = None,
 ) -> Results:
-    """`found`, with its `rows` [rows, 1] taken from `again`, except where `stays` [rows, n].
+    """Returns `results` with its `rows` [rows, 1] taken from `again`, except where `stays` [rows,
+    n].
 
     Steps are padded with their key's `fillers`, or else with zeros.
     """

@@ -1,4 +1,4 @@
-"""The last stage: the chosen candidates, under the names that the export gives them."""
+"""Names the chosen candidates' tensors as the export does. This is the last stage."""
 
 from typing import Any
 
@@ -49,7 +49,7 @@ def without_sources(outputs: Outputs) -> Outputs:
 
 
 def as_first_of(outputs: Outputs, count: int) -> Outputs:
-    """`found` has one summary of each row. The others are missing, as when a beam finds too few."""
+    """Pads outputs that have one summary of each row to `count`, as when a beam finds too few."""
     missing = NO_SOURCES | {"score": tf.float32.min, "risk": 1.0}
     result = {}
     for key, first in outputs.items():
@@ -61,6 +61,6 @@ def as_first_of(outputs: Outputs, count: int) -> Outputs:
 
 
 def shifted(outputs: Outputs, shifts: Shifts) -> Outputs:
-    """`found`, with its offsets those of the text before a stage rewrote it."""
+    """Maps the offsets in `outputs` back to the text as it was before a stage rewrote it."""
     keys = outputs.keys() & {"span_start", "span_end", "starts", "ends"}
     return outputs | {key: shifts.in_original(outputs[key]) for key in sorted(keys)}

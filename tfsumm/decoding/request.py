@@ -1,4 +1,4 @@
-"""A batch of rows to summarize, as tensors. Each row carries its own style's settings.
+"""Holds a batch of rows to summarize, as tensors. Each row carries its own style's settings.
 
 The three groups of settings mirror the configs of storage/style.py, which explain the fields.
 """
@@ -29,7 +29,7 @@ class Generation(NamedTuple):
 
 
 class Reading(NamedTuple):
-    """Each row's `ReadingConfig`. Every field starts [batch]."""
+    """Each row's `ReadingConfig`. Each field is [batch, ...]."""
 
     in_windows: tf.Tensor
     by_passages: tf.Tensor
@@ -41,7 +41,7 @@ class Reading(NamedTuple):
 
 
 class Format(NamedTuple):
-    """Each row's `FormatConfig`. Every field starts [batch], and each list is padded."""
+    """Each row's `FormatConfig`. Each field is [batch, ...], and each list is padded."""
 
     casing: tf.Tensor  # an index into CASINGS
     symbols: tf.Tensor
@@ -52,12 +52,12 @@ class Format(NamedTuple):
 
 
 class Request(NamedTuple):
-    """The input of every stage. Each tensor starts [batch]."""
+    """The input of every stage. Each tensor is [batch, ...]."""
 
     article: tf.Tensor  # what is to be read: the document, or its best sentences
     document: tf.Tensor
     prompt: tf.Tensor  # with the row's fields in it
-    labels: tf.Tensor  # [batch, names]; those that the three texts have stand-ins for
+    labels: tf.Tensor  # [batch, names]; those that the three texts have aliases for
     style: tf.Tensor  # its name in the network
     generation: Generation
     reading: Reading
@@ -66,7 +66,7 @@ class Request(NamedTuple):
 
     @property
     def sources(self) -> tf.Tensor:
-        """All that each row's summary may draw on."""
+        """Returns each row's prompt and document, which is all that its summary may draw on."""
         return tf.where(self.prompt == "", self.document, self.prompt + "\n" + self.document)
 
     def rows(self, numbers: tf.Tensor) -> "Request":

@@ -1,4 +1,4 @@
-"""Where each sentence of a summary was written from."""
+"""Records which passage each sentence of a summary was written from."""
 
 from collections.abc import Iterable
 from typing import TypedDict
@@ -13,6 +13,6 @@ class Source(TypedDict):
 def as_sources(
     sentences: Iterable[bytes], starts: Iterable[int], ends: Iterable[int]
 ) -> list[Source]:
-    """From one summary's padded outputs."""
+    """Builds the sources of one summary from its padded outputs."""
     every = zip(sentences, starts, ends, strict=True)
     return [Source(text=text.decode(), start=int(a), end=int(b)) for text, a, b in every if text]

@@ -1,4 +1,4 @@
-"""Summarizing and scoring from Python, in length-sorted batches."""
+"""Summarizes and scores from Python, in batches that are sorted by length."""
 
 import dataclasses
 import time
@@ -87,7 +87,9 @@ class Summarizer:
     def of_style(
         cls, trained: TrainedModel, style: str, batch_size: int = 0, checker: Checker | None = None
     ) -> "Summarizer":
-        """One that writes no other style, and is faster for having no adapters to run."""
+        """Returns a summarizer for one style alone, which is faster because its adapters are
+        merged.
+        """
         if checker and trained.pretrained and checker.checkpoint == trained.pretrained:
             # The two share their frozen weights, and merging would need a second copy of them.
             return cls(trained.only(style, merges=False), batch_size, checker=checker)
@@ -96,7 +98,7 @@ class Summarizer:
         return cls(only, batch_size, graph, checker)
 
     def parameter_count(self) -> int:
-        """Those of its checker included."""
+        """Counts the parameters, the checker's included."""
         checking = self.checker.parameter_count() if self.checker else 0
         return self.graph.network.count_params() + checking
 
@@ -120,7 +122,7 @@ class Summarizer:
         settings: Style | None = None,
         on_batch: Callable[[int], Any] | None = None,
     ) -> Iterator[Decoded]:
-        """A summary for each article, in order. `settings` stands in for the style's own.
+        """Yields a summary of each article, in order. `settings` overrides the style's own.
 
         A `Row` brings the style's prompt with its fields in it. `on_batch` is told the size of each
         batch that is done, as rows are not searched in their order.
@@ -207,7 +209,9 @@ class Summarizer:
         return self._in_batches(rows, settings, run)
 
     def read_spans(self, row: Row, style: str, share: float) -> list[tuple[int, int]]:
-        """The stretches of characters that were read, if those were that `share` of the article."""
+        """Returns the character ranges that were read, given that they were that `share` of the
+        article.
+        """
         settings = self.trained.styles[style]
         if share >= 1:
             return [(0, len(row.article))]
@@ -264,9 +268,9 @@ class SummarizerPool:
     def get(
         self, trained: TrainedModel, with_coverage: bool = False, for_export: bool = False
     ) -> Summarizer:
-        """It serves `trained` until the next call.
+        """Returns a summarizer that holds `trained` until the next call.
 
-        Unless it is `for_export`, its graph may have coverage or offsets that stay at zero, and may
+        Unless it is `for_export`, its graph may have coverage or deltas that stay at zero, and may
         keep its frozen layers' outputs.
         """
         keeps = trained.options.frozen_layers and not (for_export or has_gpu())

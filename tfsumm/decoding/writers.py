@@ -1,4 +1,6 @@
-"""What writes summaries in this process: a trained model, a chat model, or one behind another."""
+"""Opens what writes summaries in this process: a trained model, a chat model, or one with a
+fallback.
+"""
 
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -25,7 +27,10 @@ class Writer(Protocol):
 
     @property
     def recipients(self) -> Sequence[Recipient]:
-        """The chat models that see its documents. Use it within `traffic.sending`."""
+        """Returns the chat models that see the documents.
+
+        Summarize within `traffic.sending` of these.
+        """
 
     def style_named(self, name: str | None) -> str:
         """Checks a style's name, or gives the default."""
@@ -41,7 +46,7 @@ class Writer(Protocol):
     ) -> Iterator[Decoded]: ...
 
     def fingerprint(self) -> str:
-        """It changes with all that a summary depends on, but for the checker."""
+        """Returns a hash of all that a summary depends on, except for the checker."""
 
     def parameter_count(self) -> int: ...
 
@@ -49,7 +54,7 @@ class Writer(Protocol):
 def open_writer(
     name: str, given: Mapping[str, Any], style: str | None = None, never_shown: Iterable[Row] = ()
 ) -> Writer:
-    """With the `given` overrides, checker, examples and fallback.
+    """Opens a model with the `given` overrides, checker, examples and fallback.
 
     If a `style` is given, or "" for the default, the writer may have no other.
     """

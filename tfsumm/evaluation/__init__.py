@@ -1,1 +1,1 @@
-"""Metrics, baselines, analyses and reports."""
+"""Computes metrics and baselines, and writes reports."""

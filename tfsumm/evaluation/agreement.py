@@ -1,4 +1,4 @@
-"""How well a checker's `support` agrees with people's verdicts."""
+"""Measures how well a checker's `support` agrees with people's verdicts."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +12,7 @@ FEWEST_KEPT = 10  # fewer summaries than this cannot show that 9 in 10 are sound
 
 
 def auc(values: np.ndarray, truth: np.ndarray) -> float:
-    """The chance that a true row has a higher value than a false one."""
+    """Returns the chance that a true row has a higher value than a false one."""
     wins = stats.mannwhitneyu(values[truth], values[~truth], method="asymptotic").statistic
     return float(wins / truth.sum() / (~truth).sum())
 
@@ -22,7 +22,7 @@ def balanced_accuracy(passed: np.ndarray, truth: np.ndarray) -> float:
 
 
 def share_interval(count: int, total: int) -> list[float]:
-    """Wilson's 95% interval."""
+    """Returns Wilson's 95% interval."""
     return list(map(float, stats.binomtest(count, total).proportion_ci(method="wilson")))
 
 

@@ -1,4 +1,6 @@
-"""Summaries that need no model: `leadN`, the first N sentences, and `firstN`, the first N words."""
+"""Defines the baselines that need no model: `leadN`, the first N sentences, and `firstN`, the first
+N words.
+"""
 
 import itertools
 import re
@@ -32,11 +34,13 @@ def _first_words(article: str, count: int) -> str:
 
 
 def fitting_lead(rows: Sequence[Row]) -> str:
-    """The lead baseline with as many sentences as the references usually have, up to three."""
+    """Returns the lead baseline with as many sentences as the references usually
+    have, up to three.
+    """
     counts = [max(row.summary.count("\n") + 1, len(split_sentences(row.summary))) for row in rows]
     return f"lead{min(int(np.median(counts)), 3)}"
 
 
 def fitting_first(rows: Sequence[Row]) -> str:
-    """The first-words baseline that is as long as the references."""
+    """Returns the first-words baseline that is as long as the references."""
     return f"first{max(1, round(np.mean([len(_WORD.findall(row.summary)) for row in rows])))}"

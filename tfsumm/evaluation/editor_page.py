@@ -1,4 +1,4 @@
-"""The page that --report writes, in which an editor reviews summaries."""
+"""Writes the review page of --report, in which an editor reviews summaries."""
 
 import hashlib
 import itertools
@@ -24,7 +24,10 @@ _VERDICTS = {True: "accepted", False: "rejected", None: ""}
 
 
 class EditorPage:
-    """The page is passed on, so it holds only what it shows, the ids, and the prompt's fields."""
+    """The review page.
+
+    It is passed on to others, so it holds only what it shows, the ids and the prompt's fields.
+    """
 
     def __init__(self, prompt_fields: Sequence[str]) -> None:
         # `train` needs these in the editor's CSV.
@@ -64,7 +67,7 @@ class EditorPage:
         self._entries.append(entry)
 
     def add_scored(self, corpus: str, rows: Sequence[Row], outputs: Sequence[Output]) -> None:
-        """Each summary with its references and its ROUGE-L."""
+        """Adds each summary with its references and its ROUGE-L."""
         texts = [output.text for output in outputs]
         lacking: list[Any] = [output.unsupported for output in outputs]
         if None in lacking:
@@ -119,6 +122,6 @@ def _unread(article: str, read: list[tuple[int, int]] | None) -> list[tuple[int,
 
 
 def _span(text: str, start: int, end: int) -> dict[str, int]:
-    """As a script counts, to which an emoji is two characters."""
+    """Converts a span to JavaScript's offsets, in which an emoji is two characters."""
     first, last = (len(text[:position].encode("utf-16-le")) // 2 for position in (start, end))
     return {"start": first, "end": last}

@@ -1,4 +1,4 @@
-"""What `evaluate` does."""
+"""Implements the `evaluate` command."""
 
 import dataclasses
 import itertools
@@ -27,7 +27,7 @@ _ADVICE = "score other rows, or pass --split=validation or --split=train to scor
 
 
 class _System:
-    """A model, a file of predictions or a baseline. `number` is a corpus's place in --data."""
+    """A model, a file of predictions or a baseline. `number` is a corpus's index in --data."""
 
     def __init__(
         self,
@@ -58,7 +58,9 @@ class _System:
         return scoring.unmet_rows(self.met, name, rows, self._options.split, _ADVICE)
 
     def outputs(self, number: int, every: list[Row], rows: list[Row]) -> list[Output]:
-        """Those of `rows`, which are among `every` scorable row of the corpus."""
+        """Returns the outputs for `rows`, which are a subset of `every` scorable row
+        of the corpus.
+        """
         if self._options.model:
             with traffic.sending(self._writer.recipients, rows):
                 return scoring.model_outputs(self._writer, rows, self.styles[number])
@@ -87,7 +89,7 @@ def _style(writer: Writer, name: str, may_lack: bool) -> str:
 
 
 def _other(options: EvaluateOptions) -> EvaluateOptions:
-    """The options that would score --against alone."""
+    """Returns the options that would score --against alone."""
     name, path = options.against, Path(chat.without_address(options.against)).expanduser()
     kind = "predictions" if path.is_file() and path.suffix != ".npz" else "model"
     if re.fullmatch(r"(lead|first)\d+", name) and not path.exists():

@@ -1,4 +1,4 @@
-"""ROUGE, BLEU and the measures of a summary's form."""
+"""Computes ROUGE, BLEU and measures of a summary's form."""
 
 import functools
 import importlib.metadata
@@ -33,23 +33,32 @@ def _stemmer() -> Callable[[str], str]:
 
 @functools.cache
 def signature() -> str:
-    """All that a ROUGE figure depends on, besides the texts. Quote it beside the figure."""
+    """Describes all that a ROUGE figure depends on, besides the texts.
+
+    Quote it beside the figure.
+    """
     versions = (f"{name}:{importlib.metadata.version(name)}" for name in ("tfsumm", "rouge-score"))
     return "|".join([*versions, "stem:porter", "tok:unicode-words", "case:folded", "refs:best"])
 
 
 def words(text: str) -> list[str]:
-    """rouge-score's tokens for ASCII text. Letters of other scripts count too."""
+    """Splits text into words as rouge-score does for ASCII. Letters of other scripts count too."""
     return WORD.findall(_folded(text))
 
 
 def _folded(text: str) -> str:
-    """Turkish pairs dotted and dotless i with their capitals otherwise, so all four are one."""
+    """Lower-cases text.
+
+    Turkish pairs dotted and dotless i with other capitals, so all four become one letter.
+    """
     return unicodedata.normalize("NFC", text).replace("İ", "i").lower().replace("ı", "i")
 
 
 def _by_line(text: str) -> str:
-    """ROUGE-Lsum takes lines for sentences. A text that has lines is trusted to mean them."""
+    """Puts each sentence on a line, as ROUGE-Lsum needs.
+
+    A text that already has lines keeps them.
+    """
     from tfsumm.text.sentence_splitter import split_sentences
 
     return text if "\n" in text else "\n".join(split_sentences(text))
@@ -66,7 +75,7 @@ class _StemmingTokenizer:
 
 @dataclass(frozen=True)
 class Output:
-    """A system's summary. Only a model knows all but the text."""
+    """A system's summary. Only a model fills in the fields other than the text."""
 
     text: str
     cut: bool | None = None
@@ -82,7 +91,9 @@ class Output:
 def rouge_by_row(
     rows: Sequence[Row], texts: Sequence[str], kinds: Sequence[str] = ROUGES
 ) -> dict[str, np.ndarray]:
-    """Stemmed F1 times 100 against each metric's best reference; also ROUGE-2 and L recall."""
+    """Returns each row's stemmed F1 times 100 against its best reference, and its ROUGE-2 and
+    ROUGE-L recall.
+    """
     from rouge_score import rouge_scorer
 
     scorer = rouge_scorer.RougeScorer(list(kinds), tokenizer=_StemmingTokenizer())
@@ -112,7 +123,7 @@ def bleu2(rows: Sequence[Row], texts: Sequence[str]) -> float:
 
 
 def _one_line(text: str) -> str:
-    """Each character of a script that is written without spaces is a word, as for ROUGE."""
+    """Prepares text for BLEU. As for ROUGE, each character of a script with no spaces is a word."""
     return " ".join(regex.sub(rf"{UNSPACED}\p{{M}}*", r" \g<0> ", _folded(text)).split())
 
 
@@ -123,7 +134,10 @@ def length_ratio(rows: Sequence[Row], texts: Sequence[str]) -> float:
 
 
 def form(rows: Sequence[Row], outputs: Sequence[Output]) -> dict[str, float | None]:
-    """What ROUGE does not see: length, repetition, copying and truncation. Shares are 0 to 1."""
+    """Returns what ROUGE does not see: length, repetition, copying and truncation.
+
+    Shares are 0 to 1.
+    """
     written = [words(output.text) for output in outputs]
     trigrams = [_ngrams(tokens, 3) for tokens in written]
     measures: dict[str, float | None] = {
@@ -153,7 +167,7 @@ def _ngrams(tokens: list[str], n: int) -> list[tuple[str, ...]]:
 
 
 def bootstrap_interval(by_row: np.ndarray, resamples: int = 1000) -> list[float]:
-    """The 95% percentile interval of the mean."""
+    """Returns the 95% percentile interval of the mean."""
     random = np.random.default_rng(0)
     means = [random.choice(by_row, len(by_row)).mean() for _ in range(resamples)]
     return np.percentile(means, [2.5, 97.5]).tolist()

@@ -1,4 +1,4 @@
-"""Self-contained HTML pages. Every value is escaped."""
+"""Renders self-contained HTML pages. Every value is escaped."""
 
 import logging
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Whether two systems differ by more than chance, on the same rows (Koehn 2004; Yeh 2000)."""
+"""Tests whether two systems differ by more than chance on the same rows (Koehn 2004; Yeh 2000)."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,7 +12,7 @@ _RESAMPLES, _MOST_NUMBERS_HELD = 9999, 2_000_000
 
 
 def difference(ours: np.ndarray, theirs: np.ndarray, resamples: int = _RESAMPLES) -> dict[str, Any]:
-    """The mean of `ours` less `theirs` [rows], its 95% interval, and its two-sided p-value.
+    """Returns the mean of `ours` less `theirs` [rows], its 95% interval, and its two-sided p-value.
 
     The interval resamples rows, and the test swaps the two systems' scores within rows.
     """
@@ -28,5 +28,5 @@ def difference(ours: np.ndarray, theirs: np.ndarray, resamples: int = _RESAMPLES
 
 
 def differences(ours: Mapping[str, np.ndarray], theirs: Mapping[str, np.ndarray]) -> dict[str, Any]:
-    """For each kind of ROUGE, from two results of `metrics.rouge_by_row`."""
+    """Returns `difference` for each kind of ROUGE, from two results of `metrics.rouge_by_row`."""
     return {kind: difference(ours[kind], theirs[kind]) for kind in ROUGES}

@@ -1,4 +1,4 @@
-"""Reading a file of predictions, and joining it to the rows that it is scored on."""
+"""Reads a file of predictions, and joins it to the rows that it is scored on."""
 
 import collections
 import dataclasses
@@ -20,7 +20,7 @@ _SEARCHED_ROWS = 1000  # for the names of the fields, as a JSON row may lack one
 def joined(
     options: EvaluateOptions, corpora: Sequence[Corpus], read: ReadOptions, needs: tuple[str, ...]
 ) -> list[list[Row]]:
-    """The prediction for each of each corpus's rows, by id, or else in order.
+    """Matches each row of each corpus with its prediction, by id or else in order.
 
     If it `needs` summaries, the rows that have none are left out.
     """
@@ -80,7 +80,9 @@ def open_predictions(options: EvaluateOptions) -> Corpus:
 
 
 def to_judge(corpus: Corpus, split: str, needs: tuple[str, ...], flag: str) -> Corpus:
-    """`corpus`, with the summaries that are to be judged. One field holds them in every row.
+    """Returns `corpus`, with the summaries that are to be judged.
+
+    One field holds them in every row.
 
     A table that `summarize` wrote has the input's own summaries too, so ours come first.
     """

@@ -1,4 +1,4 @@
-"""Scoring a model, a file of predictions or a baseline on corpora."""
+"""Scores a model, a file of predictions or a baseline on corpora."""
 
 import dataclasses
 import hashlib
@@ -41,7 +41,10 @@ def scorable_rows(corpus: Corpus, split: str, cells: bool = False) -> list[Row]:
 
 
 def unmet_rows(seen: Seen, name: str, rows: Sequence[Row], split: str, advice: str) -> list[Row]:
-    """The `rows` of corpus `name` that can be scored as `split`. `advice` ends any error."""
+    """Returns the `rows` of corpus `name` that the model has not trained on.
+
+    `advice` is added to any error.
+    """
     uses = seen.uses_of(hashes_of(rows))
     # Unlike a later run's validation, a score of a split that was asked for by name spoils no test.
     met = {"train": [], "validation": [Use.TRAINED]}.get(split, [Use.TRAINED, Use.VALIDATED])
@@ -56,7 +59,9 @@ def unmet_rows(seen: Seen, name: str, rows: Sequence[Row], split: str, advice: s
 
 
 def training_size(corpus: Corpus, count: int) -> int:
-    """A corpus's weight in the weighted average: its training rows, or else the `count` scored."""
+    """Returns a corpus's weight in the weighted average: its training rows, or else the `count`
+    scored.
+    """
     return sum(1 for _ in corpus.rows("train")) if corpus.has("train") else count
 
 
@@ -114,7 +119,7 @@ def lead_scores(rows: Sequence[Row]) -> dict[str, Any]:
 
 
 def with_averages(corpora: list[dict[str, Any]]) -> dict[str, Any]:
-    """`corpora`, each with a `weight`, and their plain and weighted averages."""
+    """Returns `corpora`, each with a `weight`, and their plain and weighted averages."""
 
     def average(weights: list[int] | None) -> dict[str, float]:
         return {k: float(np.average([c[k] for c in corpora], weights=weights)) for k in ROUGES}
@@ -142,7 +147,7 @@ def validate(
 
 
 class RecentValidations:
-    """A run's last few validations. It ends by validating its best step again, and need not."""
+    """A cache of a run's last few validations, so that the best step is not validated twice."""
 
     def __init__(self) -> None:
         self._cache: dict[tuple[Any, ...], Validation] = {}
@@ -155,7 +160,10 @@ class RecentValidations:
         style: str,
         settings: Style,
     ) -> Validation:
-        """`weights` are those that `summarizer` has now."""
+        """Validates, or returns the cached result.
+
+        `weights` are those that `summarizer` has now.
+        """
         digest = hashlib.sha256()
         for name in sorted(weights):
             digest.update(weights[name].tobytes())
@@ -167,7 +175,7 @@ class RecentValidations:
 
 
 def selection_score(measures: dict[str, float], select_by: str = "rouge") -> float:
-    """Higher is better."""
+    """Returns the score by which checkpoints are compared. Higher is better."""
     if select_by == "loss":
         return -measures["loss"]
     return float(np.mean([measures[kind] for kind in REPORTED]))

@@ -1,4 +1,4 @@
-"""Where a summary's sentences lie, as the checker splits them, and what is known of each."""
+"""Locates a summary's sentences as the checker splits them, and attaches each one's verdict."""
 
 import functools
 import re

@@ -1,4 +1,4 @@
-"""The options of `evaluate`."""
+"""Declares the options of `evaluate`."""
 
 from dataclasses import dataclass
 

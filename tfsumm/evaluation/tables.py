@@ -1,4 +1,4 @@
-"""Tables that read well in a terminal and are valid Markdown."""
+"""Formats tables that read well in a terminal and are valid Markdown."""
 
 import re
 from collections.abc import Sequence

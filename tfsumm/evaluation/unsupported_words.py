@@ -1,4 +1,4 @@
-"""How many summaries have a name or a number that their article lacks."""
+"""Counts the summaries that have a name or a number that their article lacks."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from tfsumm.text.casing import usual_casing
 
 
 def unsupported_share(rows: Sequence[Row], outputs: Sequence[Output]) -> float | None:
-    """None where the summaries' casing does not tell their names from other words."""
+    """Returns that share, or None if the summaries' casing does not tell names from other words."""
     unsupported_by_row = [output.unsupported for output in outputs]
     if None in unsupported_by_row:
         texts = [output.text for output in outputs]
@@ -20,7 +20,10 @@ def unsupported_share(rows: Sequence[Row], outputs: Sequence[Output]) -> float |
 
 
 def number_precision(rows: Sequence[Row], texts: Sequence[str]) -> float | None:
-    """The share of all the amounts in `texts` that their documents have. None if they have none."""
+    """Returns the share of all the amounts in `texts` that their documents have.
+
+    None if they have none.
+    """
     from tfsumm.text import amounts
 
     counts = map(amounts.counts, texts, map(with_prompt, rows))

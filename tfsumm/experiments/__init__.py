@@ -1,1 +1,1 @@
-"""`compare` and `analyze`: what runs many trainings or writes reports."""
+"""Implements the `compare` and `analyze` commands."""

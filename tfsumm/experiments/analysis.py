@@ -1,4 +1,7 @@
-"""Hua and Wang's (2017) analyses of corpora, and of what a model transfers. Shares are 0 to 1."""
+"""Runs Hua and Wang's (2017) analyses of corpora, and of what a model transfers.
+
+Shares are 0 to 1.
+"""
 
 import bisect
 import collections
@@ -78,7 +81,7 @@ def analyze(
 
 
 def describe_corpus(rows: Sequence[Row], references: Sequence[list[Word]]) -> dict[str, Any]:
-    """The paper's Figures 2 and 3."""
+    """Computes the paper's Figures 2 and 3."""
     everything, reused, lengths = [], [], []
     for row, reference in zip(rows, references, strict=True):
         article = words(row.article)
@@ -103,7 +106,9 @@ def describe_corpus(rows: Sequence[Row], references: Sequence[list[Word]]) -> di
 def split_reference_words(
     rows: Sequence[Row], summaries: Sequence[str], seen: set[str]
 ) -> dict[str, float]:
-    """The paper's Table 2: where a reference word could come from, and if it was written."""
+    """Computes the paper's Table 2: where each reference word could come from, and whether it was
+    written.
+    """
     positions = ("seen, in input", "seen, not in input", "unseen")
     kinds = [f"{position}, {fate}" for position in positions for fate in ("generated", "missed")]
     counts = dict.fromkeys(kinds, 0)
@@ -119,7 +124,7 @@ def split_reference_words(
 def describe_peaks(
     rows: Sequence[Row], outputs: Sequence["Decoded"], articles: Iterable[list[Word]]
 ) -> dict[str, Any]:
-    """The paper's Table 3: the article word that each output token attended to most."""
+    """Computes the paper's Table 3: the article word that each output token attended to most."""
     peaks: list[Word] = []
     worthy = 0
     for row, output, article in zip(rows, outputs, articles, strict=True):
@@ -146,7 +151,9 @@ def _label_shares(words: Sequence[Word]) -> dict[str, dict[str, float]]:
 def _samples(
     summarizer: "Summarizer", style: str, rows: Sequence[Row], outputs: Sequence["Decoded"]
 ) -> list[dict[str, Any]]:
-    """Each article as pieces with the attention that they got, and its summary as marked tokens."""
+    """Returns each article as segments with the attention that they got, and its summary as marked
+    tokens.
+    """
     pairs = [(row, out.spelled) for row, out in zip(rows, outputs, strict=False)]
     vocabulary = set(summarizer.graph.tokenizer.listed)
     samples = []
@@ -164,7 +171,7 @@ def _samples(
         ):
             pointed_at = row.article[start:end].lower() == token.lower()
             copied = token.lower() not in vocabulary or (pointed_at and p_gen < 0.5)
-            # A piece is as the network wrote it, and the text may be in another case.
+            # A token is as the network wrote it, and the text may be in another case.
             match = re.compile(re.escape(token), re.I).search(output.text, summary_position)
             if not match:
                 continue

@@ -1,4 +1,4 @@
-"""The options of `analyze`."""
+"""Declares the options of `analyze`."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""An analysis as tables and as a page."""
+"""Writes an analysis as tables and as a page."""
 
 import collections
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Training and scoring every system of a comparison. Each run resumes, and its scores are kept."""
+"""Trains and scores every system of a comparison. Each run resumes, and its scores are kept."""
 
 import functools
 import hashlib
@@ -207,7 +207,9 @@ class Comparison:
         return max(tried, key=lambda path: arrays.load_metadata(opening.locate(str(path)))["score"])
 
     def _base(self, given: dict[str, Any]) -> str:
-        """The model that is adapted: the one given, or else one that is pre-trained once."""
+        """Returns the model that is adapted: the one given, or else one that is
+        pre-trained once.
+        """
         no_adapting = dict.fromkeys(("transfer_steps", "coverage_steps", "extend_vocab"), 0)
         untrained = {"method": "transfer_rl", **no_adapting}
         return str(given.get("init_from") or self._run("pretrained", _changed(given, untrained)))
@@ -324,7 +326,7 @@ def _fingerprint(model: str) -> str:
 
 
 def _kept_steps(folder: RunFolder) -> dict[str, int]:
-    """For each of the run's phases, the step that validation chose."""
+    """Returns the step that validation chose in each of the run's phases."""
     paths = {phase: folder.best(phase) for phase in PHASES}
     return {phase: arrays.load_metadata(p)["step"] for phase, p in paths.items() if p.is_file()}
 
@@ -337,7 +339,7 @@ def _write_rows(path: Path, rows: Iterable[Row], allowed: int) -> None:
 
 
 def _reversed(given: Mapping[str, Any]) -> dict[str, Any]:
-    """The target becomes the source, and is pre-trained on in full."""
+    """Swaps the corpora: the target becomes the source, and is pre-trained on in full."""
     endings = ("", *(f"_{name}" for name in PER_CORPUS))
     pairs = (_ROLES, _ROLES[::-1])
     swapped = {a + rest: given.get(b + rest, "") for a, b in pairs for rest in endings}

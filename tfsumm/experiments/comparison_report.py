@@ -1,4 +1,4 @@
-"""A comparison as JSON, Markdown and one HTML page with plots."""
+"""Writes a comparison as JSON, Markdown and one HTML page with plots."""
 
 import base64
 import io

@@ -1,4 +1,4 @@
-"""The systems that a user adds to a comparison, each as what it changes in the common options."""
+"""Parses the systems that a user adds to a comparison, each as changes to the common options."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -25,7 +25,9 @@ OWN_PRETRAINING = (*PRETRAINING, "batch_size", *ModelOptions.names())
 
 
 def taken_from(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
-    """`given` without `system` and `sweep`, and the changes of each system that those name."""
+    """Returns `given` without `system` and `sweep`, and the changes of each system
+    that those name.
+    """
     rest = dict(given)
     named = dict(rest.pop("system")) if isinstance(rest.get("system"), Mapping) else {}
     options = CompareOptions.pick(rest)

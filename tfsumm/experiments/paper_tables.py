@@ -1,4 +1,4 @@
-"""A comparison's summary as CSV and as LaTeX, with one number to a cell."""
+"""Writes a comparison's summary as CSV and as LaTeX, with one number in each cell."""
 
 import itertools
 import re
@@ -21,7 +21,7 @@ def write_csv(path: Path, lines: list[dict[str, Any]]) -> None:
 
 
 def write_latex(path: Path, lines: list[dict[str, Any]], against: str, split: str) -> None:
-    """A table for each corpus. They need the booktabs package."""
+    """Writes a table for each corpus. The tables need the booktabs package."""
     parts = []
     for (corpus, role), group_rows in itertools.groupby(
         lines, lambda line: (line["corpus"], line["role"])

@@ -1,4 +1,6 @@
-"""Each system's predictions, its scores over seeds, and its paired test against one baseline."""
+"""Keeps each system's predictions, and computes its scores over seeds and its paired test against a
+baseline.
+"""
 
 import hashlib
 import json
@@ -18,7 +20,7 @@ Texts = Sequence[Sequence[Sequence[str]]]  # by run, by corpus and by row
 
 
 def slug(name: str) -> str:
-    """A name as part of a file's. Two that differ stay different."""
+    """Makes a name safe for a file name. Different names stay different."""
     plain = re.sub(r"[^a-z0-9.=]+", "_", name.lower()).strip("_")[:60]
     digest = hashlib.sha256(files.encoded(name)).hexdigest()[:4]
     return plain if plain == name else f"{plain}_{digest}"
@@ -48,7 +50,7 @@ def keep_predictions(
 def over_seeds(
     runs: list[dict[str, Any]], texts: Texts, rows: Sequence[Sequence[Row]], against: str
 ) -> list[dict[str, Any]]:
-    """A line for each system and corpus, with one number in each field.
+    """Returns a line for each system and corpus, with one number in each field.
 
     A row's score is its mean over the seeds, so the test tells whether other rows would agree.
     Whether other seeds would is what the standard deviation tells.

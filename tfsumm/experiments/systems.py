@@ -1,4 +1,6 @@
-"""The runs that `compare` makes: both papers' experiments, as changes to one set of options."""
+"""Lists the runs that `compare` makes: both papers' experiments, as changes to one
+set of options.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -76,7 +78,10 @@ def systems(
     custom_systems: Mapping[str, dict[str, Any]],
     target_rows: int,
 ) -> Iterator[System]:
-    """`own` are the user's systems, each with what it changes."""
+    """Yields the systems to compare.
+
+    `custom_systems` are the user's, each with the options that it changes.
+    """
     for seed in map(int, options.seeds or [config.run.seed]):
         added = (System("own", name, "own", changes) for name, changes in custom_systems.items())
         for system in (*_of_the_papers(config, options.experiments, bool(custom_systems)), *added):

@@ -1,4 +1,4 @@
-"""Words with their parts of speech, entity types and subjectivity."""
+"""Tags words with their parts of speech, entity types and subjectivity."""
 
 import logging
 from collections.abc import Iterable, Iterator
@@ -39,7 +39,7 @@ class Tagger:
             log.info("For parts of speech and entities, %s", advice)
 
     def tag(self, texts: Iterable[str]) -> Iterator[list[Word]]:
-        """The words are ROUGE's, with or without spaCy, which only labels them."""
+        """Tags each text. Words are split as for ROUGE, and spaCy only labels them."""
         documents: Iterable[Any] = self._pipeline.pipe(texts) if self._pipeline else texts
         for document in documents:
             words = []
@@ -55,7 +55,10 @@ class Tagger:
 
 
 def read_lexicon(path: Path, encoding: str) -> dict[str, str]:
-    """Word -> label. Of MPQA's entries (Wilson et al. 2005), the label is strength and polarity."""
+    """Maps each word to its label.
+
+    For MPQA's entries (Wilson et al. 2005), that is strength and polarity.
+    """
     lexicon = {}
     for line in lines(path, encoding):
         segments = line.replace(",", " ").lower().split()

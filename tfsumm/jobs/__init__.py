@@ -1,1 +1,1 @@
-"""A corpus to a file: what `summarize` and `check` do."""
+"""Implements the `summarize` and `check` commands, which turn a corpus into a file."""

@@ -1,4 +1,7 @@
-"""What `summarize` and `check` do with each batch of rows. Each class is a `workers.Worker`."""
+"""Defines the work that `summarize` and `check` do on each batch.
+
+Each class is a `workers.Worker`.
+"""
 
 import dataclasses
 import functools
@@ -80,7 +83,10 @@ class Summarizing:
         }
 
     def work(self, rows: list[Row]) -> list[dict[str, Any]]:
-        """A result's keys that are in `FOR_THE_JOB` are not for its output."""
+        """Summarizes a batch.
+
+        The keys in `FOR_THE_JOB` are for the job's own use, and are not written out.
+        """
         writer, summarizer, results = self.writer, self.summarizer, []
         batch: Any
         for batch in (writer or self._connection).summarize(rows, self.style):

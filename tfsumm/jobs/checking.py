@@ -1,4 +1,4 @@
-"""What `check` does."""
+"""Implements the `check` command."""
 
 import contextlib
 import dataclasses
@@ -94,7 +94,9 @@ class CheckJob:
         return list(predicted_rows)
 
     def _rows(self) -> Iterator[Row]:
-        """Each article with the summary to check, and with any verdict on that summary."""
+        """Yields each article with the summary to check, and with any editor's verdict on that
+        summary.
+        """
         split = self._options.split
         if self._predicted:
             for row, prediction in zip(
@@ -110,7 +112,9 @@ class CheckJob:
 
 class _Tally:
     def __init__(self, met: Seen, threshold: float) -> None:
-        """`met` are the rows that the checker has met, on which it would agree too well."""
+        """`met` are the rows that the checker was trained on, where its agreement would be too
+        good.
+        """
         self._met, self._count, self._passed, self._left_out = met, 0, 0, 0
         self._threshold = threshold
         self._judged: list[tuple[float, bool]] = []

@@ -1,4 +1,4 @@
-"""Where a job's results go: a table with the input's columns, or JSON Lines."""
+"""Writes a job's results, as a table with the input's columns or as JSON Lines."""
 
 import contextlib
 import json
@@ -19,7 +19,10 @@ _SEPARATORS = {"unsupported": " ", "doubtful": "\n", "evidence": "\n\n"}
 
 
 class Output:
-    """It is shown every row with `note` first, so that it can refuse before the work is done."""
+    """A job's output.
+
+    It sees every row through `note` first, so that it can refuse before the work is done.
+    """
 
     def __init__(self, path: str, columns: Mapping[str, type], inputs: list[Path]) -> None:
         """An empty `path` is standard output. `inputs` are the files that the results quote."""
@@ -42,7 +45,7 @@ class Output:
 
     @property
     def file(self) -> Path | None:
-        """None for standard output, a pipe or a device."""
+        """Returns the output's path, or None for standard output, a pipe or a device."""
         path = Path(self._path).expanduser()
         is_special = path.parts[:2] in (("/", "dev"), ("/", "proc")) and path.is_symlink()
         is_special |= path.exists() and not path.is_file()

@@ -1,4 +1,4 @@
-"""Keeping each batch's results beside a job's output, until that output is whole."""
+"""Keeps each batch's results beside a job's output, until that output is whole."""
 
 import collections
 import contextlib
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 def read_through(rows: Iterable[Row], output: Output, name: str) -> tuple[int, str]:
-    """The rows' number and a digest of them. A bad row stops the job here, before any work."""
+    """Counts and hashes the rows. A bad row stops the job here, before any work is done."""
     count, digest = 0, hashlib.sha256()
     for row in rows:
         count += 1
@@ -40,7 +40,10 @@ def read_through(rows: Iterable[Row], output: Output, name: str) -> tuple[int, s
 
 @contextlib.contextmanager
 def journal_beside(path: Path | None, inputs: list[Path]) -> Iterator[Journal | None]:
-    """It is removed once the job has ended well. With no `path`, nothing is kept."""
+    """Opens the job's journal, which is removed once the job succeeds.
+
+    With no `path`, nothing is kept.
+    """
     if not path:
         yield None
         return
@@ -62,7 +65,7 @@ def sending(
     path: Path | None,
     inputs: list[Path],
 ) -> contextlib.AbstractContextManager[None]:
-    """A chat model's answers are kept one by one, as each is paid for."""
+    """Caches a chat model's answers one by one, because each is paid for."""
     allowed = files.permissions_to_quote(inputs, path) if path else files.EVERYONE
     return traffic.sending(recipients, rows, path, allowed)
 
@@ -75,7 +78,7 @@ def results(
     ray_address: str,
     bar: tqdm,
 ) -> Iterator[Result]:
-    """Each row's result, in the input's order. `digest` is that of the input.
+    """Yields each row's result, in the input's order. `digest` is the hash of the input.
 
     `batches` plans batches of a given size. A job keeps the size that it began with, so its batches
     are the same in every run. The worker splits any that are larger than its own.
@@ -114,7 +117,7 @@ def results(
 
 
 def _kept(journal: Journal, identity: dict[str, Any], size: int) -> tuple[int, Iterator[Any]]:
-    """The size of the journal's batches, and their results."""
+    """Returns the size of the journal's batches, and their results."""
     entries = journal.entries()
     before, first = next(entries, dict[str, Any]()), next(entries, None)
     if first is None:

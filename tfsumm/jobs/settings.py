@@ -1,4 +1,4 @@
-"""The options of `summarize` and `check`."""
+"""Declares the options of `summarize` and `check`."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""What `summarize` does."""
+"""Implements the `summarize` command."""
 
 import collections
 import functools
@@ -86,7 +86,7 @@ class SummarizeJob:
             )
 
     def _noted(self, results: Iterable[Result]) -> Iterator[Result]:
-        """`results`, which the page is shown too. What there is to say of them all comes last."""
+        """Yields `results`, adding each to the review page, and logs the totals at the end."""
         summarizer, writer, style = self._summarizer, self._worker.writer, self._worker.settings
         counts = collections.Counter[str]()
         for row, result in results:

@@ -1,1 +1,1 @@
-"""The networks, and the seam through which the rest of the package uses them."""
+"""Holds the networks, and the base interfaces through which the rest of the package uses them."""

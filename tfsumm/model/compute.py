@@ -1,4 +1,7 @@
-"""How the arithmetic is run. None of it changes the weights' layout."""
+"""Defines the compute options: precision, XLA and fused ops.
+
+None of them changes the weights' layout.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,7 +16,7 @@ GPU_SCALE = 4  # how many times more rows a GPU is given at once than a CPU
 
 @dataclass(frozen=True)
 class ComputeOptions:
-    """The defaults use plain float32 ops alone, as an export must."""
+    """How a network computes. The defaults use only plain float32 ops, as an export must."""
 
     jit: bool = False
     gpu: bool = False
@@ -24,14 +27,16 @@ class ComputeOptions:
     frozen_outputs: FrozenOutputs | None = None  # it calls Python, so no export may have it
 
     def matmul(self, a: tf.Tensor, b: tf.Tensor, **transposes: bool) -> tf.Tensor:
-        """A large matrix product, in the chosen precision, with a float32 result."""
+        """Multiplies large matrices in the chosen precision, and returns float32."""
         if not self.bfloat16:
             return tf.matmul(a, b, **transposes)
         product = tf.matmul(tf.cast(a, tf.bfloat16), tf.cast(b, tf.bfloat16), **transposes)
         return tf.cast(product, tf.float32)
 
     def custom_gradient(self, function: Callable) -> Callable:
-        """`tf.custom_gradient`, unless no gradient is wanted: it keeps its graph for good."""
+        """Applies `tf.custom_gradient` only if gradients are wanted, because it never frees its
+        graph.
+        """
         if self.forward_only:
             return lambda *inputs: function(*inputs)[0]
         return tf.custom_gradient(function)
@@ -39,7 +44,7 @@ class ComputeOptions:
     def dense(
         self, inputs: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor | None = None
     ) -> tf.Tensor:
-        """[..., in] -> [..., out] as one matrix product."""
+        """Applies a dense layer as one matrix product, from [..., in] to [..., out]."""
         outputs = self.matmul(flatten(inputs), kernel)
         if bias is not None:
             outputs = tf.nn.bias_add(outputs, bias)
@@ -54,21 +59,24 @@ def has_gpu() -> bool:
 
 
 def flatten(values: tf.Tensor) -> tf.Tensor:
-    """[..., width] -> [rows, width]."""
+    """Reshapes [..., width] to [rows, width]."""
     return tf.reshape(values, [-1, values.shape[-1]])
 
 
 def compiled(function: Callable) -> Callable:
-    """`function` through XLA. Around the whole step, MirroredStrategy would drop it."""
+    """Compiles `function` with XLA. MirroredStrategy would ignore compilation of the whole step."""
     return tf.function(function, jit_compile=True, autograph=False)
 
 
 def wide(integers: Any) -> tf.Tensor:
-    """As int64. TensorFlow keeps int32 on the host, so a GPU would wait for a copy at each use."""
+    """Casts to int64.
+
+    TensorFlow keeps int32 on the host, so a GPU would wait for a copy at each use.
+    """
     return tf.cast(integers, tf.int64)
 
 
 def top_k(values: tf.Tensor, count: int) -> tuple[tf.Tensor, tf.Tensor]:
-    """The highest values along the last axis, and their `wide` places."""
+    """Returns the highest values along the last axis, and their indices as int64."""
     best, indices = tf.math.top_k(values, count)
     return best, wide(indices)

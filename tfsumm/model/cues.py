@@ -1,4 +1,5 @@
-"""Copy cues: what the summary so far says about each article position, by exact word matches.
+"""Computes copy cues: what the summary so far says about each article position, by exact word
+matches.
 
 A position's cue is the number of summary words just written that also stand just before it (up
 to three), and whether its own word has been written. Attention gets a bias for each of the eight
@@ -18,7 +19,9 @@ KINDS = 2 * RUNS
 
 
 def advance(cues: tf.Tensor, written: tf.Tensor, article_ids: tf.Tensor) -> tf.Tensor:
-    """`cues` [rows, positions], whole numbers held as floats, after the words `written` [rows]."""
+    """Updates `cues` [rows, positions], which are whole numbers held as floats, for the words
+    `written` [rows].
+    """
     same = tf.reshape(wide(written), [tf.shape(article_ids)[0], -1, 1]) == article_ids[:, None, :]
     same = tf.cast(tf.reshape(same, tf.shape(cues)), tf.float32)
     used = tf.cast(cues >= RUNS, tf.float32)
@@ -27,7 +30,7 @@ def advance(cues: tf.Tensor, written: tf.Tensor, article_ids: tf.Tensor) -> tf.T
 
 
 def advance_all(cues: tf.Tensor, written: tf.Tensor, article_ids: tf.Tensor) -> tf.Tensor:
-    """The cues after each of `written` [steps, rows]: [steps, rows, positions]."""
+    """Returns the cues after each of `written` [steps, rows]: [steps, rows, positions]."""
 
     def step(t: tf.Tensor, cues: tf.Tensor) -> Any:
         cues = advance(cues, written[t], article_ids)
@@ -37,7 +40,7 @@ def advance_all(cues: tf.Tensor, written: tf.Tensor, article_ids: tf.Tensor) -> 
 
 
 def biases_of(cues: tf.Tensor, by_kind: tf.Tensor) -> tf.Tensor:
-    """Each of `cues` [..., positions] looked up in `by_kind` [..., KINDS]."""
+    """Looks up each of `cues` [..., positions] in `by_kind` [..., KINDS]."""
     first = tf.range(0, tf.size(by_kind), KINDS)
     indices = wide(tf.reshape(first, tf.shape(cues[..., :1]))) + wide(cues)
     return tf.gather(tf.reshape(by_kind, [-1]), indices)

@@ -1,4 +1,5 @@
-"""The next word's distribution over the vocabulary and the article: its best words, and samples.
+"""Finds the best next words, and samples, from the distribution over the vocabulary and the
+article.
 
 The two parts are never merged into one [rows, vocabulary + positions] tensor.
 """
@@ -17,11 +18,11 @@ BLOCK = 100  # the vocabulary is searched a block at a time, then within the blo
 
 
 class ArticleWords(NamedTuple):
-    """Each [batch, positions]."""
+    """An article's words, grouped for copying. Each field is [batch, positions]."""
 
     ids: tf.Tensor
     first: tf.Tensor  # the first position of the id at each position
-    leads: tf.Tensor  # true at real first positions
+    leads: tf.Tensor  # true at first positions, padding aside
 
     @classmethod
     def of(cls, articles: Articles) -> Self:
@@ -40,7 +41,7 @@ class Shortlist(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Mixture:
-    """A `base.Next`: p_gen of the vocabulary's distribution, and the rest of attention's."""
+    """A `Next` that mixes the vocabulary's distribution, weighted by p_gen, with the attention."""
 
     p_gen: tf.Tensor  # [batch, hypotheses]
     vocabulary: tf.Tensor  # [batch, hypotheses, `searched` up to a whole number of blocks]
@@ -51,7 +52,9 @@ class Mixture:
     shortlist: Shortlist | None = None
 
     def _columns(self, ids: tf.Tensor) -> tf.Tensor:
-        """Where `vocabulary` has each of `ids`; `searched` or more, if nowhere."""
+        """Returns the column of `vocabulary` for each of `ids`, or at least `searched` if it has
+        none.
+        """
         if not self.shortlist:
             return ids
         columns = self.shortlist.columns
@@ -134,7 +137,9 @@ def _blocks(probs: tf.Tensor, width: int) -> tf.Tensor:
 
 
 def _top(probs: tf.Tensor, count: int, width: int) -> tuple[tf.Tensor, tf.Tensor]:
-    """`top_k`, several times faster: the best words lie in the blocks with the best maxima."""
+    """Computes `top_k` several times faster, by searching only the blocks with the
+    highest maxima.
+    """
     if width <= 2 * count * BLOCK:
         return top_k(probs, count)
     blocks = _blocks(probs, width)
@@ -146,6 +151,6 @@ def _top(probs: tf.Tensor, count: int, width: int) -> tuple[tf.Tensor, tf.Tensor
 
 
 def _draw(masses: tf.Tensor, uniform: tf.Tensor) -> tf.Tensor:
-    """An index along the last axis, in proportion to `masses`."""
+    """Samples an index along the last axis, in proportion to `masses`."""
     edges = tf.cumsum(masses, axis=2)
     return tf.reduce_sum(wide(edges < (1 - uniform) * edges[..., -1:]), axis=2)

@@ -1,4 +1,4 @@
-"""The families that tfsumm has. A new one also joins tests/model/test_contract.py."""
+"""Lists the model families. A new one must also be added to tests/model/test_contract.py."""
 
 import json
 
@@ -24,7 +24,9 @@ def family_of(model_config: ModelConfig) -> Family:
 
 
 def poor_language_fit(model_config: ModelConfig, text: str) -> str:
-    """What to say of `text`, which is in a language that the checkpoint's pieces fit badly."""
+    """Returns the warning for `text` that is in a language which the checkpoint's tokenizer fits
+    badly.
+    """
     name = model_config.pretrained.name if model_config.pretrained else "this model"
     return (
         f"{text} is in a language that {name} was not made for, so its words may come out wrong; "

@@ -1,4 +1,7 @@
-"""A family of networks: all that the rest of tfsumm may know of one. It needs no TensorFlow."""
+"""Defines a family of networks, which is all that the rest of tfsumm knows of one.
+
+It needs no TensorFlow.
+"""
 
 import abc
 from collections.abc import Mapping
@@ -55,20 +58,20 @@ class Family(abc.ABC):
             )
 
     def most_tokens(self, model_config: ModelConfig) -> int:
-        """The most that the network can read at once, or write."""
+        """Returns the most tokens that the network can read in one window, or write."""
         return 2**31 - 1
 
     def layers_to_freeze(self, model_config: ModelConfig) -> int:
-        """The `frozen_layers` of a checkpoint that is adapted for the first time."""
+        """Returns the `frozen_layers` of a checkpoint that is adapted for the first time."""
         return 0
 
     @abc.abstractmethod
     def recipe(self, model_config: ModelConfig) -> str:
-        """The shipped flagfile that adapts this network to a target."""
+        """Returns the shipped flagfile that adapts this network to a target."""
 
     @abc.abstractmethod
     def width_step(self, model_config: ModelConfig) -> int:
-        """A training batch's articles are padded to a multiple of this."""
+        """Returns the multiple to which a training batch's articles are padded."""
 
     @abc.abstractmethod
     def tokenizer(self, model_config: ModelConfig) -> "Tokenizer": ...
@@ -82,10 +85,12 @@ class Family(abc.ABC):
         deltas: bool,
         earlier: tuple[str, ...],
     ) -> "Network":
-        """A new network. `deltas` and `earlier` are as `Network.build_layers` takes them."""
+        """Builds a network. `deltas` and `earlier` are as `Network.build_layers` takes them."""
 
     @abc.abstractmethod
     def starting_weights(
         self, model_config: ModelConfig, run: RunOptions, parent: Weights | None
     ) -> Weights:
-        """The weights that a run starts from: new ones, or the `parent`'s with room for more."""
+        """Returns the weights that a run starts from: new ones, or the `parent`'s with room for
+        more.
+        """

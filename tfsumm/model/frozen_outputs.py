@@ -1,4 +1,6 @@
-"""What the encoder's frozen layers made of each window, kept so that a run computes it once."""
+"""Caches the output of the encoder's frozen layers for each window, so that a run
+computes it once.
+"""
 
 import contextlib
 import hashlib
@@ -17,7 +19,9 @@ _SHARE_OF_FREE_SPACE = 0.25  # checkpoints and the export need the rest
 
 
 class FrozenOutputs:
-    """It keeps nothing unless it is open. A traced graph holds it, and may serve many runs.
+    """The cache, which stores nothing unless it is open.
+
+    A traced graph holds it, and may serve many runs.
 
     The outputs tell as much as the documents do. So they lie in a file that has no name: no other
     user can open it, and the system deletes it however the run ends. The system's cache holds as
@@ -42,13 +46,16 @@ class FrozenOutputs:
                     self._file, self._locations, self._used = None, {}, 0
 
     def make_room(self) -> None:
-        """For a new phase, whose rows would otherwise find it full of an earlier phase's."""
+        """Empties a full cache for a new phase, whose rows would otherwise find no room."""
         with self._lock:
             if self._used > self._room // 2:
                 self._locations, self._used = {}, 0
 
     def get(self, layers: str, ids: np.ndarray) -> np.ndarray:
-        """Flat, and empty if it was not kept. `layers` names all else that it depends on."""
+        """Returns the cached output, flat, or an empty array.
+
+        `layers` names all else that it depends on.
+        """
         with self._lock:
             offset, size = self._locations.get(_key(layers, ids), (0, 0))
             kept = os.pread(self._file.fileno(), size, offset) if self._file else b""

@@ -1,4 +1,4 @@
-"""The base of the networks' layers."""
+"""Defines the base of the networks' layers."""
 
 import contextlib
 import random
@@ -31,7 +31,7 @@ class NamedLayer(keras.layers.Layer):
 
 
 def read(weight: keras.Variable) -> tf.Tensor:
-    """A weight as a plain tensor, in the style that is in force."""
+    """Reads a weight as a plain tensor, with the value that it has in the current style."""
     return tf.convert_to_tensor(weight.value)
 
 

@@ -1,4 +1,4 @@
-"""Graph loops over steps."""
+"""Builds graph loops over decoder steps."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -32,5 +32,5 @@ def scan(
 
 
 def loosen(value: tf.Tensor) -> tf.TensorShape:
-    """A loop invariant that fixes the last dimension alone."""
+    """Returns a loop invariant that fixes the last dimension alone."""
     return tf.TensorShape([None] * (value.shape.rank - 1)).concatenate(value.shape[-1:])

@@ -1,4 +1,7 @@
-"""What fixes a network and its codec, apart from the learned weights. It needs no TensorFlow."""
+"""Defines what fixes a network and its tokenizer, apart from the learned weights.
+
+It needs no TensorFlow.
+"""
 
 from dataclasses import dataclass
 
@@ -9,8 +12,8 @@ from tfsumm.text.vocabulary import Vocabulary
 
 @dataclass(frozen=True)
 class ModelConfig:
-    """Equal blueprints can share a traced graph."""
+    """All that fixes a network's graph. Models with equal configs can share a traced graph."""
 
     options: ModelOptions
-    vocabulary: Vocabulary  # a pre-trained network has pieces of its own, and this is empty
+    vocabulary: Vocabulary  # a pre-trained network has tokens of its own, and this is empty
     pretrained: Pretrained | None = None

@@ -1,4 +1,4 @@
-"""Making the network and the codec that a blueprint describes."""
+"""Builds the network and the tokenizer that a model config describes."""
 
 import contextlib
 import functools
@@ -39,7 +39,7 @@ def network_for(
     with_coverage: bool = False,
     strategy: tf.distribute.Strategy | None = None,
 ) -> Network:
-    """The network that holds `weights`, mirrored by any `strategy`.
+    """Builds the network that holds `weights`, mirrored by `strategy` if one is given.
 
     `with_coverage` turns on a coverage weight still at 0.
     """

@@ -1,4 +1,6 @@
-"""Randomness that depends on the step and the global row, and not on how a batch is sharded."""
+"""Provides random numbers that depend on the step and the global row, and not on how a batch is
+sharded.
+"""
 
 import zlib
 from dataclasses import dataclass
@@ -19,7 +21,7 @@ class RandomStreams:
     word_dropout: float = 0.0
 
     def uniform(self, purpose: str, *shape: Any) -> tf.Tensor:
-        """[batch, *shape] numbers in [0, 1), the same for the same `purpose`."""
+        """Returns [batch, *shape] numbers in [0, 1), which are the same for the same `purpose`."""
         seed = self.seed + tf.constant([zlib.crc32(purpose.encode()) << 31, 0], tf.int64)
         return tf.gather(tf.random.stateless_uniform([self.global_batch, *shape], seed), self.rows)
 

@@ -1,4 +1,4 @@
-"""A network's learned weights as plain arrays, and the role that each one's name gives it.
+"""Handles a network's learned weights as plain arrays. Each one's name gives it a role.
 
 A style may have an offset for every shared weight (after Daumé 2007). Its rows run on
 weight + offset, and source rows on the weight alone. It can then move as far as fine-tuning would
@@ -32,7 +32,7 @@ def role_of(name: str) -> Role:
 
 
 def shared_name(name: str) -> str:
-    """The weight that `name` is an offset of, or else `name`."""
+    """Returns the name of the weight that `name` is a delta of, or else `name`."""
     return name.removeprefix(DELTA)
 
 
@@ -41,13 +41,13 @@ def has_deltas(weights: Mapping[str, np.ndarray]) -> bool:
 
 
 def with_deltas(weights: Mapping[str, np.ndarray]) -> Weights:
-    """`weights` with offsets of zero, if it has none."""
+    """Returns `weights` with deltas of zero, if it has none."""
     shared = [name for name in weights if role_of(name) is Role.SHARED]
     return {DELTA + name: np.zeros_like(weights[name]) for name in shared} | dict(weights)
 
 
 def has_coverage(weights: Mapping[str, np.ndarray]) -> bool:
-    """Whether the coverage weight has been trained, in any style."""
+    """Returns whether the coverage weight has been trained, in any style."""
     return any(np.any(values) for name, values in weights.items() if name.endswith(COVERAGE))
 
 
@@ -56,13 +56,16 @@ def earlier(style: str) -> str:
 
 
 def earlier_styles(names: Iterable[str]) -> tuple[str, ...]:
-    """The prefix of each earlier style that has weights among `names`."""
+    """Returns the prefix of each earlier style that has weights among `names`."""
     earlier_names = (name for name in names if role_of(name) is Role.EARLIER)
     return tuple(sorted({earlier(name.split("/")[1]) for name in earlier_names}))
 
 
 def exchanged(weights: Weights, leaving: str | None, coming: str) -> Weights:
-    """`weights`, with the style `coming` in the target's place. A new one starts as the source."""
+    """Returns `weights` with the style `coming` as the one that learns.
+
+    A new style starts as the source.
+    """
     result = with_deltas(weights)
     for name in [n for n in result if role_of(n) in (Role.DELTA, Role.STYLE_VECTOR)]:
         if leaving:
@@ -72,7 +75,9 @@ def exchanged(weights: Weights, leaving: str | None, coming: str) -> Weights:
 
 
 def keeping(weights: Weights, before: Weights, prefixes: Iterable[str]) -> Weights:
-    """`weights`, with offsets under `prefixes` that undo how the shared weights have moved."""
+    """Returns `weights` with deltas under `prefixes` that undo how the shared
+    weights have moved.
+    """
     shared = [name for name in weights if role_of(name) is Role.SHARED]
     deltas = [(prefix + DELTA + name, name) for prefix in prefixes for name in shared]
     return weights | {
@@ -81,7 +86,7 @@ def keeping(weights: Weights, before: Weights, prefixes: Iterable[str]) -> Weigh
 
 
 def of_style(weights: Weights, network_name: str) -> Weights:
-    """The shared weights as one style has them, with its offsets added."""
+    """Returns the shared weights with one style's deltas added."""
     prefix = {"source": None, "target": ""}.get(network_name, network_name)
     shared = {name: values for name, values in weights.items() if role_of(name) is Role.SHARED}
     if prefix is None:

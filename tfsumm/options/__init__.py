@@ -1,1 +1,1 @@
-"""Every option, with its default and help, and how command lines and flagfiles give them."""
+"""Declares every option with its default and help, and parses command lines and flagfiles."""

@@ -1,4 +1,6 @@
-"""The name of a chat model, `chat:MODEL@URL`, and the options that only such a model takes."""
+"""Parses the name of a chat model, `chat:MODEL@URL`, and declares the options that only such a
+model takes.
+"""
 
 import re
 import urllib.parse
@@ -34,7 +36,9 @@ def is_chat(name: object) -> bool:
 
 
 def without_address(name: str) -> str:
-    """What may be stored, so that a run folder can never send a document anywhere by itself."""
+    """Strips the URL for storing, so that a run folder can never send a document anywhere by
+    itself.
+    """
     return re.sub(r"(?i)@[a-z]+://.*", "", name) if is_chat(name) else name
 
 

@@ -1,4 +1,4 @@
-"""The options that name a checker and its threshold."""
+"""Declares the options that name a checker and its threshold."""
 
 import os
 from dataclasses import dataclass

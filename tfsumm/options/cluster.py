@@ -1,4 +1,4 @@
-"""The option that names a Ray cluster."""
+"""Defines the option that names a Ray cluster."""
 
 from dataclasses import dataclass
 

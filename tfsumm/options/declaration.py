@@ -1,4 +1,6 @@
-"""What every group of options shares: declaration, validation, and picking from a mapping."""
+"""Provides what every group of options shares: declaration, validation, and picking
+from a mapping.
+"""
 
 import csv
 import dataclasses
@@ -41,7 +43,9 @@ def flag_fields(group: type["Options"]) -> list[dataclasses.Field]:
 
 
 def value_type(field: dataclasses.Field) -> type:
-    """The type of a field's values, without `None`; `tuple` stands for a tuple of strings."""
+    """Returns the type of a field's values, without `None`; `tuple` stands for a
+    tuple of strings.
+    """
     declared: Any = field.type
     if isinstance(declared, types.UnionType):
         declared = typing.get_args(declared)[0]
@@ -64,7 +68,7 @@ class Options:
 
     @classmethod
     def only(cls, values: Mapping[str, Any]) -> dict[str, Any]:
-        """The entries of `values` that belong to this group."""
+        """Returns the entries of `values` that belong to this group."""
         return {name: values[name] for name in cls.names() if name in values}
 
     @classmethod
@@ -85,7 +89,7 @@ def refuse_unknown(values: Mapping[str, Any], *groups: type[Options]) -> None:
 
 
 def show(name: str, value: Any) -> str:
-    """An option as it is typed on a command line."""
+    """Formats an option as it is typed on a command line."""
     if isinstance(value, bool):
         return f"--{name}" if value else f"--no{name}"
     if value is None:

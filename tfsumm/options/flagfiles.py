@@ -1,4 +1,4 @@
-"""Turning command lines and flagfiles into option values, with absl."""
+"""Turns command lines and flagfiles into option values, with absl."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -20,7 +20,7 @@ _DEFINERS: dict[type, Any] = {
 
 
 def parse(arguments: Sequence[str], groups: Sequence[type[Options]]) -> dict[str, Any]:
-    """The options that `arguments` give, in the order given. Defaults are left out."""
+    """Returns the options that `arguments` give, in the order given. Defaults are left out."""
     values = flags.FlagValues()
     for group in groups:
         for field in flag_fields(group):
@@ -45,7 +45,7 @@ def parse(arguments: Sequence[str], groups: Sequence[type[Options]]) -> dict[str
 
 
 def paths(arguments: Sequence[str]) -> list[Path]:
-    """The flagfiles that `arguments` read."""
+    """Returns the flagfiles that `arguments` read."""
     return [argument for argument in _expand(arguments, ()) if isinstance(argument, Path)]
 
 
@@ -58,7 +58,7 @@ def give(given: dict[str, Any], name: str, value: Any) -> None:
 
 
 def _expand(arguments: Sequence[str], parents: tuple[Path, ...]) -> Iterator[str | Path]:
-    """The arguments, with each flagfile's path and then its own arguments in its place."""
+    """Yields the arguments, replacing each --flagfile with its path and then its contents."""
     remaining = iter(arguments)
     for argument in remaining:
         name, equals, value = argument.partition("=")

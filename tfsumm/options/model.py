@@ -1,4 +1,7 @@
-"""The options that a trained model carries. The defaults are a small model's, for a CPU."""
+"""Declares the options that a trained model carries.
+
+The defaults are a small model's, for a CPU.
+"""
 
 from dataclasses import dataclass
 

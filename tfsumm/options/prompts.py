@@ -1,4 +1,6 @@
-"""A style's prompt: text before each article, in which `{name}` stands for a field."""
+"""Parses a style's prompt, which is text before each article in which `{name}`
+stands for a field.
+"""
 
 import functools
 import re
@@ -11,7 +13,7 @@ _SIGNATURE_INPUTS = ("article", "style")
 
 @functools.cache
 def parts(template: str) -> tuple[tuple[str, str], ...]:
-    """Each stretch of plain text, with the name of the field after it, or ""."""
+    """Returns each stretch of plain text, with the name of the field after it, or ""."""
     try:
         parsed = list(string.Formatter().parse(template))
     except ValueError as error:
@@ -29,6 +31,6 @@ def field_names(template: str) -> list[str]:
 
 
 def input_name(field: str) -> str:
-    """A field's name as an input of the export's `fields` signature."""
+    """Returns a field's name as an input of the export's `fields` signature."""
     plain = re.sub(r"[^a-z0-9]+", "_", field.lower()).strip("_")
     return plain if re.fullmatch(r"[a-z]\w*", plain) else f"field_{field.encode().hex()}"

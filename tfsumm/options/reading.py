@@ -1,4 +1,4 @@
-"""The options of reading a corpus."""
+"""Declares the options of reading a corpus."""
 
 import codecs
 from dataclasses import dataclass

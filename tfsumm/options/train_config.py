@@ -1,4 +1,4 @@
-"""All the options of a run together, and the combinations that are refused."""
+"""Combines all the options of a run, and refuses those that conflict."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -130,11 +130,11 @@ class TrainConfig:
 
     @property
     def trains_by_checker(self) -> bool:
-        """Whether another checker could change what is learned."""
+        """Returns whether another checker could change what is learned."""
         return bool(self.run.teacher) or SUPPORT_REWARD in self.objective.reward
 
     def as_dict(self) -> dict[str, Any]:
-        """The value of every flag, as it may be stored."""
+        """Returns the value of every flag, as it may be stored."""
         groups = (getattr(self, field.name) for field in dataclasses.fields(self))
         values = {
             f.name: getattr(group, f.name) for group in groups for f in flag_fields(type(group))
@@ -142,6 +142,6 @@ class TrainConfig:
         return values | {name: chat.without_address(values[name]) for name in CHAT_FLAGS}
 
     def read_options(self, role: str = "") -> ReadOptions:
-        """How the `source` or `target` corpus is read, or any other."""
+        """Returns how the `source` or `target` corpus is read, or any other."""
         role_options = {name: getattr(self.run, f"{role}_{name}", "") for name in PER_CORPUS}
         return ReadOptions.pick(self.read.as_dict() | {k: v for k, v in role_options.items() if v})

@@ -1,4 +1,4 @@
-"""The options of training. The defaults are those of a small model for a CPU."""
+"""Declares the options of training. The defaults are those of a small model for a CPU."""
 
 import math
 import re
@@ -84,12 +84,12 @@ class RunOptions(Options):
             raise UserError("--target_style=source: that is the starting model's own style")
 
     def style_name(self, role: str) -> str:
-        """The style that the rows of a role are written in."""
+        """Returns the style that the rows of a role are written in."""
         return self.target_style if role in TARGET_ROLES else "source"
 
     @property
     def starts_afresh(self) -> bool:
-        """Whether the run is given no source style to keep."""
+        """Returns whether the run is given no source style to keep."""
         return not self.source and not self.init_from
 
 
@@ -242,12 +242,12 @@ class ObjectiveOptions(Options):
 
     @property
     def text_rewards(self) -> tuple[str, ...]:
-        """Those that read texts, outside the traced step."""
+        """Returns the rewards that read texts, and so run outside the traced step."""
         return tuple(name for name in self.reward if name not in ROUGE_REWARDS)
 
     @property
     def reward_shares(self) -> dict[str, float]:
-        """Each reward's weight. Their sizes sum to 1, and one below 0 is a penalty."""
+        """Returns each reward's weight. Their sizes sum to 1, and one below 0 is a penalty."""
         try:
             weights = list(map(float, self.reward_weights)) or [1.0] * len(self.reward)
             total = sum(map(abs, weights))

@@ -1,1 +1,1 @@
-"""The network and its layers as ordinary Keras, for a researcher's own code."""
+"""Exposes the network as ordinary Keras, for a researcher's own code."""

@@ -1,4 +1,4 @@
-"""Rows as the batches that `SummarizerNetwork` takes, and sampling summaries for them."""
+"""Turns rows into the batches that `SummarizerNetwork` takes, and samples summaries for them."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -16,7 +16,10 @@ from tfsumm.training.setup.sentence_scorer import as_read
 
 
 def encoded(summarizer: Summarizer, rows: Sequence[Row]) -> Batch:
-    """As training has them, in the default style. Each value starts [batch]."""
+    """Tokenizes rows as training does, in the default style.
+
+    Each value has batch as its first axis.
+    """
     trained, tokenizer = summarizer.trained, summarizer.graph.tokenizer
     style = trained.styles[trained.style_named(None)]
     read = as_read(rows, trained.model_config, style) if style.reading.selects else rows
@@ -36,7 +39,7 @@ def encoded(summarizer: Summarizer, rows: Sequence[Row]) -> Batch:
 
 
 def sampled(summarizer: Summarizer, batch: Batch, seed: int | None) -> Batch:
-    """`batch`, with a summary drawn from the model in the place of each of its own."""
+    """Returns `batch` with each summary replaced by a sample from the model."""
     trained, name = summarizer.trained, summarizer.trained.style_named(None)
     style, bound = (
         trained.styles[name],

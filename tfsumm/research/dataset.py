@@ -1,4 +1,4 @@
-"""The `train` command's input pipeline, as a dataset for `TransferRL.fit`."""
+"""Offers the `train` command's input pipeline as a dataset for `TransferRL.fit`."""
 
 import functools
 import tempfile

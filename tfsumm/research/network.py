@@ -1,4 +1,4 @@
-"""One style of a model as a `keras.Model`, from a batch to its summaries' log-probabilities."""
+"""Wraps one style of a model as a `keras.Model` that returns its summaries' log-probabilities."""
 
 import base64
 import dataclasses
@@ -29,7 +29,10 @@ def articles_of(batch: Batch) -> Articles:
 
 @keras.saving.register_keras_serializable("tfsumm")
 class SummarizerNetwork(keras.Model):
-    """Its variables are those of `inner`, so what is learned here is what that summarizes with."""
+    """One style as a `keras.Model`.
+
+    It shares its variables with `inner`, so what it learns changes the summaries.
+    """
 
     def __init__(self, trained: TrainedModel, inner: Network) -> None:
         super().__init__(name="summarizer", autocast=False)
@@ -43,7 +46,9 @@ class SummarizerNetwork(keras.Model):
         self.built = True
 
     def call(self, batch: Batch) -> tf.Tensor:
-        """[batch, steps]: each summary token's log-probability, and 0 past a summary's end."""
+        """Returns each summary token's log-probability, and 0 past a summary's end, as [batch,
+        steps].
+        """
         ids, bound = batch["summary_ids"], self.inner.bind_style(self.style)
         mask = tf.sequence_mask(batch["summary_lengths"], tf.shape(ids)[1], tf.float32)
         scores = bound.score(bound.encode(articles_of(batch)), ids[:, None], mask[:, None])
@@ -64,7 +69,7 @@ class SummarizerNetwork(keras.Model):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        """With weights of zero, which Keras then reads into."""
+        """Builds the model with weights of zero, which Keras then loads into."""
         metadata, pretrained = config["card"], None
         if metadata["pretrained"]:
             files = {name: base64.b64decode(text) for name, text in config["tokenizer"].items()}

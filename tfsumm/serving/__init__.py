@@ -1,1 +1,1 @@
-"""The SavedModel writer, the embedded server and the client."""
+"""Writes SavedModels, serves them, and calls the server."""

@@ -1,4 +1,4 @@
-"""Decoding the rows of concurrent requests together."""
+"""Decodes the rows of concurrent requests together."""
 
 import asyncio
 import contextlib
@@ -30,7 +30,10 @@ class _Request(NamedTuple):
 
 
 class Batcher:
-    """Scanning a huge article takes seconds, so such requests have a lane of their own."""
+    """Batches the rows of concurrent requests.
+
+    Scanning a huge article takes seconds, so such requests have their own lane.
+    """
 
     def __init__(self, options: ServeOptions) -> None:
         path = options.batching_parameters_file
@@ -80,7 +83,7 @@ class Batcher:
 
 
 class _Lane:
-    """One batch runs at a time. The rows that arrive meanwhile make the next."""
+    """A queue that runs one batch at a time. The rows that arrive meanwhile make the next batch."""
 
     def __init__(self, most_rows: int, timeout: float) -> None:
         self.scheduler, self._timeout = Scheduler(most_rows), timeout
@@ -145,7 +148,10 @@ def _fail(requests: Iterable[_Request], error: ServerError) -> None:
 
 
 async def _decode(batch: list[tuple[_Request, int]]) -> bool:
-    """Each row is a request and a place in it. Returns whether the model ran."""
+    """Runs a batch, each row of which is a request and an index into it.
+
+    Returns whether the model ran.
+    """
     first = batch[0][0]
     inputs = {
         name: np.array([request.inputs[name][index] for request, index in batch], values.dtype)

@@ -1,4 +1,4 @@
-"""Reading TF-Serving's batching file."""
+"""Reads TF-Serving's batching file."""
 
 from dataclasses import dataclass, fields
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Writing one style as a checkpoint in transformers' layout, with a model card."""
+"""Writes one style as a checkpoint in transformers' layout, with a model card."""
 
 import dataclasses
 import logging
@@ -24,7 +24,10 @@ log = logging.getLogger(__name__)
 
 
 def export(model: TrainedModel, style: str, origin: str, folder: Path) -> Path:
-    """`origin` is where `model` was opened from. If it is a run, its validation rows are scored."""
+    """Writes the checkpoint.
+
+    `origin` is where `model` was opened from. If that is a run, its validation rows are scored.
+    """
     if not (pretrained := model.pretrained):
         raise UserError(f"--format=transformers cannot apply to {model.family.title}")
     if model.styles[style].reading.by_passages:
@@ -88,13 +91,15 @@ def _generation_config(
 
 
 def _banned_ngram(model: TrainedModel, style: str) -> int:
-    """transformers bans every such repeat, which changes facts, so it is off unless ours does."""
+    """Returns `no_repeat_ngram_size`. transformers bans every such repeat, which changes facts, so
+    it is off unless ours does too.
+    """
     size = model.decode.block_ngram
     return size if model.styles[style].generation.banned_repeat <= size else 0
 
 
 def _cost(model: TrainedModel, plain: roles.Weights, style: str, rows: list[Row]) -> list[str]:
-    """ROUGE as the model is, and with what transformers can do of it."""
+    """Returns the model's ROUGE here, and with only the parts that transformers can run."""
     search: dict[str, Any] = {"prefer_supported": False, "stop_after": model.decode.beam_size}
     search |= {"long_documents": "truncate", "max_chars": 0}
     search["block_ngram"] = _banned_ngram(model, style)
@@ -110,7 +115,7 @@ def _cost(model: TrainedModel, plain: roles.Weights, style: str, rows: list[Row]
 
 
 def _folder_of(origin: str) -> str:
-    """The checkpoint's folder that the model in `origin` began as, if that is known."""
+    """Returns the checkpoint's folder that the model in `origin` began as, if that is known."""
     run = opening.run_of(origin)
     return run.run_options().init_from if run.has_begun else origin
 

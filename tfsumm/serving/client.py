@@ -1,4 +1,4 @@
-"""A gRPC client for the embedded server and for TF-Serving."""
+"""Implements a gRPC client for the embedded server and for TF-Serving."""
 
 import functools
 import time
@@ -24,7 +24,7 @@ _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.2, 5.0
 
 
 class Served(NamedTuple):
-    """What an export of format 1 does not give is None."""
+    """One summary from a server. Fields that an export of format 1 does not give are None."""
 
     text: str
     score: float
@@ -45,7 +45,7 @@ def client_signature(offered: Container[str]) -> str:
 
 class Connection:
     def __init__(self, address: str, model_name: str, timeout: float, rows: int = 0) -> None:
-        """A request has at most that many `rows`, and never more than TF-Serving takes."""
+        """Connects. A request has at most `rows` rows, and never more than TF-Serving takes."""
         self.batch_rows, self._has_answered = min(rows or _BATCH_ROWS, _BATCH_ROWS), False
         self._address, self._model_name, self._timeout = address, model_name, timeout
         self._channel = grpc.insecure_channel(address)
@@ -55,7 +55,10 @@ class Connection:
         self._channel.close()
 
     def summarize(self, rows: Iterable[Row], style: str | None) -> Iterator[Served]:
-        """Each row's summary, in order. A row's cells give the fields of the style's prompt."""
+        """Yields each row's summary, in order.
+
+        A row's cells give the fields of the style's prompt.
+        """
         for batch in _batches(rows, self.batch_rows):
             defaults = [0] * len(batch)
             inputs: dict[str, list] = {"article": [row.article.encode() for row in batch]}
@@ -119,7 +122,10 @@ class Connection:
         return sorted(names - {"article", "style"}) if self._signature != "detailed" else []
 
     def model(self) -> str:
-        """What the server has now. The embedded one tells apart two models of one version."""
+        """Identifies the model that the server has now.
+
+        The embedded server tells apart two models of one version number.
+        """
         response, call = self._metadata()
         fingerprint = dict(call.trailing_metadata() or ()).get(FINGERPRINT_KEY, "")
         version = response.model_spec.version.value

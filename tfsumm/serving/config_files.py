@@ -1,4 +1,4 @@
-"""Reading TF-Serving's configuration files, whose messages its Python package does not ship."""
+"""Reads TF-Serving's configuration files, whose messages its Python package does not ship."""
 
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from tfsumm.errors import UserError
 
 
 def read_message(path: str | Path, messages: dict[str, dict[str, dict[str, str]]]) -> Any:
-    """The file as the first of `messages`, which give the kind of each of their fields."""
+    """Parses the file as the first of `messages`, which give the type of each of their fields."""
     file = descriptor_pb2.FileDescriptorProto(name="config.proto")
     file.dependency.append(wrappers.DESCRIPTOR.name)
     for name, fields in messages.items():

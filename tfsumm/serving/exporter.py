@@ -1,4 +1,4 @@
-"""Writing a SavedModel that stock TF-Serving loads: no XLA, no cuDNN, no Keras objects."""
+"""Writes a SavedModel that stock TF-Serving loads: no XLA, no cuDNN, no Keras objects."""
 
 import errno
 import logging
@@ -57,7 +57,7 @@ def checker_to_export(
 
 
 def holding(model: TrainedModel, checker: Checker | None, export_dir: Path) -> Path | None:
-    """The newest version in `export_dir`, if it is whole and is an export of those two."""
+    """Returns the newest version in `export_dir`, if it is whole and is an export of those two."""
     newest = next(reversed(exports.versions(export_dir).values()), None)
     try:
         is_same = newest and exports.read_metadata(newest)["fingerprint"] == _fingerprint(
@@ -88,7 +88,10 @@ def _write(summarizer: Summarizer, folder: Path) -> None:
         return tf.TensorSpec([None], tf.int32, name)
 
     def request_in(chosen: tf.Tensor, article: tf.Tensor, inputs: Any) -> tuple[Request, tf.Tensor]:
-        """A row that lacks a field of its prompt is emptied. Also returns that field's name."""
+        """Builds the request, and returns it with the name of any prompt field that a row lacks.
+
+        Such a row is emptied.
+        """
         prompt, missing = fields.filled(templates, chosen, inputs)
         return request_for(tf.where(missing == "", article, ""), settings, chosen, prompt), missing
 

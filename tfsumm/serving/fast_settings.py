@@ -1,4 +1,4 @@
-"""Choosing cheaper search for `export --fast`, on validation rows."""
+"""Chooses cheaper search for `export --fast`, on validation rows."""
 
 import itertools
 import logging
@@ -31,7 +31,7 @@ class _Trial:
 
 
 def choose(model: TrainedModel, style: str, rows: Sequence[Row]) -> dict[str, Any]:
-    """The flags of the fastest settings that cost under `MOST_COST` on `rows`.
+    """Returns the flags of the fastest settings that cost under `MOST_COST` on `rows`.
 
     Each kind of saving is taken as far as it goes, on top of those that were kept before it.
     """
@@ -57,7 +57,7 @@ def choose(model: TrainedModel, style: str, rows: Sequence[Row]) -> dict[str, An
 
 
 def _cheaper(model: TrainedModel, style: str) -> list[list[dict[str, Any]]]:
-    """Each kind of saving, from its mildest step to its boldest."""
+    """Lists each kind of saving, from its mildest step to its boldest."""
     decode, most_read = model.decode, model.options.max_enc_steps
     has_words = model.family.has_vocabulary_to_extend
     size = decode.shortlist or (len(model.vocabulary) if has_words else np.inf)

@@ -1,4 +1,4 @@
-"""The gRPC side of the server, on TF-Serving's official stubs."""
+"""Implements the server's gRPC API, on TF-Serving's official stubs."""
 
 import contextlib
 from collections.abc import AsyncIterator
@@ -75,7 +75,10 @@ class Servicer(
 def _array(
     name: str, tensor: Any, dtype: tf.DType, batcher: Batcher, most_bytes: int
 ) -> np.ndarray:
-    """A tensor's last value repeats to fill its stated shape, so its size is checked first."""
+    """Decodes a tensor.
+
+    Its last value repeats to fill its stated shape, so its size is checked first.
+    """
     shape = [dimension.size for dimension in tensor.tensor_shape.dim]
     if tensor.dtype != dtype.as_datatype_enum or len(shape) != 1:
         raise ServerError("INVALID_ARGUMENT", f"Input {name} must be {dtype.name} of shape [batch]")
@@ -91,7 +94,9 @@ def _array(
 
 
 def _fill(tensor: Any, values: np.ndarray, dtype: int) -> None:
-    """Typed fields, as TF-Serving writes them: its clients read `float_val`, not packed bytes."""
+    """Writes typed fields, as TF-Serving does, because its clients read `float_val` and not packed
+    bytes.
+    """
     tensor.dtype = dtype
     for size in values.shape:
         tensor.tensor_shape.dim.add(size=size)

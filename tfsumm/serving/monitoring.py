@@ -1,4 +1,4 @@
-"""Prometheus metrics under TF-Serving's names."""
+"""Records Prometheus metrics under TF-Serving's names."""
 
 import collections
 import contextlib
@@ -22,7 +22,7 @@ _MESSAGES = {
 
 
 def metrics_path(config_file: str) -> str | None:
-    """Where the file asks for the metrics to be, if it does."""
+    """Returns the URL path for the metrics, if the file enables them."""
     config = read_message(config_file, _MESSAGES).prometheus_config if config_file else None
     if config and not re.fullmatch(r"(/[\w./-]*)?", config.path):
         raise UserError(f"{config_file}: the path must look like {DEFAULT_PATH}")
@@ -47,7 +47,10 @@ class Metrics:
 
     @contextlib.contextmanager
     def measuring(self, entrypoint: str) -> Iterator[None]:
-        """As in TF-Serving, only a request that succeeds has its latency recorded."""
+        """Counts and times a request.
+
+        As in TF-Serving, only one that succeeds has its latency recorded.
+        """
         began, status = time.perf_counter(), "CANCELLED"
         try:
             yield

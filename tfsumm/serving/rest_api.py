@@ -1,4 +1,4 @@
-"""The REST side of the server: TF-Serving's predict, status and metadata routes."""
+"""Implements the server's REST API: TF-Serving's predict, status and metadata routes."""
 
 import asyncio
 import base64
@@ -38,7 +38,10 @@ class Drain:
         self.deadline: float | None = None
 
     async def finish(self, seconds: float) -> None:
-        """A body that has not arrived after a short grace is answered as unavailable."""
+        """Waits for the predictions under way.
+
+        A request whose body is late is answered as unavailable.
+        """
         self.deadline = asyncio.get_running_loop().time() + _UPLOAD_GRACE_SECONDS
         for upload in self.uploads:
             upload.reschedule(self.deadline)
@@ -161,7 +164,7 @@ async def _predict(
     types = service.input_types(version, signature)
 
     def named(value: Any) -> dict[str, Any]:
-        """A signature with one input may leave out its name."""
+        """Names a bare value, since a signature with one input may leave out its name."""
         record = value if isinstance(value, dict) and "b64" not in value else {"article": value}
         check_names(record, types)
         return record

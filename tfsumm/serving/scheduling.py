@@ -1,4 +1,7 @@
-"""Which rows run next, and which requests can be answered in time. It has no clock or model."""
+"""Decides which rows run next, and which requests can be answered in time.
+
+It has no clock and no model.
+"""
 
 import collections
 import math
@@ -16,13 +19,16 @@ _PATIENCE_SECONDS = 60  # for this long, a deadline tells what the next callers 
 
 
 def units(article: bytes, bytes_read: int) -> float:
-    """A row's cost, as a multiple of an empty one's. The model reads `bytes_read` at most."""
+    """Returns a row's cost, as a multiple of an empty one's.
+
+    The model reads `bytes_read` at most.
+    """
     size = len(article)
     return 1 + min(size, bytes_read) / _READ_BYTES_A_UNIT + size / SCANNED_BYTES_A_UNIT
 
 
 class Timing:
-    """A batch's seconds as a line through its units, fitted to the latest batches."""
+    """A linear model of a batch's seconds from its units, fitted to the latest batches."""
 
     def __init__(self) -> None:
         self._sums = [0.0] * 5  # of 1, x, y, x * x and x * y
@@ -37,7 +43,7 @@ class Timing:
         self._fixed = y - self._slope * x
 
     def seconds(self, size: float) -> float:
-        """With a margin. It is 0 until a batch has been timed."""
+        """Predicts a batch's seconds, with a margin. It is 0 until a batch has been timed."""
         return _MARGIN * (self._fixed + self._slope * size)
 
 
@@ -65,7 +71,10 @@ class Scheduler:
         return sum(len(waiting.costs) - waiting.taken for waiting in self.queue)
 
     def has_time_for(self, new: Waiting, now: float, free_at: float) -> bool:
-        """Whether it would end in time, and make no other late. The batch ends at `free_at`."""
+        """Returns whether `new` would end in time, and make no other request late.
+
+        The running batch ends at `free_at`.
+        """
         timeout, (shortest, seen_at) = new.deadline - now, self._shortest
         # A deadline that small batches could not meet must not make everyone's batches small.
         is_possible = _DEADLINE_SHARE * timeout > self.timings[new.kind].seconds(sum(new.costs))
@@ -83,7 +92,7 @@ class Scheduler:
         return self._take(self.queue, now)[0]
 
     def _take(self, queue: list[Waiting], now: float) -> tuple[list[tuple[Waiting, int]], float]:
-        """Also returns when the batch would end."""
+        """Takes the next batch from `queue`, and returns it with the time at which it would end."""
         shortest, seen_at = self._shortest
         is_recent = now < seen_at + _PATIENCE_SECONDS
         limit = now + (_DEADLINE_SHARE * shortest if is_recent else math.inf)
@@ -105,7 +114,7 @@ class Scheduler:
         return batch, now + timing.seconds(size)
 
     def _late(self, requests: Iterable[Waiting], start: float) -> set[Waiting]:
-        """Those that would miss their deadlines, if no other came."""
+        """Returns the requests that would miss their deadlines, even if no other came."""
         originals = {replace(member): member for member in requests}
         queue, late = list(originals), set()
         while queue:

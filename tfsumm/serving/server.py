@@ -1,4 +1,4 @@
-"""The embedded server's life: load, listen, watch for versions, and drain."""
+"""Runs the embedded server: it loads, listens, watches for new versions, and drains."""
 
 import asyncio
 import contextlib

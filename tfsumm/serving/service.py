@@ -1,4 +1,4 @@
-"""TF-Serving's three calls, whichever protocol they came by."""
+"""Implements TF-Serving's predict, status and metadata calls, for both protocols."""
 
 import asyncio
 import time

@@ -1,4 +1,4 @@
-"""The embedded server's options."""
+"""Declares the embedded server's options."""
 
 from dataclasses import dataclass
 

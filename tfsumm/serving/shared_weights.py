@@ -1,4 +1,4 @@
-"""Letting an export and its run folder hold the frozen weights once, by a hard link.
+"""Lets an export and its run folder hold the frozen weights once, by a hard link.
 
 A SavedModel's variables may lie in several shards, each of which is only its tensors' bytes, one
 after another. The run's `pretrained.npz` holds the same bytes between the archive's headers. So
@@ -19,7 +19,10 @@ from tfsumm.storage import exports, frozen
 
 
 def link_to_run(export: Path, run_file: Path, variables: dict[str, tf.Variable]) -> None:
-    """`variables` are the export's, by name. Across file systems, the export stays as it is."""
+    """Links the export's frozen weights to the run's file.
+
+    `variables` are the export's, by name. Across file systems, nothing changes.
+    """
     folder = export / "variables"
     try:
         os.link(run_file, link := folder / "link")

@@ -1,4 +1,4 @@
-"""The rows on which an export says what its choices cost."""
+"""Finds the validation rows on which an export measures what its choices cost."""
 
 from tfsumm import files
 from tfsumm.data.corpus import Corpus, draw
@@ -8,7 +8,7 @@ from tfsumm.storage.run_folder import stored_row
 
 
 def of_run(model: str, style: str) -> list[Row]:
-    """Those that the style was validated on, if `model` is a run that has them."""
+    """Returns the rows that the style was validated on, if `model` is a run that has them."""
     folder = opening.run_of(model)
     path = folder.prepared / "validation.json"
     if not (folder.has_begun and path.is_file()):
@@ -21,7 +21,9 @@ def of_run(model: str, style: str) -> list[Row]:
 
 
 def of_corpus(model: str, corpus: Corpus, most: int) -> list[Row]:
-    """A draw of its validation pairs, or of a single file's, less what `model` has learned."""
+    """Draws validation pairs from a corpus, or from a single file, without those that `model`
+    trained on.
+    """
     met = seen.read(model)
     unlearned = (row for row in corpus.pairs("validation") if met.allows("validation", row))
     return draw(unlearned, most, 0)

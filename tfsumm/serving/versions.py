@@ -1,4 +1,4 @@
-"""Loading exports, and keeping the newest one that works."""
+"""Loads exports, and keeps the newest one that works."""
 
 import itertools
 import logging

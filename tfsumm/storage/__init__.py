@@ -1,1 +1,1 @@
-"""What is on disk: run folders, checkpoints, exports, and opening a model from them."""
+"""Reads and writes run folders, checkpoints and exports, and opens a model from them."""

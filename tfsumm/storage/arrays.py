@@ -1,4 +1,4 @@
-"""Files of named arrays with JSON inside.
+"""Reads and writes files of named arrays that have JSON metadata inside.
 
 `tf.train.Checkpoint` silently skips some Keras weights, and reading one needs TensorFlow.
 """
@@ -55,7 +55,7 @@ def load_metadata(path: Path) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def opened(path: Path) -> Iterator[Any]:
-    """The archive, which reads an array when it is asked for it."""
+    """Opens the archive, which reads an array only when asked for it."""
     try:
         with path.open("rb") as file, np.load(file) as archive:
             yield archive

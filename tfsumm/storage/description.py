@@ -1,4 +1,4 @@
-"""What a model is, and what it was trained on."""
+"""Describes a model, and what it was trained on."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ _FROM_HISTORY = ("corpus", "rows", "date", "validation")
 
 
 def describe(model: TrainedModel) -> dict[str, Any]:
-    """Plain data. What a model of format 1 did not record is None."""
+    """Returns the description as plain data. What a model of format 1 did not record is None."""
     newest, styles = {entry["style"]: entry for entry in model.history}, {}
     for name, style in model.styles.items():
         # An adapted checkpoint still writes in the checkpoint's own way, which is no user's style.

@@ -1,4 +1,4 @@
-"""An export's folder, and the folder of numbered versions round it."""
+"""Manages an export's folder, and the folder of numbered versions around it."""
 
 import contextlib
 import shutil
@@ -19,14 +19,20 @@ _NEEDED = ("saved_model.pb", "variables/variables.index", "variables/variables.d
 
 
 def versions(folder: Path) -> dict[int, Path]:
-    """Each version's folder, in order. A name may have leading zeros, and a link may dangle."""
+    """Returns each version's folder, in order.
+
+    A name may have leading zeros, and a link may dangle.
+    """
     children = sorted(folder.iterdir()) if folder.is_dir() else []
     numbered = (c for c in children if c.name.isascii() and c.name.isdigit() and not c.is_file())
     return dict(sorted((int(child.name), child) for child in numbered))
 
 
 def file_sizes(export: Path) -> dict[str, int]:
-    """For the card, by which a copy that was cut short can be told from a whole one."""
+    """Returns each file's size.
+
+    The metadata records them, so that a truncated copy is recognized.
+    """
     paths = [export / "saved_model.pb", *sorted((export / "variables").iterdir())]
     return {path.relative_to(export).as_posix(): path.stat().st_size for path in paths}
 
@@ -37,7 +43,7 @@ def variable_key(weight: str) -> str:
 
 
 def read_metadata(export: Path) -> dict[str, Any]:
-    """The card of an export that is whole."""
+    """Reads an export's metadata, and refuses an export that is incomplete."""
     metadata = read_versioned(export / METADATA)
     for name in metadata.get("files", _NEEDED):
         size = (export / name).stat().st_size if (export / name).is_file() else 0
@@ -47,14 +53,16 @@ def read_metadata(export: Path) -> dict[str, Any]:
 
 
 def is_leftover(path: Path) -> bool:
-    """Whether `staging` made it. A user's own folder may have such a name too."""
+    """Returns whether `staging` made the folder. A user's own folder may have such a name too."""
     is_named_so = path.name.startswith(_PARTIAL) and path.is_dir()
     return is_named_so and [child.name for child in path.iterdir()] == ["model"]
 
 
 @contextlib.contextmanager
 def staging(export_dir: Path) -> Iterator[Path]:
-    """An empty folder to write a version in. What killed exports have left is removed first."""
+    """Yields an empty folder to write a version in, after removing what killed
+    exports have left.
+    """
     export_dir.mkdir(parents=True, exist_ok=True)
     with contextlib.ExitStack() as stack:
         stack.enter_context(runtime.sigterm_as_exception())

@@ -1,4 +1,6 @@
-"""The format version, and reading what earlier versions wrote. docs/formats.md describes them."""
+"""Defines the format version, and reads what earlier versions wrote. docs/formats.md describes
+them.
+"""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -52,7 +54,7 @@ _NO_LONGER_FLAGS = (
 
 
 def read_versioned(path: Path) -> dict[str, Any]:
-    """A run folder's or an export's JSON file, if this version of tfsumm can read it."""
+    """Returns a run folder's or an export's JSON file, if this version of tfsumm can read it."""
     contents = files.read_json(path)
     try:
         version = int(contents["format_version"])
@@ -71,7 +73,7 @@ def with_added_options(stored: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def run_options(stored: Mapping[str, Any]) -> dict[str, Any]:
-    """A stored run's options as they would be given today, for the same training."""
+    """Returns a stored run's options as they would be given today, for the same training."""
     options = with_added_options(stored)
     # Formats 1 and 2 took a start above its cap and a minimum above its maximum, and capped them.
     options["zeta_start"] = min(options["zeta_start"], options["zeta_clipping"])

@@ -1,4 +1,4 @@
-"""A pre-trained network's frozen weights, which a run folder holds once."""
+"""Stores a pre-trained network's frozen weights, once for each run folder."""
 
 import contextlib
 import functools
@@ -21,7 +21,10 @@ _NAME_SIZE_AT = 26  # in a zip entry's header, which ends with the sizes of its 
 
 
 def save(run_dir: Path, pretrained: Pretrained) -> None:
-    """One weight is in memory at a time. Runs that start from one another share the file."""
+    """Writes the weights, with one in memory at a time.
+
+    Runs that start from one another share the file.
+    """
     path = run_dir / _FILE
     path.unlink(missing_ok=True)  # that of a start which failed
     if pretrained.file:

@@ -1,4 +1,4 @@
-"""Checkpoints on the Hugging Face hub, or in a folder."""
+"""Opens checkpoints from the Hugging Face hub, or from a folder."""
 
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,10 @@ class Offline(UserError):
 
 
 def is_checkpoint(model: str) -> bool:
-    """A user's own config.json in a run folder or among exports makes it no checkpoint."""
+    """Returns whether `model` names a checkpoint.
+
+    A user's own config.json in a run folder does not make it one.
+    """
     folder = Path(model).expanduser()
     if model.startswith(PREFIX):
         return True
@@ -31,7 +34,7 @@ def is_checkpoint(model: str) -> bool:
 
 
 def open_checkpoint(model: str) -> TrainedModel:
-    """The checkpoint as a model that has learned nothing yet."""
+    """Opens the checkpoint as a model that has learned nothing yet."""
     checkpoint = families.open_checkpoint(_files_of(model))
     lengths = (checkpoint.min_length, checkpoint.max_length, checkpoint.length_penalty)
     banned_repeat = 0 if checkpoint.blocks_repeats else LONG_REPEAT_WORDS
@@ -44,7 +47,7 @@ def open_checkpoint(model: str) -> TrainedModel:
 
 
 def licence_of(checkpoint: str) -> str:
-    """As its model card states it. `unknown` is the hub's own word for none."""
+    """Returns the licence that the model card states. `unknown` is the hub's own word for none."""
     from huggingface_hub import metadata_load
 
     try:

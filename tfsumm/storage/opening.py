@@ -1,4 +1,4 @@
-"""Finding and opening a model in a run folder, an export or a checkpoint."""
+"""Finds and opens a model in a run folder, an export or a checkpoint."""
 
 import contextlib
 import dataclasses
@@ -25,14 +25,19 @@ _MODEL_NAMES = (
 
 
 def run_of(model: str | Path) -> RunFolder:
-    """The run that `model` is, or is a best file or a checkpoint of. It may be no run at all."""
+    """Returns the run that `model` is, or is a best file or a checkpoint of.
+
+    It may be no run at all.
+    """
     path = Path(chat.without_address(str(model))).expanduser()
     is_a_file = path.suffix == ".npz" and path.absolute().parent.name in ("best", "checkpoints")
     return RunFolder(path.absolute().parent.parent if is_a_file else path)
 
 
 def locate(model: str) -> Path:
-    """A run's file, its best one, an export, or the newest of a folder of exports."""
+    """Resolves `model` to a run's file, its best one, an export, or the newest of a folder of
+    exports.
+    """
     if chat.is_chat(model):
         raise UserError(f"{chat.without_address(model)} is a chat model, and this needs weights")
     folder = Path(model).expanduser()
@@ -79,7 +84,7 @@ def with_trained_field(given: Mapping[str, Any], model: str, style: str = "") ->
 
 
 def from_anywhere(model: str) -> str:
-    """`model`, as a process in another working folder can open it."""
+    """Returns a name for `model` that a process in another working folder can open."""
     return (
         model
         if model.startswith(("hf:", chat.PREFIX))
@@ -88,7 +93,7 @@ def from_anywhere(model: str) -> str:
 
 
 def model_files(model: str) -> list[Path]:
-    """The files and folders that are a model's own. A user's files may lie beside them."""
+    """Returns the files and folders that are a model's own. A user's files may lie beside them."""
     folder = run_of(model).path
     if not model or not folder.is_dir():
         return []
@@ -107,7 +112,9 @@ def load_model(model: str) -> TrainedModel:
 
 
 def _load_checkpoint(path: Path) -> TrainedModel:
-    """The weights that validation saw at that step, with the settings of its phase's best file."""
+    """Returns the weights that validation saw at that step, with the settings of its phase's best
+    file.
+    """
     state, metadata = arrays.load(path)
     best = load_best(run_of(path).best(metadata["phase"]))
     weights = {name: state.get(f"average:{name}", state[name]) for name in best.weights}

@@ -1,4 +1,6 @@
-"""A run's folder: its lock, its options and its checkpoints. docs/formats.md describes it."""
+"""Manages a run's folder: its lock, its options and its checkpoints. docs/formats.md
+describes it.
+"""
 
 import contextlib
 import logging
@@ -81,12 +83,14 @@ class RunFolder:
         return formats.read_versioned(self._record)
 
     def run_options(self) -> RunOptions:
-        """What it trained on and started from, even if it can be trained no more."""
+        """Returns what the run trained on and started from, even if it can no longer be resumed."""
         stored = self.read_record()["options"] or {}
         return RunOptions.pick({name: v for name, v in stored.items() if name != "method"})
 
     def config_for(self, given: Mapping[str, Any]) -> TrainConfig:
-        """The options of a new run, or of the run here with those that may change replaced."""
+        """Returns the options of a new run, or of the run here with those that may
+        change replaced.
+        """
         if not self.has_begun:
             return TrainConfig.from_options(given)
         stored = self.read_record()["options"]
@@ -115,7 +119,9 @@ class RunFolder:
         return self.path / "best" / f"{phase}.npz"
 
     def model_file(self) -> Path:
-        """The model that the run ended with or, until it ends, the best that it has learned."""
+        """Returns the model that the run ended with or, until it ends, the best that it has
+        learned.
+        """
         record = self.read_record()
         if self.best(FINAL).is_file():
             return self.best(FINAL)
@@ -154,7 +160,7 @@ class RunFolder:
                 raise files.DamagedFile(f"{path} is missing, so the run's folder is not whole")
 
     def _position(self) -> Checkpoint | None:
-        """The newest checkpoint that can be read, without its arrays."""
+        """Returns the newest checkpoint that can be read, without its arrays."""
         for path in reversed(self._checkpoints()):
             with contextlib.suppress(files.DamagedFile):
                 return Checkpoint(**arrays.load_metadata(path), arrays={})
@@ -181,7 +187,7 @@ class RunFolder:
         return None
 
     def _checkpoints(self) -> list[Path]:
-        """Oldest first."""
+        """Lists the checkpoints, oldest first."""
         order = {}
         for path in self.path.glob("checkpoints/*.npz"):
             if (name := re.fullmatch(r"(\w+)-(\d+)", path.stem)) and name[1] in PHASES:
@@ -190,7 +196,7 @@ class RunFolder:
 
 
 def stored_row(values: list[Any]) -> Row:
-    """A row of prepared/validation.json. Formats 1 and 2 have no prompt there."""
+    """Parses a row of prepared/validation.json. Formats 1 and 2 have no prompt there."""
     number, article, references, *prompt = values
     return Row(number, article, tuple(references), prompt=prompt[0] if prompt else None)
 

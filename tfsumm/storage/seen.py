@@ -1,4 +1,4 @@
-"""A run's record of the articles that its model has met. An export holds none.
+"""Stores a run's record of the articles that its model has seen. An export holds no such record.
 
 With the record, anyone who has a document could tell whether it was trained on.
 """
@@ -67,7 +67,10 @@ def _of_earlier_run(folder: RunFolder, holds_test: bool) -> Seen:
 
 
 def _of_export(export: Path) -> Seen:
-    """The record of the run that it lies in, which is complete if that run wrote it."""
+    """Returns the record of the run that an export lies in.
+
+    It is complete if that run wrote the export.
+    """
     # An export of format 2 holds hashes of its own.
     held, trained = (_hashes(export / "assets.extra" / name) for name in ("held_out", "trained_on"))
     export_seen = Seen(complete=bool(trained.size)).marking(held, Use.VALIDATED)

@@ -1,4 +1,5 @@
-"""A style's settings: how its documents are read, and how its summaries are searched and written.
+"""Defines a style's settings: how its documents are read, and how its summaries are searched and
+written.
 
 A style also has its own weights, which `TrainedModel` holds. Each stage takes only its own config.
 """
@@ -45,12 +46,12 @@ class ReadingConfig:
 
     @property
     def in_windows(self) -> bool:
-        """Whether the encoder reads on past one window."""
+        """Returns whether the encoder reads on past one window."""
         return self.strategy in ("windows", "passages")
 
     @property
     def selects(self) -> bool:
-        """Whether a document that still does not fit is read by its best sentences."""
+        """Returns whether a document that still does not fit is read by its best sentences."""
         return self.strategy in ("select", "windows") and bool(self.scorer)
 
 

@@ -1,4 +1,4 @@
-"""A trained model as plain data, and the file that holds one."""
+"""Holds a trained model as plain data, and reads and writes its file."""
 
 import dataclasses
 import hashlib
@@ -56,7 +56,7 @@ class TrainedModel:
         return family_of(self.model_config)
 
     def metadata(self) -> dict[str, Any]:
-        """Everything but the weights, as JSON."""
+        """Returns everything but the weights, as JSON."""
         return {
             "format_version": FORMAT_VERSION,
             "model": self.options.as_dict(),
@@ -97,13 +97,13 @@ class TrainedModel:
         )
 
     def network_name(self, style: str) -> str:
-        """The name that the network has for a style."""
+        """Returns the name that the network has for a style."""
         if style == self.latest:
             return "target"
         return style if style == "source" else roles.earlier(style)
 
     def ready_to_learn(self, style: str) -> "TrainedModel":
-        """The same model, with `style`, new or not, as the one whose weights can learn."""
+        """Returns the same model, with `style`, new or not, as the one whose weights can learn."""
         leaving = self.latest if self.latest in self.styles else None
         if style == self.latest or not leaving:
             return dataclasses.replace(self, latest=style)
@@ -111,7 +111,10 @@ class TrainedModel:
         return dataclasses.replace(self, weights=weights, latest=style)
 
     def only(self, style: str, merges: bool = True) -> "TrainedModel":
-        """The model with no other style. It `merges` any adapters into the frozen weights."""
+        """Returns the model with no other style.
+
+        If it `merges`, the adapters are added into the frozen weights.
+        """
         model = self if style == "source" else self.ready_to_learn(style)
         weights = {n: w for n, w in model.weights.items() if roles.role_of(n) is not Role.EARLIER}
         pretrained = self.pretrained
@@ -223,7 +226,7 @@ def save_best(path: Path, model: TrainedModel, **saved: Any) -> None:
 
 
 def load_best(path: Path) -> TrainedModel:
-    """`path` lies in a folder of a run folder."""
+    """Loads a best file, which lies in a subfolder of its run folder."""
     weights, saved = arrays.load(path)
     checkpoint = saved["card"].get("pretrained")
     pretrained = frozen.load(path.parent.parent, checkpoint) if checkpoint else None

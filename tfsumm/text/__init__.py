@@ -1,1 +1,1 @@
-"""Tokens, vocabularies, sentences, and writing ids out as text."""
+"""Handles tokens, vocabularies and sentences, and writes ids out as text."""

@@ -1,4 +1,6 @@
-"""Amounts: a number's sign, value and unit, however an English text writes them. In graph.
+"""Parses amounts: a number's sign, value and unit, however an English text writes them.
+
+It runs in graph.
 
 Two amounts differ only if every reading of the one differs from every reading of the other.
 """
@@ -79,7 +81,7 @@ _DECREASE = (
 
 
 class Amounts(NamedTuple):
-    """Each field starts [amounts]."""
+    """The amounts of some texts. Each field is [amounts, ...]."""
 
     owners: tf.Tensor  # each one's text
     figures: tf.Tensor  # as written, such as 1.2
@@ -108,7 +110,7 @@ class Amounts(NamedTuple):
 
 
 def in_digits(texts: tf.Tensor) -> tf.Tensor:
-    """`texts` [batch], as `find` takes them."""
+    """Rewrites the numbers in `texts` [batch] in digits, as `find` needs them."""
     for pattern, rewrite in _SAME_MEANING:
         texts = tf.strings.regex_replace(texts, pattern, rewrite)
     texts = dates.as_tokens(as_digits(texts))
@@ -118,12 +120,12 @@ def in_digits(texts: tf.Tensor) -> tf.Tensor:
 
 
 def without(texts: tf.Tensor) -> tf.Tensor:
-    """The other words of `texts`."""
+    """Returns `texts` without their amounts."""
     return tf.strings.regex_replace(texts, _AMOUNT, " ")
 
 
 def find(texts: tf.Tensor) -> Amounts:
-    """The amounts, dates and times of `texts` [batch], which are `in_digits`."""
+    """Returns the amounts, dates and times of `texts` [batch], which are `in_digits`."""
     matches = tf.strings.regex_full_match
     parts = split_by(texts, _AMOUNT, keep=r"\C+")[0]
     is_amount, rows = matches(parts.values, _AMOUNT), parts.value_rowids()
@@ -196,7 +198,7 @@ def find(texts: tf.Tensor) -> Amounts:
 
 
 def _figures(numbers: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """The value of each of `numbers` [n], and the worth of its last digit."""
+    """Returns the value of each of `numbers` [n], and the place value of its last digit."""
     with_point = tf.strings.regex_replace(tf.strings.regex_replace(numbers, r"\.", ""), ",", ".")
     digits = tf.where(tf.strings.regex_full_match(numbers, _DECIMAL_COMMA), with_point, numbers)
     digits = tf.strings.substr("0" + tf.strings.regex_replace(digits, ",", ""), 0, 30)
@@ -206,7 +208,9 @@ def _figures(numbers: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 
 
 def are_equal(ours: Amounts, theirs: Amounts) -> tf.Tensor:
-    """[ours, theirs]: whether a summary may write theirs as ours, to the digits that it gives."""
+    """Returns whether a summary may write theirs as ours, to the digits that it gives, as [ours,
+    theirs].
+    """
     expanded_ours = tf.nest.map_structure(lambda part: part[:, None], ours)
     slack = tf.minimum(expanded_ours.steps / 2, _ROUNDED_BY * expanded_ours.figures)
     slack = tf.maximum(
@@ -243,14 +247,16 @@ def are_equal(ours: Amounts, theirs: Amounts) -> tf.Tensor:
 
 
 def _may_name(numbers: Amounts, moments: Amounts) -> tf.Tensor:
-    """[numbers, moments]: whether a plain number may stand for a date or a time."""
+    """Returns whether a plain number may stand for a date or a time, as [numbers, moments]."""
     parts = tf.cast(moments.moments.parts, tf.float64)
     is_part = tf.reduce_any(tf.floor(numbers.figures)[:, None, None] == parts, axis=2)
     return is_part & (numbers.is_bare | numbers.is_year)[:, None] & (moments.kinds < 0)
 
 
 def in_units_of(claim: tf.Tensor, evidence: tf.Tensor) -> tf.Tensor:
-    """One claim, with each amount that its evidence has only in another unit written as there."""
+    """Rewrites each amount of one claim that its evidence has only in another unit, as the evidence
+    has it.
+    """
     every = find(tf.stack([claim, evidence]))
     ours, theirs = every.only(every.owners == 0), every.only(every.owners == 1)
     equal = are_equal(ours, theirs)
@@ -265,7 +271,7 @@ def in_units_of(claim: tf.Tensor, evidence: tf.Tensor) -> tf.Tensor:
 
 
 def counts(summary: str, document: str) -> tuple[int, int]:
-    """How many of a summary's amounts its document has, and how many it claims."""
+    """Counts the summary's amounts that its document has, and all of the summary's amounts."""
     held = _traced_presence()(tf.constant([summary, document])).numpy()
     return int(held.sum()), len(held)
 

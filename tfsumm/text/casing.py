@@ -1,4 +1,4 @@
-"""The casing habit of a corpus's summaries."""
+"""Detects the usual casing of a corpus's summaries."""
 
 import collections
 import re

@@ -1,4 +1,4 @@
-"""Dates and clock times, however an English text writes them. In graph."""
+"""Parses dates and clock times, however an English text writes them. It runs in graph."""
 
 from typing import NamedTuple
 
@@ -39,7 +39,7 @@ _FORMS = (
 
 
 class Moments(NamedTuple):
-    """Dates and times. A field that the text leaves out is 0. Each starts [tokens]."""
+    """Dates and times. A field that the text leaves out is 0. Each field is [tokens, ...]."""
 
     is_date: tf.Tensor
     is_time: tf.Tensor
@@ -50,7 +50,7 @@ class Moments(NamedTuple):
 
 
 def as_tokens(texts: tf.Tensor) -> tf.Tensor:
-    """`texts` [batch], with each date and time as one `TOKEN`, in which no clause ends."""
+    """Returns `texts` [batch], with each date and time as one `TOKEN`, in which no clause ends."""
     for pattern, rewrite in _FORMS:
         rewrite = rewrite.replace("<", MARK).replace(">", MARK)
         texts = tf.strings.regex_replace(texts, pattern, rewrite)
@@ -97,7 +97,9 @@ def read(tokens: tf.Tensor) -> Moments:
 
 
 def are_equal(ours: Moments, theirs: Moments) -> tf.Tensor:
-    """[ours, theirs]: whether two are of one kind, and differ in no field that both give."""
+    """Returns whether two are of one kind, and differ in no field that both give, as [ours,
+    theirs].
+    """
     left, right = ours.readings[:, None, :, None], theirs.readings[None, :, None]
     agrees = tf.reduce_all((left == right) | (left == 0) | (right == 0), axis=4)
     is_alike = (ours.is_date[:, None] & theirs.is_date) | (ours.is_time[:, None] & theirs.is_time)

@@ -1,4 +1,7 @@
-"""Tokens -> ids, in graph. Each article numbers its own unknown words after the vocabulary."""
+"""Turns tokens into ids, in graph.
+
+Each article numbers its own unknown words after the vocabulary.
+"""
 
 from typing import NamedTuple
 
@@ -23,17 +26,20 @@ class Articles(NamedTuple):
 
     @property
     def kinds(self) -> tf.Tensor:
-        """[batch, positions]: from 0 to 7. Each codec says what its own mean."""
+        """Returns each token's kind, from 0 to 7, as [batch, positions].
+
+        Each tokenizer defines its own kinds.
+        """
         return self.tags // 2
 
     @property
     def opens(self) -> tf.Tensor:
-        """[batch, positions]: true for a token that opens a sentence or a line."""
+        """Returns whether each token opens a sentence or a line, [batch, positions]."""
         return self.tags % 2 == 1
 
 
 class Reading(NamedTuple):
-    """How a codec reads each text. Both are [batch]."""
+    """How a tokenizer reads each text. Both are [batch]."""
 
     prompt_bytes: tf.Tensor  # how much of its start is a prompt
     in_windows: tf.Tensor  # whether it goes on past one window
@@ -52,7 +58,9 @@ class Summaries(NamedTuple):
 
 
 def word_groups(ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """For each of `ids` [batch, positions]: its first position in its row, and its count there."""
+    """Returns, for each of `ids` [batch, positions], its first position in its row and its count
+    there.
+    """
     batch, width = tf.unstack(tf.shape(ids))
     keys = tf.cast(ids, tf.int64) + tf.range(tf.cast(batch, tf.int64))[:, None] * 2**32
     _, group, counts = tf.unique_with_counts(tf.reshape(keys, [-1]))
@@ -63,7 +71,9 @@ def word_groups(ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 
 
 def with_own_ids(ids: tf.Tensor, words: tf.RaggedTensor, size: int) -> tf.Tensor:
-    """`ids` [batch, positions], with each article's unknown `words` numbered from `size`."""
+    """Returns `ids` [batch, positions], with each article's unknown `words` numbered
+    from `size`.
+    """
     first, _ = word_groups(padded(words, tf.unique(words.values)[1], -1))
     unknown = ids == UNK
     introduces = unknown & (first == tf.range(tf.shape(ids)[1]))
@@ -72,7 +82,7 @@ def with_own_ids(ids: tf.Tensor, words: tf.RaggedTensor, size: int) -> tf.Tensor
 
 
 def same_words(ours: tf.RaggedTensor, theirs: tf.RaggedTensor) -> tf.Tensor:
-    """[batch, our places, their places]: whether the two strings are equal."""
+    """Compares every pair of strings, giving [batch, our positions, their positions]."""
     _, numbered = tf.unique(tf.concat([ours.values, theirs.values], 0))
     left = padded(ours, numbered[: tf.size(ours.values)], -1)
     right = padded(theirs, numbered[tf.size(ours.values) :], -2)
@@ -82,14 +92,16 @@ def same_words(ours: tf.RaggedTensor, theirs: tf.RaggedTensor) -> tf.Tensor:
 def with_copied_ids(
     ids: tf.Tensor, words: tf.RaggedTensor, articles: Articles, article_words: tf.RaggedTensor
 ) -> tf.Tensor:
-    """A summary's `ids` [batch, steps], with its article's own id for each unknown word it has."""
+    """Returns a summary's `ids` [batch, steps], with its article's own id for each unknown word it
+    has.
+    """
     same = same_words(words, article_words)
     copied = tf.reduce_max(tf.where(same, articles.ids[:, None, :], UNK), axis=2)
     return tf.where(ids == UNK, copied, ids)
 
 
 def ended(ids: tf.Tensor, words: tf.RaggedTensor, limit: int) -> Summaries:
-    """The `ids` [batch, steps] of `words`, each row ended with STOP if it fits in `limit`."""
+    """Ends each row of `ids` [batch, steps] with STOP, if that fits in `limit`."""
     count = words.row_lengths()
     ids = tf.pad(ids, [[0, 0], [0, 1]], constant_values=PAD)
     ids = tf.where(tf.range(tf.shape(ids)[1]) == count[:, None], STOP, ids)
@@ -98,7 +110,7 @@ def ended(ids: tf.Tensor, words: tf.RaggedTensor, limit: int) -> Summaries:
 
 
 def word_tags(tokens: Tokens) -> tf.Tensor:
-    """[batch, positions]: the tags of words, whose kind is their shape."""
+    """Returns the tags of words, whose kind is their shape, as [batch, positions]."""
     distinct, index = tf.unique(tokens.surface.values)
     shape = tf.fill(tf.shape(distinct), len(_SHAPES))
     for value, pattern in reversed(list(enumerate(_SHAPES))):
@@ -108,7 +120,7 @@ def word_tags(tokens: Tokens) -> tf.Tensor:
 
 
 def padded(rows: tf.RaggedTensor, values: tf.Tensor, filler: object) -> tf.Tensor:
-    """Flat `values` laid out as `rows` are: [batch, longest row], and at least one wide."""
+    """Lays flat `values` out as `rows` are, giving [batch, longest row], at least one wide."""
     lengths = rows.row_lengths()
     steps = tf.range(tf.reduce_max(tf.concat([lengths, [1]], 0)))
     index = tf.where(steps < lengths[:, None], rows.row_starts()[:, None] + steps, tf.size(values))
@@ -116,12 +128,12 @@ def padded(rows: tf.RaggedTensor, values: tf.Tensor, filler: object) -> tf.Tenso
 
 
 def previous(marks: tf.Tensor) -> tf.Tensor:
-    """`marks` one place later along the last axis."""
+    """Shifts `marks` one step later along the last axis."""
     return tf.concat([tf.zeros_like(marks[..., :1]), marks[..., :-1]], axis=-1)
 
 
 def following(marks: tf.Tensor) -> tf.Tensor:
-    """`marks` one place earlier along the last axis."""
+    """Shifts `marks` one step earlier along the last axis."""
     return tf.concat([marks[..., 1:], tf.zeros_like(marks[..., :1])], axis=-1)
 
 
@@ -134,7 +146,9 @@ def has_lower_case(text: tf.Tensor) -> tf.Tensor:
 
 
 def by_id(listed: tf.Tensor, by_position: tf.Tensor, articles: Articles) -> tf.Tensor:
-    """[batch, size + positions]: each id's greatest value in `listed` [size] and `by_position`."""
+    """Returns each id's greatest value in `listed` [size] and `by_position`, as [batch, size +
+    positions].
+    """
     batch, positions = tf.unstack(tf.shape(articles.ids))
     table = tf.pad(listed, [[0, positions]])
     slots = articles.ids + tf.size(table) * tf.range(batch)[:, None]

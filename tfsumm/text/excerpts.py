@@ -1,4 +1,4 @@
-"""Choosing the sentences to read from a document that is too long, in graph.
+"""Chooses the sentences to read from a document that is too long, in graph.
 
 A linear scorer ranks the sentences by place, length, centrality and cue words. The best that fit
 are read in their own order. Each function takes one document.
@@ -79,7 +79,7 @@ def sentences(document: tf.Tensor) -> Sentences:
 
 
 def scored(document: tf.Tensor, scorer: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """Its sentences, and the score of each. `scorer` is [TRAITS + CUES]."""
+    """Returns a document's sentences, and the score of each. `scorer` is [TRAITS + CUES]."""
     text, traits, cues, owners, shares = sentences(document)
     scores = tf.reduce_sum(traits * scorer[:TRAITS], axis=1)
     by_word = shares * tf.gather(scorer[TRAITS:], cues)
@@ -87,10 +87,10 @@ def scored(document: tf.Tensor, scorer: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor
 
 
 def excerpt(document: tf.Tensor, scorer: tf.Tensor, room: tf.Tensor, most: int) -> Excerpt:
-    """Up to `most` sentences that fill `room` bytes."""
+    """Selects up to `most` sentences that fill `room` bytes."""
     text, scores = scored(document, scorer)
     best = tf.math.top_k(scores, tf.minimum(most, tf.size(text))).indices
-    # The sentence that fills the room is kept if half of it fits. The codec cuts what is over.
+    # The sentence that fills the room is kept if half of it fits. The tokenizer cuts what is over.
     sizes = tf.gather(tf.strings.length(text), best)
     fits = (tf.cumsum(sizes) - sizes // 2 <= room) | (tf.range(tf.size(best)) == 0)
     chosen = tf.scatter_nd(best[:, None], tf.cast(fits, tf.int32), tf.shape(text))

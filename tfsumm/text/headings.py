@@ -1,4 +1,4 @@
-"""What counts as a heading in a summary. In graph."""
+"""Recognizes the headings in a summary. It runs in graph."""
 
 import tensorflow as tf
 
@@ -15,18 +15,20 @@ RUN_IN = r"(?:[^\s\d.:]+ ){0,3}[^\s\d.:]+: "  # the same, with its text on the s
 
 
 def is_heading(lines: tf.Tensor, text: tf.Tensor) -> tf.Tensor:
-    """Which of the `lines` of one `text` look like headings."""
+    """Returns which of the `lines` of one `text` look like headings."""
     in_capitals = tf.strings.regex_full_match(lines, rf"{_IN_CAPITALS}\s*") & has_lower_case(text)
     return in_capitals | tf.strings.regex_full_match(lines, rf"(?:{_MARKED})\s*")
 
 
 def key(headings: tf.Tensor) -> tf.Tensor:
-    """`headings` [n], without their casing and marks."""
+    """Returns `headings` [n], without their casing and marks."""
     return tf.strings.regex_replace(tf.strings.lower(headings, "utf-8"), HEADING_MARKS, "")
 
 
 def index_among(headings: tf.Tensor, hashes: tf.Tensor) -> tf.Tensor:
-    """[n]: where `hashes` has the `layout.heading_hash` of each of `headings` [n], or -1."""
+    """Returns the index in `hashes` of the `layout.heading_hash` of each of
+    `headings` [n], or -1.
+    """
     values = tf.io.decode_raw(key(headings), tf.uint8, fixed_length=len(HASH_WEIGHTS))
     hashed = tf.reduce_sum(tf.cast(values, tf.int32) * HASH_WEIGHTS, axis=1) % HASH_VALUES
     is_equal = (hashed[:, None] == hashes) & (headings != "")[:, None]
@@ -34,7 +36,7 @@ def index_among(headings: tf.Tensor, hashes: tf.Tensor) -> tf.Tensor:
 
 
 def in_form(headings: tf.Tensor, forms: tf.Tensor) -> tf.Tensor:
-    """`headings` [n] as the network wrote them, each in its `layout.heading_form` [n]."""
+    """Returns `headings` [n] as the network wrote them, each in its `layout.heading_form` [n]."""
     replace = tf.strings.regex_replace
     texts, casing = replace(headings, HEADING_MARKS, ""), replace(forms, r".*{|}.*", "")
     words = split_by(texts, " ", keep=" ")[0]
@@ -48,12 +50,14 @@ def in_form(headings: tf.Tensor, forms: tf.Tensor) -> tf.Tensor:
 
 
 def without_headings(text: tf.Tensor) -> tf.Tensor:
-    """`text`, with a blank line for each heading that has a line below it."""
+    """Returns `text`, with a blank line for each heading that has a line below it."""
     return _without(text, r"(?m)^(?:{})[ \t]*\n", "\n")
 
 
 def without_last_headings(text: tf.Tensor) -> tf.Tensor:
-    """`text`, without headings that have nothing under them, as they read as empty sections."""
+    """Returns `text`, without headings that have nothing under them, as they read as empty
+    sections.
+    """
     return _without(text, r"(?:\n+(?:{}))+$", "")
 
 

@@ -1,4 +1,4 @@
-"""What references show of their style's form: their line breaks, and what they repeat."""
+"""Learns a style's form from its references: their line breaks, and what they repeat."""
 
 import collections
 import itertools
@@ -32,7 +32,7 @@ def as_learned(summary: str, symbols: tuple[str, ...]) -> str:
 
 
 def unwrapped(text: str) -> str:
-    """`text` without the line breaks that are only there to fit a page."""
+    """Returns `text` without the line breaks that are only there to fit a page."""
     lines = [line.rstrip() for line in text.split("\n")]
     width, pairs = max(map(len, lines)), list(itertools.pairwise(lines))
     # A line was wrapped if the next one's first word would not have fitted on it.
@@ -55,7 +55,9 @@ def unwrapped(text: str) -> str:
 
 
 def banned_repeat(pairs: Iterable[tuple[str, str]]) -> int:
-    """The fewest words in a row that hardly any reference repeats more often than its article."""
+    """Returns the fewest words in a row that hardly any reference repeats more often than its
+    article.
+    """
     longest = [_longest_repeat(article, summary) for article, summary in pairs]
     return min(int(np.quantile(longest, 1 - _RARE_SHARE, method="lower")) + 1, MOST_REPEAT_WORDS)
 
@@ -76,13 +78,15 @@ def _counts(words: list[str], size: int) -> collections.Counter[tuple[str, ...]]
 
 
 def heading_hash(heading: str) -> int:
-    """One of about a thousand values. It orders a style's few headings, and identifies no name."""
+    """Hashes a heading to one of about a thousand values, which orders a style's few headings and
+    identifies no name.
+    """
     key = re.sub(HEADING_MARKS, "", heading.lower()).encode()
     return sum(map(operator.mul, key, HASH_WEIGHTS)) % HASH_VALUES
 
 
 def heading_form(heading: str) -> str:
-    """How a heading is written, without its words: "## {title}:" for "## Next Steps:"."""
+    """Returns how a heading is written, without its words: "## {title}:" for "## Next Steps:"."""
     words = re.sub(HEADING_MARKS, "", heading)
     prefix, _, suffix = heading.partition(words) if words else ("", "", "")
     is_title = all(w == w.capitalize() or re.fullmatch(MINOR_WORDS, w) for w in words.split())

@@ -1,4 +1,4 @@
-"""English numbers that are written in words, as a transcript has them. In graph."""
+"""Parses English numbers that are written in words, as in a transcript. It runs in graph."""
 
 from collections.abc import Callable
 
@@ -37,12 +37,15 @@ _JOINS = (
 
 
 def with_digits(texts: tf.Tensor) -> tf.Tensor:
-    """`texts` [batch], with "fifty seven" as "fifty seven (57)"."""
+    """Returns `texts` [batch], with "fifty seven" as "fifty seven (57)"."""
     return _rewritten(texts, lambda phrases, numbers: phrases + " (" + numbers + ")")
 
 
 def as_digits(texts: tf.Tensor) -> tf.Tensor:
-    """`texts` [batch], with "fifty seven" as "57". `SPELLED` stands before each such number."""
+    """Returns `texts` [batch], with "fifty seven" as "57".
+
+    `SPELLED` stands before each such number.
+    """
     return _rewritten(texts, lambda _, n: tf.strings.regex_replace(n, r"[\d.]+", SPELLED + r"\0"))
 
 

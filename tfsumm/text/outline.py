@@ -1,4 +1,7 @@
-"""A summary's sentences, and the headings and lead-ins that each one stands under. In graph."""
+"""Parses a summary into sentences, and the headings and lead-ins that each one stands under.
+
+It runs in graph.
+"""
 
 from typing import NamedTuple
 
@@ -70,7 +73,7 @@ def parse(text: tf.Tensor, most_characters: int = tf.int32.max) -> Outline:
 
 
 def labels_above(outline: Outline) -> tf.Tensor:
-    """[sentences, depth]: the indices of each sentence's labels, outermost first, or -1.
+    """Returns the indices of each sentence's labels, outermost first, or -1, as [sentences, depth].
 
     A label leads the line below it or, if that is an item, the whole list.
     """
@@ -91,12 +94,14 @@ def labels_above(outline: Outline) -> tf.Tensor:
 
 
 def lead_ins(outline: Outline, labels: tf.Tensor) -> tf.Tensor:
-    """[sentences]: the text of each one's `labels`, as in "Plan: Stop taking: ", or ""."""
+    """Returns the text of each one's `labels`, as in "Plan: Stop taking: ", or "",
+    as [sentences].
+    """
     texts = tf.strings.regex_replace(outline.text, r"^\*+|[:：*][:*.]*$", "") + ": "
     return tf.strings.reduce_join(tf.gather(tf.concat([[""], texts], 0), labels + 1), axis=1)
 
 
 def last_marked(marks: tf.Tensor) -> tf.Tensor:
-    """[n]: for each index, the nearest one at or before it that `marks` [n] has, or -1."""
+    """Returns, for each index, the nearest one at or before it where `marks` [n] is true, or -1."""
     indices = tf.concat([[-1], tf.cast(tf.where(marks)[:, 0], tf.int32)], 0)
     return tf.gather(indices, tf.cumsum(tf.cast(marks, tf.int32)))

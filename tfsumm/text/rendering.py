@@ -1,4 +1,4 @@
-"""Ids -> text that a person would publish, in graph.
+"""Turns ids into text that a person would publish, in graph.
 
 Tensors here are [batch, hypotheses, steps] unless a comment says otherwise.
 """
@@ -73,7 +73,7 @@ def render(
 
 
 def restyle(text: tf.Tensor, casing: tf.Tensor, has_layout: tf.Tensor) -> list[tf.Tensor]:
-    """`text` [batch, hypotheses] in its `casing` [batch], and without it.
+    """Returns `text` [batch, hypotheses] in its `casing` [batch], and without it.
 
     A row keeps its line breaks if it `has_layout` [batch], and else gets one sentence a line.
     """
@@ -97,7 +97,7 @@ def restyle(text: tf.Tensor, casing: tf.Tensor, has_layout: tf.Tensor) -> list[t
 
 
 def widths(tokens: tf.Tensor, mode: str) -> tf.Tensor:
-    """The characters that each token adds, with the space that it usually has before it."""
+    """Returns the characters that each token adds, with the space that it usually has before it."""
     spaces = tf.ones_like(tokens, tf.int32)
     if mode != "whitespace":
         spaces -= tf.cast(_is(tokens, f"{_CLOSING}|{_OPENING}|{_WIDE}"), tf.int32)
@@ -152,12 +152,12 @@ def _is(words: tf.Tensor, pattern: str) -> tf.Tensor:
 
 
 def _previous(values: tf.Tensor, first: bool | int) -> tf.Tensor:
-    """`values` one step later, along the steps axis."""
+    """Shifts `values` one step later along the steps axis."""
     return tf.concat([tf.fill(tf.shape(values[:, :, :1]), first), values[:, :, :-1]], axis=2)
 
 
 def _after_its_neighbour(matches: tf.Tensor) -> tf.Tensor:
-    """Of `matches`, those where the token before matches the position before too."""
+    """Keeps the `matches` where the previous token matches the previous position too."""
     return matches & tf.pad(_previous(matches, False)[..., :-1], [[0, 0]] * 3 + [[1, 0]])
 
 
@@ -170,7 +170,7 @@ def _spell(
     spellings: tf.Tensor,
     first_added: int,
 ) -> tf.Tensor:
-    """Each token as its article writes it, or else as articles usually do."""
+    """Returns each token as its article writes it, or else as articles usually do."""
     known = ids < tf.size(spellings)
     usual = tf.gather(spellings, tf.where(known, ids, 0))
     # A capital that opens a sentence says nothing about the word, so other places come first.
@@ -195,7 +195,7 @@ def _count(marks: tf.Tensor, reverse: bool = False) -> tf.Tensor:
 
 
 def _unpaired(words: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
-    """Quote marks and brackets whose partner the summary left behind in the article."""
+    """Finds the quote marks and brackets whose partner the summary did not copy."""
     quote = _is(words, '["“”„]') & mask
     odd_one = quote & (_count(quote) % 2 == 1) & (_count(quote, reverse=True) == 1)
     opening, closing = (words == "(") & mask, (words == ")") & mask
@@ -207,7 +207,9 @@ def _unpaired(words: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
 def _spacing(
     words: tf.Tensor, matches: tf.Tensor, peaks: tf.Tensor, tokens: Tokens, surface: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """Whether a token has no space before it, and whether its article starts no sentence there."""
+    """Returns whether a token has no space before it, and whether its article starts no sentence
+    there.
+    """
     joins_left, joins_right = _is(words, _CLOSING), _is(words, _OPENING)
     for mark in _QUOTES:
         quote = words == mark

@@ -1,4 +1,4 @@
-"""Splitting text into sentences. It runs in graph, as exports need it, and Python calls that."""
+"""Splits text into sentences. It runs in graph, as exports need it, and Python calls that."""
 
 import functools
 from collections.abc import Callable
@@ -27,7 +27,7 @@ _WRAPPED_LINE = 50  # characters from which a line may have been broken only to 
 
 
 def split_sentences(text: str, limit: int | None = None) -> list[str]:
-    """The first `limit` sentences, each on one line."""
+    """Returns the first `limit` sentences, each on one line."""
     sentences = (
         " ".join(sentence.decode().split())
         for sentence in _traced_split()(tf.constant(text)).numpy()
@@ -41,7 +41,10 @@ def _traced_split() -> Callable[[tf.Tensor], tf.Tensor]:
 
 
 def split(text: tf.Tensor) -> tf.Tensor:
-    """[sentences], from one text. Each has the space that follows it, so they join to the text."""
+    """Splits one text into [sentences].
+
+    Each keeps the space that follows it, so they join back to the text.
+    """
     parts, starts, ends = (part.values for part in split_by(text[None], _END, keep=_END))
     size = tf.strings.length(text)
     starts, ends = tf.cast(starts, tf.int32), tf.cast(ends, tf.int32)
@@ -52,7 +55,7 @@ def split(text: tf.Tensor) -> tf.Tensor:
 
 
 def in_parts(sentences: tf.Tensor, most: int) -> tf.Tensor:
-    """`sentences` [n], with each that has over `most` characters cut into equal parts."""
+    """Returns `sentences` [n], with each that has over `most` characters cut into equal parts."""
     sizes = characters(sentences)
     counts = tf.maximum(-(-sizes // most), 1)
     parts = tf.ragged.range(counts)
@@ -62,7 +65,7 @@ def in_parts(sentences: tf.Tensor, most: int) -> tf.Tensor:
 
 
 def _goes_on(text: tf.Tensor, starts: tf.Tensor, ends: tf.Tensor) -> tf.Tensor:
-    """Whether a sentence goes on past each apparent end, which lies between those bytes."""
+    """Returns whether a sentence goes on past each apparent end, which lies between those bytes."""
     matches = tf.strings.regex_full_match
     mark, stretch = _between(text, starts, ends), _between(text, previous(ends), starts)
     before = _between(text, tf.maximum(starts - _CONTEXT_BYTES, 0), starts)

@@ -1,4 +1,7 @@
-"""The words and marks that tell where a sentence ends. They run in graph too, so they suit RE2."""
+"""Lists the words and marks that tell where a sentence ends.
+
+The patterns also run in graph, so they suit RE2.
+"""
 
 import re
 
@@ -32,5 +35,5 @@ def ends_sentence(text: str) -> bool:
 
 
 def is_item(line: str) -> bool:
-    """Whether a line starts as an item of a list does, or as a speaker's turn."""
+    """Returns whether a line starts as an item of a list does, or as a speaker's turn."""
     return bool(re.match(ITEM, line))

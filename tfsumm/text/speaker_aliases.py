@@ -1,4 +1,6 @@
-"""Reading anonymous speakers as first names, and writing the user's labels back. In graph.
+"""Replaces anonymous speakers with first names, called aliases, and writes the user's labels back.
+
+It runs in graph.
 
 A pre-trained network learned its dialogues with names, and confuses `Speaker 1` with `Speaker 2`.
 A row's `labels` are [len(NAMES)]: the label that each name stands in for, or "".
@@ -12,20 +14,22 @@ from tfsumm.text import speakers
 from tfsumm.text.encoding import characters, following, padded, previous
 from tfsumm.text.word_splitter import split_by
 
-# Each suits either sex, starts no ordinary word, and is one piece to the usual tokenizers.
+# Each suits either sex, starts no ordinary word, and is one token to the usual tokenizers.
 _NAMES = "Alex Jamie Taylor Robin Morgan Charlie Riley Terry Kelly Cameron Tracy Shannon"
 NAMES = tuple(_NAMES.split())
 _ANY_NAME = rf"\b(?i:{'|'.join(NAMES)})"  # whatever follows it, as in "Alexs"
 
 
 class Shifts(NamedTuple):
-    """Where a text's stand-ins are. Both are [batch, stand-ins], in characters."""
+    """Where a text's aliases are. Both fields are [batch, aliases], in characters."""
 
     ends: tf.Tensor  # in the text that has them; padded with the largest number
     longer_by: tf.Tensor  # how much longer each one's label is
 
     def in_original(self, offsets: tf.Tensor) -> tf.Tensor:
-        """`offsets` [batch, ...] of the text with stand-ins, as those of the text with labels."""
+        """Maps `offsets` [batch, ...] from the text with aliases to the text with its original
+        labels.
+        """
         flat = tf.reshape(offsets, [tf.shape(offsets)[0], tf.reduce_prod(tf.shape(offsets)[1:])])
         passed = tf.searchsorted(self.ends, flat, side="right")
         totals = tf.pad(tf.cumsum(self.longer_by, axis=1), [[0, 0], [1, 0]])
@@ -33,12 +37,14 @@ class Shifts(NamedTuple):
 
 
 class _Mentions(NamedTuple):
-    segments: tf.RaggedTensor  # [batch, pieces]; they join to the texts
-    keys: tf.Tensor  # [all pieces]; the same for all spellings of a label, and "" for other text
+    segments: tf.RaggedTensor  # [batch, segments]; they join to the texts
+    keys: tf.Tensor  # [all segments]; the same for all spellings of a label, and "" for other text
 
 
 def labels_of(documents: tf.Tensor, others: tf.Tensor) -> tf.Tensor:
-    """[batch, names]. Speakers take the names that neither text has, in the order that they speak.
+    """Returns the label for each alias, [batch, names].
+
+    Speakers take names that neither text has, in speaking order.
 
     So what is read does not depend on how the labels are spelled. Speakers for whom no name is left
     keep their labels.
@@ -69,7 +75,7 @@ def labels_of(documents: tf.Tensor, others: tf.Tensor) -> tf.Tensor:
 
 
 def named(texts: tf.Tensor, labels: tf.Tensor) -> tuple[tf.Tensor, Shifts]:
-    """`texts` [batch], with a stand-in for each mention of one of their `labels`."""
+    """Replaces each mention of one of `labels` in `texts` [batch] with its alias."""
     segments, slots = _slots(texts, labels)
     names = tf.where(slots < 0, segments.values, tf.gather(NAMES, tf.maximum(slots, 0)))
     rows, batch, sizes = segments.value_rowids(), tf.size(texts), characters(names)
@@ -89,7 +95,9 @@ def named(texts: tf.Tensor, labels: tf.Tensor) -> tuple[tf.Tensor, Shifts]:
 
 
 def as_spelled_in(texts: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
-    """`labels`, each as its row of `texts` [batch] spells it, such as `Person1` for `#Person1#`."""
+    """Returns `labels`, each as its row of `texts` [batch] spells it, such as `Person1` for
+    `#Person1#`.
+    """
     segments, slots = _slots(texts, labels)
     indices = tf.where(slots >= 0)[:, 0]
     cells = tf.gather(tf.stack([segments.value_rowids(), slots], axis=1), indices)
@@ -97,14 +105,16 @@ def as_spelled_in(texts: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
 
 
 def labelled(texts: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
-    """`texts` [batch, ...], with their stand-ins written as `labels`, in a style's casing too."""
+    """Replaces the aliases in `texts` [batch, ...] with `labels`, in whatever casing a style wrote
+    them.
+    """
     flat = tf.reshape(texts, [-1])
     owners = tf.range(tf.size(flat)) // tf.reduce_prod(tf.shape(texts)[1:])
     has_any = tf.gather(_has_any(labels), owners)
     segments = split_by(_splittable(tf.where(has_any, flat, "")), _ANY_NAME, keep=r"\C+")[0]
     rows, words = segments.value_rowids(), segments.values
     lower, upper = tf.strings.lower(words), tf.strings.upper(words)
-    is_name = lower[:, None] == [name.lower() for name in NAMES]  # [pieces, names]
+    is_name = lower[:, None] == [name.lower() for name in NAMES]  # [segments, names]
     row_labels = tf.gather(labels, tf.gather(owners, rows))
     label = tf.strings.reduce_join(tf.where(is_name, row_labels, ""), axis=1)
     label = tf.where(words == lower, tf.strings.lower(label), label)
@@ -120,7 +130,7 @@ def _has_any(labels: tf.Tensor) -> tf.Tensor:
 
 
 def _splittable(texts: tf.Tensor) -> tf.Tensor:
-    """The op that splits would stop at a NUL. No character moves."""
+    """Replaces NULs, at which the splitting op would stop. No character moves."""
     valid = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8", errors="replace")
     return tf.strings.regex_replace(valid, r"\x00", " ")
 
@@ -149,9 +159,9 @@ def _mentions(texts: tf.Tensor) -> _Mentions:
 
 
 def _slots(texts: tf.Tensor, labels: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
-    """The pieces of `texts`, and for each one the place of its label among `labels`, or -1."""
+    """Splits `texts` into segments, and returns the index of each segment in `labels`, or -1."""
     segments, keys = _mentions(tf.where(_has_any(labels), texts, ""))
-    part_keys = tf.gather(_key(labels), segments.value_rowids())  # [pieces, names]
+    part_keys = tf.gather(_key(labels), segments.value_rowids())  # [segments, names]
     matches = (keys[:, None] == part_keys) & (part_keys != "")
     # The login "user1" is not the speaker "User 1", and must not be written back as that.
     is_login = tf.strings.regex_full_match(segments.values, r"[a-z]+[_-]?\d+")

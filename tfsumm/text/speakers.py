@@ -1,4 +1,4 @@
-"""Finding a conversation's turns and speakers, as transcripts write them. In graph.
+"""Finds a conversation's turns and speakers, as transcripts write them. It runs in graph.
 
 A turn opens with `Ann:`, `**Ann:**`, `[Ann]`, `Ann (0:03):`, or `Ann 0:03` on a line of its own,
 and a time may come before any of those.
@@ -29,12 +29,14 @@ _MOST_SPEAKERS = 50
 
 
 def of_turns(texts: tf.Tensor) -> tf.Tensor:
-    """For each of `texts`, the speaker whose turn it opens, or ""."""
+    """Returns, for each of `texts`, the speaker whose turn it opens, or ""."""
     return tf.strings.regex_replace(texts, rf"^(?:{OPENING})?\C*", r"\1\2\3")
 
 
 def in_order(document: tf.Tensor) -> tf.Tensor:
-    """[speakers]: those of one document, as they first speak, if it is a conversation."""
+    """Returns one document's speakers in the order that they first speak, if it is a
+    conversation.
+    """
     lines = split_by(document[None], r"[^\n]+\n?", keep=r"\C+")[0].values
     speakers = of_turns(lines)
     speakers, _, turns = tf.unique_with_counts(tf.gather(speakers, tf.where(speakers != "")[:, 0]))
@@ -44,7 +46,7 @@ def in_order(document: tf.Tensor) -> tf.Tensor:
 
 
 def exchanged(sentences: tf.Tensor, speakers: tf.Tensor) -> tf.Tensor:
-    """The twin of each of `sentences` [n], in which the first speaker that it names is another.
+    """Returns each of `sentences` [n] with the first speaker that it names swapped for another.
 
     That is the next one that it names, who then takes the first one's place, or else the first of
     the other `speakers`. A sentence that names nobody, or only "Ann and Bob", is its own twin.
@@ -61,7 +63,7 @@ def exchanged(sentences: tf.Tensor, speakers: tf.Tensor) -> tf.Tensor:
     who = tf.argmax(tf.cast(matches, tf.int32), axis=1, output_type=tf.int32)  # 0 is nobody
 
     def first_of(named: tf.Tensor) -> tf.Tensor:
-        """[pieces]: the first of those `named` in each one's sentence, or 0."""
+        """Returns, for each segment, the first speaker `named` in its sentence, or 0."""
         count = tf.size(named)
         indices = tf.where(named > 0, tf.range(count), count)
         first = tf.math.unsorted_segment_min(indices, rows, tf.size(sentences))
@@ -81,7 +83,8 @@ def exchanged(sentences: tf.Tensor, speakers: tf.Tensor) -> tf.Tensor:
 
 
 def of_sentences(sentences: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """For a document's `sentences`: which open a line or a turn, and what each lacks without it.
+    """Returns which of a document's `sentences` open a line or a turn, and the speaker label that
+    each would lose alone.
 
     That is "Ann: " for a sentence from the middle of Ann's turn, and else "".
     """

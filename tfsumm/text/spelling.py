@@ -1,4 +1,6 @@
-"""A summary's words beside its article's, in graph: how it spells them, and which it lacks."""
+"""Compares a summary's words with its article's, in graph: how the article spells them, and which
+it lacks.
+"""
 
 from collections.abc import Callable
 
@@ -19,7 +21,7 @@ _PLAIN_RUN = r"""[^\s.,;:!?()\[\]"“”'’%$-]+"""
 
 
 def _segments(text: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
-    """The words of `text` [batch] and what lies between them, and which open a sentence."""
+    """Returns the words of `text` [batch] and what lies between them, and which open a sentence."""
     segments = split_by(text, _WORD, keep=_WORD)[0]
     flat = segments.values
     first = tf.range(tf.size(flat)) == tf.gather(segments.row_starts(), segments.value_rowids())
@@ -31,7 +33,9 @@ def _segments(text: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
 def _best_match(
     words: tf.Tensor, rows: tf.Tensor, theirs: tf.RaggedTensor, merit: tf.Tensor
 ) -> tf.Tensor:
-    """For each of `words`, the highest `merit` of its equals in that row of `theirs`, or < 0."""
+    """Returns, for each of `words`, the highest `merit` of its equals in that row of `theirs`, or
+    less than 0.
+    """
     _, number = tf.unique(tf.concat([theirs.values, words], 0), tf.int64)
     owner = tf.cast(tf.concat([theirs.value_rowids(), rows], 0), tf.int64)
     groups, group = tf.unique(owner * 2**32 + number)
@@ -74,7 +78,7 @@ def respell(
 
 
 def unsupported(summaries: tf.Tensor, articles: tf.Tensor, casing: tf.Tensor) -> tf.Tensor:
-    """The names and numbers of `summaries` [batch, hypotheses] that their article lacks.
+    """Returns the names and numbers of `summaries` [batch, hypotheses] that their article lacks.
 
     The summaries have no casing of their own but, where `casing` [batch] is sentence case, a
     capital at each sentence's start. Any other capital marks a name. Each result is those words
@@ -108,7 +112,7 @@ def as_in_article(
 ) -> tf.Tensor:
     """Puts back what a tokenizer's normalizer changed, as when it makes 11/2 of 1½, or 104 of 10⁴.
 
-    `summaries` are [batch, hypotheses], and `normalized` gives words as the pieces spell them.
+    `summaries` are [batch, hypotheses], and `normalized` gives words as the tokens spell them.
     """
     theirs = split_by(articles, _PLAIN_RUN, keep=_PLAIN_RUN)[0]
     ours = split_by(tf.reshape(summaries, [-1]), _PLAIN_RUN, keep=_PLAIN_RUN)[0]

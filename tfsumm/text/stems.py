@@ -1,4 +1,7 @@
-"""Words for comparing texts, and their stems, which are simply their first letters. In graph."""
+"""Splits texts into words and stems for comparing them.
+
+A stem is simply a word's first letters. It runs in graph.
+"""
 
 import tensorflow as tf
 

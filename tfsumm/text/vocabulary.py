@@ -1,4 +1,4 @@
-"""The words that a model can write without copying them."""
+"""Holds the words that a model can write without copying them."""
 
 import collections
 import hashlib
@@ -22,7 +22,10 @@ FEWEST_DOCUMENTS = 3
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """`words[id]` is a normalized word, and `spellings[id]` is how it is written mid-sentence."""
+    """A word vocabulary.
+
+    `words[id]` is a normalized word, and `spellings[id]` is how it is written mid-sentence.
+    """
 
     words: tuple[str, ...]
     spellings: tuple[str, ...]
@@ -50,7 +53,7 @@ class Vocabulary:
 
 
 def read_vocab_file(path: str, size: int) -> Vocabulary:
-    """See et al.'s `word count` lines, with the ids that their program gives."""
+    """Reads See et al.'s `word count` lines, with the ids that their program gives."""
     words: dict[str, None] = {}
     skipped = 0
     with Path(path).expanduser().open("rb") as file:
@@ -89,13 +92,18 @@ class WordCounts:
         documents: dict[str, int],
         spellings: dict[tuple[str, str], int],
     ) -> None:
-        """`documents` and `spellings` count the documents that have each, however often."""
+        """Adds counts.
+
+        `documents` and `spellings` count the documents that have each word, however often.
+        """
         _add_within_bounds(self._uses, uses)
         _add_within_bounds(self._documents, documents)
         _add_within_bounds(self._spellings, spellings)
 
     def most_frequent(self, count: int, base: Vocabulary) -> tuple[list[str], list[str]]:
-        """Up to `count` words that several documents have and `base` lacks, and their spellings."""
+        """Returns up to `count` words that several documents have and `base` lacks, and their
+        spellings.
+        """
         known = set(base.words)
         ranked = sorted(self._uses, key=lambda word: (-self._uses[word], word))
         shared = (w for w in ranked if self._documents[w] >= FEWEST_DOCUMENTS and w not in known)

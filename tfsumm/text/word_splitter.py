@@ -1,4 +1,4 @@
-"""Text -> tokens, in graph. Training and the export share it."""
+"""Splits text into word tokens, in graph. Training and the export share it."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -26,7 +26,7 @@ SENTENCE_END = r"[.!?。！？]"
 
 
 class Tokens(NamedTuple):
-    """Each is ragged, [batch, (tokens)], except `text`."""
+    """The tokens of a batch of texts. Each field is ragged, [batch, (tokens)], except `text`."""
 
     text: tf.Tensor  # [batch]: what was read, as valid UTF-8
     surface: tf.RaggedTensor  # as written
@@ -37,13 +37,16 @@ class Tokens(NamedTuple):
 
 @dataclass(frozen=True)
 class WordSplitter:
-    """Version 1 normalizes to NFKC, for which TF-Serving 2.20 lacks the data; later ones to NFC."""
+    """Splits text into words.
+
+    Version 1 normalizes to NFKC, for which TF-Serving 2.20 lacks the data, and later ones to NFC.
+    """
 
     mode: str = "words"
     version: int = 2
 
     def split(self, text: tf.Tensor, limit: int) -> Tokens:
-        """The first `limit` tokens of each string in `text` [batch]."""
+        """Returns the first `limit` tokens of each string in `text` [batch]."""
         text = readable_start(text, limit)
         spaces = r"\s+" if self.mode == "whitespace" else rf"[{_SPACE}]+"
         runs, offsets, _ = first_of_each(limit, *split_by(text, spaces))
@@ -105,7 +108,7 @@ class WordSplitter:
 
 
 def readable_start(text: tf.Tensor, limit: Any) -> tf.Tensor:
-    """As much of each of `text` as `limit` tokens can need, as valid UTF-8.
+    """Returns as much of each of `text` as `limit` tokens can need, as valid UTF-8.
 
     `limit` is one number, or one for each text.
     """
@@ -113,13 +116,13 @@ def readable_start(text: tf.Tensor, limit: Any) -> tf.Tensor:
 
 
 def valid_start(text: tf.Tensor, size: Any) -> tf.Tensor:
-    """The first `size` bytes of each of `text`, as valid UTF-8."""
+    """Returns the first `size` bytes of each of `text`, as valid UTF-8."""
     text = tf.strings.substr(text, 0 * size, size)
     return tf.strings.unicode_transcode(text, "UTF-8", "UTF-8", errors="replace")
 
 
 def split_by(text: tf.Tensor, pattern: Any, keep: str = "") -> list[tf.RaggedTensor]:
-    """The pieces of `text` [batch], and their start and end offsets.
+    """Splits `text` [batch] by a pattern, and returns the parts with their start and end offsets.
 
     The op's wrapper checks its results in graph, which takes ten times as long to trace.
     """
@@ -130,19 +133,21 @@ def split_by(text: tf.Tensor, pattern: Any, keep: str = "") -> list[tf.RaggedTen
 
 
 def first_of_each(limit: Any, *parts: tf.RaggedTensor) -> list[tf.RaggedTensor]:
-    """`part[:, :limit]` for `parts` of one shape, in a tenth of the ops."""
+    """Computes `part[:, :limit]` for `parts` of one shape, in a tenth of the ops."""
     starts, ends = (tf.cast(x, tf.int32) for x in (parts[0].row_starts(), parts[0].row_limits()))
     kept = tf.ragged.range(starts, tf.minimum(ends, starts + limit), row_splits_dtype=tf.int32)
     return [kept.with_values(tf.gather(part.values, kept.values)) for part in parts]
 
 
 def is_word(tokens: tf.Tensor) -> tf.Tensor:
-    """False for punctuation."""
+    """Returns whether each token is a word, and not punctuation."""
     return tf.strings.regex_full_match(tokens, r".*[\p{L}\p{N}].*")
 
 
 def opens_sentence(words: tf.RaggedTensor) -> tf.Tensor:
-    """For each of `words.values`: whether a capital there may be owed to its place alone."""
+    """Returns, for each of `words.values`, whether its position alone could explain a capital
+    letter.
+    """
     distinct, index = tf.unique(words.values)
     closes = tf.gather(tf.strings.regex_full_match(distinct, rf'{SENTENCE_END}|[:"]'), index)
     first = tf.range(tf.size(index)) == tf.gather(words.row_starts(), words.value_rowids())
@@ -150,7 +155,9 @@ def opens_sentence(words: tf.RaggedTensor) -> tf.Tensor:
 
 
 def bytes_read(text: tf.Tensor, tokens: Tokens) -> tuple[tf.Tensor, tf.Tensor]:
-    """Where the last of `tokens` ends, and whether anything of `text` [batch] comes after it."""
+    """Returns where the last of `tokens` ends, and whether anything of `text` [batch] comes after
+    it.
+    """
     size = tf.strings.length(text)
     ends = tf.math.unsorted_segment_max(tokens.end.values, tokens.end.value_rowids(), tf.size(text))
     ends = tf.clip_by_value(ends, 0, size)

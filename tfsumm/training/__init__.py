@@ -1,1 +1,1 @@
-"""The objective, its phases, and the run folder that records them."""
+"""Trains a model: the objective, the phases of a run, and their progress."""

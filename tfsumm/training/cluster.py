@@ -1,4 +1,4 @@
-"""The devices and machines that a run trains on."""
+"""Finds the devices and machines that a run trains on."""
 
 import contextlib
 import functools
@@ -64,7 +64,10 @@ class Cluster:
 
 
 def has_bfloat16() -> bool:
-    """Whether the devices that train have it. Emulated, it is many times slower than float32."""
+    """Returns whether the devices support bfloat16.
+
+    Emulated, it is many times slower than float32.
+    """
     if gpus := tf.config.list_physical_devices("GPU"):
         details = map(tf.config.experimental.get_device_details, gpus)
         return all(

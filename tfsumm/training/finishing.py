@@ -1,4 +1,4 @@
-"""Making the model that a run ends with from the best one of its last phase."""
+"""Makes the model that a run ends with from the best one of its last phase."""
 
 import dataclasses
 import datetime
@@ -25,7 +25,10 @@ class Finisher:
     fitter: StyleFitter
 
     def final(self, phases: list[str]) -> TrainedModel:
-        """It is settled once, and kept. With no phases, only the search is fitted to the target."""
+        """Builds the final model once, and keeps it.
+
+        With no phases, only the search is fitted to the target.
+        """
         if self.folder.best(FINAL).is_file():
             return trained.load_best(self.folder.best(FINAL))
         run, prepared = self.fitter.config.run, self.fitter.prepared
@@ -49,7 +52,10 @@ class Finisher:
         return model
 
     def adapted_roles(self, model: TrainedModel) -> list[str]:
-        """A source style that a transfer took over from its starting model stays as it was."""
+        """Lists the roles whose styles this run fits.
+
+        A source style that a transfer inherited stays as it was.
+        """
         run, prepared = self.fitter.config.run, self.fitter.prepared
         roles = [role for role in ("source", "target") if role in prepared.examples]
         if run.source and run.init_from and run.target:
@@ -59,7 +65,9 @@ class Finisher:
         return [role for role in roles if run.style_name(role) in model.styles]
 
     def _better_before(self, now: dict[str, float]) -> tuple[TrainedModel, dict[str, float]] | None:
-        """The starting model and its scores, if it had the target's style and validates better."""
+        """Returns the starting model and its scores, if it had the target's style and validates
+        better.
+        """
         run, prepared = self.fitter.config.run, self.fitter.prepared
         config = self.fitter.config
         # A run that was after something else than ROUGE is not undone for losing some.
@@ -91,7 +99,10 @@ class Finisher:
 def _history_entry(
     run: RunOptions, prepared: Prepared, role: str, measures: dict[str, float], phases: list[str]
 ) -> dict[str, Any]:
-    """What a model records of a run. It goes into exports, so it has no path and no user's text."""
+    """Builds the model's record of this run.
+
+    It goes into exports, so it has no path and no user's text.
+    """
     method = run.method if role == "target" or run.method == "joint" else "pretrain"
     entry = {
         "style": run.style_name(role),

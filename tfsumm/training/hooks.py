@@ -1,4 +1,4 @@
-"""A researcher's own code in a run: rewards, schedules and Keras callbacks.
+"""Accepts a researcher's own code in a run: rewards, schedules and Keras callbacks.
 
 A run folder records no code. Code is imported only when a command or a call names it.
 """
@@ -37,7 +37,7 @@ class Hooks:
             files.write_json(folder.prepared / _RECORD, self._sampled())
 
     def refuse_missing(self, config: TrainConfig, folder: RunFolder) -> None:
-        """A run that resumes must be given the functions that it began with."""
+        """Refuses to resume a run without the functions that it began with."""
         for name in config.objective.text_rewards:
             if name != SUPPORT_REWARD and name not in self.rewards:
                 raise UserError(f"This run has --reward={name}; give that again to resume it")
@@ -54,7 +54,7 @@ class Hooks:
 
 
 def taken_from(given: Mapping[str, Any]) -> tuple[dict[str, Any], Hooks]:
-    """`given` as plain options, and the code that was among them."""
+    """Splits `given` into plain options and the code that was among them."""
     plain = dict(given)
     rewards: dict[str, Callable] = {}
     schedules = {name: plain.pop(name) for name in _SCHEDULES if name in plain}
@@ -79,7 +79,7 @@ def taken_from(given: Mapping[str, Any]) -> tuple[dict[str, Any], Hooks]:
 
 
 def digest(given: Mapping[str, Any]) -> str:
-    """It changes with the code of any reward or schedule in `given`, and is "" if there is none."""
+    """Hashes the code of any reward or schedule in `given`, or returns "" if there is none."""
     hooks = taken_from(given)[1]
     if not (functions := [*hooks.rewards.values(), *hooks.schedules.values()]):
         return ""
@@ -87,7 +87,10 @@ def digest(given: Mapping[str, Any]) -> str:
 
 
 def _contents(value: Any, met: set[int]) -> Any:
-    """`value` as plain data. A function is its code, and all of its own module's that it names."""
+    """Returns `value` as plain data.
+
+    A function becomes its code, and whatever it names in its own module.
+    """
     if isinstance(value, str | bytes | float | int | re.Pattern | None):
         return value
     if isinstance(value, set | frozenset):

@@ -1,4 +1,6 @@
-"""The loop round the traced step: log, validate, checkpoint, and stop when told to."""
+"""Runs the loop around the traced step: it logs, validates, saves checkpoints, and stops when told
+to.
+"""
 
 import collections
 import contextlib
@@ -53,7 +55,10 @@ def _catching_signals() -> Iterator[list[int]]:
 
 @dataclass(frozen=True)
 class PhaseLoop:
-    """Every worker runs it. Only the chief has a selector and a board, and only it writes."""
+    """One phase's loop, which every worker runs.
+
+    Only the chief has a selector and a board, and only it writes.
+    """
 
     phase: Phase
     trainer: PhaseTrainer

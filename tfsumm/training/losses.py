@@ -1,4 +1,5 @@
-"""The terms of the loss: cross-entropy, coverage and self-critic. docs/method.md derives them.
+"""Computes the terms of the loss: cross-entropy, coverage and self-critic. docs/method.md derives
+them.
 
 Each function sees one shard of a batch. Its results sum over the shards to those of the whole.
 """

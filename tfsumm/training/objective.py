@@ -1,4 +1,6 @@
-"""What a training step optimizes: which terms each corpus has, and how they are weighted."""
+"""Defines what a training step optimizes: which terms each corpus has, and how they
+are weighted.
+"""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple

@@ -1,4 +1,5 @@
-"""Adam and Adagrad through TensorFlow's fused kernels, and a moving average of the weights.
+"""Implements Adam and Adagrad through TensorFlow's fused kernels, and a moving average of the
+weights.
 
 Keras's optimizers take many small ops for each weight, and have one rate for all of them.
 """
@@ -16,7 +17,7 @@ _BETA1, _BETA2 = 0.9, 0.99
 
 @dataclass(frozen=True)
 class UpdateRule:
-    """The options of that name which are fixed when a step is traced."""
+    """The optimizer's options that are fixed when a step is traced."""
 
     optimizer: str
     adagrad_init_acc: float
@@ -46,7 +47,10 @@ class Update(NamedTuple):
 
 
 class Optimizer:
-    """Make it under the strategy's scope. Its state starts afresh in each phase."""
+    """The optimizer of the `train` command.
+
+    Make it under the strategy's scope. Its state starts afresh in each phase.
+    """
 
     def __init__(self, variables: dict[str, tf.Variable], rule: UpdateRule) -> None:
         self._variables, self._rule = variables, rule

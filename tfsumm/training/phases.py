@@ -1,4 +1,4 @@
-"""The phases of a run: what each trains on, for how long, and its schedules."""
+"""Plans the phases of a run: what each trains on, for how long, and with which schedules."""
 
 import bisect
 import dataclasses
@@ -18,7 +18,7 @@ from tfsumm.options.training import DEFAULT_STEPS, PHASES
 from tfsumm.storage.run_folder import Checkpoint
 from tfsumm.training.objective import LossWeights, Objective, SelfCritic, loss_weights
 
-# A phase's place here seeds its batches and its noise, so a new phase goes last.
+# A phase's index here seeds its batches and its random streams, so a new phase goes last.
 _SEEDS = ("extract", "pretrain", "self_critic", "transfer", "coverage", "distill")
 TRANSFER_SEED = _SEEDS.index("transfer")
 _MOST_WARMUP_STEPS = 100
@@ -62,7 +62,7 @@ class Phase:
 
     @property
     def interleaves(self) -> bool:
-        """Whether this is TransferRL, which weighs two corpora and must keep the source."""
+        """Returns whether this is TransferRL, which weighs two corpora and must keep the source."""
         return len(self.tasks) == 2 and not self.config.run.unlabelled
 
     @property
@@ -72,7 +72,7 @@ class Phase:
         return transfers and has_deltas and not self.config.run.starts_afresh
 
     def resuming(self, checkpoint: Checkpoint) -> "Phase":
-        """The phase as it goes on from `checkpoint`, which may have planned fewer steps."""
+        """Returns the phase as it goes on from `checkpoint`, which may have planned fewer steps."""
         planned, raised = checkpoint.lengths[self.name], list(checkpoint.raised)
         if self.steps > planned and checkpoint.step:
             raised.append((checkpoint.step, planned))
@@ -90,7 +90,7 @@ class Phase:
 
     @property
     def select_by(self) -> str:
-        """The flag of that name, with `auto` resolved."""
+        """Returns --select_by, with `auto` resolved."""
         if (given := self.config.schedule.select_by) != "auto":
             return given
         # A reward or a source to keep is judged by what is written, and so are passages.
@@ -110,7 +110,8 @@ class Phase:
         return every * self.step_scale
 
     def _in_first_plan(self, step: int) -> tuple[float, int]:
-        """Where `step` stands among the steps that the phase was first given, and their number.
+        """Returns where `step` stands among the steps that the phase was first given, and their
+        number.
 
         A phase that is made longer spreads what is left of its schedules over the steps that are
         left, so that none of them goes back.
@@ -123,7 +124,10 @@ class Phase:
         return position, length
 
     def _progress(self, step: int) -> float:
-        """0 to 1 over the phase. The coverage phase goes on from where the one before ended."""
+        """Returns the progress through the phase, from 0 to 1.
+
+        The coverage phase stays at the end of the one before.
+        """
         position, length = self._in_first_plan(step)
         return 1.0 if self.name == "coverage" else position / max(length - 1, 1)
 
@@ -143,7 +147,7 @@ class Phase:
         return min(rising, options.zeta_clipping) if self.interleaves else 0.0
 
     def patience_starts(self) -> int:
-        """The step at which zeta has risen."""
+        """Returns the step from which patience counts, which is when zeta has finished rising."""
         if "zeta" in self.schedules:  # it need not rise at all
             return 0
         return bisect.bisect_left(range(self.steps), self.zeta(self.steps - 1), key=self.zeta)
@@ -175,7 +179,7 @@ class _Recipe(NamedTuple):
 def plan(
     config: TrainConfig, examples: Mapping[str, PreparedExamples], model_config: ModelConfig
 ) -> list[Phase]:
-    """The phases that have any steps, in order."""
+    """Returns the phases that have any steps, in order."""
     run, model, family = config.run, model_config.options, family_of(model_config)
     width_step = family.width_step(model_config)
     corpora = tuple(role for role in ("source", "target") if role in examples)

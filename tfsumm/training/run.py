@@ -1,4 +1,4 @@
-"""A whole run, from corpora to an export. Running it again resumes it."""
+"""Runs all of training, from corpora to an export. Running it again resumes it."""
 
 import contextlib
 import dataclasses
@@ -140,7 +140,7 @@ class _Training:
     validations: RecentValidations = dataclasses.field(default_factory=RecentValidations)
 
     def run(self, given: Mapping[str, Any]) -> tuple[Finisher | None, list[Phase]]:
-        """Only the chief has anything to finish."""
+        """Runs the phases. Only the chief gets a `Finisher` back."""
         folder, cluster = self.folder, self.cluster
         config, prepared = folder.config_for(given), preparation.load(folder)
         self.hooks.refuse_missing(config, folder)
@@ -229,7 +229,9 @@ class _Training:
     def _start_of(
         self, phase: Phase, previous: Phase | None, prepared: Prepared
     ) -> tuple[TrainedModel, dict[str, Any]]:
-        """The model that `phase` starts from, and the facts of the best file that holds it."""
+        """Returns the model that `phase` starts from, and the metadata of the best file that holds
+        it.
+        """
         start = prepared.start
         before: dict[str, Any] = {}
         if previous:

@@ -182,7 +182,9 @@ class PhaseTrainer:
     def _rewarded(
         self, task: Task, step: int, shards: list[Any]
     ) -> tuple[RewardedRollouts, dict[str, float]]:
-        """The `shards`' rollouts with their rewards, and each reward's mean over the samples."""
+        """Returns the `shards`' rollouts with their rewards, and each reward's mean over the
+        samples.
+        """
         assert self._rewards
         config, order, (role,) = self._phase.config, task.order, task.objective.roles
         shape = (order.batch_size, 1 + config.objective.rl_samples)
@@ -224,7 +226,10 @@ class PhaseTrainer:
 
 
 def _parts(start: TrainedModel, phase: Phase, devices: int) -> int:
-    """How many each device's batch is split into. A flagfile chose its number for one window."""
+    """Returns how many parts each device's batch is split into.
+
+    A flagfile chose its number for one window.
+    """
     given = phase.config.operation.accumulate
     longest = max(int(task.order.article_lengths.max()) for task in phase.tasks)
     if longest <= start.options.max_enc_steps:

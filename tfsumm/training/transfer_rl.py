@@ -1,4 +1,5 @@
-"""TransferRL (Keneshloo, Ramakrishnan and Reddy 2019) as a Keras model with its own `train_step`.
+"""Implements TransferRL (Keneshloo, Ramakrishnan and Reddy 2019) as a Keras model with its own
+`train_step`.
 
 `Model.fit` and the `train` command both run that one method. The command has its own outer loop,
 in trainer.py and loop.py, because `fit` cannot resume a run exactly.

@@ -1,1 +1,1 @@
-"""One reader for each format, and the table writers."""
+"""Has one reader for each file format, and the table writers."""

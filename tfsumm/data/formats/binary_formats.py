@@ -1,4 +1,4 @@
-"""Readers of binary corpora: Parquet, Arrow, TFRecord, and See et al.'s `.bin` chunks."""
+"""Reads binary corpora: Parquet, Arrow, TFRecord, and See et al.'s `.bin` chunks."""
 
 import re
 import struct
@@ -35,7 +35,7 @@ def read_parquet(path: Path, reading: Reading) -> Iterator[Row]:
 
 
 def read_arrow(path: Path, reading: Reading) -> Iterator[Row]:
-    """Arrow's stream format, in which Hugging Face's `datasets` saves a data set."""
+    """Reads Arrow's stream format, in which Hugging Face's `datasets` saves a data set."""
     import pyarrow
 
     try:
@@ -67,7 +67,9 @@ def _values(column: Any, location: str) -> list[Any]:
 
 
 def _refuse_huge_cells(metadata: Any, names: list[str], path: Path) -> None:
-    """Before a page is unpacked, which may hold a thousand of them."""
+    """Refuses oversized cells from the file's metadata, before a page with a thousand of them is
+    unpacked.
+    """
     for group in map(metadata.row_group, range(metadata.num_row_groups)):
         for column in map(group.column, range(group.num_columns)):
             most = (rows.MAX_DOCUMENT_CHARACTERS + 100) * max(group.num_rows, 1)
@@ -131,7 +133,7 @@ def _examples(examples: Iterable[bytes], path: Path, reading: Reading) -> Iterat
 
 
 def _as_cells(record: dict[str, Any]) -> rows.Cells:
-    """A feature is a list, which mostly holds one value."""
+    """Turns a record's features into cells. A feature is a list, which usually holds one value."""
 
     def plain(value: Any) -> Any:
         if isinstance(value, list):

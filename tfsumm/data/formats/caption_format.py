@@ -1,4 +1,4 @@
-"""Reading captions (.vtt and .srt) as a line for each turn of a speaker."""
+"""Reads captions (.vtt and .srt) as a line for each turn of a speaker."""
 
 import html
 import io
@@ -37,7 +37,7 @@ def read(path: Path, encoding: str) -> Iterator[str]:
 
 
 def _mended(markup: str, path: Path) -> str:
-    """Some programs write no header, or a blank line between a cue's timing and its text."""
+    """Repairs captions that have no header, or a blank line between a cue's timing and its text."""
     lacks_header = path.suffix.lower() == ".vtt" and not markup.startswith("WEBVTT")
     if lacks_header and "-->" in markup[:200]:
         markup = f"WEBVTT\n\n{markup}"
@@ -45,7 +45,10 @@ def _mended(markup: str, path: Path) -> str:
 
 
 def _speech(path: Path, encoding: str) -> Iterator[tuple[str, str]]:
-    """Each speaker and their words. Captions that roll or grow show a line in cue after cue."""
+    """Yields each speaker and their words.
+
+    Rolling captions repeat a line in many cues, and it is read once.
+    """
     markup = io.StringIO(_mended("".join(text_lines.lines(path, encoding)).lstrip(), path))
     speaker, shown, shown_until = "", list[tuple[str, str]](), ""
     for cue in webvtt.from_buffer(markup, path.suffix.lower().lstrip(".")).captions:

@@ -1,4 +1,4 @@
-"""Reading a JSON file that is one conversation: a day of Slack's export, or WhisperX's segments."""
+"""Reads a JSON file that is one conversation: a day of Slack's export, or WhisperX's segments."""
 
 import functools
 import html
@@ -30,7 +30,7 @@ def is_conversation(path: Path, encoding: str) -> bool:
 
 
 def is_slack_list(path: Path) -> bool:
-    """Whether a file is one of those that list an export's users and channels."""
+    """Returns whether a file is one of those that list an export's users and channels."""
     beside = (path.with_name(name).is_file() for name in ("users.json", "channels.json"))
     return bool(_SLACK_LISTS.fullmatch(path.name)) and all(beside)
 

@@ -1,4 +1,4 @@
-"""Documents as they come: PDF, Word, HTML, captions and e-mail. Each file is one article."""
+"""Reads documents: PDF, Word, HTML, captions and e-mail. Each file is one article."""
 
 import pkgutil
 from pathlib import Path

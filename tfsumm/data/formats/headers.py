@@ -1,4 +1,4 @@
-"""What CSV files and workbooks share: finding the header, and lists saved into a cell."""
+"""Finds a table's header and parses lists saved into a cell, for both CSV files and workbooks."""
 
 import ast
 import re
@@ -16,7 +16,7 @@ _LIST_LITERAL = re.compile(rf"\[\s*+(?:(?:{_STRING})[,\s]*+)++\]")
 
 
 def header_index(top: Sequence[list[str]], reading: Reading) -> int:
-    """Which of a table's first rows, none of them blank, is its header.
+    """Returns which of a table's first rows, none of them blank, is its header.
 
     A title above the header, and a row of data below it, may each hold a field's usual name.
     """
@@ -43,7 +43,7 @@ def header_index(top: Sequence[list[str]], reading: Reading) -> int:
 
 
 def _is_data(top: Sequence[list[str]], index: int) -> bool:
-    """Whether a row has prose, and stands below a row of names that is as wide."""
+    """Returns whether a row has prose, and stands below a row of names that is as wide."""
     row = top[index]
     return any(map(_is_prose, row)) and any(
         _width(above) >= _width(row) and not any(map(_is_prose, above)) for above in top[:index]
@@ -59,7 +59,9 @@ def _is_prose(cell: str) -> bool:
 
 
 def cell_value(text: Any) -> Any:
-    """A list of texts, if `text` is one as Python, NumPy or JSON prints it. Otherwise `text`."""
+    """Parses `text` as a list of strings if Python, NumPy or JSON printed it as one, or else
+    returns it.
+    """
     if not (isinstance(text, str) and _LIST_LITERAL.fullmatch(text)):
         return text
     try:

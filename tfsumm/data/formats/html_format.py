@@ -1,4 +1,6 @@
-"""The text that a reader sees in HTML: a web page's article, or all of a Word file or an e-mail."""
+"""Extracts the text that a reader sees in HTML: a web page's article, or all of a Word file or an
+e-mail.
+"""
 
 import collections
 import copy
@@ -44,7 +46,10 @@ def all_lines(markup: str) -> list[str]:
 
 
 def _decoded(path: Path, encoding: str) -> str:
-    """A page that was saved anew may still declare its old encoding, so ours is tried first."""
+    """Decodes a page.
+
+    One that was saved again may still declare its old encoding, so --encoding is tried first.
+    """
     try:
         return "".join(text_lines.lines(path, encoding))
     except UserError:
@@ -56,7 +61,9 @@ def _decoded(path: Path, encoding: str) -> str:
 
 
 def _as_seen(markup: str) -> Any:
-    """The page without what is hidden, and with what its layout says written out as text."""
+    """Returns the page without what is hidden, and with what its layout says written
+    out as text.
+    """
     markup = re.sub(r"(?i)</(?:body|html)\s*>", "", markup)  # a browser shows what follows them
     parser = lxml.html.HTMLParser(encoding="utf-8", remove_comments=True, huge_tree=True)
     page = lxml.html.document_fromstring(f"{markup} <p>".encode(), parser)
@@ -82,7 +89,9 @@ def _as_seen(markup: str) -> Any:
 
 
 def _hidden_names(page: Any) -> set[str]:
-    """The classes and ids that the page's style sheets hide, and that no rule may show again."""
+    """Returns the classes and ids that the page's style sheets hide, and that no rule may show
+    again.
+    """
     sheet = re.sub(r"(?s)/\*.*?(\*/|$)", "", " ".join(page.xpath("//style/text()")))
     hidden, shown, depth = set[str](), set[str](), 0
     for rule in sheet.split("}"):
@@ -116,7 +125,10 @@ def _write_numbers(items: Any) -> None:
 
 
 def list_mark(number: int, kind: str) -> str:
-    """`kind` is HTML's: 1, a or A for letters, and i or I for Roman numerals."""
+    """Returns a list item's number.
+
+    `kind` is HTML's: 1, a or A for letters, and i or I for Roman numerals.
+    """
     mark = str(number)
     if kind in ("a", "A") and 0 < number <= 26:
         mark = chr(ord("a") + number - 1)
@@ -127,7 +139,7 @@ def list_mark(number: int, kind: str) -> str:
 
 
 def _write_rows(table: Any) -> None:
-    """Each row becomes a line, in which every value keeps its column."""
+    """Turns each row into a line, in which every value keeps its column."""
     rows = [(row, row.xpath("td | th")) for row in table.xpath("tr | */tr")]
     if table.xpath(".//table | .//section") or all(
         len(cells) < 2 for _, cells in rows

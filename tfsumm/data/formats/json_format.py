@@ -1,4 +1,4 @@
-"""Reading JSON: one record a line, an array of records, or an object that holds them."""
+"""Reads JSON: one record a line, an array of records, or an object that holds them."""
 
 import contextlib
 import decimal
@@ -29,7 +29,7 @@ def read_json(path: Path, reading: Reading) -> Iterator[Row]:
 
 
 def _number(text: str | decimal.Decimal) -> float | decimal.Decimal:
-    """A float, unless that would round away some of the digits."""
+    """Parses a number as a float, or as a decimal if a float would lose digits."""
     exact = decimal.Decimal(text)
     return exact if len(exact.as_tuple().digits) > _FLOAT_DIGITS else float(text)
 
@@ -96,7 +96,9 @@ def _too_deep(location: str) -> UserError:
 
 
 def _in_object(value: Any, location: str, reading: Reading, is_line: bool) -> Records:
-    """The records of a file that is one value: columns, records by id, a wrapped list, or one."""
+    """Returns the records of a file that is one value: columns, records by id, a wrapped list, or
+    one.
+    """
     records: list[Any] = [value]
     if isinstance(value, dict) and value and not is_nested_record(value, reading):
         fields = Fields.find(value, reading, location, may_lack=True)

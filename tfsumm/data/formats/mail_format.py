@@ -1,4 +1,4 @@
-"""Reading e-mail: one message in an `.eml`, or many in an `.mbox`."""
+"""Reads e-mail: one message in an `.eml`, or many in an `.mbox`."""
 
 import contextlib
 import email.policy
@@ -22,7 +22,7 @@ def read(path: Path, encoding: str) -> list[str]:
 
 
 def read_mailbox(path: Path, reading: Reading) -> Iterator[Row]:
-    """Each message is an article, whose id is the file's name and the message's number."""
+    """Yields each message as an article, whose id is the file's name and the message's number."""
     if "summary" in reading.needs:
         raise UserError(f"{path}: a mailbox has no summaries, so only summarize reads it")
     with path.open("rb") as file:
@@ -48,7 +48,7 @@ def _message(raw: bytes, encoding: str, path: Path) -> tuple[list[str], list[str
 
 
 def _body(part: Any, encoding: str, path: Path) -> list[str]:
-    """A picture may stand between two parts of the text. Of alternatives, one is read."""
+    """Returns the text parts of a message. Of alternative versions only one is read."""
     kind = part.get_content_type()
     if kind == "multipart/alternative":
         plain_first = sorted(part.iter_parts(), key=lambda p: p.get_content_type() != "text/plain")

@@ -1,4 +1,4 @@
-"""A workbook's number or date as text, in the way that its cell shows it."""
+"""Formats a workbook's number or date as its cell shows it."""
 
 import datetime
 import decimal
@@ -34,7 +34,7 @@ def shown(value: Any, number_format: str) -> str:
 
 
 def _as_code(value: float, pattern: str) -> str:
-    """A postcode's or a telephone number's format, such as 00000 or 000-0000."""
+    """Applies the format of a postcode or a telephone number, such as 00000 or 000-0000."""
     count = pattern.count("0")
     if type(value) is not int or not 0 <= value < 10**count:
         return str(value)

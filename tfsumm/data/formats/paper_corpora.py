@@ -1,4 +1,4 @@
-"""Reading the corpora of our two papers as their publishers lay them out: DUC, and the NYT's NITF.
+"""Reads the corpora of our two papers as their publishers lay them out: DUC, and the NYT's NITF.
 
 Both are licensed, so the layouts come from their public descriptions.
 """
@@ -71,13 +71,16 @@ def read_duc(path: Path, reading: Reading, summaries: Mapping[str, list[str]]) -
 
 
 def _bodies(document: str) -> Iterator[str]:
-    """Some newspapers' first paragraphs stand before the text, in an element of their own."""
+    """Yields a document's text elements.
+
+    Some newspapers put the lead paragraph in one of its own.
+    """
     for tag in ("LEADPARA", "LP", "TEXT"):
         yield from (part.partition(f"</{tag}>")[0] for part in document.split(f"<{tag}>")[1:])
 
 
 def _plain(markup: str) -> str:
-    """DUC writes its entities in capitals, and has a few of its own."""
+    """Strips the markup. DUC writes its entities in capitals, and has a few of its own."""
     text = re.sub(r"</?[A-Z][^<>]*>", " ", markup).replace("&MD;", "—")
     text = re.sub(r"&(?:UR|LR|QL|QR|QC|HT);", " ", text)
     return " ".join(html.unescape(text).split())
@@ -90,7 +93,10 @@ def _whole(path: Path, encoding: str) -> str:
 
 
 def read_nitf(path: Path, reading: Reading) -> Iterator[Row]:
-    """The summary is the abstract, without its notes on illustrations and size."""
+    """Reads one NYT article.
+
+    The summary is the abstract, without its notes on illustrations and size.
+    """
     if path.stat().st_size > text_lines.MAX_LINE:
         raise rows.too_long(str(path))
     try:
@@ -118,7 +124,9 @@ def read_nitf(path: Path, reading: Reading) -> Iterator[Row]:
 
 
 def _domain(taxonomy: list[str]) -> str:
-    """Hua and Wang's rule (2017, footnote 1), in which News comes first."""
+    """Classifies an article as news or opinion by Hua and Wang's rule (2017, footnote 1), in which
+    News comes first.
+    """
     tags = {tag for classifier in taxonomy for tag in classifier.split("/")}
     is_opinion = tags & {"Opinion", "Editorial", "Editorials", "Features"}
     return "news" if "News" in tags else "opinion" if is_opinion else ""

@@ -1,4 +1,4 @@
-"""Reading a PDF's text, without what is only there because it has pages and lines."""
+"""Reads a PDF's text, without running headers, page numbers and line-end hyphens."""
 
 import collections
 import contextlib
@@ -43,7 +43,10 @@ def read(path: Path, encoding: str) -> list[str]:
 
 
 def _refuse_huge_streams(data: bytes, path: Path) -> None:
-    """PDFium would unpack a page's instructions whole. It never unpacks a picture for its text."""
+    """Refuses oversized page streams, which PDFium would unpack whole.
+
+    It never unpacks a picture.
+    """
     for stream_start in re.finditer(rb"(?<!end)stream\r?\n", data):
         if (
             b"/Image"
@@ -58,7 +61,7 @@ def _refuse_huge_streams(data: bytes, path: Path) -> None:
 
 
 def _with_powers(page: Any) -> str:
-    """A page's text, with ^ before a number that is raised above the digit before it."""
+    """Returns a page's text, with ^ before a number that is raised above the digit before it."""
 
     def marked(match: re.Match[str]) -> str:
         indices = (match.start() - 1, match.start(2))
@@ -75,7 +78,9 @@ def _with_powers(page: Any) -> str:
 
 
 def _without_running_lines(pages: list[list[str]]) -> list[str]:
-    """A line runs if many pages have it at an edge, either as it is or with the page's number."""
+    """Removes running headers and footers: lines that many pages have at an edge, perhaps with the
+    page number.
+    """
 
     def forms(line: str, page: int) -> set[Any]:
         numbers = re.finditer(r"\d{1,6}", line[:200])
@@ -104,7 +109,10 @@ def _is_at_edge(number: int, count: int) -> bool:
 
 
 def _with_whole_words(text: str) -> str:
-    """A hyphen at a line's end stays by a number or a capital, or if the word has it elsewhere."""
+    """Rejoins hyphenated words.
+
+    The hyphen stays beside a number or a capital, or if the word has it elsewhere.
+    """
     compounds = set(re.findall(r"\b\w+-\w+", text.lower()))
 
     def joined(match: re.Match[str]) -> str:

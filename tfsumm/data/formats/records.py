@@ -1,4 +1,4 @@
-"""Rows from records that may be nested, and whose fields may differ from one to the next."""
+"""Builds rows from records that may be nested, and whose fields may differ from one to the next."""
 
 import collections
 from collections.abc import Iterable, Iterator
@@ -15,7 +15,7 @@ _DEEPEST_PATH = 8
 
 
 def rows_of(records: Iterable[tuple[str, Any]], reading: Reading) -> Iterator[Row]:
-    """`records` each come with their place in the file.
+    """Yields a row for each of `records`, which come with their locations in the file.
 
     A record that lacks a field has null there, provided that some record has it, and that it has no
     text under a name of its own.
@@ -64,12 +64,14 @@ class _Renamings:
 
 
 def is_nested_record(value: dict[str, Any], reading: Reading) -> bool:
-    """Whether `value` is one chat or one record with the named paths, and no wrapper round rows."""
+    """Returns whether `value` is one chat or one record with the named paths, and no wrapper round
+    rows.
+    """
     return bool(_named_paths(value, reading) or _chat(value, reading, "the only record"))
 
 
 def needed_columns(names: list[str], reading: Reading, location: str) -> list[str]:
-    """Those of a file's columns that `rows_of` looks at, or all if it lacks one that it needs."""
+    """Returns the columns that `rows_of` needs, or all of them if one that it needs is missing."""
     options = reading.options
     paths = (options.article_field, options.summary_field, options.id_field)
     nested = {*field_rules.CHAT_NAMES, "instruction", *(path.partition(".")[0] for path in paths)}
@@ -110,7 +112,10 @@ def _named_paths(record: dict[str, Any], reading: Reading) -> dict[str, Any]:
 
 
 def _at(value: Any, path: list[str]) -> Any:
-    """What lies at `path`, or None. Without a number, a step into a list takes every item."""
+    """Returns the value at `path`, or None.
+
+    A step into a list that gives no index takes every item.
+    """
     for depth, step in enumerate(path):
         if isinstance(value, dict):
             value = value.get(step)
@@ -126,7 +131,7 @@ def _at(value: Any, path: list[str]) -> Any:
 
 
 def _paths(record: dict[str, Any], depth: int = _DEEPEST_PATH) -> Iterator[str]:
-    """The names that a flag could give for `record`'s fields."""
+    """Yields the names by which a flag could refer to `record`'s fields."""
     for name, value in record.items():
         inner = value[0] if isinstance(value, list) and value else value
         if isinstance(inner, dict) and inner and depth:

@@ -1,4 +1,4 @@
-"""A sheet's cells as a person sees them, read a row at a time.
+"""Reads a sheet's cells as a person sees them, a row at a time.
 
 openpyxl streams a sheet only without its merged cells, its links and its formulas, so one more
 pass over the sheet's XML finds those.
@@ -31,7 +31,9 @@ class Uncalculated(str):
 
 class _Reader(ExcelReader):
     def read_strings(self) -> None:
-        """openpyxl's own undoes one of Excel's escapes, and then the rest cannot be undone."""
+        """Reads the shared strings unchanged. openpyxl would undo one of Excel's escapes, which
+        makes the rest ambiguous.
+        """
         if part := self.package.find(SHARED_STRINGS):
             with self.archive.open(part.PartName[1:]) as source:
                 for _, node in iterparse(source):
@@ -56,7 +58,10 @@ class _Extras:
 
 
 def filled_rows(sheet: Any) -> Iterator[tuple[int, list[Any]]]:
-    """The number and the values of each row that has any. A merged value is on all of its rows."""
+    """Yields the number and the values of each row that has any.
+
+    A merged cell's value is on all of its rows.
+    """
     sheet.reset_dimensions()  # some programs record a wrong size
     extras = _extras(sheet)
     merged: dict[int, tuple[int, Any]] = {}  # by column: the merger's last row, and its value

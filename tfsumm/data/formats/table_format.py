@@ -1,4 +1,4 @@
-"""Reading CSV and TSV."""
+"""Reads CSV and TSV."""
 
 import csv
 import itertools
@@ -28,7 +28,7 @@ class _Header(NamedTuple):
 
 
 def read_table(path: Path, reading: Reading) -> Iterator[Row]:
-    """The header may stand below a title."""
+    """Yields a table's rows. The header may stand below a title."""
     csv.field_size_limit(MAX_LINE)
     header = _find_header(path, reading)
     fields = Fields.find(header.names, reading, f"{path}:{header.first_line}")
@@ -42,7 +42,9 @@ def read_table(path: Path, reading: Reading) -> Iterator[Row]:
 
 
 def is_table(path: Path, reading: Reading) -> bool:
-    """Whether the first line of a file whose name gives no format names the article's field."""
+    """Returns whether the first line of a file whose name gives no format names the article's
+    field.
+    """
     line = next(filter(str.strip, chunks(path, reading.options.encoding)), "")
     splits = (next(csv.reader([line], delimiter=candidate)) for candidate in _DELIMITERS)
     plausible = (names for names in splits if all(len(name.split()) <= 3 for name in names))
@@ -79,12 +81,17 @@ def _cells(
 
 
 def _repeats_header(cells: list[str], names: list[str]) -> bool:
-    """As files that were joined end to end do, each perhaps with its byte-order mark."""
+    """Recognizes a repeated header, as in files that were concatenated, perhaps with its byte-order
+    mark.
+    """
     return cells[1:] == names[1:] and cells[0].strip('\ufeff"') == names[0]
 
 
 def _is_quoted(path: Path, reading: Reading, header: _Header) -> bool:
-    """Tab-separated files are often written with no quoting, so that a quote mark is just text."""
+    """Decides whether quote marks are CSV quoting.
+
+    In many tab-separated files they are just text.
+    """
     if reading.options.quotes != "auto" or header.delimiter != "\t":
         return reading.options.quotes != "text"
     odd_line = 0  # the first with a cell that opens with a quote mark and is not a quoted whole

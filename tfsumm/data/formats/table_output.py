@@ -1,4 +1,4 @@
-"""Writing summaries beside the input's columns, as CSV, TSV, Excel or Parquet, a row at a time."""
+"""Writes summaries beside the input's columns, as CSV, TSV, Excel or Parquet, a row at a time."""
 
 import collections
 import csv
@@ -39,14 +39,17 @@ class _InexactInteger:
 
 
 class _ExactFloat(float):
-    """XlsxWriter formats a number with 16 digits, and a float can need 17."""
+    """A float that prints exactly. XlsxWriter uses 16 digits, and a float can need 17."""
 
     def __format__(self, _: str) -> str:
         return repr(float(self))
 
 
 class Table:
-    """It is shown every row before it writes any, so that it can refuse before the work is done."""
+    """An output table.
+
+    It sees every row before it writes any, so that it can refuse before the work is done.
+    """
 
     def __init__(self, path: Path, added: Mapping[str, type], inputs: Sequence[Path]) -> None:
         """`added` are the columns that follow the input's."""
@@ -89,7 +92,10 @@ class Table:
         raise UserError(f"--output={self._path}: {cause}, which a sheet cannot hold; use .csv")
 
     def _arrow_types(self) -> list[Any]:
-        """A Parquet input keeps its own. Elsewhere, a column of mixed kinds is text."""
+        """Returns the columns' types.
+
+        A Parquet input keeps its own, and elsewhere a column of mixed kinds is text.
+        """
         import pyarrow as pa
         import pyarrow.parquet
 
@@ -117,7 +123,10 @@ class Table:
 
 
 def _keyed(row: Row) -> dict[_Key, tuple[str, Any]]:
-    """Each cell's column name and value. A format that has no columns gives the row's parts."""
+    """Returns each cell's column name and value.
+
+    A format that has no columns gives the row's parts.
+    """
     keyed_cells = [("id", row.id), ("article", row.article)]
     keyed_cells += [("summary", row.summary)] if row.summary else []
     counts: dict[str, Iterator[int]] = collections.defaultdict(itertools.count)
@@ -127,7 +136,7 @@ def _keyed(row: Row) -> dict[_Key, tuple[str, Any]]:
 
 
 def _unformatted(value: Any) -> Any:
-    """What a format with types holds for a cell. A code such as 00501 is no number."""
+    """Returns a cell's value for a typed format. A code such as 00501 stays text."""
     if not isinstance(value, ShownCell):
         return value
     if isinstance(value.value, datetime.datetime) and " " not in value.text:
@@ -143,7 +152,7 @@ def _kind(value: Any) -> type:
 
 
 def _sheet_length(text: str) -> int:
-    """Excel counts UTF-16 units, so an emoji is two."""
+    """Returns a text's length as Excel counts it, in UTF-16 units, so that an emoji is two."""
     return len(text.encode("utf-16-le", "surrogatepass")) // 2
 
 
@@ -153,7 +162,10 @@ def _unused(name: str, taken: Sequence[str]) -> str:
 
 
 def _as_text(value: Any) -> str:
-    """Half of a surrogate pair, which JSON and file names can hold, is spelled out."""
+    """Returns a value as text.
+
+    Half of a surrogate pair, which JSON and file names can hold, is escaped.
+    """
     if isinstance(value, list | dict):
         value = json.dumps(value, ensure_ascii=False, default=str)
     if isinstance(value, bytes):

@@ -1,4 +1,4 @@
-"""Readers of stories, parallel lines, and files that are one document."""
+"""Reads CNN/DailyMail stories, parallel lines, and files that are one document."""
 
 import glob
 import itertools
@@ -22,7 +22,9 @@ def _whole(path: Path, encoding: str) -> str:
 
 
 def read_story(path: Path, reading: Reading) -> Iterator[Row]:
-    """A CNN/DailyMail story: paragraphs, then each highlight after an `@highlight` line."""
+    """Reads a CNN/DailyMail story: paragraphs, and then each highlight after an
+    `@highlight` line.
+    """
     article, *highlights = re.split(r"(?m)^@highlight\s*$", _whole(path, reading.options.encoding))
     paragraphs = [line.strip() for line in article.splitlines() if line.strip()]
     summary = [" ".join(highlight.split()) for highlight in highlights]
@@ -30,7 +32,10 @@ def read_story(path: Path, reading: Reading) -> Iterator[Row]:
 
 
 def read_document(path: Path, reading: Reading) -> Iterator[Row]:
-    """A file that is one article. Its summary is a file of its name in a folder of summaries."""
+    """Reads a file that is one article.
+
+    Its summary is the file of the same name in a folder of summaries.
+    """
     summaries = paired_summaries(path) if "summary" in reading.needs else []
     if "summary" in reading.needs and not summary_folder(path):
         raise UserError(
@@ -54,7 +59,7 @@ def _document_text(path: Path, encoding: str) -> str:
 
 
 def read_summary_lines(path: Path, reading: Reading) -> Iterator[Row]:
-    """Each line is a prediction, and a blank line is an empty one."""
+    """Reads each line as a prediction. A blank line is an empty prediction."""
     for number, line in enumerate(_parallel_lines(path, reading.options.encoding), 1):
         yield make_row(f"{path}:{number}", None, "", [line])
 
@@ -64,7 +69,7 @@ def is_summary_folder(folder: Path) -> bool:
 
 
 def summary_folder(document: Path) -> Path | None:
-    """The folder that has the summaries of the documents in `document`'s own."""
+    """Returns the folder that has the summaries of the documents in `document`'s own."""
     document_folder = document.absolute().parent
     for folder in (
         document_folder,
@@ -88,7 +93,7 @@ def paired_summaries(document: Path) -> list[Path]:
 
 
 def summary_files(path: Path) -> list[Path]:
-    """The X.target* and X.ref* beside an X.source, or a document's own."""
+    """Returns the X.target* and X.ref* beside an X.source, or a document's own."""
     if ".source" not in path.name.lower():
         return paired_summaries(path)
     stem = glob.escape(path.name[: path.name.lower().rindex(".source")])
@@ -97,14 +102,17 @@ def summary_files(path: Path) -> list[Path]:
 
 
 def _parallel_lines(path: Path, encoding: str) -> Iterator[str]:
-    """A lone carriage return ends a line only in a file that has no other line ends."""
+    """Yields a file's lines.
+
+    A lone carriage return ends one only if the file has no other line ends.
+    """
     has_feeds = any(chunk.endswith("\n") for chunk in text_lines.chunks(path, encoding, "\n"))
     every = text_lines.lines(path, encoding, "\n" if has_feeds else "\r")
     return (line.replace("\r", " ") for line in every)
 
 
 def read_parallel(path: Path, reading: Reading) -> Iterator[Row]:
-    """X.source, with line N of each of its `summary_files` summarizing its line N."""
+    """Reads X.source, whose line N is summarized by line N of each of its `summary_files`."""
     others = summary_files(path)
     if "summary" not in reading.needs:
         others = []

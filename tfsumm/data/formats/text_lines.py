@@ -1,4 +1,4 @@
-"""A text file's lines, checked as they are read."""
+"""Reads a text file's lines, and checks them as it goes."""
 
 import codecs
 import gzip
@@ -19,7 +19,9 @@ MAX_LINE = 7 * rows.MAX_DOCUMENT_CHARACTERS
 def lines(
     path: Path, encoding: str, newline: str | None = None, longest: int = MAX_LINE
 ) -> Iterator[str]:
-    """The lines of a plain or gzipped file, with their ends, in pieces of at most `longest`."""
+    """Yields the lines of a plain or gzipped file, with their ends, in chunks of at
+    most `longest`.
+    """
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     number = 1
     try:
@@ -46,7 +48,10 @@ def lines(
 
 
 def encoding_name(encoding: str) -> str:
-    """The codec that reads `encoding`. For UTF-8 it is the one that drops a byte-order mark."""
+    """Returns Python's name for `encoding`.
+
+    For UTF-8 it is the variant that drops a byte-order mark.
+    """
     return "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
 
 
@@ -57,12 +62,12 @@ def declared_encoding(label: str) -> str:
 
 
 def chunks(path: Path, encoding: str, newline: str | None = None) -> Iterator[str]:
-    """A file in short pieces, as a line may be of any length."""
+    """Yields a file in short chunks, because a line may be of any length."""
     return lines(path, encoding, newline, longest=1 << 16)
 
 
 def whole(path: Path, encoding: str, limit: int = rows.MAX_DOCUMENT_CHARACTERS) -> str | None:
-    """The file's text, or None if it has more than `limit` characters."""
+    """Returns the file's text, or None if it has more than `limit` characters."""
     parts, size = [], 0
     for chunk in chunks(path, encoding):
         parts.append(chunk)

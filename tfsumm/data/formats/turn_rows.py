@@ -1,4 +1,4 @@
-"""Joining the rows of a table in which each row is one turn, under --speaker_field."""
+"""Joins the rows of a table in which each row is one turn, under --speaker_field."""
 
 import collections
 import dataclasses

@@ -1,4 +1,6 @@
-"""Reading Word files. mammoth makes HTML of one, once we have put right what it would get wrong."""
+"""Reads Word files. mammoth converts one to HTML, after we have rewritten what it
+would get wrong.
+"""
 
 import io
 import re
@@ -54,13 +56,15 @@ def read(path: Path, encoding: str) -> list[str]:
 
 
 def _transitional(markup: bytes) -> bytes:
-    """Strict Open XML has the same elements as the usual kind, under other namespaces."""
+    """Converts Strict Open XML, which has the usual elements under other namespaces."""
     strict = rb"http://purl\.oclc\.org/ooxml/(wordprocessingml|officeDocument|drawingml)/"
     return re.sub(strict, rb"http://schemas.openxmlformats.org/\1/2006/", markup)
 
 
 def _as_plain_runs(part: Any) -> None:
-    """mammoth drops simple fields and equations, and every kind of break but the line's."""
+    """Rewrites simple fields, equations and breaks as plain text, because mammoth
+    would drop them.
+    """
     etree.strip_tags(part, f"{{{_W}}}fldSimple", f"{{{_M}}}oMathPara")
     for gap in _find(part, "//w:cr | //w:br[@w:type] | //w:ptab"):
         gap.tag = f"{{{_W}}}br"
@@ -101,7 +105,7 @@ def _equation(element: Any) -> str:
 
 
 def _warn_of_unread(path: Path, document: Any, messages: list[Any]) -> None:
-    """mammoth names each kind of element that it passes over, and most of those hold no text."""
+    """Warns of each kind of element that mammoth passed over, if it holds any text."""
     ignored = (re.search(r"was ignored: .*?(\w+)$", entry.message) for entry in messages)
     names = {match[1]: f"<{match[1]}> elements" for match in ignored if match}
     with_text = "//*[local-name()=$name][normalize-space()]"

@@ -1,4 +1,4 @@
-"""Reading Excel workbooks."""
+"""Reads Excel workbooks."""
 
 import contextlib
 import itertools
@@ -31,7 +31,10 @@ class _Sheet(NamedTuple):
 
 
 def read_workbook(path: Path, reading: Reading) -> Iterator[Row]:
-    """Every visible sheet that has the wanted columns. A formula gives its last value."""
+    """Reads every visible sheet that has the wanted columns.
+
+    A formula gives its last calculated value.
+    """
     with _opened(path) as workbook:
         sheets = _wanted_sheets(workbook, path, reading)
         for sheet in sheets:

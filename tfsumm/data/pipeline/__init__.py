@@ -1,1 +1,1 @@
-"""Prepared examples, their order, and tf.data's batches of them."""
+"""Stores tokenized examples, orders them, and batches them with tf.data."""

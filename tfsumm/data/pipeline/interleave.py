@@ -1,4 +1,5 @@
-"""The training input: a tf.data pipeline for each corpus, combined and shared among replicas.
+"""Builds the training input: a tf.data pipeline for each corpus, interleaved and sharded among
+replicas.
 
 A stretch of steps has its rows ordered and read beforehand, so no Python runs for a batch.
 """
@@ -18,7 +19,7 @@ STRETCH_ROWS = 2**15  # rows that are put in order, read and held at a time
 
 
 class Batch(NamedTuple):
-    """Part of a global batch."""
+    """One replica's part of a global batch."""
 
     articles: Articles
     summaries: Summaries
@@ -28,7 +29,10 @@ class Batch(NamedTuple):
 
 
 def shards(order: BatchOrder, steps: range, indices: Sequence[int], count: int) -> tf.data.Dataset:
-    """For each of `steps`, the shards `indices` of its batch's `count`. None is empty."""
+    """Splits the batch of each of `steps` into `count` shards, and yields those at `indices`.
+
+    None is empty.
+    """
     size = -(-order.batch_size // count)
     rows = np.ravel(np.arange(size) * count + np.array(indices)[:, None]).astype(np.int32)
     weights = np.where(rows < order.batch_size, 1 / order.batch_size, 0).astype(np.float32)
@@ -61,7 +65,10 @@ def shards(order: BatchOrder, steps: range, indices: Sequence[int], count: int) 
 def interleaved(
     orders: Sequence[BatchOrder], steps: range, replicas: range, replica_count: int, parts: int
 ) -> tf.data.Dataset:
-    """For each step and each of `replicas`: for each of `parts`, a batch in every order."""
+    """Interleaves the corpora.
+
+    For each step, replica and accumulation part, there is a batch of each of `orders`.
+    """
 
     def part(index: int) -> tuple[tf.data.Dataset, ...]:
         indices = [replica * parts + index for replica in replicas]
@@ -75,7 +82,7 @@ def interleaved(
 def distribute(
     orders: Sequence[BatchOrder], steps: range, strategy: tf.distribute.Strategy, parts: int
 ) -> tf.distribute.DistributedIterator:
-    """The input of each of `steps`. A worker reads the rows of its own replicas alone."""
+    """Distributes the input of `steps`. A worker reads only the rows of its own replicas."""
     count = strategy.num_replicas_in_sync
 
     def make_dataset(context: tf.distribute.InputContext) -> tf.data.Dataset:

@@ -1,4 +1,4 @@
-"""Which examples each step's batch holds. It depends on the seed and the step alone."""
+"""Decides which examples each step's batch holds, from the seed and the step alone."""
 
 import math
 from collections.abc import Sequence
@@ -30,22 +30,28 @@ class BatchOrder:
         self.steps_per_epoch = math.ceil(self._starts[-1] / batch_size)
 
     def examples_in(self, steps: range) -> np.ndarray:
-        """[steps, batch size]: the examples' numbers, which count on from corpus to corpus."""
+        """Returns the examples' numbers, [steps, batch size].
+
+        The numbering continues from one corpus to the next.
+        """
         first, skipped = divmod(steps[0], self.steps_per_epoch)
         epochs = range(first, steps[-1] // self.steps_per_epoch + 1)
         return np.concatenate(list(map(self._shuffle, epochs)))[skipped : skipped + len(steps)]
 
     def article_widths(self, numbers: np.ndarray) -> np.ndarray:
-        """The length of each example's article, once it is padded."""
+        """Returns the length of each example's article, once it is padded."""
         return -(-self.article_lengths[numbers] // self.width_step) * self.width_step
 
     def locate(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each example's corpus, and its number there."""
+        """Returns each example's corpus, and its number there."""
         corpus = np.searchsorted(self._starts, numbers, side="right") - 1
         return corpus, numbers - self._starts[corpus]
 
     def _shuffle(self, epoch: int) -> np.ndarray:
-        """[steps per epoch, batch size]. The last batch is filled from the epoch's start."""
+        """Returns an epoch's order, [steps per epoch, batch size].
+
+        The last batch is filled from the epoch's start.
+        """
         random = np.random.default_rng([*self._seed, epoch])
         order = random.permutation(np.arange(self._starts[-1], dtype=np.int32))
         order = np.resize(order, self.steps_per_epoch * self.batch_size)

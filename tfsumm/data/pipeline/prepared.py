@@ -1,4 +1,4 @@
-"""Examples encoded once and kept on disk, to be read back in any order."""
+"""Tokenizes examples once and keeps them on disk, to be read back in any order."""
 
 import array
 import collections
@@ -76,7 +76,7 @@ def _counter(options: ModelOptions) -> Callable:
 
 
 def _tally(words: tf.Tensor, rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """The distinct `words`, how often each is used, and in how many different `rows`."""
+    """Returns the distinct `words`, how often each is used, and in how many different `rows`."""
     distinct, index, uses = tf.unique_with_counts(words)
     pairs = tf.unique(index * _CHUNK + tf.cast(rows, tf.int32)).y
     count = tf.size(distinct)
@@ -140,7 +140,7 @@ def prepare(
     pairs = zip(given, named_rows.named(read) if reads_aliases else read, strict=True)
     sample = list(itertools.islice(pairs, _SAMPLE))
     first = [row for _, row in sample]
-    # A label hides a sentence's first capital, and a stand-in that all is in one case.
+    # A label hides a sentence's first capital, and an alias that all is in one case.
     casing = usual_casing(row.summary for row, _ in sample)
     if casing not in ("lower", "capitals"):
         casing = usual_casing(row.summary for row in first)
@@ -225,11 +225,11 @@ class PreparedExamples:
             raise files.DamagedFile(f"{folder} is damaged: its examples are missing or cut short")
 
     def hashes(self) -> np.ndarray:
-        """Those of the examples' articles."""
+        """Returns the hashes of the examples' articles."""
         return np.frombuffer(self._hashes.read_bytes(), "<u8")
 
     def rows(self, numbers: Iterable[int]) -> Iterator[Row]:
-        """The examples of those `numbers` as text, if that was kept."""
+        """Yields the examples with those `numbers` as text, if the text was kept."""
         with self._texts.open("rb") as file:
             for number in numbers:
                 file.seek(self._text_offsets[number])
@@ -248,7 +248,8 @@ class PreparedExamples:
         return len(self.index)
 
     def read(self, numbers: np.ndarray) -> tf.data.Dataset:
-        """The examples of those `numbers`, in order, each an unbatched (Articles, Summaries).
+        """Returns the examples of those `numbers`, in order, each an unbatched (Articles,
+        Summaries).
 
         They are held in memory: tf.data's readers cannot seek, and TensorFlow copies a mapped
         file whole when it folds constants.

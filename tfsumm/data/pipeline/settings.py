@@ -1,4 +1,4 @@
-"""Settings for long-lived tf.data pipelines."""
+"""Configures long-lived tf.data pipelines."""
 
 from collections.abc import Callable
 
@@ -6,12 +6,15 @@ import tensorflow as tf
 
 
 def without_autotuning(dataset: tf.data.Dataset) -> tf.data.Dataset:
-    """Nothing here is left to tune, and an iterator can wait a minute for the tuner to end."""
+    """Turns the autotuner off.
+
+    It has nothing to tune here, and an iterator can wait a minute for it to end.
+    """
     options = tf.data.Options()
     options.autotune.enabled = False
     return dataset.with_options(options)
 
 
 def as_written(function: Callable) -> Callable:
-    """`function` for `map`, spared AutoGraph's slow rewriting."""
+    """Wraps `function` for `Dataset.map`, so that AutoGraph does not spend time rewriting it."""
     return tf.autograph.experimental.do_not_convert(function)

@@ -1,1 +1,1 @@
-"""The third stage: which candidate is the best, and how risky it is."""
+"""Ranks the candidates and rates their risk. This is the third stage."""

@@ -1,4 +1,7 @@
-"""Making one summary of the sentences that were written from a document's passages. In graph."""
+"""Gathers the sentences that were written from a document's passages into one summary.
+
+It runs in graph.
+"""
 
 import functools
 from collections.abc import Callable
@@ -20,7 +23,10 @@ _TEXTS = tf.TensorSpec([None], tf.string)
 
 
 class Sentences(NamedTuple):
-    """What was written from one document's passages, in its order. Each starts [sentences]."""
+    """The sentences that were written from one document's passages, in order.
+
+    Each field is [sentences, ...].
+    """
 
     outline: Outline  # its letters are counted from the start of its passage's summary
     labels: tf.Tensor  # as `outline.labels_above` gives them
@@ -35,7 +41,9 @@ class Sentences(NamedTuple):
 
 @functools.cache
 def splitter() -> Callable[[tf.Tensor, tf.Tensor, Format], Sentences]:
-    """From the summaries [passages] of one document, their sources, and their style's form."""
+    """Returns a traced function from one document's drafts [passages], their sources and its format
+    to `Sentences`.
+    """
     one_row = (tf.TensorSpec(part.shape[1:], part.dtype) for part in request_signature().format)
     return traced(_sentences, _TEXTS, _TEXTS, Format(*one_row))
 
@@ -81,14 +89,18 @@ def _sentences(summaries: tf.Tensor, sources: tf.Tensor, form: Format) -> Senten
 
 
 def _without_run_in(texts: tf.Tensor, form: Format) -> tf.Tensor:
-    """A word or two, as in "Heart exam: Normal.", would say nothing without their heading."""
+    """Removes run-in headings, except where a word or two would be left, as in "Heart exam:
+    Normal."
+    """
     heading = tf.strings.regex_replace(texts, rf"^({RUN_IN})(?:\S+ ){{2}}\C*|\C*", r"\1")
     is_usual = headings.index_among(heading, form.run_in_hashes) >= 0
     return tf.where(is_usual, tf.strings.regex_replace(texts, f"^{RUN_IN}", ""), texts)
 
 
 def _key(texts: tf.Tensor) -> tf.Tensor:
-    """Two sentences are one if they differ only in case, articles and the final stop."""
+    """Returns a key that is equal for sentences that differ only in case, articles and the final
+    stop.
+    """
     texts = tf.strings.regex_replace(tf.strings.regex_replace(texts, _ARTICLE, r"\1"), "[.。]$", "")
     return tf.strings.lower(texts, "utf-8")
 
@@ -105,7 +117,7 @@ def gather(
     """Chooses the sentences to write, within the user's limits. A limit of 0 is none.
 
     Args:
-      found: One document's sentences.
+      sentences: One document's sentences.
       tokens: [sentences], the length of each.
       most_characters: The limit on the whole text.
       most_tokens: The limit on the sum of `tokens`.
@@ -149,7 +161,7 @@ def gather(
 
 
 def laid_out(sentences: Sentences, gaps: tf.Tensor) -> tf.Tensor:
-    """The text of `found`, which are in their final order, with the style's `gaps` [3]."""
+    """Joins `sentences`, which are in their final order, with the style's `gaps` [3]."""
     before_heading, after_heading, in_prose = tf.unstack(gaps)
     text, mark, count = sentences.outline.text, sentences.outline.mark, tf.size(sentences.claim)
     opens_section = sentences.section + 1 != previous(sentences.section + 1)

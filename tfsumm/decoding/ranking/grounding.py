@@ -1,4 +1,6 @@
-"""Whether a sentence's own passage could have said it, by their words alone. In graph.
+"""Decides from the words alone whether a sentence could have come from its passage.
+
+It runs in graph.
 
 A network that learned from few pairs writes some sentences from habit. Such a sentence is dropped
 if its passage lacks half of its words, or answers it with a plain English yes or no.
@@ -33,14 +35,17 @@ _DENIAL = r"^ *(?:no|not|denies|do(?:es)?n['’]t)\b"
 
 
 def shared_share(claims: tf.Tensor, sources: tf.Tensor) -> tf.Tensor:
-    """[sentences]: the share of each claim's words that its source has, or 1 if it has none."""
+    """Returns the share of each claim's words that its source has, or 1 if it has none, as
+    [sentences].
+    """
     said = tf.strings.regex_replace(claims, _ATTRIBUTION, "")
     matched, total = _overlap(_words(said), _words(sources))
     return tf.where(total > 0, matched / total, 1.0)
 
 
 def are_contradicted(claims: tf.Tensor, sources: tf.Tensor) -> tf.Tensor:
-    """[sentences]: whether each claim's source says the opposite, in the very same words.
+    """Returns whether each claim's source says the opposite, in the very same words, as
+    [sentences].
 
     "Any fever? No." contradicts "She has a fever." Both "Any fever? Yes." and "I have a fever."
     contradict "Denies fever." Any other form of claim, question or answer is left to the checker.
@@ -68,7 +73,9 @@ def are_contradicted(claims: tf.Tensor, sources: tf.Tensor) -> tf.Tensor:
 
 
 def _phrases(texts: tf.Tensor, separator: str) -> tf.RaggedTensor:
-    """[texts, (phrases)], each reduced to its content words without a final s."""
+    """Splits texts into phrases, [texts, (phrases)], each reduced to its content words without a
+    final s.
+    """
     parts = split_by(tf.strings.regex_replace(texts, _OPENS, "\n"), separator)[0]
     words = tf.strings.regex_replace(parts.values, rf"{_EMPTY_WORD}|s\b", "")
     words = tf.strings.strip(tf.strings.regex_replace(words, r"[^\p{L}\p{N}]+", " "))
@@ -77,7 +84,7 @@ def _phrases(texts: tf.Tensor, separator: str) -> tf.RaggedTensor:
 
 
 def _matches(texts: tf.Tensor, pattern: str) -> tf.Tensor:
-    """The parts of each text that match, joined."""
+    """Returns the parts of each text that match, joined."""
     parts = split_by(texts, pattern, keep=r"\C+")[0]
     kept = tf.where(tf.strings.regex_full_match(parts.values, pattern), parts.values, "")
     return tf.strings.unsorted_segment_join(kept, parts.value_rowids(), tf.size(texts))
@@ -92,7 +99,9 @@ def _words(texts: tf.Tensor) -> tf.RaggedTensor:
 
 
 def _overlap(ours: tf.RaggedTensor, theirs: tf.RaggedTensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """[rows]: how many of each row's distinct strings that row of `theirs` has, and their count."""
+    """Returns how many of each row's distinct strings that row of `theirs` has, and their count, as
+    [rows].
+    """
     keys = [tf.as_string(side.value_rowids()) + " " + side.values for side in (ours, theirs)]
     distinct, index = tf.unique(tf.concat(keys, 0))
     count, size = tf.size(ours.values), tf.size(distinct)

@@ -1,4 +1,6 @@
-"""How likely a summary is to be among its style's worst fifth, from signs that search leaves."""
+"""Estimates from signs that search leaves how likely a summary is to be among its style's worst
+fifth.
+"""
 
 import tensorflow as tf
 
@@ -11,7 +13,7 @@ _FLAW = 1.0  # what an unsupported name or a cut adds to the log-odds; ROUGE har
 
 
 def signs(hypotheses: Hypotheses, articles: Articles) -> tf.Tensor:
-    """[batch, beam, signs], in the order of `SIGNS`."""
+    """Returns each hypothesis's signs of risk, [batch, beam, signs], in the order of `SIGNS`."""
     mask = tf.sequence_mask(hypotheses.lengths, tf.shape(hypotheses.ids)[2], tf.float32)
     length = tf.maximum(tf.reduce_sum(mask, axis=2), 1)
 
@@ -39,6 +41,9 @@ def signs(hypotheses: Hypotheses, articles: Articles) -> tf.Tensor:
 
 
 def risk(signs: tf.Tensor, flawed: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
-    """[batch, hypotheses], from `weights` [batch, signs + 1], whose last is the bias."""
+    """Returns the risk, [batch, hypotheses].
+
+    The last of `weights` [batch, signs + 1] is the bias.
+    """
     odds = tf.reduce_sum(signs * weights[:, None, :-1], axis=2) + weights[:, -1:]
     return tf.sigmoid(odds + _FLAW * tf.cast(flawed, tf.float32))

@@ -1,4 +1,4 @@
-"""What speaks against each candidate, and the one place that orders them by it."""
+"""Scores the faults of each candidate, and orders the candidates by them."""
 
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ _MOST_REPEATS = 1000
 
 
 class Scores(NamedTuple):
-    """Each starts [batch, candidates]."""
+    """The faults of each candidate. Each field is [batch, candidates, ...]."""
 
     unsupported: tf.Tensor  # the names and numbers that the article lacks, with spaces between
     repeats: tf.Tensor  # see `said_again`; 0 if they are not counted
@@ -44,7 +44,7 @@ def score(
 def best(
     candidates: Candidates, scores: Scores, count: tf.Tensor, prefer_supported: bool
 ) -> tuple[Candidates, Scores]:
-    """The `count` least faulty. Among equals, the likelier stays first."""
+    """Returns the `count` least faulty candidates. Among equals, the more probable stays first."""
     hypotheses = candidates.hypotheses
     gravest_first = [hypotheses.scores == float("-inf"), _was_diverted(hypotheses), hypotheses.cut]
     gravest_first += [scores.unsupported != ""] * prefer_supported

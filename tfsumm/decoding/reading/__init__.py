@@ -1,1 +1,1 @@
-"""The first stage: a row's prompt, and what is read of its article."""
+"""Builds a row's prompt, and decides what is read of its article. This is the first stage."""

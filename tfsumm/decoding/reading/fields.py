@@ -1,4 +1,4 @@
-"""The first stage in an export: each row's prompt, from its style's template and its fields.
+"""Fills each row's prompt template from its fields, inside an export.
 
 In Python, `data/fields.py` fills the template as a row is read, so that an error can name the line.
 """
@@ -18,7 +18,9 @@ def input_names(templates: Sequence[str]) -> list[str]:
 def filled(
     templates: Sequence[str], chosen: tf.Tensor, inputs: Mapping[str, tf.Tensor]
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """Each row's `chosen` [batch] template filled in, and a field that it lacks, or ""."""
+    """Returns each row's `chosen` [batch] template filled in, and the name of a field that the row
+    lacks, or "".
+    """
     prompt = missing = nothing = tf.fill(tf.shape(chosen), "")
     for index, template in enumerate(templates):
         for text, name in prompts.parts(template):

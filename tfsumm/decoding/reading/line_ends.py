@@ -1,4 +1,4 @@
-"""The first stage: Windows line ends are read as plain ones, so that they change no summary."""
+"""Reads Windows line ends as plain ones, so that they change no summary."""
 
 import tensorflow as tf
 
@@ -8,7 +8,9 @@ from tfsumm.text.speaker_aliases import Shifts
 
 
 def read(request: Request) -> tuple[Request, Shifts]:
-    """`request` with plain line ends, and what maps its offsets back to the text that was sent."""
+    """Returns `request` with plain line ends, and the shifts that map its offsets back to the text
+    as sent.
+    """
     count = tf.size(request.document)
     indices, lines, _ = tf.raw_ops.StringSplitV2(input=request.document, sep="\r\n")
     owners, sizes = tf.cast(indices[:, 0], tf.int32), characters(lines) + 1

@@ -1,4 +1,4 @@
-"""Cutting a document into passages, each of which is summarized by itself. In graph."""
+"""Cuts a document into passages, each of which is summarized by itself. It runs in graph."""
 
 import functools
 from collections.abc import Callable
@@ -29,7 +29,7 @@ _LONGEST_SEGMENT = 500  # characters
 
 
 class Passages(NamedTuple):
-    """Each is [passages]."""
+    """One document's passages. Each field is [passages]."""
 
     text: tf.Tensor  # what the network reads: the document's lead, and then the source
     source: tf.Tensor  # the passage itself, after the turn or the sentence before it
@@ -40,7 +40,9 @@ class Passages(NamedTuple):
 
 @functools.cache
 def cutter() -> Callable[..., Passages]:
-    """From one document, its style's scorer, a passage's bytes, and the most passages to read."""
+    """Returns a traced function of one document, its style's scorer, a passage's size in bytes, and
+    the most passages to read.
+    """
     number = tf.TensorSpec([], tf.int32)
     return traced(_cut, tf.TensorSpec([], tf.string), tf.TensorSpec([SCORER_SIZE]), number, number)
 
@@ -56,7 +58,7 @@ def _cut(document: tf.Tensor, scorer: tf.Tensor, size: tf.Tensor, most: tf.Tenso
     scores = tf.gather(scores, tf.searchsorted(sentence_starts, offsets, side="right") - 1)
     opens_turn, speaker = speakers.of_sentences(segments)
 
-    # The cuts would be evenly spaced, and each moves to the nearest start of a turn or a piece.
+    # The cuts would be evenly spaced, and each moves to the nearest start of a turn or a segment.
     step = total / tf.maximum(tf.round(total / size), 1)
     nearest = tf.cast(tf.round(tf.minimum(offsets, total - 0.51 * step) / step), tf.int32)
     nearest = tf.maximum(nearest, 0)
@@ -99,7 +101,10 @@ def _cut(document: tf.Tensor, scorer: tf.Tensor, size: tf.Tensor, most: tf.Tenso
 def _lead(
     segments: tf.Tensor, scores: tf.Tensor, sizes: tf.Tensor, is_early: tf.Tensor, room: tf.Tensor
 ) -> tf.Tensor:
-    """The opening's best sentences. A later passage seldom says who or what it is about."""
+    """Returns the best sentences of the document's opening.
+
+    A later passage seldom says who or what it is about.
+    """
     count = tf.reduce_sum(tf.cast(is_early, tf.int32))
     best = tf.math.top_k(scores[:count], count).indices
     best_sizes = tf.gather(sizes, best)

@@ -1,4 +1,4 @@
-"""Putting the best sentences of a document that is too long in its place. In graph."""
+"""Replaces a document that is too long with its best sentences. It runs in graph."""
 
 import functools
 from collections.abc import Callable
@@ -16,22 +16,29 @@ from tfsumm.text.word_splitter import bytes_read
 
 
 class Chosen(NamedTuple):
-    """Each starts [batch]. The last two are those of an `Excerpt`, padded."""
+    """The selected text of each row.
 
-    text: tf.Tensor  # what the codec is given
-    room: tf.Tensor  # the bytes that the codec takes of the document, or 0 if it all fits
+    Each field is [batch, ...]. The last two fields are an `Excerpt`'s, padded.
+    """
+
+    text: tf.Tensor  # what the tokenizer is given
+    room: tf.Tensor  # the bytes that the tokenizer takes of the document, or 0 if it all fits
     share: tf.Tensor  # of the document's bytes
     starts: tf.Tensor
     skipped: tf.Tensor
 
     def in_document(self, offsets: tf.Tensor, starts: tf.Tensor) -> tf.Tensor:
-        """`offsets` [batch, hypotheses, steps] of tokens that have those `starts` in `text`."""
+        """Maps `offsets` [batch, hypotheses, steps] from `text` to the document, given their
+        tokens' `starts`.
+        """
         passed = tf.cast(starts[..., None] >= self.starts[:, None, None], tf.int32)
         sentence = tf.reduce_sum(passed, axis=3) - 1
         return offsets + tf.gather(self.skipped, sentence, batch_dims=1)
 
     def located(self, outputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        """The outputs of summarizing `text`, with their spans and share those of the document."""
+        """Rewrites the spans and the read share in `outputs` so that they refer to the whole
+        document.
+        """
         starts, mask = outputs["span_start"], outputs["span_end"] > 0
         keys = ("span_start", "span_end")
         spans = {key: tf.where(mask, self.in_document(outputs[key], starts), 0) for key in keys}
@@ -40,7 +47,8 @@ class Chosen(NamedTuple):
 
 @functools.lru_cache(maxsize=4)
 def chooser(model_config: ModelConfig) -> Callable[[tf.Tensor, tf.Tensor, tf.Tensor], Chosen]:
-    """From documents [batch], scorers [batch, SCORER_SIZE] and whether each is read in windows.
+    """Returns a traced function of documents [batch], scorers [batch, SCORER_SIZE] and whether each
+    is read in windows.
 
     A scorer of zeros truncates.
     """

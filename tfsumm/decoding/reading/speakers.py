@@ -1,4 +1,4 @@
-"""The stage before any sentence is chosen: anonymous speakers get their stand-ins."""
+"""Gives anonymous speakers their aliases, before any sentence is selected."""
 
 import functools
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from tfsumm.text.tracing import traced
 
 
 class Named(NamedTuple):
-    """Each starts [batch]."""
+    """Rows with their speaker aliases. Each field is [batch, ...]."""
 
     document: tf.Tensor
     prompt: tf.Tensor

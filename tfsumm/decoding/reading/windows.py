@@ -1,4 +1,4 @@
-"""The stage after the fields: what the network reads of each article, and in which windows."""
+"""Tokenizes each article, and lays out the windows that the network reads."""
 
 from typing import NamedTuple
 
@@ -17,11 +17,12 @@ class Windows(NamedTuple):
 
     @property
     def is_empty(self) -> tf.Tensor:
-        """[batch]"""
         return self.tokens.words.row_lengths() == 0
 
     def character_offsets(self) -> list[tf.Tensor]:
-        """Where each token starts and ends, in the article's characters: [batch, positions]."""
+        """Returns where each token starts and ends, in the article's characters: [batch,
+        positions].
+        """
         tokens = self.tokens
         bytes_ = tf.io.decode_raw(tf.strings.reduce_join(tokens.text), tf.uint8)
         begins = tf.cast(tf.cast(bytes_, tf.int32) // 64 != 2, tf.int32)  # not 10xxxxxx

@@ -1,1 +1,1 @@
-"""The second stage: candidate summaries, by beam search or by sampling."""
+"""Finds candidate summaries, by beam search or by sampling. This is the second stage."""

@@ -1,4 +1,4 @@
-"""Searching a batch: one style's rows at a time, and its short and long halves side by side."""
+"""Searches a batch: one style's rows at a time, and its short and long halves side by side."""
 
 from collections.abc import Callable
 
@@ -22,7 +22,10 @@ def search(
     limits: Limits,
     options: DecodeOptions,
 ) -> Hypotheses:
-    """With offsets the styles differ in every weight, so the rows of each are searched apart."""
+    """Searches a batch.
+
+    Styles with weight deltas differ in every weight, so their rows are searched apart.
+    """
 
     def search_in(style: tf.Tensor, articles: Articles, limits: Limits) -> Hypotheses:
         bound = network.bind_style(style, options.shortlist)
@@ -76,7 +79,9 @@ def search(
 
 
 def _side_by_side(search_rows: Callable[[tf.Tensor], Hypotheses], lengths: tf.Tensor) -> Hypotheses:
-    """A step's ops are too small for two cores to share, but each can take half of the articles."""
+    """Searches two halves of the batch in parallel, because one step's ops are too small for two
+    cores to share.
+    """
     batch = tf.size(lengths)
     ranks = tf.math.invert_permutation(tf.math.top_k(lengths, batch).indices)
     is_short = (ranks >= batch // 2) & (batch >= _HALVED_FROM)

@@ -1,4 +1,6 @@
-"""Batched beam search, in graph. An article's result does not depend on its neighbours.
+"""Runs batched beam search in graph.
+
+An article's result does not depend on the others in its batch.
 
 This is the loop alone. processors.py decides what may come next, and stopping.py when to end.
 """
@@ -50,7 +52,7 @@ class _Beams(NamedTuple):
 
 
 class _Expansions(NamedTuple):
-    """The best ways to extend an article's hypotheses. Each field starts [batch, 2 * beam]."""
+    """The best ways to extend an article's hypotheses. Each field is [batch, 2 * beam, ...]."""
 
     log_probs: tf.Tensor
     parents: tf.Tensor
@@ -82,7 +84,10 @@ def beam_search(
     step = functools.partial(_step, network, tokenizer, options)
 
     def until_one_is_done(t: Any, articles: _Articles, beams: _Beams, results: Finished) -> Any:
-        """An article that is done leaves the batch, so that it costs nothing more."""
+        """Takes steps until an article is done.
+
+        That article then leaves the batch, and costs nothing more.
+        """
         t, beams = _loop(
             lambda _, beams: ~tf.reduce_any(beams.done),
             lambda t, beams: (t + 1, step(t, articles, beams)),
@@ -191,7 +196,9 @@ def _best(log_probs: tf.Tensor, count: int, reserved: tf.Tensor | None) -> tf.Te
 
 
 def _loop(condition: Any, body: Any, start: Any) -> Any:
-    """A loop whose tensors may lose articles: only a last dimension that is a width is fixed."""
+    """Runs a loop whose tensors may lose articles, so that only a last dimension that is a width is
+    fixed.
+    """
 
     def invariant(value: tf.Tensor) -> tf.TensorShape:
         rank = value.shape.rank

@@ -1,4 +1,4 @@
-"""The only stage that runs the network: each article's candidate summaries."""
+"""Finds each article's candidate summaries. This is the only stage that runs the network."""
 
 from typing import NamedTuple
 
@@ -23,14 +23,14 @@ from tfsumm.text.vocabulary import PAD
 
 
 class Candidates(NamedTuple):
-    """Every tensor starts [batch, candidates]. The likeliest come first."""
+    """The candidate summaries, most probable first. Each field is [batch, candidates, ...]."""
 
     hypotheses: Hypotheses
     written: Written
 
 
 class Steps(NamedTuple):
-    """What is traced, beside search itself."""
+    """The optional steps that are traced around the search."""
 
     limits_characters: bool
     keeps_whole_sentences: bool
@@ -46,7 +46,7 @@ def find(
     count: tf.Tensor,
     steps: Steps,
 ) -> Candidates:
-    """At most `count` for each article."""
+    """Returns at most `count` candidates for each article."""
     limits_characters, keeps_whole_sentences, writes_labels = steps
     articles, tokens, is_empty = windows.articles, windows.tokens, windows.is_empty
     max_length = tf.where(is_empty, 1, request.generation.max_length)
@@ -74,7 +74,7 @@ def find(
     lengths = tf.where(is_empty[:, None], 0, hypotheses.lengths)
     form = (request.format.casing, request.format.symbols)
     written = tokenizer.write(hypotheses.ids, lengths, hypotheses.peaks, articles, tokens, *form)
-    if writes_labels:  # `spelled` keeps the stand-ins, as the scorers compare it with what was read
+    if writes_labels:  # `spelled` keeps the aliases, as the scorers compare it with what was read
         text, shown = (speaker_aliases.labelled(tensor, request.labels) for tensor in written[:2])
         written = written._replace(text=text, tokens=shown)
     cut = hypotheses.cut & ~is_empty[:, None]
@@ -92,7 +92,9 @@ def find(
 def _for_aliases(
     limits: Limits, tokenizer: Tokenizer, request: Request, articles: Articles
 ) -> Limits:
-    """A stand-in that stands for nobody is banned, and any other is as wide as its label."""
+    """Bans an alias that stands for nobody, and gives any other the width of its
+    speaker's label.
+    """
     ids, indices = map(list, zip(*tokenizer.alias_ids, strict=True))
     labels = tf.gather(request.labels, indices, axis=1)  # [batch, ids]
     is_read = tf.reduce_any(articles.ids[..., None] == ids, axis=1)

@@ -1,4 +1,4 @@
-"""What goes into beam search, what it keeps from step to step, and what comes out."""
+"""Defines the inputs and the results of beam search."""
 
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ CUT_PENALTY = 1e6  # a summary that was cut ranks below every whole one
 
 
 class Limits(NamedTuple):
-    """Each [batch]."""
+    """Each row's limits on search. Each field is [batch]."""
 
     min_length: tf.Tensor
     max_length: tf.Tensor  # most steps, that of STOP included

@@ -1,4 +1,7 @@
-"""Holding summaries to --max_chars around search. `processors.CharacterBudget` acts within it."""
+"""Holds summaries to --max_chars before and after search.
+
+`processors.CharacterBudget` acts during it.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -29,7 +32,7 @@ def again_where_over(run: Callable[[Any], Results], request: Any) -> Results:
 
 
 def cut_to(text: tf.Tensor, max_chars: tf.Tensor) -> tf.Tensor:
-    """The last resort, where rendering took more than search counted. All are [batch, n]."""
+    """Cuts text that rendered longer than search had counted. All arguments are [batch, n]."""
     start = tf.strings.substr(text, 0 * max_chars, max_chars + 1, unit="UTF8_CHAR")
     words = tf.strings.regex_replace(start, r"\s+\S*$", "")
     return tf.strings.substr(words, 0 * max_chars, max_chars, unit="UTF8_CHAR")

@@ -1,4 +1,4 @@
-"""Logits processors: the rules that decide which tokens may come next in beam search.
+"""Defines the logits processors, which decide which tokens may come next in beam search.
 
 The distribution over the vocabulary and the article is never built whole. So a processor has two
 hooks: it bans ids before each hypothesis's best few are taken, or it edits those candidates after.

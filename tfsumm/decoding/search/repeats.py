@@ -1,4 +1,4 @@
-"""Telling a loop from a repeat that is right, in graph.
+"""Tells a degenerate loop from a legitimate repeat. It runs in graph.
 
 Banning the true word makes the model write a false one. So words may be repeated as often as the
 article has them, and as many in a row as the style's form needs.
@@ -35,7 +35,8 @@ class AllowedRepeats(NamedTuple):
 def loops(
     tokenizer: Tokenizer, history: tf.Tensor, ids: tf.Tensor, size: int, allowed: Any
 ) -> tf.Tensor:
-    """Which of `ids` [batch, beam, count] would start the last of `size` or more repeated words.
+    """Returns which of `ids` [batch, beam, count] would start the last of `size` or more repeated
+    words.
 
     `history` is [batch, beam, steps so far]. `allowed` is a `AllowedRepeats`, or empty.
     """
@@ -61,7 +62,8 @@ def loops(
 
 
 def said_again(summaries: tf.Tensor, articles: tf.Tensor) -> tf.Tensor:
-    """How many times each of `summaries` [batch, beam] repeats a word beyond its article's count.
+    """Counts how often each of `summaries` [batch, beam] repeats a word more often than its article
+    does.
 
     Such a summary often says a thing twice in other words, which no blocking can see.
     """
@@ -79,14 +81,16 @@ def said_again(summaries: tf.Tensor, articles: tf.Tensor) -> tf.Tensor:
 
 
 def _stems(texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """The starts of the longer words of `texts`, and which text each is in."""
+    """Returns the starts of the longer words of `texts`, and which text each is in."""
     stems = stems_of(texts, spaces=False)
     kept = tf.where(characters(stems.values) >= _SHORTEST_WORD)[:, 0]
     return tf.gather(stems.values, kept), wide(tf.gather(stems.value_rowids(), kept))
 
 
 def _in_article(allowed: AllowedRepeats, latest: tf.Tensor, ids: tf.Tensor, size: int) -> tf.Tensor:
-    """[batch, beam, count]: how often the article has the `latest` words and then each of `ids`."""
+    """Returns how often the article has the `latest` words and then each of `ids`, as [batch, beam,
+    count].
+    """
     padded, count = _after_nothing(allowed.words, size - 1), tf.shape(allowed.words)[2]
     # [batch, beam, positions]
     follows = tf.ones_like(ids[..., :1], tf.bool) & (allowed.starts >= 0)
@@ -101,6 +105,6 @@ def _in_article(allowed: AllowedRepeats, latest: tf.Tensor, ids: tf.Tensor, size
 
 
 def _after_nothing(words: tf.Tensor, count: int) -> tf.Tensor:
-    """`words` [batch, beam, steps], with -1 in front. A GPU has no `pad` for int64."""
+    """Pads `words` [batch, beam, steps] with -1 in front. A GPU has no `pad` for int64."""
     batch, size, _ = tf.unstack(tf.shape(words))
     return tf.concat([tf.fill([batch, size, count], wide(-1)), words], axis=2)

@@ -1,4 +1,4 @@
-"""Free-running greedy and sampled summaries, for self-critic training."""
+"""Generates greedy and sampled summaries for self-critic training."""
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
@@ -42,7 +42,7 @@ def roll_out(bound: BoundNetwork, encoded: Encoded, uniform: tf.Tensor) -> Rollo
 def as_texts(
     tokenizer: Tokenizer, rows: Sequence[Row], style: Style, ids: tf.Tensor, often: bool = False
 ) -> list[list[str]]:
-    """The summaries that `ids` [batch, hypotheses, steps] spell. If asked `often`, it is traced."""
+    """Detokenizes `ids` [batch, hypotheses, steps]. If it will be called `often`, it is traced."""
     write = _traced_writer(tokenizer) if often else functools.partial(_write, tokenizer)
     texts = write(ids, *_tensors(as_named(rows, style), style))
     texts = named_rows.labelled(texts, rows) if style.reading.reads_aliases else texts
@@ -50,7 +50,7 @@ def as_texts(
 
 
 def read_rows(tokenizer: Tokenizer, rows: Sequence[Row], style: Style) -> tuple[Any, ...]:
-    """The `Articles` and the `Summaries`, as training has them."""
+    """Tokenizes rows into `Articles` and `Summaries`, as training does."""
     rows = list(as_named(rows, style))
     *texts, casing, symbols = _tensors(rows, style)
     articles, tokens = tokenizer.articles(*tokenizer.prompted(*texts))
@@ -59,12 +59,12 @@ def read_rows(tokenizer: Tokenizer, rows: Sequence[Row], style: Style) -> tuple[
 
 
 def as_named(rows: Iterable[Row], style: Style) -> Iterable[Row]:
-    """With stand-ins, if the style reads those."""
+    """Returns the rows with speaker aliases, if the style uses them."""
     return named_rows.named(rows) if style.reading.reads_aliases else rows
 
 
 def _tensors(rows: Iterable[Row], style: Style) -> list[tf.Tensor]:
-    """Each row's article, prompt, whether it is read in windows, casing and symbols."""
+    """Returns each row's article, prompt, whether it is read in windows, casing and symbols."""
     row_tensors = (
         style.reading.in_windows,
         CASINGS.index(style.format.casing),
@@ -95,7 +95,7 @@ def _traced_writer(tokenizer: Tokenizer) -> Callable:
 def mix_in_samples(
     bound: BoundNetwork, encoded: Encoded, ids: tf.Tensor, uniform: tf.Tensor, rate: tf.Tensor
 ) -> tf.Tensor:
-    """Scheduled sampling (Bengio et al. 2015): the inputs for a cross-entropy pass.
+    """Returns the decoder's inputs under scheduled sampling (Bengio et al. 2015).
 
     With probability `rate`, each of `ids` [batch, steps] gives way to a word drawn from the model,
     given the mixed words before it. `uniform` is [batch, at least steps, 4].
@@ -117,7 +117,7 @@ def _run(
     limit: tf.Tensor,
     ends_at_stop: bool,
 ) -> Rollouts:
-    """`shape` is [batch, hypotheses]."""
+    """Generates summaries with the ids that `choose` picks. `shape` is [batch, hypotheses]."""
 
     def step(t: Any, state: Any, history: Any, alive: Any, lengths: Any) -> Any:
         state, following = bound.step(encoded, state, history[:, :, -1])

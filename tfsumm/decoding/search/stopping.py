@@ -1,4 +1,4 @@
-"""When the search for an article is over: nothing better can come, or the network loops."""
+"""Decides when the search for an article is over: nothing better can come, or the network loops."""
 
 from typing import NamedTuple
 
@@ -38,7 +38,9 @@ class RepeatedBans(NamedTuple):
         return self.count >= _MOST_BANS
 
     def before_loop(self, finished: Finished, length_penalty: tf.Tensor) -> Finished:
-        """Where search gave up, drops what ended after the first ban, and adds the text before."""
+        """Where search gave up, replaces the hypotheses that ended after the first ban with the
+        text before it.
+        """
         gave_up = self.are_too_many[:, None]
         lengths = tf.reduce_sum(wide(finished.history[..., 0] > STOP), axis=2)
         ranks = void_unless(~gave_up | (lengths <= self.first[:, None]), finished.ranks)
@@ -55,7 +57,9 @@ class RepeatedBans(NamedTuple):
         best_probs: tf.Tensor,
         banned: tf.Tensor,
     ) -> "RepeatedBans":
-        """After step `t`. `histories` [batch, beam, most steps, 4] are the hypotheses before it.
+        """Updates the record after step `t`.
+
+        `histories` [batch, beam, most steps, 4] are the hypotheses before it.
 
         The others are [batch, beam]: their log-probabilities, the probability of each one's
         likeliest next id, and whether that id is banned.
@@ -94,11 +98,16 @@ class Endings(NamedTuple):
     eos_first: tf.Tensor  # steps at which STOP ranked first
 
     def are_enough(self, stop_after: int) -> tf.Tensor:
-        """Each sentence of a long summary offers unlikely endings, which must not cut it short."""
+        """Returns whether EOS has ranked first often enough.
+
+        Unlikely endings do not count, or they would cut a long summary short.
+        """
         return (self.eos_first > 0) & (self.whole >= stop_after) & (stop_after > 0)
 
 
 def cannot_improve(finished: Finished, log_probs: tf.Tensor, normalizer: tf.Tensor) -> tf.Tensor:
-    """[batch]: whether the best living hypothesis, as it stands, would not make the list."""
+    """Returns whether the best living hypothesis, as it stands, would not make the list, as
+    [batch].
+    """
     best_reachable = tf.reduce_max(log_probs, axis=1) / normalizer[:, 0]
     return finished.ranks[:, -1] >= tf.cast(best_reachable, tf.float64)

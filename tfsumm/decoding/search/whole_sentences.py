@@ -1,4 +1,7 @@
-"""Dropping the sentences of a summary that search, and not the model, has spoiled. In graph."""
+"""Drops the sentences of a summary that search, and not the model, has spoiled.
+
+It runs in graph.
+"""
 
 import tensorflow as tf
 
@@ -11,13 +14,13 @@ from tfsumm.text.vocabulary import PAD, STOP
 _PRIME = 2**31 - 1
 _MOST_STRETCHES = 2**20
 _STUTTER_WORDS = 5  # two doublings as near as this are a loop
-# Within a word, so many pieces that are each the same as the sixth before are a loop. That covers
-# loops of one piece, two and three.
+# Within a word, so many tokens that are each the same as the sixth before are a loop. That covers
+# loops of one token, two and three.
 _LOOP_PERIOD, _LOOP_TOKENS = 6, 24
 
 
 def only_whole(tokenizer: Tokenizer, hypotheses: Hypotheses, articles: Articles) -> Hypotheses:
-    """Without a sentence that was cut off, was forced out of a loop, or is a second copy.
+    """Drops each sentence that was cut off, was diverted out of a loop, or is a second copy.
 
     The first says half of something, and the second repeats another sentence with a word changed. A
     summary that has no other sentence stays as it is. Tensors here are [batch, beam, steps].
@@ -78,7 +81,9 @@ def _before_any_stutter(
 
 
 def _before_any_endless_word(tokenizer: Tokenizer, hypotheses: Hypotheses) -> tf.Tensor:
-    """Whether each step comes before any word that loops within itself, as "B.C.C.C.C." does."""
+    """Returns whether each step comes before any word that loops within itself, as "B.C.C.C.C."
+    does.
+    """
     steps, starts = (
         tf.range(tf.shape(hypotheses.ids)[2]),
         tokenizer.word_starts(wide(hypotheses.ids)),
@@ -92,14 +97,18 @@ def _before_any_endless_word(tokenizer: Tokenizer, hypotheses: Hypotheses) -> tf
 
 
 def _doubled_words(tokenizer: Tokenizer, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """`Tokenizer.word_history`'s keys, and where one word or two are said for the second time."""
+    """Returns `Tokenizer.word_history`'s keys, and where one word or two are said for the second
+    time.
+    """
     words, starts = tokenizer.word_history(ids)
     once, twice = words == previous(words), words == previous(previous(words))
     return words, (starts > STOP) & (once | (twice & following(twice) & ~following(once)))
 
 
 def _heads_any(marks: tf.Tensor, ends: tf.Tensor, breaks: tf.Tensor) -> tf.Tensor:
-    """Whether each step is in a heading with any of `marks` under it. A heading has no full stop.
+    """Returns whether each step is in a heading with any of `marks` under it.
+
+    A heading has no full stop.
 
     Without its heading, a line would be read as a part of the section before.
     """
@@ -115,7 +124,7 @@ def _is_copy(
     scopes: tf.Tensor,
     articles: Articles,
 ) -> tf.Tensor:
-    """Whether each step's sentence came earlier, and the article does not repeat it.
+    """Returns whether each step's sentence came earlier, and the article does not repeat it.
 
     Only what follows the last of `scopes` counts as earlier. Blocking lets a short sentence be
     written twice, as it cannot know that the sentence will end.
@@ -140,7 +149,7 @@ def _is_copy(
 
 
 def _digests(ids: tf.Tensor, mask: tf.Tensor, ends: tf.Tensor) -> tf.Tensor:
-    """Flat: for each step, a number that stands for the `mask` ids of its sentence, in order."""
+    """Returns, flat, a hash for each step of the ids in its sentence where `mask` is true."""
     pairs = (wide(ids) * 1_000_003 + wide(previous(ids * tf.cast(~ends, ids.dtype)))) % _PRIME
     terms = tf.reshape(wide(mask) * (pairs * pairs % _PRIME), [-1])
     sentences = _stretches(ends)
@@ -148,13 +157,13 @@ def _digests(ids: tf.Tensor, mask: tf.Tensor, ends: tf.Tensor) -> tf.Tensor:
 
 
 def _stretches(ends: tf.Tensor) -> tf.Tensor:
-    """Flat: the number of each step's stretch, which goes up to one of `ends`."""
+    """Returns, flat, the number of each step's segment. A segment runs up to one of `ends`."""
     opens = previous(ends) | (tf.range(tf.shape(ends)[2]) == 0)
     return tf.cumsum(wide(tf.reshape(opens, [-1]))) - 1
 
 
 def _any_within(marks: tf.Tensor, ends: tf.Tensor) -> tf.Tensor:
-    """Whether any of `marks` is in each step's stretch."""
+    """Returns whether any of `marks` is in each step's segment."""
     stretch = _stretches(ends)
     ones = tf.cast(tf.reshape(marks, [-1]), tf.int32)
     counts = tf.math.unsorted_segment_sum(ones, stretch, tf.size(ends))

@@ -1,4 +1,4 @@
-"""The interfaces through which training, search and the export use a network.
+"""Defines the interfaces through which training, search and the export use a network.
 
 Ids below `Tokenizer.size` belong to the vocabulary, and start with UNK, PAD, START and STOP. Each
 article numbers its own unknown words from there on, as in the extended vocabulary of See et al.

@@ -1,4 +1,6 @@
-"""What a network in one style computes: teacher forcing, and one step of decoding."""
+"""Defines what a network computes once it is bound to a style: teacher forcing, and one decoding
+step.
+"""
 
 from typing import Any, NamedTuple, Protocol
 
@@ -23,26 +25,26 @@ class Next(Protocol):
 
     @property
     def pointing(self) -> Pointing | None:
-        """None if the network has no pointer."""
+        """Returns what the pointer did, or None if the network has no pointer."""
 
     def of_first(self) -> "Next":
-        """That of each article's first hypothesis alone."""
+        """Returns the distribution of each article's first hypothesis alone."""
 
     def best(self, count: int, banned: tf.Tensor | None = None) -> tuple[tf.Tensor, tf.Tensor]:
-        """The `count` most probable ids' probabilities, and those ids: [batch, hypotheses, count].
+        """Returns the `count` highest probabilities and their ids, both [batch, hypotheses, count].
 
         `banned` [batch, n] are ids that get none. A result with probability 0 is void.
         """
 
     def probability(self, listed: int) -> tf.Tensor:
-        """[batch, hypotheses]: that of one of the vocabulary's ids."""
+        """Returns the probability of the vocabulary id `listed`, [batch, hypotheses]."""
 
     def sample(self, uniform: tf.Tensor) -> tf.Tensor:
         """Draws ids [batch, hypotheses], using `uniform` [batch, hypotheses, 3]."""
 
 
 class TokenScores(NamedTuple):
-    """Teacher forcing's results. Those with no comment are [batch, hypotheses, steps]."""
+    """The results of teacher forcing. Fields with no comment are [batch, hypotheses, steps]."""
 
     likelihood: tf.Tensor  # []; sum(weights * log_probs), which carries their gradient
     log_probs: tf.Tensor  # 0 where the weight is 0
@@ -50,13 +52,13 @@ class TokenScores(NamedTuple):
     attention: tf.Tensor | None = None  # [batch, hypotheses, steps, positions]
 
     def coverage_loss(self) -> tf.Tensor:
-        """Each step's sum_i min(attention_i, coverage_i)."""
+        """Returns each step's sum_i min(attention_i, coverage_i), [batch, hypotheses, steps]."""
         coverage = tf.cumsum(self.attention, axis=2, exclusive=True)
         return tf.reduce_sum(tf.minimum(self.attention, coverage), axis=3)
 
 
 class BoundNetwork(Protocol):
-    """A network in one style. `streams` turns dropout on."""
+    """A network that is bound to one style. Passing `streams` turns dropout on."""
 
     def encode(self, articles: Articles, streams: RandomStreams | None = None) -> Encoded: ...
 
@@ -76,10 +78,12 @@ class BoundNetwork(Protocol):
     def start(self, encoded: Encoded, hypotheses: int) -> State: ...
 
     def step(self, encoded: Encoded, state: State, previous: tf.Tensor) -> tuple[State, Next]:
-        """One step from the `previous` ids [batch, hypotheses]."""
+        """Feeds the `previous` ids [batch, hypotheses], and returns the new state and the next
+        distribution.
+        """
 
     def select(self, state: State, rows: tf.Tensor, articles: tf.Tensor | None = None) -> State:
-        """The state of `rows` [batch * hypotheses], each in a place of its own article's.
+        """Reorders the state by `rows` [batch * hypotheses]. A row stays within its own article.
 
         If they leave some articles out, `articles` [batch] are the numbers of the others.
         """

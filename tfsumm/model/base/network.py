@@ -1,4 +1,6 @@
-"""The base of every network: its named weights, and each style's own."""
+"""Defines the base class of every network, which manages its named weights and each
+style's deltas.
+"""
 
 from collections.abc import Mapping
 from types import MappingProxyType
@@ -26,7 +28,10 @@ class StyleWeights(NamedLayer):
 
 
 class Network(keras.Model):
-    """Calling it encodes articles. `bind_style` gives all the rest."""
+    """The base class of every network.
+
+    Calling it encodes articles, and `bind_style` provides decoding.
+    """
 
     # Until its phase, the coverage weight is zero and its arithmetic is skipped.
     use_coverage = False
@@ -41,9 +46,9 @@ class Network(keras.Model):
         self.options, self.compute = options, compute or ComputeOptions()
 
     def bind_style(self, style: str | tf.Tensor, shortlist: int = 0) -> BoundNetwork:
-        """The network for the style of that name. It reads the weights, so call it before a loop.
+        """Binds the network to a style. This reads the weights, so call it outside any loop.
 
-        With no offsets, `style` may hold a name for each article. A `shortlist` limits `step` to
+        With no deltas, `style` may hold a name for each article. A `shortlist` limits `step` to
         that many ids and the article's own: the style's `usual_ids`, and then the most frequent.
         """
         raise NotImplementedError
@@ -68,7 +73,7 @@ class Network(keras.Model):
         self.built = True
 
     def style_scope(self, style: str | tf.Tensor) -> keras.StatelessScope:
-        """Within it, each shared weight and style vector reads as that style has it."""
+        """Returns a scope in which each shared weight and style vector has that style's value."""
         named, mapping = self.weights_by_name(), []
         prefixes = {"target": ""} | {prefix: prefix for prefix in self._earlier}
         gains = {
@@ -113,7 +118,7 @@ class Network(keras.Model):
         return dict(sorted(named))
 
     def named_variables(self, frozen: bool = False) -> dict[str, tf.Variable]:
-        """The learned variables, or the frozen ones. `roles.role_of` gives each one's role.
+        """Returns the learned variables, or the frozen ones. `roles.role_of` gives each one's role.
 
         They are TensorFlow's own, as its checkpoints and its C++ loader both mislay Keras's.
         """
@@ -124,6 +129,6 @@ class Network(keras.Model):
         return {name: variable.numpy() for name, variable in self.named_variables().items()}
 
     def assign_weights(self, weights: Mapping[str, np.ndarray]) -> None:
-        """A checkpoint that has learned nothing has no `weights`, and nothing is assigned."""
+        """Assigns the learned weights. A checkpoint that has learned nothing has none to assign."""
         for name, variable in self.named_variables().items() if weights else ():
             variable.assign(weights[name])

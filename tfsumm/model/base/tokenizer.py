@@ -1,4 +1,4 @@
-"""What turns text into a network's ids, and ids back into text."""
+"""Defines the interface that turns text into a network's ids, and ids back into text."""
 
 import abc
 from typing import NamedTuple
@@ -24,9 +24,9 @@ class Words(NamedTuple):
 
 
 class Tokenizer(tf.Module, abc.ABC):
-    """Text to ids and back, in graph. `casing` is [batch], each an index into CASINGS.
+    """Converts text to ids and back, in graph. `casing` is [batch], and each value indexes CASINGS.
 
-    `symbols` [batch, MOST_SYMBOLS] are what each row's style writes with the codec's spare ids.
+    `symbols` [batch, MOST_SYMBOLS] are what each row's style writes with the tokenizer's spare ids.
     """
 
     size: int
@@ -40,7 +40,10 @@ class Tokenizer(tf.Module, abc.ABC):
     def prompted(
         self, article: tf.Tensor, prompt: tf.Tensor, in_windows: tf.Tensor
     ) -> tuple[tf.Tensor, Reading]:
-        """Each `article` after its `prompt`, on a line of its own. An empty one stays empty."""
+        """Puts each `prompt` on a line before its `article`; all are [batch].
+
+        An empty article stays empty.
+        """
         has_prompt = (prompt != "") & (tf.strings.strip(article) != "")
         prompt = tf.strings.strip(self.fitted_prompts(article, prompt, in_windows))
         prompt = tf.where(has_prompt, prompt + "\n", "")
@@ -49,7 +52,9 @@ class Tokenizer(tf.Module, abc.ABC):
     def fitted_prompts(
         self, article: tf.Tensor, prompt: tf.Tensor, in_windows: tf.Tensor
     ) -> tf.Tensor:
-        """Each `prompt`, cut where it would leave its article less than half of what is read."""
+        """Cuts each `prompt` [batch] that would leave its article less than half of the tokens that
+        are read.
+        """
         return prompt
 
     @abc.abstractmethod
@@ -84,39 +89,44 @@ class Tokenizer(tf.Module, abc.ABC):
         """
 
     def symbols_for(self, summaries: list[str], known: tuple[str, ...]) -> tuple[str, ...]:
-        """`known`, and then what else a style with these `summaries` needs and no token spells."""
+        """Returns `known`, followed by any symbols that these `summaries` need and that no token
+        spells.
+        """
         return ()
 
     def fits_language(self, texts: list[str]) -> bool:
-        """Whether its tokens were made for the language of `texts`."""
+        """Returns whether its tokens were made for the language of `texts`."""
         return True
 
     @abc.abstractmethod
     def sentence_ends(self, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """Which of `ids` [batch, hypotheses, steps] end a sentence, and which are line breaks."""
+        """Returns which of `ids` [batch, hypotheses, steps] end a sentence, and which are line
+        breaks.
+        """
 
     @abc.abstractmethod
     def words(self, ids: tf.Tensor, articles: Articles) -> Words:
-        """The words of `ids` [batch, hypotheses, steps]."""
+        """Returns the words of `ids` [batch, hypotheses, steps]."""
 
     def reference_words(self, summaries: Summaries, articles: Articles) -> Words:
-        """The words of each article's reference, as its one hypothesis."""
+        """Returns the words of each article's reference, shaped as its only hypothesis."""
         return self.words(summaries.ids[:, None], articles)
 
     @abc.abstractmethod
     def widths(self, articles: Articles, tokens: Tokens) -> tf.Tensor:
-        """[batch, size + positions]: the characters that each id adds, a space before it included.
+        """Returns how many characters each id adds, with any space before it, [batch, size +
+        positions].
 
         Spacing depends on the neighbours too, so this is close and not exact.
         """
 
     def word_starts(self, ids: tf.Tensor) -> tf.Tensor:
-        """Which of `ids` [batch, hypotheses, steps] start a word."""
+        """Returns which of `ids` [batch, hypotheses, steps] start a word."""
         return tf.ones_like(ids, tf.bool)
 
     @abc.abstractmethod
     def word_history(self, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """For blocking repeats: each word of `ids` as a key, and as the id that starts it.
+        """Returns each word of `ids` as a key and as its first id, for blocking repeats.
 
         All are [batch, hypotheses, steps]. The last word comes last, and -1 fills the front.
         """

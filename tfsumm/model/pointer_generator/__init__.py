@@ -1,1 +1,1 @@
-"""The pointer-generator with coverage (See, Liu and Manning 2017)."""
+"""Implements the pointer-generator with coverage (See, Liu and Manning 2017)."""

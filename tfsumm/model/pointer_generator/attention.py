@@ -1,4 +1,4 @@
-"""Additive attention with coverage (Bahdanau et al. 2015; See, Liu and Manning 2017)."""
+"""Implements additive attention with coverage (Bahdanau et al. 2015; See, Liu and Manning 2017)."""
 
 from typing import Any
 

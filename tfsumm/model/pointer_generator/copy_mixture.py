@@ -1,4 +1,6 @@
-"""The pointer-generator's mixture of generating and copying (See, Liu and Manning 2017)."""
+"""Implements the pointer-generator's mixture of generating and copying (See, Liu and
+Manning 2017).
+"""
 
 from typing import Any, NamedTuple
 

@@ -1,4 +1,4 @@
-"""Attention's bias for each copy cue."""
+"""Adds a bias to attention for each copy cue."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ _SCALE = 3.0  # a useful bias is several units, far more than other weights need
 
 
 class CueBias(NamedLayer):
-    """The bias of each kind of cue depends on the previous word and the style."""
+    """A layer that gives each kind of cue a bias, from the previous word and the style."""
 
     def build(self, _: Any = None) -> None:
         width = self.options.emb_dim
@@ -23,7 +23,9 @@ class CueBias(NamedLayer):
             self.style = self.weight("style/cues", KINDS)
 
     def call(self, cues: tf.Tensor, embedded: tf.Tensor, style: tf.Tensor) -> tf.Tensor:
-        """`cues` [..., rows, positions] and previous words [..., rows, E] -> each cue's bias."""
+        """Returns the bias [..., rows, positions] for `cues` of that shape and the previous words
+        [..., rows, E].
+        """
         biases = self.compute.dense(embedded, read(self.kernel), read(self.bias))
         if self.options.style_vector:
             biases += style * read(self.style)

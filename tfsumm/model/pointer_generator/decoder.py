@@ -1,4 +1,4 @@
-"""The one decoder step, which teacher forcing, rollouts and beam search all take."""
+"""Defines the one decoder step, which teacher forcing, rollouts and beam search all take."""
 
 from typing import Any
 

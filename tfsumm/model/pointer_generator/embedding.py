@@ -1,4 +1,4 @@
-"""The embedding that the encoder and the decoder share."""
+"""Defines the embedding that the encoder and the decoder share."""
 
 from typing import Any
 
@@ -31,7 +31,7 @@ class Embedding(NamedLayer):
         return tf.gather(read(self.table), tf.where(ids < self.options.vocab_size, ids, UNK))
 
     def features(self, articles: Articles) -> tf.Tensor:
-        """[batch, positions, E] for each token's case, place, and count in its article.
+        """Embeds each token's case, position and count in its article, as [batch, positions, E].
 
         These describe a word that the vocabulary lacks as well as one that it has (after
         Nallapati et al. 2016).

@@ -1,4 +1,4 @@
-"""The bidirectional LSTM encoder and its bridge to the decoder."""
+"""Defines the bidirectional LSTM encoder and its bridge to the decoder."""
 
 import functools
 from typing import Any
@@ -36,7 +36,7 @@ class Encoder(NamedLayer):
     def call(
         self, embedded: tf.Tensor, lengths: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        """Reads `embedded` [batch, positions, E], of which `lengths` [batch] are real.
+        """Reads `embedded` [batch, positions, E], of which `lengths` [batch] are not padding.
 
         Returns:
           Outputs [batch, positions, 2H], arbitrary at padding, and the decoder's first cell and
@@ -66,7 +66,9 @@ class Encoder(NamedLayer):
 
 
 def _reversed(values: tf.Tensor, lengths: tf.Tensor, compute: ComputeOptions) -> tf.Tensor:
-    """As `tf.reverse_sequence` on [batch, positions, width], but it moves whole vectors."""
+    """Does what `tf.reverse_sequence` does on [batch, positions, width], but faster, by moving
+    whole vectors.
+    """
     batch, count = tf.shape(values)[0], tf.shape(values)[1]
     indices, ends = tf.range(count), lengths[:, None]
     order = tf.where(indices < ends, ends - 1 - indices, indices) + count * tf.range(batch)[:, None]

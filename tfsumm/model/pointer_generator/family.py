@@ -1,4 +1,4 @@
-"""The papers' LSTM, as a family."""
+"""Describes the papers' LSTM as a model family."""
 
 from types import MappingProxyType
 from typing import Any

@@ -1,4 +1,4 @@
-"""The whole network: "Get To The Point" (See, Liu and Manning 2017), with a style vector."""
+"""Assembles the network of "Get To The Point" (See, Liu and Manning 2017), with a style vector."""
 
 from typing import Any, NamedTuple
 
@@ -38,7 +38,7 @@ class Encoded(NamedTuple):
 
 
 def _repeat(values: tf.Tensor, hypotheses: Any) -> tf.Tensor:
-    """[batch, width] -> [rows, width]."""
+    """Repeats [batch, width] for each hypothesis, giving [rows, width]."""
     return tf.reshape(tf.tile(values, [1, hypotheses]), [-1, values.shape[-1]])
 
 
@@ -69,7 +69,10 @@ class PointerGenerator(Network):
     def call(
         self, articles: Articles, style: tf.Tensor, streams: RandomStreams | None = None
     ) -> tuple[Memory, tf.Tensor, tf.Tensor]:
-        """The memory, and the decoder's first cell and hidden state. `style` is [batch, 1]."""
+        """Returns the memory, and the decoder's first cell and hidden state.
+
+        `style` is [batch, 1].
+        """
         ids = streams.drop_words("article words", articles.ids) if streams else articles.ids
         embedded = self.embedding(ids)
         if self.options.word_features:
@@ -88,14 +91,14 @@ class PointerGenerator(Network):
         )
 
     def vocabulary_layer(self) -> tuple[tf.Tensor, tf.Tensor]:
-        """The kernel [D, vocabulary] and bias that turn a readout into logits."""
+        """Returns the kernel [D, vocabulary] and bias that turn a readout into logits."""
         tied = self.options.tie_embeddings
         kernel = tf.transpose(read(self.embedding.table)) if tied else read(self.head.kernel)
         return kernel, read(self.head.bias)
 
 
 class BoundPointerGenerator:
-    """A `base.BoundNetwork`."""
+    """The pointer-generator's implementation of `BoundNetwork`."""
 
     def __init__(self, network: PointerGenerator, style: str | tf.Tensor, shortlist: int) -> None:
         self._network, self._scope = network, network.style_scope(style)

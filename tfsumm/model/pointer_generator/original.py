@@ -1,4 +1,4 @@
-"""Reading a checkpoint of See et al.'s TensorFlow 1 program (abisee/pointer-generator)."""
+"""Reads a checkpoint of See et al.'s TensorFlow 1 program (abisee/pointer-generator)."""
 
 import re
 from pathlib import Path
@@ -30,7 +30,7 @@ _COPIED = {
 
 
 def read_checkpoint(prefix: str) -> tuple[ModelOptions, Weights]:
-    """The checkpoint's sizes, and its weights under this program's names."""
+    """Returns the checkpoint's sizes, and its weights under this program's names."""
     prefix = re.sub(r"\.(index|meta|data-\d+-of-\d+)$", "", prefix)
     try:
         path = Path(prefix).expanduser()
@@ -63,7 +63,7 @@ def read_checkpoint(prefix: str) -> tuple[ModelOptions, Weights]:
 
 
 def _current_name(name: str) -> str:
-    """TensorFlow 1.0 called an LSTM's kernel and bias `weights` and `biases`."""
+    """Maps TensorFlow 1.0's names, `weights` and `biases`, to an LSTM's kernel and bias."""
     name = name.removeprefix("seq2seq/")
     return name.replace("lstm_cell/weights", "lstm_cell/kernel").replace("cell/biases", "cell/bias")
 
@@ -89,7 +89,10 @@ def _convert(tensors: Weights) -> Weights:
 
 
 def _lstm(tensors: Weights, scope: str) -> tuple[np.ndarray, np.ndarray]:
-    """TensorFlow 1 puts the candidate before the forget gate, and adds 1 to that gate."""
+    """Converts an LSTM's weights.
+
+    TensorFlow 1 puts the candidate before the forget gate, and adds 1 to that gate.
+    """
 
     def reorder(values: np.ndarray, forget_bias: float) -> np.ndarray:
         input_gate, candidate, forget_gate, output_gate = np.split(values, 4, axis=-1)

@@ -1,4 +1,4 @@
-"""From a decoder step to words: the copy gate p_gen, and the readout that feeds the softmax."""
+"""Computes the copy gate p_gen, and the readout that feeds the softmax, from a decoder step."""
 
 from typing import Any
 
@@ -11,7 +11,9 @@ from tfsumm.model.pointer_generator.tensors import Step
 
 
 class Output(NamedLayer):
-    """A `Step` -> the readout [..., rows, D] and the logit of p_gen [..., rows]."""
+    """A layer that turns a `Step` into the readout [..., rows, D] and the logit of p_gen [...,
+    rows].
+    """
 
     def build(self, _: Any = None) -> None:
         options = self.options

@@ -1,4 +1,4 @@
-"""The weights that a run starts from: random, another model's, or word vectors."""
+"""Makes the weights that a run starts from: random ones, another model's, or word vectors."""
 
 import dataclasses
 import logging
@@ -51,7 +51,10 @@ def random_weights(options: ModelOptions, initializer: str, seed: int) -> Weight
 
 
 def grown_weights(old: Weights, options: ModelOptions) -> Weights:
-    """`old`, with room for more words, a style vector or coverage. It summarizes as before."""
+    """Returns `old`, with room for more words, a style vector or coverage.
+
+    It summarizes as before.
+    """
     zeros = {name: np.zeros_like(v) for name, v in random_weights(options, "glorot", 0).items()}
     weights, earlier = zeros | old, roles.earlier_styles(old)
     if roles.has_deltas(old):  # each style needs its own of every part that is new
@@ -87,7 +90,7 @@ class WordVectors:
 
 
 def read_vectors(path: str, vocabulary: Vocabulary) -> WordVectors:
-    """The vectors of the vocabulary's words, from lines of a word and its numbers."""
+    """Returns the vectors of the vocabulary's words, from lines of a word and its numbers."""
     ids = {word: index for index, word in enumerate(vocabulary.words)}
     vectors_by_id: dict[int, np.ndarray] = {}
     width = 0

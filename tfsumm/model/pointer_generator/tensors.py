@@ -1,4 +1,4 @@
-"""The groups of tensors that the pointer-generator's parts pass to each other.
+"""Defines the groups of tensors that the pointer-generator's parts pass to each other.
 
 H is the LSTM's width, E the embedding's and A attention's. A row is one hypothesis of one article,
 and an article's rows are consecutive.
@@ -50,5 +50,5 @@ class StepWeights(NamedTuple):
 
 
 def by_article(rows: tf.Tensor, memory: Memory) -> tf.Tensor:
-    """[rows, width] -> [batch, hypotheses, width]."""
+    """Reshapes [rows, width] to [batch, hypotheses, width]."""
     return tf.reshape(rows, [tf.shape(memory.mask)[0], -1, tf.shape(rows)[1]])

@@ -1,4 +1,6 @@
-"""The pointer-generator's codec: each token is a lower-cased word or mark."""
+"""Implements the pointer-generator's tokenizer, in which each token is a lower-cased
+word or mark.
+"""
 
 import tensorflow as tf
 

@@ -1,4 +1,6 @@
-"""The vocabulary's distribution at one step of search, over every word or over a shortlist."""
+"""Computes the vocabulary's distribution at one step of search, over every word or over a
+shortlist.
+"""
 
 from typing import NamedTuple
 
@@ -44,7 +46,7 @@ class VocabularySoftmax:
     def __call__(
         self, readout: tf.Tensor, unlisted: Unlisted
     ) -> tuple[tf.Tensor, tf.Tensor | None]:
-        """From `readout` [rows, D] to probabilities [batch, hypotheses, searched words].
+        """Turns `readout` [rows, D] into probabilities [batch, hypotheses, searched words].
 
         With a shortlist, it also returns those of the `unlisted` words at each article position.
         """

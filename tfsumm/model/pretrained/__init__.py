@@ -1,1 +1,1 @@
-"""A checkpoint's files, tensors and tokenizers, whatever its architecture."""
+"""Reads a checkpoint's files, tensors and tokenizer, whatever its architecture."""

@@ -1,4 +1,4 @@
-"""What a checkpoint's config says of its network."""
+"""Holds what a checkpoint's config says of its architecture."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +12,7 @@ _ROW_MULTIPLE = 100  # search takes the vocabulary in blocks
 
 @dataclass(frozen=True)
 class ArchitectureConfig:
-    """The defaults are T5's."""
+    """A transformer's sizes and variants. The defaults are T5's."""
 
     model_type: str
     vocab_size: int  # rows of the checkpoint's embedding
@@ -66,11 +66,11 @@ class ArchitectureConfig:
 
     @property
     def rows(self) -> int:
-        """Those of the converted embedding."""
+        """Returns the number of rows in the converted embedding."""
         return -(-(self.vocab_size + 1) // _ROW_MULTIPLE) * _ROW_MULTIPLE
 
     def checkpoint_ids(self) -> list[int]:
-        """The checkpoint's id for each of ours, which start with UNK, PAD, START and STOP.
+        """Returns the checkpoint's id for each of ours, which start with UNK, PAD, START and STOP.
 
         START is only ever read. It repeats the row of another id, so there is one id more here.
         """
@@ -79,6 +79,6 @@ class ArchitectureConfig:
         return [self.unknown_id, self.pad_id, self.start_id, self.end_id, *others]
 
     def our_ids(self) -> list[int]:
-        """Our id for each of the checkpoint's."""
+        """Returns our id for each of the checkpoint's ids."""
         ours = {theirs: ours for ours, theirs in enumerate(self.checkpoint_ids()) if ours != START}
         return [ours[theirs] for theirs in range(self.vocab_size)]

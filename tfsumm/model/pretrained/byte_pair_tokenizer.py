@@ -1,4 +1,6 @@
-"""BART's codec: a pattern splits the text into words, and BPE joins each word's bytes."""
+"""Implements BART's tokenizer: a pattern splits the text into words, and BPE merges each word's
+bytes.
+"""
 
 import tensorflow as tf
 

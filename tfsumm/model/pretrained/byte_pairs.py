@@ -1,4 +1,6 @@
-"""BART's byte-level BPE as a SentencePiece model, so that the graph needs no op of its own."""
+"""Expresses BART's byte-level BPE as a SentencePiece model, so that the graph needs
+no custom op.
+"""
 
 import functools
 import itertools
@@ -18,7 +20,9 @@ class BytePairs(NamedTuple):
 
 @functools.cache
 def byte_characters() -> list[int]:
-    """The printable character that stands for each byte in the vocabulary (Radford et al. 2019)."""
+    """Returns the printable character that stands for each byte in the vocabulary (Radford et al.
+    2019).
+    """
     printable = {*range(33, 127), *range(161, 173), *range(174, 256)}
     spare = itertools.count(256)
     return [byte if byte in printable else next(spare) for byte in range(256)]
@@ -52,9 +56,11 @@ def _refuse_unusual(name: str, description: dict[str, Any]) -> None:
 
 
 def sentencepiece_proto(pairs: BytePairs, unknown_id: int) -> Any:
-    """SentencePiece joins any two pieces that spell a third, where BPE joins only a listed pair.
+    """Builds the model.
 
-    The two agree if every piece is one that BPE makes of that piece's own characters, so any other
+    SentencePiece merges any two tokens that spell a third, where BPE merges only a listed pair.
+
+    The two agree if every token is one that BPE makes of that token's own characters, so any other
     is kept out of use.
     """
     ranks = {pair: rank for rank, pair in reversed(list(enumerate(pairs.merges)))}
@@ -73,7 +79,7 @@ def sentencepiece_proto(pairs: BytePairs, unknown_id: int) -> Any:
 
 
 def _last_merge(token: str, ranks: Mapping[tuple[str, ...], int]) -> int | None:
-    """The rank of the merge that completes `token`, or None if BPE leaves it in parts."""
+    """Returns the rank of the merge that completes `token`, or None if BPE leaves it in parts."""
     parts, rank = list(token), 0
     while len(parts) > 1:
         ranked_pairs = [
@@ -87,7 +93,7 @@ def _last_merge(token: str, ranks: Mapping[tuple[str, ...], int]) -> int | None:
 
 
 def subword_texts(model: Any) -> list[bytes]:
-    """What each piece writes. It may be part of a character."""
+    """Returns the bytes that each subword token writes, which may be part of a character."""
     as_bytes = {character: byte for byte, character in enumerate(byte_characters())}
     return [
         subword.piece.translate(as_bytes).encode("latin-1")

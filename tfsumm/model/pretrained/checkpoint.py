@@ -1,4 +1,4 @@
-"""A pre-trained network's frozen part, and the files of the checkpoint that it comes from.
+"""Holds a pre-trained network's frozen part, and the files of the checkpoint that it comes from.
 
 It needs no TensorFlow, and reads a weight only when asked for it.
 """
@@ -20,7 +20,7 @@ TOKENIZER_FILES = ("tokenizer.json", "spiece.model", "vocab.json", "merges.txt")
 
 @dataclass(frozen=True)
 class Pretrained:
-    """Two are equal if their `digest` is."""
+    """A checkpoint's frozen weights and tokenizer. Two are equal if their `digest` is."""
 
     digest: str
     name: str = field(compare=False)
@@ -34,7 +34,7 @@ class Pretrained:
 
     @classmethod
     def from_metadata(cls, metadata: dict[str, Any], *contents: Any) -> "Pretrained":
-        """`contents` are the fields that a card lacks."""
+        """Rebuilds it from stored metadata. `contents` are the fields that the metadata lacks."""
         architecture = (
             ArchitectureConfig.from_metadata(metadata["spec"])
             if "spec" in metadata

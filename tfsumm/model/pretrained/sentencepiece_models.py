@@ -1,4 +1,4 @@
-"""SentencePiece models, which the graph runs, made from Hugging Face's tokenizer.json."""
+"""Builds the SentencePiece models that the graph runs, from Hugging Face's tokenizer.json."""
 
 import contextlib
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ def naming_damage(name: str) -> Iterator[None]:
 
 
 def special_ids(name: str, description: dict[str, Any]) -> set[int]:
-    """The ids of a tokenizer.json's special tokens, which no text is ever split into."""
+    """Returns the ids of a tokenizer.json's special tokens, which no text is ever split into."""
     added = description.get("added_tokens", [])
     if words := [token["content"] for token in added if not token["special"]]:
         raise UserError(
@@ -35,7 +35,7 @@ def special_ids(name: str, description: dict[str, Any]) -> set[int]:
 
 
 def steps(stage: dict[str, Any] | None) -> list[dict[str, Any]]:
-    """The parts of a tokenizer.json's normalizer or pre-tokenizer."""
+    """Returns the parts of a tokenizer.json's normalizer or pre-tokenizer."""
     if not stage:
         return []
     return stage.get("normalizers") or stage.get("pretokenizers") or [stage]

@@ -1,4 +1,4 @@
-"""A checkpoint's safetensors files, and converting its tensors to our weights and back."""
+"""Reads a checkpoint's safetensors files, and converts its tensors to our weights and back."""
 
 import functools
 import hashlib
@@ -62,7 +62,9 @@ class Tensors:
         return b"".join(map(_sha256, self._paths))
 
     def embedding(self) -> str:
-        """The name of the one table. A checkpoint may hold it under any of three, or under all."""
+        """Returns the name of the embedding table, which a checkpoint may store under any of three
+        names.
+        """
         names = ("shared", "encoder.embed_tokens", "decoder.embed_tokens")
         present = [f"{name}.weight" for name in names if f"{name}.weight" in self.shapes]
         first, *others = present or ["shared.weight"]
@@ -71,7 +73,10 @@ class Tensors:
         return first
 
     def refuse_disagreement(self, origins: Mapping[str, Origin], is_layer: Callable) -> None:
-        """`is_layer` tells a layer's tensor, which the config must account for, from a head's."""
+        """Refuses tensors that disagree with the config.
+
+        `is_layer` tells a layer's tensor from an unused head's.
+        """
         wanted = {name: origin.shape for origin in origins.values() for name in origin.names}
         disagrees = f"{self._checkpoint}: config.json disagrees with the tensors"
         if missing := wanted.keys() - self.shapes.keys():
@@ -110,7 +115,7 @@ def _transposed(matrix: np.ndarray) -> np.ndarray:
 def as_tensors(
     ours: str, values: np.ndarray, origin: Origin, architecture: ArchitectureConfig
 ) -> dict[str, np.ndarray]:
-    """One of our weights, as the checkpoint's tensors."""
+    """Converts one of our weights to the checkpoint's tensors."""
     values = values.T if ours.endswith("/kernel") else values
     if ours in (TABLE, OUTPUT, OUTPUT_BIAS):
         values = values[architecture.our_ids()].reshape(origin.shape)
@@ -123,7 +128,7 @@ def quantized(name: str, sign: str) -> UserError:
 
 
 def _sha256(path: Path) -> bytes:
-    """The hub's cache names a large file by its SHA-256, which saves reading it."""
+    """Hashes a file. The hub's cache names a large file by its SHA-256, which saves reading it."""
     blob = path.resolve()
     if blob.parent.name == "blobs" and re.fullmatch("[0-9a-f]{64}", blob.name):
         return bytes.fromhex(blob.name)

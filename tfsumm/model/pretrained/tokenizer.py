@@ -1,6 +1,6 @@
-"""What the pre-trained families' codecs share. Each token is one of the checkpoint's pieces.
+"""Implements what the subword tokenizers of all pre-trained families share.
 
-A run of characters that no piece has is given an id of its article's own, and can be copied. A
+A run of characters that no token has is given an id of its article's own, and can be copied. A
 token's `Articles.kinds` is 0, unless `_unspelled_runs` or `windows` gives it another.
 """
 
@@ -26,26 +26,27 @@ from tfsumm.text.sentences import NEVER_LAST
 from tfsumm.text.vocabulary import PAD, START, STOP, UNK
 from tfsumm.text.word_splitter import Tokens, WordSplitter
 
-_SHORTEST_USUAL = 4  # shorter pieces are mostly parts of words: "Th" says nothing about "4th"
+_SHORTEST_USUAL = 4  # shorter tokens are mostly parts of words: "Th" says nothing about "4th"
 _NOT_IN_A_WORD = regex.compile(r"[^\p{L}\p{M}\p{N}]")
-_BREAK = "\ue000"  # no piece has it, so it stands for a line break while a summary is split
+_BREAK = "\ue000"  # no token has it, so it stands for a line break while a summary is split
 _MASKS = 100  # T5's spare ids, of which the last was used most
-_MIN_LETTERS_PER_SUBWORD, _MOST_UNKNOWN = 3.0, 0.03  # in English words, a piece has about 5
+_MIN_LETTERS_PER_SUBWORD, _MOST_UNKNOWN = 3.0, 0.03  # in English words, a token has about 5
 _FEWEST_WORDS = 20  # fewer may be names, and tell no language
 _HASH_PRIME = 2**31 - 1
 
 
 def splitter_for(model: bytes) -> Any:
-    """It is named by its pieces, since `tf.saved_model.load` takes two of one name for the same.
+    """Builds the splitter, named by its vocabulary, because `tf.saved_model.load` merges two of one
+    name.
 
-    An export's checker would then read with its summarizer's pieces, or the other way round.
+    An export's checker would then read with its summarizer's tokens, or the other way round.
     """
     name = f"pieces_{hashlib.sha256(model).hexdigest()[:16]}"
     return tensorflow_text.SentencepieceTokenizer(model, name=name)
 
 
 class SubwordTokenizer(Tokenizer):
-    keeps_line_breaks = False  # whether its pieces can spell one
+    keeps_line_breaks = False  # whether its tokens can spell one
     normalizes = True  # whether its tokenizer changes some characters before it splits
 
     def __init__(
@@ -55,7 +56,7 @@ class SubwordTokenizer(Tokenizer):
         splitter: Any,
         texts: list[bytes],
     ) -> None:
-        """`texts` are what the pieces write, by the checkpoint's ids."""
+        """`texts` are the bytes that each subword token writes, by the checkpoint's ids."""
         super().__init__()
         self.size, self._options, self.splitter = architecture.rows, options, splitter
         our_ids = architecture.our_ids()
@@ -76,7 +77,7 @@ class SubwordTokenizer(Tokenizer):
         letters = (_NOT_IN_A_WORD.sub(" ", subword.lower()) for subword in subwords)
         plain = [f"u{n}" if "\ufffd" in subwords[n] else letter for n, letter in enumerate(letters)]
         self._plain = tf.constant(plain)
-        # A word that has a piece with capitals and none without is a name.
+        # A word that has a token with capitals and none without is a name.
         words = [
             subword[1:] for subword in subwords if subword[:1] == " " and subword[_SHORTEST_USUAL:]
         ]
@@ -115,7 +116,9 @@ class SubwordTokenizer(Tokenizer):
 
     @abc.abstractmethod
     def tokenize(self, text: tf.Tensor) -> list[tf.RaggedTensor]:
-        """The checkpoint's ids of `text` [batch], and the bytes at which each starts and ends."""
+        """Returns the checkpoint's ids of `text` [batch], and the bytes at which each starts and
+        ends.
+        """
 
     def texts_of(self, ids: tf.Tensor) -> tf.Tensor:
         return self._of(self._texts, ids)
@@ -130,9 +133,9 @@ class SubwordTokenizer(Tokenizer):
             texts = word_splitter.readable_start(tf.concat([prompt, article], 0), limits)
             (ends,) = word_splitter.first_of_each(limits, self.tokenize(texts)[2])
             sizes = ends.row_lengths()
-            # Two more pieces are left, for the line break and for the cut through a word.
+            # Two more tokens are left, for the line break and for the cut through a word.
             room = tf.maximum(limit - sizes[count:] - 2, limit // 2)
-            ends = tf.cast(padded(ends, ends.values, 0)[:count], tf.int32)  # [batch, pieces]
+            ends = tf.cast(padded(ends, ends.values, 0)[:count], tf.int32)  # [batch, tokens]
             kept = tf.reduce_max(tf.where(tf.sequence_mask(room, tf.shape(ends)[1]), ends, 0), 1)
             shortened = word_splitter.valid_start(texts[:count], kept)
             return tf.where(sizes[:count] > room, shortened, prompt)
@@ -145,7 +148,7 @@ class SubwordTokenizer(Tokenizer):
         ids, tokens, opens_line = self._split(text, limit)
         kinds, lengths = _unspelled_runs(ids, tokens), tf.maximum(tokens.words.row_lengths(), 1)
         if reading:
-            # A line break that ends the prompt is part of it, and a piece that follows one is not.
+            # A line break that ends the prompt is part of it, and a token that follows one is not.
             ends = padded(tokens.end, tokens.end.values, tf.int32.max)
             in_prompt = ends <= reading.prompt_bytes[:, None]
             prompts = tf.reduce_sum(tf.cast(in_prompt, tf.int32), axis=1)
@@ -212,7 +215,7 @@ class SubwordTokenizer(Tokenizer):
     def sentence_ends(self, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         breaks = self._of(self._is_break, ids)
         at_gap = following(self._of(self._starts_word, ids) | breaks)
-        # A stop among a line's first two pieces follows a list's number.
+        # A stop among a line's first two tokens follows a list's number.
         opens = previous(breaks) | (tf.range(tf.shape(ids)[2]) == 0)
         is_number = self._of(self._is_number, ids)
         numbers_item = (opens & is_number) | previous(opens & is_number)
@@ -241,7 +244,7 @@ class SubwordTokenizer(Tokenizer):
             slots < 0, subwords, tf.gather(symbols, tf.maximum(slots, 0), batch_dims=1)
         )
         subwords = tf.where(tf.sequence_mask(lengths, tf.shape(ids)[2]), subwords, "")
-        # A piece can be part of a character, and a summary can end inside one.
+        # A token can be part of a character, and a summary can end inside one.
         joined = tf.strings.reduce_join(subwords, 2)
         joined = tf.strings.unicode_transcode(joined, "UTF-8", "UTF-8", errors="ignore")
         shown = tf.strings.unicode_transcode(subwords, "UTF-8", "UTF-8", errors="replace")
@@ -286,7 +289,7 @@ class SubwordTokenizer(Tokenizer):
         return tf.gather(table, tf.minimum(ids, self.size))
 
     def _normalized(self, words: tf.Tensor) -> tf.Tensor:
-        """`words` as their pieces spell them."""
+        """Returns `words` as the tokenizer's normalizer spells them."""
         subwords = self._split(words, 64)[1].words
         owners = subwords.value_rowids()
         joined = tf.strings.unsorted_segment_join(subwords.values, owners, tf.size(words))
@@ -297,7 +300,9 @@ class SubwordTokenizer(Tokenizer):
         return tf.where(name == "", words, name)
 
     def _split(self, text: tf.Tensor, limit: Any) -> tuple[tf.Tensor, Tokens, tf.Tensor]:
-        """The first `limit` pieces' ids [batch, positions], those pieces, and which open a line."""
+        """Returns the first `limit` ids [batch, positions], their tokens, and which of them open a
+        line.
+        """
         text = word_splitter.readable_start(text, limit)
         subwords = self.tokenize(text)
         theirs, start, end = (
@@ -306,7 +311,7 @@ class SubwordTokenizer(Tokenizer):
         ids = tf.gather(self.our_ids, theirs.values)
         whole = tf.gather(text, theirs.value_rowids())
         raw = tf.strings.substr(whole, start.values, end.values - start.values)
-        # The normalizer spells ½ with a fraction's slash, which no piece has.
+        # The normalizer spells ½ with a fraction's slash, which no token has.
         ids = tf.where((ids == UNK) & ((raw == "") | (raw == "⁄")), self._slash, ids)
         surface = theirs.with_values(tf.where(ids == UNK, raw, self.texts_of(ids)))
         bare = tf.strings.length(tf.strings.regex_replace(raw, r"^\s+", ""))
@@ -322,7 +327,9 @@ def _spare_ids(texts: list[bytes]) -> tuple[int, ...]:
 
 
 def _opens_turn(tokens: Tokens, opens: tf.Tensor) -> tf.Tensor:
-    """Which of the tokens that `opens` [batch, positions] a line or a sentence open a turn too."""
+    """Returns which of the tokens that `opens` [batch, positions] a line or a sentence open a turn
+    too.
+    """
     starts = padded(tokens.start, tokens.start.values, 0)
     # One string is broadcast over its places, and not copied for each.
     sizes = tf.where(opens, speakers.OPENING_BYTES, 0)
@@ -341,9 +348,10 @@ def _with_marked_breaks(text: tf.Tensor) -> tf.Tensor:
 
 
 def _unspelled_runs(ids: tf.Tensor, tokens: Tokens) -> tf.Tensor:
-    """For a piece inside a word with unknown characters, how many of its pieces come before it.
+    """For a token inside a word with unknown characters, counts the word's tokens that come before
+    it.
 
-    Otherwise 0. The result is [batch, positions]. It holds from the word's first unknown piece on,
+    Otherwise 0. The result is [batch, positions]. It holds from the word's first unknown token on,
     as what comes before that may start another word too.
     """
 
@@ -353,7 +361,7 @@ def _unspelled_runs(ids: tf.Tensor, tokens: Tokens) -> tf.Tensor:
         is_match = tf.strings.regex_full_match(tokens.words.values, pattern)
         return padded(tokens.words, is_match, False)
 
-    # A word may start with a piece that is only its space. Without that piece, the "a" that ends
+    # A word may start with a token that is only its space. Without that token, the "a" that ends
     # one word would be taken for the "a" that starts "años".
     wordlike = unknown | matches(r".*[\p{L}\p{M}\p{N}]") | (matches(" ") & ~following(unknown))
     follows_word = tf.pad(wordlike[:, :-1], [[0, 0], [1, 0]])
@@ -366,7 +374,7 @@ def _unspelled_runs(ids: tf.Tensor, tokens: Tokens) -> tf.Tensor:
         return tf.gather(tf.math.unsorted_segment_min(marked, word, tf.size(flat)), word)
 
     first, first_unknown = first_in_word(~flat), first_in_word(tf.reshape(unknown, [-1]))
-    # An unknown piece holds no space, so the piece before it tells whether it starts a word.
+    # An unknown token holds no space, so the token before it tells whether it starts a word.
     runs = tf.minimum(indices - first + tf.cast(first == first_unknown, tf.int32), RUNS - 1)
     bound = flat & (indices >= first_unknown)
     runs = tf.reshape(tf.where(bound, runs, 0), tf.shape(unknown))
@@ -375,7 +383,9 @@ def _unspelled_runs(ids: tf.Tensor, tokens: Tokens) -> tf.Tensor:
 
 
 def _has_other_continuation(ids: tf.Tensor, runs: tf.Tensor) -> tf.Tensor:
-    """Whether the `runs` of pieces before each of `ids` also lead to another in its article."""
+    """Returns whether the `runs` of tokens before each of `ids` also lead to another token in its
+    article.
+    """
     before, context, has_other = (
         wide(ids),
         tf.zeros_like(ids, tf.int64),

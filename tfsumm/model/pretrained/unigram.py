@@ -1,4 +1,4 @@
-"""T5's tokenizer as a SentencePiece model, from either of the files that may hold it."""
+"""Loads T5's tokenizer as a SentencePiece model, from either of the files that may hold it."""
 
 import base64
 import json
@@ -57,7 +57,7 @@ def _converted(name: str, description: dict[str, Any]) -> Any:
 
 
 def subword_texts(model: Any) -> list[bytes]:
-    """What each piece writes."""
+    """Returns the bytes that each subword token writes."""
 
     def text(subword: Any) -> bytes:
         if subword.type == SentencePiece.BYTE:

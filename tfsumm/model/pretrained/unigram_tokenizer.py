@@ -1,4 +1,6 @@
-"""T5's codec: SentencePiece splits the text, and a run of unknown characters is copied."""
+"""Implements T5's tokenizer: SentencePiece splits the text, and a run of unknown characters is
+copied.
+"""
 
 import tensorflow as tf
 

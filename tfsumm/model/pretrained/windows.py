@@ -1,7 +1,7 @@
-"""Reading a long article as windows that are encoded apart (Izacard and Grave 2021).
+"""Reads a long article as windows that are encoded apart (Izacard and Grave 2021).
 
-The codec marks where each window starts, and which tokens are a prompt. Each window is then read
-after that prompt, or else after the checkpoint's own prefix.
+The tokenizer marks where each window starts, and which tokens are a prompt. Each window is then
+read after that prompt, or else after the checkpoint's own prefix.
 """
 
 from typing import NamedTuple
@@ -12,13 +12,16 @@ from tfsumm.text.encoding import Articles
 from tfsumm.text.vocabulary import STOP
 
 MOST_TOKENS = 4096  # over all of an article's windows
-STARTS_WINDOW, IN_PROMPT = 4, 5  # these are `Articles.kinds`; the lower ones are the codec's own
+STARTS_WINDOW, IN_PROMPT = (
+    4,
+    5,
+)  # these are `Articles.kinds`; the lower ones are the tokenizer's own
 
 
 def starts(
     merits: tf.Tensor, prompt_lengths: tf.Tensor, lengths: tf.Tensor, size: int
 ) -> tf.Tensor:
-    """[batch, positions]: true where a window other than the first starts.
+    """Returns true where a window other than the first starts, as [batch, positions].
 
     Each has at most `size` tokens, the prompt's among them, and ends in its second half, before the
     last of the tokens that have the highest of `merits` [batch, positions].
@@ -48,11 +51,13 @@ class Layout(NamedTuple):
     sources: tf.Tensor  # [windows, length]; each token's place in what `framed` is given
     mask: tf.Tensor  # [windows, length]
     memory: tf.Tensor  # [batch, most tokens]; the numbers of the tokens of each article's windows
-    memory_mask: tf.Tensor  # [batch, most tokens]; which of those are real
+    memory_mask: tf.Tensor  # [batch, most tokens]; which of those are not padding
     positions: tf.Tensor  # [batch, positions]; the number of each of the articles' own tokens
 
     def framed(self, before: tf.Tensor, window_ids: tf.Tensor, after: object = STOP) -> tf.Tensor:
-        """[windows, length], from the prefix's values [1, prefix] and the articles' `own`."""
+        """Builds [windows, length] from the prefix's values [1, prefix] and the articles'
+        `window_ids`.
+        """
         batch = tf.shape(window_ids)[0]
         table = tf.concat(
             [tf.tile(before, [batch, 1]), window_ids, tf.fill([batch, 1], after)], axis=1
@@ -61,7 +66,10 @@ class Layout(NamedTuple):
 
 
 def layout(articles: Articles, opening: int, prefix: int) -> Layout:
-    """The checkpoint's `prefix` has that many ids, of which a prompt keeps the first `opening`."""
+    """Lays out the windows.
+
+    The checkpoint's task prefix has `prefix` ids, of which a prompt keeps the first `opening`.
+    """
     (batch, width), lengths = tf.unstack(tf.shape(articles.ids)), articles.lengths
     indices = tf.range(width)
     prompts = tf.reduce_sum(tf.cast(articles.kinds == IN_PROMPT, tf.int32), 1)

@@ -1,1 +1,3 @@
-"""One encoder-decoder transformer, with adapters and a pointer, for every pre-trained family."""
+"""Implements one encoder-decoder transformer, with LoRA and a pointer, for every pre-trained
+family.
+"""

@@ -1,4 +1,4 @@
-"""BART (Lewis et al. 2020), and the models that were distilled or tuned from it."""
+"""Describes BART (Lewis et al. 2020), and the models that were distilled or tuned from it."""
 
 import itertools
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""What the transformer's layers share: their config, and their base class."""
+"""Defines the config and the base class of the transformer's layers."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -21,7 +21,7 @@ class LayerConfig:
     has_adapters: bool = True
 
     def for_products(self, name: str) -> keras.Variable:
-        """A frozen matrix in the precision of `compute`, so that no step has to cast it."""
+        """Returns a frozen matrix in the precision of `compute`, so that no step has to cast it."""
         weight = self.frozen[name]
         if not self.compute.bfloat16:
             return weight
@@ -30,7 +30,10 @@ class LayerConfig:
 
 
 class TransformerLayer(NamedLayer):
-    """Its weights are made by its constructor, and their names start with `prefix`."""
+    """The base class of the layers.
+
+    Its constructor makes its weights, whose names start with `prefix`.
+    """
 
     def __init__(self, config: LayerConfig, prefix: str) -> None:
         super().__init__(config.options, config.compute, name=prefix.split("/")[-1])

@@ -1,4 +1,4 @@
-"""What the pre-trained families share: opening a checkpoint, and writing one with a style in it."""
+"""Opens a pre-trained checkpoint, and writes one with a style merged in, for any family."""
 
 import abc
 import functools
@@ -33,7 +33,7 @@ NOT_FOR_ANY = {
         ("vocab_size", "emb_dim", "hidden_dim", "attention_dim", "tie_embeddings", "initializer"),
         "its sizes and weights are the checkpoint's",
     ),
-    **dict.fromkeys(("tokenizer", "word_features"), "it reads and writes its own pieces"),
+    **dict.fromkeys(("tokenizer", "word_features"), "it reads and writes its own subword tokens"),
     **dict.fromkeys(("vocab_path", "extend_vocab", "embeddings_path"), "its vocabulary is fixed"),
     **dict.fromkeys(("style_vector", "style_lr_scale"), "its styles differ in their adapters"),
     **dict.fromkeys(
@@ -48,7 +48,7 @@ _NOT_PORTED = dict.fromkeys(
     ("copy_cues", "coverage", "coverage_steps", "coverage_epochs"),
     "copy cues and coverage add nothing to a pre-trained network",
 )
-_USUAL_ARTICLE, _USUAL_SUMMARY = 400, 128  # pieces
+_USUAL_ARTICLE, _USUAL_SUMMARY = 400, 128  # tokens
 _MOST_SPARE_ROWS = 256  # an embedding is padded, and may have rows for masks
 # A pre-trained network is so sure of what it copies that searching on favours extracts.
 _ENDINGS = 6
@@ -84,7 +84,9 @@ class TransformerFamily(Family):
 
     @abc.abstractmethod
     def read_architecture(self, config: dict[str, Any], unknown_id: int) -> ArchitectureConfig:
-        """`config` holds the checkpoint's generation settings too."""
+        """Reads the architecture from `config`, which holds the checkpoint's generation settings
+        too.
+        """
 
     @abc.abstractmethod
     def write_config(
@@ -96,14 +98,14 @@ class TransformerFamily(Family):
     def layer_origins(
         self, architecture: ArchitectureConfig, config: dict[str, Any]
     ) -> dict[str, Origin]:
-        """Those of every weight but the embedding and the output's."""
+        """Maps every weight, except the embedding and the output, to the checkpoint's tensors."""
 
     @abc.abstractmethod
     def read_vocabulary(self, name: str, tokenizer_files: Mapping[str, bytes]) -> Vocabulary:
-        """Refuses a tokenizer that the codec would not equal."""
+        """Refuses a tokenizer whose output ours would not match."""
 
     def saved_name(self, name: str) -> str:
-        """A tensor's name in a checkpoint that has a head."""
+        """Returns a tensor's name in a checkpoint that has a head."""
         return name
 
     def open(self, files: CheckpointFiles, config: dict[str, Any]) -> Opened:
@@ -159,7 +161,10 @@ class TransformerFamily(Family):
     def _settings(
         self, architecture: ArchitectureConfig, config: dict[str, Any]
     ) -> tuple[Any, ...]:
-        """A checkpoint that summarizes already has the search that `generate` would use for it."""
+        """Returns the search settings.
+
+        A checkpoint that already summarizes keeps those that `generate` would use.
+        """
         lead = 1 + (
             architecture.bos_id is not None
         )  # transformers counts the decoder's first inputs
@@ -208,7 +213,9 @@ class TransformerFamily(Family):
         return network.read_weights() | (parent or {})
 
     def merged(self, pretrained: Pretrained, learned: Weights) -> tuple[Pretrained, Weights]:
-        """The frozen weights with the adapters added, and `learned` with adapters that add 0."""
+        """Returns the frozen weights with the adapters added, and `learned` with adapters that add
+        0.
+        """
 
         def load(name: str) -> np.ndarray:
             values, prefix = pretrained.weights[name](), name.removesuffix("kernel")
@@ -227,7 +234,9 @@ class TransformerFamily(Family):
     def as_checkpoint(
         self, pretrained: Pretrained, learned: Weights
     ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        """The config and the tensors of the checkpoint, with one style's adapters merged in."""
+        """Returns the config and the tensors of the checkpoint, with one style's adapters merged
+        in.
+        """
         architecture, load = pretrained.architecture, self.merged(pretrained, learned)[0].weights
         both = ("encoder", "decoder")
         feed_widths = [len(load[f"{stack}/0/feed/out/kernel"]()) for stack in both]
@@ -251,13 +260,15 @@ class TransformerFamily(Family):
         return config, {self.saved_name(name): values for name, values in merged.items()}
 
     def without_pointer(self, weights: Weights) -> Weights:
-        """`weights` with all but the adapters at zero, which is all that a checkpoint can hold."""
+        """Returns `weights` with all but the adapters at zero, which is all that a checkpoint can
+        hold.
+        """
         adapters = ("/down", "/up")
         return {n: w if n.endswith(adapters) else np.zeros_like(w) for n, w in weights.items()}
 
 
 def only_id(ids: int | list[int]) -> int:
-    """A generation config may list its end id."""
+    """Returns the end id, which a generation config may give as a list."""
     (only,) = ids if isinstance(ids, list) else [ids]
     return only
 
@@ -274,7 +285,7 @@ def _vocabulary_origins(
 
 
 def _adapter_product(lora_a: np.ndarray, lora_b: np.ndarray) -> np.ndarray:
-    """What `layers.LoRADense` adds to its kernel."""
+    """Returns what `LoRADense` adds to its kernel."""
     count = lora_a.shape[1] // len(lora_b)
     pairs = zip(np.split(lora_a, count, axis=1), np.split(lora_b, count, axis=1), strict=True)
     return np.concatenate([one_a @ one_b for one_a, one_b in pairs], axis=1)
@@ -286,7 +297,7 @@ def _refuse_other_tokenizer(
     other = f"{name}: the tokenizer is not this model's"
     if not 0 <= architecture.vocab_size - vocabulary.size <= _MOST_SPARE_ROWS:
         raise UserError(
-            f"{other}: it has {vocabulary.size} pieces, and the model {architecture.vocab_size}"
+            f"{other}: it has {vocabulary.size} tokens, and the model {architecture.vocab_size}"
         )
     if vocabulary.end_id not in (None, architecture.end_id):
         raise UserError(

@@ -1,4 +1,7 @@
-"""The transformer's layers. Activations are flat, [tokens, width], a sequence after another."""
+"""Defines the transformer's layers.
+
+Activations are flat, [tokens, width], one sequence after another.
+"""
 
 from typing import Any, NamedTuple
 
@@ -14,7 +17,7 @@ MASKED = -1e9
 
 
 class KeyValues(NamedTuple):
-    """Each [sequences, heads, length, head width]."""
+    """Attention's keys and values. Each is [sequences, heads, length, head width]."""
 
     keys: tf.Tensor
     values: tf.Tensor
@@ -27,7 +30,10 @@ class CacheSlots(NamedTuple):
     indices: tf.Tensor  # [batch, heads, hypotheses, 3]
 
     def written(self, cache: tf.Tensor, new: tf.Tensor) -> tf.Tensor:
-        """Nothing else holds `cache`, so TensorFlow writes in place."""
+        """Writes `new` into the KV cache.
+
+        Nothing else holds `cache`, so TensorFlow does so in place.
+        """
         return tf.tensor_scatter_nd_update(tf.pad(cache, self.growth), self.indices, new)
 
 
@@ -40,7 +46,9 @@ class NormalizingLayer(TransformerLayer):
         )
 
     def normalized(self, x: tf.Tensor) -> tf.Tensor:
-        """LayerNorm if the checkpoint has a shift, and else RMSNorm."""
+        """Applies LayerNorm to `x` [tokens, width] if the checkpoint has a shift, and otherwise
+        RMSNorm.
+        """
         if self.shift is None:
             return rms_normalized(x, self.architecture.epsilon) * read(self.scale)
         centred = x - tf.reduce_mean(x, axis=-1, keepdims=True)
@@ -54,7 +62,7 @@ def rms_normalized(x: tf.Tensor, epsilon: float) -> tf.Tensor:
 
 
 def dropped(x: tf.Tensor, streams: RandomStreams | None, purpose: str) -> tf.Tensor:
-    """`RandomStreams.drop` for flat `x` [tokens, width]."""
+    """Applies dropout to flat `x` [tokens, width]."""
     if not (streams and streams.dropout):
         return x
     by_row = tf.reshape(x, [tf.size(streams.rows), -1, x.shape[1]])
@@ -73,7 +81,7 @@ class Sublayer(NormalizingLayer):
         return self.input_projection(x if self.architecture.post_norm else self.normalized(x))
 
     def added(self, x: tf.Tensor, inner: tf.Tensor, streams: RandomStreams | None) -> tf.Tensor:
-        """`x` plus the sublayer's own work, `inner`, projected out."""
+        """Projects the sublayer's result `inner` out, and adds the residual `x` [tokens, width]."""
         inner = dropped(inner, streams, f"{self.prefix}/inner")
         x += dropped(self.output_projection(inner), streams, self.prefix)
         return self.normalized(x) if self.architecture.post_norm else x
@@ -90,7 +98,7 @@ class Attention(Sublayer):
             self.memory = LoRADense(config, f"{prefix}/memory", 2)
 
     def cross_key_values(self, encoded: tf.Tensor, batch: tf.Tensor) -> KeyValues:
-        """The article's keys and values, which all its hypotheses share.
+        """Computes the cross-attention keys and values, which all of an article's hypotheses share.
 
         The keys are transposed here, once: [batch, heads, head width, length].
         """
@@ -136,7 +144,9 @@ class Attention(Sublayer):
         )
 
     def _heads(self, x: tf.Tensor, sequences: tf.Tensor, count: int) -> list[tf.Tensor]:
-        """[tokens, count * heads * head width] -> `count` of [sequences, heads, length, width]."""
+        """Splits [tokens, count * heads * head width] into `count` tensors of [sequences, heads,
+        length, width].
+        """
         x = tf.reshape(
             x, [sequences, -1, count, self.architecture.heads, self.architecture.head_width]
         )
@@ -158,7 +168,10 @@ def _gelu(x: tf.Tensor) -> tf.Tensor:
 
 
 def _gated_gelu(wide: tf.Tensor) -> tuple[tf.Tensor, Any]:
-    """GELU's tanh form of one half, times the other. Autodiff would keep twice the tensors."""
+    """Multiplies the tanh GELU of one half by the other half.
+
+    Autodiff would keep twice as many tensors.
+    """
     linear, cubic = 2 * (2 / np.pi) ** 0.5, 0.044715 * 2 * (2 / np.pi) ** 0.5
     x, other = tf.split(wide, 2, axis=1)
     share = tf.sigmoid(x * (linear + cubic * tf.square(x)))

@@ -1,4 +1,4 @@
-"""LoRA: low-rank adapters on frozen projections (Hu et al. 2021)."""
+"""Implements LoRA: low-rank adapters on frozen projections (Hu et al. 2021)."""
 
 import keras
 import numpy as np
@@ -9,7 +9,7 @@ from tfsumm.model.transformer.base import LayerConfig, TransformerLayer
 
 
 class LoRADense(TransformerLayer):
-    """x W + (x A) B, where W is frozen and B starts at zero (Hu et al. 2021).
+    """A layer that computes x W + (x A) B, where W is frozen and B starts at zero.
 
     W may be several `projections` side by side, such as q, k and v. Each has its own A and B.
     """

@@ -1,4 +1,4 @@
-"""The whole network."""
+"""Assembles the transformer, its LoRA adapters and its pointer."""
 
 import dataclasses
 import functools
@@ -51,7 +51,9 @@ def _frozen_weights(pretrained: Pretrained) -> dict[str, keras.Variable]:
 
 @functools.lru_cache(maxsize=2)
 def _shared_frozen_weights(pretrained: Pretrained) -> dict[str, keras.Variable]:
-    """Training, validation, the export and a checker each have a network, and can share these."""
+    """Returns the frozen variables, which the networks for training, validation, export and
+    checking share.
+    """
     with ThreadPoolExecutor(1) as thread:  # a strategy's scope holds for its own thread alone
         return thread.submit(_frozen_weights, pretrained).result()
 
@@ -123,7 +125,8 @@ class PointerTransformer(Network):
         return Encoded(memories, _hiding(layout.memory_mask), targets)
 
     def _kept_outputs(self, store: FrozenOutputs, ids: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
-        """The frozen part's output for windows of `ids` [windows, length], computed only once.
+        """Returns the frozen part's output for windows of `ids` [windows, length], computed only
+        once.
 
         A window is computed alone, since rounding depends on a batch's padding. So a resumed run,
         which has kept nothing, gets the very numbers that an unbroken one had kept.
@@ -153,12 +156,14 @@ class PointerTransformer(Network):
 
 
 def _hiding(mask: tf.Tensor) -> tf.Tensor:
-    """[sequences, length] -> a bias [sequences, 1, 1, length] that hides padding from attention."""
+    """Turns a mask [sequences, length] into a bias [sequences, 1, 1, length] that hides padding
+    from attention.
+    """
     return tf.where(mask, 0.0, MASKED)[:, None, None]
 
 
 class BoundTransformer:
-    """A `base.BoundNetwork`."""
+    """The transformer's implementation of `BoundNetwork`."""
 
     def __init__(self, network: PointerTransformer, style: str | tf.Tensor, shortlist: int) -> None:
         self._network, self._scope = network, network.style_scope(style)
@@ -175,7 +180,7 @@ class BoundTransformer:
         network, nothing = self._network, _nothing(encoded, hypotheses)
         cache = network.decoder.empty_cache(tf.shape(encoded.padding)[0], hypotheses)
         if network.bos_id is not None:
-            with self._scope:  # START is read here, and the forced id takes its place in step one
+            with self._scope:  # START is read here, and BOS takes its place in step one
                 embedded = network.embedding(tf.fill([tf.shape(nothing)[0], 1], START))
                 _, cache = network.decoder.step(embedded, encoded.memories, encoded.padding, cache)
         return State(cache, nothing, nothing)
@@ -188,7 +193,7 @@ class BoundTransformer:
         return State(kept, *(tf.gather(part, rows) for part in others))
 
     def _inputs(self, previous: tf.Tensor) -> tf.Tensor:
-        bos_id = self._network.scores
+        bos_id = self._network.bos_id
         if bos_id is None:
             return previous
         return tf.where(previous == START, tf.cast(bos_id, previous.dtype), previous)
@@ -231,7 +236,7 @@ class BoundTransformer:
             if streams:
                 embedded = streams.drop("summary", embedded)
             states = network.decoder(embedded, encoded.memories, encoded.padding, streams=streams)
-            if network.bos_id is not None:  # the state that would predict the forced id is not used
+            if network.bos_id is not None:  # the state that would predict BOS is not used
                 states = tf.reshape(states, [-1, shape[2] + 1, network.architecture.width])[:, 1:]
                 states = tf.reshape(states, [shape[0], -1, network.architecture.width])
             energies = network.pointer(states, all_cues, targets, streams=streams)
@@ -246,7 +251,9 @@ class BoundTransformer:
         return TokenScores(total, log_probs, tf.reshape(p_gen, shape), attention)
 
     def _with_coverage(self, energies: tf.Tensor) -> tf.Tensor:
-        """[rows, steps, positions]. A step's coverage needs the attention of those before it."""
+        """Adds coverage to the energies [rows, steps, positions], step by step, as each needs the
+        attention before it.
+        """
         by_step = tf.transpose(energies, [1, 0, 2])
 
         def step(t: tf.Tensor, coverage: tf.Tensor) -> Any:
@@ -258,6 +265,8 @@ class BoundTransformer:
 
 
 def _nothing(encoded: Encoded, hypotheses: Any) -> tf.Tensor:
-    """[rows, positions] of zeros: the coverage and the cues before the first step."""
+    """Returns zeros [rows, positions], which are the coverage and the cues before
+    the first step.
+    """
     batch, positions = tf.unstack(tf.shape(encoded.targets.words.ids))
     return tf.zeros([batch * hypotheses, positions])

@@ -1,7 +1,7 @@
-"""A pointer for a network that can already copy.
+"""Adds a pointer to a pre-trained network, which can already copy.
 
-The pieces that an article has are copied, and all others generated. A position's energy starts as
-its piece's own logit, shared among that piece's positions, and p_gen is the other pieces' share of
+The tokens that an article has are copied, and all others generated. A position's energy starts as
+its token's own logit, shared among that token's positions, and p_gen is the other tokens' share of
 the one softmax. So the mixture starts as the checkpoint's distribution, and the pointer learns
 only what to add to each energy.
 """
@@ -22,24 +22,24 @@ from tfsumm.text.vocabulary import START, STOP, UNK
 
 _WIDTH = 32
 _BIAS_SCALE = 10.0  # a useful bias is a unit or two, far more than other weights need
-_UNSPELLED_BONUS = 20.0  # holds together a word that the pieces cannot spell
+_UNSPELLED_BONUS = 20.0  # holds together a word that the tokens cannot spell
 
 
 class Targets(NamedTuple):
     """What the pointer knows of each article."""
 
     words: ArticleWords
-    columns: tf.Tensor  # [batch, width, positions]; the output weights of each position's piece
+    columns: tf.Tensor  # [batch, width, positions]; the output weights of each position's token
     keys: tf.Tensor  # [batch, positions, _WIDTH]
-    shares: tf.Tensor  # [batch, 1, positions]; the log of its share of that piece's probability
+    shares: tf.Tensor  # [batch, 1, positions]; the log of its share of that token's probability
     unspelled_runs: tf.Tensor  # [batch, 1, positions]; see `tokenizer._unspelled_runs`
-    others: tf.Tensor  # [batch, 1, vocabulary]; a bias that leaves only the generated pieces
+    others: tf.Tensor  # [batch, 1, vocabulary]; a bias that leaves only the generated tokens
 
 
 class Searched(NamedTuple):
-    """The pieces that may be generated."""
+    """The tokens that may be generated."""
 
-    kernel: tf.Tensor  # [width, pieces]; their output weights
+    kernel: tf.Tensor  # [width, tokens]; their output weights
     shortlist: Shortlist | None  # None if they are all
 
 
@@ -60,7 +60,10 @@ class Pointer(TransformerLayer):
             self.coverage = self.weight(roles.COVERAGE, 1)
 
     def targets(self, articles: Articles, encoded: tf.Tensor) -> Targets:
-        """`encoded` is the encoder's output at the article's positions."""
+        """Prepares the copy targets.
+
+        `encoded` is the encoder's output at the article's positions.
+        """
         size, (batch, positions) = self.architecture.rows, tf.unstack(tf.shape(articles.ids))
         mask = tf.sequence_mask(articles.lengths, positions)
         subwords = tf.where(articles.ids < size, articles.ids, UNK)
@@ -89,7 +92,7 @@ class Pointer(TransformerLayer):
         targets: Targets,
         streams: RandomStreams | None = None,
     ) -> tf.Tensor:
-        """`states` [batch, n, width] and their cues -> energies [batch, n, positions].
+        """Returns the energies [batch, n, positions] for `states` [batch, n, width] and their cues.
 
         Coverage is still to be added.
         """
@@ -113,7 +116,10 @@ class Pointer(TransformerLayer):
         return _BIAS_SCALE * read(self.coverage)
 
     def searched(self, shortlist: int, usual: tf.Tensor | None) -> Searched:
-        """A `shortlist` has the special ids, the `usual` ones, and then the most frequent."""
+        """Returns the tokens to search.
+
+        A `shortlist` has the special ids, the `usual` ones, and then the most frequent.
+        """
         count, size = -(-shortlist // BLOCK) * BLOCK, self.architecture.rows
         if not 0 < count < size:
             return Searched(read(self.kernel), None)
@@ -138,7 +144,7 @@ class Pointer(TransformerLayer):
     def likelihood(
         self, states: tf.Tensor, energies: tf.Tensor, targets: Targets, ids: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        """The log-probabilities of `ids` [batch, n], and p_gen."""
+        """Returns the log-probabilities of `ids` [batch, n], and p_gen."""
 
         @self.compute.custom_gradient
         def log_total_of(readout: tf.Tensor) -> tuple[tf.Tensor, Any]:
@@ -160,7 +166,7 @@ class Pointer(TransformerLayer):
         return chosen - log_copied - tf.nn.softplus(gate), tf.sigmoid(gate)
 
     def _columns(self, subwords: tf.Tensor) -> tf.Tensor:
-        """The output weights of `subwords` [batch, n]: [batch, width, n]."""
+        """Returns the output weights of `subwords` [batch, n]: [batch, width, n]."""
         return tf.transpose(tf.gather(read(self.kernel), subwords, axis=1), [1, 0, 2])
 
     def _readout(self, states: tf.Tensor) -> tf.Tensor:
@@ -172,9 +178,9 @@ class Pointer(TransformerLayer):
 
 
 def _softmax_of_others(logits: tf.Tensor, others: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """The softmax over the generated pieces, and the log of its denominator.
+    """Returns the softmax over the generated tokens, and the log of its denominator.
 
-    `logits` is [batch * n, pieces], and `others` is as in `Targets`.
+    `logits` is [batch * n, tokens], and `others` is as in `Targets`.
     """
     logits = tf.reshape(logits, [tf.shape(others)[0], -1, logits.shape[1]]) + others
     probs = tf.nn.softmax(logits)

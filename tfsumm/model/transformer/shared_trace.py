@@ -1,4 +1,4 @@
-"""Tracing one transformer block, and calling that trace for every layer.
+"""Traces one transformer block, and calls that trace for every layer.
 
 The time to a first summary grows with the graph, and a stack's blocks differ only in weights.
 """

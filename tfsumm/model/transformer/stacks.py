@@ -1,4 +1,4 @@
-"""The transformer's embedding, encoder and decoder."""
+"""Defines the transformer's embedding, encoder and decoder."""
 
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
@@ -29,7 +29,7 @@ _CACHE_BLOCK = 8  # steps that a cache grows by
 
 
 class Cache(NamedTuple):
-    """What the decoder has read so far.
+    """The decoder's KV cache.
 
     An article's hypotheses share one cache, in which each step adds an entry for every one of them.
     When search reorders them it changes only which entries each may see, so nothing is copied.
@@ -71,13 +71,18 @@ class _Stack(NormalizingLayer):
         self._traces = SharedTraces()
 
     def run_block(self, function: Callable, block: Block, *inputs: Any, streams: Any = None) -> Any:
-        """Dropout draws by each layer's name, so layers that have it cannot share a trace."""
+        """Runs one block.
+
+        Dropout is seeded by each layer's name, so layers with dropout cannot share a trace.
+        """
         if streams and streams.dropout:
             return function(block, *inputs, streams=streams)
         return self._traces.run(function, block, *inputs)
 
     def position_bias(self, queries: tf.Tensor, keys: tf.Tensor, bidirectional: bool) -> tf.Tensor:
-        """[1, heads, queries, keys], where the queries are the last of the keys."""
+        """Returns the bias [1, heads, queries, keys], where the queries are the last
+        of the keys.
+        """
         apart = tf.range(keys) - tf.range(keys - queries, keys)[:, None]
         if self.architecture.positions:  # they are in the embedding, and only the future is hidden
             return 0.0 if bidirectional else tf.where(apart > 0, MASKED, 0.0)
@@ -97,7 +102,10 @@ class _Stack(NormalizingLayer):
         return tf.gather(by_offset, tf.clip_by_value(apart, -reach, reach) + reach, axis=1)[None]
 
     def entering(self, embedded: tf.Tensor, first: Any = 0) -> tf.Tensor:
-        """[sequences, length, width] -> [tokens, width]. `first` is the first one's position."""
+        """Adds positions to [sequences, length, width], and flattens it to [tokens, width].
+
+        `first` is the first position.
+        """
         if self.architecture.positions:
             indices = tf.minimum(
                 first + tf.range(tf.shape(embedded)[1]), self.architecture.positions - 1
@@ -111,14 +119,17 @@ class _Stack(NormalizingLayer):
 
 
 class Encoder(_Stack):
-    """Its inputs are [batch, length, width], and `padding` is [batch, 1, 1, length]."""
+    """The encoder stack.
+
+    Its inputs are [batch, length, width], and `padding` is [batch, 1, 1, length].
+    """
 
     def __init__(self, config: LayerConfig) -> None:
         frozen = config.options.frozen_layers
         super().__init__(config, "encoder", config.architecture.encoder_layers, frozen)
 
     def frozen_part(self, embedded: tf.Tensor, padding: tf.Tensor) -> tf.Tensor:
-        """The output of the layers that have no adapters: [batch, length, width]."""
+        """Returns the output of the layers that have no adapters: [batch, length, width]."""
         layers = range(self.options.frozen_layers)
         x = self._through(layers, self.entering(embedded), padding, None)
         return tf.reshape(x, [tf.shape(embedded)[0], -1, self.architecture.width])
@@ -126,7 +137,9 @@ class Encoder(_Stack):
     def call(
         self, inputs: tf.Tensor, padding: tf.Tensor, streams: RandomStreams | None = None
     ) -> tf.Tensor:
-        """From the frozen part's output, or the embedding if there is none, to [tokens, width]."""
+        """Encodes the frozen part's output, or the embedding if there is no frozen part, as
+        [tokens, width].
+        """
         first = self.options.frozen_layers
         x = flatten(inputs) if first else self.entering(inputs)
         return self.leaving(self._through(range(first, len(self.feeds)), x, padding, streams))
@@ -155,7 +168,9 @@ class Decoder(_Stack):
         padding: tf.Tensor,
         streams: RandomStreams | None = None,
     ) -> tf.Tensor:
-        """`embedded` [rows, steps, width] -> the states [batch, hypotheses * steps, width]."""
+        """Returns the states [batch, hypotheses * steps, width] for `embedded` [rows, steps,
+        width].
+        """
         (rows, steps, _), batch = tf.unstack(tf.shape(embedded)), tf.shape(padding)[0]
         bias, x = self.position_bias(steps, steps, bidirectional=False), self.entering(embedded)
         for block, memory in zip(self._blocks(), memories, strict=True):
@@ -179,7 +194,10 @@ class Decoder(_Stack):
     def step(
         self, embedded: tf.Tensor, memories: tuple[KeyValues, ...], padding: tf.Tensor, cache: Cache
     ) -> tuple[tf.Tensor, Cache]:
-        """`embedded` [rows, 1, width] -> the states [batch, hypotheses, width], and the cache."""
+        """Takes one step from `embedded` [rows, 1, width].
+
+        Returns the states [batch, hypotheses, width] and the cache.
+        """
         batch, t = tf.shape(padding)[0], tf.shape(cache.ancestry_bias)[1]
         size = cache.ancestry_bias.shape[2]
         beam_mask = MASKED * (1 - np.eye(size, dtype=np.float32)[:, None])

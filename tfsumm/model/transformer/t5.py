@@ -1,4 +1,4 @@
-"""T5 v1.0, T5 v1.1 and Flan-T5 (Raffel et al. 2020), and mT5 (Xue et al. 2021)."""
+"""Describes T5 v1.0, T5 v1.1 and Flan-T5 (Raffel et al. 2020), and mT5 (Xue et al. 2021)."""
 
 import itertools
 from collections.abc import Mapping
@@ -48,7 +48,10 @@ class T5Family(TransformerFamily):
         )
 
     def _scales_output(self, config: dict[str, Any]) -> bool:
-        """Before transformers 5, tying and rescaling were one setting."""
+        """Returns whether the output is rescaled.
+
+        Before transformers 5, tying and rescaling were one setting.
+        """
         return config.get("scale_decoder_outputs", config.get("tie_word_embeddings", True))
 
     def write_config(

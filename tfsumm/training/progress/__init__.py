@@ -1,1 +1,3 @@
-"""How a run is going: validation, selection, TensorBoard and its reports."""
+"""Follows a run's progress: validation, checkpoint selection, TensorBoard and the
+closing reports.
+"""

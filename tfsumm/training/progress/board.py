@@ -1,4 +1,4 @@
-"""What a run shows in TensorBoard. Steps count on from one phase to the next."""
+"""Writes a run's TensorBoard logs. Steps count on from one phase to the next."""
 
 import contextlib
 import html
@@ -23,7 +23,9 @@ _HEAT_MAP_POSITIONS = 80
 
 class Board:
     def __init__(self, folder: Path, allowed: int = files.EVERYONE) -> None:
-        """Its samples quote the corpora, so it has only the permissions that are `allowed`."""
+        """Its samples quote the corpora, so its files get only the permissions that
+        are `allowed`.
+        """
         folder.mkdir(exist_ok=True)
         files.restrict(folder, allowed)
         self._stack = contextlib.ExitStack()
@@ -78,7 +80,7 @@ class Board:
     def rewarded(
         self, step: int, role: str, row: Row, row_rewards: Sequence[tuple[str, Mapping[str, float]]]
     ) -> None:
-        """`found` holds the greedy summary and then samples, each with its rewards."""
+        """Shows a row's greedy summary and then its samples, each with its rewards."""
         blocks = [f"reference: {row.summary}"]
         for number, (text, rewards) in enumerate(row_rewards):
             shown = ", ".join(f"{name} {value:.3f}" for name, value in rewards.items())

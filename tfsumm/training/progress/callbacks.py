@@ -1,4 +1,4 @@
-"""Showing a phase to Keras callbacks. To them, an epoch lasts from one validation to the next."""
+"""Shows a phase to Keras callbacks. To them, an epoch lasts from one validation to the next."""
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,4 +1,6 @@
-"""What `train` prints in the end: sample summaries, and scores beside a baseline or a teacher."""
+"""Builds what `train` prints at the end: sample summaries, and scores beside a baseline or a
+teacher.
+"""
 
 import dataclasses
 import logging
@@ -77,7 +79,10 @@ def closing_report(finisher: Finisher, phases: list[str], final: TrainedModel) -
 
 
 def _rows(finisher: Finisher, role: str) -> list[Row]:
-    """There are none if the model that the run started from was trained on them all."""
+    """Returns the validation rows to report on.
+
+    There are none if the starting model was trained on them all.
+    """
     config = finisher.fitter.config
     if config.run.report_split != "test":
         return finisher.fitter.prepared.validation[role]
@@ -86,7 +91,7 @@ def _rows(finisher: Finisher, role: str) -> list[Row]:
 
 
 def _fitted_to(finisher: Finisher, model: TrainedModel, role: str) -> TrainedModel:
-    """`model`'s source style with the same fitting to `role` as the run's own model has had."""
+    """Fits `model`'s source style to `role`, in the same way as the run's own model was fitted."""
     fitter = finisher.fitter
     if role not in finisher.adapted_roles(fitter.prepared.start):
         return model

@@ -1,4 +1,4 @@
-"""How long the whole command still has to run, from the time that its first steps take."""
+"""Forecasts how long the command still has to run, from the time that its first steps take."""
 
 import logging
 from collections.abc import Sequence
@@ -71,7 +71,9 @@ class Forecast:
 
 
 def _mean_work(phase: Phase, steps: range) -> float:
-    """The tokens in one of `steps`, with their padding, and with samples counted at their cost."""
+    """Returns the tokens in one of `steps`, with their padding, and with samples counted at their
+    cost.
+    """
     work = 0.0
     for task in phase.tasks:
         order = task.order

@@ -1,4 +1,4 @@
-"""Keeping a phase's best model, and deciding when the phase has stopped gaining."""
+"""Keeps a phase's best model, and decides when the phase has stopped gaining."""
 
 import dataclasses
 import logging
@@ -37,7 +37,10 @@ def refuse_non_finite(weights: Weights) -> None:
 
 
 class Selector:
-    """The phase's best file is its only state, so a resumed run decides as an unbroken one does."""
+    """Selects the best checkpoint.
+
+    The phase's best file is its only state, so a resumed run decides as an unbroken one does.
+    """
 
     def __init__(
         self,
@@ -47,7 +50,7 @@ class Selector:
         validate: Validate,
         before: dict[str, Any],
     ) -> None:
-        """`before` holds the facts of the best file that this phase starts from."""
+        """`before` holds the metadata of the best file that this phase starts from."""
         self._phase, self._start, self._path, self._validate = phase, start, path, validate
         self._starts_at_random = not before and not phase.config.run.init_from
         self._best = arrays.load_metadata(path) if path.is_file() else {}
@@ -60,7 +63,7 @@ class Selector:
 
     @property
     def kept(self) -> dict[str, float]:
-        """The step that is the best so far, and its ROUGE on each validation set."""
+        """Returns the step that is the best so far, and its ROUGE on each validation set."""
         return {"step": self._best["step"], **self._best.get("kept", {})}
 
     def _last_gain(self) -> list[Any]:

@@ -1,4 +1,4 @@
-"""The last thing that `train` says: how many of its summaries a checker believes."""
+"""Reports how many of the model's summaries a checker supports, at the end of `train`."""
 
 import time
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""Validating a phase's weights as it trains."""
+"""Validates a phase's weights as it trains."""
 
 import functools
 import logging
@@ -46,7 +46,10 @@ class Validator:
 
     @functools.cached_property
     def _examples(self) -> dict[str, list[Row]]:
-        """The rows as the network learns such: by passages, some of their passages."""
+        """Returns the validation rows as training examples.
+
+        By passages, those are some of their passages.
+        """
         rows_by_role = dict(self.rows)
         for role, rows in self.rows.items():
             style = self.summarizer.trained.styles[self.run.style_name(role)]

@@ -1,1 +1,1 @@
-"""What the self-critic term pays for."""
+"""Computes the rewards of the self-critic term."""

@@ -1,4 +1,6 @@
-"""A few samples of a validation row with their rewards, to show what the self-critic term sees."""
+"""Samples a few summaries of a validation row with their rewards, to show what the self-critic term
+sees.
+"""
 
 from dataclasses import dataclass
 
@@ -23,7 +25,7 @@ class RewardedSamples:
     def __call__(
         self, summarizer: Summarizer, row: Row, style: str
     ) -> list[tuple[str, dict[str, float]]]:
-        """The greedy summary and then the samples, each with its rewards by name."""
+        """Returns the greedy summary and then the samples, each with its rewards by name."""
         trained, tokenizer = summarizer.trained, summarizer.graph.tokenizer
         settings = trained.styles[style]
         articles, reference = read_rows(tokenizer, [row], settings)

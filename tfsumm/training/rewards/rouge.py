@@ -1,4 +1,7 @@
-"""The reward: ROUGE F1 in graph, on ids. With no common words, it is rouge-score's unstemmed."""
+"""Computes the ROUGE F1 reward in graph, on ids.
+
+With no common words, it equals rouge-score's without stemming.
+"""
 
 import collections
 from collections.abc import Sequence
@@ -16,7 +19,9 @@ _NO_WORD = -4
 
 
 def common_words(examples: PreparedExamples, tokenizer: Tokenizer, share: float) -> np.ndarray:
-    """The keys of the words that over `share` of the references hold, padded to a fixed size."""
+    """Returns the keys of the words that over `share` of the references hold, padded to a fixed
+    size.
+    """
     counts: collections.Counter[int] = collections.Counter()
     numbers = np.arange(0, len(examples), -(-len(examples) // _SAMPLED_ROWS))
     if share:
@@ -35,7 +40,8 @@ def common_words(examples: PreparedExamples, tokenizer: Tokenizer, share: float)
 def rouge_rewards(
     words: Words, reference: Words, kinds: Sequence[str], common: tf.Tensor | None = None
 ) -> list[tf.Tensor]:
-    """The F1 of each of `kinds` against each article's one `reference`, [batch, hypotheses].
+    """Returns the F1 of each of `kinds` against each article's one `reference`, [batch,
+    hypotheses].
 
     Most references hold the `common` words, so padding with them would pay. One of those matches
     only in its place: beside a word that is not common, and that matches too.
@@ -66,7 +72,7 @@ def rouge_rewards(
 
 
 def _compact(ids: tf.Tensor, is_word: tf.Tensor, padding: int) -> Words:
-    """The words first, then `padding`."""
+    """Moves the words to the front, and fills the rest with `padding`."""
     steps = tf.shape(ids)[2]
     order = tf.argsort(tf.range(steps) + tf.where(is_word, 0, steps), axis=2)
     mask = tf.gather(is_word, order, batch_dims=2)
@@ -74,12 +80,12 @@ def _compact(ids: tf.Tensor, is_word: tf.Tensor, padding: int) -> Words:
 
 
 def _pairs(equal: tf.Tensor) -> tf.Tensor:
-    """Equality of words -> equality of the bigrams that start at them."""
+    """Turns equality of words into equality of the bigrams that start at them."""
     return equal[..., :-1, :-1] & equal[..., 1:, 1:]
 
 
 def _clipped_hits(across: tf.Tensor, within: tf.Tensor) -> tf.Tensor:
-    """The k-th use of an n-gram is a hit if the reference has at least k."""
+    """Counts clipped hits: the k-th use of an n-gram is a hit if the reference has at least k."""
     indices = tf.range(tf.shape(within)[-1])
     available = tf.reduce_sum(tf.cast(across, tf.float32), axis=-1)
     earlier = within & (indices[:, None] > indices) & (available[..., None, :] > 0)

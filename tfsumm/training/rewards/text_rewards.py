@@ -1,4 +1,4 @@
-"""Rewards that read texts: a checker's support, and a researcher's own functions.
+"""Computes the rewards that read texts: a checker's support, and a researcher's own functions.
 
 They run in Python between a step's sampling and its update, so the traced step holds no Python.
 """
@@ -33,7 +33,7 @@ class TextRewards:
     def __call__(
         self, rows: Sequence[Row], texts: Sequence[str], labelled: bool
     ) -> dict[str, np.ndarray]:
-        """Each reward of each of `texts`, which are summaries of `rows`."""
+        """Returns each reward of each of `texts`, which are summaries of `rows`."""
         references = [row.summary if labelled else None for row in rows]
         return {
             name: support_reward(self.checker, rows, texts)
@@ -56,7 +56,7 @@ class TextRewards:
 
 
 def support_reward(checker: Checker, rows: Sequence[Row], texts: Sequence[str]) -> np.ndarray:
-    """The checker's support, less what copying or saying little would have bought."""
+    """Returns the checker's support, less what copying or saying little would have earned."""
     verdicts = checker.check(zip(map(with_prompt, rows), texts, strict=True))
     # The weakest sentence alone would hide a gain in any other.
     supports = [
@@ -66,7 +66,9 @@ def support_reward(checker: Checker, rows: Sequence[Row], texts: Sequence[str]) 
 
 
 def likeness(row: Row, text: str) -> float:
-    """1 if `text` is about as long and as reworded as the row's own summary, and on its subject."""
+    """Returns 1 if `text` is about as long and as reworded as the row's own summary, and on its
+    subject.
+    """
     ours, theirs = metrics.stems(text), metrics.stems(row.summary)
     if not (ours and theirs):
         return 0.0

@@ -1,1 +1,3 @@
-"""What a run settles outside its steps: its rows, what it inherits, a teacher, and its styles."""
+"""Prepares what a run needs outside its steps: its rows, what it inherits, a teacher, and its
+styles.
+"""

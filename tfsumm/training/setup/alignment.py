@@ -1,4 +1,4 @@
-"""Cutting a pair into short examples: each passage, with the sentences that it supports."""
+"""Cuts a pair into short examples: each passage, with the sentences that it supports."""
 
 import collections
 import dataclasses
@@ -76,7 +76,10 @@ class Aligner:
         return placed >= _LEAST_PLACED * (placed + unplaced)
 
     def examples(self, rows: Iterable[Row], role: str = "") -> Iterator[Row]:
-        """With a `role`, it ends by saying what it could not place."""
+        """Yields the examples of all `rows`.
+
+        With a `role`, it then logs what it could not align.
+        """
         placed = unplaced = 0
         shown: list[str] = []
         for alignment in map(self.aligned, rows):
@@ -100,7 +103,10 @@ class Aligner:
                 )
 
     def aligned(self, row: Row) -> Alignment:
-        """Each example keeps the whole `article`, and has its passage as the `excerpt`."""
+        """Aligns one pair.
+
+        Each example keeps the whole `article`, and has its passage as the `excerpt`.
+        """
         style = self._style
         (named,) = as_named([row], style)
         scorer = tf.constant(style.reading.scorer or (0.0,) * SCORER_SIZE, tf.float32)
@@ -148,7 +154,10 @@ class Aligner:
         return Alignment(examples, len(sentences) - len(unplaced), flat[2 * len(pairs) :])
 
     def _without_unsaid_surnames(self, row: Row) -> str:
-        """A writer knows whom the talk calls only Ann. That one word would cost a key sentence."""
+        """Removes surnames that the conversation never says.
+
+        That one word would keep a key sentence from aligning.
+        """
         said = set(metrics.words(with_prompt(row)))
 
         def as_said(name: re.Match[str]) -> str:
@@ -160,7 +169,10 @@ class Aligner:
     def _passage_indices(
         self, sentences: list[str], texts: list[str], sources: list[str]
     ) -> list[list[int]]:
-        """The passages that teach each sentence. A text has the lead, which its source lacks."""
+        """Returns the passages that support each sentence.
+
+        `texts` include the document's lead, and `sources` do not.
+        """
         in_text, in_source = list(map(_stems, texts)), list(map(_stems, sources))
         counts = collections.Counter(itertools.chain(*in_source))
         chosen_indices = []

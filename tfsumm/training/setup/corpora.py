@@ -1,4 +1,4 @@
-"""The rows that a run trains and validates on, as `data/splits.py` allows them."""
+"""Provides the rows that a run trains and validates on, as `data/splits.py` allows them."""
 
 import collections
 import contextlib
@@ -28,7 +28,9 @@ CORPUS_FLAGS = ("source", "target", "teacher_input", "unlabelled", "extracts")
 
 
 def open_corpus(config: TrainConfig, role: str, model: TrainedModel | None = None) -> Corpus:
-    """The `source` or the `target`, with --prompt, or else its style's prompt in `model`."""
+    """Opens the `source` or the `target`, with --prompt or else with its style's
+    prompt in `model`.
+    """
     style = model.styles.get(config.run.style_name(role)) if model else None
     prompt = style.reading.prompt if style else ""
     if config.limits.prompt is not None and (role == "target" or not config.run.target):
@@ -37,7 +39,7 @@ def open_corpus(config: TrainConfig, role: str, model: TrainedModel | None = Non
 
 
 def input_files(config: TrainConfig) -> dict[str, list[Path]]:
-    """For each of `CORPUS_FLAGS` whose corpora are files, and are still there: those files."""
+    """Returns the files of each of `CORPUS_FLAGS` whose corpora are files that still exist."""
     files_by_role = {}
     for flag in CORPUS_FLAGS:
         has_pairs, value = flag in ("source", "target"), getattr(config.run, flag)
@@ -55,7 +57,7 @@ def input_files(config: TrainConfig) -> dict[str, list[Path]]:
 
 
 def file_digests(config: TrainConfig) -> dict[str, str]:
-    """A digest of the contents of each flag's `input_files`."""
+    """Returns a digest of the contents of each flag's `input_files`."""
     digests = {}
     for flag, paths in input_files(config).items():
         digest = hashlib.sha256()
@@ -71,7 +73,9 @@ def _unlabelled(locations: Iterable[str], read: ReadOptions) -> list[Corpus]:
 
 
 def rows_to_test(corpus: Corpus, seen: Seen) -> list[Row]:
-    """Those of the source's or the target's rows that can test a model which has `seen` these."""
+    """Returns the source's or the target's rows that can test a model which has `seen` these
+    articles.
+    """
     has_own = corpus.has("test")
     pairs = corpus.pairs("test" if has_own else "train", cells=True)
     rows = [row for row in pairs if seen.allows("test", row)]
@@ -81,7 +85,9 @@ def rows_to_test(corpus: Corpus, seen: Seen) -> list[Row]:
 
 
 class RunCorpora:
-    """A role is `source`, `target`, `extract`, `pseudo_labelled` or `unlabelled`.
+    """A run's corpora by role.
+
+    A role is `source`, `target`, `extract`, `taught` (pseudo-labelled) or `unlabelled`.
 
     The last three are articles paired with their lead sentences, with a teacher's summaries, and
     with the starting model's. Those are not learned: a reward holds samples to their length.
@@ -90,7 +96,7 @@ class RunCorpora:
     def __init__(
         self, config: TrainConfig, known: Seen | None = None, parent: TrainedModel | None = None
     ) -> None:
-        """`known` are the rows that the starting model and the teacher have met."""
+        """`known` are the rows that the starting model and the teacher have seen."""
         self._config, run = config, config.run
         given = [role for role in ("source", "target") if getattr(run, role)]
         self.corpora = {role: open_corpus(config, role, parent) for role in given}
@@ -210,7 +216,7 @@ class RunCorpora:
         return splits.Splits(train, *others)
 
     def _pairs(self, role: str, split: str, wanted: np.ndarray) -> Iterator[Row]:
-        """The pairs of `split` whose hashes are among the sorted `wanted`."""
+        """Yields the pairs of `split` whose hashes are among the sorted `wanted`."""
         corpus = self.corpora[role]
         for row in progress(corpus.pairs(split), f"reading {corpus.name}"):
             key = np.uint64(article_hash(row.article))

@@ -1,4 +1,4 @@
-"""Turning a corpus's pairs into the examples that a style is trained on."""
+"""Turns a corpus's pairs into the examples that a style is trained on."""
 
 import itertools
 from collections.abc import Callable, Iterable

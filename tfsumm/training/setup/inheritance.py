@@ -1,4 +1,4 @@
-"""What a new run takes over from the model that it starts from."""
+"""Decides what a new run inherits from the model that it starts from."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -20,7 +20,7 @@ from tfsumm.storage.trained import TrainedModel
 
 
 def open_parent(given: Mapping[str, Any]) -> TrainedModel | None:
-    """The model that the run starts from. Options that cannot apply to it are refused."""
+    """Returns the model that the run starts from. Options that cannot apply to it are refused."""
     run = RunOptions.pick(given)
     if run.extracts and run.init_from:
         raise UserError("--extracts cannot apply with --init_from, which skips pre-training")
@@ -32,7 +32,7 @@ def open_parent(given: Mapping[str, Any]) -> TrainedModel | None:
 
 
 def with_recipe(given: Mapping[str, Any], parent: TrainedModel) -> dict[str, Any]:
-    """Adapting a model needs no flagfile: the one for its network lies under `given`."""
+    """Adds the network's own flagfile beneath `given`, so that adapting a model needs none."""
     if parent.family.trains_from_nothing and not given.get("target"):
         return dict(given)
     path = flagfiles.SHIPPED / parent.family.recipe(parent.model_config)
@@ -49,7 +49,7 @@ def with_recipe(given: Mapping[str, Any], parent: TrainedModel) -> dict[str, Any
 
 
 def inherit(config: TrainConfig, given: Mapping[str, Any], parent: TrainedModel) -> TrainConfig:
-    """`config` with the sizes of the model that it starts from, and that model's search."""
+    """Returns `config` with the sizes of the model that it starts from, and that model's search."""
     # Parts that start at zero may be added; nothing trained may be dropped.
     added = [name for name in ("style_vector", "coverage") if not getattr(parent.options, name)]
     if not parent.weights:

@@ -1,4 +1,6 @@
-"""What a run does once, before its first step: the vocabulary, the examples, the first weights."""
+"""Does what a run needs once, before its first step: the vocabulary, the examples and the first
+weights.
+"""
 
 import dataclasses
 import functools
@@ -55,7 +57,10 @@ class Prepared:
 
 
 def refuse_changed_corpora(config: TrainConfig, folder: RunFolder) -> None:
-    """A run trains on the rows that it prepared, so it would ignore new ones with no word."""
+    """Refuses to resume on changed corpora.
+
+    A run trains on the rows that it prepared, and would silently ignore new ones.
+    """
     path = folder.prepared / _DIGESTS
     before = files.read_json(path) if path.is_file() else {}  # format 1 kept none
     for flag, digest in file_digests(config).items() if before else ():
@@ -71,7 +76,9 @@ def refuse_changed_corpora(config: TrainConfig, folder: RunFolder) -> None:
 
 
 def has_its_corpora(config: TrainConfig, folder: RunFolder) -> bool:
-    """Whether the source and the target are still where the run read them, and as they were."""
+    """Returns whether the source and the target are still where the run read them, and as they
+    were.
+    """
     path, now = folder.prepared / _DIGESTS, file_digests(config)
     before = files.read_json(path) if path.is_file() else now
     locations = {role: getattr(config.run, role) for role in ("source", "target")}
@@ -84,7 +91,7 @@ def has_its_corpora(config: TrainConfig, folder: RunFolder) -> bool:
 
 
 def permissions_to_quote(config: TrainConfig, folder: RunFolder) -> int:
-    """The permissions of the run's files that quote its corpora."""
+    """Returns the permissions of the run's files that quote its corpora."""
     quoted = itertools.chain([folder.prepared], *input_files(config).values())
     return files.permissions_to_quote(quoted, folder.path)
 
@@ -160,7 +167,10 @@ def prepare(config: TrainConfig, folder: RunFolder, parent: TrainedModel | None)
 
 
 def _few_long_rows(rows: list[Row], style: Style, most_passages: int) -> list[Row]:
-    """Each passage costs as much as a short row, so validating all would take most of a run."""
+    """Picks a few rows to validate by passages.
+
+    Each passage costs as much as a short row, so all would take most of a run.
+    """
     size = np.mean([len(row.article.encode()) for row in rows]) / style.reading.passage_bytes
     count = math.ceil(most_passages / np.clip(size, 1, style.reading.most_passages))
     return draw(rows, max(count, _FEWEST_LONG_ROWS), 0)
@@ -169,7 +179,7 @@ def _few_long_rows(rows: list[Row], style: Style, most_passages: int) -> list[Ro
 def _teachers(
     config: TrainConfig, corpora: RunCorpora, parent: TrainedModel | None
 ) -> dict[str, Teacher]:
-    """By the role of the rows that each gives summaries to."""
+    """Returns the teachers, by the role of the rows that each one labels."""
     run, checker = config.run, config.checking.checker
     teachers: dict[str, Teacher] = {}
     # Of a person's or a large model's summaries, a small network mostly doubts true rewordings.
@@ -209,7 +219,7 @@ def _all_seen(corpora: RunCorpora, validation: dict[str, list[Row]], folder: Run
 def _starting_model(
     config: TrainConfig, corpora: RunCorpora, parent: TrainedModel | None
 ) -> TrainedModel:
-    """Its styles are those that it takes over."""
+    """Builds the model that training starts from, with the styles that it inherits."""
     run, options, vocabulary = config.run, config.model, _vocabulary(config, corpora, parent)
     pretrained = parent.pretrained if parent else None
     if not pretrained:
@@ -291,7 +301,7 @@ def _with_reading(
 def _with_form(
     style: Style, examples: PreparedExamples, start: TrainedModel, decode: DecodeOptions
 ) -> Style:
-    """`style` as its examples have it, with the flags' search."""
+    """Returns `style` as its examples have it, with the flags' search."""
     most, metadata = start.options.max_dec_steps, examples.metadata
     family, usual_ids = start.family, tuple(metadata["usual_ids"])
     if family.knows_when_to_end:
@@ -335,7 +345,7 @@ def _prepare_examples(
 
 
 def _longest(examples: PreparedExamples) -> int:
-    """A length limit that no summary in this style should meet."""
+    """Returns a length limit that no summary in this style should meet."""
     return int(1.5 * np.percentile(examples.index["summary"], 99)) + 4
 
 
@@ -369,7 +379,9 @@ def _vocabulary(
 
 
 def _is_parents_source(config: TrainConfig, examples: PreparedExamples) -> bool:
-    """Whether the starting model was fitted to these very examples, so that its style can stay."""
+    """Returns whether the starting model was fitted to these very examples, so that its style can
+    stay.
+    """
     try:
         theirs = PreparedExamples(opening.run_of(config.run.init_from).prepared / "source")
     except files.DamagedFile:

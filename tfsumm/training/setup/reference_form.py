@@ -1,4 +1,6 @@
-"""The form of long references, which gathering gives back: its headings and lines."""
+"""Learns the form of long references, their headings and lines, so that gathering
+can restore it.
+"""
 
 import collections
 import functools
@@ -35,7 +37,7 @@ class ReferenceSentence(NamedTuple):
 
 
 def by_passages(style: Style, rows: Sequence[Row], window: int) -> Style:
-    """`style`, to be written passage by passage in the form of the references of `rows`."""
+    """Returns `style`, to be written passage by passage in the form of the references of `rows`."""
     references = [unwrapped(row.summary) for row in rows]
     headings = _headings(references)
     sentences = [sentences_of(reference, headings) for reference in references]
@@ -49,7 +51,7 @@ def by_passages(style: Style, rows: Sequence[Row], window: int) -> Style:
 
 
 def headings_of(style: Style, rows: Sequence[Row]) -> list[str]:
-    """The text of those of the style's headings that the references of `rows` have."""
+    """Returns the text of those of the style's headings that the references of `rows` have."""
     known = set(zip(style.format.heading_hashes, style.format.heading_forms, strict=True))
     every = (line for row in rows for line, heads in _lines(unwrapped(row.summary)) if heads)
     return [h for h in dict.fromkeys(every) if (heading_hash(h), heading_form(h)) in known]
@@ -75,7 +77,9 @@ def sentences_of(reference: str, headings: Sequence[str]) -> list[ReferenceSente
 
 
 def as_target(sentences: Sequence[ReferenceSentence], reference: str) -> str:
-    """What the network learns to write of one passage, in the casing of its whole `reference`."""
+    """Returns what the network learns to write of one passage, in the casing of its whole
+    `reference`.
+    """
     lines = []
     for heading, under in itertools.groupby(sentences, lambda sentence: sentence.heading):
         words = heading.strip("#*: ")
@@ -98,14 +102,17 @@ def _heading_test() -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
 
 
 def _lines(reference: str) -> list[tuple[str, bool]]:
-    """Each that is not blank, and whether it is a heading."""
+    """Returns each line that is not blank, and whether it is a heading."""
     lines = [line.strip() for line in reference.split("\n") if line.strip()]
     heads = _heading_test()(tf.constant(lines, tf.string), tf.constant(reference))
     return list(zip(lines, heads.numpy().tolist(), strict=True))
 
 
 def _headings(references: Sequence[str]) -> tuple[str, ...]:
-    """The usual ones, in their usual order. Of two names for one section, the commoner stays."""
+    """Returns the usual headings, in their usual order.
+
+    Of two names for one section, the commoner stays.
+    """
     positions: dict[str, dict[int, float]] = collections.defaultdict(dict)
     for number, reference in enumerate(references):
         heading_lines = [line for line, heads in _lines(reference) if heads]
@@ -122,7 +129,10 @@ def _headings(references: Sequence[str]) -> tuple[str, ...]:
 def _run_in_headings(
     rows: Sequence[Row], sentences: list[list[ReferenceSentence]]
 ) -> tuple[str, ...]:
-    """The usual ones that documents do not say. Any other, as "Pulse: ", is part of a fact."""
+    """Returns the usual run-in headings that documents do not say.
+
+    Any other, such as "Pulse: ", is part of a fact.
+    """
     counts: collections.Counter[str] = collections.Counter()
     for row, row_sentences in zip(rows, sentences, strict=True):
         used = {
@@ -136,7 +146,9 @@ def _run_in_headings(
 
 
 def _matching_heading(line: str, headings: Sequence[str]) -> str:
-    """The heading that has the words of `line`, more or fewer, or its initials; or else ""."""
+    """Returns the heading that has the words of `line`, more or fewer, or its
+    initials; or else "".
+    """
 
     def words(text: str) -> set[str]:
         return {word[:4] for word in re.findall(r"\w+", text.lower())}
@@ -160,7 +172,9 @@ def _matching_heading(line: str, headings: Sequence[str]) -> str:
 
 
 def _gaps(references: Sequence[str], sentences: list[list[ReferenceSentence]]) -> tuple[str, ...]:
-    """What most references have before a heading, after one, and between sentences of prose."""
+    """Returns what most references have before a heading, after one, and between sentences of
+    prose.
+    """
     before, after = [], []
     for reference in references:
         for line in (re.escape(line) for line, heads in _lines(reference) if heads):

@@ -1,4 +1,4 @@
-"""Learning from a style's pairs which sentences of a long document to read."""
+"""Learns from a style's pairs which sentences of a long document to read."""
 
 import dataclasses
 import functools
@@ -33,7 +33,9 @@ def _sentences() -> Callable[[tf.Tensor], excerpts.Sentences]:
 
 
 def fit(rows: Iterable[Row]) -> tuple[float, ...]:
-    """Ridge regression on how much of its reference each sentence holds, within its document."""
+    """Fits a ridge regression on how much of its reference each sentence holds, within its
+    document.
+    """
     size = SCORER_SIZE
     squares, products = np.zeros((size, size)), np.zeros(size)
     for row in rows:
@@ -59,7 +61,7 @@ def fit(rows: Iterable[Row]) -> tuple[float, ...]:
 
 
 def _grams(text: str) -> set[tuple[str, ...]]:
-    """Its longer words, and its pairs of words."""
+    """Returns a text's longer words and its bigrams."""
     words = metrics.stems(text)
     singles = {
         (word,) for word in words if len(word.encode()) > 2 and word not in ("the", "and", "for")
@@ -68,7 +70,7 @@ def _grams(text: str) -> set[tuple[str, ...]]:
 
 
 def _overlap(sentence: str, reference: str) -> float:
-    """The cosine of their grams, squared, so that the best few sentences count most."""
+    """Returns the squared cosine of their n-grams, so that the best few sentences count most."""
     ours, theirs = _grams(sentence), _grams(reference)
     return len(ours & theirs) ** 2 / max(len(ours) * len(theirs), 1)
 
@@ -81,7 +83,7 @@ def _chosen(rows: Sequence[Row], model_config: ModelConfig, style: Style) -> sel
 
 
 def as_read(rows: Iterable[Row], model_config: ModelConfig, style: Style) -> Iterator[Row]:
-    """Each row with its excerpt filled in."""
+    """Yields each row with its excerpt filled in."""
     for chunk in chunks(rows, 64):
         read = list(as_named(chunk, style))
         texts = chosen = _chosen(read, model_config, style).text
@@ -95,7 +97,9 @@ def as_read(rows: Iterable[Row], model_config: ModelConfig, style: Style) -> Ite
 
 
 def strategy_to_train(rows: Sequence[Row], model_config: ModelConfig, style: Style) -> str:
-    """The cheapest way to read in which no other finds clearly more of the references."""
+    """Returns the cheapest strategy for long documents that no other clearly beats at covering the
+    references.
+    """
     scorer = style.reading.scorer or (0.0,) * SCORER_SIZE
     style = style.replace(scorer=scorer, strategy="select")
     chosen, totals = _chosen(rows, model_config, style), np.zeros(3)

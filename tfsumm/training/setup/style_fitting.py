@@ -1,4 +1,4 @@
-"""Choosing on validation rows how a style searches and rates risk. No weight changes."""
+"""Chooses on validation rows how a style searches and rates risk. No weight changes."""
 
 import dataclasses
 import functools
@@ -41,7 +41,9 @@ class StyleFitter:
     def fit(
         self, model: TrainedModel, role: str, name: str
     ) -> tuple[TrainedModel, dict[str, float]]:
-        """`model` with its style `name` fitted to the rows of `role`, and its scores on them."""
+        """Returns `model` with its style `name` fitted to the rows of `role`, and its scores on
+        them.
+        """
         rows, summarizer = self.prepared.validation[role], self.pool.get(model)
         trials = functools.partial(self.recent.of, summarizer, model.weights, rows, name)
         style = model.styles[name]
@@ -60,7 +62,10 @@ class StyleFitter:
         return dataclasses.replace(model, styles=model.styles | {name: style}), result.measures
 
     def texts(self, model: TrainedModel, name: str, rows: list[Row]) -> list[str]:
-        """`model`'s summaries of `rows`. Search is slow, so those that `fit` made are used."""
+        """Returns `model`'s summaries of `rows`.
+
+        Search is slow, so those that `fit` made are used.
+        """
         for weights, style, texts in self._fitted:
             if weights is model.weights and style is model.styles[name] and set(rows) <= set(texts):
                 return [texts[row] for row in rows]
@@ -70,7 +75,7 @@ class StyleFitter:
 def tune_lengths(
     trials: Callable[[Style], Validation], start: Style, trusts_start: bool = False
 ) -> Style:
-    """The length penalty that scores best with the text in shape.
+    """Returns the length penalty that scores best with the text in shape.
 
     It only chooses among endings that the model offers. A minimum length would score more, by
     making the model say what it did not mean to. With `trusts_start`, a `start` stays unless it

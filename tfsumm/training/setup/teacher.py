@@ -1,4 +1,6 @@
-"""Sequence-level distillation (Kim and Rush 2016): a teacher summarizes articles, once."""
+"""Implements sequence-level distillation (Kim and Rush 2016): a teacher summarizes
+articles, once.
+"""
 
 import dataclasses
 import functools
@@ -41,7 +43,10 @@ def style_of(teacher: TrainedModel, wanted: str) -> str:
 
 
 class Teacher(workers.Worker, Protocol):
-    """Its `work` gives each row's summary, and whether that is fit to be learned."""
+    """A source of pseudo-labels.
+
+    Its `work` gives each row's summary, and whether that is fit to be learned.
+    """
 
     name: str  # it changes with anything that `work` depends on
 
@@ -157,12 +162,13 @@ class GivenTeacher:
 
 
 def _doubted(checked: Checked | None) -> list[str]:
-    """The doubtful sentences as their summary has them, without their lead-ins."""
+    """Returns the doubtful sentences as their summary has them, without their lead-ins."""
     return [s.text for s in checked.sentences if s.is_doubtful] if checked else []
 
 
 def _pseudo_label(text: str, faults: list[str], is_spoiled: bool = False) -> tuple[str, bool]:
-    """What is learned of a summary that has those faulty words or sentences, and whether any is.
+    """Returns the part of a summary that is fit to learn, given its faulty words or sentences, and
+    whether any is.
 
     It loses the sentences that have one. A short summary must keep most of its sentences, or it
     would teach the student to miss the point.

@@ -1,4 +1,6 @@
-"""Hand-written gradients, which make training faster and smaller. A reader can skip this folder.
+"""Holds hand-written gradients, which make training faster and smaller.
+
+A reader can skip this folder.
 
 Tests hold each of them to automatic differentiation through the plain layers.
 """

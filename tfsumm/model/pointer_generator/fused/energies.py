@@ -1,4 +1,4 @@
-"""Attention's energies, v . tanh(feature_i + query + w coverage_i), and their gradients.
+"""Computes attention's energies, v . tanh(feature_i + query + w coverage_i), and their gradients.
 
 This is the decoder's cost: a [positions, A] tensor for each row and step. None is kept for the
 backward pass, which computes it again. On a CPU, each kernel takes one row or one article at a time
@@ -26,13 +26,13 @@ def _tanh(features: tf.Tensor, query: tf.Tensor, coverage: tf.Tensor, w: Any) ->
 
 
 def _over_width(values: tf.Tensor, vector: tf.Tensor) -> tf.Tensor:
-    """[..., positions, A] . [A] -> [..., positions]"""
+    """Contracts [..., positions, A] with [A], giving [..., positions]."""
     product = tf.matmul(tf.reshape(values, [-1, vector.shape[0]]), vector[:, None])
     return tf.reshape(product, tf.shape(values)[:-1])
 
 
 def _over_positions(weights: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
-    """[..., positions] . [..., positions, A] -> [..., A]"""
+    """Contracts [..., positions] with [..., positions, A], giving [..., A]."""
     return tf.matmul(weights[..., None, :], values)[..., 0, :]
 
 
@@ -92,14 +92,14 @@ def _runner(compute: ComputeOptions, width: int) -> Callable:
 def forward(
     features: Any, query: Any, coverage: Any, v: Any, w: Any, compute: ComputeOptions
 ) -> tf.Tensor:
-    """The energies, [rows, positions]."""
+    """Returns the energies, [rows, positions]."""
     return _runner(compute, v.shape[0])(_forward, 1, features, [query, coverage], v, w)[0]
 
 
 def backward(
     features: Any, query: Any, coverage: Any, d_energy: Any, v: Any, w: Any, compute: ComputeOptions
 ) -> list[tf.Tensor]:
-    """For each row, the gradients of query and v, and with coverage on, of w and coverage."""
+    """Returns each row's gradients of query and v and, with coverage on, of w and coverage."""
     count = 2 if w is None else 4
     rows = [query, coverage, d_energy]
     return _runner(compute, v.shape[0])(_backward, count, features, rows, v, w)
@@ -139,7 +139,7 @@ def feature_gradient(
     w: Any,
     compute: ComputeOptions,
 ) -> tf.Tensor:
-    """The gradient of `features`, from all steps' values: each [steps, rows, width]."""
+    """Returns the gradient of `features`, from all steps' values: each [steps, rows, width]."""
     batch = tf.shape(features)[0]
 
     def by_article(values: tf.Tensor) -> tf.Tensor:  # -> [padded steps * hypotheses, batch, width]

@@ -1,4 +1,6 @@
-"""The likelihood of given tokens under the vocabulary's softmax, with its gradient written out."""
+"""Computes the likelihood of given tokens under the vocabulary's softmax, with a hand-written
+gradient.
+"""
 
 from typing import Any
 
@@ -19,7 +21,7 @@ def weighted_likelihood(
     weights: tf.Tensor,
     compute: ComputeOptions,
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """sum(weights * log p), where p = exp(log_generate) p_vocab(target) + exp(log_copied).
+    """Returns sum(weights * log p), where p = exp(log_generate) p_vocab(target) + exp(log_copied).
 
     Tokens go through the vocabulary in chunks, and each chunk's gradient is taken while its
     logits are at hand, so that memory does not grow with tokens * vocabulary.

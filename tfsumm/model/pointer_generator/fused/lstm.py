@@ -1,4 +1,4 @@
-"""The LSTM's arithmetic, forward and backward. Gates are ordered as Keras orders them.
+"""Computes the LSTM, forward and backward. Gates are ordered as Keras orders them.
 
 The backward pass is written out so that each weight's gradient is one matrix product after the
 loop, where automatic differentiation would add up a small one at every step.
@@ -22,7 +22,7 @@ def cell(gates: tf.Tensor, previous: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 def cell_backward(
     gates: tf.Tensor, previous: tf.Tensor, new: tf.Tensor, d_new: tf.Tensor, d_hidden: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """The gradients of `cell`'s two arguments, from those of its results."""
+    """Returns the gradients of `cell`'s two arguments, from those of its results."""
     input_gate, forget_gate, candidate, output_gate = tf.split(gates, 4, axis=-1)
     input_gate, forget_gate, output_gate = map(tf.sigmoid, (input_gate, forget_gate, output_gate))
     candidate, activated_cell = tf.tanh(candidate), tf.tanh(new)
@@ -43,7 +43,7 @@ class Weights(NamedTuple):
 
 
 def _recur(projected: tf.Tensor, recurrent: tf.Tensor) -> list[tf.Tensor]:
-    """Each step's gates, cell and hidden state."""
+    """Returns each step's gates, cell and hidden state."""
     width = recurrent.shape[0]
     zeros = tf.zeros([tf.shape(projected)[1], width])
 
@@ -63,7 +63,7 @@ def _recur_backward(
     d_hiddens: tf.Tensor,
     transposed: tf.Tensor,
 ) -> tf.Tensor:
-    """The gradient of each step's gates."""
+    """Returns the gradient of each step's gates."""
     zeros = tf.zeros_like(cells[0])
     previous = shifted(cells, zeros)
 
@@ -103,7 +103,7 @@ def run(
 
 
 def _run_fused(inputs: tf.Tensor, weights: Weights) -> tuple[tf.Tensor, tf.Tensor]:
-    """TensorFlow's one op for the whole loop. On one article, a loop takes twice as long.
+    """Runs TensorFlow's single op for the whole loop. On one article, a loop takes twice as long.
 
     The gradient that TensorFlow gives for it is not that of this use.
     """
@@ -121,10 +121,10 @@ def _run_fused(inputs: tf.Tensor, weights: Weights) -> tuple[tf.Tensor, tf.Tenso
 
 
 def shifted(values: tf.Tensor, first: tf.Tensor) -> tf.Tensor:
-    """For each step of `values` [steps, ...], the step before."""
+    """Returns the previous step's value for each step of `values` [steps, ...]."""
     return tf.concat([first[None], values[:-1]], axis=0)
 
 
 def kernel_gradient(inputs: tf.Tensor, d_outputs: tf.Tensor, compute: ComputeOptions) -> tf.Tensor:
-    """The gradient of a kernel that was applied at every step."""
+    """Returns the gradient of a kernel that was applied at every step."""
     return compute.matmul(flatten(inputs), flatten(d_outputs), transpose_a=True)

@@ -1,4 +1,4 @@
-"""Teacher forcing: `decoder_step` over given inputs, with its backward pass written out.
+"""Runs `decoder_step` over given inputs, for teacher forcing, with a hand-written backward pass.
 
 Automatic differentiation would keep a [rows, positions, A] tensor for every step, and add to the
 memory's gradients at every step. Here the loop carries the state's gradients alone.
@@ -83,7 +83,7 @@ def _backward(
     upstream: Step,
     compute: ComputeOptions,
 ) -> tuple[Any, ...]:
-    """The gradients of `unroll`'s arguments, in their order."""
+    """Returns the gradients of `unroll`'s arguments, in their order."""
     v, w = weights.attention.v, weights.attention.coverage
     width, hidden = steps.x.shape[-1], steps.cell.shape[-1]
     previous_cells = lstm.shifted(steps.cell, first.cell)
