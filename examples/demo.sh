@@ -30,7 +30,8 @@ done
 
 step "Summarizing ten held-out documents over gRPC"
 version=$(python -c 'import platform; print(platform.python_version())')
-head -n 10 "${XDG_CACHE_HOME:-$HOME/.cache}/tfsumm/demo-stdlib-$version/test.jsonl" >$run/held_out.jsonl
+awk 'NR % 7 == 0 && NR <= 70' "${XDG_CACHE_HOME:-$HOME/.cache}/tfsumm/demo-stdlib-$version/test.jsonl" \
+  >$run/held_out.jsonl
 shown python -m tfsumm.summarize --server="$address" --input=$run/held_out.jsonl \
   --output=$run/summaries.csv --report=$run/review.html
 python - $run/summaries.csv <<'END'

@@ -326,21 +326,29 @@ def normalization_forms(export):
 
 
 def run_in_c(export, articles, python=sys.executable):
-    """The summaries of a moved export, from the C++ loader of `python`'s TensorFlow."""
+    """The summaries of a moved export, from the C++ loader of `python`'s TensorFlow.
+
+    It calls every signature, and they must agree. So the default style's prompt may have no field.
+    """
     if sys.platform != "linux":
         pytest.skip("loads Linux shared libraries by name")
-    signature = meta_graph(export).signature_def["serving_default"]
-    request = {
-        "articles": articles,
-        "input_name": signature.inputs["article"].name,
-        "output_name": signature.outputs["summary"].name,
-    }
+    calls, usual = {}, {"min_length": 0, "max_length": 0}
+    for name, signature in meta_graph(export).signature_def.items():
+        if signature.inputs:
+            inputs = {
+                tensor.name: articles if key == "article" else [usual.get(key, "")] * len(articles)
+                for key, tensor in signature.inputs.items()
+            }
+            keys = sorted(signature.outputs, key=lambda key: key != "summary")
+            calls[name] = {"inputs": inputs, "outputs": [signature.outputs[k].name for k in keys]}
     with tempfile.TemporaryDirectory() as folder:
-        request["export"] = str(shutil.copytree(export, Path(folder, "moved")))
+        request = {"export": str(shutil.copytree(export, Path(folder, "moved"))), "calls": calls}
         line = [python, ROOT / "tests" / "c_api_client.py"]
         done = subprocess.run(line, input=json.dumps(request), capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)
+    summaries = json.loads(done.stdout)
+    assert len(summaries) > 1 and summaries == dict.fromkeys(calls, summaries["serving_default"])
+    return summaries["serving_default"]
 
 
 def cases(name):

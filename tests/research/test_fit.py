@@ -1,11 +1,15 @@
 """`api.TransferRL` under Keras's own `compile` and `fit`."""
 
+import re
+import shutil
+
 import keras
 import numpy as np
 import pytest
 
 from tests import support
 from tfsumm import api
+from tfsumm.storage.opening import load_model
 
 T5 = support.RELEASED.parent / "format-4" / "run"
 
@@ -55,6 +59,21 @@ def test_a_subclass_changes_the_loss_and_with_no_source_no_other_style_changes(t
     after = model.network.inner.read_weights()
     changed = {name for name in after if not np.array_equal(after[name], before[name])}
     assert changed and all(name.startswith("offset/") for name in changed)
+
+
+@pytest.mark.parametrize(
+    "run", [support.RELEASED / "run", pytest.param(T5, marks=pytest.mark.release)]
+)
+def test_the_manuals_example_runs_as_written(run, tmp_path, monkeypatch):
+    page = (support.ROOT / "docs" / "research.md").read_text()
+    shutil.copytree(run, tmp_path / "runs" / "mine")
+    support.write_rows(tmp_path / "public.jsonl", support.stories(20, seed=7))
+    support.write_rows(tmp_path / "mine.jsonl", support.stories(20, "target", seed=8))
+    monkeypatch.chdir(tmp_path)
+    exec(re.search(r"(?s)```python\n(.*?)```", page)[1], names := {})
+    assert len(names["history"].history["reward"]) == 2
+    before, after = (load_model(place).weights for place in ("runs/mine", "exports/mine"))
+    assert any(not np.array_equal(before[name], after[name]) for name in before)
 
 
 def test_a_corpus_with_no_pairs_is_refused(model, tmp_path):

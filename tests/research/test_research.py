@@ -21,7 +21,8 @@ from tfsumm.model.compute import ComputeOptions
 from tfsumm.model.pointer_generator import attention
 from tfsumm.storage.opening import load_model
 
-PAGE = re.findall(r"```python\n(.*?)```", (support.ROOT / "docs" / "research.md").read_text(), re.S)
+PAGE = (support.ROOT / "docs" / "research.md").read_text()
+*_, REWARD_STUDY, OWN_LOOP = re.findall(r"```python\n(.*?)```", PAGE, re.S)
 ARTICLES = [row["article"] for row in support.stories(20, seed=9)]
 CRITIC = {"eta_start": 1, "eta_end": 1, "rl_samples": 4, "rl_baseline": "leave_one_out"}
 
@@ -47,7 +48,7 @@ def test_the_page_goes_from_a_reward_to_a_latex_table(workplace, monkeypatch, ca
         api, "_given", lambda *each: given(*each) | support.QUICK | {"transfer_steps": 3}
     )
     monkeypatch.setattr(comparison.run, "Traces", lambda: traces)
-    exec(PAGE[0], {"__name__": "study"})
+    exec(REWARD_STUDY, {"__name__": "study"})
     assert re.search(
         r"\{brief\}( & \$-?\d+\.\d\d\$){7} & \$[01]\.\d{4}\$ \\\\", capsys.readouterr().out
     )
@@ -76,7 +77,7 @@ def test_the_page_goes_from_a_reward_to_a_latex_table(workplace, monkeypatch, ca
 
 
 def test_the_pages_own_loop_makes_the_trainers_update_and_can_be_saved(workplace):
-    assert PAGE[1].count("\n") <= 40
+    assert OWN_LOOP.count("\n") <= 40
     eight = support.stories(60, "target", seed=8)[:8]
     support.write_rows(workplace / "eight" / "train.jsonl", eight)
     support.write_rows(workplace / "eight" / "validation.jsonl", support.stories(4, "target", 5))
@@ -92,7 +93,7 @@ def test_the_pages_own_loop_makes_the_trainers_update_and_can_be_saved(workplace
 
     names = {}
     with support.own_graphs():
-        exec(PAGE[1], names)
+        exec(OWN_LOOP, names)
     before, ours = (load_model(place).weights for place in ("runs/mine", "exports/own"))
     support.assert_same_arrays(ours, load_model("theirs/checkpoints/transfer-1.npz").weights, 1e-5)
     assert max(np.abs(ours[name] - before[name]).max() for name in ours) > 1e-3

@@ -1,5 +1,6 @@
 """A model gives one summary and one verdict, whichever interface asks."""
 
+import json
 import re
 import shutil
 
@@ -30,6 +31,11 @@ def test_summarize_python_grpc_and_rest_agree(name, tmp_path):
     support.assert_stock_ops(export, b"NFKC" if name == "short" else b"NFC")
     for path in (export / "saved_model.pb", export / "assets.extra" / "tfsumm.json"):
         assert not re.search(b"FIRST|LAST", path.read_bytes())
+
+    if name == "passages":  # its frozen weights are on disk once
+        shards = (export / "variables").glob("*.data-*")
+        assert any(shard.samefile(run / "pretrained.npz") for shard in shards)
+        assert support.run_in_c(export, articles[:1])[0].startswith("FIRST")
 
     found = api.load(run).summarize(articles)
     expected = [(s.text, pytest.approx(s.support, abs=1e-4), s.doubtful) for s in found]
@@ -93,3 +99,11 @@ def test_a_chat_checker_is_left_out_of_an_export_with_a_message(tmp_path):
         done = support.run_here("train", run_dir=run, checker=server.name)
     assert "the export will give no verdicts" in done.stderr
     assert "checked" not in support.meta_graph(run / "export" / "2").signature_def
+
+
+def test_a_checked_export_by_passages_gives_one_summary_in_every_signature_of_the_cpp_loader():
+    released = support.RELEASED.parent / "format-5"
+    expected = json.loads((released / "expected.json").read_text())
+    export = released / "run" / "export" / "1"
+    assert {"checked", "sources"} < set(support.meta_graph(export).signature_def)
+    assert support.run_in_c(export, expected["articles"]) == [t for t, _ in expected["target"]]

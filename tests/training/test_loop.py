@@ -106,6 +106,28 @@ def test_the_lowest_loss_is_best_when_it_selects(run, folder):
     assert best(folder) == 2
 
 
+def test_a_loss_that_has_levelled_off_ends_the_phase_and_its_lowest_is_kept(run, folder):
+    losses = {"target": [3, 2, 1.996, 1.992, 1]}
+    assert run(losses, method="finetune", select_by="loss", patience=2) == [0, 1, 2]
+    assert best(folder) == 3
+
+
+def test_small_falls_of_the_loss_add_up_to_a_gain(run, folder):
+    losses = {"target": [3, 2, 1.994, 1.988, 1.982, 1.976, 2]}
+    assert len(run(losses, method="finetune", select_by="loss", patience=2)) == 7
+
+
+@pytest.mark.parametrize(
+    ("options", "measure", "every"),
+    [({"method": "finetune"}, "loss", 2), ({"method": "transfer_rl"}, "rouge", 5)],
+)
+def test_auto_validates_plain_cross_entropy_by_its_loss_and_more_often(
+    setup, options, measure, every
+):
+    _, phases = setup(select_by="auto", loss_eval_every=2, transfer_eval_every=5, **options)
+    assert (phases["transfer"].select_by, phases["transfer"].eval_every) == (measure, every)
+
+
 def test_the_last_step_is_always_validated_and_saved(run, folder):
     scores = {"source": [0], "target": [1, 2, 3, 4]}
     run(scores, transfer_eval_every=4, checkpoint_every=3, keep_checkpoints=3)
@@ -146,7 +168,7 @@ def test_the_hosts_own_handler_hears_of_a_signal_once_the_run_is_saved(run, fold
     assert heard == [5, 5]
 
 
-def test_a_second_signal_ends_the_command_inside_a_long_op():
+def test_a_signal_inside_a_long_op_is_acknowledged_and_a_second_ends_the_command():
     script = """if True:
         import hashlib, signal
         from tfsumm import runtime
@@ -155,10 +177,12 @@ def test_a_second_signal_ends_the_command_inside_a_long_op():
             print(flush=True)
             hashlib.pbkdf2_hmac("sha256", b"", b"", 10**9)  # like an op, it runs no handler
     """
-    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as process:
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen([sys.executable, "-c", script], **pipes) as process:
         try:
             process.stdout.readline()
             process.terminate()
+            assert b"Stopping when" in process.stdout.readline() + process.stdout.readline()
             with pytest.raises(subprocess.TimeoutExpired):
                 process.wait(0.2)
             process.terminate()

@@ -57,8 +57,9 @@ class Forecast:
         # A resumed run has not validated yet. A row costs about as much there as in training.
         batches = now.config.schedule.eval_size / now.batch_size
         one_pass = pace * work.mean() * batches
-        validation = self._validation or one_pass
-        search = max(validation, one_pass) if now.select_by == "loss" else validation
+        validation = search = self._validation or one_pass
+        if now.select_by == "loss":  # the first was mostly tracing, and later ones only run forward
+            validation, search = min(validation, one_pass / 2), 2 * one_pass
         total = _FINAL_VALIDATIONS * search + tracing  # the export is traced too
         for phase in (phase for phase in self._phases if phase.number >= now.number):
             left = range(step * (phase.number == now.number), phase.steps)
