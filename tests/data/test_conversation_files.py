@@ -107,6 +107,16 @@ def test_a_list_of_turns_is_the_same_however_it_is_stored(keys, field, tmp_path)
     }
 
 
+@pytest.mark.parametrize("key", ["ts", "timestamp_ms"])
+def test_turns_that_are_stored_newest_first_are_read_in_order_without_their_pictures(key):
+    turns = [{"sender_name": name, "content": text} for name, text in TURNS]
+    turns.insert(1, {"sender_name": "Bob", "photos": [{"uri": "van.jpg"}]})
+    turns = [turn | {key: 100 + number} for number, turn in enumerate(turns)]
+    assert [make_row("", None, each).article for each in (turns, turns[::-1])] == [LINES] * 2
+    with pytest.raises(UserError, match="one has no `text`"):
+        make_row("", None, [*turns, {"sender_name": "Bob", "said": "No."}])
+
+
 def test_a_list_that_a_spreadsheet_has_cut_short_is_refused():
     with pytest.raises(UserError, match=r"a\.csv:2: .*cut short"):
         make_row("a.csv:2", None, '[{"speaker": "Ann", "text": "Who has')

@@ -16,6 +16,7 @@ _SPEAKER_KEYS = (
     *("sender_name", "from", "username", "user", "participant", "role"),
 )
 _TEXT_KEYS = ("text", "content", "utterance", "message", "value", "body", "transcript", "sentence")
+_TIME_KEYS = ("ts", "timestamp_ms", "timestamp")
 _ROLES = {"user": "User", "human": "User", "assistant": "Assistant", "gpt": "Assistant"}
 _PRINTED_LIST = re.compile(r"""\s*\[\s*\{\s*["']""")
 _PRINTED_TEXT_KEY = re.compile(rf"""(?i)["'](?:{"|".join(_TEXT_KEYS)})["']\s*:""")
@@ -36,18 +37,31 @@ _NAME = re.compile(r"[^\W\d_][\w'’.-]{0,24}(?:,? [\w'’.()-]{1,25}){0,3}(?<![
 
 def from_turns(turns: list[Mapping[str, Any]], location: str) -> str:
     """Joins objects such as {"speaker": "Ann", "text": "Hi"}. `location` is for an error."""
+    records = [{str(key).lower(): value for key, value in turn.items()} for turn in turns]
+    has_text = any(key in values for values in records for key in _TEXT_KEYS)
     spoken = []
-    for turn in turns:
-        values = {str(key).lower(): value for key, value in turn.items()}
-        if not (text_keys := [key for key in _TEXT_KEYS if key in values]):
+    for values in reversed(records) if _is_newest_first(records) else records:
+        text_keys = [key for key in _TEXT_KEYS if key in values]
+        others = (value for key, value in values.items() if key not in _SPEAKER_KEYS)
+        # A turn may be only a picture. One with a string under another key may hold speech.
+        if not text_keys and (not has_text or any(isinstance(value, str) for value in others)):
             raise UserError(
                 f"{location}: the article is a list of objects, and one has no `text` among its "
                 f"keys ({', '.join(values)[:200]}); name the text with --article_field=FIELD.KEY"
             )
-        if values.get("role", values.get("from")) not in ("system", "developer"):
+        if text_keys and values.get("role", values.get("from")) not in ("system", "developer"):
             names = (values[key] for key in _SPEAKER_KEYS if values.get(key) not in (None, ""))
             spoken.append((_speaker(next(names, "")), _said(values[text_keys[0]])))
     return as_lines(spoken)
+
+
+def _is_newest_first(turns: list[dict[str, Any]]) -> bool:
+    """Returns whether the turns' timestamps only fall, as in Slack's API and Messenger's export."""
+    try:
+        times = [float(next(turn[key] for key in _TIME_KEYS if key in turn)) for turn in turns]
+    except (StopIteration, TypeError, ValueError):
+        return False
+    return times == sorted(times, reverse=True) != sorted(times)
 
 
 def as_lines(turns: Iterable[tuple[str, str]]) -> str:
@@ -66,9 +80,7 @@ def _speaker(value: Any) -> str:
 
 
 def _said(value: Any) -> str:
-    """Returns a message's text, which may be stored as a list of parts of which some
-    are pictures.
-    """
+    """Returns a message's text. It may be stored as a list of parts, such as pictures."""
     if isinstance(value, list):
         return " ".join(map(_said, value))
     if isinstance(value, Mapping):
