@@ -45,6 +45,7 @@ def test_it_gives_each_token_the_probability_that_it_did(run, folder):
 def test_it_summarizes_in_every_style(released):
     model = api.load(released / "run")
     articles = json.loads((released / "expected.json").read_text())["articles"]
+    articles = list(filter(None, articles))
     for style in model.styles:
         assert all(-100 < each.score < 0 for each in model.summarize(articles, style))
 

@@ -34,3 +34,18 @@ def scan(
 def loosen(value: tf.Tensor) -> tf.TensorShape:
     """Returns a loop invariant that fixes the last dimension alone."""
     return tf.TensorShape([None] * (value.shape.rank - 1)).concatenate(value.shape[-1:])
+
+
+def not_lowered(results: Any) -> Any:
+    """Keeps the `tf.while_loop` that gave `results` as a functional op, and returns them.
+
+    Use it for an outer loop whose inner loop calls a `_noinline` function. Grappler may optimize
+    the outer loop's body first and inline it afterwards. It then gives the calls a control input
+    from the wrong frame, and the graph fails to run. This also saves optimizing that body twice.
+    """
+    if tf.inside_function():
+        op = tf.nest.flatten(results)[0].op
+        while op.type == "Identity":
+            op = op.inputs[0].op
+        op._set_attr("_lower_using_switch_merge", tf.compat.v1.AttrValue(b=False))
+    return results

@@ -163,8 +163,8 @@ async def _decode(batch: list[tuple[_Request, int]]) -> bool:
         cause = ServerError("INTERNAL", str(error).splitlines()[0])
         _fail((request for request, _ in batch), cause)
         return False
-    for index, (request, index) in enumerate(batch):
-        row_outputs = {name: values[index : index + 1] for name, values in outputs.items()}
+    for row, (request, index) in enumerate(batch):
+        row_outputs = {name: values[row : row + 1] for name, values in outputs.items()}
         request.outputs[index] = row_outputs
         if index + 1 == len(request.outputs) and not request.result.done():
             request.result.set_result(request.outputs)

@@ -8,6 +8,7 @@ from tfsumm.decoding.search.beam import beam_search
 from tfsumm.decoding.search.hypotheses import Hypotheses, Limits
 from tfsumm.model.base.network import Network
 from tfsumm.model.base.tokenizer import Tokenizer
+from tfsumm.model.loops import not_lowered
 from tfsumm.options.model import DecodeOptions
 from tfsumm.text.encoding import Articles
 
@@ -61,12 +62,13 @@ def search(
             *(tf.zeros(beams, kind) for kind in (tf.int32, tf.float32, tf.bool)),
         )
         start = (wanted, nothing)
-        return tf.while_loop(
+        results = tf.while_loop(
             lambda waiting, _: tf.reduce_any(waiting),
             search_next_style,
             start,
             parallel_iterations=1,
-        )[1]
+        )
+        return not_lowered(results)[1]
 
     if network.searches_halves:
         hypotheses = _side_by_side(search_rows, articles.lengths)

@@ -25,6 +25,7 @@ from tfsumm.decoding.search.stopping import Endings, RepeatedBans, cannot_improv
 from tfsumm.model.base.bound_network import BoundNetwork, Encoded, Next, State
 from tfsumm.model.base.tokenizer import Tokenizer
 from tfsumm.model.compute import top_k, wide
+from tfsumm.model.loops import not_lowered
 from tfsumm.options.model import DecodeOptions
 from tfsumm.text.vocabulary import PAD, START, STOP
 
@@ -104,10 +105,9 @@ def beam_search(
         )
         return t, articles, beams._replace(state=state), results
 
-    *_, results = _loop(
-        lambda _, articles, *__: tf.size(articles.number) > 0,
-        until_one_is_done,
-        (tf.constant(0), _Articles(tf.range(batch), encoded, limits), beams, results),
+    start = (tf.constant(0), _Articles(tf.range(batch), encoded, limits), beams, results)
+    *_, results = not_lowered(
+        _loop(lambda _, articles, *__: tf.size(articles.number) > 0, until_one_is_done, start)
     )
     return results.as_hypotheses()
 
