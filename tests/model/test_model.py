@@ -178,7 +178,7 @@ def test_attention_sums_to_one_over_real_tokens_whatever_the_padding_scores():
     articles, ids, weights = batch_for(trained)
     bound = networks.network_for(trained.model_config, trained.weights).bind_style("source")
     encoded = bound.encode(articles)
-    real, loudest = encoded.memory.real[:, 0], 1e4 * np.sign(trained.weights["attention/v"])
+    real, loudest = encoded.memory.mask[:, 0], 1e4 * np.sign(trained.weights["attention/v"])
     loud = tf.where(real[..., None], encoded.memory.features, loudest)
     encoded = encoded._replace(memory=encoded.memory._replace(features=loud))
     attention = bound.score(encoded, ids, weights).attention.numpy()

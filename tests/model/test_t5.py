@@ -274,8 +274,8 @@ def test_a_checkpoint_with_no_flagfile_trains_by_the_recipe_that_ships(corpora, 
 
 
 def test_it_learns_from_a_target_alone_and_stores_the_checkpoint_once(adapted, bare):
-    model, facts = load_model(str(adapted)), arrays.load(adapted / "best" / "transfer.npz")[1]
-    assert facts["step"] > 0 and facts["score"] > 20
+    model, facts = load_model(str(adapted)), arrays.load(adapted / "best" / "final.npz")[1]
+    assert facts["step"] > 0 and facts["rouge"]["target"] > 20
     assert (
         model.styles["target"].format.casing == "capitals"
         and model.styles["target"].generation.max_length < 60
