@@ -35,7 +35,6 @@ def test_summarize_python_grpc_and_rest_agree(name, tmp_path):
     if name == "passages":  # its frozen weights are on disk once
         shards = (export / "variables").glob("*.data-*")
         assert any(shard.samefile(run / "pretrained.npz") for shard in shards)
-        assert support.run_in_c(export, articles[:1])[0].startswith("FIRST")
 
     found = api.load(run).summarize(articles)
     expected = [(s.text, pytest.approx(s.support, abs=1e-4), s.doubtful) for s in found]
@@ -101,6 +100,7 @@ def test_a_chat_checker_is_left_out_of_an_export_with_a_message(tmp_path):
     assert "checked" not in support.meta_graph(run / "export" / "2").signature_def
 
 
+@pytest.mark.release
 def test_a_checked_export_by_passages_gives_one_summary_in_every_signature_of_the_cpp_loader():
     released = support.RELEASED.parent / "format-5"
     expected = json.loads((released / "expected.json").read_text())

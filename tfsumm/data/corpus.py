@@ -130,11 +130,15 @@ class Corpus:
         return self._read(WHOLE if self.is_whole else split, needs, cells)
 
     def refuse_missing_fields(self, split: str, needs: tuple[str, ...] = PAIRS) -> None:
-        """Reads one row, so that a wrong column is reported before any model is loaded."""
+        """Reads up to the first whole row, so that a wrong column is reported before a model loads.
+
+        A record that lacks a field is only an empty row, until it turns out that all lack it.
+        """
         if self.files:
             paths = self.files.get(split) or self.paths()[:1]
             with self._naming_own_flags():
-                next(file_corpus.read_files(paths, Reading(self.options, needs)), None)
+                rows = file_corpus.read_files(paths, Reading(self.options, needs))
+                any(row.article and (row.references or "summary" not in needs) for row in rows)
 
     def pairs(self, split: str, cells: bool = False) -> Iterator[Row]:
         """Yields the rows that have both an article and a summary."""
