@@ -102,7 +102,10 @@ def test_a_summarizers_own_search_holds_until_the_user_or_the_data_says_otherwis
     search = {"num_beams": 3, "min_length": 30, "max_length": 50, "length_penalty": 2.0}
     folder = changed("bart", tmp_path, **search)
     model = load_model(str(folder))
-    assert (model.decode.beam_size, *dataclasses.astuple(model.styles["source"])[1:4]) == (
+    assert (
+        model.decode.beam_size,
+        *dataclasses.astuple(model.styles["source"].generation)[:3],
+    ) == (
         3,
         28,
         48,
